@@ -1,0 +1,50 @@
+//! Host objects and static libraries.
+
+use object::read::archive::ArchiveFile;
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection};
+
+use crate::{Fatbin, Format, ImageError, number};
+
+/// Checks that an object's sections lie inside it, and that its fatbins are whole.
+pub fn check_object(bytes: &[u8]) -> Result<(), ImageError> {
+    if Format::of(bytes) != Format::Object {
+        return Err(ImageError("the input is not a host object file".into()));
+    }
+    if !bytes.starts_with(b"\x7fELF") {
+        return check_coff(bytes)
+            .ok_or_else(|| ImageError::damaged("object", "a section is cut off"));
+    }
+    let damaged = |error| ImageError::damaged("object", error);
+    for section in ElfFile64::<LittleEndian>::parse(bytes).map_err(damaged)?.sections() {
+        let data = section.data().map_err(damaged)?;
+        if matches!(section.name(), Ok(".nv_fatbin" | "__nv_relfatbin")) {
+            Fatbin::parse(data)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_coff(bytes: &[u8]) -> Option<()> {
+    let table = 20 + number::<2>(bytes, 16)? as usize;
+    (0..number::<2>(bytes, 2)? as usize).try_for_each(|index| {
+        let header = bytes.get(table + index * 40..)?.get(..40)?;
+        let (size, offset) = (number::<4>(header, 16)?, number::<4>(header, 20)?);
+        (offset == 0 || offset + size <= bytes.len() as u64).then_some(())
+    })
+}
+
+/// Checks that a static library's members lie inside it, and each object among them.
+pub fn check_library(bytes: &[u8]) -> Result<(), ImageError> {
+    if Format::of(bytes) != Format::Library {
+        return Err(ImageError("the input is not a static library".into()));
+    }
+    let damaged = |error| ImageError::damaged("static library", error);
+    for member in ArchiveFile::parse(bytes).map_err(damaged)?.members() {
+        let data = member.and_then(|member| member.data(bytes)).map_err(damaged)?;
+        if Format::of(data) == Format::Object {
+            check_object(data)?;
+        }
+    }
+    Ok(())
+}

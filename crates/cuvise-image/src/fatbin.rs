@@ -1,0 +1,165 @@
+//! Fatbins: a 16-byte header, then entries that each have a header of their own and a payload.
+
+use std::borrow::Cow;
+
+use cuvise_ptx::{Arch, MAX_TEXT};
+
+use crate::{Format, ImageError, number};
+
+const LZ4: u64 = 0x2000;
+const ZSTD: u64 = 0x8000;
+
+/// Real PTX shrinks by a factor of 10 to 100. An entry that claims far more is a bomb.
+const MAX_RATIO: u64 = 4096;
+
+/// A fatbin whose entries are all in bounds.
+#[derive(Clone, Debug)]
+pub struct Fatbin<'a> {
+    entries: Vec<Entry<'a>>,
+}
+
+/// What a fatbin's entry holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EntryKind {
+    /// PTX text.
+    Ptx,
+    /// Machine code.
+    Cubin,
+    /// Something else, such as LTO-IR.
+    Other,
+}
+
+/// One image inside a fatbin.
+#[derive(Clone, Debug)]
+pub struct Entry<'a> {
+    kind: EntryKind,
+    arch: Arch,
+    flags: u64,
+    payload: &'a [u8],
+    unpacked_size: u64,
+}
+
+impl<'a> Fatbin<'a> {
+    /// Validates the first fatbin in `bytes`. Nothing is decompressed yet.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, ImageError> {
+        if Format::of(bytes) != Format::Fatbin {
+            return Err(ImageError("the input is not a fatbin".into()));
+        }
+        let header =
+            || Some((number::<2>(bytes, 6).filter(|&size| size >= 16)?, number::<8>(bytes, 8)?));
+        let mut rest = header()
+            .and_then(|(header, size)| part(bytes, header, size))
+            .ok_or_else(|| ImageError::damaged("fatbin", "it is shorter than its header says"))?;
+        let mut entries = Vec::new();
+        while !rest.is_empty() {
+            let cut_off =
+                || ImageError::damaged("fatbin", format!("entry {} is cut off", entries.len()));
+            let entry;
+            (entry, rest) = Entry::parse(rest).ok_or_else(cut_off)?;
+            entries.push(entry);
+        }
+        Ok(Self { entries })
+    }
+
+    /// The entries, in file order.
+    pub fn entries(&self) -> &[Entry<'a>] {
+        &self.entries
+    }
+
+    /// The entries worth trying on `gpu`, best first: machine code that it may run, newest first;
+    /// PTX for it or an older GPU, newest first; then PTX for newer GPUs, oldest first.
+    pub fn candidates(&self, gpu: Arch) -> Vec<&Entry<'a>> {
+        let rank = |entry: &Entry<'_>| match entry.kind {
+            EntryKind::Cubin if entry.arch.runs_on(gpu) => Some(0),
+            EntryKind::Ptx => Some(if entry.arch <= gpu { 1 } else { 2 }),
+            _ => None,
+        };
+        let mut usable: Vec<_> =
+            self.entries.iter().filter(|entry| rank(entry).is_some()).collect();
+        usable.sort_by_key(|entry| (rank(entry), entry.arch.number().abs_diff(gpu.number())));
+        usable
+    }
+}
+
+fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
+    bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(size).ok()?)
+}
+
+impl<'a> Entry<'a> {
+    fn parse(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let header = number::<4>(bytes, 4).filter(|&size| size >= 64)?;
+        let padded = part(bytes, header, number::<8>(bytes, 8)?)?;
+        let flags = number::<8>(bytes, 40)?;
+        let entry = Self {
+            kind: match number::<2>(bytes, 0)? {
+                1 => EntryKind::Ptx,
+                2 => EntryKind::Cubin,
+                _ => EntryKind::Other,
+            },
+            arch: Arch::new(number::<2>(bytes, 28)? as u16),
+            flags,
+            payload: if flags & (LZ4 | ZSTD) == 0 {
+                padded
+            } else {
+                part(padded, 0, number::<4>(bytes, 16)?)?
+            },
+            unpacked_size: number::<8>(bytes, 56)?,
+        };
+        Some((entry, &bytes[header as usize + padded.len()..]))
+    }
+
+    /// What it holds.
+    pub fn kind(&self) -> EntryKind {
+        self.kind
+    }
+
+    /// The architecture that it was compiled for.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// Whether it is stored compressed.
+    pub fn is_compressed(&self) -> bool {
+        self.flags & (LZ4 | ZSTD) != 0
+    }
+
+    /// The PTX or cubin. An entry that would unpack to over 1 GiB, or over 4,096 times its stored
+    /// size, is refused.
+    pub fn contents(&self) -> Result<Cow<'a, [u8]>, ImageError> {
+        if !self.is_compressed() {
+            return Ok(self.payload.into());
+        }
+        let (stored, claimed) = (self.payload.len() as u64, self.unpacked_size);
+        if claimed > MAX_TEXT as u64 || claimed > stored.saturating_mul(MAX_RATIO).max(1 << 24) {
+            return Err(ImageError(format!(
+                "the input seems to be a decompression bomb: a fatbin entry of {stored} bytes claims to hold {claimed}"
+            )));
+        }
+        self.unpack(claimed as usize).map(Cow::Owned)
+    }
+
+    #[cfg(feature = "compression")]
+    fn unpack(&self, size: usize) -> Result<Vec<u8>, ImageError> {
+        let mut out = vec![0; size];
+        let written = if self.flags & ZSTD != 0 {
+            let mut decoder = ruzstd::decoding::FrameDecoder::new();
+            decoder.decode_all(self.payload, &mut out).map_err(|error| error.to_string())
+        } else {
+            lz4_flex::block::decompress_into(self.payload, &mut out)
+                .map_err(|error| error.to_string())
+        };
+        match written.map_err(|why| ImageError::damaged("fatbin", why))? {
+            written if written == size => Ok(out),
+            written => Err(ImageError::damaged(
+                "fatbin",
+                format!("an entry holds {written} bytes of {size}"),
+            )),
+        }
+    }
+
+    #[cfg(not(feature = "compression"))]
+    fn unpack(&self, _: usize) -> Result<Vec<u8>, ImageError> {
+        Err(ImageError("the fatbin is compressed, and the `compression` feature is off".into()))
+    }
+}

@@ -1,0 +1,108 @@
+//! Why a file cannot be read or fitted.
+
+use std::{error, fmt};
+
+use crate::PtxVersion;
+
+/// The broad reason for a [`Refusal`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RefusalKind {
+    /// The input is something else: CUDA C++, LLVM IR, a cubin, or nothing.
+    NotPtx,
+    /// The input is PTX, but damaged or beyond a limit.
+    Malformed,
+    /// A construct needs a newer PTX version than the driver takes.
+    NeedsNewerDriver,
+    /// A construct needs another GPU.
+    NeedsOtherGpu,
+    /// The driver does not support this GPU, or cuvise does not support this driver.
+    Unsupported,
+    /// The code could be fitted, but the [`Policy`](crate::Policy) forbids it.
+    Policy,
+}
+
+/// Why PTX was refused: the line, the construct, and what to do about it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Refusal(Box<Details>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Details {
+    kind: RefusalKind,
+    line: Option<usize>,
+    construct: Option<String>,
+    needs: Option<PtxVersion>,
+    cause: String,
+    fix: String,
+}
+
+impl Refusal {
+    pub(crate) fn new(kind: RefusalKind, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        let (cause, fix) = (cause.into(), fix.into());
+        Self(Box::new(Details { kind, line: None, construct: None, needs: None, cause, fix }))
+    }
+
+    /// Damage at byte `offset` of `text`.
+    pub(crate) fn malformed(text: &[u8], offset: usize, cause: impl Into<String>) -> Self {
+        let fix = "the file is damaged or cut short: copy or generate it again";
+        Self::new(RefusalKind::Malformed, cause, fix).at(text, offset)
+    }
+
+    pub(crate) fn at(mut self, text: &[u8], offset: usize) -> Self {
+        self.0.line = Some(crate::text::line_of(text, offset));
+        self
+    }
+
+    pub(crate) fn about(mut self, construct: &str, needs: Option<PtxVersion>) -> Self {
+        self.0.construct = Some(construct.to_owned());
+        self.0.needs = needs;
+        self
+    }
+
+    /// The broad reason.
+    pub fn kind(&self) -> RefusalKind {
+        self.0.kind
+    }
+
+    /// The line in the user's file, counted from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.0.line
+    }
+
+    /// The instruction or directive that has no older form.
+    pub fn construct(&self) -> Option<&str> {
+        self.0.construct.as_deref()
+    }
+
+    /// The PTX version that would be enough, if a newer compiler is all that is missing.
+    pub fn needs(&self) -> Option<PtxVersion> {
+        self.0.needs
+    }
+
+    /// What is wrong, with the line if there is one.
+    pub fn cause(&self) -> String {
+        match self.0.line {
+            Some(line) => format!("line {line}: {}", self.0.cause),
+            None => self.0.cause.clone(),
+        }
+    }
+
+    /// What to do about it.
+    pub fn fix(&self) -> &str {
+        &self.0.fix
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n  fix: {}", self.cause(), self.0.fix)
+    }
+}
+
+impl fmt::Debug for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl error::Error for Refusal {}

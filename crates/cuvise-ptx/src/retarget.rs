@@ -1,0 +1,40 @@
+//! Choosing the `.version` and `.target` for a driver and a GPU.
+
+use crate::target::Suffix;
+use crate::{Arch, PtxVersion, Target};
+
+/// The file's version if the driver takes it, else exactly the driver's limit. Going further down
+/// would refuse constructs that the driver knows.
+pub(crate) fn version(written: PtxVersion, limit: PtxVersion) -> PtxVersion {
+    let meant = effective(written);
+    let fitted = meant.min(limit).published();
+    if fitted == meant { written } else { fitted }
+}
+
+/// The version that a compiler takes `version` for: it reads 7.10 as 8.0.
+pub(crate) fn effective(version: PtxVersion) -> PtxVersion {
+    match (version.major(), version.minor()) {
+        (major @ ..=8, minor @ 10..) => PtxVersion::new(major + minor / 10, minor % 10),
+        _ => version,
+    }
+}
+
+/// The targets worth trying, best first. All build for `gpu` and are known to `version`.
+pub(crate) fn targets(written: Target, version: PtxVersion, gpu: Arch) -> Vec<Target> {
+    let usable = |target: &Target| target.builds_for(gpu) && target.is_known_to(version);
+    if usable(&written) {
+        return vec![written];
+    }
+    let renamed = Target { arch: gpu, ..written };
+    if written.arch.chip() == gpu.chip() && usable(&renamed) {
+        return vec![renamed];
+    }
+
+    let ceiling = written.arch.min(gpu);
+    let older = Arch::known().rev().filter(|&arch| arch < ceiling);
+    let plain = [ceiling].into_iter().chain(older).map(Target::from).find(usable);
+    // Code for a suffixed target may use instructions that only such a target has.
+    let exact = Target { arch: gpu, suffix: Suffix::Exact };
+    let exact = Some(exact).filter(|exact| written.suffix != Suffix::None && usable(exact));
+    plain.into_iter().chain(exact).collect()
+}

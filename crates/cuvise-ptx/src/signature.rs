@@ -1,0 +1,165 @@
+//! What a module offers and needs, as seen from outside.
+
+use crate::syntax::{self, Function, Item, Linkage, Module};
+use crate::{PtxVersion, Refusal, Target, text};
+
+/// The size and place of one kernel parameter, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    offset: u32,
+    size: u32,
+}
+
+impl Parameter {
+    /// A parameter of `size` bytes at `offset` in the packed argument buffer.
+    pub fn new(offset: u32, size: u32) -> Self {
+        Self { offset, size }
+    }
+
+    /// Its offset in the packed argument buffer, which follows its alignment.
+    pub fn offset(self) -> u32 {
+        self.offset
+    }
+
+    /// Its size.
+    pub fn size(self) -> u32 {
+        self.size
+    }
+}
+
+/// A kernel's name, parameters and launch bounds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    name: String,
+    parameters: Option<Vec<Parameter>>,
+    max_threads: Option<u32>,
+    required_block: Option<[u32; 3]>,
+}
+
+impl Signature {
+    /// A kernel with no launch bounds. `None` says that its parameters are unknown.
+    pub fn new(name: impl Into<String>, parameters: Option<Vec<Parameter>>) -> Self {
+        Self { name: name.into(), parameters, max_threads: None, required_block: None }
+    }
+
+    /// Adds the bounds of `.maxntid` and `.reqntid`.
+    #[must_use]
+    pub fn with_bounds(
+        self,
+        max_block: Option<[u32; 3]>,
+        required_block: Option<[u32; 3]>,
+    ) -> Self {
+        let max_threads = max_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
+        Self { max_threads, required_block, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn of(kernel: &Function<'_>) -> Self {
+        let mut end = 0_u32;
+        let parameters = kernel.parameters.iter().map(|parameter| {
+            let size = u32::try_from(parameter.size()?).ok()?;
+            let offset =
+                end.checked_next_multiple_of(u32::try_from(parameter.alignment()?).ok()?)?;
+            end = offset.checked_add(size)?;
+            Some(Parameter { offset, size })
+        });
+        Self::new(kernel.name, parameters.collect())
+            .with_bounds(kernel.extent(".maxntid"), kernel.extent(".reqntid"))
+    }
+
+    /// The name to load the kernel by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its parameters, unless one has a type whose size is unknown.
+    pub fn parameters(&self) -> Option<&[Parameter]> {
+        self.parameters.as_deref()
+    }
+
+    /// The most threads a block may have, from `.maxntid` (`__launch_bounds__`).
+    pub fn max_threads(&self) -> Option<u32> {
+        self.max_threads
+    }
+
+    /// The only block shape it can be launched with, from `.reqntid`.
+    pub fn required_block(&self) -> Option<[u32; 3]> {
+        self.required_block
+    }
+
+    /// The size of the packed argument buffer, or 0 if that is unknown.
+    pub fn argument_bytes(&self) -> u32 {
+        let last = self.parameters().and_then(<[_]>::last);
+        last.map_or(0, |last| last.offset.saturating_add(last.size))
+    }
+}
+
+/// A module's header, kernels, variables and undefined names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outline {
+    version: PtxVersion,
+    target: Target,
+    kernels: Vec<Signature>,
+    globals: Vec<(String, Option<u64>)>,
+    externs: Vec<String>,
+}
+
+impl Outline {
+    /// Reads PTX in any form that [`Fitter::fit`](crate::Fitter::fit) takes.
+    pub fn parse(input: impl AsRef<[u8]>) -> Result<Self, Refusal> {
+        let text = text::clean(input.as_ref(), &mut Vec::new())?;
+        Ok(Self::of(&Module::parse(&text)?))
+    }
+
+    pub(crate) fn of(module: &Module<'_>) -> Self {
+        let (version, target) = (module.header.version, module.header.target);
+        let mut outline =
+            Self { version, target, kernels: vec![], globals: vec![], externs: vec![] };
+        for item in &module.items {
+            match item {
+                Item::Function(function) if function.linkage == Linkage::Extern => {
+                    outline.externs.push(function.name.to_owned());
+                }
+                Item::Function(function) if function.is_kernel && function.body.is_some() => {
+                    outline.kernels.push(Signature::of(function));
+                }
+                Item::Variable(variable) => match (variable.space, variable.linkage) {
+                    (syntax::Space::Global | syntax::Space::Const, Linkage::Extern) => {
+                        outline.externs.push(variable.name.to_owned());
+                    }
+                    (syntax::Space::Global | syntax::Space::Const, _) => {
+                        outline.globals.push((variable.name.to_owned(), variable.size()));
+                    }
+                    _ => {}
+                },
+                _ => {}
+            }
+        }
+        outline
+    }
+
+    /// The `.version` of the file as it was given.
+    pub fn version(&self) -> PtxVersion {
+        self.version
+    }
+
+    /// The `.target` of the file as it was given.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// The kernels, in file order.
+    pub fn kernels(&self) -> &[Signature] {
+        &self.kernels
+    }
+
+    /// The `.global` and `.const` variables, with their size in bytes where it is declared.
+    pub fn globals(&self) -> impl Iterator<Item = (&str, Option<u64>)> {
+        self.globals.iter().map(|(name, size)| (name.as_str(), *size))
+    }
+
+    /// The functions and variables that another module, or the driver, must define.
+    pub fn externs(&self) -> impl Iterator<Item = &str> {
+        self.externs.iter().map(String::as_str)
+    }
+}

@@ -1,0 +1,331 @@
+//! A module's header and top-level items.
+
+use super::lexer::{Lexer, Token};
+use super::statement::skip_file;
+use super::{Linkage, Space, Span, Statement, Statements, Variable};
+use crate::{PtxVersion, Refusal, RefusalKind, Target, sniff};
+
+/// The directives that open a module.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Header {
+    pub version: PtxVersion,
+    /// From `.version` to the end of its number.
+    pub version_span: Span,
+    /// The last architecture named, which is the one that counts.
+    pub target: Target,
+    /// Every architecture named.
+    pub target_spans: Vec<Span>,
+    /// The `debug` option, with the comma before it.
+    pub debug: Option<Span>,
+    end: usize,
+}
+
+/// A function's attribute, such as `.maxntid 256, 1, 1`.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Attribute<'a> {
+    pub name: &'a str,
+    pub values: Vec<u64>,
+    pub span: Span,
+}
+
+/// A kernel or a device function, defined or only declared.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Function<'a> {
+    pub name: &'a str,
+    pub linkage: Linkage,
+    pub is_kernel: bool,
+    pub results: Vec<Variable<'a>>,
+    pub parameters: Vec<Variable<'a>>,
+    pub attributes: Vec<Attribute<'a>>,
+    /// Where to start [`Statements`].
+    pub body: Option<usize>,
+    pub at: usize,
+}
+
+impl Function<'_> {
+    /// The value of an attribute with up to three dimensions.
+    pub fn extent(&self, name: &str) -> Option<[u32; 3]> {
+        let values = &self.attributes.iter().find(|attribute| attribute.name == name)?.values;
+        let value =
+            |axis| values.get(axis).map_or(1, |&n: &u64| u32::try_from(n).unwrap_or(u32::MAX));
+        Some([0, 1, 2].map(value))
+    }
+}
+
+/// Something at the top level of a module.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Item<'a> {
+    Function(Function<'a>),
+    Variable(Variable<'a>),
+    File {
+        index: u64,
+        name: &'a str,
+    },
+    Alias {
+        name: &'a str,
+        of: &'a str,
+    },
+    Section {
+        name: &'a str,
+        span: Span,
+    },
+    /// Anything else, by its first word.
+    Other {
+        name: &'a str,
+        span: Span,
+    },
+}
+
+/// A parsed module.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Module<'a> {
+    pub header: Header,
+    pub items: Vec<Item<'a>>,
+}
+
+impl Header {
+    /// Parses the start of clean text.
+    pub fn parse(text: &str) -> Result<Self, Refusal> {
+        let mut lexer = Lexer::new(text, 0);
+        let start = lexer.skip_blank()?;
+        if lexer.next().ok() != Some(Token::Directive(".version")) {
+            return Err(sniff::headerless(text.as_bytes()));
+        }
+        let version = match lexer.next()? {
+            Token::Number(number) => number.parse::<PtxVersion>(),
+            _ => "".parse(),
+        };
+        let version =
+            version.map_err(|error| lexer.error(start, format!("`.version`: {error}")))?;
+        let version_span = start..lexer.at;
+
+        let (mut target, mut target_spans, mut debug) = (None, Vec::new(), None);
+        while lexer.peek()? == Token::Directive(".target") {
+            lexer.next()?;
+            let mut before = lexer.at;
+            while let Token::Word(word) = lexer.next()? {
+                if word.starts_with("sm_") || word.starts_with("compute_") {
+                    let named = word.parse::<Target>();
+                    target = Some(
+                        named
+                            .map_err(|error| lexer.error(before, format!("`.target`: {error}")))?,
+                    );
+                    target_spans.push(lexer.at - word.len()..lexer.at);
+                } else if word == "debug" && target.is_some() {
+                    debug = Some(before..lexer.at);
+                }
+                before = lexer.at;
+                if !lexer.eat(b',')? {
+                    break;
+                }
+            }
+        }
+        let Some(target) = target else {
+            let cause = "`.version` is not followed by a `.target` that names an architecture";
+            let fix = "add a line such as `.target sm_75`";
+            return Err(Refusal::new(RefusalKind::Malformed, cause, fix).at(text.as_bytes(), start));
+        };
+        Ok(Self { version, version_span, target, target_spans, debug, end: lexer.at })
+    }
+}
+
+impl<'a> Module<'a> {
+    /// Parses clean text.
+    pub fn parse(text: &'a str) -> Result<Self, Refusal> {
+        Self::parse_with(text, Header::parse(text)?, |_| {})
+    }
+
+    /// Parses what follows `header`, and shows `visit` every statement of every body.
+    pub(crate) fn parse_with(
+        text: &'a str,
+        header: Header,
+        mut visit: impl FnMut(&Statement<'a>),
+    ) -> Result<Self, Refusal> {
+        let lexer = &mut Lexer::new(text, header.end);
+        let mut items = Vec::new();
+        let mut linkage = Linkage::Private;
+        loop {
+            let start = lexer.skip_blank()?;
+            let name = match lexer.next()? {
+                Token::End => return Ok(Self { header, items }),
+                Token::Punct(b';') => continue,
+                Token::Punct(b'}') => return Err(lexer.error(start, "this `}` closes nothing")),
+                Token::Directive(name) | Token::Word(name) => name,
+                _ => {
+                    lexer.at = start;
+                    ""
+                }
+            };
+            if let Some(found) = Linkage::parse(name) {
+                linkage = found;
+                continue;
+            }
+            let linkage = std::mem::take(&mut linkage);
+            match (name, Space::parse(name)) {
+                (_, Some(space)) => {
+                    items.extend(
+                        Variable::parse_all(lexer, linkage, space)?.into_iter().map(Item::Variable),
+                    );
+                    skip_unknown(lexer)?;
+                }
+                (".entry" | ".func", _) => {
+                    let mut function = function(lexer, linkage, name == ".entry")?;
+                    if lexer.eat(b'{')? {
+                        function.body = Some(lexer.at);
+                        let mut body = Statements::new(text, lexer.at);
+                        while let Some(statement) = body.read()? {
+                            visit(&statement);
+                        }
+                        lexer.at = body.position();
+                    }
+                    items.push(Item::Function(function));
+                }
+                _ => items.extend(other(lexer, name, start)?),
+            }
+        }
+    }
+}
+
+fn other<'a>(
+    lexer: &mut Lexer<'a>,
+    name: &'a str,
+    start: usize,
+) -> Result<Option<Item<'a>>, Refusal> {
+    let refuse = |lexer: &Lexer<'_>, cause, fix| {
+        Err(Refusal::new(RefusalKind::Malformed, cause, fix).at(lexer.text.as_bytes(), start))
+    };
+    let mut ahead = lexer.clone();
+    let item = match (name, ahead.next()?) {
+        (".version", _) => {
+            let cause = "a second `.version`: this looks like several modules joined together";
+            return refuse(lexer, cause, "give each module to the linker as an input of its own");
+        }
+        (".address_size", Token::Number("32")) => {
+            return refuse(
+                lexer,
+                "the PTX is for 32-bit addresses",
+                "compile it again for 64 bits",
+            );
+        }
+        (".address_size", Token::Number(_)) => {
+            *lexer = ahead;
+            return Ok(None);
+        }
+        (".file", Token::Number(index)) => {
+            skip_file(lexer)?;
+            return Ok(match (index.parse(), ahead.next()?) {
+                (Ok(index), Token::Quoted(name)) => Some(Item::File { index, name }),
+                _ => None,
+            });
+        }
+        (".alias", Token::Word(name)) if ahead.eat(b',')? => match ahead.next()? {
+            Token::Word(of) => Some(Item::Alias { name, of }),
+            _ => None,
+        },
+        (".section", Token::Directive(name)) => {
+            skip_unknown(lexer)?;
+            return Ok(Some(Item::Section { name, span: start..lexer.at }));
+        }
+        _ => None,
+    };
+    skip_unknown(lexer)?;
+    Ok(item.or(Some(Item::Other { name, span: start..lexer.at })))
+}
+
+/// Moves past a semicolon or a block, or up to the next item that we know.
+fn skip_unknown(lexer: &mut Lexer<'_>) -> Result<(), Refusal> {
+    loop {
+        let before = lexer.at;
+        match lexer.next()? {
+            Token::End | Token::Punct(b';') => return Ok(()),
+            Token::Punct(b'{') => return lexer.skip_group(b'{', b'}'),
+            Token::Directive(name) if starts_item(name) => {
+                lexer.at = before;
+                return Ok(());
+            }
+            _ => {}
+        }
+    }
+}
+
+fn starts_item(directive: &str) -> bool {
+    matches!(
+        directive,
+        ".entry" | ".func" | ".global" | ".const" | ".shared" | ".file" | ".section"
+    ) || Linkage::parse(directive).is_some()
+}
+
+/// Parses from after `.entry` or `.func` to just before the body or semicolon.
+fn function<'a>(
+    lexer: &mut Lexer<'a>,
+    linkage: Linkage,
+    is_kernel: bool,
+) -> Result<Function<'a>, Refusal> {
+    let at = lexer.at;
+    let mut attributes = Vec::new();
+    parse_attributes(lexer, &mut attributes)?;
+    let results = parameters(lexer)?;
+    let Token::Word(name) = lexer.next()? else {
+        return Err(lexer.error(at, "this function has no name"));
+    };
+    let parameters = parameters(lexer)?;
+    parse_attributes(lexer, &mut attributes)?;
+    if lexer.peek()? == Token::End {
+        return Err(lexer.error(at, format!("the text ends before the body of `{name:.80}`")));
+    }
+    Ok(Function { name, linkage, is_kernel, results, parameters, attributes, body: None, at })
+}
+
+fn parameters<'a>(lexer: &mut Lexer<'a>) -> Result<Vec<Variable<'a>>, Refusal> {
+    let mut all = Vec::new();
+    if !lexer.eat(b'(')? {
+        return Ok(all);
+    }
+    let start = lexer.at;
+    loop {
+        match lexer.next()? {
+            Token::Punct(b')') => return Ok(all),
+            Token::End => return Err(lexer.unclosed(start, b'(')),
+            Token::Directive(".reg") => {
+                all.extend(Variable::parse(lexer, Linkage::Private, Space::Reg)?)
+            }
+            Token::Directive(name) if name.starts_with(".param") => {
+                all.extend(Variable::parse(lexer, Linkage::Private, Space::Param)?);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn parse_attributes<'a>(
+    lexer: &mut Lexer<'a>,
+    all: &mut Vec<Attribute<'a>>,
+) -> Result<(), Refusal> {
+    while let Token::Directive(name) = lexer.peek()?
+        && !starts_item(name)
+    {
+        let start = lexer.skip_blank()?;
+        lexer.next()?;
+        if name == ".attribute" && lexer.eat(b'(')? {
+            lexer.skip_group(b'(', b')')?;
+        }
+        let mut values = Vec::new();
+        loop {
+            match lexer.peek()? {
+                Token::Number(_) => values.extend(lexer.integer()?),
+                Token::Quoted(_) | Token::Punct(b',') => drop(lexer.next()?),
+                _ => break,
+            }
+        }
+        if name == ".pragma" {
+            lexer.eat(b';')?;
+        }
+        all.push(Attribute { name, values, span: start..lexer.at });
+    }
+    Ok(())
+}

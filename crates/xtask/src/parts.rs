@@ -1,0 +1,108 @@
+//! NVIDIA's real parts, fetched on first use into a cache outside the repository.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail};
+
+use crate::shell::run;
+
+/// The wheels that the checked-in bindings are generated from.
+pub const HEADERS: [&str; 5] = [
+    "nvidia-cuda-runtime==13.5.76",
+    "nvidia-cuda-crt==13.5.79",
+    "nvidia-cuda-nvrtc==13.5.79",
+    "nvidia-nvvm==13.5.79",
+    "nvidia-nvjitlink==13.5.79",
+];
+
+/// Every ptxas release that has a wheel, oldest first.
+pub const ASSEMBLERS: [&str; 17] = [
+    "11.7.99", "11.8.89", "12.0.140", "12.1.105", "12.2.140", "12.3.107", "12.4.131", "12.5.82",
+    "12.6.85", "12.8.93", "12.9.86", "13.0.88", "13.1.115", "13.2.86", "13.3.73", "13.4.92",
+    "13.5.37",
+];
+
+/// conda-forge's builds of the driver library, and the CUDA release of each.
+pub const DRIVERS: [(&str, &str); 3] =
+    [("575.57.08", "12.9"), ("590.48.01", "13.1"), ("595.45.04", "13.2")];
+
+/// The cache folder: `CUVISE_PARTS`, or `cuvise-parts` in the user's cache.
+pub fn root() -> Result<PathBuf> {
+    if let Some(folder) = env::var_os("CUVISE_PARTS") {
+        return Ok(folder.into());
+    }
+    let home = env::home_dir().context("set CUVISE_PARTS: there is no home folder")?;
+    Ok(home.join(".cache/cuvise-parts"))
+}
+
+/// Returns the cached folder `name`, which `fill` creates if need be. An interrupted download
+/// leaves no folder of that name.
+pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    let root = root()?;
+    let folder = root.join(name);
+    if !folder.exists() {
+        eprintln!("fetching {name}");
+        let partial = root.join(format!("{name}.partial"));
+        if partial.exists() {
+            fs::remove_dir_all(&partial)?;
+        }
+        fs::create_dir_all(&root)?;
+        fill(&partial)?;
+        fs::rename(&partial, &folder)?;
+    }
+    Ok(folder)
+}
+
+/// Installs pip requirements into one folder, which then looks like `site-packages`.
+pub fn site_packages(name: &str, arguments: &[&str]) -> Result<PathBuf> {
+    cached(name, |folder| {
+        run(Command::new("python3")
+            .args(["-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"])
+            .arg("--disable-pip-version-check")
+            .env("PIP_ROOT_USER_ACTION", "ignore")
+            .arg("--target")
+            .arg(folder)
+            .args(arguments))
+    })
+}
+
+/// Installs one wheel, given as `name==version`.
+pub fn wheel(requirement: &str) -> Result<PathBuf> {
+    site_packages(&requirement.replace("==", "-"), &[requirement])
+}
+
+/// Creates a conda environment from conda-forge.
+pub fn conda(name: &str, arguments: &[&str]) -> Result<PathBuf> {
+    cached(name, |folder| {
+        run(Command::new("micromamba")
+            .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"])
+            .arg(folder)
+            .args(arguments))
+    })
+}
+
+/// The ptxas of one release, such as `12.2`.
+pub fn ptxas(release: &str) -> Result<PathBuf> {
+    let Some(version) = ASSEMBLERS.iter().find(|full| release_of(full) == release) else {
+        bail!("no ptxas wheel is pinned for CUDA {release}");
+    };
+    let (package, path) = match &version[..2] {
+        "11" => ("nvidia-cuda-nvcc-cu11", "nvidia/cuda_nvcc/bin/ptxas"),
+        "12" => ("nvidia-cuda-nvcc-cu12", "nvidia/cuda_nvcc/bin/ptxas"),
+        _ => ("nvidia-cuda-nvcc", "nvidia/cu13/bin/ptxas"),
+    };
+    Ok(wheel(&format!("{package}=={version}"))?.join(path))
+}
+
+/// `12.2` for `12.2.140`.
+pub fn release_of(version: &str) -> &str {
+    version.rsplit_once('.').map_or(version, |(release, _)| release)
+}
+
+/// The folder with `libcuda.so.1` and the JIT library of one driver, such as `575.57.08`.
+pub fn driver(version: &str) -> Result<PathBuf> {
+    let package = format!("cuda-compat-impl={version}");
+    Ok(conda(&package.replace('=', "-"), &["--no-deps", &package])?.join("cuda-compat"))
+}
