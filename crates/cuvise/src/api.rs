@@ -1,0 +1,74 @@
+//! The driver's function table, and the one way to call through it.
+
+use std::any::Any;
+use std::sync::OnceLock;
+
+use crate::sys::{CUresult, DriverApi};
+use crate::{CudaVersion, Error, ErrorKind, status};
+
+/// Calls a driver function, and turns its result code or its absence into an error.
+macro_rules! call {
+    ($api:expr, $name:ident($($arg:expr),* $(,)?)) => {{
+        let api: &$crate::api::Api = $api;
+        match api.table.$name {
+            Some(function) => match function($($arg),*) {
+                $crate::sys::CUresult::CUDA_SUCCESS => Ok(()),
+                code => Err(api.failure(stringify!($name), code)),
+            },
+            None => Err(api.missing(stringify!($name))),
+        }
+    }};
+}
+
+/// Like `call!`, for a function whose first parameter receives the result. Leave that one out.
+macro_rules! fetch {
+    ($api:expr, $name:ident($($arg:expr),* $(,)?)) => {{
+        let mut out = ::std::mem::MaybeUninit::zeroed();
+        call!($api, $name(out.as_mut_ptr(), $($arg),*)).map(|()| out.assume_init())
+    }};
+}
+
+pub(crate) struct Api {
+    pub table: DriverApi,
+    pub version: CudaVersion,
+    /// The library's path, or the name that an adopted table was given.
+    pub origin: String,
+    /// The first call that reported a sticky error.
+    pub fault: OnceLock<(&'static str, CUresult)>,
+    pub _backing: Box<dyn Any + Send + Sync>,
+}
+
+impl Api {
+    #[cold]
+    #[inline(never)]
+    pub fn failure(&self, call: &'static str, code: CUresult) -> Error {
+        if code == CUresult::CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER {
+            return self.missing(call).with_code(code);
+        }
+        let (kind, cause, fix) = status::explain(code);
+        let mut cause = format!("{call} failed with {}: {cause}", status::name(code));
+        if kind == ErrorKind::Fault {
+            let &(first_call, first) = self.fault.get_or_init(|| (call, code));
+            cause += &format!(
+                "\n  the first fault was {}, reported by {first_call}",
+                status::name(first)
+            );
+        }
+        Error::new(kind, cause, fix).with_call(call).with_code(code)
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn missing(&self, call: &'static str) -> Error {
+        let first = DriverApi::first_release(call).map(CudaVersion::from_raw);
+        let fix = match first.filter(|&first| first > self.version) {
+            Some(first) => match first.driver_branch() {
+                Some(branch) => format!("update to driver {branch} (CUDA {first}) or later"),
+                None => format!("update to a driver for CUDA {first} or later"),
+            },
+            None => format!("a driver of this version should have it: reinstall {}", self.origin),
+        };
+        let cause = format!("the driver (CUDA {}) has no {call}", self.version);
+        Error::new(ErrorKind::MissingFunction, cause, fix).with_call(call)
+    }
+}

@@ -1,0 +1,157 @@
+//! A GPU and its properties.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+
+use crate::api::Api;
+use crate::handle::{RawContext, Tenure};
+use crate::sys::{CUdevice, CUdevice_attribute as Raw};
+use crate::{Arch, Context, Driver, Result, process};
+
+/// One GPU.
+#[derive(Clone, Debug)]
+pub struct Device {
+    driver: Driver,
+    ordinal: usize,
+    raw: CUdevice,
+    arch: Arch,
+}
+
+/// A numeric property of a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "CUdevice_attribute")]
+pub struct Attribute(Raw);
+
+impl Attribute {
+    /// The number of streaming multiprocessors.
+    pub const MULTIPROCESSORS: Self = Self(Raw::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    /// Threads per warp.
+    pub const WARP_SIZE: Self = Self(Raw::CU_DEVICE_ATTRIBUTE_WARP_SIZE);
+    /// The most threads in a block.
+    pub const MAX_THREADS_PER_BLOCK: Self = Self(Raw::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    /// The most bytes of shared memory that a block can have, after opting in.
+    pub const MAX_SHARED_MEMORY_PER_BLOCK: Self =
+        Self(Raw::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+    /// Bytes of L2 cache.
+    pub const L2_CACHE_SIZE: Self = Self(Raw::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+    /// 1 if the host may use managed memory while kernels run.
+    pub const CONCURRENT_MANAGED_ACCESS: Self =
+        Self(Raw::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS);
+    /// 1 if cooperative launches are supported.
+    pub const COOPERATIVE_LAUNCH: Self = Self(Raw::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH);
+    /// 1 if memory pools are supported. Drivers before 11.2 refuse the question.
+    pub const MEMORY_POOLS: Self = Self(Raw::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
+}
+
+/// Any other attribute, by its C name.
+impl From<Raw> for Attribute {
+    fn from(raw: Raw) -> Self {
+        Self(raw)
+    }
+}
+
+impl Device {
+    pub(crate) fn new(driver: Driver, ordinal: usize) -> Result<Self> {
+        // SAFETY: the driver is initialised, and checks the ordinal.
+        let raw = unsafe { fetch!(&driver.0.api, cuDeviceGet(ordinal as i32)) }?;
+        let device = Self { driver, ordinal, raw, arch: Arch::new(0) };
+        let major = device.attribute(Raw::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = device.attribute(Raw::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok(Self { arch: Arch::new((major * 10 + minor) as u16), ..device })
+    }
+
+    fn api(&self) -> Result<&Arc<Api>> {
+        process::check().map(|()| &self.driver.0.api)
+    }
+
+    /// The driver that it was found through.
+    pub fn driver(&self) -> &Driver {
+        &self.driver
+    }
+
+    /// Its number, counted from 0.
+    pub fn ordinal(&self) -> usize {
+        self.ordinal
+    }
+
+    /// Its compute capability.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// Its product name.
+    #[doc(alias = "cuDeviceGetName")]
+    pub fn name(&self) -> Result<String> {
+        let mut name = [0_u8; 256];
+        // SAFETY: the driver writes at most the 255 bytes that it is told of.
+        unsafe { call!(self.api()?, cuDeviceGetName(name.as_mut_ptr().cast(), 255, self.raw)) }?;
+        Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    /// Its memory, in bytes.
+    #[doc(alias = "cuDeviceTotalMem")]
+    pub fn total_memory(&self) -> Result<usize> {
+        // SAFETY: the handle is the driver's own.
+        unsafe { fetch!(self.api()?, cuDeviceTotalMem_v2(self.raw)) }
+    }
+
+    /// One of its numeric properties.
+    #[doc(alias = "cuDeviceGetAttribute")]
+    pub fn attribute(&self, attribute: impl Into<Attribute>) -> Result<i32> {
+        // SAFETY: the handle is the driver's own, and it checks the attribute.
+        unsafe { fetch!(self.api()?, cuDeviceGetAttribute(attribute.into().0, self.raw)) }
+    }
+
+    /// Whether kernels on this GPU can be given access to the memory of `peer`.
+    #[doc(alias = "cuDeviceCanAccessPeer")]
+    pub fn can_access(&self, peer: &Self) -> Result<bool> {
+        if !Arc::ptr_eq(&self.driver.0, &peer.driver.0) {
+            return Ok(false);
+        }
+        // SAFETY: both handles are this driver's.
+        Ok(unsafe { fetch!(self.api()?, cuDeviceCanAccessPeer(self.raw, peer.raw)) }? != 0)
+    }
+
+    /// The context that this GPU shares with the CUDA runtime and other libraries. cuvise never
+    /// resets it or changes its flags.
+    #[doc(alias = "cuDevicePrimaryCtxRetain")]
+    pub fn primary_context(&self) -> Result<Context> {
+        let api = self.api()?;
+        let mut primaries = self.driver.0.primaries.lock();
+        if let Some(core) = primaries.get(&self.ordinal).and_then(std::sync::Weak::upgrade) {
+            return Ok(Context(core));
+        }
+        // SAFETY: the handle is the driver's own, and `RawContext` takes over the retain.
+        let raw = unsafe {
+            RawContext::new(
+                api,
+                fetch!(api, cuDevicePrimaryCtxRetain(self.raw))?,
+                Tenure::Primary(self.raw),
+            )
+        };
+        let context = Context::new(self.clone(), raw)?;
+        primaries.insert(self.ordinal, Arc::downgrade(&context.0));
+        Ok(context)
+    }
+
+    /// A new context with memory and modules of its own. The GPU runs one context at a time, so
+    /// most programs want [`primary_context`](Self::primary_context).
+    #[doc(alias = "cuCtxCreate")]
+    pub fn create_context(&self) -> Result<Context> {
+        let api = self.api()?;
+        // SAFETY: the handle is the driver's own. Creation pushes the context, so the pop restores
+        // the thread's stack; `RawContext` destroys it.
+        let raw = unsafe {
+            let raw =
+                RawContext::new(api, fetch!(api, cuCtxCreate_v2(0, self.raw))?, Tenure::Created);
+            fetch!(api, cuCtxPopCurrent_v2())?;
+            raw
+        };
+        Context::new(self.clone(), raw)
+    }
+
+    /// The driver's handle.
+    pub fn as_raw(&self) -> CUdevice {
+        self.raw
+    }
+}

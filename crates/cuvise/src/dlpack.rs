@@ -1,0 +1,191 @@
+//! Exchanging buffers with PyTorch, JAX, CuPy and others through DLPack 1.x, without a copy.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+
+use crate::handle::Shared;
+use crate::{ArgList, Buffer, Error, Pod, Result, Stream};
+
+const DEVICE_CUDA: i32 = 2;
+const READ_ONLY: u64 = 1;
+
+/// DLPack's `DLManagedTensorVersioned`. It is only ever handled by pointer.
+#[derive(Debug)]
+#[repr(C)]
+pub struct ManagedTensor {
+    version: [u32; 2],
+    manager: *mut c_void,
+    deleter: Option<unsafe extern "C" fn(*mut ManagedTensor)>,
+    flags: u64,
+    data: *mut c_void,
+    device_type: i32,
+    device: i32,
+    rank: i32,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    shape: *const i64,
+    strides: *const i64,
+    byte_offset: u64,
+}
+
+/// An element type that DLPack has a code for.
+pub trait Element: Pod + Send + Sync + private::Sealed {}
+
+mod private {
+    pub trait Sealed {
+        const CODE: u8;
+    }
+}
+
+macro_rules! elements {
+    ($code:literal: $($ty:ty)*) => {$(
+        impl Element for $ty {}
+        impl private::Sealed for $ty {
+            const CODE: u8 = $code;
+        }
+    )*};
+}
+
+elements!(0: i8 i16 i32 i64);
+elements!(1: u8 u16 u32 u64);
+elements!(2: f32 f64);
+#[cfg(feature = "half")]
+elements!(2: half::f16);
+#[cfg(feature = "half")]
+elements!(4: half::bf16);
+
+/// What an exported tensor points into.
+struct Export<T> {
+    buffer: Buffer<T>,
+    stream: Stream,
+    shape_and_strides: Vec<i64>,
+}
+
+/// Calls an imported tensor's deleter.
+struct Import(Shared<NonNull<ManagedTensor>>);
+
+impl Drop for Import {
+    fn drop(&mut self) {
+        let tensor = self.0.get().as_ptr();
+        // SAFETY: `import` took the tensor over, and this runs once.
+        unsafe { (*tensor).deleter.inspect(|deleter| deleter(tensor)) };
+    }
+}
+
+/// The strides of a dense row-major tensor, and its number of elements.
+fn dense(shape: &[i64]) -> Option<(Vec<i64>, usize)> {
+    let (mut strides, mut len) = (vec![0; shape.len()], 1_i64);
+    for (stride, &extent) in strides.iter_mut().zip(shape).rev() {
+        *stride = len;
+        len = len.checked_mul(extent).filter(|_| extent >= 0)?;
+    }
+    Some((strides, usize::try_from(len).ok()?))
+}
+
+/// Hands `buffer` over as a dense row-major tensor of `shape`.
+///
+/// `stream` is the one that the consumer will use, usually a
+/// [borrowed](crate::Context::borrow_stream) one. It is ordered after the buffer's earlier uses,
+/// and the deleter frees the memory after the work that is queued on it by then. The deleter holds
+/// a clone of `stream`, so keep one yourself if deleting must not wait.
+pub fn export<T: Element>(
+    mut buffer: Buffer<T>,
+    shape: &[usize],
+    stream: &Stream,
+) -> Result<NonNull<ManagedTensor>> {
+    unsafe extern "C" fn delete<T: Element>(tensor: *mut ManagedTensor) {
+        // SAFETY: both boxes were made below, and the consumer calls the deleter once.
+        let mut export =
+            unsafe { Box::from_raw(Box::from_raw(tensor).manager.cast::<Export<T>>()) };
+        let _ = export.stream.external(ArgList::new().writes(&mut export.buffer), |_| ());
+    }
+
+    let mut dimensions: Vec<_> =
+        shape.iter().map(|&extent| i64::try_from(extent).unwrap_or(-1)).collect();
+    let Some((strides, _)) = dense(&dimensions).filter(|dense| dense.1 == buffer.len()) else {
+        let cause = format!("the shape {shape:?} does not have {} elements", buffer.len());
+        return Err(Error::argument(cause, "give a shape whose product is the buffer's length"));
+    };
+    dimensions.extend(strides);
+    stream.external(ArgList::new().writes(&mut buffer), |_| ())?;
+    let data = ptr::without_provenance_mut(buffer.address() as usize);
+    let export = Export { buffer, stream: stream.clone(), shape_and_strides: dimensions };
+    let start = export.shape_and_strides.as_ptr();
+    Ok(NonNull::from(Box::leak(Box::new(ManagedTensor {
+        version: [1, 0],
+        manager: Box::into_raw(Box::new(export)).cast(),
+        deleter: Some(delete::<T>),
+        flags: 0,
+        data,
+        device_type: DEVICE_CUDA,
+        device: stream.context().device().ordinal() as i32,
+        rank: shape.len() as i32,
+        code: T::CODE,
+        bits: 8 * size_of::<T>() as u8,
+        lanes: 1,
+        shape: start,
+        strides: start.wrapping_add(shape.len()),
+        byte_offset: 0,
+    }))))
+}
+
+/// Takes over a dense, row-major, writable tensor, and returns its elements and its shape. Its
+/// deleter is called after the buffer's last use, or at once if the tensor is refused.
+///
+/// # Safety
+///
+/// `tensor` must be valid and not used by anyone else afterwards, with memory of `stream`'s
+/// context. Work on it must be ordered before `stream`'s present end, as passing the stream to
+/// `__dlpack__` does. Its deleter must work on any thread.
+pub unsafe fn import<T: Element>(
+    tensor: NonNull<ManagedTensor>,
+    stream: &Stream,
+) -> Result<(Buffer<T>, Vec<usize>)> {
+    let owner = Import(Shared(tensor));
+    let refuse = |cause: &str| {
+        Err(Error::argument(
+            format!("the DLPack tensor {cause}"),
+            "convert or copy it on the producer's side",
+        ))
+    };
+    // SAFETY: the caller vouches for the tensor, and every version starts with these numbers.
+    if unsafe { (*tensor.as_ptr()).version[0] } != 1 {
+        return refuse("is not of version 1");
+    }
+    // SAFETY: a version 1 tensor has these fields, and `rank` numbers in each list that it has.
+    let (tensor, shape, strides) = unsafe {
+        let tensor = tensor.as_ref();
+        let list = |start: *const i64| {
+            (!start.is_null())
+                .then(|| std::slice::from_raw_parts(start, tensor.rank.max(0) as usize))
+        };
+        (tensor, list(tensor.shape).unwrap_or_default(), list(tensor.strides))
+    };
+    let address = (tensor.data.addr() as u64).wrapping_add(tensor.byte_offset);
+    let is_dense = |dense: &[i64]| {
+        strides.is_none_or(|strides| {
+            (0..shape.len()).all(|axis| shape[axis] <= 1 || strides[axis] == dense[axis])
+        })
+    };
+    match dense(shape) {
+        _ if (tensor.device_type, tensor.device)
+            != (DEVICE_CUDA, stream.context().device().ordinal() as i32) =>
+        {
+            refuse("is on another device")
+        }
+        _ if (tensor.code, usize::from(tensor.bits), tensor.lanes)
+            != (T::CODE, 8 * size_of::<T>(), 1) =>
+        {
+            refuse("has another element type")
+        }
+        _ if tensor.flags & READ_ONLY != 0 => refuse("is read-only"),
+        _ if !address.is_multiple_of(align_of::<T>() as u64) => refuse("is misaligned"),
+        Some((dense, len)) if len == 0 || is_dense(&dense) => {
+            let shape = shape.iter().map(|&extent| extent as usize).collect();
+            // SAFETY: the memory is what the tensor describes, and `owner` keeps it.
+            Ok((unsafe { stream.adopt(address, len, owner) }?, shape))
+        }
+        _ => refuse("is not dense and row-major"),
+    }
+}

@@ -1,0 +1,202 @@
+//! Loading and starting the driver.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, OnceLock, Weak};
+use std::{env, fmt};
+
+use cuvise_sys::Library;
+use parking_lot::Mutex;
+
+use crate::api::Api;
+use crate::context::ContextCore;
+use crate::sys::DriverApi;
+use crate::{CudaVersion, Device, Error, ErrorKind, PtxVersion, Result, locate, process};
+
+/// A loaded and initialised CUDA driver. Clones share it.
+#[derive(Clone)]
+pub struct Driver(pub(crate) Arc<DriverCore>);
+
+pub(crate) struct DriverCore {
+    pub api: Arc<Api>,
+    /// The newest PTX that the driver takes. Its own log can lower this.
+    pub ptx_limit: Mutex<PtxVersion>,
+    pub primaries: Mutex<HashMap<usize, Weak<ContextCore>>>,
+}
+
+impl Driver {
+    /// Finds, loads and initialises the machine's driver. Later calls return the same one.
+    ///
+    /// `CUVISE_DRIVER` names the only library to try. Otherwise the system's loader is asked
+    /// first, then the usual places are tried, so a stub or a mismatched library earlier on the
+    /// search path does not hide a working driver.
+    #[doc(alias = "cuInit")]
+    pub fn load() -> Result<Self> {
+        static LOADED: Mutex<Option<Driver>> = Mutex::new(None);
+        process::check()?;
+        let mut loaded = LOADED.lock();
+        match &*loaded {
+            Some(driver) => Ok(driver.clone()),
+            None => Ok(loaded.insert(Self::search()?).clone()),
+        }
+    }
+
+    fn search() -> Result<Self> {
+        if let Some(path) = env::var_os("CUVISE_DRIVER").filter(|path| !path.is_empty()) {
+            let path = std::path::absolute(&path).unwrap_or_else(|_| path.into());
+            // SAFETY: whoever set the variable vouches for the library.
+            return unsafe { Self::open(path) }.map_err(|error| match error.kind() {
+                ErrorKind::NoDriver => {
+                    error.with_fix("point CUVISE_DRIVER at libcuda.so.1 or nvcuda.dll, or unset it")
+                }
+                _ => error,
+            });
+        }
+        let mut failure: Option<Error> = None;
+        for candidate in locate::candidates() {
+            // SAFETY: a library of this name, in these places, is NVIDIA's.
+            match unsafe { Self::open(candidate) } {
+                Ok(driver) => return Ok(driver),
+                Err(error) => {
+                    // What a real driver says counts for more than a stub or a missing file.
+                    let weight = |error: &Error| match error.kind() {
+                        ErrorKind::NoDriver => 0,
+                        ErrorKind::StubDriver => 1,
+                        _ => 2,
+                    };
+                    if error.kind() == ErrorKind::NoDevice {
+                        return Err(error);
+                    }
+                    failure =
+                        failure.filter(|first| weight(first) >= weight(&error)).or(Some(error));
+                }
+            }
+        }
+        Err(failure
+            .unwrap_or_else(|| no_driver("the only libcuda.so.1 is in the working directory")))
+    }
+
+    /// Loads and initialises the driver library at `path`.
+    ///
+    /// # Safety
+    ///
+    /// The library must be a CUDA driver.
+    pub unsafe fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        process::check()?;
+        // SAFETY: the caller vouches for the library, so for its initialisers and its symbols.
+        unsafe {
+            let library = Library::open(path).map_err(|error| no_driver(&error.to_string()))?;
+            let table = DriverApi::from_lookup(|name| library.symbol(name));
+            if table.cuInit.is_none() {
+                return Err(no_driver(&format!("{} does not export cuInit", path.display())));
+            }
+            let file = locate::file_of(table.address("cuInit"));
+            Self::from_table(table, file.as_deref().unwrap_or(path).display().to_string(), ())
+        }
+    }
+
+    /// Initialises a driver that is given as a table of functions. `name` stands for it in
+    /// messages and cache keys, and `backing` is kept for as long as the table is in use.
+    ///
+    /// # Safety
+    ///
+    /// Each function must behave as the CUDA driver API documents, from any thread.
+    pub unsafe fn from_table(
+        table: DriverApi,
+        name: impl Into<String>,
+        backing: impl Any + Send + Sync,
+    ) -> Result<Self> {
+        process::check()?;
+        process::watch_for_forks();
+        let (origin, fault, _backing) = (name.into(), OnceLock::new(), Box::new(backing));
+        let mut api = Api { table, version: CudaVersion::OLDEST, origin, fault, _backing };
+        // SAFETY: the caller vouches for the table, and neither call has a precondition.
+        let version =
+            unsafe { call!(&api, cuInit(0)).and_then(|()| fetch!(&api, cuDriverGetVersion())) };
+        let version =
+            version.map_err(|error| error.during(format!("cannot start {}", api.origin)))?;
+        api.version = CudaVersion::from_raw(version.unsigned_abs());
+        if api.version < CudaVersion::OLDEST {
+            let cause =
+                format!("{} is for CUDA {}, and cuvise needs 11.0", api.origin, api.version);
+            return Err(Error::new(ErrorKind::Unsupported, cause, "update to driver 450 or later"));
+        }
+        let ptx_limit = Mutex::new(api.version.max_ptx());
+        Ok(Self(Arc::new(DriverCore {
+            api: Arc::new(api),
+            ptx_limit,
+            primaries: Mutex::default(),
+        })))
+    }
+
+    /// The CUDA release that the driver implements.
+    #[doc(alias = "cuDriverGetVersion")]
+    pub fn version(&self) -> CudaVersion {
+        self.0.api.version
+    }
+
+    /// The newest PTX that the driver takes, as far as is known by now.
+    pub fn max_ptx(&self) -> PtxVersion {
+        *self.0.ptx_limit.lock()
+    }
+
+    /// The path of the library, or the name given to [`from_table`](Self::from_table).
+    pub fn origin(&self) -> &str {
+        &self.0.api.origin
+    }
+
+    /// The raw functions, for what cuvise does not wrap.
+    pub fn table(&self) -> &DriverApi {
+        &self.0.api.table
+    }
+
+    /// The GPU of this number, counted from 0.
+    #[doc(alias = "cuDeviceGet")]
+    pub fn device(&self, ordinal: usize) -> Result<Device> {
+        let count = self.device_count()?;
+        if ordinal >= count {
+            let cause = format!("there is no GPU {ordinal}: the driver sees {count}");
+            return Err(Error::new(
+                ErrorKind::NoDevice,
+                cause,
+                "check nvidia-smi and CUDA_VISIBLE_DEVICES",
+            )
+            .with_call("cuDeviceGet"));
+        }
+        Device::new(self.clone(), ordinal)
+    }
+
+    /// Every GPU.
+    #[doc(alias = "cuDeviceGetCount")]
+    pub fn devices(&self) -> Result<Vec<Device>> {
+        (0..self.device_count()?).map(|ordinal| Device::new(self.clone(), ordinal)).collect()
+    }
+
+    fn device_count(&self) -> Result<usize> {
+        process::check()?;
+        // SAFETY: the driver is initialised.
+        Ok(unsafe { fetch!(&self.0.api, cuDeviceGetCount()) }?.unsigned_abs() as usize)
+    }
+}
+
+fn no_driver(why: &str) -> Error {
+    let fix = "install the NVIDIA driver, start the container with `--gpus all`, or set CUVISE_DRIVER to the library";
+    Error::new(ErrorKind::NoDriver, why, fix).during("cannot load the CUDA driver library")
+}
+
+impl fmt::Display for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (CUDA {}, PTX up to {})", self.origin(), self.version(), self.max_ptx())
+    }
+}
+
+impl fmt::Debug for Driver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Driver")
+            .field("origin", &self.origin())
+            .field("version", &self.version())
+            .finish()
+    }
+}

@@ -1,0 +1,190 @@
+//! The error type.
+
+use std::{error, fmt};
+
+use crate::ptx::{Refusal, RefusalKind};
+use crate::sys::CUresult;
+
+/// The result of a cuvise call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in terms that a program can act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// No driver library was found, or it could not be loaded.
+    NoDriver,
+    /// The library is the toolkit's link-time stub.
+    StubDriver,
+    /// The driver library does not match the kernel module or the GPU.
+    DriverMismatch,
+    /// There is no such GPU, or it cannot be used now.
+    NoDevice,
+    /// The driver is too old to have a function.
+    MissingFunction,
+    /// The driver, the GPU or the system lacks a feature.
+    Unsupported,
+    /// Memory ran out, even after caches were emptied.
+    OutOfMemory,
+    /// The code is damaged, or does not compile or link.
+    InvalidCode,
+    /// The code needs a newer driver or another GPU, or the policy forbids fitting it.
+    IncompatibleCode,
+    /// No suitable compiler is installed.
+    NoToolkit,
+    /// The module has no kernel or variable of that name.
+    NotFound,
+    /// An argument is wrong: a length, a launch shape, a kernel's argument list.
+    InvalidArgument,
+    /// A buffer, kernel or graph belongs to another context, device or driver.
+    WrongContext,
+    /// The call is not allowed here: in a forked child, a stream callback or a graph capture.
+    InvalidState,
+    /// Work on the GPU faulted. The process must restart to use the GPU again.
+    Fault,
+    /// A file could not be read or written.
+    Io,
+    /// Any other error from the driver.
+    Other,
+}
+
+/// An error that gives its cause and its fix, in `Display` and `Debug` alike.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    /// What could not be done, then ever more specific causes.
+    lines: Vec<String>,
+    fix: String,
+    call: Option<&'static str>,
+    code: Option<CUresult>,
+    log: String,
+    refusal: Option<Refusal>,
+}
+
+impl Error {
+    #[cold]
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        let (lines, fix, log) = (vec![cause.into()], fix.into(), String::new());
+        Self(Box::new(Details { kind, lines, fix, call: None, code: None, log, refusal: None }))
+    }
+
+    #[cold]
+    pub(crate) fn argument(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, cause, fix)
+    }
+
+    #[cold]
+    pub(crate) fn wrong_context(what: &str) -> Self {
+        let cause = format!("{what} belongs to another context, device or driver than the stream");
+        Self::new(ErrorKind::WrongContext, cause, "use a stream of the context that made it")
+    }
+
+    /// Puts a line about what was being done in front.
+    pub(crate) fn during(mut self, action: impl Into<String>) -> Self {
+        self.0.lines.insert(0, action.into());
+        self
+    }
+
+    /// Adds a line of detail.
+    pub(crate) fn noting(mut self, detail: impl Into<String>) -> Self {
+        self.0.lines.push(detail.into());
+        self
+    }
+
+    pub(crate) fn with_fix(mut self, fix: impl Into<String>) -> Self {
+        self.0.fix = fix.into();
+        self
+    }
+
+    pub(crate) fn with_call(mut self, call: &'static str) -> Self {
+        self.0.call = Some(call);
+        self
+    }
+
+    pub(crate) fn with_code(mut self, code: CUresult) -> Self {
+        self.0.code = Some(code);
+        self
+    }
+
+    pub(crate) fn with_log(mut self, log: &str) -> Self {
+        log.trim().clone_into(&mut self.0.log);
+        self
+    }
+
+    /// Explains the driver's refusal by our own, keeping the call, the code and the log.
+    pub(crate) fn explained_by(mut self, refusal: &Refusal) -> Self {
+        let ours = Self::from(refusal.clone()).0;
+        self.0.lines.splice(..0, ours.lines);
+        (self.0.kind, self.0.fix, self.0.refusal) = (ours.kind, ours.fix, ours.refusal);
+        self
+    }
+
+    /// The kind of error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The driver function that failed or is missing, by its exported name.
+    pub fn call(&self) -> Option<&'static str> {
+        self.0.call
+    }
+
+    /// The driver's result code.
+    #[doc(alias = "CUresult")]
+    pub fn code(&self) -> Option<u32> {
+        self.0.code.map(|code| code.0)
+    }
+
+    /// What to do about it.
+    pub fn fix(&self) -> &str {
+        &self.0.fix
+    }
+
+    /// The compiler's or linker's log.
+    pub fn log(&self) -> Option<&str> {
+        Some(self.0.log.as_str()).filter(|log| !log.is_empty())
+    }
+
+    /// Why the PTX could not be fitted, with the line and the construct.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.0.refusal.as_ref()
+    }
+
+    pub(crate) fn is(&self, code: CUresult) -> bool {
+        self.0.code == Some(code)
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let kind = match refusal.kind() {
+            RefusalKind::NotPtx | RefusalKind::Malformed => ErrorKind::InvalidCode,
+            _ => ErrorKind::IncompatibleCode,
+        };
+        let mut error = Self::new(kind, refusal.cause(), refusal.fix());
+        error.0.refusal = Some(refusal);
+        error
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.lines.join("\n  "))?;
+        for line in self.0.log.lines() {
+            write!(f, "\n  | {line}")?;
+        }
+        write!(f, "\n  fix: {}", self.0.fix)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl error::Error for Error {}

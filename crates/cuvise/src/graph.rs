@@ -1,0 +1,275 @@
+//! Graphs: work that is recorded once and replayed at little cost.
+//!
+//! Recording uses a private stream, so no stream that buffers are ordered on is ever capturing,
+//! and a drop on any thread goes on as usual.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::{fmt, ptr};
+
+use parking_lot::Mutex;
+
+use crate::handle::{Owned, RawContext};
+use crate::memory::allocation::Allocation;
+use crate::order::{Access, Sink};
+use crate::sys::{
+    CUgraph, CUgraphExec, CUgraphExecUpdateResult, CUresult, CUstream, CUstreamCaptureMode,
+};
+use crate::{
+    ArgList, Args, Context, Error, ErrorKind, Kernel, Launch, Pod, Rectangle, Result, Stream, View,
+    ViewMut, launch, stream, transfer,
+};
+
+/// Recorded work. It keeps its buffers and modules alive, and [`Stream::replay`] orders it like
+/// any other work.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().driver()?.device(0)?.primary_context()?;
+/// # let stream = context.stream()?;
+/// let from = stream.to_device(&[1u8, 2])?;
+/// let mut to = stream.zeroed(2)?;
+/// let graph = context.capture(|graph| graph.copy(&from, &mut to))?;
+/// stream.replay(&graph)?;
+/// assert_eq!(stream.to_host(&to)?, [1, 2]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+#[doc(alias = "CUgraphExec")]
+pub struct Graph {
+    /// The driver's graph objects are not thread-safe.
+    raw: Mutex<(Owned<CUgraphExec>, Owned<CUgraph>)>,
+    context: Context,
+    needs: Needs,
+}
+
+/// What recorded work uses.
+#[derive(Default)]
+struct Needs {
+    /// By the allocation's address, the range and whether it is written, so that each is kept once.
+    buffers: HashMap<(usize, Range<u64>, bool), Arc<Allocation>>,
+    kernels: Vec<Kernel>,
+}
+
+/// A graph being recorded. It offers only what is legal in one; nothing runs yet.
+pub struct Capture {
+    stream: Owned<CUstream>,
+    context: Context,
+    needs: RefCell<Needs>,
+    is_open: bool,
+}
+
+impl Context {
+    /// Records what `record` does with the [`Capture`], in order.
+    #[doc(alias = "cuStreamBeginCapture")]
+    pub fn capture(&self, record: impl FnOnce(&Capture) -> Result<()>) -> Result<Graph> {
+        let (graph, needs) = Capture::run(self, record)?;
+        Ok(Graph { raw: Mutex::new((instantiate(&graph)?, graph)), context: self.clone(), needs })
+    }
+}
+
+fn instantiate(graph: &Owned<CUgraph>) -> Result<Owned<CUgraphExec>> {
+    graph.context.own(
+        // SAFETY: the graph is alive, and the error node and the log are optional.
+        |api| unsafe {
+            fetch!(api, cuGraphInstantiate_v2(graph.get(), ptr::null_mut(), ptr::null_mut(), 0))
+        },
+        // SAFETY: the instance is ours, and the driver lets replays in flight finish.
+        |api, raw| unsafe { call!(api, cuGraphExecDestroy(raw)) },
+    )
+}
+
+impl Capture {
+    fn run(
+        context: &Context,
+        record: impl FnOnce(&Self) -> Result<()>,
+    ) -> Result<(Owned<CUgraph>, Needs)> {
+        let stream = stream::create(&context.0.raw, 0)?;
+        // A relaxed capture forbids nothing on other streams or threads.
+        let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the stream is alive.
+        stream
+            .context
+            .with(|api| unsafe { call!(api, cuStreamBeginCapture_v2(stream.get(), mode)) })?;
+        let mut capture =
+            Self { stream, context: context.clone(), needs: RefCell::default(), is_open: true };
+        record(&capture)?;
+        Ok((capture.end()?, capture.needs.take()))
+    }
+
+    fn end(&mut self) -> Result<Owned<CUgraph>> {
+        let mut graph = ptr::null_mut();
+        self.stream.context.own(
+            |api| {
+                // SAFETY: the stream is alive and capturing.
+                let ended =
+                    unsafe { call!(api, cuStreamEndCapture(self.stream.get(), &mut graph)) };
+                // A spoiled capture ends too, with an error.
+                self.is_open =
+                    ended.as_ref().is_err_and(|error| error.kind() != ErrorKind::InvalidState);
+                ended.map(|()| graph)
+            },
+            // SAFETY: the graph is ours.
+            |api, raw| unsafe { call!(api, cuGraphDestroy(raw)) },
+        )
+    }
+
+    /// Records a launch, with the values that its arguments have now.
+    ///
+    /// # Safety
+    ///
+    /// The contract of [`Stream::launch`] must hold at every replay, whatever the buffers hold then.
+    pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
+        // SAFETY: the contract is the caller's.
+        unsafe { launch::submit(self, kernel, launch, &args) }?;
+        let kernels = &mut self.needs.borrow_mut().kernels;
+        if !kernels.iter().any(|known| Arc::ptr_eq(&known.0, &kernel.0)) {
+            kernels.push(kernel.clone());
+        }
+        Ok(())
+    }
+
+    /// Records a [`Stream::copy`].
+    pub fn copy<'a, T: Pod>(
+        &self,
+        from: impl Into<View<'a, T>>,
+        to: impl Into<ViewMut<'a, T>>,
+    ) -> Result<()> {
+        transfer::copy(self, from.into(), to.into())
+    }
+
+    /// Records a [`Stream::copy_2d`].
+    pub fn copy_2d<'a, T: Pod>(
+        &self,
+        from: impl Into<View<'a, T>>,
+        to: impl Into<ViewMut<'a, T>>,
+        shape: Rectangle,
+    ) -> Result<()> {
+        transfer::copy_2d(self, from.into(), to.into(), shape)
+    }
+
+    /// Records a [`Stream::fill`].
+    pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
+        transfer::fill(self, to.into(), value)
+    }
+
+    /// Records what another library queues on the capturing stream, as [`Stream::external`] would
+    /// run it.
+    pub fn external<T>(
+        &self,
+        uses: &ArgList<'_>,
+        enqueue: impl FnOnce(CUstream) -> T,
+    ) -> Result<T> {
+        let _current = self.stream.context.enter()?;
+        self.submit(uses.accesses(), |_| Ok(())).map(|()| enqueue(self.stream.get()))
+    }
+}
+
+impl Sink for Capture {
+    fn context(&self) -> &Arc<RawContext> {
+        &self.stream.context
+    }
+
+    fn submit(
+        &self,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<()> {
+        let _current = self.stream.context.enter()?;
+        for access in accesses.iter().flatten() {
+            self.context.0.admit(access)?;
+            let key = (Arc::as_ptr(access.resource).addr(), access.range.clone(), access.write);
+            self.needs.borrow_mut().buffers.insert(key, Arc::clone(access.resource));
+        }
+        enqueue(self.stream.get())
+    }
+}
+
+impl Drop for Capture {
+    /// A capture must be ended even after an error or a panic.
+    fn drop(&mut self) {
+        if self.is_open {
+            let _ = self.end();
+        }
+    }
+}
+
+impl Graph {
+    /// Records the graph again, to change its arguments or buffers. If the same operations come in
+    /// the same order, that is much cheaper than a new graph. Replays already queued are not
+    /// affected, and on an error the graph stays as it was.
+    #[doc(alias = "cuGraphExecUpdate")]
+    pub fn update(&mut self, record: impl FnOnce(&Capture) -> Result<()>) -> Result<()> {
+        let (graph, needs) = Capture::run(&self.context, record)?;
+        let raw = self.raw.get_mut();
+        let (mut node, mut verdict) = (ptr::null_mut(), CUgraphExecUpdateResult(0));
+        // SAFETY: both objects are alive, and `&mut self` keeps other threads off them.
+        match graph.context.with(|api| unsafe {
+            call!(api, cuGraphExecUpdate(raw.0.get(), graph.get(), &mut node, &mut verdict))
+        }) {
+            Err(error) if error.is(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) => {
+                raw.0 = instantiate(&graph)?
+            }
+            result => result?,
+        }
+        (raw.1, self.needs) = (graph, needs);
+        Ok(())
+    }
+
+    /// Writes the graph in Graphviz's DOT language. It needs CUDA 11.3.
+    #[doc(alias = "cuGraphDebugDotPrint")]
+    pub fn write_dot(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let cannot = format!("cannot write {}", path.display());
+        let name = CString::new(path.as_os_str().as_encoded_bytes());
+        let name = name.map_err(|_| Error::argument(&cannot, "use a path with no NUL in it"))?;
+        // SAFETY: the graph is alive and locked, and the path is a C string.
+        let written = self.context.0.raw.with(|api| unsafe {
+            call!(api, cuGraphDebugDotPrint(self.raw.lock().1.get(), name.as_ptr(), 0))
+        });
+        written.map_err(|error| error.during(cannot))
+    }
+}
+
+impl Stream {
+    /// Queues a graph's work, after earlier work on its buffers.
+    #[doc(alias = "cuGraphLaunch")]
+    pub fn replay(&self, graph: &Graph) -> Result<()> {
+        let context = Sink::context(self);
+        if !Arc::ptr_eq(context, &graph.context.0.raw) {
+            return Err(Error::wrong_context("the graph"));
+        }
+        let buffers = &graph.needs.buffers;
+        // Whether each may be used at all was settled when it was recorded.
+        let access = |((_, range, write), resource): (&(_, Range<_>, _), _)| {
+            Some(Access { resource, range: range.clone(), write: *write, is_copy: true })
+        };
+        self.submit(&buffers.iter().map(access).collect::<Vec<_>>(), |raw| {
+            if buffers.values().any(|allocation| allocation.host_borrows.load(SeqCst) > 0) {
+                let cause = "the host has borrowed a buffer that the graph uses";
+                return Err(Error::new(
+                    ErrorKind::InvalidState,
+                    cause,
+                    "drop the result of `read` or `write` first",
+                ));
+            }
+            // SAFETY: the instance is alive and locked, and it holds all that it uses.
+            unsafe { call!(&context.api, cuGraphLaunch(graph.raw.lock().0.get(), raw)) }
+        })
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph").field("kernels", &self.needs.kernels).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Capture").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,164 @@
+//! Ownership of driver handles, and making their context current.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::api::Api;
+use crate::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
+use crate::{Result, process};
+
+/// A driver handle that may cross threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared<H>(pub H);
+
+// SAFETY: a handle is an opaque name, and the driver API may be called with it from any thread.
+unsafe impl<H: Copy> Send for Shared<H> {}
+// SAFETY: as above.
+unsafe impl<H: Copy> Sync for Shared<H> {}
+
+impl<H: Copy> Shared<H> {
+    /// Unlike `.0`, this makes a closure capture the whole wrapper.
+    #[inline]
+    pub fn get(self) -> H {
+        self.0
+    }
+}
+
+/// How we came by a context, and so how to give it up.
+#[derive(Clone, Copy)]
+pub(crate) enum Tenure {
+    Primary(CUdevice),
+    Created,
+}
+
+/// A context that stays alive while anything in it does.
+pub(crate) struct RawContext {
+    pub api: Arc<Api>,
+    pub raw: Shared<CUcontext>,
+    tenure: Tenure,
+}
+
+/// Pops the context that was pushed, if one was. It stays on its thread.
+pub(crate) struct Current<'a>(Option<&'a Api>, PhantomData<*const ()>);
+
+impl RawContext {
+    /// # Safety
+    ///
+    /// The caller hands over one retain of `raw`, or its ownership, as `tenure` says.
+    pub unsafe fn new(api: &Arc<Api>, raw: CUcontext, tenure: Tenure) -> Arc<Self> {
+        Arc::new(Self { api: Arc::clone(api), raw: Shared(raw), tenure })
+    }
+
+    /// Makes the context current. Another library may have changed the current context since our
+    /// last call, so the driver is asked every time.
+    #[inline(always)]
+    pub fn enter(&self) -> Result<Current<'_>> {
+        process::check()?;
+        // SAFETY: the driver is initialised.
+        if unsafe { fetch!(&self.api, cuCtxGetCurrent()) }? == self.raw.0 {
+            return Ok(Current(None, PhantomData));
+        }
+        self.push()?;
+        Ok(Current(Some(&self.api), PhantomData))
+    }
+
+    #[inline]
+    pub fn push(&self) -> Result<()> {
+        // SAFETY: `self` keeps the context alive.
+        unsafe { call!(&self.api, cuCtxPushCurrent_v2(self.raw.0)) }
+    }
+
+    /// Runs `work` with the context current, and with this thread exempt from other threads'
+    /// graph captures. A global capture anywhere would otherwise forbid allocating, freeing and
+    /// waiting here, and be spoiled by the attempt.
+    pub fn with<T>(&self, work: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
+        let _current = self.enter()?;
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: `mode` is valid to read and write.
+        unsafe { call!(&self.api, cuThreadExchangeStreamCaptureMode(&mut mode)) }?;
+        let result = work(&self.api);
+        // SAFETY: as above.
+        let _ = unsafe { call!(&self.api, cuThreadExchangeStreamCaptureMode(&mut mode)) };
+        result
+    }
+
+    /// Runs `create` as [`with`](Self::with) does, and owns the handle that it returns.
+    pub fn own<H: Copy>(
+        self: &Arc<Self>,
+        create: impl FnOnce(&Api) -> Result<H>,
+        destroy: fn(&Api, H) -> Result<()>,
+    ) -> Result<Owned<H>> {
+        Ok(Owned {
+            raw: Shared(self.with(create)?),
+            context: Arc::clone(self),
+            destroy: Some(destroy),
+        })
+    }
+}
+
+/// Pops the top of this thread's context stack, which the caller pushed.
+#[inline]
+pub(crate) fn pop(api: &Api) {
+    if let Some(pop) = api.table.cuCtxPopCurrent_v2 {
+        // SAFETY: the pointer is valid for a write. A failure leaves nothing to undo.
+        let _ = unsafe { pop(&mut std::ptr::null_mut()) };
+    }
+}
+
+impl Drop for Current<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(api) = self.0 {
+            pop(api);
+        }
+    }
+}
+
+impl Drop for RawContext {
+    fn drop(&mut self) {
+        let (api, raw, tenure) = (Arc::clone(&self.api), self.raw, self.tenure);
+        process::clean_up(move || {
+            // SAFETY: this gives up what `new` took over. Every child has gone, and each stream
+            // finished its work when it went.
+            let _ = unsafe {
+                match tenure {
+                    Tenure::Primary(device) => call!(&api, cuDevicePrimaryCtxRelease_v2(device)),
+                    Tenure::Created => call!(&api, cuCtxDestroy_v2(raw.get())),
+                }
+            };
+        });
+    }
+}
+
+/// A handle that is destroyed on drop, from any thread, with its context current.
+pub(crate) struct Owned<H: Copy + 'static> {
+    raw: Shared<H>,
+    pub context: Arc<RawContext>,
+    destroy: Option<fn(&Api, H) -> Result<()>>,
+}
+
+impl<H: Copy> Owned<H> {
+    /// A handle that someone else destroys.
+    pub fn borrowed(context: &Arc<RawContext>, raw: H) -> Self {
+        Self { raw: Shared(raw), context: Arc::clone(context), destroy: None }
+    }
+
+    #[inline]
+    pub fn get(&self) -> H {
+        self.raw.0
+    }
+
+    /// Notes that the handle was destroyed some other way, or must never be.
+    pub fn disown(&mut self) {
+        self.destroy = None;
+    }
+}
+
+impl<H: Copy> Drop for Owned<H> {
+    fn drop(&mut self) {
+        let Some(destroy) = self.destroy else { return };
+        let (context, raw) = (Arc::clone(&self.context), self.raw);
+        // An error here has no caller to go to. A sticky one comes back on the next call.
+        process::clean_up(move || drop(context.with(|api| destroy(api, raw.get()))));
+    }
+}

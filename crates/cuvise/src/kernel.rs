@@ -1,0 +1,266 @@
+//! A kernel of a loaded module.
+
+use std::ffi::CString;
+use std::fmt;
+use std::num::NonZero;
+use std::sync::Arc;
+
+use crate::handle::{RawContext, Shared};
+use crate::sys::{CUfunction, CUfunction_attribute as Raw, CUresult};
+use crate::{CudaVersion, Error, Module, Result};
+
+/// The block size for a kernel that does not say, and that allows it.
+const DEFAULT_THREADS: u32 = 256;
+
+/// A function that can be launched. It keeps its module loaded, and clones share it.
+#[derive(Clone)]
+#[doc(alias = "CUfunction")]
+pub struct Kernel(pub(crate) Arc<KernelCore>);
+
+pub(crate) struct KernelCore {
+    raw: Shared<CUfunction>,
+    pub context: Arc<RawContext>,
+    pub sizes: Option<Box<[u32]>>,
+    pub block: [u32; 3],
+    pub block_width: NonZero<u32>,
+    pub required_block: Option<[u32; 3]>,
+    pub max_threads: u32,
+    name: String,
+    module: Module,
+}
+
+/// A numeric property of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[doc(alias = "CUfunction_attribute")]
+pub struct KernelAttribute(Raw);
+
+impl KernelAttribute {
+    /// The most threads that a block of this kernel can have.
+    pub const MAX_THREADS_PER_BLOCK: Self = Self(Raw::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+    /// Registers per thread.
+    pub const REGISTERS: Self = Self(Raw::CU_FUNC_ATTRIBUTE_NUM_REGS);
+    /// Bytes of static shared memory per block.
+    pub const SHARED_BYTES: Self = Self(Raw::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+    /// Bytes of local memory per thread.
+    pub const LOCAL_BYTES: Self = Self(Raw::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES);
+    /// The most bytes of dynamic shared memory that a launch may ask for now.
+    pub const MAX_DYNAMIC_SHARED_BYTES: Self =
+        Self(Raw::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+}
+
+/// Any other attribute, by its C name.
+impl From<Raw> for KernelAttribute {
+    fn from(raw: Raw) -> Self {
+        Self(raw)
+    }
+}
+
+impl Module {
+    /// The kernel of this name. A C++ kernel that is not `extern "C"` has a mangled one.
+    #[doc(alias = "cuModuleGetFunction")]
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        let context = &self.context().0.raw;
+        let known = || self.signatures().iter().map(|signature| signature.name());
+        let symbol =
+            CString::new(name).map_err(|_| crate::module::unknown_name("kernel", name, known()))?;
+        // SAFETY: the module is alive, and the name is a C string.
+        let lookup = || {
+            context.with(|api| unsafe {
+                fetch!(api, cuModuleGetFunction(self.as_raw(), symbol.as_ptr()))
+            })
+        };
+        // With lazy loading, this is where the kernel takes its memory.
+        let raw = match lookup() {
+            Err(error) if error.is(CUresult::CUDA_ERROR_OUT_OF_MEMORY) => {
+                self.context().trim().and_then(|()| lookup())?
+            }
+            Err(error) if error.is(CUresult::CUDA_ERROR_NOT_FOUND) => {
+                return Err(crate::module::unknown_name("kernel", name, known())
+                    .with_call("cuModuleGetFunction")
+                    .with_code(CUresult::CUDA_ERROR_NOT_FOUND));
+            }
+            raw => raw?,
+        };
+
+        let signature = self.signatures().iter().find(|signature| signature.name() == name);
+        let sizes = match signature.and_then(|signature| signature.parameters()) {
+            Some(parameters) => Some(parameters.iter().map(|parameter| parameter.size()).collect()),
+            None => sizes_from_driver(context, raw)?,
+        };
+        let max_threads =
+            attribute(context, raw, KernelAttribute::MAX_THREADS_PER_BLOCK)?.unsigned_abs();
+        let required_block = signature.and_then(|signature| signature.required_block());
+        let block = required_block.unwrap_or([max_threads.min(DEFAULT_THREADS), 1, 1]);
+        Ok(Kernel(Arc::new(KernelCore {
+            raw: Shared(raw),
+            context: Arc::clone(context),
+            sizes,
+            block,
+            block_width: NonZero::new(block[0]).unwrap_or(NonZero::<u32>::MIN),
+            required_block,
+            max_threads,
+            name: name.to_owned(),
+            module: self.clone(),
+        })))
+    }
+}
+
+fn attribute(
+    context: &RawContext,
+    function: CUfunction,
+    attribute: KernelAttribute,
+) -> Result<i32> {
+    // SAFETY: the callers hold the function's module.
+    context.with(|api| unsafe { fetch!(api, cuFuncGetAttribute(attribute.0, function)) })
+}
+
+fn sizes_from_driver(context: &RawContext, function: CUfunction) -> Result<Option<Box<[u32]>>> {
+    if context.api.version < CudaVersion::new(12, 4) {
+        return Ok(None);
+    }
+    let (mut sizes, mut offset, mut size) = (Vec::new(), 0, 0);
+    loop {
+        // SAFETY: the caller holds the function's module, and both pointers are valid for a write.
+        match context.with(|api| unsafe {
+            call!(api, cuFuncGetParamInfo(function, sizes.len(), &mut offset, &mut size))
+        }) {
+            Ok(()) => sizes.push(size as u32),
+            Err(error) if error.is(CUresult::CUDA_ERROR_INVALID_VALUE) => {
+                return Ok(Some(sizes.into()));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl Kernel {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its module.
+    pub fn module(&self) -> &Module {
+        &self.0.module
+    }
+
+    /// The size of each parameter, in bytes. It is unknown only for a kernel from an object or a
+    /// library on a driver before 12.4, and then launches cannot check their arguments.
+    pub fn parameter_sizes(&self) -> Option<&[u32]> {
+        self.0.sizes.as_deref()
+    }
+
+    /// The block that `.reqntid` requires, or else 256 threads or as many as the kernel allows.
+    pub fn default_block(&self) -> [u32; 3] {
+        self.0.block
+    }
+
+    /// One of its numeric properties.
+    #[doc(alias = "cuFuncGetAttribute")]
+    pub fn attribute(&self, which: impl Into<KernelAttribute>) -> Result<i32> {
+        attribute(&self.0.context, self.as_raw(), which.into())
+    }
+
+    /// Sets one of its properties, for everyone who launches this function.
+    #[doc(alias = "cuFuncSetAttribute")]
+    pub fn set_attribute(&self, which: impl Into<KernelAttribute>, value: i32) -> Result<()> {
+        let which = which.into().0;
+        // SAFETY: the function is alive, and the driver checks the rest.
+        self.0
+            .context
+            .with(|api| unsafe { call!(api, cuFuncSetAttribute(self.as_raw(), which, value)) })
+    }
+
+    /// Lets launches ask for up to `bytes` of dynamic shared memory. It never lowers the limit,
+    /// which all users of the function share.
+    pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
+        let (limit, bytes) =
+            (KernelAttribute::MAX_DYNAMIC_SHARED_BYTES, i32::try_from(bytes).unwrap_or(i32::MAX));
+        if self.attribute(limit)? >= bytes {
+            return Ok(());
+        }
+        self.set_attribute(limit, bytes).map_err(|error| match error.code() {
+            Some(1) => error
+                .during(format!("`{}` cannot have {bytes} bytes of dynamic shared memory", self.name()))
+                .with_fix("keep static and dynamic together within `Attribute::MAX_SHARED_MEMORY_PER_BLOCK`"),
+            _ => error,
+        })
+    }
+
+    /// How many blocks of this size one multiprocessor can run at once.
+    #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
+    pub fn blocks_per_multiprocessor(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
+        let threads = i32::try_from(threads).unwrap_or(i32::MAX);
+        // SAFETY: the function is alive.
+        let blocks = self.0.context.with(|api| unsafe {
+            fetch!(
+                api,
+                cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    self.as_raw(),
+                    threads,
+                    shared_bytes as usize
+                )
+            )
+        });
+        blocks.map(i32::unsigned_abs)
+    }
+
+    /// The smallest grid and the block size, in that order, that fill the GPU best.
+    #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
+    pub fn best_occupancy(&self, shared_bytes: u32) -> Result<(u32, u32)> {
+        let mut block = 0;
+        // SAFETY: the function is alive, and both pointers are valid for a write.
+        let grid = self.0.context.with(|api| unsafe {
+            fetch!(
+                api,
+                cuOccupancyMaxPotentialBlockSize(
+                    &mut block,
+                    self.as_raw(),
+                    None,
+                    shared_bytes as usize,
+                    0
+                )
+            )
+        })?;
+        Ok((grid.unsigned_abs(), block.unsigned_abs()))
+    }
+
+    /// The driver's handle, valid while `self` is.
+    #[inline]
+    pub fn as_raw(&self) -> CUfunction {
+        self.0.raw.0
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn wrong_arguments(&self, given: &[u32]) -> Error {
+        let expected = self.parameter_sizes().unwrap_or_default();
+        let cause = match expected.iter().zip(given).position(|(expected, given)| expected != given)
+        {
+            Some(index) if expected.len() == given.len() => {
+                format!(
+                    "argument {} has {} bytes, and the parameter has {}",
+                    index + 1,
+                    given[index],
+                    expected[index]
+                )
+            }
+            _ => format!("it takes {} arguments, and got {}", expected.len(), given.len()),
+        };
+        let fix = format!(
+            "pass arguments of {expected:?} bytes, not {given:?}; a bare `1.0` is an f64, and a usize has 8 bytes"
+        );
+        Error::argument(cause, fix)
+            .during(format!("cannot launch `{}`", self.name()))
+            .with_call("cuLaunchKernel")
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Kernel")
+            .field("name", &self.0.name)
+            .field("parameter_sizes", &self.0.sizes)
+            .finish()
+    }
+}

@@ -1,0 +1,320 @@
+//! Launching a kernel.
+
+use std::ptr;
+use std::sync::Arc;
+
+use crate::args::sealed::Bound;
+use crate::order::Sink;
+use crate::sys::{CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUstream};
+use crate::{Args, Error, ErrorKind, Kernel, Result, Stream};
+
+/// The size of a grid, a block or a cluster. It converts from a number, a pair or a triple.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent([u32; 3]);
+
+impl From<u32> for Extent {
+    fn from(x: u32) -> Self {
+        Self([x, 1, 1])
+    }
+}
+
+impl From<(u32, u32)> for Extent {
+    fn from((x, y): (u32, u32)) -> Self {
+        Self([x, y, 1])
+    }
+}
+
+impl From<(u32, u32, u32)> for Extent {
+    fn from(extent: (u32, u32, u32)) -> Self {
+        Self(extent.into())
+    }
+}
+
+impl From<[u32; 3]> for Extent {
+    fn from(extent: [u32; 3]) -> Self {
+        Self(extent)
+    }
+}
+
+/// The shape of a launch. An empty grid launches nothing, and is no error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Launch {
+    size: Size,
+    shared_bytes: u32,
+    cluster: Option<Extent>,
+    is_cooperative: bool,
+    is_dependent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Size {
+    Threads(usize),
+    Blocks { grid: Extent, block: Option<Extent> },
+}
+
+impl Launch {
+    #[inline]
+    fn of(size: Size) -> Self {
+        Self { size, shared_bytes: 0, cluster: None, is_cooperative: false, is_dependent: false }
+    }
+
+    /// At least `threads` threads along x, in blocks of the kernel's
+    /// [default size](Kernel::default_block). The kernel must check its index.
+    #[inline]
+    pub fn linear(threads: usize) -> Self {
+        Self::of(Size::Threads(threads))
+    }
+
+    /// A `grid` of blocks, each of `block` threads.
+    #[inline]
+    pub fn new(grid: impl Into<Extent>, block: impl Into<Extent>) -> Self {
+        Self::of(Size::Blocks { grid: grid.into(), block: Some(block.into()) })
+    }
+
+    /// A `grid` of blocks of the kernel's [default size](Kernel::default_block), as kernels from
+    /// Triton need.
+    #[inline]
+    pub fn grid(grid: impl Into<Extent>) -> Self {
+        Self::of(Size::Blocks { grid: grid.into(), block: None })
+    }
+
+    /// Gives each block this many bytes of dynamic shared memory. Above 48 KiB, first call
+    /// [`Kernel::allow_shared_memory`].
+    #[inline]
+    pub fn shared_memory(self, bytes: u32) -> Self {
+        Self { shared_bytes: bytes, ..self }
+    }
+
+    /// Groups the blocks into clusters. It needs sm_90.
+    pub fn cluster(self, cluster: impl Into<Extent>) -> Self {
+        Self { cluster: Some(cluster.into()), ..self }
+    }
+
+    /// Runs all blocks at once, so that they can synchronise with each other.
+    #[doc(alias = "cuLaunchCooperativeKernel")]
+    pub fn cooperative(self) -> Self {
+        Self { is_cooperative: true, ..self }
+    }
+
+    /// Lets the kernel start before the stream's previous kernel has ended. It must then run
+    /// `griddepcontrol.wait` before it touches memory. Before sm_90 this is an ordinary launch.
+    #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION")]
+    pub fn dependent(self) -> Self {
+        Self { is_dependent: true, ..self }
+    }
+
+    /// The grid and the block. A grid too large to express is one that the driver will refuse.
+    #[inline(always)]
+    fn resolve(&self, kernel: &Kernel) -> ([u32; 3], [u32; 3]) {
+        let default = kernel.0.block;
+        match self.size {
+            Size::Blocks { grid, block } => (grid.0, block.map_or(default, |block| block.0)),
+            Size::Threads(threads) => {
+                let blocks = threads.div_ceil(kernel.0.block_width.get() as usize);
+                ([u32::try_from(blocks).unwrap_or(u32::MAX), 1, 1], default)
+            }
+        }
+    }
+}
+
+impl Stream {
+    /// Queues a kernel. The number and sizes of `args` are checked against its parameters, and it
+    /// runs after earlier work on the buffers among them.
+    ///
+    /// # Safety
+    ///
+    /// With this shape and these arguments, the kernel must
+    ///
+    /// - stay within the buffers that it is given or that an [`ArgList`](crate::ArgList) declares,
+    /// - write only those given as mutable, and read no uninitialised element,
+    /// - be free of data races, also with other kernels over its module's variables.
+    ///
+    /// If [`Kernel::parameter_sizes`] is unknown, the arguments must match unchecked.
+    #[doc(alias = "cuLaunchKernel")]
+    #[inline]
+    pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
+        // SAFETY: the contract is the caller's.
+        unsafe { submit(self, kernel, launch, &args) }
+    }
+}
+
+/// # Safety
+///
+/// As for [`Stream::launch`].
+#[inline(always)]
+pub(crate) unsafe fn submit(
+    sink: &impl Sink,
+    kernel: &Kernel,
+    launch: Launch,
+    args: &impl Args,
+) -> Result<()> {
+    args.bind(
+        #[inline(always)]
+        |Bound { pointers, sizes, accesses }| {
+            let context = sink.context();
+            if !Arc::ptr_eq(context, &kernel.0.context) {
+                return Err(Error::wrong_context("the kernel"));
+            }
+            if kernel.0.sizes.as_deref().is_some_and(|expected| expected != sizes) {
+                return Err(kernel.wrong_arguments(sizes));
+            }
+            let (grid @ [x, y, z], block @ [width, height, depth]) = launch.resolve(kernel);
+            if x == 0 || y == 0 || z == 0 {
+                return Ok(());
+            }
+            // The driver only reads the pointers, whatever its signature says.
+            let (function, shared, pointers) =
+                (kernel.as_raw(), launch.shared_bytes, pointers.as_ptr().cast_mut().cast());
+            // SAFETY: there is one pointer for each parameter, to a value of its size. The module is
+            // kept until the stream's work has finished, and the caller vouches for the kernel.
+            let result = sink.submit(
+                accesses,
+                #[inline(always)]
+                |stream| unsafe {
+                    if launch.cluster.is_some() || launch.is_cooperative || launch.is_dependent {
+                        return submit_special(kernel, &launch, stream, pointers);
+                    }
+                    call!(
+                        &context.api,
+                        cuLaunchKernel(
+                            function,
+                            x,
+                            y,
+                            z,
+                            width,
+                            height,
+                            depth,
+                            shared,
+                            stream,
+                            pointers,
+                            ptr::null_mut()
+                        )
+                    )
+                },
+            );
+            result.map_err(|error| explain(error, kernel, grid, block, shared))
+        },
+    )
+}
+
+/// # Safety
+///
+/// As for the call in [`submit`].
+unsafe fn submit_special(
+    kernel: &Kernel,
+    launch: &Launch,
+    stream: CUstream,
+    pointers: *mut *mut std::ffi::c_void,
+) -> Result<()> {
+    let ([x, y, z], [width, height, depth]) = launch.resolve(kernel);
+    let (api, function, shared) = (&kernel.0.context.api, kernel.as_raw(), launch.shared_bytes);
+    let has_clusters = kernel.module().context().device().arch().number() >= 90;
+
+    let attribute = |id| CUlaunchAttribute { id, ..Default::default() };
+    let mut attributes = Vec::new();
+    if let Some(Extent([x, y, z])) = launch.cluster {
+        if !has_clusters {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "clusters need sm_90 or later",
+                "launch without a cluster",
+            ));
+        }
+        let mut cluster = attribute(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+        (cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z) =
+            (x, y, z);
+        attributes.push(cluster);
+    }
+    if launch.is_dependent && has_clusters {
+        let mut dependent =
+            attribute(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+        dependent.value.programmaticStreamSerializationAllowed = 1;
+        attributes.push(dependent);
+    }
+    // SAFETY: the caller's promise covers each of these calls, and `attributes` outlives the last.
+    unsafe {
+        // The older calls serve where they can, as every driver has them.
+        match (attributes.is_empty(), launch.is_cooperative) {
+            (true, true) => {
+                return call!(
+                    api,
+                    cuLaunchCooperativeKernel(
+                        function, x, y, z, width, height, depth, shared, stream, pointers
+                    )
+                );
+            }
+            (true, false) => {
+                return call!(
+                    api,
+                    cuLaunchKernel(
+                        function,
+                        x,
+                        y,
+                        z,
+                        width,
+                        height,
+                        depth,
+                        shared,
+                        stream,
+                        pointers,
+                        ptr::null_mut()
+                    )
+                );
+            }
+            (false, true) => {
+                let mut cooperative =
+                    attribute(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
+                cooperative.value.cooperative = 1;
+                attributes.push(cooperative);
+            }
+            (false, false) => {}
+        }
+        let config = CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: width,
+            blockDimY: height,
+            blockDimZ: depth,
+            sharedMemBytes: shared,
+            hStream: stream,
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: attributes.len() as u32,
+        };
+        call!(api, cuLaunchKernelEx(&config, function, pointers, ptr::null_mut()))
+    }
+}
+
+/// The driver says only "invalid value" of a bad shape. This works out which limit was broken.
+#[cold]
+#[inline(never)]
+fn explain(error: Error, kernel: &Kernel, grid: [u32; 3], block: [u32; 3], shared: u32) -> Error {
+    let error = error.during(format!(
+        "cannot launch `{}` with grid {grid:?} and block {block:?}",
+        kernel.name()
+    ));
+    if error.kind() != ErrorKind::InvalidArgument {
+        return error;
+    }
+    let (threads, max_threads) =
+        (block.into_iter().fold(1, u32::saturating_mul), kernel.0.max_threads);
+    let fix = match kernel.0.required_block {
+        Some(required) if required != block => {
+            format!("the kernel requires blocks of {required:?}: use `Launch::grid`")
+        }
+        _ if threads == 0 || threads > max_threads || block[2] > 64 => {
+            format!(
+                "use 1 to {max_threads} threads a block for this kernel, and at most 64 along z"
+            )
+        }
+        _ if grid[0] > i32::MAX as u32 || grid[1].max(grid[2]) > 65_535 => {
+            "keep the grid to 2,147,483,647 blocks along x and 65,535 along y and z".to_owned()
+        }
+        _ if shared > 0 && error.code() == Some(1) => {
+            format!("call `Kernel::allow_shared_memory({shared})` first, or ask for less")
+        }
+        _ => return error,
+    };
+    error.with_fix(fix)
+}

@@ -1,0 +1,78 @@
+//! A safe binding to the CUDA driver that fits PTX to whatever driver is installed.
+//!
+//! ```
+//! use cuvise::Launch;
+//!
+//! # let driver = cuvise_sim::Machine::default().driver()?;
+//! # let ptx = cuvise_sim::SAXPY;
+//! // With a GPU: `let driver = cuvise::Driver::load()?;`
+//! let context = driver.device(0)?.primary_context()?;
+//! let stream = context.stream()?;
+//! let saxpy = context.load_ptx(ptx)?.kernel("saxpy")?;
+//!
+//! let x = stream.to_device(&[1.0f32, 2.0, 3.0])?;
+//! let mut y = stream.to_device(&[10.0f32, 20.0, 30.0])?;
+//! // SAFETY: saxpy reads x[..n] and writes y[..n].
+//! unsafe { stream.launch(&saxpy, Launch::linear(3), (2.0f32, &x, &mut y, 3u32))? };
+//! assert_eq!(stream.to_host(&y)?, [12.0, 24.0, 36.0]);
+//! # Ok::<(), cuvise::Error>(())
+//! ```
+//!
+//! # What safe code can rely on
+//!
+//! - Work on a [`Buffer`] happens in program order, on any number of streams and threads, and the
+//!   buffer is freed after its last use. You write no events for that.
+//! - A host slice may be changed or freed as soon as the call that borrowed it returns.
+//! - Every call, `Drop` included, works on any thread and leaves that thread's context stack as it
+//!   found it.
+//!
+//! Four things are `unsafe`: running a kernel, loading machine code, uninitialised memory, and
+//! adopting foreign handles or function tables.
+
+#[macro_use]
+mod api;
+mod args;
+mod context;
+mod device;
+pub mod dlpack;
+mod driver;
+mod error;
+mod event;
+mod future;
+mod graph;
+mod handle;
+mod kernel;
+mod launch;
+mod load;
+mod locate;
+pub mod memory;
+mod module;
+mod order;
+mod process;
+mod settings;
+mod status;
+mod stream;
+pub mod tensor_map;
+mod transfer;
+
+pub use args::{Arg, ArgList, Args, ByValue};
+pub use bytemuck::{self, Pod};
+pub use context::{Context, CurrentContext};
+pub use cuvise_ptx::{self as ptx, Arch, CudaVersion, Policy, PtxVersion};
+pub use cuvise_sys::driver as sys;
+pub use device::{Attribute, Device};
+pub use driver::Driver;
+pub use error::{Error, ErrorKind, Result};
+pub use event::Event;
+pub use future::Completion;
+pub use graph::{Capture, Graph};
+#[cfg(feature = "half")]
+pub use half::{bf16, f16};
+pub use kernel::{Kernel, KernelAttribute};
+pub use launch::{Extent, Launch};
+pub use load::{InputReport, Linker, Report, Route};
+pub use memory::{Buffer, View, ViewMut};
+pub use module::Module;
+pub use settings::Settings;
+pub use stream::Stream;
+pub use transfer::Rectangle;

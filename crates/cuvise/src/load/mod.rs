@@ -1,0 +1,279 @@
+//! Getting code into a context. Every way of doing so ends in [`Linker`], which prepares the
+//! inputs, asks the planner what to try, and tries it.
+
+mod input;
+mod jit;
+mod plan;
+mod report;
+
+use std::fmt;
+use std::path::Path;
+
+use self::input::{Input, Kind, Unit};
+use self::jit::Options;
+use self::plan::{Attempt, Compiler};
+pub use self::report::{InputReport, Report, Route};
+use crate::{Context, Error, ErrorKind, Module, Policy, PtxVersion, Result};
+
+/// Fits, compiles and links inputs into one [`Module`].
+///
+/// ```
+/// # let context = cuvise_sim::Machine::new("12.2", "sm_86")?.driver()?.device(0)?.primary_context()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// let module = context.linker().ptx(ptx).named("saxpy.ptx").line_info(true).link()?;
+/// assert_eq!(module.report().inputs()[0].changes()[0].to_string(), ".version 9.5 -> 8.2");
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+#[must_use = "nothing happens until `link` or `load` is called"]
+#[doc(alias = "cuLinkAddData")]
+pub struct Linker<'a> {
+    context: Context,
+    inputs: Vec<Input<'a>>,
+    options: Options,
+    policy: Policy,
+}
+
+impl Context {
+    /// Loads self-contained PTX, fitted to this driver and GPU. [`Module::report`] says what that
+    /// took; [`linker`](Self::linker) has options.
+    #[doc(alias = "cuModuleLoadDataEx")]
+    pub fn load_ptx(&self, ptx: impl AsRef<[u8]>) -> Result<Module> {
+        self.linker().ptx(ptx).load()
+    }
+
+    /// Loads a cubin or a fatbin. If a fatbin has no machine code for this GPU, its PTX is fitted.
+    ///
+    /// # Safety
+    ///
+    /// The image must be a compiler's output. Its structure is checked, but the driver trusts the
+    /// contents of its sections.
+    #[doc(alias = "cuModuleLoadData", alias = "cuModuleLoadFatBinary")]
+    pub unsafe fn load_image(&self, image: impl AsRef<[u8]>) -> Result<Module> {
+        // SAFETY: the contract is the same.
+        unsafe { self.linker().image(image) }.load()
+    }
+
+    /// Starts a link.
+    pub fn linker<'a>(&self) -> Linker<'a> {
+        Linker {
+            context: self.clone(),
+            inputs: Vec::new(),
+            options: Options::default(),
+            policy: Policy::Default,
+        }
+    }
+}
+
+impl<'a> Linker<'a> {
+    fn add(mut self, input: Input<'a>) -> Self {
+        self.inputs.push(input);
+        self
+    }
+
+    /// Adds PTX text.
+    pub fn ptx(self, ptx: impl AsRef<[u8]> + 'a) -> Self {
+        let number = self.inputs.len() + 1;
+        self.add(Input::memory(Kind::Ptx, number, ptx))
+    }
+
+    /// Adds a PTX file.
+    pub fn ptx_file(self, path: impl AsRef<Path>) -> Self {
+        self.add(Input::file(Kind::Ptx, path.as_ref()))
+    }
+
+    /// Adds a cubin, a fatbin, a host object or a static library such as `cudadevrt`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Context::load_image`].
+    pub unsafe fn image(self, image: impl AsRef<[u8]> + 'a) -> Self {
+        let number = self.inputs.len() + 1;
+        self.add(Input::memory(Kind::Any, number, image))
+    }
+
+    /// Adds a file of any kind that [`image`](Self::image) or [`ptx`](Self::ptx) takes.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Context::load_image`].
+    #[doc(alias = "cuLinkAddFile")]
+    pub unsafe fn image_file(self, path: impl AsRef<Path>) -> Self {
+        self.add(Input::file(Kind::Any, path.as_ref()))
+    }
+
+    /// Names the input added last, for logs, errors and the report.
+    pub fn named(mut self, name: impl Into<String>) -> Self {
+        if let Some(input) = self.inputs.last_mut() {
+            input.name = name.into();
+        }
+        self
+    }
+
+    /// Sets how far `.target` may be lowered.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// Sets the optimisation level, from 0 to 4. The default is 4.
+    pub fn optimization(mut self, level: u32) -> Self {
+        self.options.optimization = Some(level.min(4));
+        self
+    }
+
+    /// Limits the registers of each thread.
+    pub fn max_registers(mut self, registers: u32) -> Self {
+        self.options.max_registers = Some(registers);
+        self
+    }
+
+    /// Keeps line numbers, for profilers.
+    pub fn line_info(mut self, on: bool) -> Self {
+        self.options.line_info = on;
+        self
+    }
+
+    /// Keeps debug information.
+    pub fn debug_info(mut self, on: bool) -> Self {
+        self.options.debug_info = on;
+        self
+    }
+
+    /// Puts each kernel's use of registers and memory into [`Report::log`].
+    pub fn verbose(mut self, on: bool) -> Self {
+        self.options.verbose = on;
+        self
+    }
+
+    /// Links the inputs, and loads the result.
+    pub fn link(self) -> Result<Module> {
+        self.run(true)
+    }
+
+    /// Like [`link`](Self::link), but one self-contained input is compiled as a whole program,
+    /// which can give faster code.
+    pub fn load(self) -> Result<Module> {
+        self.run(false)
+    }
+
+    fn run(&self, link: bool) -> Result<Module> {
+        crate::process::check()?;
+        let device = self.context.device();
+        let result = self.climb(link).map_err(|error| {
+            let names: Vec<_> = self.inputs.iter().map(|input| input.name.as_str()).collect();
+            let (verb, names) = (if link { "link" } else { "load" }, names.join(", "));
+            error.during(format!(
+                "cannot {verb} {names} for {} on driver {}",
+                device.arch(),
+                device.driver()
+            ))
+        });
+        #[cfg(feature = "tracing")]
+        report::trace(&result);
+        result
+    }
+
+    /// Works through the planner's attempts until one succeeds.
+    fn climb(&self, link: bool) -> Result<Module> {
+        if self.inputs.is_empty() {
+            return Err(Error::argument("the linker has no input", "add one with `ptx`"));
+        }
+        let device = self.context.device();
+        let (driver, gpu) = (device.driver(), device.arch());
+        let contents = self.inputs.iter().map(Input::read).collect::<Result<Vec<_>>>()?;
+        let units = self
+            .inputs
+            .iter()
+            .zip(&contents)
+            .map(|(input, bytes)| Unit::new(input, bytes, driver.version(), gpu, self.policy));
+        let units = units.collect::<Result<Vec<_>>>()?;
+
+        let mut failures = Vec::<(Attempt, Error)>::new();
+        let mut attempts = plan::with_driver(&units, driver.max_ptx());
+        let mut has_searched = false;
+        while let Some(&attempt) = attempts.get(failures.len()) {
+            let error = match self.attempt(&units, attempt, link) {
+                Ok((raw, pieces, log)) => {
+                    return Ok(report::assemble(
+                        &self.context,
+                        raw,
+                        &pieces,
+                        attempt,
+                        log,
+                        &failures,
+                    ));
+                }
+                Err(error) if plan::is_worth_another(&error) => error,
+                Err(error) => return Err(error),
+            };
+            // The driver's own word on its limit beats our table, now and for later loads.
+            if let Compiler::Driver { limit } = attempt.compiler
+                && let Some(real) =
+                    error.log().and_then(PtxVersion::limit_in_log).filter(|&real| real < limit)
+            {
+                *driver.0.ptx_limit.lock() = real;
+                attempts.truncate(failures.len() + 1);
+                attempts.extend(plan::with_driver(&units, real));
+            }
+            failures.push((attempt, error));
+            if failures.len() == attempts.len() && !std::mem::replace(&mut has_searched, true) {
+                attempts.extend(self.toolkit_attempts(&units));
+            }
+        }
+        Err(report::summarize(failures))
+    }
+
+    fn toolkit_attempts(&self, _: &[Unit<'_>]) -> Vec<Attempt> {
+        Vec::new()
+    }
+
+    fn attempt<'u>(
+        &self,
+        units: &'u [Unit<'u>],
+        attempt: Attempt,
+        link: bool,
+    ) -> Result<(jit::RawModule, Vec<input::Piece<'u>>, String)> {
+        let device = self.context.device();
+        let fitter = attempt.fitter(device.driver().version(), device.arch()).policy(self.policy);
+        let pieces = units
+            .iter()
+            .map(|unit| unit.piece(&fitter, attempt.machine_code))
+            .collect::<Result<Vec<_>>>()?;
+        let link = link || pieces.len() > 1 || pieces.iter().any(|piece| piece.is_relocatable);
+
+        let context = &self.context.0.raw;
+        let compile = || {
+            if link {
+                jit::link(context, &pieces, &self.options)
+            } else {
+                jit::load(context, &pieces[0], &self.options)
+            }
+        };
+        let compiled = match compile() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.context.trim().and_then(|()| compile())
+            }
+            compiled => compiled,
+        };
+        match (
+            compiled,
+            pieces.iter().find_map(|piece| piece.doubt.as_ref().map(|doubt| (&piece.name, doubt))),
+        ) {
+            (Ok((raw, log)), _) => Ok((raw, pieces, log)),
+            (Err(error), Some((name, doubt))) if plan::is_worth_another(&error) => {
+                let error = error.explained_by(doubt);
+                Err(if pieces.len() > 1 { error.during(format!("in {name}:")) } else { error })
+            }
+            (Err(error), _) => Err(error),
+        }
+    }
+}
+
+impl fmt::Debug for Linker<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs: Vec<_> = self.inputs.iter().map(|input| &input.name).collect();
+        f.debug_struct("Linker")
+            .field("inputs", &inputs)
+            .field("policy", &self.policy)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! One block of memory, and freeing it after its last use.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use super::growable::Reservation;
+use crate::handle::{Owned, RawContext};
+use crate::order::tracker::Use;
+use crate::order::{Keepsake, Lane, Ledger, Queue, Sink};
+use crate::sys::CUdeviceptr;
+use crate::{Result, Stream, process};
+
+pub(crate) struct Allocation {
+    pub ledger: Ledger,
+    pub address: CUdeviceptr,
+    pub bytes: usize,
+    pub context: Arc<RawContext>,
+    /// The stream whose cache may take the block back.
+    pub home: Option<Arc<Lane>>,
+    /// Whether it is pinned or managed, and so open to the host and to every context.
+    pub is_host_visible: bool,
+    /// How many borrows the host holds. A graph, which borrows nothing, must look before it runs.
+    pub host_borrows: AtomicUsize,
+    pub memory: Option<Memory>,
+}
+
+/// What must be given back.
+pub(crate) enum Memory {
+    /// Pool memory, which can be freed in stream order, and the pool that it needs.
+    Pooled(Owned<CUdeviceptr>, Keepsake),
+    /// A range of addresses with memory mapped into it.
+    Reserved(Arc<Reservation>),
+    /// Anything else: dropping it frees it.
+    Other(Keepsake),
+}
+
+impl Allocation {
+    pub fn new(
+        context: &Arc<RawContext>,
+        address: CUdeviceptr,
+        bytes: usize,
+        memory: Memory,
+    ) -> Self {
+        Self {
+            ledger: Ledger::new(None),
+            address,
+            bytes,
+            context: Arc::clone(context),
+            home: None,
+            is_host_visible: false,
+            host_borrows: AtomicUsize::new(0),
+            memory: Some(memory),
+        }
+    }
+
+    /// Allocates with `cuMemAlloc`.
+    pub fn plain(context: &Arc<RawContext>, bytes: usize) -> Result<Self> {
+        // SAFETY: the driver checks the size.
+        let owned = context.own(|api| unsafe { fetch!(api, cuMemAlloc_v2(bytes)) }, free)?;
+        Ok(Self::new(context, owned.get(), bytes, Memory::Other(Arc::new(owned))))
+    }
+}
+
+pub(crate) fn free(api: &crate::api::Api, address: CUdeviceptr) -> Result<()> {
+    // SAFETY: `Owned` calls this once, and `retire` holds it back until all uses have finished.
+    unsafe { call!(api, cuMemFree_v2(address)) }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let memory = self.memory.take();
+        if process::is_forked() {
+            return std::mem::forget(memory);
+        }
+        let pending = self.ledger.pending();
+        let home = self.home.take();
+        if let Some(memory) = memory {
+            process::clean_up(move || retire(memory, &pending, home.as_ref()));
+        }
+    }
+}
+
+/// Frees `memory` after `pending`, without blocking.
+fn retire(memory: Memory, pending: &[Use<Queue>], home: Option<&Arc<Lane>>) {
+    let keepsake: Keepsake = match memory {
+        Memory::Pooled(mut block, pool) => {
+            let lane = pending.last().map(|last| &last.timeline).or(home);
+            let stream = lane
+                .and_then(Stream::upgrade)
+                .filter(|stream| Arc::ptr_eq(Sink::context(stream), &block.context));
+            if stream.is_some_and(|stream| free_in_order(&stream, &block, pending).is_ok()) {
+                return block.disown();
+            }
+            Arc::new((block, pool))
+        }
+        Memory::Reserved(reservation) => reservation,
+        Memory::Other(keepsake) => keepsake,
+    };
+    for pending in pending {
+        pending.timeline.keep_until(pending.operation, &keepsake);
+    }
+}
+
+fn free_in_order(
+    stream: &Stream,
+    block: &Owned<CUdeviceptr>,
+    pending: &[Use<Queue>],
+) -> Result<()> {
+    for other in pending.iter().filter(|other| !Arc::ptr_eq(&other.timeline, &stream.0)) {
+        if let Some((_, event)) = other.timeline.event_after(other.operation)? {
+            stream.wait_raw(&event)?;
+        }
+    }
+    // SAFETY: the stream is now ordered after every use, and nothing can name the block again.
+    block.context.with(|api| {
+        stream
+            .0
+            .submit(&[], |_| unsafe { call!(api, cuMemFreeAsync(block.get(), stream.as_raw())) })
+    })
+}

@@ -1,0 +1,258 @@
+//! Buffers that the host can read and write: pinned and managed memory.
+
+use std::ffi::c_void;
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::allocation::{self, Allocation, Memory};
+use super::{Buffer, Managed, Pinned};
+use crate::handle::{Owned, RawContext};
+use crate::order::Sink;
+use crate::sys::{self, CUmem_advise, CUmemAttach_flags};
+use crate::{Attribute, Context, Device, Error, ErrorKind, Pod, Result, Stream, process};
+
+/// The kinds of memory that the host can borrow: [`Pinned`] and [`Managed`].
+pub trait HostVisible: sealed::Sealed {}
+impl HostVisible for Pinned {}
+impl HostVisible for Managed {}
+
+mod sealed {
+    pub trait Sealed {
+        const IS_MANAGED: bool;
+    }
+    impl Sealed for super::Pinned {
+        const IS_MANAGED: bool = false;
+    }
+    impl Sealed for super::Managed {
+        const IS_MANAGED: bool = true;
+    }
+}
+
+/// A hint about how managed memory will be used.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Advice<'a> {
+    /// It is seldom written, so each processor may keep a copy.
+    ReadMostly,
+    /// Keep it in host memory where possible.
+    PreferHost,
+    /// Keep it on this GPU where possible.
+    Prefer(&'a Device),
+    /// Keep it mapped for this GPU, wherever it is.
+    AccessedBy(&'a Device),
+}
+
+/// What the driver calls the host, where it expects a device.
+const HOST: sys::CUdevice = -1;
+
+/// Page-locks new host memory for every context.
+pub(crate) fn pin(context: &Arc<RawContext>, bytes: usize) -> Result<Owned<*mut c_void>> {
+    context.own(
+        // SAFETY: the driver checks the size.
+        |api| unsafe {
+            fetch!(
+                api,
+                cuMemHostAlloc(
+                    bytes,
+                    sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP
+                )
+            )
+        },
+        // SAFETY: whoever holds the memory keeps it until its copies have finished.
+        |api, raw| unsafe { call!(api, cuMemFreeHost(raw)) },
+    )
+}
+
+impl Context {
+    /// Zeroed page-locked host memory. Copy it with [`Stream::copy`], which returns at once.
+    #[doc(alias = "cuMemHostAlloc")]
+    pub fn pinned<T: Pod>(&self, len: usize) -> Result<Buffer<T, Pinned>> {
+        Buffer::new(len, |bytes| {
+            let owned = pin(&self.0.raw, bytes)?;
+            // SAFETY: the memory is new, and this long.
+            unsafe { owned.get().write_bytes(0, bytes) };
+            // With unified addressing, which 64-bit CUDA always has, the GPU uses the same address.
+            let address = owned.get().expose_provenance() as u64;
+            let mut allocation =
+                Allocation::new(&self.0.raw, address, bytes, Memory::Other(Arc::new(owned)));
+            allocation.is_host_visible = true;
+            Ok(Arc::new(allocation))
+        })
+    }
+}
+
+impl Stream {
+    /// Zeroed managed memory.
+    #[doc(alias = "cuMemAllocManaged")]
+    pub fn managed<T: Pod>(&self, len: usize) -> Result<Buffer<T, Managed>> {
+        let (context, flags) = (Sink::context(self), CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0);
+        let mut buffer = Buffer::new(len, |bytes| {
+            // SAFETY: the driver checks the size.
+            let allocate = || {
+                context.own(
+                    |api| unsafe { fetch!(api, cuMemAllocManaged(bytes, flags)) },
+                    allocation::free,
+                )
+            };
+            let owned = self.context().retrying(bytes, allocate)?;
+            let mut allocation =
+                Allocation::new(context, owned.get(), bytes, Memory::Other(Arc::new(owned)));
+            allocation.is_host_visible =
+                self.context().device().attribute(Attribute::CONCURRENT_MANAGED_ACCESS)? != 0;
+            Ok(Arc::new(allocation))
+        })?;
+        self.fill(&mut buffer, T::zeroed()).map(|()| buffer)
+    }
+
+    /// Starts moving managed memory to `device`, or to the host for `None`. Where the driver
+    /// cannot move it on request, this does nothing.
+    #[doc(alias = "cuMemPrefetchAsync")]
+    pub fn prefetch<T>(&self, buffer: &Buffer<T, Managed>, device: Option<&Device>) -> Result<()> {
+        let Some(allocation) =
+            buffer.allocation.as_ref().filter(|allocation| allocation.is_host_visible)
+        else {
+            return Ok(());
+        };
+        let (api, target) = (&Sink::context(self).api, processor(allocation, device)?);
+        // SAFETY: the range is one managed allocation, kept alive as for any read.
+        self.submit(&[buffer.region().access(false)], |raw| unsafe {
+            call!(api, cuMemPrefetchAsync(allocation.address, allocation.bytes, target, raw))
+        })
+    }
+}
+
+fn processor(allocation: &Allocation, device: Option<&Device>) -> Result<sys::CUdevice> {
+    let Some(device) = device else { return Ok(HOST) };
+    if !Arc::ptr_eq(&device.driver().0.api, &allocation.context.api) {
+        return Err(Error::wrong_context("the device"));
+    }
+    Ok(device.as_raw())
+}
+
+impl<T> Buffer<T, Managed> {
+    /// Tells the driver how the memory will be used. Where it takes no advice, this does nothing.
+    #[doc(alias = "cuMemAdvise")]
+    pub fn advise(&self, advice: Advice<'_>) -> Result<()> {
+        let Some(allocation) =
+            self.allocation.as_ref().filter(|allocation| allocation.is_host_visible)
+        else {
+            return Ok(());
+        };
+        let (advice, device) = match advice {
+            Advice::ReadMostly => (CUmem_advise::CU_MEM_ADVISE_SET_READ_MOSTLY, None),
+            Advice::PreferHost => (CUmem_advise::CU_MEM_ADVISE_SET_PREFERRED_LOCATION, None),
+            Advice::Prefer(device) => {
+                (CUmem_advise::CU_MEM_ADVISE_SET_PREFERRED_LOCATION, Some(device))
+            }
+            Advice::AccessedBy(device) => {
+                (CUmem_advise::CU_MEM_ADVISE_SET_ACCESSED_BY, Some(device))
+            }
+        };
+        let device = processor(allocation, device)?;
+        // SAFETY: the range is one managed allocation.
+        allocation.context.with(|api| unsafe {
+            call!(api, cuMemAdvise(allocation.address, allocation.bytes, advice, device))
+        })
+    }
+}
+
+impl<T: Pod, K: HostVisible> Buffer<T, K> {
+    /// Waits for the GPU's writes, then lends the elements to the host.
+    ///
+    /// Managed memory can be borrowed only where the host may touch it while kernels run, which
+    /// excludes Windows and WSL. There, copy it with [`Stream::to_host`].
+    pub fn read(&self) -> Result<HostRef<'_, T>> {
+        let (borrow, start) = self.borrow(false)?;
+
+        Ok(HostRef { elements: ptr::slice_from_raw_parts(start, self.len), _borrow: borrow })
+    }
+
+    /// Waits for all the GPU's uses, then lends the elements to the host mutably.
+    pub fn write(&mut self) -> Result<HostMut<'_, T>> {
+        let (borrow, start) = self.borrow(true)?;
+
+        Ok(HostMut { elements: ptr::slice_from_raw_parts_mut(start, self.len), _borrow: borrow })
+    }
+
+    fn borrow(&self, write: bool) -> Result<(Borrow<'_>, *mut T)> {
+        let Some(allocation) = &self.allocation else {
+            return Ok((Borrow(None), NonNull::dangling().as_ptr()));
+        };
+        process::check()?;
+        if K::IS_MANAGED && !allocation.is_host_visible {
+            let cause = "on this system the host may crash if it touches managed memory while any kernel runs";
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                cause,
+                "copy it with `Stream::to_host` and `Stream::upload`",
+            ));
+        }
+        // Counted first: a replay that has missed this count is in the ledger when we look.
+        allocation.host_borrows.fetch_add(1, SeqCst);
+        let borrow = Borrow(Some(allocation));
+        for pending in allocation.ledger.pending().iter().filter(|pending| write || pending.write) {
+            pending.timeline.wait_for(pending.operation)?;
+        }
+        Ok((borrow, ptr::with_exposed_provenance_mut(self.address as usize)))
+    }
+}
+
+struct Borrow<'a>(Option<&'a Allocation>);
+
+impl Drop for Borrow<'_> {
+    fn drop(&mut self) {
+        if let Some(allocation) = self.0 {
+            allocation.host_borrows.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+/// A buffer's elements, borrowed by the host.
+pub struct HostRef<'a, T> {
+    // A pointer, as the borrow may end inside a function that was given `self`.
+    elements: *const [T],
+    _borrow: Borrow<'a>,
+}
+
+/// A buffer's elements, borrowed mutably by the host.
+pub struct HostMut<'a, T> {
+    elements: *mut [T],
+    _borrow: Borrow<'a>,
+}
+
+macro_rules! host_guard {
+    ($guard:ident) => {
+        // SAFETY: the guard stands for a reference to the elements.
+        unsafe impl<T: Send + Sync> Send for $guard<'_, T> {}
+        // SAFETY: as above.
+        unsafe impl<T: Sync> Sync for $guard<'_, T> {}
+
+        impl<T> Deref for $guard<'_, T> {
+            type Target = [T];
+
+            fn deref(&self) -> &[T] {
+                // SAFETY: the elements are initialised and aligned, and no conflicting work is
+                // pending. Borrowing the buffer bars new work by streams, and `Borrow` by graphs.
+                unsafe { &*self.elements }
+            }
+        }
+
+        impl<T: std::fmt::Debug> std::fmt::Debug for $guard<'_, T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                (**self).fmt(f)
+            }
+        }
+    };
+}
+
+host_guard!(HostRef);
+host_guard!(HostMut);
+
+impl<T> DerefMut for HostMut<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and this guard is exclusive.
+        unsafe { &mut *self.elements }
+    }
+}

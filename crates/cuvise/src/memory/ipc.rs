@@ -1,0 +1,135 @@
+//! Sharing memory and events with other processes.
+
+use std::sync::Arc;
+
+use super::allocation::{Allocation, Memory};
+use super::{Buffer, Plain};
+use crate::sys::{CUevent_flags, CUipcEventHandle, CUipcMem_flags, CUipcMemHandle};
+use crate::{Context, Error, Event, Pod, Result, Stream, event};
+
+/// Names a buffer for another process. Send it as bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IpcMemory {
+    handle: [u8; 64],
+    bytes: u64,
+}
+
+/// Names an event for another process. Send it as bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IpcEvent([u8; 64]);
+
+impl IpcMemory {
+    /// The driver's handle, then the buffer's size as 8 little-endian bytes.
+    pub fn to_bytes(self) -> [u8; 72] {
+        let size = self.bytes.to_le_bytes();
+        std::array::from_fn(|index| if index < 64 { self.handle[index] } else { size[index - 64] })
+    }
+
+    /// Reverses [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: [u8; 72]) -> Self {
+        let size = std::array::from_fn(|index| bytes[64 + index]);
+        Self { handle: std::array::from_fn(|index| bytes[index]), bytes: u64::from_le_bytes(size) }
+    }
+}
+
+impl IpcEvent {
+    /// The driver's handle.
+    pub fn to_bytes(self) -> [u8; 64] {
+        self.0
+    }
+
+    /// Reverses [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: [u8; 64]) -> Self {
+        Self(bytes)
+    }
+}
+
+impl<T> Buffer<T, Plain> {
+    /// A name by which another process can open this buffer.
+    #[doc(alias = "cuIpcGetMemHandle")]
+    pub fn share(&self) -> Result<IpcMemory> {
+        let Some(allocation) = &self.allocation else {
+            return Err(Error::argument(
+                "an empty buffer has no memory to share",
+                "share one with elements",
+            ));
+        };
+        // SAFETY: the address is the start of a `cuMemAlloc` block.
+        let handle = allocation
+            .context
+            .with(|api| unsafe { fetch!(api, cuIpcGetMemHandle(allocation.address)) })?;
+        Ok(IpcMemory { handle: bytemuck::cast(handle.reserved), bytes: allocation.bytes as u64 })
+    }
+}
+
+impl Stream {
+    /// Records an event, and names it for another process. Keep the event while that one uses it.
+    #[doc(alias = "cuIpcGetEventHandle")]
+    pub fn shared_event(&self) -> Result<(Event, IpcEvent)> {
+        let event = self.event_with(
+            CUevent_flags::CU_EVENT_INTERPROCESS.0 | CUevent_flags::CU_EVENT_DISABLE_TIMING.0,
+        )?;
+        // SAFETY: the event is alive.
+        let handle = event
+            .raw
+            .context
+            .with(|api| unsafe { fetch!(api, cuIpcGetEventHandle(event.as_raw())) })?;
+        Ok((event, IpcEvent(bytemuck::cast(handle.reserved))))
+    }
+}
+
+impl Context {
+    /// Opens another process's buffer.
+    ///
+    /// # Safety
+    ///
+    /// `shared` must come from [`Buffer::share`] on a buffer that outlives every use of the result.
+    /// cuvise orders work within one process only: the two must not race, which a
+    /// [shared event](Stream::shared_event) can ensure.
+    #[doc(alias = "cuIpcOpenMemHandle")]
+    pub unsafe fn open_shared<T: Pod>(&self, shared: IpcMemory) -> Result<Buffer<T>> {
+        let bytes = shared.bytes as usize;
+        if bytes.checked_rem(size_of::<T>()) != Some(0) {
+            let cause = format!(
+                "{bytes} shared bytes are not a whole number of `{}`",
+                std::any::type_name::<T>()
+            );
+            return Err(Error::argument(
+                cause,
+                "open it with the element type that it was shared with",
+            ));
+        }
+        let handle = CUipcMemHandle { reserved: bytemuck::cast(shared.handle) };
+        let flags = CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS.0;
+        Buffer::new(bytes / size_of::<T>(), |bytes| {
+            let owned = self.0.raw.own(
+                // SAFETY: the caller vouches for the handle.
+                |api| unsafe { fetch!(api, cuIpcOpenMemHandle(handle, flags)) },
+                // SAFETY: the mapping is kept until every use has finished.
+                |api, address| unsafe { call!(api, cuIpcCloseMemHandle(address)) },
+            )?;
+            Ok(Arc::new(Allocation::new(
+                &self.0.raw,
+                owned.get(),
+                bytes,
+                Memory::Other(Arc::new(owned)),
+            )))
+        })
+    }
+
+    /// Opens another process's event.
+    ///
+    /// # Safety
+    ///
+    /// `shared` must come from [`Stream::shared_event`], whose event must outlive the result.
+    #[doc(alias = "cuIpcOpenEventHandle")]
+    pub unsafe fn open_shared_event(&self, shared: IpcEvent) -> Result<Event> {
+        let handle = CUipcEventHandle { reserved: bytemuck::cast(shared.0) };
+        // SAFETY: the caller vouches for the handle.
+        let raw = self
+            .0
+            .raw
+            .own(|api| unsafe { fetch!(api, cuIpcOpenEventHandle(handle)) }, event::destroy)?;
+        Ok(Event { raw, is_timed: false })
+    }
+}

@@ -1,0 +1,212 @@
+//! Borrowed ranges of a buffer.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+
+use super::Buffer;
+use super::allocation::Allocation;
+use crate::order::Access;
+use crate::order::tracker::WHOLE;
+use crate::{Error, Pod, Result};
+
+/// Bytes of an allocation.
+#[derive(Clone, Copy)]
+pub(crate) struct Region<'a> {
+    pub allocation: Option<&'a Arc<Allocation>>,
+    pub address: u64,
+    pub bytes: usize,
+    pub is_whole: bool,
+}
+
+impl<'a> Region<'a> {
+    #[inline(always)]
+    pub fn access(self, write: bool) -> Option<Access<'a>> {
+        let range =
+            if self.is_whole { WHOLE } else { self.address..self.address + self.bytes as u64 };
+        Some(Access { resource: self.allocation?, range, write, is_copy: false })
+    }
+
+    pub fn copy_access(self, write: bool) -> Option<Access<'a>> {
+        self.access(write).map(|access| Access { is_copy: true, ..access })
+    }
+}
+
+/// A range of a [`Buffer`] that can be read, like `&[T]`.
+pub struct View<'a, T> {
+    pub(crate) region: Region<'a>,
+    len: usize,
+    marker: PhantomData<&'a [T]>,
+}
+
+/// A range of a [`Buffer`] that can be written, like `&mut [T]`.
+pub struct ViewMut<'a, T>(pub(crate) View<'a, T>, pub(super) PhantomData<&'a mut [T]>);
+
+impl<'a, T> View<'a, T> {
+    #[inline]
+    pub(crate) fn new(region: Region<'a>, len: usize) -> Self {
+        Self { region, len, marker: PhantomData }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The GPU's address of the first element.
+    pub fn address(&self) -> u64 {
+        self.region.address
+    }
+
+    /// A range of this view.
+    pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start as u128,
+            Bound::Excluded(&before) => before as u128 + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => last as u128 + 1,
+            Bound::Excluded(&end) => end as u128,
+            Bound::Unbounded => self.len as u128,
+        };
+        if start > end || end > self.len as u128 {
+            let cause = format!("the range {start}..{end} is not within {} elements", self.len);
+            return Err(Error::argument(cause, "keep the range inside the buffer"));
+        }
+        let len = (end - start) as usize;
+        let bytes = len * size_of::<T>();
+        let region = Region {
+            allocation: self.region.allocation.filter(|_| bytes > 0),
+            address: self.region.address + start as u64 * size_of::<T>() as u64,
+            bytes,
+            is_whole: self.region.is_whole && len == self.len,
+        };
+        Ok(Self::new(region, len))
+    }
+
+    /// The same bytes as elements of another type. Their size and alignment must suit it.
+    pub fn cast<U: Pod>(self) -> Result<View<'a, U>> {
+        let Region { address, bytes, .. } = self.region;
+        let (size, alignment) = (size_of::<U>(), align_of::<U>());
+        if bytes.checked_rem(size) != Some(0) || !address.is_multiple_of(alignment as u64) {
+            let cause = format!(
+                "{bytes} bytes at {address:#x} cannot be viewed as `{}`",
+                std::any::type_name::<U>()
+            );
+            return Err(Error::argument(
+                cause,
+                format!("use a multiple of {size} bytes, aligned to {alignment}"),
+            ));
+        }
+        Ok(View::new(self.region, bytes / size))
+    }
+}
+
+impl<'a, T> ViewMut<'a, T> {
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The GPU's address of the first element.
+    pub fn address(&self) -> u64 {
+        self.0.address()
+    }
+
+    /// A shared view of the same elements.
+    pub fn view(&self) -> View<'_, T> {
+        self.0
+    }
+
+    /// A range of this view, for as long as it is borrowed.
+    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
+        ViewMut::from(self).into_slice(range)
+    }
+
+    /// Narrows this view to a range.
+    pub fn into_slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
+        Ok(Self(self.0.slice(range)?, PhantomData))
+    }
+
+    /// Splits into `..middle` and `middle..`. Work on one does not wait for work on the other.
+    pub fn split_at(self, middle: usize) -> Result<(Self, Self)> {
+        Ok((Self(self.0.slice(..middle)?, PhantomData), self.into_slice(middle..)?))
+    }
+
+    /// The same bytes as elements of another type. Their size and alignment must suit it.
+    pub fn cast<U: Pod>(self) -> Result<ViewMut<'a, U>> {
+        Ok(ViewMut(self.0.cast()?, PhantomData))
+    }
+
+    #[inline]
+    pub(crate) fn access(&self) -> Option<Access<'a>> {
+        self.0.region.access(true)
+    }
+}
+
+impl<T> Clone for View<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for View<'_, T> {}
+
+impl<'a, T, K> From<&'a Buffer<T, K>> for View<'a, T> {
+    #[inline]
+    fn from(buffer: &'a Buffer<T, K>) -> Self {
+        buffer.view()
+    }
+}
+
+impl<'a, T> From<&Self> for View<'a, T> {
+    fn from(view: &Self) -> Self {
+        *view
+    }
+}
+
+impl<'a, T> From<&'a ViewMut<'_, T>> for View<'a, T> {
+    fn from(view: &'a ViewMut<'_, T>) -> Self {
+        view.0
+    }
+}
+
+impl<'a, T, K> From<&'a mut Buffer<T, K>> for ViewMut<'a, T> {
+    #[inline]
+    fn from(buffer: &'a mut Buffer<T, K>) -> Self {
+        buffer.view_mut()
+    }
+}
+
+impl<'a, T> From<&'a mut ViewMut<'_, T>> for ViewMut<'a, T> {
+    fn from(view: &'a mut ViewMut<'_, T>) -> Self {
+        Self(view.0, PhantomData)
+    }
+}
+
+impl<T> fmt::Debug for View<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("View")
+            .field("address", &format_args!("{:#x}", self.address()))
+            .field("len", &self.len)
+            .finish()
+    }
+}
+
+impl<T> fmt::Debug for ViewMut<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ViewMut").field(&self.0).finish()
+    }
+}

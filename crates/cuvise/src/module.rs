@@ -1,0 +1,187 @@
+//! Loaded code, and its variables.
+
+use std::ffi::CString;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::handle::Owned;
+use crate::memory::allocation::{Allocation, Memory};
+use crate::order::Keepsake;
+use crate::ptx::Signature;
+use crate::sys::{CUevent_flags, CUmodule, CUresult};
+use crate::{Buffer, Context, Error, ErrorKind, Pod, Report, Result, Stream, event, process};
+
+/// Code that is loaded in a context. Clones share it. It is unloaded when they and its kernels are
+/// gone and queued work has finished, without blocking.
+#[derive(Clone)]
+#[doc(alias = "CUmodule")]
+pub struct Module(Arc<ModuleCore>);
+
+struct ModuleCore {
+    raw: Arc<Owned<CUmodule>>,
+    context: Context,
+    signatures: Vec<Signature>,
+    variables: Vec<String>,
+    report: Report,
+}
+
+impl Module {
+    pub(crate) fn new(
+        context: &Context,
+        raw: Owned<CUmodule>,
+        signatures: Vec<Signature>,
+        variables: Vec<String>,
+        report: Report,
+    ) -> Self {
+        Self(Arc::new(ModuleCore {
+            raw: Arc::new(raw),
+            context: context.clone(),
+            signatures,
+            variables,
+            report,
+        }))
+    }
+
+    /// Its context.
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// What was done to load it.
+    pub fn report(&self) -> &Report {
+        &self.0.report
+    }
+
+    /// The kernels that came from PTX and cubins.
+    pub fn signatures(&self) -> &[Signature] {
+        &self.0.signatures
+    }
+
+    /// The driver's handle, valid while `self` is.
+    pub fn as_raw(&self) -> CUmodule {
+        self.0.raw.get()
+    }
+
+    /// A variable as a buffer that keeps the module loaded.
+    fn variable<T>(&self, name: &str, stream: &Stream) -> Result<Buffer<T>> {
+        if stream.context() != self.0.context {
+            return Err(Error::wrong_context("the module"));
+        }
+        let unknown =
+            || unknown_name("variable", name, self.0.variables.iter().map(String::as_str));
+        let (context, symbol, mut bytes) =
+            (&self.0.raw.context, CString::new(name).map_err(|_| unknown())?, 0);
+        // SAFETY: the module is alive, and the name is a C string.
+        let address = match context.with(|api| unsafe {
+            fetch!(api, cuModuleGetGlobal_v2(&mut bytes, self.as_raw(), symbol.as_ptr()))
+        }) {
+            Err(error) if error.is(CUresult::CUDA_ERROR_NOT_FOUND) => {
+                return Err(unknown().with_call("cuModuleGetGlobal_v2"));
+            }
+            address => address?,
+        };
+        if bytes.checked_rem(size_of::<T>()) != Some(0) {
+            let cause = format!(
+                "`{name}` has {bytes} bytes, which is not a whole number of `{}`",
+                std::any::type_name::<T>()
+            );
+            return Err(Error::argument(
+                cause,
+                "use the element type that the variable is declared with",
+            ));
+        }
+        let memory = Memory::Other(Arc::clone(&self.0.raw) as _);
+        Buffer::new(bytes / size_of::<T>(), |bytes| {
+            Ok(Arc::new(Allocation::new(context, address, bytes, memory)))
+        })
+    }
+}
+
+/// Kernels use a module's variables without saying so. Rather than have every launch pay to track
+/// that, the rare access from the host is ordered against all streams of the context.
+impl Stream {
+    /// Sets a `__device__` or `__constant__` variable to `data`, which must be as long. The write
+    /// comes after all work queued so far in the context, and before all later work.
+    #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
+    pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
+        let mut variable = module.variable(name, self)?;
+        self.as_barrier(|| self.upload(data, &mut variable))
+    }
+
+    /// Reads a `__device__` or `__constant__` variable, after all work queued so far in the context.
+    #[doc(alias = "cudaMemcpyFromSymbol")]
+    pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
+        let variable = module.variable(name, self)?;
+        self.as_barrier(|| self.to_host(&variable))
+    }
+
+    fn as_barrier<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let context = self.context();
+        // Declared before the lock, as dropping the last handle to a stream waits for it.
+        let mut others;
+        let mut written = context.0.globals_written.lock();
+        others = context.streams()?;
+        others.retain(|other| !Arc::ptr_eq(&other.0, &self.0));
+        others.iter().try_for_each(|other| self.wait(&other.event()?))?;
+        let result = work();
+        let event = match written.take() {
+            Some(event) => event,
+            None => event::create(&context.0.raw, CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?,
+        };
+        let event = written.insert(event);
+        self.record_raw(event)?;
+        others.iter().try_for_each(|other| other.wait_raw(event))?;
+        result
+    }
+}
+
+impl Drop for ModuleCore {
+    fn drop(&mut self) {
+        // Launches do not record their module, so any unfinished work might be using this one.
+        let (context, keepsake): (_, Keepsake) = (self.context.clone(), Arc::clone(&self.raw) as _);
+        process::clean_up(move || {
+            let lanes = context.0.lanes.lock().clone();
+            for lane in lanes {
+                let last = lane.state.lock().last;
+                lane.keep_until(last, &keepsake);
+            }
+        });
+    }
+}
+
+/// The error for a name that a module lacks, with the nearest ones that it has.
+pub(crate) fn unknown_name<'a>(
+    what: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Error {
+    // A mangled name holds the plain one, after its length.
+    let mangled = format!("{}{name}", name.len());
+    let distance =
+        |other: &&str| if other.contains(&mangled) { 0 } else { strsim::levenshtein(name, other) };
+    let mut known: Vec<_> = known.collect();
+    known.sort_by_cached_key(distance);
+    let nearest =
+        known.iter().take(5).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
+    let fix = match known.first() {
+        Some(first) if first.contains(&mangled) => {
+            format!("use the mangled name, or declare it `extern \"C\"`: {nearest}")
+        }
+        Some(_) => format!("use one that it has; the nearest are {nearest}"),
+        None => {
+            format!("check that the right file was loaded, and that the {what} is `extern \"C\"`")
+        }
+    };
+    Error::new(
+        ErrorKind::NotFound,
+        format!("the module has no {what} `{}`", name.escape_debug()),
+        fix,
+    )
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernels: Vec<_> = self.signatures().iter().map(Signature::name).collect();
+        f.debug_struct("Module").field("kernels", &kernels).finish_non_exhaustive()
+    }
+}

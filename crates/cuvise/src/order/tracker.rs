@@ -1,0 +1,379 @@
+//! Keeping the work on each buffer in program order across streams.
+//!
+//! A [`Timeline`] numbers one stream's operations. A [`Ledger`] records which of them used a
+//! buffer. Before an operation is queued, its stream waits for each conflicting use elsewhere.
+//!
+//! A ledger may have an *owner*: a timeline that is already ordered after every use by the others.
+//! The owner needs no list and no event, only two numbers, and they are guarded by its own lock.
+//! Taking ownership away therefore needs that lock too.
+//!
+//! Locks are taken in one order: timelines by id, then ledgers by address. None is held across a
+//! wait on the host. This file knows nothing of CUDA, so that a model checker can run it.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use smallvec::{SmallVec, smallvec};
+
+use super::sync::{AtomicU64, Mutex, MutexGuard};
+
+/// How many recent events a timeline keeps.
+const MARKS: usize = 32;
+
+/// How many operations a timeline goes on recording events for, after another one waited on it.
+/// An event recorded only once it is needed would also cover everything queued since.
+const EAGER: u32 = 64;
+
+/// A ledger with more uses than this merges the older ones.
+const MAX_USES: usize = 48;
+
+/// The range of an access to all of a buffer.
+pub const WHOLE: Range<u64> = 0..u64::MAX;
+
+/// What the tracker needs of a stream.
+pub trait Queue: Sized {
+    /// What has a ledger.
+    type Resource;
+    type Event: Clone;
+    type Error;
+    /// Further state that the timeline's lock guards.
+    type Local;
+
+    fn ledger(resource: &Self::Resource) -> &Ledger<Self>;
+    /// Fails if the stream may not make this access, else says whether it may become the owner.
+    fn admit(&self, access: &Access<'_, Self>) -> Result<bool, Self::Error>;
+    /// Records an event after everything queued so far, reusing `spare` if there is one.
+    fn record(&self, spare: Option<Self::Event>) -> Result<Self::Event, Self::Error>;
+    /// Makes later work wait for `event`.
+    fn wait(&self, event: &Self::Event) -> Result<(), Self::Error>;
+}
+
+/// One operation's use of a range of a buffer.
+pub struct Access<'a, Q: Queue> {
+    pub resource: &'a Q::Resource,
+    pub range: Range<u64>,
+    pub write: bool,
+    /// Whether the operation is a copy, which can cross contexts.
+    pub is_copy: bool,
+}
+
+/// The order of one stream's work.
+// Aligned so that threads on different streams share no cache line.
+#[repr(align(128))]
+pub struct Timeline<Q: Queue> {
+    id: u64,
+    pub queue: Q,
+    /// Operations up to this one are known to have finished.
+    done: AtomicU64,
+    pub state: Mutex<State<Q>>,
+}
+
+pub struct State<Q: Queue> {
+    /// The number of the latest operation.
+    pub last: u64,
+    pub local: Q::Local,
+    /// Events, each with the last operation that it covers, oldest first.
+    marks: VecDeque<(u64, Q::Event)>,
+    eager: u32,
+    /// The latest operation waited for on some other timelines, by id modulo the length.
+    awaited: [(u64, u64); 16],
+}
+
+/// The uses of one buffer.
+pub struct Ledger<Q: Queue> {
+    /// The id of `Book::owner`, or 0.
+    owner: AtomicU64,
+    /// The owner's latest read and write of the whole buffer, or 0.
+    latest: [AtomicU64; 2],
+    book: Mutex<Book<Q>>,
+}
+
+struct Book<Q: Queue> {
+    owner: Option<Arc<Timeline<Q>>>,
+    uses: Vec<Use<Q>>,
+}
+
+/// An operation that used a range of a buffer.
+pub struct Use<Q: Queue> {
+    pub timeline: Arc<Timeline<Q>>,
+    pub operation: u64,
+    pub write: bool,
+    range: Range<u64>,
+}
+
+impl<Q: Queue> Timeline<Q> {
+    pub fn new(queue: Q, local: Q::Local) -> Arc<Self> {
+        static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+        let state =
+            State { last: 0, local, marks: VecDeque::new(), eager: 0, awaited: [(0, 0); 16] };
+        Arc::new(Self {
+            id: NEXT.fetch_add(1, Relaxed),
+            queue,
+            done: AtomicU64::new(0),
+            state: Mutex::new(state),
+        })
+    }
+
+    #[inline]
+    pub fn is_done(&self, operation: u64) -> bool {
+        self.done.load(Acquire) >= operation
+    }
+
+    /// Notes that the host has seen `operation` finish.
+    pub fn set_done(&self, operation: u64) {
+        self.done.fetch_max(operation, Release);
+    }
+
+    /// Orders `accesses` after all conflicting uses, then runs `enqueue` under the lock as the
+    /// operation `State::last`. The uses are recorded even if it fails, as it may have queued part
+    /// of its work.
+    #[inline(always)]
+    pub fn submit<T>(
+        self: &Arc<Self>,
+        accesses: &[Option<Access<'_, Q>>],
+        enqueue: impl FnOnce(&mut State<Q>) -> Result<T, Q::Error>,
+    ) -> Result<T, Q::Error> {
+        let mut state = self.state.lock();
+        let owns = |access: &Access<'_, Q>| {
+            access.range == WHOLE && Q::ledger(access.resource).owner.load(Relaxed) == self.id
+        };
+        if accesses.iter().all(|access| access.as_ref().is_none_or(owns)) {
+            state.last += 1;
+            for access in accesses {
+                let Some(access) = access else { continue };
+                Q::ledger(access.resource).latest[usize::from(access.write)]
+                    .store(state.last, Relaxed);
+            }
+        } else {
+            drop(state);
+            state = self.order(accesses)?;
+        }
+        let result = enqueue(&mut state);
+        if state.eager > 0 {
+            self.mark_eagerly(&mut state);
+        }
+        result
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn mark_eagerly(&self, state: &mut State<Q>) {
+        state.eager -= 1;
+        // Without this event, a later one serves.
+        let _ = self.mark(state, state.last);
+    }
+
+    /// An event that follows `operation`, and the last operation that it covers.
+    pub fn mark(&self, state: &mut State<Q>, operation: u64) -> Result<(u64, Q::Event), Q::Error> {
+        if let Some(mark) = state.marks.iter().find(|mark| mark.0 >= operation) {
+            return Ok(mark.clone());
+        }
+        // Whoever still holds the old event will only wait for longer.
+        let oldest_is_spare = state.marks.len() == MARKS
+            || state.marks.front().is_some_and(|mark| self.is_done(mark.0));
+        let spare = if oldest_is_spare { state.marks.pop_front() } else { None };
+        let mark = (state.last, self.queue.record(spare.map(|mark| mark.1))?);
+        state.marks.push_back(mark.clone());
+        Ok(mark)
+    }
+
+    /// The general case of `submit`: queues the waits, records the uses, and returns our lock.
+    /// Whoever finds one of those uses needs that lock to get its event, so cannot be too early.
+    #[inline(never)]
+    fn order<'s>(
+        self: &'s Arc<Self>,
+        accesses: &[Option<Access<'_, Q>>],
+    ) -> Result<MutexGuard<'s, State<Q>>, Q::Error> {
+        let mut ledgers = SmallVec::<[(&Ledger<Q>, bool); 8]>::new();
+        for access in accesses.iter().flatten() {
+            ledgers.push((Q::ledger(access.resource), self.queue.admit(access)?));
+        }
+        let address = |ledger: &Ledger<Q>| std::ptr::from_ref(ledger).addr();
+        ledgers.sort_unstable_by_key(|&(ledger, may_own)| (address(ledger), may_own));
+        ledgers.dedup_by_key(|entry| address(entry.0));
+        let index = |access: &Access<'_, Q>| {
+            ledgers.partition_point(|entry| address(entry.0) < address(Q::ledger(access.resource)))
+        };
+
+        // The other timelines to lock. A pass that finds more starts again with them, and there
+        // are only so many.
+        let mut others = Vec::<Arc<Self>>::new();
+        loop {
+            let (before, after) =
+                others.split_at(others.partition_point(|other| other.id < self.id));
+            let mut locked: Vec<_> = before.iter().map(|other| other.state.lock()).collect();
+            let mut state = self.state.lock();
+            locked.extend(after.iter().map(|other| other.state.lock()));
+            let mut books: SmallVec<[_; 8]> =
+                ledgers.iter().map(|entry| entry.0.book.lock()).collect();
+
+            let slot =
+                |timeline: &Self| others.binary_search_by_key(&timeline.id, |other| other.id).ok();
+            let mut unlocked = Vec::new();
+            for (book, (ledger, _)) in books.iter_mut().zip(&ledgers) {
+                match &book.owner {
+                    Some(owner) if owner.id != self.id && slot(owner).is_none() => {
+                        unlocked.push(Arc::clone(owner))
+                    }
+                    _ => ledger.disown(book),
+                }
+            }
+            let mut waits: SmallVec<[u64; 4]> = smallvec![0; others.len()];
+            for access in accesses.iter().flatten() {
+                for hazard in books[index(access)]
+                    .uses
+                    .iter()
+                    .filter(|earlier| earlier.conflicts_with(access))
+                {
+                    match slot(&hazard.timeline) {
+                        _ if self.follows(&state, hazard) => {}
+                        Some(slot) => waits[slot] = waits[slot].max(hazard.operation),
+                        None => unlocked.push(Arc::clone(&hazard.timeline)),
+                    }
+                }
+            }
+            if !unlocked.is_empty() {
+                drop((books, locked, state));
+                others.append(&mut unlocked);
+                others.sort_unstable_by_key(|other| other.id);
+                others.dedup_by_key(|other| other.id);
+                continue;
+            }
+
+            state.last += 1;
+            for ((other, theirs), operation) in others.iter().zip(&mut locked).zip(waits) {
+                if !other.is_done(operation) {
+                    let (covered, event) = other.mark(theirs, operation)?;
+                    self.queue.wait(&event)?;
+                    theirs.eager = EAGER;
+                    state.awaited[other.id as usize % 16] = (other.id, covered);
+                }
+            }
+            for access in accesses.iter().flatten() {
+                let (timeline, range) = (Arc::clone(self), access.range.clone());
+                books[index(access)].add(Use {
+                    timeline,
+                    operation: state.last,
+                    write: access.write,
+                    range,
+                });
+            }
+            for (book, &(ledger, may_own)) in books.iter_mut().zip(&ledgers) {
+                if may_own && book.uses.iter().all(|earlier| self.follows(&state, earlier)) {
+                    book.owner = Some(Arc::clone(self));
+                    ledger.owner.store(self.id, Relaxed);
+                }
+            }
+            return Ok(state);
+        }
+    }
+
+    /// Whether our next operation is known to come after `earlier`.
+    fn follows(&self, state: &State<Q>, earlier: &Use<Q>) -> bool {
+        let id = earlier.timeline.id;
+        let (awaited_id, awaited) = state.awaited[id as usize % 16];
+        id == self.id || earlier.is_done() || awaited_id == id && awaited >= earlier.operation
+    }
+}
+
+impl<Q: Queue> Ledger<Q> {
+    /// The ledger of a buffer that nothing has used yet.
+    pub fn new(owner: Option<&Arc<Timeline<Q>>>) -> Self {
+        Self {
+            owner: AtomicU64::new(owner.map_or(0, |owner| owner.id)),
+            latest: [AtomicU64::new(0), AtomicU64::new(0)],
+            book: Mutex::new(Book { owner: owner.cloned(), uses: Vec::new() }),
+        }
+    }
+
+    /// Whether `timeline` could use the buffer without waiting for another.
+    #[inline]
+    pub fn is_owned_by(&self, timeline: &Timeline<Q>) -> bool {
+        self.owner.load(Relaxed) == timeline.id
+    }
+
+    /// Moves the owner's two numbers into the list. The caller holds the owner's lock.
+    fn disown(&self, book: &mut Book<Q>) {
+        let Some(owner) = book.owner.take() else { return };
+        self.owner.store(0, Relaxed);
+        for write in [true, false] {
+            let operation = self.latest[usize::from(write)].swap(0, Relaxed);
+            if !owner.is_done(operation) {
+                book.add(Use { timeline: Arc::clone(&owner), operation, write, range: WHOLE });
+            }
+        }
+    }
+
+    /// The uses that are not known to have finished, oldest first.
+    pub fn pending(&self) -> Vec<Use<Q>> {
+        loop {
+            let owner = self.book.lock().owner.clone();
+            let _state = owner.as_ref().map(|owner| owner.state.lock());
+            let book = self.book.lock();
+            if book.owner.as_ref().map(|owner| owner.id) != owner.as_ref().map(|owner| owner.id) {
+                continue;
+            }
+            let listed = book.uses.iter().map(|it| Use {
+                timeline: Arc::clone(&it.timeline),
+                range: it.range.clone(),
+                ..*it
+            });
+            let owned = owner.iter().flat_map(|owner| {
+                [true, false].map(|write| {
+                    let operation = self.latest[usize::from(write)].load(Relaxed);
+                    Use { timeline: Arc::clone(owner), operation, write, range: WHOLE }
+                })
+            });
+            return listed.chain(owned).filter(|it| !it.is_done()).collect();
+        }
+    }
+}
+
+impl<Q: Queue> Book<Q> {
+    /// Adds a use that was ordered after all it conflicts with, and drops those it stands for.
+    fn add(&mut self, new: Use<Q>) {
+        self.uses.retain(|old| {
+            let is_covered = new.range.start <= old.range.start && old.range.end <= new.range.end;
+            let is_implied = if old.timeline.id == new.timeline.id {
+                old.operation <= new.operation && (new.write || !old.write)
+            } else {
+                new.write
+            };
+            !(old.is_done() || is_covered && is_implied)
+        });
+        self.uses.push(new);
+        if self.uses.len() > MAX_USES {
+            self.merge_older_half();
+        }
+    }
+
+    /// Widens ranges and delays operations, which can only add waits.
+    fn merge_older_half(&mut self) {
+        let newer = self.uses.split_off(self.uses.len() / 2);
+        self.uses.sort_by_key(|it| (it.timeline.id, it.write));
+        self.uses.dedup_by(|next, kept| {
+            let is_alike = next.timeline.id == kept.timeline.id && next.write == kept.write;
+            if is_alike {
+                kept.range =
+                    kept.range.start.min(next.range.start)..kept.range.end.max(next.range.end);
+                kept.operation = kept.operation.max(next.operation);
+            }
+            is_alike
+        });
+        self.uses.extend(newer);
+    }
+}
+
+impl<Q: Queue> Use<Q> {
+    fn is_done(&self) -> bool {
+        self.timeline.is_done(self.operation)
+    }
+
+    fn conflicts_with(&self, access: &Access<'_, Q>) -> bool {
+        (self.write || access.write)
+            && self.range.start < access.range.end
+            && access.range.start < self.range.end
+    }
+}

@@ -1,0 +1,50 @@
+//! What can be tuned about memory and transfers.
+
+use std::num::NonZero;
+
+/// Tuning for the streams of a context. Apply it with [`Context::configure`](crate::Context::configure).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Settings {
+    pub(crate) block_cache: bool,
+    pub(crate) staging: bool,
+    pub(crate) chunk_bytes: usize,
+    pub(crate) copy_threads: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            block_cache: std::env::var_os("CUVISE_BLOCK_CACHE").is_none_or(|value| value != "off"),
+            staging: true,
+            chunk_bytes: 2 << 20,
+            copy_threads: std::thread::available_parallelism().map_or(1, NonZero::get).min(4),
+        }
+    }
+}
+
+impl Settings {
+    /// Whether a stream keeps small dropped buffers for reuse. It does, unless
+    /// `CUVISE_BLOCK_CACHE=off`. Turn it off under a sanitizer, which cannot see a cached free.
+    pub fn block_cache(self, block_cache: bool) -> Self {
+        Self { block_cache, ..self }
+    }
+
+    /// Whether transfers over 128 KiB go through cuvise's pinned chunks, as they do by default.
+    /// If not, the driver gets the host slice itself and the call waits for the copy.
+    pub fn staging(self, staging: bool) -> Self {
+        Self { staging, ..self }
+    }
+
+    /// The size of a pinned chunk, from 64 KiB to 64 MiB; 2 MiB by default. A context holds at
+    /// most 16 chunks.
+    pub fn chunk_bytes(self, bytes: usize) -> Self {
+        Self { chunk_bytes: bytes.clamp(64 << 10, 64 << 20), ..self }
+    }
+
+    /// How many threads fill or empty chunks during a large transfer, from 1 to 8. The default is
+    /// the number of cores, up to 4.
+    pub fn copy_threads(self, threads: usize) -> Self {
+        Self { copy_threads: threads.clamp(1, 8), ..self }
+    }
+}

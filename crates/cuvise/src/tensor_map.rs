@@ -1,0 +1,258 @@
+//! Descriptors for the tensor memory accelerator of sm_90 and later. They need CUDA 12.0.
+
+use std::ffi::c_void;
+use std::{fmt, ptr};
+
+use crate::args::sealed::{self, Use};
+use crate::memory::Region;
+use crate::sys::{
+    CUtensorMap, CUtensorMapDataType as DataType, CUtensorMapFloatOOBfill, CUtensorMapInterleave,
+    CUtensorMapL2promotion, CUtensorMapSwizzle,
+};
+use crate::{Error, Pod, Result, View, ViewMut};
+
+/// An element type that a tensor map can describe.
+pub trait Element: Pod + private::Sealed {}
+
+mod private {
+    pub trait Sealed {
+        const TYPE: super::DataType;
+    }
+}
+
+macro_rules! elements {
+    ($($ty:ty: $name:ident,)*) => {$(
+        impl Element for $ty {}
+        impl private::Sealed for $ty {
+            const TYPE: DataType = DataType::$name;
+        }
+    )*};
+}
+
+elements! {
+    u8: CU_TENSOR_MAP_DATA_TYPE_UINT8, u16: CU_TENSOR_MAP_DATA_TYPE_UINT16, u32: CU_TENSOR_MAP_DATA_TYPE_UINT32,
+    i32: CU_TENSOR_MAP_DATA_TYPE_INT32, u64: CU_TENSOR_MAP_DATA_TYPE_UINT64, i64: CU_TENSOR_MAP_DATA_TYPE_INT64,
+    f32: CU_TENSOR_MAP_DATA_TYPE_FLOAT32, f64: CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
+}
+#[cfg(feature = "half")]
+elements! { half::f16: CU_TENSOR_MAP_DATA_TYPE_FLOAT16, half::bf16: CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, }
+
+/// The span, in bytes, within which 16-byte pieces are shuffled to avoid bank conflicts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Swizzle {
+    /// No shuffling.
+    #[default]
+    None,
+    /// 32 bytes.
+    Bytes32,
+    /// 64 bytes.
+    Bytes64,
+    /// 128 bytes.
+    Bytes128,
+}
+
+/// The shape of a tensor, and of the pieces that are moved. Dimensions go innermost first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Layout {
+    extents: Vec<u64>,
+    strides: Option<Vec<u64>>,
+    steps: Option<Vec<u32>>,
+    swizzle: Swizzle,
+    piece: Piece,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Piece {
+    Tile(Vec<u32>),
+    Columns { lower: Vec<i32>, upper: Vec<i32>, channels: u32, pixels: u32 },
+}
+
+impl Layout {
+    fn new(extents: &[u64], piece: Piece) -> Self {
+        Self {
+            extents: extents.to_vec(),
+            strides: None,
+            steps: None,
+            swizzle: Swizzle::None,
+            piece,
+        }
+    }
+
+    /// A dense tensor of 1 to 5 dimensions that is moved a `tile` at a time.
+    #[doc(alias = "cuTensorMapEncodeTiled")]
+    pub fn tiled(extents: &[u64], tile: &[u32]) -> Self {
+        Self::new(extents, Piece::Tile(tile.to_vec()))
+    }
+
+    /// A dense tensor of 3 to 5 dimensions that is moved as columns of `pixels` pixels with
+    /// `channels` channels each. The corners offset the bounding box in each spatial dimension.
+    #[doc(alias = "cuTensorMapEncodeIm2col")]
+    pub fn im2col(
+        extents: &[u64],
+        lower_corner: &[i32],
+        upper_corner: &[i32],
+        channels: u32,
+        pixels: u32,
+    ) -> Self {
+        Self::new(
+            extents,
+            Piece::Columns {
+                lower: lower_corner.to_vec(),
+                upper: upper_corner.to_vec(),
+                channels,
+                pixels,
+            },
+        )
+    }
+
+    /// The distance in elements between neighbours in each dimension but the innermost.
+    pub fn strides(self, strides: &[u64]) -> Self {
+        Self { strides: Some(strides.to_vec()), ..self }
+    }
+
+    /// Moves only every n-th element in each dimension.
+    pub fn steps(self, steps: &[u32]) -> Self {
+        Self { steps: Some(steps.to_vec()), ..self }
+    }
+
+    /// Sets the arrangement in shared memory.
+    pub fn swizzle(self, swizzle: Swizzle) -> Self {
+        Self { swizzle, ..self }
+    }
+
+    /// The strides in bytes, if the tensor has no empty dimension and lies within `len` elements.
+    fn byte_strides(&self, len: usize, size: u64) -> Option<Vec<u64>> {
+        let (innermost, outer) = self.extents.split_first()?;
+        let dense = self.extents.iter().scan(1_u64, |stride, &extent| {
+            *stride = stride.saturating_mul(extent);
+            Some(*stride)
+        });
+        let strides = self.strides.clone().unwrap_or_else(|| dense.take(outer.len()).collect());
+        let mut last = innermost.checked_sub(1).filter(|_| strides.len() == outer.len())?;
+        for (extent, stride) in outer.iter().zip(&strides) {
+            last = last.checked_add(extent.checked_sub(1)?.checked_mul(*stride)?)?;
+        }
+        (last < len as u64)
+            .then(|| strides.iter().map(|stride| stride.checked_mul(size)).collect())?
+    }
+}
+
+/// A buffer with its [`Layout`]. Pass a reference to it as a kernel argument.
+#[doc(alias = "CUtensorMap")]
+pub struct TensorMap<'a> {
+    raw: CUtensorMap,
+    region: Region<'a>,
+    write: bool,
+}
+
+impl<'a> TensorMap<'a> {
+    /// Describes a tensor that kernels read.
+    pub fn reading<T: Element>(tensor: impl Into<View<'a, T>>, layout: &Layout) -> Result<Self> {
+        Self::encode(tensor.into(), layout, false)
+    }
+
+    /// Describes a tensor that kernels may write.
+    pub fn writing<T: Element>(tensor: impl Into<ViewMut<'a, T>>, layout: &Layout) -> Result<Self> {
+        Self::encode(tensor.into().0, layout, true)
+    }
+
+    fn encode<T: Element>(tensor: View<'a, T>, layout: &Layout, write: bool) -> Result<Self> {
+        let (rank, region) = (layout.extents.len(), tensor.region);
+        let steps = layout.steps.clone().unwrap_or_else(|| vec![1; rank]);
+        let has_rank = match &layout.piece {
+            Piece::Tile(tile) => tile.len() == rank,
+            Piece::Columns { lower, upper, .. } => {
+                lower.len() + 2 == rank && upper.len() + 2 == rank
+            }
+        };
+        let strides = layout
+            .byte_strides(tensor.len(), size_of::<T>() as u64)
+            .filter(|_| has_rank && steps.len() == rank && rank <= 5);
+        let (Some(mut strides), Some(allocation)) = (strides, region.allocation) else {
+            let cause =
+                format!("{layout:?} does not describe a tensor within {} elements", tensor.len());
+            return Err(Error::argument(
+                cause,
+                "give each list one entry per dimension that it covers, and keep the tensor inside the buffer",
+            ));
+        };
+        // The driver wants a real pointer even for no strides.
+        strides.push(0);
+
+        let address = ptr::without_provenance_mut::<c_void>(region.address as usize);
+        let (extents, strides, steps, rank) =
+            (layout.extents.as_ptr(), strides.as_ptr(), steps.as_ptr(), rank as u32);
+        let interleave = CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
+        let swizzle = CUtensorMapSwizzle(layout.swizzle as u32);
+        let promotion = CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
+        let fill = CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
+        // SAFETY: each list was checked to be as long as the rank requires.
+        let raw = allocation.context.with(|api| unsafe {
+            match &layout.piece {
+                Piece::Tile(tile) => fetch!(
+                    api,
+                    cuTensorMapEncodeTiled(
+                        T::TYPE,
+                        rank,
+                        address,
+                        extents,
+                        strides,
+                        tile.as_ptr(),
+                        steps,
+                        interleave,
+                        swizzle,
+                        promotion,
+                        fill
+                    )
+                ),
+                Piece::Columns { lower, upper, channels, pixels } => fetch!(
+                    api,
+                    cuTensorMapEncodeIm2col(
+                        T::TYPE,
+                        rank,
+                        address,
+                        extents,
+                        strides,
+                        lower.as_ptr(),
+                        upper.as_ptr(),
+                        *channels,
+                        *pixels,
+                        steps,
+                        interleave,
+                        swizzle,
+                        promotion,
+                        fill
+                    )
+                ),
+            }
+        });
+        let raw = raw.map_err(|error| match error.code() {
+            Some(1) => error.with_fix("make the address, each stride and a tile's row multiples of 16 bytes; keep a tile to 256 elements a side, and its row within the swizzle"),
+            _ => error,
+        })?;
+        Ok(Self { raw, region, write })
+    }
+}
+
+impl sealed::Arg for &TensorMap<'_> {
+    const SIZE: u32 = size_of::<CUtensorMap>() as u32;
+
+    fn value(&self) -> *const c_void {
+        (&raw const self.raw).cast()
+    }
+
+    fn buffer<'a>(&self) -> Use<'a>
+    where
+        Self: 'a,
+    {
+        Use(self.region.access(self.write))
+    }
+}
+
+impl fmt::Debug for TensorMap<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TensorMap").field("write", &self.write).finish_non_exhaustive()
+    }
+}
