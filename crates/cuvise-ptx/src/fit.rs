@@ -87,6 +87,24 @@ impl Fitter {
         self.run(input, false)
     }
 
+    /// The line and name of the first construct that clean text's own header does not allow. The
+    /// simulator refuses those as a real compiler would.
+    #[doc(hidden)]
+    pub fn first_too_new(text: &str) -> Result<Option<(usize, String)>, Refusal> {
+        let header = Header::parse(text)?;
+        let level = Level { version: retarget::effective(header.version), target: header.target };
+        let (mut rewriter, mut changes) = (Rewriter::new(text, level), Vec::new());
+        let module = Module::parse_with(text, header, |statement| rewriter.statement(statement))?;
+        rewriter.items(&module);
+        let obstacle = rewriter.finish(&mut changes).1;
+        let obstacle = obstacle.map(|it| (text::line_of(text.as_bytes(), it.at), it.construct));
+        let rewritten = changes.into_iter().filter_map(|change| match change {
+            Change::Rewrote { line, construct, .. } => Some((line, construct)),
+            _ => None,
+        });
+        Ok(rewritten.chain(obstacle).min())
+    }
+
     fn run<'a>(&self, input: &'a [u8], rewrite: bool) -> Result<Fitted<'a>, Refusal> {
         let mut changes = Vec::new();
         let text = text::clean(input, &mut changes)?;

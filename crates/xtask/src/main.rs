@@ -1,8 +1,67 @@
-//! x
-#![allow(dead_code)]
+//! Development tasks. Run `cargo xtask --help`.
+
 mod bindings;
+mod bundle;
+mod corpus;
+mod judge;
+mod kernels;
+mod outside;
 mod parts;
+mod real;
 mod shell;
+mod tables;
+mod vectors;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Task {
+    /// Regenerate the bindings from NVIDIA's headers (needs libclang)
+    Bindings {
+        /// Only compare with what is checked in
+        #[arg(long)]
+        check: bool,
+    },
+    /// Compile kernels/*.cu with NVRTC 13.5
+    Kernels {
+        /// Only compare with what is checked in
+        #[arg(long)]
+        check: bool,
+    },
+    /// Write the simulator as DIR/libcuda.so.1 and DIR/libcuda.so
+    SimDriver { dir: PathBuf },
+    /// Pack the hardware tests and benchmarks for a GPU host with no Rust
+    GpuBundle,
+    /// Check the library against NVIDIA's real assemblers, drivers and fatbins
+    Real,
+    /// Check the version, target and feature tables against real assemblers
+    Tables,
+    /// Run programs that know nothing of cuvise on the simulator's C library
+    Outside,
+    /// Fit every PTX file below the folders for real assemblers and driver JITs
+    Corpus {
+        #[arg(required = true)]
+        dirs: Vec<PathBuf>,
+        /// Use three assemblers and one JIT
+        #[arg(long)]
+        quick: bool,
+    },
+    /// Run known-answer kernels, described by DIR/cases.json, on the simulator
+    Vectors { dir: PathBuf },
+}
+
 fn main() -> anyhow::Result<()> {
-    bindings::generate(false)
+    match Task::parse() {
+        Task::Bindings { check } => bindings::generate(check),
+        Task::Kernels { check } => kernels::compile(check),
+        Task::SimDriver { dir } => bundle::sim_driver(&dir),
+        Task::GpuBundle => bundle::gpu_bundle(),
+        Task::Real => real::check(),
+        Task::Tables => tables::check(),
+        Task::Outside => outside::check(),
+        Task::Corpus { dirs, quick } => corpus::sweep(&dirs, quick),
+        Task::Vectors { dir } => vectors::run(&dir),
+    }
 }

@@ -17,6 +17,9 @@ pub const HEADERS: [&str; 5] = [
     "nvidia-nvjitlink==13.5.79",
 ];
 
+/// CUB and libcu++.
+pub const CCCL: &str = "nvidia-cuda-cccl==13.3.5.0.6";
+
 /// Every ptxas release that has a wheel, oldest first.
 pub const ASSEMBLERS: [&str; 17] = [
     "11.7.99", "11.8.89", "12.0.140", "12.1.105", "12.2.140", "12.3.107", "12.4.131", "12.5.82",

@@ -5,9 +5,9 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use super::input::Piece;
-use crate::Result;
 use crate::handle::{Owned, RawContext};
-use crate::sys::{CUjit_option, CUmodule};
+use crate::sys::{CUjit_option, CUmodule, CUresult};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) type RawModule = Owned<CUmodule>;
 
@@ -146,6 +146,18 @@ pub(super) fn load(
     options.finish(unsafe { load_image(context, image, Some(&options)) })
 }
 
+/// The linker has no result code for a missing or repeated symbol, and gives "unknown".
+fn unresolved(error: Error) -> Error {
+    if !error.is(CUresult::CUDA_ERROR_UNKNOWN) {
+        return error;
+    }
+    let fix =
+        "correct what the log reports; each symbol needs one definition, compiled with `-rdc=true`";
+    Error::new(ErrorKind::InvalidCode, "cuLinkComplete failed: the inputs do not link", fix)
+        .with_call("cuLinkComplete")
+        .with_code(CUresult::CUDA_ERROR_UNKNOWN)
+}
+
 /// Links the pieces, and loads the result.
 pub(super) fn link(
     context: &Arc<RawContext>,
@@ -193,7 +205,9 @@ pub(super) fn link(
         let (mut image, mut size) = (ptr::null_mut(), 0);
         // SAFETY: the image is the driver's own output, and lives as long as the state.
         unsafe {
-            context.with(|api| call!(api, cuLinkComplete(state.get(), &mut image, &mut size)))?;
+            context
+                .with(|api| call!(api, cuLinkComplete(state.get(), &mut image, &mut size)))
+                .map_err(unresolved)?;
             load_image(context, image, None)
         }
     })();

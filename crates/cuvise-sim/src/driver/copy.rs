@@ -1,0 +1,141 @@
+//! Copies and fills. The blocking forms use the legacy stream, and block no more than they must.
+
+use super::prelude::*;
+use crate::heap::Intent;
+use crate::work::{Rows, Source, Work};
+
+impl Call<'_> {
+    fn check(&mut self, rows: Rows) -> Status {
+        ensure(rows.height == 1 || rows.width <= rows.pitch, INVALID_VALUE)?;
+        rows.each().try_for_each(|row| {
+            self.pieces(row, rows.width, Intent::Read).map(drop).or(Err(INVALID_VALUE))
+        })
+    }
+
+    /// With no stream, the copy is one of the blocking forms.
+    fn transfer(&mut self, to: Rows, from: Rows, stream: Option<CUstream>) -> Status {
+        let (is_blocking, stream) = (stream.is_none(), stream.unwrap_or(raw(0)));
+        let id = self.stream(stream)?;
+        if to.width == 0 || to.height == 0 {
+            return Ok(());
+        }
+        for side in [to, from] {
+            if self.is_pageable(side.address) {
+                ensure(side.address != 0, INVALID_VALUE)
+            } else {
+                self.check(side)
+            }?;
+        }
+        let is_early =
+            is_blocking || !self.config.late_pageable && self.queues[&id].capture.is_none();
+        let is_staged = is_early && self.is_pageable(from.address);
+        let mut is_host = |address| {
+            self.heap.find(address).is_none_or(|(_, allocation)| allocation.is_host_visible())
+        };
+        let waits = is_blocking && (is_host(to.address) || !is_staged && is_host(from.address))
+            || is_early && self.is_pageable(to.address);
+        let from =
+            if is_staged { Source::Staged(Self::stage(from).into()) } else { Source::Memory(from) };
+        self.submit(stream, Work::Copy { to, from })?;
+        if waits { self.drain(id) } else { Ok(()) }
+    }
+
+    fn line(&mut self, to: u64, from: u64, bytes: usize, stream: Option<CUstream>) -> Status {
+        self.transfer(Rows::line(to, bytes), Rows::line(from, bytes), stream)
+    }
+
+    unsafe fn rectangle(&mut self, copy: *const CUDA_MEMCPY2D, stream: Option<CUstream>) -> Status {
+        let copy = copy.as_ref().ok_or(INVALID_VALUE)?;
+        let side = |ty, host: *const c_void, device: u64, x: usize, y: usize, pitch: usize| {
+            let base = match ty {
+                CUmemorytype::CU_MEMORYTYPE_HOST => host.expose_provenance() as u64,
+                CUmemorytype::CU_MEMORYTYPE_ARRAY => return Err(NOT_SUPPORTED),
+                _ => device,
+            };
+            Ok(Rows {
+                address: base.wrapping_add(y.wrapping_mul(pitch).wrapping_add(x) as u64),
+                width: copy.WidthInBytes,
+                height: copy.Height,
+                pitch,
+            })
+        };
+        let to = side(
+            copy.dstMemoryType,
+            copy.dstHost,
+            copy.dstDevice,
+            copy.dstXInBytes,
+            copy.dstY,
+            copy.dstPitch,
+        )?;
+        self.transfer(
+            to,
+            side(
+                copy.srcMemoryType,
+                copy.srcHost,
+                copy.srcDevice,
+                copy.srcXInBytes,
+                copy.srcY,
+                copy.srcPitch,
+            )?,
+            stream,
+        )
+    }
+
+    fn fill(&mut self, address: u64, pattern: &[u8], count: usize, stream: CUstream) -> Status {
+        let to = Rows::line(address, count.checked_mul(pattern.len()).ok_or(INVALID_VALUE)?);
+        self.stream(stream)
+            .and(ensure(address.is_multiple_of(pattern.len() as u64), INVALID_VALUE))
+            .and(self.check(to))?;
+        self.submit(stream, Work::Fill { to, pattern: pattern.to_vec() })
+    }
+}
+
+fn host(pointer: *const c_void) -> u64 {
+    pointer.expose_provenance() as u64
+}
+
+entry_points! {
+    fn cuMemcpy(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize) via 0 { call.line(to, from, bytes, None) }
+    fn cuMemcpyHtoD_v2(call, to: CUdeviceptr, from: *const c_void, bytes: usize) via 0 { call.line(to, host(from), bytes, None) }
+    fn cuMemcpyDtoH_v2(call, to: *mut c_void, from: CUdeviceptr, bytes: usize) via 0 { call.line(host(to), from, bytes, None) }
+    fn cuMemcpyDtoD_v2(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize) via 0 { call.line(to, from, bytes, None) }
+    fn cuMemcpy2D_v2(call, copy: *const CUDA_MEMCPY2D) via 0 { call.rectangle(copy, None) }
+
+    fn cuMemcpyAsync(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream) via stream {
+        call.line(to, from, bytes, Some(stream))
+    }
+
+    fn cuMemcpyHtoDAsync_v2(call, to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream) via stream {
+        call.line(to, host(from), bytes, Some(stream))
+    }
+
+    fn cuMemcpyDtoHAsync_v2(call, to: *mut c_void, from: CUdeviceptr, bytes: usize, stream: CUstream) via stream {
+        call.line(host(to), from, bytes, Some(stream))
+    }
+
+    fn cuMemcpyDtoDAsync_v2(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream) via stream {
+        call.line(to, from, bytes, Some(stream))
+    }
+
+    fn cuMemcpyPeerAsync(call, to: CUdeviceptr, _into: CUcontext, from: CUdeviceptr, _out_of: CUcontext, bytes: usize, stream: CUstream) via stream {
+        call.line(to, from, bytes, Some(stream))
+    }
+
+    fn cuMemcpy2DAsync_v2(call, copy: *const CUDA_MEMCPY2D, stream: CUstream) via stream { call.rectangle(copy, Some(stream)) }
+
+    fn cuMemsetD8_v2(call, to: CUdeviceptr, value: u8, count: usize) via 0 { call.fill(to, &[value], count, raw(0)) }
+    fn cuMemsetD16_v2(call, to: CUdeviceptr, value: u16, count: usize) via 0 { call.fill(to, &value.to_le_bytes(), count, raw(0)) }
+    fn cuMemsetD32_v2(call, to: CUdeviceptr, value: u32, count: usize) via 0 { call.fill(to, &value.to_le_bytes(), count, raw(0)) }
+
+    fn cuMemsetD8Async(call, to: CUdeviceptr, value: u8, count: usize, stream: CUstream) via stream {
+        call.fill(to, &[value], count, stream)
+    }
+
+    fn cuMemsetD16Async(call, to: CUdeviceptr, value: u16, count: usize, stream: CUstream) via stream {
+        call.fill(to, &value.to_le_bytes(), count, stream)
+    }
+
+    fn cuMemsetD32Async(call, to: CUdeviceptr, value: u32, count: usize, stream: CUstream) via stream {
+        call.fill(to, &value.to_le_bytes(), count, stream)
+    }
+}

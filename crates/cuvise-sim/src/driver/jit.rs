@@ -1,0 +1,176 @@
+//! What the driver's compiler accepts, and its logs.
+
+use std::process::Command;
+
+use cuvise_image::Cubin;
+use cuvise_ptx::syntax::Header;
+use cuvise_ptx::{Fitter, Outline};
+
+use super::prelude::*;
+
+/// A result code, and a line for the error log.
+pub(super) type Refused = (CUresult, String);
+
+pub(super) const INVALID_PTX: CUresult = CUresult::CUDA_ERROR_INVALID_PTX;
+const NO_BINARY: CUresult = CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU;
+
+/// The caller's option arrays, which the driver keeps writing to.
+#[derive(Default)]
+pub(super) struct Options {
+    /// The addresses of the error log and of the slot for its size, and its capacity.
+    log: (usize, usize, usize),
+    text: String,
+}
+
+impl Options {
+    pub unsafe fn read(
+        count: c_uint,
+        keys: *mut CUjit_option,
+        values: *mut *mut c_void,
+    ) -> Status<Self> {
+        ensure(count == 0 || !keys.is_null() && !values.is_null(), INVALID_VALUE)?;
+        let mut options = Self::default();
+        for index in 0..count as usize {
+            let (slot, number) = (values.add(index), values.add(index).read().addr() as u32);
+            match *keys.add(index) {
+                CUjit_option::CU_JIT_ERROR_LOG_BUFFER => {
+                    options.log.0 = slot.read().expose_provenance()
+                }
+                CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES => {
+                    (options.log.1, options.log.2) = (slot.expose_provenance(), number as usize)
+                }
+                CUjit_option::CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES
+                | CUjit_option::CU_JIT_WALL_TIME => slot.write(std::ptr::null_mut()),
+                CUjit_option::CU_JIT_OPTIMIZATION_LEVEL => ensure(number <= 4, INVALID_VALUE)?,
+                _ => {}
+            }
+        }
+        Ok(options)
+    }
+
+    /// Logs a refusal, cut to the buffer, and writes back how much of it is used.
+    pub unsafe fn conclude<T>(&mut self, outcome: Result<T, Refused>) -> Status<T> {
+        self.text.extend(outcome.as_ref().err().map(|(_, line)| format!("{line}\n")));
+        if let (buffer @ 1.., slot, capacity @ 1..) = self.log {
+            let (buffer, len) = (
+                std::ptr::with_exposed_provenance_mut::<u8>(buffer),
+                self.text.len().min(capacity - 1),
+            );
+            if len > 0 {
+                buffer.copy_from_nonoverlapping(self.text.as_ptr(), len);
+                buffer.add(len).write(0);
+            }
+            std::ptr::with_exposed_provenance_mut::<usize>(slot).write(len);
+        }
+        outcome.map_err(|(code, _)| code)
+    }
+}
+
+impl Call<'_> {
+    /// Holds PTX to this driver's versions and targets, as its compiler would.
+    pub(super) fn admit_ptx(&self, bytes: &[u8]) -> Result<String, Refused> {
+        let config = self.config;
+        if !config.has_jit {
+            return Err((CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND, String::new()));
+        }
+        let refuse = |code, offset: usize, message: String| {
+            let line = 1 + bytes[..offset].iter().filter(|&&byte| byte == b'\n').count();
+            Err((code, format!("ptxas application ptx input, line {line}; fatal   : {message}")))
+        };
+        if let Some(offset) = bytes.iter().position(|byte| !byte.is_ascii()) {
+            return refuse(
+                INVALID_PTX,
+                offset,
+                "Unexpected non-ASCII character encountered".into(),
+            );
+        }
+        let text = String::from_utf8_lossy(bytes).into_owned();
+        let unreadable = |refusal: cuvise_ptx::Refusal| {
+            (INVALID_PTX, format!("ptxas application ptx input, {}", refusal.cause()))
+        };
+        let Header { version, version_span, target, target_spans, .. } =
+            Header::parse(&text).map_err(unreadable)?;
+        let limit = config.max_ptx.unwrap_or(config.driver.max_ptx());
+        if version > limit {
+            let code = if config.is_at_least(11, 1) {
+                CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+            } else {
+                INVALID_PTX
+            };
+            return refuse(
+                code,
+                version_span.start,
+                format!("Unsupported .version {version}; current version is '{limit}'"),
+            );
+        }
+        if !target.is_known_to(version) {
+            return refuse(
+                INVALID_PTX,
+                target_spans[0].start,
+                format!("Unsupported .target '{target}'"),
+            );
+        }
+        if !target.builds_for(config.gpu) {
+            return refuse(
+                INVALID_PTX,
+                target_spans[0].start,
+                "SM version specified by .target is higher than default SM version assumed".into(),
+            );
+        }
+        self.ask_ptxas(&text)?;
+        match Fitter::first_too_new(&text).map_err(unreadable)? {
+            Some((line, construct)) => Err((
+                INVALID_PTX,
+                format!(
+                    "ptxas application ptx input, line {line}; error   : Feature '{construct}' requires a later .version or .target"
+                ),
+            )),
+            None => Ok(text),
+        }
+    }
+
+    fn ask_ptxas(&self, text: &str) -> Result<(), Refused> {
+        let Some(ptxas) = &self.config.ptxas else { return Ok(()) };
+        let run = || {
+            let folder = tempfile::tempdir()?;
+            std::fs::write(folder.path().join("input.ptx"), text)?;
+            let target = Header::parse(text)
+                .ok()
+                .map(|header| header.target)
+                .filter(|target| target.arch() == self.config.gpu);
+            let arch = format!("-arch={}", target.unwrap_or(self.config.gpu.into()));
+            Command::new(ptxas).current_dir(&folder).args(["-c", &arch, "input.ptx"]).output()
+        };
+        match run() {
+            Ok(output) if output.status.success() => Ok(()),
+            Ok(output) => Err((INVALID_PTX, String::from_utf8_lossy(&output.stderr).into_owned())),
+            Err(error) => Err((
+                CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
+                format!("cannot run {}: {error}", ptxas.display()),
+            )),
+        }
+    }
+
+    /// The PTX that a test has registered to run in place of a cubin.
+    pub(super) fn admit_cubin(&self, bytes: &[u8]) -> Result<String, Refused> {
+        let cubin = Cubin::parse(bytes)
+            .map_err(|error| (CUresult::CUDA_ERROR_INVALID_IMAGE, error.to_string()))?;
+        if !cubin.runs_on(self.config.gpu) || !cubin.loads_with(self.config.driver) {
+            return Err((NO_BINARY, String::new()));
+        }
+        let names = |kernels: &[cuvise_ptx::Signature]| {
+            kernels
+                .iter()
+                .map(|kernel| kernel.name().to_owned())
+                .collect::<std::collections::BTreeSet<_>>()
+        };
+        let suits = |ptx: &&String| {
+            Outline::parse(ptx)
+                .is_ok_and(|outline| names(outline.kernels()) == names(cubin.kernels()))
+        };
+        self.stand_ins.iter().rfind(suits).cloned().ok_or((
+            NO_BINARY,
+            "the simulator cannot run machine code, and has no stand-in for this cubin".into(),
+        ))
+    }
+}

@@ -1,0 +1,157 @@
+//! Allocating and freeing outside pools.
+
+use super::prelude::*;
+use crate::heap::{Intent, Kind};
+use crate::report::{self, Report};
+
+pub(super) const OUT_OF_MEMORY: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
+
+impl Call<'_> {
+    pub fn free_bytes(&self, device: usize) -> usize {
+        let pooled: usize = self
+            .pools
+            .values()
+            .filter(|pool| pool.device == device)
+            .map(|pool| pool.reserved)
+            .sum();
+        self.config.memory.saturating_sub(pooled + self.used.get(&device).unwrap_or(&0))
+    }
+
+    pub fn charge(&mut self, device: usize, bytes: usize) -> Status {
+        ensure(bytes <= self.free_bytes(device), OUT_OF_MEMORY)
+            .map(|()| *self.used.entry(device).or_default() += bytes)
+    }
+
+    pub fn refund(&mut self, device: usize, bytes: usize) {
+        self.used.entry(device).and_modify(|used| *used -= bytes);
+    }
+
+    pub fn allocate(&mut self, kind: Kind, bytes: usize, origin: String) -> Status<u64> {
+        let (context, device) = self.current()?;
+        self.forbid_in_capture().and(ensure(bytes > 0, INVALID_VALUE))?;
+        let charged = if matches!(kind, Kind::Plain | Kind::Variable) { bytes } else { 0 };
+        ensure(bytes < 1 << 40, OUT_OF_MEMORY).and_then(|()| self.charge(device, charged))?;
+        self.heap
+            .allocate(kind, bytes, context, origin)
+            .ok_or(OUT_OF_MEMORY)
+            .inspect_err(|_| self.refund(device, charged))
+    }
+
+    /// Frees an allocation now.
+    pub fn release(&mut self, start: u64) {
+        let Some(allocation) = self.heap.remove(start) else { return };
+        self.exported.remove(&start);
+        match (
+            allocation.kind,
+            self.contexts.get(&allocation.context).map(|context| context.device),
+        ) {
+            (Kind::Plain | Kind::Variable, Some(device)) => self.refund(device, allocation.len),
+            (Kind::Pooled(pool), _) => self.return_to_pool(pool, start, allocation.len),
+            _ => {}
+        }
+    }
+
+    /// Freeing waits for nothing. Work that has not run yet finds the memory gone, and work that
+    /// has run unseen by the host is reported here.
+    pub fn free(&mut self, start: u64, accepts: impl Fn(Kind) -> bool) -> Status {
+        self.forbid_in_capture()?;
+        let state = &mut *self.state;
+        let allocation = state
+            .heap
+            .at(start)
+            .filter(|allocation| accepts(allocation.kind))
+            .ok_or(INVALID_VALUE)?;
+        allocation.history.touch(0..allocation.len, Intent::Write);
+        let race =
+            allocation.history.commit((0, 0), &state.host, &"the host's free".into(), |point| {
+                !state.queues.contains_key(&point.0)
+            });
+        let (context, name) = (allocation.context, allocation.name(start));
+        if let Some(race) =
+            race.filter(|_| self.config.checks.races && self.healthy(context).is_ok())
+        {
+            self.fail(context, Report::new(report::Kind::HostRace, format!("{race} of {name}")));
+        }
+        self.release(start);
+        Ok(())
+    }
+
+    unsafe fn pin(&mut self, out: *mut *mut c_void, bytes: usize) -> Status {
+        put(
+            out,
+            std::ptr::with_exposed_provenance_mut(self.allocate(
+                Kind::Pinned,
+                bytes,
+                "cuMemHostAlloc".into(),
+            )? as usize),
+        )
+    }
+
+    fn managed(&mut self, address: u64, bytes: usize) -> Status {
+        self.current()?;
+        let is_managed =
+            self.heap.find(address).is_some_and(|(_, allocation)| allocation.kind == Kind::Managed);
+        ensure(is_managed && self.pieces(address, bytes, Intent::Read).is_ok(), INVALID_VALUE)?;
+        ensure(self.config.concurrent_managed, CUresult::CUDA_ERROR_INVALID_DEVICE)
+    }
+}
+
+entry_points! {
+    fn cuMemAlloc_v2(call, out: *mut CUdeviceptr, bytes: usize) via 0 {
+        put(out, call.allocate(Kind::Plain, bytes, "cuMemAlloc".into())?)
+    }
+
+    fn cuMemAllocManaged(call, out: *mut CUdeviceptr, bytes: usize, flags: c_uint) via 0 {
+        ensure(matches!(flags, 1 | 2), INVALID_VALUE)?;
+        put(out, call.allocate(Kind::Managed, bytes, "cuMemAllocManaged".into())?)
+    }
+
+    fn cuMemHostAlloc(call, out: *mut *mut c_void, bytes: usize, _flags: c_uint) via 0 {
+        call.pin(out, bytes)
+    }
+
+    fn cuMemAllocHost_v2(call, out: *mut *mut c_void, bytes: usize) via 0 {
+        call.pin(out, bytes)
+    }
+
+    fn cuMemHostGetDevicePointer_v2(call, out: *mut CUdeviceptr, host: *mut c_void, _flags: c_uint) via 0 {
+        ensure(!call.is_pageable(host.id()), INVALID_VALUE).and_then(|()| put(out, host.id()))
+    }
+
+    fn cuMemFree_v2(call, address: CUdeviceptr) via 0 {
+        if address == 0 { Ok(()) } else { call.free(address, |kind| matches!(kind, Kind::Plain | Kind::Managed | Kind::Pooled(_))) }
+    }
+
+    fn cuMemFreeHost(call, host: *mut c_void) via 0 {
+        call.free(host.id(), |kind| kind == Kind::Pinned)
+    }
+
+    fn cuMemGetInfo_v2(call, free: *mut usize, total: *mut usize) via 0 {
+        let (_, device) = call.current()?;
+        put(free, call.free_bytes(device)).and(put(total, call.config.memory))
+    }
+
+    fn cuMemGetAddressRange_v2(call, base: *mut CUdeviceptr, size: *mut usize, address: CUdeviceptr) via 0 {
+        call.heap.find(address).map(|(start, allocation)| _ = (put(base, start), put(size, allocation.len))).ok_or(CUresult::CUDA_ERROR_NOT_FOUND)
+    }
+
+    fn cuMemAdvise(call, address: CUdeviceptr, bytes: usize, _advice: CUmem_advise, _device: CUdevice) via 0 {
+        call.managed(address, bytes)
+    }
+
+    fn cuMemAdvise_v2(call, address: CUdeviceptr, bytes: usize, _advice: CUmem_advise, _place: CUmemLocation) via 0 {
+        call.managed(address, bytes)
+    }
+
+    fn cuMemPrefetchAsync(call, address: CUdeviceptr, bytes: usize, _device: CUdevice, stream: CUstream) via stream {
+        call.stream(stream).and_then(|_| call.managed(address, bytes))
+    }
+
+    fn cuMemPrefetchAsync_v2(call, address: CUdeviceptr, bytes: usize, _place: CUmemLocation, _flags: c_uint, stream: CUstream) via stream {
+        call.stream(stream).and_then(|_| call.managed(address, bytes))
+    }
+
+    fn cuStreamAttachMemAsync(call, stream: CUstream, address: CUdeviceptr, _bytes: usize, _flags: c_uint) via stream {
+        call.stream(stream).and(ensure(call.heap.at(address).is_some_and(|it| it.kind == Kind::Managed), INVALID_VALUE))
+    }
+}

@@ -1,0 +1,159 @@
+//! Stream-ordered allocation.
+
+use std::collections::HashSet;
+
+use super::memory::OUT_OF_MEMORY;
+use super::prelude::*;
+use crate::heap::Kind;
+use crate::work::Work;
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub device: usize,
+    pub is_default: bool,
+    pub reserved: usize,
+    used: usize,
+    threshold: u64,
+    /// Allocations that have not been freed. A free counts at once, as later work could reuse it.
+    live: HashSet<u64>,
+    is_destroyed: bool,
+}
+
+impl Pool {
+    /// What happens at each wait by the host.
+    pub fn release_excess(&mut self) {
+        self.reserved = self.reserved.min(self.threshold as usize).max(self.used);
+    }
+}
+
+impl Call<'_> {
+    fn pool(&mut self, pool: CUmemoryPool) -> Status<&mut Pool> {
+        self.pools.get_mut(&pool.id()).filter(|pool| !pool.is_destroyed).ok_or(INVALID_VALUE)
+    }
+
+    fn add_pool(&mut self, device: usize, is_default: bool) -> Status<CUmemoryPool> {
+        ensure(self.config.has_pools, NOT_SUPPORTED)?;
+        let existing = self
+            .pools
+            .iter()
+            .find(|(_, pool)| is_default && pool.is_default && pool.device == device);
+        let id = existing.map_or_else(|| self.handle(), |(&id, _)| id);
+        self.pools.entry(id).or_insert_with(|| Pool { device, is_default, ..Pool::default() });
+        Ok(raw(id))
+    }
+
+    /// A destroyed pool lasts until its last allocation is freed.
+    pub fn return_to_pool(&mut self, id: u64, address: u64, bytes: usize) {
+        let Some(pool) = self.pools.get_mut(&id) else { return };
+        pool.used -= if pool.live.remove(&address) { bytes } else { 0 };
+        if pool.is_destroyed && pool.live.is_empty() {
+            self.pools.remove(&id);
+        }
+    }
+
+    /// Allocations inside a graph are not modelled.
+    fn outside_capture(&mut self, stream: CUstream) -> Status {
+        let id = self.stream(stream)?;
+        match self.queues[&id].capture {
+            Some(capture) => {
+                Err(self.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED))
+            }
+            None => self.forbid_in_capture(),
+        }
+    }
+
+    fn allocate_from(
+        &mut self,
+        handle: CUmemoryPool,
+        bytes: usize,
+        stream: CUstream,
+    ) -> Status<u64> {
+        let ((context, _), device) = (self.current()?, self.pool(handle)?.device);
+        self.outside_capture(stream)?;
+        if bytes == 0 {
+            return Ok(0);
+        }
+        let (free, pool) = (self.free_bytes(device), self.pool(handle)?);
+        ensure(bytes <= free + pool.reserved - pool.used, OUT_OF_MEMORY)?;
+        let address = self
+            .heap
+            .allocate(Kind::Pooled(handle.id()), bytes, context, "a pool".into())
+            .ok_or(OUT_OF_MEMORY)?;
+        let pool = self.pool(handle)?;
+        pool.used += bytes;
+        pool.reserved = pool.reserved.max(pool.used);
+        pool.live.insert(address);
+        self.submit(stream, Work::Allocate(address)).map(|()| address)
+    }
+}
+
+entry_points! {
+    fn cuMemPoolCreate(call, out: *mut CUmemoryPool, properties: *const CUmemPoolProps) via 0 {
+        let device = call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id)?;
+        put(out, call.add_pool(device, false)?)
+    }
+
+    fn cuDeviceGetDefaultMemPool(call, out: *mut CUmemoryPool, device: CUdevice) via device {
+        put(out, call.add_pool(call.device(device)?, true)?)
+    }
+
+    fn cuDeviceGetMemPool(call, out: *mut CUmemoryPool, device: CUdevice) via device {
+        put(out, call.add_pool(call.device(device)?, true)?)
+    }
+
+    fn cuMemPoolDestroy(call, handle: CUmemoryPool) via handle {
+        let pool = call.pool(handle)?;
+        ensure(!pool.is_default, INVALID_VALUE)?;
+        pool.is_destroyed = true;
+        call.return_to_pool(handle.id(), 0, 0);
+        Ok(())
+    }
+
+    fn cuMemPoolSetAttribute(call, pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void) via pool {
+        ensure(attribute == CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, NOT_SUPPORTED)?;
+        call.pool(pool)?.threshold = *value.cast::<u64>().as_ref().ok_or(INVALID_VALUE)?;
+        Ok(())
+    }
+
+    fn cuMemPoolGetAttribute(call, pool: CUmemoryPool, attribute: CUmemPool_attribute, out: *mut c_void) via pool {
+        let (has_statistics, pool) = (call.config.is_at_least(11, 3), call.pool(pool)?);
+        put(out.cast(), match attribute {
+            CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold,
+            CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT if has_statistics => pool.reserved as u64,
+            CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT if has_statistics => pool.used as u64,
+            _ => return Err(INVALID_VALUE),
+        })
+    }
+
+    fn cuMemPoolTrimTo(call, pool: CUmemoryPool, keep: usize) via pool {
+        call.pool(pool).map(|pool| pool.reserved = pool.reserved.min(keep).max(pool.used))
+    }
+
+    fn cuMemPoolSetAccess(call, pool: CUmemoryPool, access: *const CUmemAccessDesc, count: usize) via pool {
+        call.pool(pool).map(drop).and(ensure(!access.is_null(), INVALID_VALUE))?;
+        for access in std::slice::from_raw_parts(access, count) {
+            let device = call.device(access.location.__bindgen_anon_1.id)?;
+            call.contexts.values_mut().filter(|context| context.device == device).for_each(|context| context.viewer.granted.push(pool.id()));
+        }
+        Ok(())
+    }
+
+    fn cuMemAllocAsync(call, out: *mut CUdeviceptr, bytes: usize, stream: CUstream) via stream {
+        let pool = call.current().and_then(|(_, device)| call.add_pool(device, true))?;
+        put(out, call.allocate_from(pool, bytes, stream)?)
+    }
+
+    fn cuMemAllocFromPoolAsync(call, out: *mut CUdeviceptr, bytes: usize, pool: CUmemoryPool, stream: CUstream) via pool {
+        put(out, call.allocate_from(pool, bytes, stream)?)
+    }
+
+    fn cuMemFreeAsync(call, address: CUdeviceptr, stream: CUstream) via stream {
+        call.outside_capture(stream)?;
+        if address == 0 {
+            return Ok(());
+        }
+        let Some((Kind::Pooled(pool), bytes)) = call.heap.at(address).map(|it| (it.kind, it.len)) else { return Err(INVALID_VALUE) };
+        ensure(call.pools.get(&pool).is_some_and(|pool| pool.live.contains(&address)), INVALID_VALUE)?;
+        call.submit(stream, Work::Free(address)).map(|()| call.return_to_pool(pool, address, bytes))
+    }
+}

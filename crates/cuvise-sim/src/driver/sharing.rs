@@ -1,0 +1,178 @@
+//! Memory that is mapped rather than allocated: virtual memory, and memory of other processes.
+
+use super::memory::OUT_OF_MEMORY;
+use super::prelude::*;
+use super::stream::INTERPROCESS;
+use crate::heap::{Allocation, Kind, Pages, Store};
+
+const GRANULARITY: usize = 2 << 20;
+
+/// Memory from `cuMemCreate`. It lasts while its handle or a mapping does.
+pub(crate) struct Physical {
+    device: usize,
+    len: usize,
+    pages: [Pages; 2],
+    is_released: bool,
+    mappings: Vec<u64>,
+}
+
+fn granular(bytes: usize) -> Status {
+    ensure(bytes > 0 && bytes.is_multiple_of(GRANULARITY), INVALID_VALUE)
+}
+
+impl Call<'_> {
+    fn sweep(&mut self) {
+        let unused: Vec<_> = self
+            .physical
+            .extract_if(|_, memory| memory.is_released && memory.mappings.is_empty())
+            .collect();
+        unused.into_iter().for_each(|(_, memory)| self.refund(memory.device, memory.len));
+    }
+
+    /// The starts of the mappings that exactly fill a range.
+    fn mappings(&mut self, address: u64, bytes: usize) -> Status<Vec<u64>> {
+        let pieces =
+            self.pieces(address, bytes, crate::heap::Intent::Read).or(Err(INVALID_VALUE))?;
+        let mut is_whole = |(start, range): &(u64, std::ops::Range<usize>)| {
+            self.heap
+                .at(*start)
+                .is_some_and(|it| matches!(it.kind, Kind::Mapped(_)) && it.len == range.len())
+        };
+        ensure(pieces.iter().all(&mut is_whole), INVALID_VALUE)
+            .map(|()| pieces.into_iter().map(|(start, _)| start).collect())
+    }
+
+    fn map(
+        &mut self,
+        address: u64,
+        kind: Kind,
+        len: usize,
+        bytes: Pages,
+        written: Option<Pages>,
+    ) -> Status {
+        let (context, origin) = (
+            self.current()?.0,
+            if kind == Kind::Opened { "another process" } else { "cuMemMap" }.into(),
+        );
+        self.heap.insert(
+            address,
+            Allocation {
+                kind,
+                len,
+                context,
+                origin,
+                bytes: Store::Large(bytes),
+                written: written.map(Store::Large),
+                history: Default::default(),
+            },
+        );
+        Ok(())
+    }
+
+    /// Moves an allocation into a file that another process can map, and returns the file's name.
+    fn export(&mut self, address: u64) -> Option<Vec<u8>> {
+        let state = &mut *self.state;
+        let allocation =
+            state.heap.at(address).filter(|allocation| allocation.kind == Kind::Plain)?;
+        if let std::collections::hash_map::Entry::Vacant(entry) = state.exported.entry(address) {
+            let mut file = tempfile::Builder::new().prefix(&prefix()).tempfile().ok()?;
+            std::io::Write::write_all(&mut file, allocation.bytes.get(0..allocation.len)).ok()?;
+            (allocation.bytes, allocation.written) =
+                (Store::Large(Pages::of_file(file.as_file())?), None);
+            entry.insert(file);
+        }
+        Some(state.exported[&address].path().file_name()?.as_encoded_bytes().to_vec())
+    }
+}
+
+fn prefix() -> String {
+    format!("cuvise-sim-{}-", std::process::id())
+}
+
+fn pack(name: &[u8]) -> [c_char; 64] {
+    std::array::from_fn(|index| name.get(index).map_or(0, |&byte| byte as c_char))
+}
+
+/// A process cannot open its own handles.
+fn unpack(handle: [c_char; 64]) -> Status<String> {
+    let name: String =
+        handle.iter().take_while(|&&byte| byte != 0).map(|&byte| char::from(byte as u8)).collect();
+    ensure(name.starts_with("cuvise-sim-") && !name.contains(['/', '\\']), INVALID_VALUE)?;
+    ensure(!name.starts_with(&prefix()), CUresult::CUDA_ERROR_INVALID_CONTEXT).map(|()| name)
+}
+
+entry_points! {
+    fn cuMemGetAllocationGranularity(_call, out: *mut usize, _properties: *const CUmemAllocationProp, _option: CUmemAllocationGranularity_flags) via 0 {
+        put(out, GRANULARITY)
+    }
+
+    fn cuMemAddressReserve(call, out: *mut CUdeviceptr, bytes: usize, _alignment: usize, _hint: CUdeviceptr, _flags: u64) via 0 {
+        let address = granular(bytes).and_then(|()| call.heap.reserve(bytes, GRANULARITY as u64).ok_or(OUT_OF_MEMORY))?;
+        call.reserved.insert(address, bytes);
+        put(out, address)
+    }
+
+    fn cuMemAddressFree(call, address: CUdeviceptr, bytes: usize) via 0 {
+        let is_unmapped = call.reserved.get(&address) == Some(&bytes) && call.heap.live.range(address..address + bytes as u64).next().is_none();
+        ensure(is_unmapped, INVALID_VALUE).map(|()| _ = call.reserved.remove(&address))
+    }
+
+    fn cuMemCreate(call, out: *mut CUmemGenericAllocationHandle, len: usize, properties: *const CUmemAllocationProp, _flags: u64) via 0 {
+        let device = granular(len).and(call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id))?;
+        let (pages, id) = (Pages::new(len).zip(Pages::new(len)).ok_or(OUT_OF_MEMORY)?.into(), call.handle());
+        call.charge(device, len)?;
+        call.physical.insert(id, Physical { device, len, pages, is_released: false, mappings: Vec::new() });
+        put(out, id)
+    }
+
+    fn cuMemRelease(call, handle: CUmemGenericAllocationHandle) via 0 {
+        call.physical.get_mut(&handle).map(|memory| memory.is_released = true).ok_or(INVALID_VALUE).map(|()| call.sweep())
+    }
+
+    fn cuMemMap(call, address: CUdeviceptr, bytes: usize, offset: usize, handle: CUmemGenericAllocationHandle, _flags: u64) via 0 {
+        let is_reserved = call.reserved.range(..=address).next_back().is_some_and(|(start, &len)| ((address - start) as usize).saturating_add(bytes) <= len);
+        granular(bytes).and(ensure(is_reserved && offset == 0 && call.heap.find(address).is_none(), INVALID_VALUE))?;
+        let memory = call.physical.get_mut(&handle).filter(|memory| !memory.is_released && memory.len == bytes).ok_or(INVALID_VALUE)?;
+        memory.mappings.push(address);
+        let [pages, written] = memory.pages.clone();
+        call.map(address, Kind::Mapped(false), bytes, pages, Some(written))
+    }
+
+    fn cuMemSetAccess(call, address: CUdeviceptr, bytes: usize, _access: *const CUmemAccessDesc, _count: usize) via 0 {
+        call.mappings(address, bytes)?.into_iter().try_for_each(|start| call.heap.at(start).map(|it| it.kind = Kind::Mapped(true)).ok_or(INVALID_VALUE))
+    }
+
+    fn cuMemUnmap(call, address: CUdeviceptr, bytes: usize) via 0 {
+        for start in call.mappings(address, bytes)? {
+            call.free(start, |_| true)?;
+            call.physical.values_mut().for_each(|memory| memory.mappings.retain(|&mapping| mapping != start));
+        }
+        call.sweep();
+        Ok(())
+    }
+
+    fn cuIpcGetMemHandle(call, out: *mut CUipcMemHandle, address: CUdeviceptr) via 0 {
+        put(out, CUipcMemHandle { reserved: pack(&call.export(address).ok_or(INVALID_VALUE)?) })
+    }
+
+    fn cuIpcOpenMemHandle(call, out: *mut CUdeviceptr, handle: CUipcMemHandle, _flags: c_uint) via 0 {
+        let file = std::fs::File::options().read(true).write(true).open(std::env::temp_dir().join(unpack(handle.reserved)?)).or(Err(INVALID_VALUE))?;
+        let len = file.metadata().or(Err(INVALID_VALUE))?.len() as usize;
+        let (address, pages) = call.heap.reserve(len, 256).zip(Pages::of_file(&file)).ok_or(OUT_OF_MEMORY)?;
+        call.map(address, Kind::Opened, len, pages, None).and_then(|()| put(out, address))
+    }
+
+    fn cuIpcCloseMemHandle(call, address: CUdeviceptr) via 0 {
+        call.free(address, |kind| kind == Kind::Opened)
+    }
+
+    fn cuIpcGetEventHandle(call, out: *mut CUipcEventHandle, event: CUevent) via event {
+        ensure(call.event(event)?.flags & INTERPROCESS != 0, INVALID_HANDLE)?;
+        put(out, CUipcEventHandle { reserved: pack(prefix().as_bytes()) })
+    }
+
+    // A shared event's work ran when it was recorded, so here it is always complete.
+    fn cuIpcOpenEventHandle(call, out: *mut CUevent, handle: CUipcEventHandle) via 0 {
+        unpack(handle.reserved).and_then(|_| call.create_event(out, CUevent_flags::CU_EVENT_DISABLE_TIMING.0))
+    }
+}

@@ -1,0 +1,142 @@
+//! Races between streams, found with vector clocks: two uses of the same bytes conflict unless one
+//! is ordered before the other, whichever happened to run first.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::heap::Intent;
+
+/// An operation: its queue, and its number there.
+pub(crate) type Point = (u64, u64);
+
+/// The latest operation of each queue that something is ordered after.
+#[derive(Clone, Default)]
+pub(crate) struct Clock(pub BTreeMap<u64, u64>);
+
+impl Clock {
+    pub fn include(&mut self, (queue, number): Point) {
+        let known = self.0.entry(queue).or_default();
+        *known = number.max(*known);
+    }
+
+    pub fn join(&mut self, other: &Self) {
+        other.0.iter().for_each(|(&queue, &number)| self.include((queue, number)));
+    }
+
+    pub fn covers(&self, (queue, number): Point) -> bool {
+        self.0.get(&queue).copied().unwrap_or(0) >= number
+    }
+}
+
+/// Byte ranges. They are sorted and apart after `tidy`.
+#[derive(Clone, Default)]
+struct Ranges(Vec<Range<usize>>);
+
+impl Ranges {
+    #[inline]
+    fn add(&mut self, range: Range<usize>) {
+        match self.0.last_mut() {
+            Some(last) if last.start <= range.start && range.start <= last.end => {
+                last.end = last.end.max(range.end)
+            }
+            _ => {
+                if self.0.len() == self.0.capacity() && self.0.len() >= 1024 {
+                    self.tidy();
+                    self.0.reserve(self.0.len());
+                }
+                self.0.push(range);
+            }
+        }
+    }
+
+    fn tidy(&mut self) {
+        self.0.sort_unstable_by_key(|range| range.start);
+        self.0.dedup_by(|next, kept| {
+            (next.start <= kept.end).then(|| kept.end = kept.end.max(next.end)).is_some()
+        });
+    }
+
+    /// The first of these that ends after `offset`.
+    fn after(&self, offset: usize) -> Option<&Range<usize>> {
+        self.0.get(self.0.partition_point(|range| range.end <= offset))
+    }
+
+    fn first_common(&self, other: &Self) -> Option<usize> {
+        self.0.iter().find_map(|range| {
+            other
+                .after(range.start)
+                .filter(|theirs| theirs.start < range.end)
+                .map(|theirs| theirs.start.max(range.start))
+        })
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        other.0.iter().all(|range| {
+            self.after(range.start)
+                .is_some_and(|ours| ours.start <= range.start && range.end <= ours.end)
+        })
+    }
+}
+
+struct Use {
+    point: Point,
+    what: Arc<str>,
+    intent: Intent,
+    ranges: Ranges,
+}
+
+/// The recent uses of one allocation.
+#[derive(Default)]
+pub(crate) struct History {
+    /// What the running operation has read, written, and accessed atomically.
+    current: [Ranges; 3],
+    uses: Vec<Use>,
+    /// How many operations have written to it.
+    pub writes: u64,
+}
+
+impl History {
+    /// Notes an access by the running operation. Says whether it is that operation's first here.
+    #[inline]
+    pub fn touch(&mut self, range: Range<usize>, intent: Intent) -> bool {
+        let is_first = self.current.iter().all(|ranges| ranges.0.is_empty());
+        self.current[(intent as usize).min(2)].add(range);
+        is_first
+    }
+
+    /// Files the running operation's accesses, and describes a race if there is one. `is_ancient`
+    /// picks operations that everything still to run comes after.
+    pub fn commit(
+        &mut self,
+        point: Point,
+        clock: &Clock,
+        what: &Arc<str>,
+        is_ancient: impl Fn(Point) -> bool,
+    ) -> Option<String> {
+        self.uses.retain(|earlier| !is_ancient(earlier.point));
+        let mut race = None;
+        for (mut ranges, intent) in std::mem::take(&mut self.current).into_iter().zip([
+            Intent::Read,
+            Intent::Write,
+            Intent::Atomic,
+        ]) {
+            if ranges.0.is_empty() {
+                continue;
+            }
+            ranges.tidy();
+            self.writes += u64::from(intent != Intent::Read);
+            self.uses.retain(|earlier| {
+                let is_ordered = clock.covers(earlier.point);
+                let conflicts = !is_ordered && (intent == Intent::Write || earlier.intent != intent);
+                if let Some(offset) = conflicts.then(|| ranges.first_common(&earlier.ranges)).flatten() {
+                    race = Some(format!("the {intent} by {what} is not ordered after the {} by {}, at offset {offset}", earlier.intent, earlier.what));
+                }
+                !(is_ordered && (intent == Intent::Write || earlier.intent == intent) && ranges.covers(&earlier.ranges))
+            });
+            self.uses.drain(..self.uses.len().saturating_sub(1023));
+            self.uses.push(Use { point, what: Arc::clone(what), intent, ranges });
+        }
+        race
+    }
+}

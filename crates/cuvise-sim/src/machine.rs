@@ -1,0 +1,198 @@
+//! The handle that a test holds.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+
+use cuvise::{Context, Driver, Error, ErrorKind, Result};
+use cuvise_sys::driver::{CUresult, DriverApi};
+
+use crate::config::Config;
+use crate::state::Shared;
+use crate::{Report, driver};
+
+/// A simulated computer with a CUDA driver and GPUs. Clones share it, and up to 255 can exist at
+/// once, so tests run in parallel. The default is driver 13.0 with one sm_86 GPU.
+///
+/// It parses from comma-separated settings, as the `CUVISE_SIM` variable does:
+///
+/// | Setting | Default | Meaning |
+/// |---|---|---|
+/// | `driver=12.2` | 13.0 | Only this release's functions, PTX versions and targets exist |
+/// | `gpu=sm_90` | sm_86 | An architecture, or one of `gtx1080 v100 t4 a100 rtx3090 rtx4090 h100 b200 rtx5090` |
+/// | `devices=2` | 1 | How many GPUs |
+/// | `memory=64MiB` | 24GiB | Each GPU's memory. Only what is touched costs host memory |
+/// | `max_threads=128` | 1024 | The largest block of any kernel |
+/// | `max_ptx=7.4` | the driver's | For a driver that takes less than its version says |
+/// | `pools`, `jit`, `peers`, `concurrent_managed` `=off` | on | Takes a feature away |
+/// | `pageable=early` | late | When an asynchronous copy touches ordinary host memory |
+/// | `init_error=803` | 0 | What `cuInit` returns |
+/// | `ptxas=PATH` | none | A real assembler that must also accept all PTX |
+/// | `uninitialised`, `races` `=off` | on | Turns a check off |
+/// | `steps=1000000` | 50000000 | The warp instructions that one block may run |
+/// | `work=off` | on | Launches and copies do nothing, for timing the caller |
+///
+/// ```
+/// let machine: cuvise_sim::Machine = "driver=11.2,gpu=v100,devices=2".parse()?;
+/// assert_eq!(machine.driver()?.devices()?.len(), 2);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Machine(Arc<Shared>);
+
+impl Machine {
+    /// A machine with this driver, such as `12.2`, and one GPU, such as `sm_86` or `h100`.
+    pub fn new(driver: &str, gpu: &str) -> Result<Self> {
+        format!("driver={driver},gpu={gpu}").parse()
+    }
+
+    /// Starts its driver. Each call gives an independent [`Driver`], as two libraries would have.
+    pub fn driver(&self) -> Result<Driver> {
+        let name = format!("simulated {}", self.0.config.gpu);
+        // SAFETY: the table implements the driver API, for as long as the machine is kept.
+        unsafe { Driver::from_table(self.table(), name, self.clone()) }
+    }
+
+    /// The primary context of its first GPU.
+    pub fn context(&self) -> Result<Context> {
+        self.driver()?.device(0)?.primary_context()
+    }
+
+    /// Its driver's raw functions. They work for as long as the machine is kept.
+    pub fn table(&self) -> DriverApi {
+        driver::table(&self.0)
+    }
+
+    /// The bugs found so far. Each but a leak is also printed, and faults its context.
+    pub fn reports(&self) -> Vec<Report> {
+        self.0.state.lock().reports.clone()
+    }
+
+    /// Fails with the first bug found, or with a leak if a context is still alive. Call it when
+    /// everything has been dropped.
+    pub fn finish(&self) -> Result<(), Report> {
+        self.0.finish()
+    }
+
+    /// Takes what kernels have printed, as far as the host has waited for them.
+    pub fn output(&self) -> String {
+        std::mem::take(&mut self.0.state.lock().output)
+    }
+
+    /// Runs `work`, and returns the driver calls that were made meanwhile, on any thread.
+    pub fn calls<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<&'static str>) {
+        self.0.state.lock().log = Some(Vec::new());
+        let value = work();
+        (value, self.0.state.lock().log.take().unwrap_or_default())
+    }
+
+    /// Makes the next call of `function`, by its exported name, return `code` and do nothing.
+    pub fn fail(&self, function: &str, code: u32) {
+        self.fail_after(function, 0, code);
+    }
+
+    /// Like [`fail`](Self::fail), after letting `successes` such calls through.
+    pub fn fail_after(&self, function: &str, successes: usize, code: u32) {
+        self.0.state.lock().injected.push((function.to_owned(), successes, CUresult(code)));
+    }
+
+    /// Makes every later call fail, as the driver does while a process exits.
+    pub fn shut_down(&self) {
+        self.0.state.lock().is_shut_down = true;
+    }
+
+    /// Has `ptx` run in place of any valid cubin with the same kernels, since the simulator
+    /// cannot run machine code. Other cubins get `CUDA_ERROR_NO_BINARY_FOR_GPU`.
+    pub fn stand_in(&self, ptx: &str) {
+        self.0.state.lock().stand_ins.push(ptx.to_owned());
+    }
+
+    /// The longest chain of kernels, copies and fills that had to run one after another. Work that
+    /// overlaps counts once.
+    pub fn critical_path(&self) -> u64 {
+        self.0.state.lock().critical_path
+    }
+}
+
+impl Default for Machine {
+    /// # Panics
+    ///
+    /// If 255 machines exist already.
+    fn default() -> Self {
+        "".parse().expect("a free slot for a machine")
+    }
+}
+
+impl FromStr for Machine {
+    type Err = Error;
+
+    fn from_str(settings: &str) -> Result<Self> {
+        let full = || {
+            Error::new(
+                ErrorKind::Unsupported,
+                "255 simulated machines exist already",
+                "drop some, and all that was made on them",
+            )
+        };
+        Shared::register(Config::default().with(settings)?, 1..256).map(Self).ok_or_else(full)
+    }
+}
+
+impl fmt::Debug for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Machine")
+            .field("driver", &self.0.config.driver)
+            .field("gpu", &self.0.config.gpu)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Runs `test` on a new machine for each of `drivers`, and checks each for bugs and leaks.
+///
+/// ```
+/// cuvise_sim::each_driver(&["11.0", "12.2", "13.0"], "gpu=t4", |context| {
+///     let stream = context.stream()?;
+///     assert_eq!(stream.to_host(&stream.filled(2, 7u8)?)?, [7, 7]);
+///     Ok(())
+/// });
+/// ```
+///
+/// # Panics
+///
+/// If the test or a check fails, naming the driver.
+#[track_caller]
+pub fn each_driver(drivers: &[&str], settings: &str, test: impl Fn(&Context) -> Result<()>) {
+    for driver in drivers {
+        let settings = format!("{settings},driver={driver}");
+        // The test harness shows this only if an assertion fails.
+        println!("on the simulated machine {settings}");
+        let run = || -> Result<(), Box<dyn std::error::Error>> {
+            let machine: Machine = settings.parse()?;
+            let outcome = machine.context().and_then(|context| test(&context));
+            machine.finish()?;
+            Ok(outcome?)
+        };
+        if let Err(error) = run() {
+            panic!("on driver {driver}: {error}");
+        }
+    }
+}
+
+/// The functions of the process-wide machine that `CUVISE_SIM` describes, for the C library.
+pub fn drop_in() -> &'static DriverApi {
+    static MACHINE: OnceLock<(DriverApi, Option<Arc<Shared>>)> = OnceLock::new();
+    let start = || {
+        // Programs that know nothing of us rely on what real drivers do with pageable memory.
+        let defaults = Config { late_pageable: false, ..Config::default() };
+        let config = defaults
+            .clone()
+            .with(&std::env::var("CUVISE_SIM").unwrap_or_default())
+            .unwrap_or_else(|error| {
+                eprintln!("cuvise-sim: CUVISE_SIM: {error}");
+                Config { init_error: CUresult::CUDA_ERROR_INVALID_VALUE.0, ..defaults }
+            });
+        let shared = Shared::register(config, 0..1);
+        (shared.as_ref().map(driver::table).unwrap_or_default(), shared)
+    };
+    &MACHINE.get_or_init(start).0
+}

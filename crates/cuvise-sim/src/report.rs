@@ -1,0 +1,114 @@
+//! What the simulator found wrong.
+
+use std::{error, fmt};
+
+use cuvise_sys::driver::CUresult;
+
+/// The kind of a [`Report`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// An access outside any memory that the kernel may use.
+    OutOfBounds,
+    /// An access at an address that is not a multiple of its size.
+    Misaligned,
+    /// A use of freed memory or of an unloaded module.
+    UseAfterFree,
+    /// A kernel read global or shared memory that nothing had written.
+    Uninitialised,
+    /// Two threads used the same shared memory with no barrier between them.
+    SharedRace,
+    /// Two streams used the same memory with no wait between them.
+    StreamRace,
+    /// The host changed or freed memory that queued work was using.
+    HostRace,
+    /// Every thread of a block is waiting.
+    Deadlock,
+    /// A block ran past the step limit.
+    StepLimit,
+    /// A kernel's `assert` failed.
+    Assertion,
+    /// A kernel ran `trap`.
+    Trap,
+    /// Memory or a handle was never given back.
+    Leak,
+    /// The simulator does not implement an instruction.
+    Unsupported,
+    /// A bug in the simulator itself.
+    Internal,
+}
+
+impl Kind {
+    /// The sticky error that the driver gives from then on.
+    pub(crate) fn code(self) -> CUresult {
+        match self {
+            Self::OutOfBounds | Self::UseAfterFree => CUresult::CUDA_ERROR_ILLEGAL_ADDRESS,
+            Self::Misaligned => CUresult::CUDA_ERROR_MISALIGNED_ADDRESS,
+            Self::Assertion => CUresult::CUDA_ERROR_ASSERT,
+            Self::Deadlock | Self::StepLimit => CUresult::CUDA_ERROR_LAUNCH_TIMEOUT,
+            Self::Unsupported => CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION,
+            _ => CUresult::CUDA_ERROR_LAUNCH_FAILED,
+        }
+    }
+}
+
+/// Where in a kernel something happened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Site {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The block's index.
+    pub block: [u32; 3],
+    /// The thread's index in its block.
+    pub thread: [u32; 3],
+    /// The line in the PTX.
+    pub line: u32,
+    /// `file:line` in the source, if the PTX has `.loc` directives.
+    pub source: Option<String>,
+}
+
+/// One bug in the simulated program.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Report {
+    kind: Kind,
+    message: String,
+    site: Option<Box<Site>>,
+}
+
+impl Report {
+    pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), site: None }
+    }
+
+    pub(crate) fn at(self, site: Site) -> Self {
+        Self { site: Some(Box::new(site)), ..self }
+    }
+
+    /// What kind of bug it is.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Where it happened, if in a kernel.
+    pub fn site(&self) -> Option<&Site> {
+        self.site.as_deref()
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind, self.message)?;
+        let Some(Site { kernel, block, thread, line, source }) = self.site() else { return Ok(()) };
+        write!(f, "\n  in `{kernel}`, block {block:?}, thread {thread:?}, PTX line {line}")?;
+        source.iter().try_for_each(|source| write!(f, ", {source}"))
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl error::Error for Report {}

@@ -1,0 +1,236 @@
+//! Everything in a machine, and finding the machine that a call is for.
+//!
+//! A handle carries its machine's slot in its upper bits. A call with no handle is for the machine
+//! of the thread's current context.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use cuvise_sys::driver::CUresult;
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+
+use crate::config::Config;
+use crate::driver::{Capture, Event, Function, Graph, Link, Module, Physical, Pool};
+use crate::hazard::{Clock, Point};
+use crate::heap::{self, Heap, Viewer};
+use crate::queue::Queue;
+use crate::report::{Kind, Report};
+
+pub(crate) type Status<T = ()> = Result<T, CUresult>;
+
+const SLOT_SHIFT: u32 = 40;
+
+static MACHINES: [RwLock<Weak<Shared>>; 256] = [const { RwLock::new(Weak::new()) }; 256];
+
+thread_local! {
+    /// The context stack. It has no destructor, so that other destructors can use the driver.
+    pub(crate) static STACK: RefCell<Stack> = const { RefCell::new(Stack { contexts: [0; 64], len: 0 }) };
+}
+
+pub(crate) struct Stack {
+    pub contexts: [u64; 64],
+    pub len: usize,
+}
+
+/// The thread's current context, or 0.
+#[inline]
+pub(crate) fn current() -> u64 {
+    STACK.with_borrow(|stack| stack.contexts.get(stack.len.wrapping_sub(1)).copied().unwrap_or(0))
+}
+
+/// The slot of the machine that a handle belongs to, or else of the current context. Slot 0 is the
+/// C library's.
+pub(crate) fn slot_of(handle: u64) -> usize {
+    let slot = |handle: u64| (handle >> SLOT_SHIFT).checked_sub(1).filter(|&slot| slot < 256);
+    slot(handle).or_else(|| slot(current())).unwrap_or(0) as usize
+}
+
+pub(crate) struct Shared {
+    pub slot: usize,
+    pub config: Config,
+    pub process: u32,
+    pub state: Mutex<State>,
+    /// Signalled when a host callback has run.
+    pub progress: Condvar,
+}
+
+pub(crate) struct Context {
+    pub device: usize,
+    /// For a primary context, how often it is retained.
+    pub retains: Option<u32>,
+    pub is_active: bool,
+    pub flags: u32,
+    pub fault: Option<CUresult>,
+    pub viewer: Viewer,
+    /// The queue of the legacy default stream, and of each thread's own.
+    pub default_queues: HashMap<Option<std::thread::ThreadId>, u64>,
+    /// By `CUlimit`.
+    pub limits: [usize; 3],
+    pub heap_left: usize,
+    pub has_used_heap: bool,
+    pub has_printed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub is_initialised: bool,
+    pub is_shut_down: bool,
+    pub contexts: BTreeMap<u64, Context>,
+    pub heap: Heap,
+    /// Bytes taken on each device, pools aside.
+    pub used: HashMap<usize, usize>,
+    pub queues: BTreeMap<u64, Queue>,
+    /// The queue of each stream handle.
+    pub streams: HashMap<u64, u64>,
+    pub events: HashMap<u64, Event>,
+    pub modules: HashMap<u64, Module>,
+    pub functions: HashMap<u64, Function>,
+    pub links: HashMap<u64, Link>,
+    pub pools: BTreeMap<u64, Pool>,
+    pub graphs: HashMap<u64, Graph>,
+    pub captures: HashMap<u64, Capture>,
+    pub physical: HashMap<u64, Physical>,
+    pub reserved: BTreeMap<u64, usize>,
+    pub exported: HashMap<u64, tempfile::NamedTempFile>,
+    /// Handles of destroyed streams and events, which real drivers also give out again.
+    pub recycled: Vec<u64>,
+
+    /// What the host has seen finish, and how far along the critical path that was.
+    pub host: Clock,
+    pub host_time: u64,
+    /// What all work still to run is ordered after.
+    pub floor: Clock,
+    pub critical_path: u64,
+    /// Host callbacks to get to, and whether a thread is doing so.
+    pub goals: VecDeque<Point>,
+    pub has_worker: bool,
+    pub callbacks_run: u64,
+
+    pub reports: Vec<Report>,
+    pub unflushed: String,
+    pub output: String,
+    pub log: Option<Vec<&'static str>>,
+    pub injected: Vec<(String, usize, CUresult)>,
+    pub stand_ins: Vec<String>,
+}
+
+impl Shared {
+    pub fn register(config: Config, mut slots: Range<usize>) -> Option<Arc<Self>> {
+        let (slot, mut entry) = slots.find_map(|slot| {
+            Some((slot, MACHINES[slot].write())).filter(|(_, entry)| entry.strong_count() == 0)
+        })?;
+        let shared = Arc::new(Self {
+            slot,
+            config,
+            process: std::process::id(),
+            state: Mutex::default(),
+            progress: Condvar::new(),
+        });
+        *entry = Arc::downgrade(&shared);
+        Some(shared)
+    }
+
+    pub fn at(slot: usize) -> Option<Arc<Self>> {
+        MACHINES.get(slot)?.read().upgrade()
+    }
+
+    pub fn lock(self: &Arc<Self>) -> Call<'_> {
+        Call { shared: self, config: &self.config, state: self.state.lock() }
+    }
+
+    pub fn finish(&self) -> Result<(), Report> {
+        // What a callback dropped is released by another thread, which may need a moment.
+        let mut state = self.state.lock();
+        let alive =
+            |state: &State| state.contexts.values().filter(|context| context.is_active).count();
+        for _ in 0..200 {
+            if alive(&state) > 0 && state.callbacks_run > 0 {
+                self.progress.wait_for(&mut state, std::time::Duration::from_millis(10));
+            }
+        }
+        let pools = state.pools.values().filter(|pool| !pool.is_default).count();
+        let pooled =
+            state.heap.live.values().filter(|it| matches!(it.kind, heap::Kind::Pooled(_))).count();
+        let counts = [
+            (alive(&state), "contexts"),
+            (pools, "pools"),
+            (pooled, "pool allocations"),
+            (state.graphs.len(), "graphs"),
+            (state.physical.len() + state.reserved.len(), "pieces of virtual memory"),
+        ];
+        let is_faulted = |report: &Report| report.kind() != Kind::Leak;
+        match (
+            state.reports.iter().find(|report| is_faulted(report)).or(state.reports.first()),
+            leak(&counts),
+        ) {
+            (Some(report), _) => Err(report.clone()),
+            (_, leak) => leak.map_or(Ok(()), Err),
+        }
+    }
+}
+
+/// A report of whichever counts are not zero.
+pub(crate) fn leak(counts: &[(usize, &str)]) -> Option<Report> {
+    let left: Vec<_> = counts
+        .iter()
+        .filter(|count| count.0 > 0)
+        .map(|(count, what)| format!("{what}: {count}"))
+        .collect();
+    (!left.is_empty())
+        .then(|| Report::new(Kind::Leak, format!("never given back: {}", left.join(", "))))
+}
+
+/// A machine, locked for one call.
+pub(crate) struct Call<'a> {
+    pub shared: &'a Arc<Shared>,
+    pub config: &'a Config,
+    pub state: MutexGuard<'a, State>,
+}
+
+impl Call<'_> {
+    /// A new handle, unique in the process.
+    pub fn handle(&self) -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        (self.shared.slot as u64 + 1) << SLOT_SHIFT | NEXT.fetch_add(1, Relaxed) << 4
+    }
+
+    /// A live context that has not faulted.
+    pub fn healthy(&mut self, handle: u64) -> Status<&mut Context> {
+        match self.contexts.get_mut(&handle) {
+            None => Err(CUresult::CUDA_ERROR_INVALID_CONTEXT),
+            Some(context) if !context.is_active => Err(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED),
+            Some(context) => context.fault.map_or(Ok(context), Err),
+        }
+    }
+
+    /// The current context and its device.
+    pub fn current(&mut self) -> Status<(u64, usize)> {
+        self.healthy(current()).map(|context| (current(), context.device))
+    }
+
+    /// Notes a bug, and faults the context that it happened in.
+    pub fn fail(&mut self, context: u64, report: Report) {
+        eprintln!("cuvise-sim: {report}");
+        if let Some(context) = self.contexts.get_mut(&context) {
+            context.fault.get_or_insert(report.kind().code());
+        }
+        self.reports.push(report);
+    }
+}
+
+impl Deref for Call<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Call<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}

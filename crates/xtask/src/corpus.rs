@@ -1,0 +1,146 @@
+//! Measuring the fitter against real compilers, over folders of PTX.
+//!
+//! Each file is fitted for its own GPU and for older ones. The run fails if a judge refuses what we
+//! fitted, or takes what we refused.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use cuvise::ptx::{Fitter, Outline};
+use cuvise::{Arch, Policy};
+
+use crate::judge::{Judge, in_parallel};
+use crate::parts;
+
+#[derive(Default)]
+struct Verdict {
+    /// As it is, with the header fitted, and fitted.
+    passes: [bool; 3],
+    refused: Option<String>,
+    disagreement: Option<String>,
+}
+
+fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        match entry?.path() {
+            path if path.is_dir() => collect(&path, files)?,
+            path => files.extend(
+                Some(path)
+                    .filter(|path| path.extension().is_some_and(|extension| extension == "ptx")),
+            ),
+        }
+    }
+    Ok(())
+}
+
+/// What to ask a compiler for: the text's own target if that names this GPU, suffix and all.
+fn arch_of(text: &[u8], gpu: Arch) -> String {
+    let target = Outline::parse(text)
+        .ok()
+        .map(|outline| outline.target())
+        .filter(|target| target.arch() == gpu);
+    target.unwrap_or(gpu.into()).to_string()
+}
+
+fn try_one(judge: &Judge, ptx: &[u8], gpu: Arch) -> Result<Verdict> {
+    let fitter = Fitter::new(judge.release, gpu).policy(Policy::AllowPreVolta);
+    let mut seen = BTreeMap::<Vec<u8>, Result<(), String>>::new();
+    let mut ask = |text: &[u8]| -> Result<_> {
+        if !seen.contains_key(text) {
+            seen.insert(text.to_vec(), judge.compile(text, &arch_of(text, gpu))?);
+        }
+        Ok(seen[text].clone())
+    };
+    let mut verdict = Verdict::default();
+    verdict.passes[0] = ask(ptx)?.is_ok();
+    if let Ok(header_only) = fitter.fit_header(ptx) {
+        verdict.passes[1] = ask(header_only.text().as_bytes())?.is_ok();
+    }
+    match fitter.fit(ptx) {
+        Ok(fitted) => {
+            verdict.disagreement = ask(fitted.text().as_bytes())?.err();
+            verdict.passes[2] = verdict.disagreement.is_none();
+        }
+        Err(refusal) => {
+            let is_explained = refusal.line().is_some() && refusal.construct().is_some();
+            let is_wrong = verdict.passes.contains(&true) || !is_explained;
+            verdict.disagreement = is_wrong.then(|| format!("wrongly refused: {refusal}"));
+            verdict.refused = refusal
+                .construct()
+                .map(|construct| construct.split_inclusive('.').take(3).collect());
+        }
+    }
+    Ok(verdict)
+}
+
+pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
+    let mut paths = Vec::new();
+    folders.iter().try_for_each(|folder| collect(folder, &mut paths))?;
+    paths.sort();
+
+    // A file counts only if the newest assembler, or the oldest for ancient PTX, takes it.
+    let references = [Judge::ptxas("13.5")?, Judge::ptxas("11.8")?];
+    let files = in_parallel(&paths, |path| {
+        let ptx = fs::read(path)?;
+        let own = Outline::parse(&ptx)
+            .map_or(Arch::new(90), |outline| outline.target().arch().max(Arch::new(75)));
+        let arch = arch_of(&ptx, own);
+        let is_valid = references[0].compile(&ptx, &arch)?.is_ok()
+            || references[1].compile(&ptx, &arch)?.is_ok();
+        Ok(is_valid.then_some((path.clone(), ptx, own)))
+    })?;
+    let files: Vec<_> = files.into_iter().flatten().collect();
+    ensure!(!files.is_empty(), "no valid PTX was found");
+    println!("{} valid files of {}", files.len(), paths.len());
+
+    let mut judges = if quick {
+        ["11.8", "12.2", "12.9"].into_iter().map(Judge::ptxas).collect()
+    } else {
+        Judge::assemblers()
+    }?;
+    for driver in &parts::DRIVERS[..if quick { 1 } else { 3 }] {
+        judges.push(Judge::jit(*driver)?);
+    }
+    let (mut refused, mut disagreements) = (BTreeMap::<String, usize>::new(), 0);
+    println!(
+        "{:<18} {:>6} {:>9} {:>12} {:>7} {:>8}",
+        "judge", "cases", "as it is", "header only", "fitted", "refused"
+    );
+    for judge in &judges {
+        let mut cases = Vec::new();
+        for (path, ptx, own) in &files {
+            // The file's own GPU, or the nearest that this release knows; and two older ones.
+            let nearest = Arch::known()
+                .rfind(|gpu| gpu <= own && gpu.is_compiled_by(judge.release))
+                .unwrap_or(*own);
+            let older = [80, 75].map(Arch::new).into_iter().filter(|&gpu| gpu < nearest);
+            cases.extend(older.chain([nearest]).map(|gpu| (path, ptx, gpu)));
+        }
+        let verdicts = in_parallel(&cases, |&(_, ptx, gpu)| try_one(judge, ptx, gpu))?;
+        let [as_is, header, fitted] =
+            [0, 1, 2].map(|stage| verdicts.iter().filter(|verdict| verdict.passes[stage]).count());
+        let refusals = verdicts.iter().filter_map(|verdict| verdict.refused.clone());
+        println!(
+            "{:<18} {:>6} {as_is:>9} {header:>12} {fitted:>7} {:>8}",
+            judge.name,
+            cases.len(),
+            refusals.clone().count()
+        );
+        refusals.for_each(|construct| *refused.entry(construct).or_default() += 1);
+        for ((path, _, gpu), verdict) in cases.iter().zip(&verdicts) {
+            if let Some(log) = &verdict.disagreement {
+                disagreements += 1;
+                println!(
+                    "  {} on {gpu}: {}",
+                    path.display(),
+                    log.lines().next().unwrap_or_default()
+                );
+            }
+        }
+    }
+    refused.iter().for_each(|(construct, count)| println!("refused {count:>4} times: {construct}"));
+    ensure!(disagreements == 0, "the fitter and the judges disagree {disagreements} times");
+    Ok(())
+}

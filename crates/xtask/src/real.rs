@@ -1,0 +1,179 @@
+//! Checks of the whole library against NVIDIA's real parts, none of which needs a GPU.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use cuvise::ptx::Outline;
+use cuvise::sys::DriverApi;
+use cuvise::{CudaVersion, Driver, ErrorKind, Launch, Module, Route};
+use cuvise_image::Cubin;
+use cuvise_sim::{Machine, SAXPY};
+use cuvise_sys::Library;
+
+use crate::judge::Judge;
+use crate::parts;
+use crate::shell::{run, workspace};
+
+pub fn check() -> Result<()> {
+    ["11.8", "12.2", "12.9"].into_iter().try_for_each(assembler_takes_what_we_link)?;
+    parts::DRIVERS.into_iter().try_for_each(driver_has_what_we_bind)?;
+    images_load(tempfile::tempdir()?.path())
+}
+
+fn kernel(name: &str) -> Result<String> {
+    Ok(fs::read_to_string(workspace().join(format!("kernels/{name}.ptx")))?)
+}
+
+fn run_saxpy(module: &Module) -> Result<()> {
+    let stream = module.context().stream()?;
+    let (x, mut y) = (stream.filled(2, 1.0_f32)?, stream.filled(2, 5.0_f32)?);
+    // SAFETY: saxpy reads x[..n] and writes y[..n].
+    unsafe {
+        stream.launch(&module.kernel("saxpy")?, Launch::linear(2), (2.0_f32, &x, &mut y, 2_u32))
+    }?;
+    ensure!(stream.to_host(&y)? == [7.0; 2], "saxpy gave a wrong result");
+    Ok(())
+}
+
+/// The simulator passes every input of `cuLinkAddData` to the real assembler.
+fn assembler_takes_what_we_link(release: &str) -> Result<()> {
+    let log = Judge::ptxas(release)?.compile(SAXPY.as_bytes(), "sm_86")?.err().unwrap_or_default();
+    ensure!(
+        log.contains("Unsupported .version 9.5"),
+        "ptxas {release} should refuse the original: {log}"
+    );
+    let machine: Machine =
+        format!("driver={release},ptxas={}", parts::ptxas(release)?.display()).parse()?;
+    let context = machine.context()?;
+    run_saxpy(&context.linker().ptx(SAXPY).ptx(kernel("caller")?).ptx(kernel("library")?).link()?)?;
+    let mistyped = context.linker().ptx(SAXPY.replace("fma.rn.f32", "fma.rn.f64")).link();
+    ensure!(mistyped.is_err(), "the real assembler was not asked");
+    println!("ptxas {release} refuses the original PTX and assembles what we link");
+    Ok(())
+}
+
+fn driver_has_what_we_bind((version, release): (&str, &str)) -> Result<()> {
+    let (path, release) =
+        (parts::driver(version)?.join("libcuda.so.1"), release.parse::<CudaVersion>()?);
+    // SAFETY: it is NVIDIA's driver.
+    let (library, opened) = unsafe { (Library::open(&path)?, Driver::open(&path)) };
+    let expected = DriverApi::SYMBOLS
+        .iter()
+        .filter(|name| DriverApi::first_release(name) <= Some(release.to_raw()));
+    let missing: Vec<_> = expected.clone().filter(|name| library.symbol(name).is_null()).collect();
+    ensure!(missing.is_empty(), "driver {version} lacks {missing:?}");
+    // On a host with a GPU, this library may also start, or disagree with the kernel module.
+    if let Err(error) = &opened {
+        let is_clear = matches!(error.kind(), ErrorKind::NoDevice | ErrorKind::DriverMismatch)
+            && error.call() == Some("cuInit");
+        ensure!(is_clear, "driver {version}: {error}");
+    }
+    println!(
+        "driver {version} has all {} symbols of its release, and gives {:?}",
+        expected.count(),
+        opened.map(drop).map_err(|error| error.kind())
+    );
+    Ok(())
+}
+
+/// Cubins and fatbins from NVIDIA's tools.
+fn images_load(folder: &Path) -> Result<()> {
+    let assemble = |release, name: &str, ptx: &str, arch: &str| -> Result<Vec<u8>> {
+        let fitted = cuvise::ptx::Fitter::new(str::parse(release)?, arch.parse()?).fit(ptx)?;
+        fs::write(folder.join("input.ptx"), fitted.text())?;
+        run(Command::new(parts::ptxas(release)?).current_dir(folder).args([
+            "-arch",
+            arch,
+            "input.ptx",
+            "-o",
+            name,
+        ]))?;
+        Ok(fs::read(folder.join(name))?)
+    };
+    let runtime = kernel("runtime")?;
+    for (release, arch) in [
+        ("11.8", "sm_80"),
+        ("12.9", "sm_90a"),
+        ("12.9", "sm_100"),
+        ("13.5", "sm_75"),
+        ("13.5", "sm_120"),
+    ] {
+        let bytes = assemble(release, "runtime.cubin", &runtime, arch)?;
+        let cubin = Cubin::parse(&bytes)?;
+        ensure!(
+            cubin.arch() == arch.parse()? && cubin.toolkit() == Some(release.parse()?),
+            "{release} {arch}: {cubin:?}"
+        );
+        // A cubin's offsets also depend on where the GPU keeps arguments, so sizes are compared.
+        let shape = |it: &cuvise::ptx::Signature| {
+            (
+                it.parameters().map(|all| all.iter().map(|one| one.size()).collect::<Vec<_>>()),
+                it.max_threads(),
+            )
+        };
+        for expected in Outline::parse(&runtime)?.kernels() {
+            let found = cubin.kernels().iter().find(|kernel| kernel.name() == expected.name());
+            ensure!(
+                found.map(shape) == Some(shape(expected)),
+                "{release} {arch}: {found:?} is not {expected:?}"
+            );
+        }
+        ensure!(
+            (0..bytes.len()).step_by(61).all(|len| Cubin::parse(&bytes[..len]).is_err()),
+            "a truncated cubin passed"
+        );
+    }
+
+    assemble("13.5", "saxpy.cubin", SAXPY, "sm_80")?;
+    fs::write(folder.join("saxpy.ptx"), SAXPY)?;
+    let fatbinary = parts::ptxas("13.5")?.with_file_name("fatbinary");
+    for mode in ["--compress=false", "--compress-mode=speed", "--compress-mode=size"] {
+        let images =
+            ["--image3=kind=elf,sm=80,file=saxpy.cubin", "--image3=kind=ptx,sm=75,file=saxpy.ptx"];
+        let all = (mode != "--compress=false").then_some("--compress-all");
+        run(Command::new(&fatbinary)
+            .current_dir(folder)
+            .args(["--create=saxpy.fatbin", "-64", mode])
+            .args(all)
+            .args(images))?;
+        let fatbin = fs::read(folder.join("saxpy.fatbin"))?;
+        // The cubin suits the first; then the driver refuses it, is too old for it, and has another GPU.
+        for (settings, stands_in, route, retries) in [
+            ("driver=13.0", true, Route::Precompiled, 0),
+            ("driver=13.0", false, Route::Driver, 1),
+            ("driver=11.8", true, Route::Driver, 0),
+            ("gpu=sm_90", true, Route::Driver, 0),
+        ] {
+            let machine: Machine = settings.parse()?;
+            stands_in.then(|| machine.stand_in(SAXPY));
+            // SAFETY: the image is NVIDIA's output.
+            let module = unsafe { machine.context()?.load_image(&fatbin) }?;
+            ensure!(
+                (module.report().route(), module.report().retries().len()) == (route, retries),
+                "{mode} on {settings}: {}",
+                module.report()
+            );
+            run_saxpy(&module)?;
+            // SAFETY: what is cut short never reaches the driver.
+            let cut = unsafe { module.context().load_image(&fatbin[..fatbin.len() - 9]) }
+                .err()
+                .context("a truncated fatbin loaded")?;
+            ensure!(cut.to_string().contains("truncated or damaged fatbin"), "{cut}");
+        }
+    }
+
+    let runtime_library = parts::wheel(parts::HEADERS[0])?.join("nvidia/cu13/lib/libcudadevrt.a");
+    // SAFETY: the library is NVIDIA's.
+    run_saxpy(
+        &unsafe { Machine::default().context()?.linker().ptx(SAXPY).image_file(&runtime_library) }
+            .link()?,
+    )?;
+    ensure!(
+        cuvise_image::check_library(&fs::read(runtime_library)?[..50_000]).is_err(),
+        "a truncated library passed"
+    );
+    println!("real cubins, fatbins and cudadevrt are read and loaded");
+    Ok(())
+}

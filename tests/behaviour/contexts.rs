@@ -1,0 +1,106 @@
+use std::cell::RefCell;
+use std::sync::OnceLock;
+use std::{ptr, thread};
+
+use cuvise::sys::CUcontext;
+use cuvise::{Buffer, ErrorKind, Stream};
+
+use crate::{Rig, kind, mix};
+
+fn current(rig: &Rig) -> CUcontext {
+    let mut context = ptr::null_mut();
+    assert_eq!(unsafe { rig.driver.table().cuCtxGetCurrent.unwrap()(&mut context) }.0, 0);
+    context
+}
+
+fn round_trip(rig: &Rig) -> cuvise::Result<()> {
+    let (stream, kernel) = (rig.context.stream()?, rig.kernel("mix")?);
+    let mut buffer = stream.to_device(&[1u32, 2])?;
+    mix(&stream, &kernel, None, &mut buffer, 1)?;
+    assert_eq!(stream.to_host(&buffer)?, [4, 7]);
+    Ok(())
+}
+
+tests! {
+    fn device_describes_itself(rig) {
+        let device = rig.context.device();
+        assert!(!device.name()?.is_empty() && device.total_memory()? > 0 && device.attribute(cuvise::Attribute::WARP_SIZE)? == 32);
+        assert_eq!(device.primary_context()?, rig.context);
+        assert_eq!(kind(rig.driver.device(rig.driver.devices()?.len())), ErrorKind::NoDevice);
+    }
+
+    fn fresh_thread_uses_and_drops_and_keeps_no_context(rig) {
+        let moved = (rig.stream.zeroed::<u8>(2 << 20)?, rig.kernel("mix")?, rig.context.stream()?, rig.stream.event()?);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                drop(moved);
+                round_trip(rig).unwrap();
+                assert!(current(rig).is_null());
+            });
+        });
+    }
+
+    fn another_librarys_context_stays_current(rig) {
+        let theirs = rig.context.device().create_context()?;
+        assert!(current(rig).is_null());
+        let ours = rig.context.enter()?;
+        let switched = theirs.enter()?;
+        round_trip(rig)?;
+        assert_eq!(current(rig), theirs.as_raw());
+        drop(switched);
+        assert_eq!(current(rig), rig.context.as_raw());
+        drop(ours);
+        assert!(current(rig).is_null());
+    }
+
+    fn buffers_cross_contexts_only_by_copy_or_peer_access(rig) {
+        let device = rig.driver.devices()?.pop().unwrap();
+        let other = device.create_context()?;
+        let (stream, kernel) = (other.stream()?, other.load_ptx(kernels::RUNTIME)?.kernel("mix")?);
+        let (ours, mut theirs) = (rig.stream.filled(4, 2u32)?, stream.zeroed::<u32>(4)?);
+        stream.copy(&ours, &mut theirs)?;
+        assert_eq!(kind(mix(&stream, &kernel, Some(ours.view()), &mut theirs, 0)), ErrorKind::WrongContext);
+        assert_eq!(kind(mix(&stream, &rig.kernel("mix")?, None, &mut theirs, 0)), ErrorKind::WrongContext);
+        if device.can_access(rig.context.device())? {
+            other.enable_peer_access(&rig.context)?;
+            mix(&stream, &kernel, Some(ours.view()), &mut theirs, 0)?;
+        } else {
+            assert_eq!(kind(other.enable_peer_access(&rig.context)), ErrorKind::Unsupported);
+            mix(&stream, &kernel, None, &mut theirs, 2)?;
+        }
+        assert_eq!(rig.stream.to_host(&theirs)?, [8; 4]);
+    }
+
+    fn buffer_of_another_driver_is_refused(rig) {
+        let stranger = cuvise_sim::Machine::default().context()?.stream()?;
+        assert_eq!(kind(rig.stream.to_host(&stranger.zeroed::<u8>(1)?)), ErrorKind::WrongContext);
+        assert_eq!(kind(rig.stream.wait(&stranger.event()?)), ErrorKind::WrongContext);
+    }
+
+    #[alone]
+    fn handles_in_statics_and_thread_locals_survive_the_exit(rig) {
+        static KEPT: OnceLock<(Stream, Buffer<u8>)> = OnceLock::new();
+        thread_local!(static LOCAL: RefCell<Option<(Stream, Buffer<u8>)>> = const { RefCell::new(None) });
+        let make = || (rig.context.stream().unwrap(), rig.stream.zeroed(2 << 20).unwrap());
+        assert!(KEPT.set(make()).is_ok());
+        thread::scope(|scope| scope.spawn(|| LOCAL.set(Some(make()))).join().unwrap());
+        LOCAL.set(Some(make()));
+        rig.machine.iter().for_each(cuvise_sim::Machine::shut_down);
+    }
+
+    #[alone]
+    fn forked_child_gets_errors_and_the_parent_goes_on(rig) {
+        #[cfg(unix)]
+        {
+            let buffer = rig.stream.filled(4, 1u32)?;
+            let (child, mut status) = (unsafe { libc::fork() }, 0);
+            if child == 0 {
+                let is_refused = [kind(rig.stream.to_host(&buffer)), kind(rig.context.stream()), kind(rig.stream.zeroed::<u8>(1))] == [ErrorKind::InvalidState; 3];
+                drop(buffer);
+                unsafe { libc::_exit(if is_refused { 0 } else { 1 }) };
+            }
+            assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));
+        }
+        round_trip(rig)?;
+    }
+}

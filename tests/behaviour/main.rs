@@ -1,0 +1,149 @@
+//! The behavioural tests. Each is written once, and runs on every simulated machine below, or with
+//! `--features gpu` on the real GPU and nowhere else.
+
+#![allow(clippy::undocumented_unsafe_blocks, missing_docs, missing_debug_implementations)]
+
+/// Defines tests, and `TESTS`. One marked `alone` gets a process of its own.
+macro_rules! tests {
+    ($($(#[$mode:ident])? fn $name:ident($rig:ident) $body:block)*) => {
+        pub const TESTS: &[crate::Test] = &[$(crate::Test {
+            name: concat!(module_path!(), "::", stringify!($name)),
+            is_alone: !stringify!($($mode)?).is_empty(),
+            run: |$rig| {
+                $body;
+                Ok(())
+            },
+        }),*];
+    };
+}
+
+mod contexts;
+mod graphs;
+mod launches;
+mod loading;
+mod memory;
+mod ordering;
+
+use std::process::Command;
+
+use cuvise::{Context, Driver, ErrorKind, Kernel, Launch, Result, Stream, View, ViewMut};
+use cuvise_sim::Machine;
+use libtest_mimic::{Arguments, Failed, Trial};
+
+#[cfg(feature = "gpu")]
+const MACHINES: &[&str] = &["gpu"];
+#[cfg(not(feature = "gpu"))]
+const MACHINES: &[&str] = &[
+    "driver=11.0,gpu=sm_75",
+    "driver=11.2,gpu=sm_80,max_threads=128",
+    "driver=12.2,gpu=sm_86,pools=off,concurrent_managed=off,pageable=early",
+    "driver=12.2,gpu=sm_89,devices=2",
+    "driver=13.0,gpu=sm_90,devices=2",
+];
+
+/// Tells a child process which test to run, and on which machine.
+const CHILD: &str = "CUVISE_TEST_CHILD";
+
+pub struct Test {
+    name: &'static str,
+    is_alone: bool,
+    run: fn(&Rig) -> Result<()>,
+}
+
+pub struct Rig {
+    driver: Driver,
+    context: Context,
+    stream: Stream,
+    /// `None` on hardware.
+    machine: Option<Machine>,
+    id: String,
+}
+
+impl Rig {
+    fn kernel(&self, name: &str) -> Result<Kernel> {
+        self.context.load_ptx(kernels::RUNTIME)?.kernel(name)
+    }
+
+    /// Runs this test again in a child process, with `input` as its `CUVISE_TEST_INPUT`.
+    fn rerun(&self, input: &str) {
+        let output = Command::new(std::env::current_exe().unwrap())
+            .env(CHILD, &self.id)
+            .env("CUVISE_TEST_INPUT", input)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+}
+
+/// `to = 3 * to + from + k`
+fn mix<'a>(
+    stream: &Stream,
+    kernel: &Kernel,
+    from: Option<View<'a, u32>>,
+    to: impl Into<ViewMut<'a, u32>>,
+    k: u32,
+) -> Result<()> {
+    let to = to.into();
+    let len = to.len();
+    unsafe { stream.launch(kernel, Launch::linear(len), (from, to, k, len as u32)) }
+}
+
+#[track_caller]
+fn kind<T: std::fmt::Debug>(result: Result<T>) -> ErrorKind {
+    result.unwrap_err().kind()
+}
+
+fn run(test: &Test, settings: &str, id: String) -> Result<(), Failed> {
+    let machine = (settings != "gpu").then(|| settings.parse::<Machine>()).transpose()?;
+    let driver = machine.as_ref().map_or_else(Driver::load, Machine::driver)?;
+    let context = driver.device(0)?.primary_context()?;
+    (test.run)(&Rig { stream: context.stream()?, driver, context, machine: machine.clone(), id })?;
+    // A test with a process of its own may fault, or leave things for the exit.
+    match machine.map(|machine| machine.finish()) {
+        Some(Err(report))
+            if !test.name.contains("fault")
+                && !test.name.contains("exit")
+                && !test.name.contains("forgotten") =>
+        {
+            Err(report.into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn main() -> std::process::ExitCode {
+    let tests = [
+        contexts::TESTS,
+        graphs::TESTS,
+        launches::TESTS,
+        loading::TESTS,
+        memory::TESTS,
+        ordering::TESTS,
+    ];
+    let cases = tests.into_iter().flatten().flat_map(|test| {
+        MACHINES
+            .iter()
+            .map(move |machine| (test, *machine, format!("{} [{machine}]", &test.name[11..])))
+    });
+    if let Ok(wanted) = std::env::var(CHILD) {
+        let (test, machine, id) =
+            cases.into_iter().find(|case| case.2 == wanted).expect("a known test");
+        run(test, machine, id).unwrap();
+        return std::process::ExitCode::SUCCESS;
+    }
+    let trials = cases.map(|(test, machine, id)| {
+        Trial::test(id.clone(), move || {
+            if !test.is_alone {
+                return run(test, machine, id);
+            }
+            let output = Command::new(std::env::current_exe()?).env(CHILD, id).output()?;
+            if output.status.success() {
+                Ok(())
+            } else {
+                Err(format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr))
+                    .into())
+            }
+        })
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+}

@@ -1,0 +1,95 @@
+//! What the steady state costs, in driver calls and heap allocations. Both counts are exact.
+
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use cuvise::{Context, Launch};
+use cuvise_sim::Machine;
+
+thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+
+struct Counting;
+
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// The driver calls of one warm run of an operation, and its heap allocations on a driver that
+/// makes none of its own.
+fn cost<F: FnMut()>(
+    settings: &str,
+    entered: bool,
+    prepare: impl Fn(&Context) -> F,
+) -> (Vec<&'static str>, usize) {
+    let [(calls, _), (_, allocations)] = ["on", "off"].map(|work| {
+        let machine: Machine = format!("{settings},work={work}").parse().unwrap();
+        let context = machine.context().unwrap();
+        let (mut operation, _current) =
+            (prepare(&context), entered.then(|| context.enter().unwrap()));
+        operation();
+        let (allocations, calls) = machine.calls(|| {
+            let before = ALLOCATIONS.get();
+            operation();
+            ALLOCATIONS.get() - before
+        });
+        (calls, allocations)
+    });
+    (calls, allocations)
+}
+
+fn launch(context: &Context) -> impl FnMut() + use<> {
+    let (stream, saxpy) = (
+        context.stream().unwrap(),
+        context.load_ptx(kernels::SAXPY).unwrap().kernel("saxpy").unwrap(),
+    );
+    let (x, mut y) = (stream.zeroed::<f32>(4).unwrap(), stream.zeroed::<f32>(4).unwrap());
+    move || unsafe { stream.launch(&saxpy, Launch::linear(4), (2.0f32, &x, &mut y, 4u32)).unwrap() }
+}
+
+#[test]
+fn launch_makes_no_allocation_and_no_event_call() {
+    assert_eq!(cost("", true, launch), (vec!["cuCtxGetCurrent", "cuLaunchKernel"], 0));
+    assert_eq!(
+        cost("", false, launch),
+        (vec!["cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuLaunchKernel", "cuCtxPopCurrent_v2"], 0)
+    );
+}
+
+#[test]
+fn small_upload_and_drop_make_two_calls_and_no_allocation() {
+    for settings in ["pools=on", "pools=off"] {
+        let upload = |context: &Context| {
+            let stream = context.stream().unwrap();
+            move || drop(stream.to_device(&[0u8; 1024]).unwrap())
+        };
+        assert_eq!(
+            cost(settings, true, upload),
+            (vec!["cuCtxGetCurrent", "cuMemcpyHtoDAsync_v2"], 0)
+        );
+    }
+}
+
+#[test]
+fn size_seen_before_does_not_reach_the_driver() {
+    let allocate = |context: &Context| {
+        let stream = context.stream().unwrap();
+        move || {
+            drop(unsafe {
+                (stream.uninit::<u8>(100).unwrap(), stream.uninit::<f32>(5000).unwrap())
+            })
+        }
+    };
+    assert_eq!(cost("", false, allocate), (vec![], 0));
+}
