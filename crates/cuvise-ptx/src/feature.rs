@@ -31,8 +31,8 @@ pub(crate) struct Level {
 #[derive(Clone, Debug)]
 pub(crate) struct Feature {
     pattern: &'static str,
-    version: PtxVersion,
-    targets: Vec<Target>,
+    /// Any one of these is enough.
+    levels: Vec<Level>,
 }
 
 impl Feature {
@@ -41,9 +41,14 @@ impl Feature {
         else {
             return None;
         };
-        let targets =
-            targets.split(' ').map(|target| target.parse().ok()).collect::<Option<_>>()?;
-        Some((opcodes, Self { pattern, version: version.parse().ok()?, targets }))
+        let level = |entry: &str| {
+            let (target, version) = entry.split_once(':').unwrap_or((entry, version));
+            Some(Level { version: version.parse().ok()?, target: target.parse().ok()? })
+        };
+        Some((
+            opcodes,
+            Self { pattern, levels: targets.split(' ').map(level).collect::<Option<_>>()? },
+        ))
     }
 
     /// The rows that `mnemonic` may match, depending on its operands, and that `level` lacks.
@@ -57,11 +62,13 @@ impl Feature {
     }
 
     pub fn is_met(&self, level: Level) -> bool {
-        self.version <= level.version && self.allows(level.target)
-    }
-
-    fn allows(&self, target: Target) -> bool {
-        self.targets.iter().any(|needed| match (needed.suffix, target.suffix) {
+        let target = level.target;
+        let mut old_enough = self
+            .levels
+            .iter()
+            .filter(|needed| needed.version <= level.version)
+            .map(|needed| needed.target);
+        old_enough.any(|needed| match (needed.suffix, target.suffix) {
             (Suffix::None, _) => needed.arch <= target.arch,
             (_, Suffix::None) => false,
             // What a GPU newer than the table can do is the driver's to say.
@@ -75,22 +82,27 @@ impl Feature {
 
     /// The oldest version at which some target for `gpu` has this feature.
     pub fn version_on(&self, gpu: Arch) -> Option<PtxVersion> {
-        let needed = self.targets.iter().find(|needed| needed.builds_for(gpu))?;
+        let &Level { version, target: needed } =
+            self.levels.iter().rfind(|needed| needed.target.builds_for(gpu))?;
         let target = if needed.suffix == Suffix::None {
-            *needed
+            needed
         } else {
             Target { arch: gpu, suffix: Suffix::Exact }
         };
-        Some(target.min_ptx().map_or(self.version, |first| first.max(self.version)))
+        Some(target.min_ptx().map_or(version, |first| first.max(version)))
     }
 
     /// The GPUs that have this feature, in words.
     pub fn gpus(&self) -> String {
-        let names = self.targets.iter().map(|target| match target.suffix {
-            Suffix::None => format!("{target} or later"),
-            _ => target.to_string(),
-        });
-        names.collect::<Vec<_>>().join(" or ")
+        match self.levels.first().map(|first| first.target) {
+            Some(oldest) if oldest.suffix == Suffix::None => format!("{oldest} or later"),
+            _ => self
+                .levels
+                .iter()
+                .map(|level| level.target.to_string())
+                .collect::<Vec<_>>()
+                .join(" or "),
+        }
     }
 
     fn terms(&self) -> impl Iterator<Item = &'static str> {

@@ -246,15 +246,7 @@ impl Fitter {
         let refusal =
             match (features.iter().rfind(|feature| feature.version_on(gpu).is_none()), needs) {
                 (None, Some(needs)) if needs > self.limit => {
-                    let release = needs.first_release();
-                    let mut fix = update_to(release);
-                    if release.major() == self.driver.major() {
-                        let wheel = match release.major() {
-                            major @ ..=12 => format!("nvidia-cuda-nvcc-cu{major}"),
-                            major => format!("\"nvidia-cuda-nvcc=={major}.*\""),
-                        };
-                        fix += &format!(", or install an assembler: pip install {wheel}");
-                    }
+                    let fix = update_to(needs.first_release());
                     let cause = format!("`{construct}` needs PTX {needs}");
                     Refusal::new(RefusalKind::NeedsNewerDriver, cause, fix)
                         .about(construct, Some(needs))

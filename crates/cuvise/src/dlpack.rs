@@ -3,7 +3,10 @@
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
+use std::sync::Arc;
+
 use crate::handle::Shared;
+use crate::order::Lane;
 use crate::{ArgList, Buffer, Error, Pod, Result, Stream};
 
 const DEVICE_CUDA: i32 = 2;
@@ -58,7 +61,8 @@ elements!(4: half::bf16);
 /// What an exported tensor points into.
 struct Export<T> {
     buffer: Buffer<T>,
-    stream: Stream,
+    /// Not a `Stream`: one that had to keep this for its work could then never close.
+    lane: Arc<Lane>,
     shape_and_strides: Vec<i64>,
 }
 
@@ -87,8 +91,8 @@ fn dense(shape: &[i64]) -> Option<(Vec<i64>, usize)> {
 ///
 /// `stream` is the one that the consumer will use, usually a
 /// [borrowed](crate::Context::borrow_stream) one. It is ordered after the buffer's earlier uses,
-/// and the deleter frees the memory after the work that is queued on it by then. The deleter holds
-/// a clone of `stream`, so keep one yourself if deleting must not wait.
+/// and the deleter frees the memory after the work that is queued on it by then. So keep `stream`
+/// for as long as the consumer queues work on the tensor.
 pub fn export<T: Element>(
     mut buffer: Buffer<T>,
     shape: &[usize],
@@ -98,7 +102,9 @@ pub fn export<T: Element>(
         // SAFETY: both boxes were made below, and the consumer calls the deleter once.
         let mut export =
             unsafe { Box::from_raw(Box::from_raw(tensor).manager.cast::<Export<T>>()) };
-        let _ = export.stream.external(ArgList::new().writes(&mut export.buffer), |_| ());
+        if let Some(stream) = Stream::upgrade(&export.lane) {
+            let _ = stream.external(ArgList::new().writes(&mut export.buffer), |_| ());
+        }
     }
 
     let mut dimensions: Vec<_> =
@@ -110,7 +116,7 @@ pub fn export<T: Element>(
     dimensions.extend(strides);
     stream.external(ArgList::new().writes(&mut buffer), |_| ())?;
     let data = ptr::without_provenance_mut(buffer.address() as usize);
-    let export = Export { buffer, stream: stream.clone(), shape_and_strides: dimensions };
+    let export = Export { buffer, lane: Arc::clone(&stream.0), shape_and_strides: dimensions };
     let start = export.shape_and_strides.as_ptr();
     Ok(NonNull::from(Box::leak(Box::new(ManagedTensor {
         version: [1, 0],

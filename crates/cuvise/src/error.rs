@@ -30,8 +30,7 @@ pub enum ErrorKind {
     InvalidCode,
     /// The code needs a newer driver or another GPU, or the policy forbids fitting it.
     IncompatibleCode,
-    /// No suitable compiler is installed.
-    NoToolkit,
+
     /// The module has no kernel or variable of that name.
     NotFound,
     /// An argument is wrong: a length, a launch shape, a kernel's argument list.
@@ -86,12 +85,6 @@ impl Error {
     /// Puts a line about what was being done in front.
     pub(crate) fn during(mut self, action: impl Into<String>) -> Self {
         self.0.lines.insert(0, action.into());
-        self
-    }
-
-    /// Adds a line of detail.
-    pub(crate) fn noting(mut self, detail: impl Into<String>) -> Self {
-        self.0.lines.push(detail.into());
         self
     }
 

@@ -155,6 +155,10 @@ fn releases(typedefs: &str) -> BTreeMap<&str, Vec<u32>> {
 
 /// The symbol `name_vN` is the N-th ABI of `name`.
 fn first_release(symbol: &str, releases: &BTreeMap<&str, Vec<u32>>) -> Option<u32> {
+    // Its typedef says 12.9, but that driver does not export it.
+    if symbol == "cuGreenCtxGetId" {
+        return Some(13000);
+    }
     let symbol = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
     let (function, abi) = match symbol.rsplit_once("_v") {
         Some((function, abi)) => (function, abi.parse().ok()?),

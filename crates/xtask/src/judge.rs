@@ -54,7 +54,11 @@ impl Judge {
         let ptxas = match &self.compiler {
             Compiler::Ptxas(ptxas) => ptxas,
             Compiler::Jit(library) => {
-                return jit(&library.lock().unwrap_or_else(|poison| poison.into_inner()), ptx, arch);
+                return jit(
+                    &library.lock().unwrap_or_else(|poison| poison.into_inner()),
+                    ptx,
+                    arch,
+                );
             }
         };
         let folder = tempfile::tempdir()?;

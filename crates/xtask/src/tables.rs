@@ -9,10 +9,18 @@ use cuvise::{Arch, Policy, PtxVersion};
 use crate::judge::{Judge, in_parallel};
 use crate::shell;
 
+/// Where an assembler is no judge. Two releases let a construct through for any GPU before it was
+/// published, and one pragma is barred from the relocatable code that these checks compile.
+const QUIRKS: [(&str, &str); 3] = [
+    ("ptxas 11.7", "ld.shared::cluster"),
+    ("ptxas 11.8", ".oob"),
+    ("ptxas", "enable_smem_spilling"),
+];
+
 fn module(version: PtxVersion, target: &str, sample: &str) -> String {
     let (top, attribute, body) = match sample.split_at(1) {
         ("^", top) => (top, "", String::new()),
-        ("@", attribute) => ("", attribute, String::new()),
+        ("@", attribute) if attribute.starts_with('.') => ("", attribute, String::new()),
         _ => ("", "", format!("{sample};")),
     };
     let registers = ".reg .pred %p<4>; .reg .b16 %h<8>; .reg .b32 %r<8>; .reg .b64 %d<8>;";
@@ -30,7 +38,7 @@ pub fn check() -> Result<()> {
     let rows = features.lines().filter(|row| !row.is_empty() && !row.starts_with('#'));
     let mut samples: Vec<_> = rows
         .map(|row| row.split('\t').collect::<Vec<_>>())
-        .map(|row| (row[3].split(' ').next().unwrap_or_default(), row[4]))
+        .map(|row| (row[3].split([' ', ':']).next().unwrap_or_default(), row[4]))
         .collect();
     let rewrites = fs::read_to_string(shell::workspace().join("tests/data/rewrites.txt"))?;
     samples.extend(
@@ -64,17 +72,15 @@ pub fn check() -> Result<()> {
 fn releases(judge: &Judge) -> Result<Vec<String>> {
     let (limit, mut wrong) = (judge.release.max_ptx(), Vec::new());
     let log = judge
-        .compile(module(PtxVersion::new(99, 0), "sm_75", "ret").as_bytes(), "sm_75")?
+        .compile(module(PtxVersion::new(9, 9), "sm_75", "ret").as_bytes(), "sm_75")?
         .err()
         .unwrap_or_default();
     if PtxVersion::limit_in_log(&log) != Some(limit) {
         wrong.push(format!("{}: the limit is not {limit}: {log}", judge.name));
     }
     let mut expect = |target: Target, gpu: Arch, expected: bool| -> Result<()> {
-        let arch = if target.arch() == gpu { target } else { gpu.into() };
-        if judge
-            .compile(module(limit, &target.to_string(), "ret").as_bytes(), &arch.to_string())?
-            .is_ok()
+        let arch = format!("{gpu}{}", if target.to_string().ends_with('a') { "a" } else { "" });
+        if judge.compile(module(limit, &target.to_string(), "ret").as_bytes(), &arch)?.is_ok()
             != expected
         {
             wrong.push(format!(
@@ -115,7 +121,10 @@ fn feature(judges: &[&Judge], target: &str, sample: &str) -> Result<Vec<String>>
     };
     let (ptx, mut wrong) =
         (module(PtxVersion::new(9, 5), &written.to_string(), sample), Vec::new());
-    for judge in judges {
+    let is_quirk = |judge: &Judge| {
+        QUIRKS.iter().any(|(name, word)| judge.name.starts_with(name) && sample.contains(word))
+    };
+    for judge in judges.iter().filter(|judge| !is_quirk(judge)) {
         let mut gpus = [61, 75, 80, 89, 90, written.arch().number()].map(Arch::new).to_vec();
         gpus.dedup();
         for gpu in gpus.into_iter().filter(|gpu| gpu.is_compiled_by(judge.release)) {

@@ -103,7 +103,7 @@ fn convert(site: &Site<'_>) -> Option<String> {
     let [d, a] = &site.operands[..] else { return None };
     let widen = |from| format!(".reg .f32 %$v; cvt.f32.{from} %$v, {a};");
     match site.modifiers[..] {
-        [.., "f32", "bf16"] | [.., "bf16", "f32"] => None,
+        ["f32", "bf16"] | [.., "bf16", "f32"] => None,
         [mode, "bf16", "bf16"] => Some(format!(
             "{} cvt.{mode}.f32.f32 %$v, %$v; cvt.rn.bf16.f32 {d}, %$v;",
             widen("bf16")

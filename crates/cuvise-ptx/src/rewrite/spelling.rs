@@ -19,6 +19,7 @@ fn default_qualifier(site: &Site<'_>) -> Option<String> {
         "param::entry" | "param::func" => "param",
         "shared::cta" if site.is("fence").is_none() && !site.has("bulk") => "shared",
         "sp::ordered_metadata" => "sp",
+        "gpu" if site.is("atom red").is_some() && !site.has("async") => "",
         "weak" if !site.has("async") => "",
         "cta" | "release" | "acquire"
             if is_barrier

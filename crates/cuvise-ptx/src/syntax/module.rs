@@ -311,7 +311,7 @@ fn parse_attributes<'a>(
     {
         let start = lexer.skip_blank()?;
         lexer.next()?;
-        if name == ".attribute" && lexer.eat(b'(')? {
+        if lexer.eat(b'(')? {
             lexer.skip_group(b'(', b')')?;
         }
         let mut values = Vec::new();

@@ -8,6 +8,7 @@ use super::control::{Barrier, Call, Flow, Place, grow_stack};
 use super::decode::Preset;
 use super::function::{Function, Step};
 use super::program::Callee;
+use super::race::Clocks;
 use super::schedule::{Cluster, Environment, Grid};
 use super::warp::{Cx, Warp, ballot, store};
 use super::{Lanes, Outcome, Problem, fault, lanes};
@@ -72,10 +73,11 @@ impl Meeting {
     }
 
     /// Ends the round if everyone has come. Threads that have exited are not waited for.
-    fn settle(&mut self, live: usize) {
+    fn settle(&mut self, live: usize, clocks: &Clocks) {
         if self.threads > 0
             && self.expected.map_or(self.threads >= live, |expected| self.rounded >= expected)
         {
+            clocks.release_exited(&mut self.clock);
             *self = Self {
                 round: self.round + 1,
                 outcome: (self.threads, self.ayes, std::mem::take(&mut self.clock)),
@@ -353,7 +355,8 @@ impl<'k> Runner<'k> {
                 let mut meeting = std::mem::take(&mut cluster.meeting);
                 lanes(mask).for_each(|lane| self.cluster_round[lane] = meeting.round);
                 meeting.arrive(&mut self.cx(*path, cluster, grid, environment));
-                meeting.settle(cluster.barriers.iter().map(|block| block.live).sum());
+                meeting
+                    .settle(cluster.barriers.iter().map(|block| block.live).sum(), &cluster.clocks);
                 (cluster.meeting, path.pc) = (meeting, next);
             }
             Flow::Call(call) => {
@@ -406,7 +409,7 @@ impl<'k> Runner<'k> {
         } else {
             path.pc += 1
         }
-        meeting.settle(cluster.barriers[rank].live);
+        meeting.settle(cluster.barriers[rank].live, &cluster.clocks);
         cluster.barriers[rank].meetings[id] = meeting;
         Ok(())
     }
@@ -439,7 +442,7 @@ impl<'k> Runner<'k> {
                 _ => None,
             };
             let Some(Meeting { outcome: (threads, ayes, clock), .. }) = meeting else { continue };
-            cluster.clocks.pass_barrier(self.warp.index, clock);
+            cluster.clocks.acquire(self.warp.index, clock);
             if let Flow::Barrier(Barrier { reduction: Some((operation, to, _)), .. }) =
                 self.step(path).flow
             {
@@ -634,8 +637,10 @@ impl<'k> Runner<'k> {
             *live -= mask.count_ones() as usize;
             // What a thread did before it exited comes before whatever a later barrier releases.
             cluster.clocks.retire(self.warp.index);
-            meetings.iter_mut().for_each(|meeting| meeting.settle(*live));
-            cluster.meeting.settle(cluster.barriers.iter().map(|block| block.live).sum());
+            meetings.iter_mut().for_each(|meeting| meeting.settle(*live, &cluster.clocks));
+            cluster
+                .meeting
+                .settle(cluster.barriers.iter().map(|block| block.live).sum(), &cluster.clocks);
         }
         if self.frames[leaving].inside == 0 {
             spare.push(std::mem::take(&mut self.frames[leaving].registers));

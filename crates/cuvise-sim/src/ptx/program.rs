@@ -207,7 +207,7 @@ impl Program {
                         return Err(format!("error   : Multiple definition of '{name}'"));
                     }
                     (Linkage::Visible, _) | (Linkage::Weak, None) => {
-                        drop(exports.insert(name, (symbol, linkage)))
+                        _ = exports.insert(name, (symbol, linkage))
                     }
                     _ => {}
                 }

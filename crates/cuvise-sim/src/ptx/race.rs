@@ -45,7 +45,7 @@ impl Clocks {
         self.known.get(warp).inspect(|known| join(into, known));
     }
 
-    fn acquire(&mut self, warp: usize, from: &[u32]) {
+    pub fn acquire(&mut self, warp: usize, from: &[u32]) {
         if let Some(known) = self.known.get_mut(warp) {
             join(known, from);
         }
@@ -57,12 +57,9 @@ impl Clocks {
         }
     }
 
-    /// Acquires what a barrier has gathered.
-    pub fn pass_barrier(&mut self, warp: usize, gathered: &[u32]) {
-        self.acquire(warp, gathered);
-        if let Some(known) = self.known.get_mut(warp) {
-            join(known, &self.exited);
-        }
+    /// Adds to a barrier's clock, as it opens, the threads that it did not wait for.
+    pub fn release_exited(&self, into: &mut [u32]) {
+        join(into, &self.exited);
     }
 
     /// Releases and acquires through memory.

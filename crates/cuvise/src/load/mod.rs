@@ -11,7 +11,7 @@ use std::path::Path;
 
 use self::input::{Input, Kind, Unit};
 use self::jit::Options;
-use self::plan::{Attempt, Compiler};
+use self::plan::Attempt;
 pub use self::report::{InputReport, Report, Route};
 use crate::{Context, Error, ErrorKind, Module, Policy, PtxVersion, Result};
 
@@ -187,43 +187,27 @@ impl<'a> Linker<'a> {
             .map(|(input, bytes)| Unit::new(input, bytes, driver.version(), gpu, self.policy));
         let units = units.collect::<Result<Vec<_>>>()?;
 
-        let mut failures = Vec::<(Attempt, Error)>::new();
-        let mut attempts = plan::with_driver(&units, driver.max_ptx());
-        let mut has_searched = false;
-        while let Some(&attempt) = attempts.get(failures.len()) {
+        let (mut attempts, mut retries) = (plan::attempts(&units, driver.max_ptx()), Vec::new());
+        loop {
+            let attempt = attempts.remove(0);
             let error = match self.attempt(&units, attempt, link) {
                 Ok((raw, pieces, log)) => {
-                    return Ok(report::assemble(
-                        &self.context,
-                        raw,
-                        &pieces,
-                        attempt,
-                        log,
-                        &failures,
-                    ));
+                    return Ok(report::assemble(&self.context, raw, &pieces, log, retries));
                 }
-                Err(error) if plan::is_worth_another(&error) => error,
-                Err(error) => return Err(error),
+                Err(error) => error,
             };
             // The driver's own word on its limit beats our table, now and for later loads.
-            if let Compiler::Driver { limit } = attempt.compiler
-                && let Some(real) =
-                    error.log().and_then(PtxVersion::limit_in_log).filter(|&real| real < limit)
+            if let Some(real) =
+                error.log().and_then(PtxVersion::limit_in_log).filter(|&real| real < attempt.limit)
             {
                 *driver.0.ptx_limit.lock() = real;
-                attempts.truncate(failures.len() + 1);
-                attempts.extend(plan::with_driver(&units, real));
+                attempts = plan::attempts(&units, real);
             }
-            failures.push((attempt, error));
-            if failures.len() == attempts.len() && !std::mem::replace(&mut has_searched, true) {
-                attempts.extend(self.toolkit_attempts(&units));
+            if attempts.is_empty() || !plan::is_worth_another(&error) {
+                return Err(error);
             }
+            retries.push(error);
         }
-        Err(report::summarize(failures))
-    }
-
-    fn toolkit_attempts(&self, _: &[Unit<'_>]) -> Vec<Attempt> {
-        Vec::new()
     }
 
     fn attempt<'u>(
@@ -233,7 +217,9 @@ impl<'a> Linker<'a> {
         link: bool,
     ) -> Result<(jit::RawModule, Vec<input::Piece<'u>>, String)> {
         let device = self.context.device();
-        let fitter = attempt.fitter(device.driver().version(), device.arch()).policy(self.policy);
+        let fitter = crate::ptx::Fitter::new(device.driver().version(), device.arch())
+            .limit(attempt.limit)
+            .policy(self.policy);
         let pieces = units
             .iter()
             .map(|unit| unit.piece(&fitter, attempt.machine_code))

@@ -1,12 +1,12 @@
-//! What was done to load a module, or why nothing worked.
+//! What was done to load a module.
 
 use std::fmt;
 
 use super::input::Piece;
 use super::jit::RawModule;
-use super::plan::{Attempt, Compiler};
+
 use crate::ptx::Change;
-use crate::{Context, CudaVersion, Error, Module};
+use crate::{Context, Error, Module};
 
 /// What made a module's machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,8 +14,7 @@ use crate::{Context, CudaVersion, Error, Module};
 pub enum Route {
     /// The driver compiled PTX.
     Driver,
-    /// A toolkit of this release compiled it.
-    Toolkit(CudaVersion),
+
     /// The inputs held machine code already.
     Precompiled,
 }
@@ -74,7 +73,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.route {
             Route::Driver => f.write_str("compiled by the driver")?,
-            Route::Toolkit(release) => write!(f, "compiled by the CUDA {release} toolkit")?,
+
             Route::Precompiled => f.write_str("loaded as machine code")?,
         }
         if !self.retries.is_empty() {
@@ -92,46 +91,18 @@ pub(super) fn assemble(
     context: &Context,
     raw: RawModule,
     pieces: &[Piece<'_>],
-    attempt: Attempt,
     log: String,
-    failures: &[(Attempt, Error)],
+    retries: Vec<Error>,
 ) -> Module {
-    let route = match attempt.compiler {
-        Compiler::Toolkit { release, .. } => Route::Toolkit(release),
-        Compiler::Driver { .. } if pieces.iter().any(Piece::is_ptx) => Route::Driver,
-        Compiler::Driver { .. } => Route::Precompiled,
-    };
+    let route = if pieces.iter().any(Piece::is_ptx) { Route::Driver } else { Route::Precompiled };
     let inputs = pieces
         .iter()
         .map(|piece| InputReport { name: piece.name.to_owned(), changes: piece.changes.clone() });
-    let retries = failures.iter().map(|failure| failure.1.clone()).collect();
+
     let report = Report { route, inputs: inputs.collect(), log, retries };
     let signatures = pieces.iter().flat_map(|piece| &piece.signatures).cloned().collect();
     let variables = pieces.iter().flat_map(|piece| &piece.variables).cloned().collect();
     Module::new(context, raw, signatures, variables, report)
-}
-
-/// The driver's last word, with a line for each toolkit that failed after it.
-pub(super) fn summarize(mut failures: Vec<(Attempt, Error)>) -> Error {
-    let by_driver = failures
-        .iter()
-        .filter(|failure| matches!(failure.0.compiler, Compiler::Driver { .. }))
-        .count();
-    let toolkits = failures.split_off(by_driver);
-    let last = failures.pop().map_or_else(
-        || Error::argument("there was nothing to try", "add an input"),
-        |failure| failure.1,
-    );
-    toolkits.iter().fold(last, |summary, (attempt, error)| match attempt.compiler {
-        Compiler::Toolkit { release, .. } => {
-            let text = error.log().map_or_else(|| error.to_string(), str::to_owned);
-            summary.noting(format!(
-                "the CUDA {release} toolkit failed too: {}",
-                text.lines().next().unwrap_or_default()
-            ))
-        }
-        Compiler::Driver { .. } => summary,
-    })
 }
 
 #[cfg(feature = "tracing")]

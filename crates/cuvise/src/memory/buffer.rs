@@ -133,7 +133,8 @@ impl Stream {
         self.fill(&mut buffer, T::zeroed()).map(|()| buffer)
     }
 
-    /// Wraps another library's memory. `owner` is dropped after the buffer's last use.
+    /// Wraps another library's memory. `owner` is dropped after the buffer's last use. A stream
+    /// holds it until then, so it leaks if it holds a clone of that stream.
     ///
     /// # Safety
     ///

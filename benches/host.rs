@@ -1,0 +1,183 @@
+//! What the host pays per operation, beside cudarc and the bare driver.
+//!
+//! With `CUVISE_COUNT=NAME`, that one case runs 10,000 times inside `counted`, for callgrind.
+
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+mod driver;
+
+use std::ffi::c_void;
+use std::sync::Arc;
+use std::time::Instant;
+use std::{ptr, thread};
+
+use criterion::Criterion;
+use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use cuvise::{Context, Kernel, Launch};
+
+const KIB: [f32; 256] = [1.0; 256];
+
+#[inline(never)]
+fn counted(operation: &mut impl FnMut()) {
+    (0..10_000).for_each(|_| operation());
+}
+
+fn case(criterion: &mut Criterion, name: &str, mut operation: impl FnMut()) {
+    match std::env::var("CUVISE_COUNT") {
+        Ok(wanted) if wanted == name => {
+            (0..1000).for_each(|_| operation());
+            counted(&mut operation);
+        }
+        Ok(_) => {}
+        Err(_) => _ = criterion.bench_function(name, |bencher| bencher.iter(&mut operation)),
+    }
+}
+
+fn launcher(context: &Context, saxpy: &Kernel) -> impl FnMut() + use<> {
+    let (stream, saxpy) = (context.stream().unwrap(), saxpy.clone());
+    let (x, mut y) = (stream.to_device(&KIB).unwrap(), stream.to_device(&KIB).unwrap());
+    move || unsafe {
+        stream.launch(&saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32)).unwrap()
+    }
+}
+
+fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
+    // cudarc has made the context current on this thread, for good.
+    let api = context.device().driver().table();
+    unsafe { api.cuCtxSetCurrent.unwrap()(ptr::null_mut()) };
+    case(criterion, "launch/cuvise, no context current", launcher(context, saxpy));
+
+    let (_current, stream) = (context.enter().unwrap(), context.stream().unwrap());
+    case(criterion, "launch/cuvise", launcher(context, saxpy));
+    case(criterion, "to_device/cuvise", || drop(stream.to_device(&KIB).unwrap()));
+    let (x, mut y) = (stream.to_device(&KIB).unwrap(), stream.to_device(&KIB).unwrap());
+    case(criterion, "round trip/cuvise", || {
+        let mut y = stream.zeroed::<f32>(256).unwrap();
+        unsafe { stream.launch(saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32)).unwrap() };
+        stream.to_host(&y).unwrap();
+    });
+
+    let (launch, mut values) =
+        (api.cuLaunchKernel.unwrap(), (2.0f32, x.address(), y.address(), 256u32));
+    let mut pointers: [*mut c_void; 4] = [
+        (&raw mut values.0).cast(),
+        (&raw mut values.1).cast(),
+        (&raw mut values.2).cast(),
+        (&raw mut values.3).cast(),
+    ];
+    case(criterion, "launch/bare", || {
+        _ = unsafe {
+            launch(
+                saxpy.as_raw(),
+                1,
+                1,
+                1,
+                256,
+                1,
+                1,
+                0,
+                stream.as_raw(),
+                pointers.as_mut_ptr(),
+                ptr::null_mut(),
+            )
+        }
+    });
+    stream.synchronize().unwrap();
+
+    let record = |graph: &cuvise::Capture| {
+        (0..1000).try_for_each(|_| unsafe {
+            graph.launch(saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32))
+        })
+    };
+    let graph = context.capture(record).unwrap();
+    case(criterion, "graph of 1000/cuvise", || {
+        stream.replay(&graph).and_then(|()| stream.synchronize()).unwrap()
+    });
+
+    for (buffers, streams) in [(10_000, 6), (100_000, 64)] {
+        if std::env::var("CUVISE_COUNT").is_ok_and(|wanted| !wanted.contains("buffers")) {
+            continue;
+        }
+        let streams: Vec<_> = (0..streams).map(|_| context.stream().unwrap()).collect();
+        let _live: Vec<_> = streams
+            .iter()
+            .cycle()
+            .take(buffers)
+            .map(|stream| stream.zeroed::<u8>(16).unwrap())
+            .collect();
+        case(criterion, &format!("launch/cuvise, {buffers} buffers"), launcher(context, saxpy));
+    }
+}
+
+/// The time for each thread to launch once, on a stream of its own.
+fn threads(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
+    for count in [1, 2] {
+        criterion.bench_function(&format!("launch/cuvise, threads: {count}"), |bencher| {
+            bencher.iter_custom(|iterations| {
+                let work = || {
+                    let (mut launch, _current, start) =
+                        (launcher(context, saxpy), context.enter().unwrap(), Instant::now());
+                    (0..iterations).for_each(|_| launch());
+                    start.elapsed()
+                };
+                thread::scope(|scope| {
+                    Vec::from_iter((0..count).map(|_| scope.spawn(work)))
+                        .into_iter()
+                        .map(|thread| thread.join().unwrap())
+                        .max()
+                        .unwrap()
+                })
+            });
+        });
+    }
+}
+
+fn theirs(criterion: &mut Criterion, context: &Arc<CudaContext>, ptx: &str) {
+    let saxpy = context
+        .load_module(cudarc::nvrtc::Ptx::from_src(ptx))
+        .unwrap()
+        .load_function("saxpy")
+        .unwrap();
+    for mode in ["default stream", "created stream", "tracking off"] {
+        if mode == "tracking off" {
+            unsafe { context.disable_event_tracking() };
+        }
+        let stream = if mode == "default stream" {
+            context.default_stream()
+        } else {
+            context.new_stream().unwrap()
+        };
+        let (x, mut y) = (stream.clone_htod(&KIB).unwrap(), stream.clone_htod(&KIB).unwrap());
+        let shape =
+            LaunchConfig { grid_dim: (1, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
+        let launch = |y: &mut cudarc::driver::CudaSlice<f32>| {
+            _ = unsafe {
+                stream.launch_builder(&saxpy).arg(&2.0f32).arg(&x).arg(y).arg(&256u32).launch(shape)
+            }
+            .unwrap()
+        };
+        case(criterion, &format!("launch/cudarc, {mode}"), || launch(&mut y));
+        case(criterion, &format!("to_device/cudarc, {mode}"), || {
+            drop(stream.clone_htod(&KIB).unwrap())
+        });
+        case(criterion, &format!("round trip/cudarc, {mode}"), || {
+            let mut y = stream.alloc_zeros::<f32>(256).unwrap();
+            launch(&mut y);
+            stream.clone_dtoh(&y).unwrap();
+        });
+        stream.synchronize().unwrap();
+    }
+}
+
+fn main() {
+    let ((context, peer), mut criterion) = (driver::start(), driver::criterion());
+    let saxpy = context.load_ptx(kernels::SAXPY).unwrap().kernel("saxpy").unwrap();
+    ours(&mut criterion, &context, &saxpy);
+    if std::env::var_os("CUVISE_COUNT").is_none() {
+        threads(&mut criterion, &context, &saxpy);
+    }
+    let fitter =
+        cuvise::ptx::Fitter::new(context.device().driver().version(), context.device().arch());
+    theirs(&mut criterion, &peer, fitter.fit(kernels::SAXPY).unwrap().text());
+    criterion.final_summary();
+}

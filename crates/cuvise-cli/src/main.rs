@@ -1,0 +1,37 @@
+//! The `cuvise` program. It exits with 0 on success, 1 if it refuses, and 2 for wrong usage.
+
+mod files;
+mod fit;
+mod inspect;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Fit GPU code to a CUDA driver, and see where it loads.
+#[derive(Parser)]
+#[command(name = "cuvise", version)]
+enum Command {
+    /// Fit PTX to a driver and a GPU; the changes go to standard error
+    Fit(fit::Arguments),
+    /// Show the kernels of PTX, a cubin or a fatbin, and where it loads
+    Inspect(inspect::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Fit(arguments) => fit::run(&arguments),
+        Command::Inspect(arguments) => inspect::run(&arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        // A reader such as `head` may stop early.
+        if error
+            .downcast_ref::<std::io::Error>()
+            .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+        {
+            return ExitCode::SUCCESS;
+        }
+        anstream::eprintln!("\x1b[1;31merror:\x1b[0m {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,290 @@
+//! The driver's rules at the raw API. The same probes run on the simulator and, with
+//! `--features gpu`, on hardware, and every difference from the expected answer is printed.
+//!
+//! No probe provokes undefined behaviour. A difference means that the simulator must be corrected.
+
+#![allow(clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
+
+use std::ffi::{CStr, c_void};
+use std::ptr::{null, null_mut};
+
+use cuvise::sys::*;
+use cuvise::{Context, Driver};
+use cuvise_sim::{Kind, Machine};
+
+macro_rules! code {
+    ($api:ident.$name:ident($($arg:expr),*)) => { $api.$name.unwrap()($($arg),*).0 };
+}
+
+macro_rules! new {
+    ($api:ident.$name:ident($($arg:expr),*)) => {{
+        let mut out = std::mem::zeroed();
+        assert_eq!(code!($api.$name(&mut out $(, $arg)*)), 0, stringify!($name));
+        out
+    }};
+}
+
+const EMPTY: &CStr =
+    c".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry k() .reqntid 32 { ret; }";
+const GLOBAL: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+/// Each rule, the answer that it should give, and the answer that it gave.
+unsafe fn probe(context: &Context) -> Vec<(&'static str, u32, u32)> {
+    let (api, mut rows) = (context.device().driver().table(), Vec::new());
+    let mut expect = |rule, expected, actual| rows.push((rule, expected, actual));
+    let (mut address, mut state, mut graph, mut name) = (0, null_mut(), null_mut(), c"".as_ptr());
+
+    expect(
+        "retaining does not make a context current",
+        201,
+        code!(api.cuMemAlloc_v2(&mut address, 4)),
+    );
+    expect(
+        "a link needs a context",
+        201,
+        code!(api.cuLinkCreate_v2(0, null_mut(), null_mut(), &mut state)),
+    );
+    expect(
+        "an unknown code has no name",
+        1,
+        code!(api.cuGetErrorName(CUresult(998), &mut name)) * u32::from(name.is_null()),
+    );
+    expect(
+        "an unknown attribute is an error",
+        1,
+        code!(api.cuDeviceGetAttribute(
+            &mut 0,
+            CUdevice_attribute(9999),
+            context.device().as_raw()
+        )),
+    );
+    let _current = context.enter().unwrap();
+    let (stream, other, memory) =
+        (new!(api.cuStreamCreate(1)), new!(api.cuStreamCreate(0)), new!(api.cuMemAlloc_v2(1024)));
+    let (timed, untimed) = (new!(api.cuEventCreate(0)), new!(api.cuEventCreate(2)));
+
+    expect("zero bytes cannot be allocated", 1, code!(api.cuMemAlloc_v2(&mut address, 0)));
+    expect("allocations are aligned to 256", 0, memory as u32 % 256);
+    expect(
+        "a 32-bit memset must be aligned",
+        1,
+        code!(api.cuMemsetD32Async(memory + 2, 0, 1, stream)),
+    );
+    expect("an unrecorded event is complete", 0, code!(api.cuEventQuery(timed)));
+    expect(
+        "elapsed time needs recorded events",
+        400,
+        code!(api.cuEventElapsedTime(&mut 0.0, timed, timed)),
+    );
+    assert_eq!(
+        code!(api.cuEventRecord(untimed, stream)) + code!(api.cuEventSynchronize(untimed)),
+        0
+    );
+    expect(
+        "elapsed time needs timing events",
+        400,
+        code!(api.cuEventElapsedTime(&mut 0.0, untimed, untimed)),
+    );
+    let elsewhere = context.device().create_context().unwrap().stream().unwrap();
+    expect(
+        "an event is recorded in its own context",
+        400,
+        code!(api.cuEventRecord(timed, elsewhere.as_raw())),
+    );
+    expect(
+        "a wait may cross contexts",
+        0,
+        code!(api.cuStreamWaitEvent(elsewhere.as_raw(), untimed, 0)),
+    );
+    drop(elsewhere);
+
+    let mut module = null_mut();
+    expect(
+        "PTX newer than the driver",
+        222,
+        code!(api.cuModuleLoadData(&mut module, c".version 9.9\n.target sm_75\n".as_ptr().cast())),
+    );
+    let (mut log, mut keys) = (
+        [0xffu8; 16],
+        [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES],
+    );
+    let mut values = [log.as_mut_ptr().cast::<c_void>(), 8 as _];
+    code!(api.cuModuleLoadDataEx(
+        &mut module,
+        c".version 7.0\n.target sm_52\n.entry k() { nonsense; }".as_ptr().cast(),
+        2,
+        keys.as_mut_ptr(),
+        values.as_mut_ptr()
+    ));
+    expect(
+        "a log is cut to its capacity, NUL included",
+        1,
+        (log[..8].contains(&0) && log[8] == 0xff).into(),
+    );
+    let module = new!(api.cuModuleLoadData(EMPTY.as_ptr().cast()));
+    let kernel = new!(api.cuModuleGetFunction(module, c"k".as_ptr()));
+    let launch = |[x, y]: [u32; 2], threads, shared| {
+        code!(api.cuLaunchKernel(
+            kernel,
+            x,
+            y,
+            1,
+            threads,
+            1,
+            1,
+            shared,
+            stream,
+            null_mut(),
+            null_mut()
+        ))
+    };
+    expect("an empty grid is invalid", 1, launch([0, 1], 32, 0));
+    expect("grid y stops at 65,535", 1, launch([1, 65_536], 32, 0));
+    expect(".reqntid fixes the block", 1, launch([1, 1], 64, 0));
+    expect("over 48 KiB of shared memory needs the opt-in", 1, launch([1, 1], 32, 49_153));
+    expect(
+        "a launch within the limits",
+        0,
+        launch([1, 1], 32, 49_152) + code!(api.cuStreamSynchronize(stream)),
+    );
+
+    let mut captured = |stream, during: &dyn Fn() -> u32| {
+        assert_eq!(code!(api.cuStreamBeginCapture_v2(stream, GLOBAL)), 0);
+        let codes = (during(), code!(api.cuStreamEndCapture(stream, &mut graph)));
+        assert!(graph.is_null() || code!(api.cuGraphDestroy(graph)) == 0);
+        codes
+    };
+    let (during, at_end) = captured(stream, &|| code!(api.cuStreamSynchronize(stream)));
+    expect("a capturing stream cannot be waited for", 900, during);
+    expect("which spoils the capture", 901, at_end);
+    expect(
+        "a global capture forbids cuMemAlloc",
+        900,
+        captured(stream, &|| code!(api.cuMemAlloc_v2(&mut 0, 4))).0,
+    );
+    expect(
+        "a capture cannot wait for outside work",
+        905,
+        captured(stream, &|| code!(api.cuStreamWaitEvent(stream, untimed, 0))).0,
+    );
+    expect(
+        "a captured event cannot be queried",
+        907,
+        captured(stream, &|| {
+            code!(api.cuEventRecord(timed, stream)) + code!(api.cuEventQuery(timed))
+        })
+        .0,
+    );
+    expect(
+        "a blocking capture bars the legacy stream",
+        906,
+        captured(other, &|| code!(api.cuMemsetD8Async(memory, 0, 1, null_mut()))).0,
+    );
+    let fork = || {
+        code!(api.cuEventRecord(timed, stream))
+            + code!(api.cuStreamWaitEvent(other, timed, 0))
+            + code!(api.cuMemsetD8Async(memory, 0, 1, other))
+    };
+    expect("a forked stream must be joined back", 904, captured(stream, &fork).1);
+    expect(
+        "the legacy stream cannot capture",
+        900,
+        code!(api.cuStreamBeginCapture_v2(null_mut(), GLOBAL)),
+    );
+
+    let released = [
+        code!(api.cuModuleUnload(module)),
+        code!(api.cuMemFree_v2(memory)),
+        code!(api.cuEventDestroy_v2(timed)),
+        code!(api.cuEventDestroy_v2(untimed)),
+    ];
+    expect(
+        "everything is released",
+        0,
+        released.iter().sum::<u32>()
+            + code!(api.cuStreamDestroy_v2(stream))
+            + code!(api.cuStreamDestroy_v2(other)),
+    );
+    rows
+}
+
+#[test]
+fn driver_keeps_the_rules() {
+    let driver =
+        if cfg!(feature = "gpu") { Driver::load() } else { Machine::default().driver() }.unwrap();
+    let rows = unsafe { probe(&driver.device(0).unwrap().primary_context().unwrap()) };
+    let differences: Vec<_> = rows
+        .iter()
+        .filter(|row| row.1 != row.2)
+        .map(|(rule, expected, actual)| format!("{rule}: {actual}, not {expected}"))
+        .collect();
+    println!("{} of {} rules hold on {driver}", rows.len() - differences.len(), rows.len());
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+/// Runs a raw program with and without its bug. These are undefined behaviour on hardware.
+fn planted(kind: Kind, program: unsafe fn(&DriverApi, [CUstream; 2], CUdeviceptr, *mut u8, bool)) {
+    for bug in [false, true] {
+        let machine = Machine::default();
+        let (context, api) = (machine.context().unwrap(), machine.table());
+        unsafe {
+            let _current = context.enter().unwrap();
+            let (streams, memory, pinned) = (
+                [new!(api.cuStreamCreate(1)), new!(api.cuStreamCreate(1))],
+                new!(api.cuMemAlloc_v2(8)),
+                new!(api.cuMemHostAlloc(8, 0)),
+            );
+            program(&api, streams, memory, pinned.cast(), bug);
+            let _ = [
+                code!(api.cuCtxSynchronize()),
+                code!(api.cuMemFree_v2(memory)),
+                code!(api.cuMemFreeHost(pinned)),
+            ];
+            streams.into_iter().for_each(|stream| _ = code!(api.cuStreamDestroy_v2(stream)));
+        }
+        drop(context);
+        assert_eq!(machine.finish().err().map(|report| report.kind()), bug.then_some(kind));
+    }
+}
+
+#[test]
+fn simulator_catches_bugs_in_host_code() {
+    planted(Kind::StreamRace, |api, [first, second], memory, _, bug| unsafe {
+        code!(api.cuMemsetD8Async(memory, 1, 5, first));
+        code!(api.cuMemsetD8Async(memory + if bug { 4 } else { 5 }, 2, 3, second));
+    });
+    planted(Kind::HostRace, |api, [stream, _], memory, pinned, bug| unsafe {
+        code!(api.cuMemcpyHtoDAsync_v2(memory, pinned.cast(), 8, stream));
+        (!bug).then(|| code!(api.cuStreamSynchronize(stream)));
+        pinned.write(1);
+    });
+    planted(Kind::UseAfterFree, |api, [stream, _], _, _, bug| unsafe {
+        let doomed = new!(api.cuMemAlloc_v2(8));
+        code!(api.cuMemsetD8Async(doomed, 1, 8, stream));
+        (!bug).then(|| code!(api.cuStreamSynchronize(stream)));
+        code!(api.cuMemFree_v2(doomed));
+    });
+    planted(Kind::UseAfterFree, |api, [stream, _], _, _, bug| unsafe {
+        let module = new!(api.cuModuleLoadData(EMPTY.as_ptr().cast()));
+        code!(api.cuLaunchKernel(
+            new!(api.cuModuleGetFunction(module, c"k".as_ptr())),
+            1,
+            1,
+            1,
+            32,
+            1,
+            1,
+            0,
+            stream,
+            null_mut(),
+            null_mut()
+        ));
+        (!bug).then(|| code!(api.cuStreamSynchronize(stream)));
+        code!(api.cuModuleUnload(module));
+    });
+    planted(Kind::Leak, |api, _, _, _, bug| unsafe {
+        let event = new!(api.cuEventCreate(0));
+        (!bug).then(|| code!(api.cuEventDestroy_v2(event)));
+    });
+    assert_eq!(Machine::new("11.0", "t4").unwrap().table().address("cuMemAllocAsync"), null());
+}

@@ -1,0 +1,31 @@
+//! The program on the README's first screen, and the other lines whose spelling is fixed.
+
+use cuvise::{Driver, Launch};
+
+fn program() -> cuvise::Result<()> {
+    let context = Driver::load()?.device(0)?.primary_context()?;
+    let stream = context.stream()?;
+    let saxpy = context.load_ptx(include_str!("../kernels/saxpy.ptx"))?.kernel("saxpy")?;
+
+    let x = stream.to_device(&[1.0f32, 2.0, 3.0])?;
+    let mut y = stream.to_device(&[10.0f32, 20.0, 30.0])?;
+    // SAFETY: saxpy reads x[..n] and writes y[..n].
+    unsafe { stream.launch(&saxpy, Launch::linear(3), (2.0f32, &x, &mut y, 3u32))? };
+    assert_eq!(stream.to_host(&y)?, [12.0, 24.0, 36.0]);
+
+    let (main_ptx, library_ptx) = (kernels::CALLER, &String::from(kernels::LIBRARY));
+    let module = context.linker().ptx(main_ptx).ptx(library_ptx).link()?;
+    let _current = context.enter()?;
+    module.kernel("call_library").map(drop)
+}
+
+#[test]
+fn program_runs_or_says_that_there_is_no_gpu() {
+    use cuvise::ErrorKind::{NoDevice, NoDriver, StubDriver};
+    if let Err(error) = program() {
+        assert!(
+            !cfg!(feature = "gpu") && matches!(error.kind(), NoDriver | StubDriver | NoDevice),
+            "{error}"
+        );
+    }
+}
