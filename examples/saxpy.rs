@@ -1,26 +1,11 @@
 //! Runs PTX from CUDA 13.5 on whatever driver is here, or on a simulated older one.
 
-use cuvise::{Driver, ErrorKind, Launch};
+mod machine;
+
+use cuvise::Launch;
 
 fn main() -> cuvise::Result<()> {
-    let driver = match Driver::load() {
-        Err(error)
-            if !cfg!(feature = "gpu")
-                && matches!(
-                    error.kind(),
-                    ErrorKind::NoDriver | ErrorKind::StubDriver | ErrorKind::NoDevice
-                ) =>
-        {
-            println!("No GPU here ({:?}), so this runs on the simulator.", error.kind());
-            cuvise_sim::Machine::new("11.8", "sm_86")?.driver()?
-        }
-        driver => driver?,
-    };
-    let device = driver.device(0)?;
-    println!("driver: {driver}");
-    println!("GPU:    {} ({})", device.name()?, device.arch());
-
-    let context = device.primary_context()?;
+    let context = machine::context()?;
     let module = context.linker().ptx(kernels::SAXPY).named("saxpy.ptx").link()?;
     println!("module: {}", module.report());
 

@@ -68,7 +68,7 @@ impl Queue for Model {
 }
 
 fn scenario() {
-    let streams = [(); 3].map(|()| Timeline::new(Model(Mutex::default()), ()));
+    let streams: [Arc<Timeline<Model>>; 3] = [(); 3].map(|()| Timeline::new(Model(Mutex::default()), ()));
     let buffers =
         Arc::new([0, 1].map(|home| Buffer {
             ledger: Ledger::new(Some(&streams[home])),
@@ -79,7 +79,7 @@ fn scenario() {
         shuttle::thread::spawn(move || {
             for _ in 0..4 {
                 let (mut random, index) = (thread_rng(), thread_rng().gen_range(0..3_usize));
-                let mut access = |resource| {
+                let mut access = |resource| -> Option<Access<'_, Model>> {
                     let range = [WHOLE, WHOLE, 0..4, 4..8][random.gen_range(0..4)].clone();
                     random.gen_bool(0.7).then(|| Access {
                         resource,

@@ -179,6 +179,7 @@ pub fn each_driver(drivers: &[&str], settings: &str, test: impl Fn(&Context) -> 
 }
 
 /// The functions of the process-wide machine that `CUVISE_SIM` describes, for the C library.
+#[inline]
 pub fn drop_in() -> &'static DriverApi {
     static MACHINE: OnceLock<(DriverApi, Option<Arc<Shared>>)> = OnceLock::new();
     let start = || {

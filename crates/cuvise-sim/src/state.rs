@@ -3,7 +3,7 @@
 //! A handle carries its machine's slot in its upper bits. A call with no handle is for the machine
 //! of the thread's current context.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -27,18 +27,21 @@ static MACHINES: [RwLock<Weak<Shared>>; 256] = [const { RwLock::new(Weak::new())
 
 thread_local! {
     /// The context stack. It has no destructor, so that other destructors can use the driver.
-    pub(crate) static STACK: RefCell<Stack> = const { RefCell::new(Stack { contexts: [0; 64], len: 0 }) };
+    pub(crate) static STACK: Stack = const { Stack { contexts: [const { Cell::new(0) }; DEPTH], len: Cell::new(0) } };
 }
 
+const DEPTH: usize = 256;
+
+/// The first entry stays 0, for no context.
 pub(crate) struct Stack {
-    pub contexts: [u64; 64],
-    pub len: usize,
+    pub contexts: [Cell<u64>; DEPTH],
+    pub len: Cell<usize>,
 }
 
 /// The thread's current context, or 0.
 #[inline]
 pub(crate) fn current() -> u64 {
-    STACK.with_borrow(|stack| stack.contexts.get(stack.len.wrapping_sub(1)).copied().unwrap_or(0))
+    STACK.with(|stack| stack.contexts[stack.len.get() % DEPTH].get())
 }
 
 /// The slot of the machine that a handle belongs to, or else of the current context. Slot 0 is the

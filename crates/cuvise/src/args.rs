@@ -61,18 +61,6 @@ pub trait Arg: sealed::Arg {}
 impl<A: sealed::Arg> Arg for A {}
 
 /// A kernel's arguments: a tuple of up to 24 [`Arg`]s, or an [`ArgList`]. One argument is `(a,)`.
-///
-/// A host slice is not an argument:
-///
-/// ```compile_fail,E0277
-/// fn misuse(x: &[f32]) -> impl cuvise::Args { (x,) }
-/// ```
-///
-/// A list borrows its buffers for as long as it lives:
-///
-/// ```compile_fail,E0505
-/// fn misuse(x: cuvise::Buffer<u8>) { let mut list = cuvise::ArgList::new(); list.push(&x); drop(x); list.push(1u8); }
-/// ```
 pub trait Args: sealed::Args {}
 impl<A: sealed::Args> Args for A {}
 

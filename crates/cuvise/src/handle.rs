@@ -54,6 +54,12 @@ impl RawContext {
     #[inline(always)]
     pub fn enter(&self) -> Result<Current<'_>> {
         process::check()?;
+        self.enter_unchecked()
+    }
+
+    /// [`enter`](Self::enter), for a caller that has just seen [`process::check`] pass.
+    #[inline(always)]
+    pub fn enter_unchecked(&self) -> Result<Current<'_>> {
         // SAFETY: the driver is initialised.
         if unsafe { fetch!(&self.api, cuCtxGetCurrent()) }? == self.raw.0 {
             return Ok(Current(None, PhantomData));

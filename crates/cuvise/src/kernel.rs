@@ -21,6 +21,8 @@ pub(crate) struct KernelCore {
     raw: Shared<CUfunction>,
     pub context: Arc<RawContext>,
     pub sizes: Option<Box<[u32]>>,
+    /// `sizes` as one number, or 0, which no list of sizes packs to.
+    pub packed_sizes: u128,
     pub block: [u32; 3],
     pub block_width: NonZero<u32>,
     pub required_block: Option<[u32; 3]>,
@@ -83,7 +85,7 @@ impl Module {
         };
 
         let signature = self.signatures().iter().find(|signature| signature.name() == name);
-        let sizes = match signature.and_then(|signature| signature.parameters()) {
+        let sizes: Option<Box<[u32]>> = match signature.and_then(|signature| signature.parameters()) {
             Some(parameters) => Some(parameters.iter().map(|parameter| parameter.size()).collect()),
             None => sizes_from_driver(context, raw)?,
         };
@@ -94,6 +96,7 @@ impl Module {
         Ok(Kernel(Arc::new(KernelCore {
             raw: Shared(raw),
             context: Arc::clone(context),
+            packed_sizes: sizes.as_deref().and_then(crate::launch::pack).unwrap_or(0),
             sizes,
             block,
             block_width: NonZero::new(block[0]).unwrap_or(NonZero::<u32>::MIN),

@@ -1,12 +1,13 @@
 //! Launching a kernel.
 
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
 use crate::args::sealed::Bound;
 use crate::order::Sink;
 use crate::sys::{CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUstream};
-use crate::{Args, Error, ErrorKind, Kernel, Result, Stream};
+use crate::{Args, Error, ErrorKind, Kernel, Result, Stream, process};
 
 /// The size of a grid, a block or a cluster. It converts from a number, a pair or a triple.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +105,11 @@ impl Launch {
         Self { is_dependent: true, ..self }
     }
 
+    #[inline(always)]
+    fn is_special(&self) -> bool {
+        self.cluster.is_some() || self.is_cooperative || self.is_dependent
+    }
+
     /// The grid and the block. A grid too large to express is one that the driver will refuse.
     #[inline(always)]
     fn resolve(&self, kernel: &Kernel) -> ([u32; 3], [u32; 3]) {
@@ -132,26 +138,47 @@ impl Stream {
     ///
     /// If [`Kernel::parameter_sizes`] is unknown, the arguments must match unchecked.
     #[doc(alias = "cuLaunchKernel")]
-    #[inline]
+    #[inline(always)]
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
         // SAFETY: the contract is the caller's.
-        unsafe { submit(self, kernel, launch, &args) }
+        unsafe {
+            match args.bind(#[inline(always)] |bound| self.launch_owned(kernel, &launch, &bound)) {
+                Some(result) => result,
+                // Copies, so that the originals need no place in memory on the way that matters.
+                None => submit(self, kernel, Launch { ..launch }, &{ args }),
+            }
+        }
+    }
+
+    /// The usual case: an ordinary launch, with right arguments whose buffers this stream owns.
+    /// Nothing here takes the address of `bound`'s lists, so they dissolve into registers.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline(always)]
+    unsafe fn launch_owned(&self, kernel: &Kernel, launch: &Launch, bound: &Bound<'_>) -> Option<Result<()>> {
+        let (context, (grid, block)) = (Sink::context(self), launch.resolve(kernel));
+        let is_usual = Arc::ptr_eq(context, &kernel.0.context) && Some(kernel.0.packed_sizes) == pack(bound.sizes);
+        if !is_usual || launch.is_special() || grid[0] == 0 || grid[1] == 0 || grid[2] == 0 || process::is_alert() {
+            return None;
+        }
+        let state = self.0.claim(bound.accesses)?;
+        Some(self.0.run(state, #[inline(always)] |_| {
+            let _current = context.enter_unchecked()?;
+            // SAFETY: the arguments match, and the caller vouches for the rest.
+            let result = unsafe { enqueue(kernel, launch, self.as_raw(), bound.pointers) };
+            result.map_err(#[inline(always)] |error| explain(error, kernel, grid, block, launch.shared_bytes))
+        }))
     }
 }
 
 /// # Safety
 ///
 /// As for [`Stream::launch`].
-#[inline(always)]
-pub(crate) unsafe fn submit(
-    sink: &impl Sink,
-    kernel: &Kernel,
-    launch: Launch,
-    args: &impl Args,
-) -> Result<()> {
-    args.bind(
-        #[inline(always)]
-        |Bound { pointers, sizes, accesses }| {
+#[inline(never)]
+pub(crate) unsafe fn submit(sink: &impl Sink, kernel: &Kernel, launch: Launch, args: &impl Args) -> Result<()> {
+    args.bind(|Bound { pointers, sizes, accesses }| {
             let context = sink.context();
             if !Arc::ptr_eq(context, &kernel.0.context) {
                 return Err(Error::wrong_context("the kernel"));
@@ -159,54 +186,55 @@ pub(crate) unsafe fn submit(
             if kernel.0.sizes.as_deref().is_some_and(|expected| expected != sizes) {
                 return Err(kernel.wrong_arguments(sizes));
             }
-            let (grid @ [x, y, z], block @ [width, height, depth]) = launch.resolve(kernel);
-            if x == 0 || y == 0 || z == 0 {
-                return Ok(());
-            }
-            // The driver only reads the pointers, whatever its signature says.
-            let (function, shared, pointers) =
-                (kernel.as_raw(), launch.shared_bytes, pointers.as_ptr().cast_mut().cast());
-            // SAFETY: there is one pointer for each parameter, to a value of its size. The module is
-            // kept until the stream's work has finished, and the caller vouches for the kernel.
-            let result = sink.submit(
-                accesses,
-                #[inline(always)]
-                |stream| unsafe {
-                    if launch.cluster.is_some() || launch.is_cooperative || launch.is_dependent {
-                        return submit_special(kernel, &launch, stream, pointers);
-                    }
-                    call!(
-                        &context.api,
-                        cuLaunchKernel(
-                            function,
-                            x,
-                            y,
-                            z,
-                            width,
-                            height,
-                            depth,
-                            shared,
-                            stream,
-                            pointers,
-                            ptr::null_mut()
-                        )
-                    )
-                },
-            );
-            result.map_err(|error| explain(error, kernel, grid, block, shared))
-        },
-    )
+            let (grid, block) = launch.resolve(kernel);
+        if grid.contains(&0) {
+            return Ok(());
+        }
+        // SAFETY: the arguments match, and the caller vouches for the rest.
+        let result = sink.submit(accesses, |stream| unsafe {
+            if launch.is_special() { enqueue_special(kernel, &launch, stream, pointers) } else { enqueue(kernel, &launch, stream, pointers) }
+        });
+        result.map_err(|error| explain(error, kernel, grid, block, launch.shared_bytes))
+    })
+}
+
+/// A list of sizes as one number, which for a tuple is a constant. Long lists, and sizes that are
+/// not powers of two, have none.
+#[inline(always)]
+pub(crate) fn pack(sizes: &[u32]) -> Option<u128> {
+    let mut packed = 1;
+    for &size in sizes {
+        if sizes.len() > 31 || !size.is_power_of_two() || size > 1 << 15 {
+            return None;
+        }
+        packed = packed << 4 | u128::from(size.trailing_zeros());
+    }
+    Some(packed)
 }
 
 /// # Safety
 ///
-/// As for the call in [`submit`].
-unsafe fn submit_special(
+/// There must be one pointer for each parameter, to a value of its size, and the stream's context
+/// must be current. The contract of [`Stream::launch`] covers the rest.
+#[inline(always)]
+unsafe fn enqueue(kernel: &Kernel, launch: &Launch, stream: CUstream, pointers: &[*const c_void]) -> Result<()> {
+    let ([x, y, z], [width, height, depth]) = launch.resolve(kernel);
+    // The driver only reads the pointers, whatever its signature says.
+    let (function, shared, pointers) = (kernel.as_raw(), launch.shared_bytes, pointers.as_ptr().cast_mut().cast());
+    // SAFETY: the caller's promise. The module is kept until the stream's work has finished.
+    unsafe { call!(&kernel.0.context.api, cuLaunchKernel(function, x, y, z, width, height, depth, shared, stream, pointers, ptr::null_mut())) }
+}
+
+/// # Safety
+///
+/// As for [`enqueue`].
+unsafe fn enqueue_special(
     kernel: &Kernel,
     launch: &Launch,
     stream: CUstream,
-    pointers: *mut *mut std::ffi::c_void,
+    pointers: &[*const c_void],
 ) -> Result<()> {
+let pointers = pointers.as_ptr().cast_mut().cast();
     let ([x, y, z], [width, height, depth]) = launch.resolve(kernel);
     let (api, function, shared) = (&kernel.0.context.api, kernel.as_raw(), launch.shared_bytes);
     let has_clusters = kernel.module().context().device().arch().number() >= 90;

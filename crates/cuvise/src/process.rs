@@ -35,10 +35,16 @@ pub(crate) fn is_forked() -> bool {
     ALERT.load(Relaxed) & FORKED != 0
 }
 
+/// Whether [`check`] has anything to look into.
+#[inline]
+pub(crate) fn is_alert() -> bool {
+    ALERT.load(Relaxed) != 0
+}
+
 /// Fails if this thread may not call the driver.
 #[inline]
 pub(crate) fn check() -> Result<()> {
-    if ALERT.load(Relaxed) == 0 { Ok(()) } else { check_closely() }
+    if is_alert() { check_closely() } else { Ok(()) }
 }
 
 #[cold]

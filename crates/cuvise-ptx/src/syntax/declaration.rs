@@ -117,8 +117,7 @@ impl<'a> Variable<'a> {
         let (mut ty, mut lanes, mut align) = ("", 1, None);
         // After `.ptr`, `.align` describes what the parameter points to.
         let mut pointee = false;
-        while let Token::Directive(directive) = lexer.peek()? {
-            lexer.next()?;
+        while let Some(Token::Directive(directive)) = lexer.next_if(|byte| byte == b'.')? {
             match &directive[1..] {
                 "align" if pointee => drop(lexer.integer()?),
                 "align" => align = lexer.integer()?,
@@ -138,8 +137,7 @@ impl<'a> Variable<'a> {
 
     /// Parses one more name of this type.
     fn named(&self, lexer: &mut Lexer<'a>) -> Result<Option<Self>, Refusal> {
-        let Token::Word(name) = lexer.peek()? else { return Ok(None) };
-        lexer.next()?;
+        let Some(Token::Word(name)) = lexer.next_if(|byte| byte.is_ascii_alphabetic() || b"_$%".contains(&byte))? else { return Ok(None) };
         let mut variable = Self { name, extents: vec![], count: None, initializer: None, ..*self };
         if lexer.eat(b'<')? {
             variable.count = lexer.integer()?;
@@ -147,6 +145,13 @@ impl<'a> Variable<'a> {
         }
         while lexer.eat(b'[')? {
             let start = lexer.at;
+            if let Some(extent) = lexer.integer()?
+                && lexer.eat(b']')?
+            {
+                variable.extents.push(extent);
+                continue;
+            }
+            lexer.at = start;
             lexer.skip_group(b'[', b']')?;
             variable.extents.push(
                 match Operand::parse_list(lexer.text, start..lexer.at - 1)?[..] {

@@ -17,7 +17,8 @@ pub(super) enum Token<'a> {
 }
 
 const NAME: u8 = 1;
-const DOT: u8 = 2;
+/// A name's bytes and the dot.
+const WORD: u8 = 2;
 const BLANK: u8 = 4;
 
 static CLASS: [u8; 256] = {
@@ -25,8 +26,8 @@ static CLASS: [u8; 256] = {
     let mut byte = 0;
     while byte < 128 {
         class[byte] = match byte as u8 {
-            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' => NAME,
-            b'.' => DOT,
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' => NAME | WORD,
+            b'.' => WORD,
             b' ' | b'\t' | b'\n' | b'\r' | 0x0c | 0x1a => BLANK,
             _ => 0,
         };
@@ -71,6 +72,14 @@ impl<'a> Lexer<'a> {
         let rest = self.rest();
         let other = rest.iter().position(|&byte| CLASS[usize::from(byte)] & class == 0);
         self.at += other.unwrap_or(rest.len());
+    }
+
+    /// `skip_class` for runs that may be long, as mangled names are: one branch to 8 bytes.
+    #[inline]
+    fn skip_run(&mut self, class: u8) {
+        let is_within = |chunk: &&[u8; 8]| chunk.iter().fold(class, |all, &byte| all & CLASS[usize::from(byte)]) != 0;
+        self.at += 8 * self.rest().as_chunks().0.iter().take_while(is_within).count();
+        self.skip_class(class);
     }
 
     /// Moves past spaces, comments and line markers, and returns the new position.
@@ -120,7 +129,7 @@ impl<'a> Lexer<'a> {
     /// Takes a name that starts here, with its dotted suffixes.
     #[inline]
     pub fn word(&mut self) -> &'a str {
-        self.name(NAME | DOT)
+        self.name(WORD)
     }
 
     #[inline]
@@ -128,7 +137,7 @@ impl<'a> Lexer<'a> {
         let start = self.at;
         self.at += 1;
         loop {
-            self.skip_class(class);
+            self.skip_run(class);
             if self.byte(0) != b':' || self.byte(1) != b':' {
                 return self.slice(start..self.at);
             }
@@ -179,7 +188,7 @@ impl<'a> Lexer<'a> {
             _ if self.at >= self.text.len() => Token::End,
             (b'0'..=b'9', _) | (b'.', b'0'..=b'9') => Token::Number(self.number()),
             (b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$', _) => Token::Word(self.word()),
-            (b'%', next) if CLASS[usize::from(next)] == NAME => Token::Word(self.word()),
+            (b'%', next) if CLASS[usize::from(next)] & NAME != 0 => Token::Word(self.word()),
             (b'.', _) => Token::Directive(self.name(NAME)),
             (b'"', _) => Token::Quoted(self.quoted()?),
             (byte, _) => {
@@ -193,7 +202,20 @@ impl<'a> Lexer<'a> {
         self.clone().next()
     }
 
+    /// Takes a token whose first byte passes `starts`, if one comes next. It reads no token twice.
+    #[inline]
+    pub fn next_if(&mut self, starts: impl Fn(u8) -> bool) -> Result<Option<Token<'a>>, Refusal> {
+        let before = self.at;
+        self.skip_blank()?;
+        if starts(self.byte(0)) {
+            return self.next().map(Some);
+        }
+        self.at = before;
+        Ok(None)
+    }
+
     /// Takes `punct` if it comes next.
+    #[inline]
     pub fn eat(&mut self, punct: u8) -> Result<bool, Refusal> {
         let before = self.at;
         self.skip_blank()?;
@@ -204,8 +226,7 @@ impl<'a> Lexer<'a> {
 
     /// Takes an integer if one comes next.
     pub fn integer(&mut self) -> Result<Option<u64>, Refusal> {
-        let Token::Number(text) = self.peek()? else { return Ok(None) };
-        self.next()?;
+        let Some(Token::Number(text)) = self.next_if(|byte| byte.is_ascii_digit())? else { return Ok(None) };
         match parse_integer(text) {
             Some(value) => Ok(Some(value)),
             None => Err(self.error(self.at, format!("`{text:.40}` is not a 64-bit integer"))),

@@ -9,9 +9,9 @@ const LIMITS: [usize; 3] = [1024, 1 << 20, 8 << 20];
 
 #[inline]
 pub(super) fn push(context: u64) -> Status {
-    STACK.with_borrow_mut(|stack| {
-        *stack.contexts.get_mut(stack.len).ok_or(CUresult::CUDA_ERROR_OUT_OF_MEMORY)? = context;
-        stack.len += 1;
+    STACK.with(|stack| {
+        stack.contexts.get(stack.len.get() + 1).ok_or(CUresult::CUDA_ERROR_OUT_OF_MEMORY)?.set(context);
+        stack.len.update(|len| len + 1);
         Ok(())
     })
 }
@@ -20,7 +20,7 @@ pub(super) fn push(context: u64) -> Status {
 pub(super) unsafe fn pop(out: *mut CUcontext) -> Status {
     let top = state::current();
     ensure(top != 0, INVALID_CONTEXT)?;
-    STACK.with_borrow_mut(|stack| stack.len -= 1);
+    STACK.with(|stack| stack.len.update(|len| len - 1));
     put(out, raw(top)).or(Ok(()))
 }
 

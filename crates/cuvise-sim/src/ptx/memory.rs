@@ -167,7 +167,7 @@ fn mov(d: &mut Decoder<'_, '_>) -> Decoded {
 }
 
 /// Shows `visit` the registers and each lane's `len` bytes.
-#[inline]
+#[inline(always)]
 fn each_lane(
     cx: &mut Cx<'_, '_>,
     at: Address,
@@ -209,6 +209,12 @@ fn transfer(d: &mut Decoder<'_, '_>) -> Decoded {
         if from.len() != count {
             return d.mismatch();
         }
+        if let (&[from], 4, false) = (&from[..], size, is_atomic) {
+            return op(move |cx| {
+                let values = cx.registers[from];
+                each_lane(cx, at, 4, Intent::Write, |lane, bytes| to_bytes(&mut bytes[..4], values[lane % 32]))
+            });
+        }
         return op(move |cx| {
             if orders {
                 cx.clocks.fence(cx.warp.index);
@@ -235,6 +241,11 @@ fn transfer(d: &mut Decoder<'_, '_>) -> Decoded {
     let intent =
         if is_atomic && at.space != Some(Space::Param) { Intent::Atomic } else { Intent::Read };
     let whole = Ty { bits: size as u32 * 8, count: 1, ..ty };
+    match (&to[..], size, orders) {
+        (&[to], 4, false) => return load_word::<4>(to, at, whole, intent),
+        (&[to], 8, false) => return load_word::<8>(to, at, whole, intent),
+        _ => {}
+    }
     op(move |cx| {
         let mut values: SmallVec<[Lanes; 1]> = smallvec::smallvec![[0; 32]; count];
         each_lane(cx, at, size * count, intent, |lane, bytes| {
@@ -246,6 +257,21 @@ fn transfer(d: &mut Decoder<'_, '_>) -> Decoded {
         if orders {
             cx.clocks.fence(cx.warp.index);
         }
+        Ok(())
+    })
+}
+
+/// The commonest loads, with their size known when compiling.
+fn load_word<const SIZE: usize>(to: Dst, at: Address, ty: Ty, intent: Intent) -> Decoded {
+    let extend = if ty.class == super::number::Class::Signed { 64 - 8 * SIZE } else { 0 };
+    op(move |cx| {
+        let mut values = [0; 32];
+        each_lane(cx, at, SIZE, intent, |lane, bytes| {
+            let mut word = [0; 8];
+            word[..SIZE].copy_from_slice(&bytes[..SIZE]);
+            values[lane % 32] = (i64::from_le_bytes(word) << extend >> extend) as u64;
+        })?;
+        cx.write(to, &values);
         Ok(())
     })
 }

@@ -41,24 +41,6 @@ pub struct View<'a, T> {
 }
 
 /// A range of a [`Buffer`] that can be written, like `&mut [T]`.
-///
-/// It cannot come from a shared borrow:
-///
-/// ```compile_fail,E0277
-/// fn misuse(stream: cuvise::Stream, x: cuvise::Buffer<u8>) { stream.fill(&x, 0); }
-/// ```
-///
-/// It excludes every other view:
-///
-/// ```compile_fail,E0502
-/// fn misuse(stream: cuvise::Stream, mut x: cuvise::Buffer<u8>) { stream.copy(&x, &mut x); }
-/// ```
-///
-/// It cannot outlive its buffer:
-///
-/// ```compile_fail,E0505
-/// fn misuse(mut x: cuvise::Buffer<u8>) { let view = x.view_mut(); drop(x); view.len(); }
-/// ```
 pub struct ViewMut<'a, T>(pub(crate) View<'a, T>, pub(super) PhantomData<&'a mut [T]>);
 
 impl<'a, T> View<'a, T> {

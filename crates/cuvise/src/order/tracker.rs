@@ -135,21 +135,37 @@ impl<Q: Queue> Timeline<Q> {
         accesses: &[Option<Access<'_, Q>>],
         enqueue: impl FnOnce(&mut State<Q>) -> Result<T, Q::Error>,
     ) -> Result<T, Q::Error> {
+        let state = match self.claim(accesses) {
+            Some(state) => state,
+            None => self.order(accesses)?,
+        };
+        self.run(state, enqueue)
+    }
+
+    /// The first half of `submit`, if this timeline owns every buffer.
+    #[inline(always)]
+    pub fn claim(&self, accesses: &[Option<Access<'_, Q>>]) -> Option<MutexGuard<'_, State<Q>>> {
         let mut state = self.state.lock();
         let owns = |access: &Access<'_, Q>| {
             access.range == WHOLE && Q::ledger(access.resource).owner.load(Relaxed) == self.id
         };
-        if accesses.iter().all(|access| access.as_ref().is_none_or(owns)) {
-            state.last += 1;
-            for access in accesses {
-                let Some(access) = access else { continue };
-                Q::ledger(access.resource).latest[usize::from(access.write)]
-                    .store(state.last, Relaxed);
+        for access in accesses {
+            if !access.as_ref().is_none_or(owns) {
+                return None;
             }
-        } else {
-            drop(state);
-            state = self.order(accesses)?;
         }
+        let operation = state.last + 1;
+        state.last = operation;
+        for access in accesses {
+            let Some(access) = access else { continue };
+            Q::ledger(access.resource).latest[usize::from(access.write)].store(operation, Relaxed);
+        }
+        Some(state)
+    }
+
+    /// The second half of `submit`.
+    #[inline(always)]
+    pub fn run<T>(&self, mut state: MutexGuard<'_, State<Q>>, enqueue: impl FnOnce(&mut State<Q>) -> T) -> T {
         let result = enqueue(&mut state);
         if state.eager > 0 {
             self.mark_eagerly(&mut state);

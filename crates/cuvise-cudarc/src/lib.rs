@@ -1,0 +1,167 @@
+//! Sharing memory and streams with cudarc, without a copy, so that cuBLAS, cuDNN and NCCL run on
+//! cuvise's buffers.
+//!
+//! A program that stays with cudarc or candle can take just the fitting:
+//!
+//! ```no_run
+//! # let ptx = "";
+//! let context = cudarc::driver::CudaContext::new(0)?;
+//! let fitted: String = cuvise_cudarc::fit(&context, ptx)?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::cell::RefCell;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, DriverError, SyncOnDrop};
+use cuvise::ptx::Fitter;
+use cuvise::{Arch, ArgList, Buffer, CudaVersion, Error, ErrorKind, Pod, Result, Stream, View, ViewMut};
+
+fn from_cudarc(error: DriverError) -> Error {
+    Error::new(ErrorKind::Other, format!("cudarc failed: {error}"), "look the code up in the CUDA driver API's list of results")
+}
+
+/// Fits PTX to the driver and GPU of a cudarc context, for its `load_module`.
+pub fn fit(context: &CudaContext, ptx: impl AsRef<[u8]>) -> Result<String> {
+    let (major, minor) = context.compute_capability().map_err(from_cudarc)?;
+    let mut version = 0;
+    // SAFETY: the pointer is valid for a write, and the context shows that the driver is loaded.
+    unsafe { cudarc::driver::sys::cuDriverGetVersion(&mut version) }.result().map_err(from_cudarc)?;
+    let fitter = Fitter::new(CudaVersion::from_raw(version.unsigned_abs()), Arch::new((major * 10 + minor) as u16));
+    Ok(fitter.fit(&ptx)?.into_text().into_owned())
+}
+
+/// One stream, as both libraries see it.
+#[derive(Debug)]
+pub struct Bridge {
+    theirs: Arc<CudaStream>,
+    ours: Stream,
+}
+
+/// Lends buffers to cudarc for the length of [`Bridge::lend`].
+#[derive(Debug)]
+pub struct Lender<'a> {
+    bridge: &'a Bridge,
+    lent: RefCell<ArgList<'a>>,
+}
+
+/// A buffer as cudarc's libraries take it. They can write it if `WRITE` is true.
+pub struct Lent<'l, T, const WRITE: bool> {
+    bridge: &'l Bridge,
+    address: u64,
+    len: usize,
+    marker: PhantomData<T>,
+}
+
+impl Bridge {
+    /// Shows `stream` to cudarc. It must be of a primary context, and of the driver library that
+    /// cudarc loads.
+    ///
+    /// # Safety
+    ///
+    /// Whatever holds [`cudarc_stream`](Self::cudarc_stream), such as a `CudaBlas`, must be dropped
+    /// before the last clone of `stream` and the bridge.
+    pub unsafe fn new(stream: &Stream) -> Result<Self> {
+        let context = stream.context();
+        let refuse = |cause, fix| Err(Error::new(ErrorKind::WrongContext, cause, fix));
+        // SAFETY: loading the driver has no precondition, and the symbol's address is only compared.
+        let their_init = unsafe {
+            use cudarc::driver::sys::{culib, is_culib_present};
+            is_culib_present().then(|| culib().get::<*const std::ffi::c_void>(b"cuInit").ok().map(|symbol| *symbol)).flatten()
+        };
+        if their_init != Some(context.device().driver().table().address("cuInit")) {
+            return refuse("cudarc does not load the driver library that cuvise uses", "put that library first on the loader's path, and use `Driver::load`");
+        }
+        // cudarc replaces the top of the context stack, so it gets a top of its own.
+        let _current = context.enter()?;
+        let their_context = CudaContext::new(context.device().ordinal()).map_err(from_cudarc)?;
+        if their_context.cu_ctx().addr() != context.as_raw().addr() {
+            return refuse("cudarc can share only a primary context", "use `Device::primary_context`");
+        }
+        // SAFETY: the stream is of that context, and the caller keeps it alive for long enough.
+        Ok(Self { theirs: unsafe { their_context.wrap_borrowed_stream(stream.as_raw().cast()) }, ours: stream.clone() })
+    }
+
+    /// The stream to make cuBLAS, cuDNN and NCCL handles on.
+    pub fn cudarc_stream(&self) -> &Arc<CudaStream> {
+        &self.theirs
+    }
+
+    /// Runs `work` with the context current. What it queues on the buffers that it is lent keeps
+    /// its place among cuvise's work on them.
+    pub fn lend<'a, T>(&'a self, work: impl FnOnce(&Lender<'a>) -> T) -> Result<T> {
+        let _current = self.ours.context().enter()?;
+        Ok(work(&Lender { bridge: self, lent: RefCell::default() }))
+    }
+
+    /// Takes over one of cudarc's buffers. It is freed after its last use.
+    pub fn adopt<T: Pod + Send + Sync>(&self, mut slice: CudaSlice<T>) -> Result<Buffer<T>> {
+        if slice.context().cu_ctx() != self.theirs.context().cu_ctx() {
+            return Err(Error::new(ErrorKind::WrongContext, "the slice belongs to another context than the bridge", "use a bridge on its GPU"));
+        }
+        let _current = self.ours.context().enter()?;
+        // With its tracking off, cudarc would not order this stream after the slice's own.
+        self.theirs.join(slice.stream()).map_err(from_cudarc)?;
+        let (len, address) = (slice.len(), slice.device_ptr_mut(&self.theirs).0);
+        // SAFETY: the slice owns these elements, and our stream now follows all work on them.
+        unsafe { self.ours.adopt(address, len, slice) }
+    }
+}
+
+impl<'a> Lender<'a> {
+    /// Lends a buffer or view to be read.
+    pub fn read<T: 'a>(&self, buffer: impl Into<View<'a, T>>) -> Result<Lent<'_, T, false>> {
+        let view = buffer.into();
+        self.bridge.ours.external(self.lent.borrow_mut().reads(view), |_| ())?;
+        Ok(Lent { bridge: self.bridge, address: view.address(), len: view.len(), marker: PhantomData })
+    }
+
+    /// Lends a buffer or view to be written.
+    pub fn write<T: 'a>(&self, buffer: impl Into<ViewMut<'a, T>>) -> Result<Lent<'_, T, true>> {
+        let view = buffer.into();
+        let (address, len) = (view.address(), view.len());
+        self.bridge.ours.external(self.lent.borrow_mut().writes(view), |_| ())?;
+        Ok(Lent { bridge: self.bridge, address, len, marker: PhantomData })
+    }
+}
+
+impl Drop for Lender<'_> {
+    /// Records the uses again, now that the work is queued, or else waits for it.
+    fn drop(&mut self) {
+        let stream = &self.bridge.ours;
+        let _ = stream.external(self.lent.get_mut(), |_| ()).or_else(|_| stream.synchronize());
+    }
+}
+
+impl<T, const WRITE: bool> DeviceSlice<T> for Lent<'_, T, WRITE> {
+    fn len(&self) -> usize {
+        self.len
+    }
+
+    fn stream(&self) -> &Arc<CudaStream> {
+        &self.bridge.theirs
+    }
+}
+
+impl<T, const WRITE: bool> DevicePtr<T> for Lent<'_, T, WRITE> {
+    /// A use on any stream but the bridge's is ordered by waiting before and after it.
+    fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (u64, SyncOnDrop<'a>) {
+        let other = Some(stream).filter(|stream| stream.cu_stream() != self.bridge.theirs.cu_stream());
+        other.inspect(|other| other.context().record_err(self.bridge.theirs.synchronize()));
+        (self.address, SyncOnDrop::Sync(other))
+    }
+}
+
+impl<T> DevicePtrMut<T> for Lent<'_, T, true> {
+    fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (u64, SyncOnDrop<'a>) {
+        self.device_ptr(stream)
+    }
+}
+
+impl<T, const WRITE: bool> fmt::Debug for Lent<'_, T, WRITE> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lent").field("address", &self.address).field("len", &self.len).finish()
+    }
+}

@@ -1,0 +1,21 @@
+//! Records ten launches once, and replays them in a loop.
+
+mod machine;
+
+use cuvise::Launch;
+
+fn main() -> cuvise::Result<()> {
+    let context = machine::context()?;
+    let (stream, saxpy) = (context.stream()?, context.load_ptx(kernels::SAXPY)?.kernel("saxpy")?);
+    let (velocity, mut position) = (stream.filled(64, 2.0f32)?, stream.zeroed::<f32>(64)?);
+
+    let ten_steps = context.capture(|graph| {
+        // SAFETY: saxpy reads x[..n] and writes y[..n], whatever they hold.
+        (0..10).try_for_each(|_| unsafe { graph.launch(&saxpy, Launch::linear(64), (0.25f32, &velocity, &mut position, 64u32)) })
+    })?;
+    for _ in 0..20 {
+        stream.replay(&ten_steps)?;
+    }
+    assert_eq!(stream.to_host(&position)?, [100.0; 64]);
+    Ok(())
+}
