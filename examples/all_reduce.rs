@@ -12,19 +12,26 @@ fn rank(device: &Device, ranks: usize, id: Id) -> Result<()> {
     let (stream, _current) = (context.stream()?, context.enter()?);
     // SAFETY: `comm` is dropped first.
     let bridge = unsafe { Bridge::new(&stream)? };
-    let comm = Comm::from_rank(bridge.cudarc_stream().clone(), device.ordinal(), ranks, id).map_err(|error| format!("{error:?}"))?;
+    let comm = Comm::from_rank(bridge.cudarc_stream().clone(), device.ordinal(), ranks, id)
+        .map_err(|error| format!("{error:?}"))?;
 
     let (own, mut sum) = (stream.filled(4, 1.0f32)?, stream.zeroed::<f32>(4)?);
     bridge.lend(|lender| -> Result<_> {
-        Ok(comm.all_reduce(&lender.read(&own)?, &mut lender.write(&mut sum)?, &ReduceOp::Sum).map_err(|error| format!("{error:?}"))?)
+        Ok(comm
+            .all_reduce(&lender.read(&own)?, &mut lender.write(&mut sum)?, &ReduceOp::Sum)
+            .map_err(|error| format!("{error:?}"))?)
     })??;
     assert_eq!(stream.to_host(&sum)?, [ranks as f32; 4]);
     Ok(())
 }
 
 fn main() -> Result<()> {
-    let (devices, id) = (Driver::load()?.devices()?, Id::new().map_err(|error| format!("{error:?}"))?);
+    let (devices, id) =
+        (Driver::load()?.devices()?, Id::new().map_err(|error| format!("{error:?}"))?);
     let ranks = devices.len();
-    let threads: Vec<_> = devices.into_iter().map(|device| std::thread::spawn(move || rank(&device, ranks, id))).collect();
+    let threads: Vec<_> = devices
+        .into_iter()
+        .map(|device| std::thread::spawn(move || rank(&device, ranks, id)))
+        .collect();
     threads.into_iter().try_for_each(|thread| thread.join().expect("a rank panicked"))
 }

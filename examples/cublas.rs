@@ -14,9 +14,24 @@ fn main() -> Result<()> {
     let blas = CudaBlas::new(bridge.cudarc_stream().clone())?;
 
     let (a, mut square) = (stream.to_device(&[1.0f32, 2.0, 3.0, 4.0])?, stream.zeroed::<f32>(4)?);
-    let shape = GemmConfig { transa: CUBLAS_OP_N, transb: CUBLAS_OP_N, m: 2, n: 2, k: 2, alpha: 1.0, lda: 2, ldb: 2, beta: 0.0, ldc: 2 };
-    // SAFETY: each matrix is 2 by 2.
-    bridge.lend(|lender| -> Result<()> { Ok(unsafe { blas.gemm(shape, &lender.read(&a)?, &lender.read(&a)?, &mut lender.write(&mut square)?)? }) })??;
+    let shape = GemmConfig {
+        transa: CUBLAS_OP_N,
+        transb: CUBLAS_OP_N,
+        m: 2,
+        n: 2,
+        k: 2,
+        alpha: 1.0,
+        lda: 2,
+        ldb: 2,
+        beta: 0.0,
+        ldc: 2,
+    };
+    bridge.lend(|lender| -> Result<()> {
+        // SAFETY: each matrix is 2 by 2.
+        Ok(unsafe {
+            blas.gemm(shape, &lender.read(&a)?, &lender.read(&a)?, &mut lender.write(&mut square)?)?
+        })
+    })??;
     assert_eq!(stream.to_host(&square)?, [7.0, 10.0, 15.0, 22.0]);
     Ok(())
 }

@@ -14,15 +14,37 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     // This NVRTC may be newer than the driver. Fitting lets cudarc load its output anyway.
     let ptx = cudarc::nvrtc::compile_ptx(include_str!("../kernels/saxpy.cu"))?.to_src();
-    let saxpy = theirs.context().load_module(cuvise_cudarc::fit(theirs.context(), &ptx)?.into())?.load_function("saxpy")?;
+    let saxpy = theirs
+        .context()
+        .load_module(cuvise_cudarc::fit(theirs.context(), &ptx)?.into())?
+        .load_function("saxpy")?;
     let (x, mut y) = (theirs.clone_htod(&[1.0f32, 2.0])?, theirs.alloc_zeros::<f32>(2)?);
     // SAFETY: saxpy reads x[..n] and writes y[..n].
-    unsafe { theirs.launch_builder(&saxpy).arg(&2.0f32).arg(&x).arg(&mut y).arg(&2u32).launch(LaunchConfig::for_num_elems(2))? };
+    unsafe {
+        theirs
+            .launch_builder(&saxpy)
+            .arg(&2.0f32)
+            .arg(&x)
+            .arg(&mut y)
+            .arg(&2u32)
+            .launch(LaunchConfig::for_num_elems(2))?
+    };
 
-    let (from_cudarc, mut sum, mut copy) = (bridge.adopt(y)?, other.filled(2, 10.0f32)?, other.zeroed::<f32>(2)?);
+    let (from_cudarc, mut sum, mut copy) =
+        (bridge.adopt(y)?, other.filled(2, 10.0f32)?, other.zeroed::<f32>(2)?);
     // SAFETY: as above.
-    unsafe { other.launch(&context.load_ptx(&ptx)?.kernel("saxpy")?, Launch::linear(2), (1.0f32, &from_cudarc, &mut sum, 2u32))? };
-    bridge.lend(|lender| Ok::<_, Box<dyn std::error::Error>>(theirs.memcpy_dtod(&lender.read(&sum)?, &mut lender.write(&mut copy)?)?))??;
+    unsafe {
+        other.launch(
+            &context.load_ptx(&ptx)?.kernel("saxpy")?,
+            Launch::linear(2),
+            (1.0f32, &from_cudarc, &mut sum, 2u32),
+        )?
+    };
+    bridge.lend(|lender| {
+        Ok::<_, Box<dyn std::error::Error>>(
+            theirs.memcpy_dtod(&lender.read(&sum)?, &mut lender.write(&mut copy)?)?,
+        )
+    })??;
     assert_eq!(other.to_host(&copy)?, [12.0, 14.0]);
     println!("buffers went both ways on {}", context.device().driver());
     Ok(context.synchronize()?)

@@ -11,7 +11,9 @@ fn main() -> cuvise::Result<()> {
 
     let ten_steps = context.capture(|graph| {
         // SAFETY: saxpy reads x[..n] and writes y[..n], whatever they hold.
-        (0..10).try_for_each(|_| unsafe { graph.launch(&saxpy, Launch::linear(64), (0.25f32, &velocity, &mut position, 64u32)) })
+        (0..10).try_for_each(|_| unsafe {
+            graph.launch(&saxpy, Launch::linear(64), (0.25f32, &velocity, &mut position, 64u32))
+        })
     })?;
     for _ in 0..20 {
         stream.replay(&ten_steps)?;

@@ -6,7 +6,13 @@ use cuvise::Launch;
 
 fn main() -> cuvise::Result<()> {
     let context = machine::context()?;
-    let module = context.linker().ptx(kernels::CALLER).named("caller").ptx(kernels::LIBRARY).named("library").link()?;
+    let module = context
+        .linker()
+        .ptx(kernels::CALLER)
+        .named("caller")
+        .ptx(kernels::LIBRARY)
+        .named("library")
+        .link()?;
     println!("module: {}", module.report());
 
     let stream = context.stream()?;

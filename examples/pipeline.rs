@@ -11,7 +11,8 @@ fn main() -> cuvise::Result<()> {
     let context = machine::context()?;
     let saxpy = context.load_ptx(kernels::SAXPY)?.kernel("saxpy")?;
     let (up, compute, down) = (context.stream()?, context.stream()?, context.stream()?);
-    let (mut input, mut output) = (context.pinned::<f32>(CHUNK * CHUNKS)?, context.pinned::<f32>(CHUNK * CHUNKS)?);
+    let (mut input, mut output) =
+        (context.pinned::<f32>(CHUNK * CHUNKS)?, context.pinned::<f32>(CHUNK * CHUNKS)?);
     input.write()?.iter_mut().enumerate().for_each(|(index, value)| *value = index as f32);
 
     let (ones, mut buffers) = (up.filled(CHUNK, 1.0f32)?, [up.zeroed(CHUNK)?, up.zeroed(CHUNK)?]);
@@ -19,7 +20,13 @@ fn main() -> cuvise::Result<()> {
         let (buffer, range) = (&mut buffers[chunk % 2], chunk * CHUNK..(chunk + 1) * CHUNK);
         up.copy(input.slice(range.clone())?, &mut *buffer)?;
         // SAFETY: saxpy reads x[..n] and writes y[..n].
-        unsafe { compute.launch(&saxpy, Launch::linear(CHUNK), (0.5f32, &ones, &mut *buffer, CHUNK as u32))? };
+        unsafe {
+            compute.launch(
+                &saxpy,
+                Launch::linear(CHUNK),
+                (0.5f32, &ones, &mut *buffer, CHUNK as u32),
+            )?
+        };
         down.copy(&*buffer, output.slice_mut(range)?)?;
     }
     assert!(output.read()?.iter().enumerate().all(|(index, &value)| value == index as f32 + 0.5));

@@ -17,6 +17,11 @@ fn main() -> cuvise::Result<()> {
     let saxpy = context.load_ptx(kernels::SAXPY)?.kernel("saxpy")?;
     let requests = (1..=8).map(|client| serve(&context, &saxpy, vec![client as f32; client]));
     let replies = pollster::block_on(futures_util::future::try_join_all(requests))?;
-    assert!(replies.iter().zip(1..).all(|(reply, client)| *reply == vec![2.0 * client as f32 + 1.0; client]));
+    assert!(
+        replies
+            .iter()
+            .zip(1..)
+            .all(|(reply, client)| *reply == vec![2.0 * client as f32 + 1.0; client])
+    );
     Ok(())
 }

@@ -114,7 +114,7 @@ fn each_planted_bug_is_reported_and_its_twin_passes() {
         ("overrun", Kind::OutOfBounds, 0, "offset 256 of the 256 bytes"),
         ("misaligned", Kind::Misaligned, 0, "offset 2 of the 256 bytes"),
         ("unwritten", Kind::Uninitialised, 56, "words"),
-        ("racy", Kind::SharedRace, 32, "races with the"),
+        ("racy", Kind::SharedRace, 0, "races with the read by thread 63"),
         ("deadlock", Kind::Deadlock, 0, "`bar.sync` on PTX line"),
         ("runaway", Kind::StepLimit, 0, "100000 warp instructions"),
         ("freed", Kind::UseAfterFree, 0, "malloc"),

@@ -68,7 +68,8 @@ impl Queue for Model {
 }
 
 fn scenario() {
-    let streams: [Arc<Timeline<Model>>; 3] = [(); 3].map(|()| Timeline::new(Model(Mutex::default()), ()));
+    let streams: [Arc<Timeline<Model>>; 3] =
+        [(); 3].map(|()| Timeline::new(Model(Mutex::default()), ()));
     let buffers =
         Arc::new([0, 1].map(|home| Buffer {
             ledger: Ledger::new(Some(&streams[home])),

@@ -15,12 +15,21 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, DriverError, SyncOnDrop};
+use cudarc::driver::{
+    CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, DriverError,
+    SyncOnDrop,
+};
 use cuvise::ptx::Fitter;
-use cuvise::{Arch, ArgList, Buffer, CudaVersion, Error, ErrorKind, Pod, Result, Stream, View, ViewMut};
+use cuvise::{
+    Arch, ArgList, Buffer, CudaVersion, Error, ErrorKind, Pod, Result, Stream, View, ViewMut,
+};
 
 fn from_cudarc(error: DriverError) -> Error {
-    Error::new(ErrorKind::Other, format!("cudarc failed: {error}"), "look the code up in the CUDA driver API's list of results")
+    Error::new(
+        ErrorKind::Other,
+        format!("cudarc failed: {error}"),
+        "look the code up in the CUDA driver API's list of results",
+    )
 }
 
 /// Fits PTX to the driver and GPU of a cudarc context, for its `load_module`.
@@ -28,8 +37,13 @@ pub fn fit(context: &CudaContext, ptx: impl AsRef<[u8]>) -> Result<String> {
     let (major, minor) = context.compute_capability().map_err(from_cudarc)?;
     let mut version = 0;
     // SAFETY: the pointer is valid for a write, and the context shows that the driver is loaded.
-    unsafe { cudarc::driver::sys::cuDriverGetVersion(&mut version) }.result().map_err(from_cudarc)?;
-    let fitter = Fitter::new(CudaVersion::from_raw(version.unsigned_abs()), Arch::new((major * 10 + minor) as u16));
+    unsafe { cudarc::driver::sys::cuDriverGetVersion(&mut version) }
+        .result()
+        .map_err(from_cudarc)?;
+    let fitter = Fitter::new(
+        CudaVersion::from_raw(version.unsigned_abs()),
+        Arch::new((major * 10 + minor) as u16),
+    );
     Ok(fitter.fit(&ptx)?.into_text().into_owned())
 }
 
@@ -69,19 +83,32 @@ impl Bridge {
         // SAFETY: loading the driver has no precondition, and the symbol's address is only compared.
         let their_init = unsafe {
             use cudarc::driver::sys::{culib, is_culib_present};
-            is_culib_present().then(|| culib().get::<*const std::ffi::c_void>(b"cuInit").ok().map(|symbol| *symbol)).flatten()
+            is_culib_present()
+                .then(|| {
+                    culib().get::<*const std::ffi::c_void>(b"cuInit").ok().map(|symbol| *symbol)
+                })
+                .flatten()
         };
         if their_init != Some(context.device().driver().table().address("cuInit")) {
-            return refuse("cudarc does not load the driver library that cuvise uses", "put that library first on the loader's path, and use `Driver::load`");
+            return refuse(
+                "cudarc does not load the driver library that cuvise uses",
+                "put that library first on the loader's path, and use `Driver::load`",
+            );
         }
         // cudarc replaces the top of the context stack, so it gets a top of its own.
         let _current = context.enter()?;
         let their_context = CudaContext::new(context.device().ordinal()).map_err(from_cudarc)?;
         if their_context.cu_ctx().addr() != context.as_raw().addr() {
-            return refuse("cudarc can share only a primary context", "use `Device::primary_context`");
+            return refuse(
+                "cudarc can share only a primary context",
+                "use `Device::primary_context`",
+            );
         }
-        // SAFETY: the stream is of that context, and the caller keeps it alive for long enough.
-        Ok(Self { theirs: unsafe { their_context.wrap_borrowed_stream(stream.as_raw().cast()) }, ours: stream.clone() })
+        Ok(Self {
+            // SAFETY: the stream is of that context, and the caller keeps it alive for long enough.
+            theirs: unsafe { their_context.wrap_borrowed_stream(stream.as_raw().cast()) },
+            ours: stream.clone(),
+        })
     }
 
     /// The stream to make cuBLAS, cuDNN and NCCL handles on.
@@ -99,7 +126,11 @@ impl Bridge {
     /// Takes over one of cudarc's buffers. It is freed after its last use.
     pub fn adopt<T: Pod + Send + Sync>(&self, mut slice: CudaSlice<T>) -> Result<Buffer<T>> {
         if slice.context().cu_ctx() != self.theirs.context().cu_ctx() {
-            return Err(Error::new(ErrorKind::WrongContext, "the slice belongs to another context than the bridge", "use a bridge on its GPU"));
+            return Err(Error::new(
+                ErrorKind::WrongContext,
+                "the slice belongs to another context than the bridge",
+                "use a bridge on its GPU",
+            ));
         }
         let _current = self.ours.context().enter()?;
         // With its tracking off, cudarc would not order this stream after the slice's own.
@@ -115,7 +146,12 @@ impl<'a> Lender<'a> {
     pub fn read<T: 'a>(&self, buffer: impl Into<View<'a, T>>) -> Result<Lent<'_, T, false>> {
         let view = buffer.into();
         self.bridge.ours.external(self.lent.borrow_mut().reads(view), |_| ())?;
-        Ok(Lent { bridge: self.bridge, address: view.address(), len: view.len(), marker: PhantomData })
+        Ok(Lent {
+            bridge: self.bridge,
+            address: view.address(),
+            len: view.len(),
+            marker: PhantomData,
+        })
     }
 
     /// Lends a buffer or view to be written.
@@ -148,7 +184,8 @@ impl<T, const WRITE: bool> DeviceSlice<T> for Lent<'_, T, WRITE> {
 impl<T, const WRITE: bool> DevicePtr<T> for Lent<'_, T, WRITE> {
     /// A use on any stream but the bridge's is ordered by waiting before and after it.
     fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (u64, SyncOnDrop<'a>) {
-        let other = Some(stream).filter(|stream| stream.cu_stream() != self.bridge.theirs.cu_stream());
+        let other =
+            Some(stream).filter(|stream| stream.cu_stream() != self.bridge.theirs.cu_stream());
         other.inspect(|other| other.context().record_err(self.bridge.theirs.synchronize()));
         (self.address, SyncOnDrop::Sync(other))
     }

@@ -279,9 +279,9 @@ impl Call<'_> {
     /// Reads host memory that the driver does not manage.
     pub fn stage(from: Rows) -> Vec<u8> {
         let mut data = Vec::with_capacity(from.width * from.height);
-        // SAFETY: the program gave this memory as a copy's source, and must keep it until the copy
-        // has finished.
         from.each().for_each(|row| {
+            // SAFETY: the program gave this memory as a copy's source, and must keep it until the copy
+            // has finished.
             data.extend(unsafe {
                 std::slice::from_raw_parts(
                     std::ptr::with_exposed_provenance::<u8>(row as usize),

@@ -90,9 +90,9 @@ impl Capture {
         let stream = stream::create(&context.0.raw, 0)?;
         // A relaxed capture forbids nothing on other streams or threads.
         let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the stream is alive.
         stream
             .context
+            // SAFETY: the stream is alive.
             .with(|api| unsafe { call!(api, cuStreamBeginCapture_v2(stream.get(), mode)) })?;
         let mut capture =
             Self { stream, context: context.clone(), needs: RefCell::default(), is_open: true };

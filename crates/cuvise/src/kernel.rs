@@ -65,8 +65,8 @@ impl Module {
         let known = || self.signatures().iter().map(|signature| signature.name());
         let symbol =
             CString::new(name).map_err(|_| crate::module::unknown_name("kernel", name, known()))?;
-        // SAFETY: the module is alive, and the name is a C string.
         let lookup = || {
+            // SAFETY: the module is alive, and the name is a C string.
             context.with(|api| unsafe {
                 fetch!(api, cuModuleGetFunction(self.as_raw(), symbol.as_ptr()))
             })
@@ -85,7 +85,8 @@ impl Module {
         };
 
         let signature = self.signatures().iter().find(|signature| signature.name() == name);
-        let sizes: Option<Box<[u32]>> = match signature.and_then(|signature| signature.parameters()) {
+        let sizes: Option<Box<[u32]>> = match signature.and_then(|signature| signature.parameters())
+        {
             Some(parameters) => Some(parameters.iter().map(|parameter| parameter.size()).collect()),
             None => sizes_from_driver(context, raw)?,
         };

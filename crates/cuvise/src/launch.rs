@@ -142,7 +142,10 @@ impl Stream {
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
         // SAFETY: the contract is the caller's.
         unsafe {
-            match args.bind(#[inline(always)] |bound| self.launch_owned(kernel, &launch, &bound)) {
+            match args.bind(
+                #[inline(always)]
+                |bound| self.launch_owned(kernel, &launch, &bound),
+            ) {
                 Some(result) => result,
                 // Copies, so that the originals need no place in memory on the way that matters.
                 None => submit(self, kernel, Launch { ..launch }, &{ args }),
@@ -157,19 +160,38 @@ impl Stream {
     ///
     /// As for [`launch`](Self::launch).
     #[inline(always)]
-    unsafe fn launch_owned(&self, kernel: &Kernel, launch: &Launch, bound: &Bound<'_>) -> Option<Result<()>> {
+    unsafe fn launch_owned(
+        &self,
+        kernel: &Kernel,
+        launch: &Launch,
+        bound: &Bound<'_>,
+    ) -> Option<Result<()>> {
         let (context, (grid, block)) = (Sink::context(self), launch.resolve(kernel));
-        let is_usual = Arc::ptr_eq(context, &kernel.0.context) && Some(kernel.0.packed_sizes) == pack(bound.sizes);
-        if !is_usual || launch.is_special() || grid[0] == 0 || grid[1] == 0 || grid[2] == 0 || process::is_alert() {
+        let is_usual = Arc::ptr_eq(context, &kernel.0.context)
+            && Some(kernel.0.packed_sizes) == pack(bound.sizes);
+        if !is_usual
+            || launch.is_special()
+            || grid[0] == 0
+            || grid[1] == 0
+            || grid[2] == 0
+            || process::is_alert()
+        {
             return None;
         }
         let state = self.0.claim(bound.accesses)?;
-        Some(self.0.run(state, #[inline(always)] |_| {
-            let _current = context.enter_unchecked()?;
-            // SAFETY: the arguments match, and the caller vouches for the rest.
-            let result = unsafe { enqueue(kernel, launch, self.as_raw(), bound.pointers) };
-            result.map_err(#[inline(always)] |error| explain(error, kernel, grid, block, launch.shared_bytes))
-        }))
+        Some(self.0.run(
+            state,
+            #[inline(always)]
+            |_| {
+                let _current = context.enter_unchecked()?;
+                // SAFETY: the arguments match, and the caller vouches for the rest.
+                let result = unsafe { enqueue(kernel, launch, self.as_raw(), bound.pointers) };
+                result.map_err(
+                    #[inline(always)]
+                    |error| explain(error, kernel, grid, block, launch.shared_bytes),
+                )
+            },
+        ))
     }
 }
 
@@ -177,22 +199,31 @@ impl Stream {
 ///
 /// As for [`Stream::launch`].
 #[inline(never)]
-pub(crate) unsafe fn submit(sink: &impl Sink, kernel: &Kernel, launch: Launch, args: &impl Args) -> Result<()> {
+pub(crate) unsafe fn submit(
+    sink: &impl Sink,
+    kernel: &Kernel,
+    launch: Launch,
+    args: &impl Args,
+) -> Result<()> {
     args.bind(|Bound { pointers, sizes, accesses }| {
-            let context = sink.context();
-            if !Arc::ptr_eq(context, &kernel.0.context) {
-                return Err(Error::wrong_context("the kernel"));
-            }
-            if kernel.0.sizes.as_deref().is_some_and(|expected| expected != sizes) {
-                return Err(kernel.wrong_arguments(sizes));
-            }
-            let (grid, block) = launch.resolve(kernel);
+        let context = sink.context();
+        if !Arc::ptr_eq(context, &kernel.0.context) {
+            return Err(Error::wrong_context("the kernel"));
+        }
+        if kernel.0.sizes.as_deref().is_some_and(|expected| expected != sizes) {
+            return Err(kernel.wrong_arguments(sizes));
+        }
+        let (grid, block) = launch.resolve(kernel);
         if grid.contains(&0) {
             return Ok(());
         }
         // SAFETY: the arguments match, and the caller vouches for the rest.
         let result = sink.submit(accesses, |stream| unsafe {
-            if launch.is_special() { enqueue_special(kernel, &launch, stream, pointers) } else { enqueue(kernel, &launch, stream, pointers) }
+            if launch.is_special() {
+                enqueue_special(kernel, &launch, stream, pointers)
+            } else {
+                enqueue(kernel, &launch, stream, pointers)
+            }
         });
         result.map_err(|error| explain(error, kernel, grid, block, launch.shared_bytes))
     })
@@ -217,12 +248,35 @@ pub(crate) fn pack(sizes: &[u32]) -> Option<u128> {
 /// There must be one pointer for each parameter, to a value of its size, and the stream's context
 /// must be current. The contract of [`Stream::launch`] covers the rest.
 #[inline(always)]
-unsafe fn enqueue(kernel: &Kernel, launch: &Launch, stream: CUstream, pointers: &[*const c_void]) -> Result<()> {
+unsafe fn enqueue(
+    kernel: &Kernel,
+    launch: &Launch,
+    stream: CUstream,
+    pointers: &[*const c_void],
+) -> Result<()> {
     let ([x, y, z], [width, height, depth]) = launch.resolve(kernel);
     // The driver only reads the pointers, whatever its signature says.
-    let (function, shared, pointers) = (kernel.as_raw(), launch.shared_bytes, pointers.as_ptr().cast_mut().cast());
+    let (function, shared, pointers) =
+        (kernel.as_raw(), launch.shared_bytes, pointers.as_ptr().cast_mut().cast());
     // SAFETY: the caller's promise. The module is kept until the stream's work has finished.
-    unsafe { call!(&kernel.0.context.api, cuLaunchKernel(function, x, y, z, width, height, depth, shared, stream, pointers, ptr::null_mut())) }
+    unsafe {
+        call!(
+            &kernel.0.context.api,
+            cuLaunchKernel(
+                function,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                shared,
+                stream,
+                pointers,
+                ptr::null_mut()
+            )
+        )
+    }
 }
 
 /// # Safety
@@ -234,7 +288,7 @@ unsafe fn enqueue_special(
     stream: CUstream,
     pointers: &[*const c_void],
 ) -> Result<()> {
-let pointers = pointers.as_ptr().cast_mut().cast();
+    let pointers = pointers.as_ptr().cast_mut().cast();
     let ([x, y, z], [width, height, depth]) = launch.resolve(kernel);
     let (api, function, shared) = (&kernel.0.context.api, kernel.as_raw(), launch.shared_bytes);
     let has_clusters = kernel.module().context().device().arch().number() >= 90;

@@ -96,8 +96,8 @@ impl Stream {
     #[doc(alias = "cuStreamGetPriority")]
     pub fn priority(&self) -> Result<i32> {
         let mut priority = 0;
-        // SAFETY: the stream is alive.
         Sink::context(self)
+            // SAFETY: the stream is alive.
             .with(|api| unsafe { call!(api, cuStreamGetPriority(self.as_raw(), &mut priority)) })?;
         Ok(priority)
     }

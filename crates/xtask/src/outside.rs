@@ -23,7 +23,10 @@ pub fn check() -> Result<()> {
     run(cudarc.env("LD_LIBRARY_PATH", &search_path).env("CUVISE_SIM", "driver=12.9"))?;
 
     let mut bridge = cargo();
-    run(bridge.args(["run", "--quiet", "--example=cudarc"]).env("LD_LIBRARY_PATH", &search_path).env("CUVISE_SIM", "driver=12.2"))?;
+    run(bridge
+        .args(["run", "--quiet", "--example=cudarc"])
+        .env("LD_LIBRARY_PATH", &search_path)
+        .env("CUVISE_SIM", "driver=12.2"))?;
 
     let mut python = Command::new("python3");
     python.arg(workspace().join("tests/outside/saxpy.py")).env("LD_LIBRARY_PATH", &search_path);

@@ -165,8 +165,8 @@ fn images_load(folder: &Path) -> Result<()> {
     }
 
     let runtime_library = parts::wheel(parts::HEADERS[0])?.join("nvidia/cu13/lib/libcudadevrt.a");
-    // SAFETY: the library is NVIDIA's.
     run_saxpy(
+        // SAFETY: the library is NVIDIA's.
         &unsafe { Machine::default().context()?.linker().ptx(SAXPY).image_file(&runtime_library) }
             .link()?,
     )?;

@@ -137,7 +137,11 @@ impl<'a> Variable<'a> {
 
     /// Parses one more name of this type.
     fn named(&self, lexer: &mut Lexer<'a>) -> Result<Option<Self>, Refusal> {
-        let Some(Token::Word(name)) = lexer.next_if(|byte| byte.is_ascii_alphabetic() || b"_$%".contains(&byte))? else { return Ok(None) };
+        let Some(Token::Word(name)) =
+            lexer.next_if(|byte| byte.is_ascii_alphabetic() || b"_$%".contains(&byte))?
+        else {
+            return Ok(None);
+        };
         let mut variable = Self { name, extents: vec![], count: None, initializer: None, ..*self };
         if lexer.eat(b'<')? {
             variable.count = lexer.integer()?;

@@ -77,7 +77,9 @@ impl<'a> Lexer<'a> {
     /// `skip_class` for runs that may be long, as mangled names are: one branch to 8 bytes.
     #[inline]
     fn skip_run(&mut self, class: u8) {
-        let is_within = |chunk: &&[u8; 8]| chunk.iter().fold(class, |all, &byte| all & CLASS[usize::from(byte)]) != 0;
+        let is_within = |chunk: &&[u8; 8]| {
+            chunk.iter().fold(class, |all, &byte| all & CLASS[usize::from(byte)]) != 0
+        };
         self.at += 8 * self.rest().as_chunks().0.iter().take_while(is_within).count();
         self.skip_class(class);
     }
@@ -226,7 +228,9 @@ impl<'a> Lexer<'a> {
 
     /// Takes an integer if one comes next.
     pub fn integer(&mut self) -> Result<Option<u64>, Refusal> {
-        let Some(Token::Number(text)) = self.next_if(|byte| byte.is_ascii_digit())? else { return Ok(None) };
+        let Some(Token::Number(text)) = self.next_if(|byte| byte.is_ascii_digit())? else {
+            return Ok(None);
+        };
         match parse_integer(text) {
             Some(value) => Ok(Some(value)),
             None => Err(self.error(self.at, format!("`{text:.40}` is not a 64-bit integer"))),

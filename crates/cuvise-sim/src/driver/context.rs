@@ -10,7 +10,11 @@ const LIMITS: [usize; 3] = [1024, 1 << 20, 8 << 20];
 #[inline]
 pub(super) fn push(context: u64) -> Status {
     STACK.with(|stack| {
-        stack.contexts.get(stack.len.get() + 1).ok_or(CUresult::CUDA_ERROR_OUT_OF_MEMORY)?.set(context);
+        stack
+            .contexts
+            .get(stack.len.get() + 1)
+            .ok_or(CUresult::CUDA_ERROR_OUT_OF_MEMORY)?
+            .set(context);
         stack.len.update(|len| len + 1);
         Ok(())
     })

@@ -386,8 +386,14 @@ pub(super) fn lanewise<const N: usize>(
     Box::new(move |cx| {
         let mut result: Lanes = [0; 32];
         let inputs = inputs.map(|slot| &cx.registers[slot]);
-        let mut compute = |lane: usize| result[lane % 32] = f(std::array::from_fn(|index| inputs[index][lane % 32]));
-        if cx.mask == u32::MAX { (0..32).for_each(&mut compute) } else { lanes(cx.mask).for_each(compute) }
+        let mut compute = |lane: usize| {
+            result[lane % 32] = f(std::array::from_fn(|index| inputs[index][lane % 32]))
+        };
+        if cx.mask == u32::MAX {
+            (0..32).for_each(&mut compute)
+        } else {
+            lanes(cx.mask).for_each(compute)
+        }
         cx.write(to, &result);
         Ok(())
     })

@@ -20,7 +20,14 @@ pub(super) struct Mode {
 
 impl Mode {
     /// What the host does by itself.
-    const PLAIN: Self = Self { format: F32, round: Round::Nearest, flush: false, saturate: false, relu: false, finite: false };
+    const PLAIN: Self = Self {
+        format: F32,
+        round: Round::Nearest,
+        flush: false,
+        saturate: false,
+        relu: false,
+        finite: false,
+    };
 
     pub fn take(d: &mut Decoder<'_, '_>, format: Format) -> Self {
         let round = d.round("").unwrap_or(Round::Nearest);
@@ -154,10 +161,12 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         "add" => compute(d, ty, mode, move |[a, b]| mode.fused(a, 1.0, b)),
         "sub" => compute(d, ty, mode, move |[a, b]| mode.fused(a, 1.0, -b)),
         "mul" => compute(d, ty, mode, move |[a, b]| mode.fused(a, b, mode.neutral())),
-        "fma" if ty.count == 1 && d.modifiers.is_empty() && mode == Mode::PLAIN => d.map([ty; 3], |inputs| {
-            let [a, b, c] = inputs.map(|bits| f32::from_bits(bits as u32));
-            F32.encode(a.mul_add(b, c).into(), Round::Nearest, false)
-        }),
+        "fma" if ty.count == 1 && d.modifiers.is_empty() && mode == Mode::PLAIN => {
+            d.map([ty; 3], |inputs| {
+                let [a, b, c] = inputs.map(|bits| f32::from_bits(bits as u32));
+                F32.encode(a.mul_add(b, c).into(), Round::Nearest, false)
+            })
+        }
         "fma" | "mad" => compute(d, ty, mode, move |[a, b, c]| mode.fused(a, b, c)),
         "div" if is_approximate => {
             // It multiplies by a reciprocal, which is zero for a divisor above 2^126.

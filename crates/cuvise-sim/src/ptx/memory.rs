@@ -212,7 +212,9 @@ fn transfer(d: &mut Decoder<'_, '_>) -> Decoded {
         if let (&[from], 4, false) = (&from[..], size, is_atomic) {
             return op(move |cx| {
                 let values = cx.registers[from];
-                each_lane(cx, at, 4, Intent::Write, |lane, bytes| to_bytes(&mut bytes[..4], values[lane % 32]))
+                each_lane(cx, at, 4, Intent::Write, |lane, bytes| {
+                    to_bytes(&mut bytes[..4], values[lane % 32])
+                })
             });
         }
         return op(move |cx| {

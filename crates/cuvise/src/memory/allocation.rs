@@ -111,10 +111,10 @@ fn free_in_order(
             stream.wait_raw(&event)?;
         }
     }
-    // SAFETY: the stream is now ordered after every use, and nothing can name the block again.
     block.context.with(|api| {
         stream
             .0
+            // SAFETY: the stream is now ordered after every use, and nothing can name the block again.
             .submit(&[], |_| unsafe { call!(api, cuMemFreeAsync(block.get(), stream.as_raw())) })
     })
 }

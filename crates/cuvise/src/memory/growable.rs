@@ -45,8 +45,8 @@ impl Reservation {
             |api, raw| unsafe { call!(api, cuMemRelease(raw)) },
         )?;
         let mapping = context.own(
-            // SAFETY: this part of our range is not mapped yet.
             |api| {
+                // SAFETY: this part of our range is not mapped yet.
                 unsafe { call!(api, cuMemMap(start, size, 0, memory.get(), 0)) }
                     .map(|()| (start, size))
             },
@@ -78,8 +78,8 @@ impl Context {
                 .max(1);
             let size = bytes.next_multiple_of(granularity);
             let range = context.own(
-                // SAFETY: the size is a multiple of the granularity.
                 |api| {
+                    // SAFETY: the size is a multiple of the granularity.
                     unsafe { fetch!(api, cuMemAddressReserve(size, 0, 0, 0)) }
                         .map(|start| (start, size))
                 },

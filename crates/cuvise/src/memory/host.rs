@@ -89,9 +89,9 @@ impl Stream {
     pub fn managed<T: Pod>(&self, len: usize) -> Result<Buffer<T, Managed>> {
         let (context, flags) = (Sink::context(self), CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0);
         let mut buffer = Buffer::new(len, |bytes| {
-            // SAFETY: the driver checks the size.
             let allocate = || {
                 context.own(
+                    // SAFETY: the driver checks the size.
                     |api| unsafe { fetch!(api, cuMemAllocManaged(bytes, flags)) },
                     allocation::free,
                 )

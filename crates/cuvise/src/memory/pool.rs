@@ -169,8 +169,8 @@ impl Context {
             drop(evicted);
         }
         self.synchronize()?;
-        // SAFETY: the pool is alive.
         self.0.pool.iter().try_for_each(|pool| {
+            // SAFETY: the pool is alive.
             self.0.raw.with(|api| unsafe { call!(api, cuMemPoolTrimTo(pool.0.get(), 0)) })
         })
     }

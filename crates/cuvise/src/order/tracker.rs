@@ -165,7 +165,11 @@ impl<Q: Queue> Timeline<Q> {
 
     /// The second half of `submit`.
     #[inline(always)]
-    pub fn run<T>(&self, mut state: MutexGuard<'_, State<Q>>, enqueue: impl FnOnce(&mut State<Q>) -> T) -> T {
+    pub fn run<T>(
+        &self,
+        mut state: MutexGuard<'_, State<Q>>,
+        enqueue: impl FnOnce(&mut State<Q>) -> T,
+    ) -> T {
         let result = enqueue(&mut state);
         if state.eager > 0 {
             self.mark_eagerly(&mut state);
