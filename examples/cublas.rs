@@ -27,10 +27,10 @@ fn main() -> Result<()> {
         ldc: 2,
     };
     bridge.lend(|lender| -> Result<()> {
+        let (a, mut square) = (lender.read(&a)?, lender.write(&mut square)?);
         // SAFETY: each matrix is 2 by 2.
-        Ok(unsafe {
-            blas.gemm(shape, &lender.read(&a)?, &lender.read(&a)?, &mut lender.write(&mut square)?)?
-        })
+        unsafe { blas.gemm(shape, &a, &a, &mut square) }?;
+        Ok(())
     })??;
     assert_eq!(stream.to_host(&square)?, [7.0, 10.0, 15.0, 22.0]);
     Ok(())

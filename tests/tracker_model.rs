@@ -32,10 +32,12 @@ type Clock = [u64; 3];
 
 struct Model(Mutex<Clock>);
 
+/// The stream, its clock, the range, and whether it was written.
+type PastUse = (usize, u64, Range<u64>, bool);
+
 struct Buffer {
     ledger: Ledger<Model>,
-    /// The stream, its clock, the range, and whether it was written.
-    uses: Mutex<Vec<(usize, u64, Range<u64>, bool)>>,
+    uses: Mutex<Vec<PastUse>>,
 }
 
 impl Queue for Model {

@@ -6,24 +6,21 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::{CommandFactory, ValueEnum};
+use clap::ValueEnum;
 use cuvise::ptx::{Change, Fitter, Refusal};
-use cuvise::{Arch, CudaVersion, Driver, Policy};
+use cuvise::{Arch, Policy};
 use cuvise_image::{EntryKind, Fatbin, Format};
 use serde_json::{Value, json};
 
 use crate::files;
+use crate::machine::Machine;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// PTX, or a fatbin with PTX in it; `-` is standard input
     file: PathBuf,
-    /// The driver's CUDA version (12.2) or its own (535.104) [default: this machine's]
-    #[arg(long)]
-    driver: Option<CudaVersion>,
-    /// The GPU's architecture (sm_86 or 8.6) [default: this machine's first]
-    #[arg(long)]
-    gpu: Option<Arch>,
+    #[command(flatten)]
+    machine: Machine,
     /// How far `.target` may be lowered for an older GPU
     #[arg(long, value_enum, default_value = "default")]
     policy: PolicyName,
@@ -36,7 +33,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum PolicyName {
+pub enum PolicyName {
     /// With a warning, but not below sm_70
     Default,
     /// Never
@@ -45,14 +42,13 @@ enum PolicyName {
     AllowPreVolta,
 }
 
-impl Arguments {
-    fn machine(&self) -> cuvise::Result<(CudaVersion, Arch)> {
-        let driver =
-            self.driver.map_or_else(|| Driver::load().map(|driver| driver.version()), Ok)?;
-        Ok((
-            driver,
-            self.gpu.map_or_else(|| Driver::load()?.device(0).map(|device| device.arch()), Ok)?,
-        ))
+impl From<PolicyName> for Policy {
+    fn from(name: PolicyName) -> Self {
+        match name {
+            PolicyName::Default => Self::Default,
+            PolicyName::Strict => Self::Strict,
+            PolicyName::AllowPreVolta => Self::AllowPreVolta,
+        }
     }
 }
 
@@ -81,18 +77,8 @@ pub fn refusal_json(refusal: &Refusal) -> Value {
 }
 
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let (driver, gpu) = arguments.machine().unwrap_or_else(|error| {
-        let message =
-            format!("give --driver and --gpu, as this machine's own are unknown: {error}");
-        crate::Command::command()
-            .error(clap::error::ErrorKind::MissingRequiredArgument, message)
-            .exit()
-    });
-    let fitter = Fitter::new(driver, gpu).policy(match arguments.policy {
-        PolicyName::Default => Policy::Default,
-        PolicyName::Strict => Policy::Strict,
-        PolicyName::AllowPreVolta => Policy::AllowPreVolta,
-    });
+    let (driver, gpu) = arguments.machine.resolve();
+    let fitter = Fitter::new(driver, gpu).policy(arguments.policy.into());
     let mut report = json!({ "driver": driver.to_string(), "gpu": gpu.to_string(), "fitted": false, "changes": [], "refusal": null, "ptx": null });
     let outcome = fit(arguments, &fitter, gpu, &mut report);
     if !arguments.json {
@@ -126,15 +112,16 @@ fn fit(arguments: &Arguments, fitter: &Fitter, gpu: Arch, report: &mut Value) ->
         |change: &Change| json!({ "message": change.to_string(), "warning": change.is_warning() });
     report["changes"] = fitted.changes().iter().map(describe).collect();
     if !arguments.json {
-        for change in fitted.changes() {
-            anstream::eprintln!(
-                "\x1b[{}m{change}\x1b[0m",
-                if change.is_warning() { 33 } else { 0 }
-            );
-        }
+        print_changes(fitted.changes());
         if fitted.changes().is_empty() {
             eprintln!("it fits as it is");
         }
     }
     Ok(())
+}
+
+pub fn print_changes(changes: &[Change]) {
+    for change in changes {
+        anstream::eprintln!("\x1b[{}m{change}\x1b[0m", if change.is_warning() { 33 } else { 0 });
+    }
 }

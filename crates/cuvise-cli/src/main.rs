@@ -1,14 +1,18 @@
 //! The `cuvise` program. It exits with 0 on success, 1 if it refuses, and 2 for wrong usage.
 
+mod cache;
+mod compile;
+mod doctor;
 mod files;
 mod fit;
 mod inspect;
+mod machine;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Fit GPU code to a CUDA driver, and see where it loads.
+/// Fit and compile GPU code for a CUDA driver, and diagnose a machine.
 #[derive(Parser)]
 #[command(name = "cuvise", version)]
 enum Command {
@@ -16,12 +20,21 @@ enum Command {
     Fit(fit::Arguments),
     /// Show the kernels of PTX, a cubin or a fatbin, and where it loads
     Inspect(inspect::Arguments),
+    /// Compile CUDA C++ for a driver and a GPU, with the toolkit that suits them
+    Compile(compile::Arguments),
+    /// Show the driver, the GPUs and the toolkits, try them, and say how to fix any problem
+    Doctor(doctor::Arguments),
+    /// Show or empty the cache of compiled code
+    Cache(cache::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Fit(arguments) => fit::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
+        Command::Compile(arguments) => compile::run(&arguments),
+        Command::Doctor(arguments) => doctor::run(&arguments),
+        Command::Cache(arguments) => cache::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` may stop early.

@@ -35,6 +35,8 @@ pub use fit::{Fitted, Fitter, Policy};
 pub use refusal::{Refusal, RefusalKind};
 pub use signature::{Outline, Parameter, Signature};
 pub use target::{Arch, Target};
+#[doc(hidden)]
+pub use text::from_utf16;
 pub use version::{CudaVersion, ParseError, PtxVersion};
 
 /// The most text that is accepted: 1 GiB.

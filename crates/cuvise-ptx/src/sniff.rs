@@ -33,7 +33,7 @@ const WORDS: &[(&[&str], &str, &str)] = &[
     (
         &["__global__", "__device__", "#include"],
         "CUDA C++ source",
-        "compile it first, with `nvcc -ptx` or NVRTC",
+        "compile it first, with `Context::compile`, `cuvise compile` or `nvcc -ptx`",
     ),
 ];
 

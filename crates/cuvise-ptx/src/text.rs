@@ -34,7 +34,8 @@ pub(crate) fn clean<'a>(
     }
 }
 
-fn from_utf16(input: &[u8]) -> Option<String> {
+/// The text, if the input is UTF-16.
+pub fn from_utf16(input: &[u8]) -> Option<String> {
     let decode: fn([u8; 2]) -> u16 = match input {
         [0xff, 0xfe, ..] | [9..=126, 0, 9..=126, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, 9..=126, 0, 9..=126, ..] => u16::from_be_bytes,

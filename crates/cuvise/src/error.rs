@@ -30,7 +30,8 @@ pub enum ErrorKind {
     InvalidCode,
     /// The code needs a newer driver or another GPU, or the policy forbids fitting it.
     IncompatibleCode,
-
+    /// No CUDA toolkit has a compiler that suits the driver and the GPU.
+    NoToolkit,
     /// The module has no kernel or variable of that name.
     NotFound,
     /// An argument is wrong: a length, a launch shape, a kernel's argument list.
@@ -114,6 +115,14 @@ impl Error {
         self.0.lines.splice(..0, ours.lines);
         (self.0.kind, self.0.fix, self.0.refusal) = (ours.kind, ours.fix, ours.refusal);
         self
+    }
+
+    /// Adds the failure of what was tried next.
+    #[cfg(feature = "toolkit")]
+    pub(crate) fn followed_by(mut self, what: &str, next: &Self) -> Self {
+        self.0.lines.push(format!("{what}: {}", next.0.lines.join("; ")));
+        let log = format!("{}\n{}", self.0.log, next.0.log);
+        self.with_log(&log)
     }
 
     /// The kind of error.

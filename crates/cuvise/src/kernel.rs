@@ -58,13 +58,14 @@ impl From<Raw> for KernelAttribute {
 }
 
 impl Module {
-    /// The kernel of this name. A C++ kernel that is not `extern "C"` has a mangled one.
+    /// The kernel of this name. A C++ kernel that is not `extern "C"` goes by its mangled name,
+    /// or by the name expression that it was compiled with.
     #[doc(alias = "cuModuleGetFunction")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let context = &self.context().0.raw;
         let known = || self.signatures().iter().map(|signature| signature.name());
-        let symbol =
-            CString::new(name).map_err(|_| crate::module::unknown_name("kernel", name, known()))?;
+        let symbol = CString::new(self.symbol(name))
+            .map_err(|_| crate::module::unknown_name("kernel", name, known()))?;
         let lookup = || {
             // SAFETY: the module is alive, and the name is a C string.
             context.with(|api| unsafe {
@@ -84,7 +85,8 @@ impl Module {
             raw => raw?,
         };
 
-        let signature = self.signatures().iter().find(|signature| signature.name() == name);
+        let signature =
+            self.signatures().iter().find(|signature| signature.name() == self.symbol(name));
         let sizes: Option<Box<[u32]>> = match signature.and_then(|signature| signature.parameters())
         {
             Some(parameters) => Some(parameters.iter().map(|parameter| parameter.size()).collect()),

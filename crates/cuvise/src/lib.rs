@@ -60,6 +60,8 @@ pub use bytemuck::{self, Pod};
 pub use context::{Context, CurrentContext};
 pub use cuvise_ptx::{self as ptx, Arch, CudaVersion, Policy, PtxVersion};
 pub use cuvise_sys::driver as sys;
+#[cfg(feature = "toolkit")]
+pub use cuvise_toolkit as toolkit;
 pub use device::{Attribute, Device};
 pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result};

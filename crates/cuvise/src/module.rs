@@ -20,26 +20,26 @@ pub struct Module(Arc<ModuleCore>);
 struct ModuleCore {
     raw: Arc<Owned<CUmodule>>,
     context: Context,
-    signatures: Vec<Signature>,
-    variables: Vec<String>,
+    symbols: Symbols,
     report: Report,
+}
+
+/// What the code says that it defines.
+pub(crate) struct Symbols {
+    pub signatures: Vec<Signature>,
+    pub variables: Vec<String>,
+    /// Each name expression, and its mangled name.
+    pub aliases: Vec<(String, String)>,
 }
 
 impl Module {
     pub(crate) fn new(
         context: &Context,
         raw: Owned<CUmodule>,
-        signatures: Vec<Signature>,
-        variables: Vec<String>,
+        symbols: Symbols,
         report: Report,
     ) -> Self {
-        Self(Arc::new(ModuleCore {
-            raw: Arc::new(raw),
-            context: context.clone(),
-            signatures,
-            variables,
-            report,
-        }))
+        Self(Arc::new(ModuleCore { raw: Arc::new(raw), context: context.clone(), symbols, report }))
     }
 
     /// Its context.
@@ -54,12 +54,20 @@ impl Module {
 
     /// The kernels that came from PTX and cubins.
     pub fn signatures(&self) -> &[Signature] {
-        &self.0.signatures
+        &self.0.symbols.signatures
     }
 
     /// The driver's handle, valid while `self` is.
     pub fn as_raw(&self) -> CUmodule {
         self.0.raw.get()
+    }
+
+    /// The mangled name if `name` is a name expression, with or without its `&`, or else `name`.
+    pub(crate) fn symbol<'a>(&'a self, name: &'a str) -> &'a str {
+        let is_same =
+            |expression: &str| expression.trim_start_matches('&') == name.trim_start_matches('&');
+        let alias = self.0.symbols.aliases.iter().find(|(expression, _)| is_same(expression));
+        alias.map_or(name, |(_, mangled)| mangled)
     }
 
     /// A variable as a buffer that keeps the module loaded.
@@ -68,9 +76,9 @@ impl Module {
             return Err(Error::wrong_context("the module"));
         }
         let unknown =
-            || unknown_name("variable", name, self.0.variables.iter().map(String::as_str));
+            || unknown_name("variable", name, self.0.symbols.variables.iter().map(String::as_str));
         let (context, symbol, mut bytes) =
-            (&self.0.raw.context, CString::new(name).map_err(|_| unknown())?, 0);
+            (&self.0.raw.context, CString::new(self.symbol(name)).map_err(|_| unknown())?, 0);
         // SAFETY: the module is alive, and the name is a C string.
         let address = match context.with(|api| unsafe {
             fetch!(api, cuModuleGetGlobal_v2(&mut bytes, self.as_raw(), symbol.as_ptr()))

@@ -153,13 +153,20 @@ fn releases(typedefs: &str) -> BTreeMap<&str, Vec<u32>> {
     releases
 }
 
+/// Symbols that real drivers export later than their typedefs say.
+const EXPORTED_LATER: [(&str, u32); 4] = [
+    ("cuGreenCtxGetId", 13000),
+    ("cuLaunchHostFunc_v2", 13020),
+    ("cuStreamBeginCaptureToCig", 13020),
+    ("cuStreamEndCaptureToCig", 13020),
+];
+
 /// The symbol `name_vN` is the N-th ABI of `name`.
 fn first_release(symbol: &str, releases: &BTreeMap<&str, Vec<u32>>) -> Option<u32> {
-    // Its typedef says 12.9, but that driver does not export it.
-    if symbol == "cuGreenCtxGetId" {
-        return Some(13000);
-    }
     let symbol = symbol.trim_end_matches("_ptsz").trim_end_matches("_ptds");
+    if let Some((_, release)) = EXPORTED_LATER.iter().find(|(name, _)| *name == symbol) {
+        return Some(*release);
+    }
     let (function, abi) = match symbol.rsplit_once("_v") {
         Some((function, abi)) => (function, abi.parse().ok()?),
         None => (symbol, 1_usize),

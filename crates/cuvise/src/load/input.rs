@@ -15,26 +15,37 @@ pub(super) enum Kind {
     /// Anything else is refused, as the caller has not vouched for machine code.
     Ptx,
     Any,
+    /// The driver cannot read this, and the toolkit's linker can.
+    #[cfg(feature = "toolkit")]
+    LtoIr,
 }
 
 pub(super) struct Input<'a> {
     pub name: String,
-    kind: Kind,
-    source: Source<'a>,
+    pub kind: Kind,
+    pub source: Source<'a>,
+    /// Machine code that a compiler made from this PTX.
+    pub cubin: Option<&'a [u8]>,
 }
 
-enum Source<'a> {
+pub(super) enum Source<'a> {
     Memory(Box<dyn AsRef<[u8]> + 'a>),
     File(PathBuf),
 }
 
 impl<'a> Input<'a> {
     pub fn memory(kind: Kind, number: usize, bytes: impl AsRef<[u8]> + 'a) -> Self {
-        Self { name: format!("input {number}"), kind, source: Source::Memory(Box::new(bytes)) }
+        let source = Source::Memory(Box::new(bytes));
+        Self { name: format!("input {number}"), kind, source, cubin: None }
     }
 
     pub fn file(kind: Kind, path: &Path) -> Self {
-        Self { name: path.display().to_string(), kind, source: Source::File(path.to_owned()) }
+        Self {
+            name: path.display().to_string(),
+            kind,
+            source: Source::File(path.to_owned()),
+            cubin: None,
+        }
     }
 
     pub fn read(&self) -> Result<Cow<'_, [u8]>> {
@@ -53,7 +64,7 @@ impl<'a> Input<'a> {
 
 /// A validated input, in each form that this machine could use. It has at least one.
 pub(super) struct Unit<'a> {
-    name: &'a str,
+    pub name: &'a str,
     pub ptx: Option<Cow<'a, [u8]>>,
     pub binary: Option<Binary<'a>>,
 }
@@ -95,9 +106,19 @@ impl<'a> Unit<'a> {
         gpu: Arch,
         policy: Policy,
     ) -> Result<Self> {
-        let mut unit = Self { name: &input.name, ptx: None, binary: None };
+        let binary = input.cubin.and_then(|cubin| Binary::cubin(cubin.into(), driver, gpu).ok());
+        let mut unit = Self { name: &input.name, ptx: None, binary };
         let container = |ty| Some(Binary { ty, bytes: bytes.into(), cubin: None });
-        match if input.kind == Kind::Ptx { Format::Text } else { Format::of(bytes) } {
+        let format = match input.kind {
+            Kind::Ptx => Format::Text,
+            Kind::Any => Format::of(bytes),
+            #[cfg(feature = "toolkit")]
+            Kind::LtoIr => {
+                let fix = "link it with `context.compiler().link(…)`, and add what that gives";
+                return Err(Error::argument(format!("{} is LTO-IR", input.name), fix));
+            }
+        };
+        match format {
             Format::Cubin => unit.binary = Some(Binary::cubin(bytes.into(), driver, gpu)?),
             Format::Fatbin => {
                 unit.unpack(&Fatbin::parse(bytes).map_err(damaged)?, driver, gpu, policy)?
@@ -154,6 +175,12 @@ impl<'a> Unit<'a> {
             cause,
             "build it with PTX included: `-gencode arch=compute_NN,code=compute_NN`",
         ))
+    }
+
+    /// The machine code, which is empty if it has none.
+    #[cfg(feature = "toolkit")]
+    pub fn image(&self) -> &[u8] {
+        self.binary.as_ref().map_or(&[], |binary| &binary.bytes)
     }
 
     /// The machine code if `machine_code` asks for it or there is no PTX, else the fitted PTX.

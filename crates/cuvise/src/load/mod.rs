@@ -5,14 +5,17 @@ mod input;
 mod jit;
 mod plan;
 mod report;
+#[cfg(feature = "toolkit")]
+mod toolkit;
 
 use std::fmt;
 use std::path::Path;
 
-use self::input::{Input, Kind, Unit};
+use self::input::{Input, Kind, Piece, Unit};
 use self::jit::Options;
 use self::plan::Attempt;
 pub use self::report::{InputReport, Report, Route};
+use crate::module::Symbols;
 use crate::{Context, Error, ErrorKind, Module, Policy, PtxVersion, Result};
 
 /// Fits, compiles and links inputs into one [`Module`].
@@ -31,6 +34,19 @@ pub struct Linker<'a> {
     inputs: Vec<Input<'a>>,
     options: Options,
     policy: Policy,
+    /// The name expressions and the log that came with compiled inputs.
+    aliases: Vec<(String, String)>,
+    log: String,
+    #[cfg(feature = "toolkit")]
+    compiler: Option<crate::toolkit::Compiler>,
+}
+
+/// What a successful attempt gives.
+struct Loaded<'a> {
+    raw: jit::RawModule,
+    pieces: Vec<Piece<'a>>,
+    log: String,
+    route: Route,
 }
 
 impl Context {
@@ -60,6 +76,10 @@ impl Context {
             inputs: Vec::new(),
             options: Options::default(),
             policy: Policy::Default,
+            aliases: Vec::new(),
+            log: String::new(),
+            #[cfg(feature = "toolkit")]
+            compiler: None,
         }
     }
 }
@@ -191,9 +211,7 @@ impl<'a> Linker<'a> {
         loop {
             let attempt = attempts.remove(0);
             let error = match self.attempt(&units, attempt, link) {
-                Ok((raw, pieces, log)) => {
-                    return Ok(report::assemble(&self.context, raw, &pieces, log, retries));
-                }
+                Ok(loaded) => return Ok(self.finish(loaded, retries)),
                 Err(error) => error,
             };
             // The driver's own word on its limit beats our table, now and for later loads.
@@ -203,6 +221,12 @@ impl<'a> Linker<'a> {
                 *driver.0.ptx_limit.lock() = real;
                 attempts = plan::attempts(&units, real);
             }
+            #[cfg(feature = "toolkit")]
+            if attempts.is_empty() && plan::is_worth_a_toolkit(&error, &units, attempt.limit) {
+                let loaded = self.assemble(&units, attempt, &error)?;
+                retries.push(error);
+                return Ok(self.finish(loaded, retries));
+            }
             if attempts.is_empty() || !plan::is_worth_another(&error) {
                 return Err(error);
             }
@@ -210,12 +234,26 @@ impl<'a> Linker<'a> {
         }
     }
 
+    fn finish(
+        &self,
+        Loaded { raw, pieces, log, route }: Loaded<'_>,
+        retries: Vec<Error>,
+    ) -> Module {
+        let symbols = Symbols {
+            signatures: pieces.iter().flat_map(|piece| &piece.signatures).cloned().collect(),
+            variables: pieces.iter().flat_map(|piece| &piece.variables).cloned().collect(),
+            aliases: self.aliases.clone(),
+        };
+        let report = Report::new(route, &pieces, self.log.clone() + &log, retries);
+        Module::new(&self.context, raw, symbols, report)
+    }
+
     fn attempt<'u>(
         &self,
         units: &'u [Unit<'u>],
         attempt: Attempt,
         link: bool,
-    ) -> Result<(jit::RawModule, Vec<input::Piece<'u>>, String)> {
+    ) -> Result<Loaded<'u>> {
         let device = self.context.device();
         let fitter = crate::ptx::Fitter::new(device.driver().version(), device.arch())
             .limit(attempt.limit)
@@ -244,7 +282,14 @@ impl<'a> Linker<'a> {
             compiled,
             pieces.iter().find_map(|piece| piece.doubt.as_ref().map(|doubt| (&piece.name, doubt))),
         ) {
-            (Ok((raw, log)), _) => Ok((raw, pieces, log)),
+            (Ok((raw, log)), _) => {
+                let route = if pieces.iter().any(Piece::is_ptx) {
+                    Route::Driver
+                } else {
+                    Route::Precompiled
+                };
+                Ok(Loaded { raw, pieces, log, route })
+            }
             (Err(error), Some((name, doubt))) if plan::is_worth_another(&error) => {
                 let error = error.explained_by(doubt);
                 Err(if pieces.len() > 1 { error.during(format!("in {name}:")) } else { error })

@@ -19,6 +19,20 @@ pub(super) fn attempts(units: &[Unit<'_>], limit: PtxVersion) -> Vec<Attempt> {
     [attempt(true)].into_iter().chain(has_choice.then(|| attempt(false))).collect()
 }
 
+/// Whether a toolkit could succeed after the driver's last error. It cannot mend PTX that the driver
+/// read as it was written.
+#[cfg(feature = "toolkit")]
+pub(super) fn is_worth_a_toolkit(error: &Error, units: &[Unit<'_>], limit: PtxVersion) -> bool {
+    let is_newer =
+        |ptx: &[u8]| crate::ptx::Outline::parse(ptx).is_ok_and(|outline| outline.version() > limit);
+    let mut texts = units.iter().filter_map(|unit| unit.ptx.as_deref());
+    is_worth_another(error)
+        && match error.kind() {
+            ErrorKind::Unsupported => texts.next().is_some(),
+            _ => texts.any(is_newer),
+        }
+}
+
 /// Whether another compiler, or another form of the code, could do better.
 pub(super) fn is_worth_another(error: &Error) -> bool {
     // Text that is not PTX, or that the policy forbids, never reached a compiler.

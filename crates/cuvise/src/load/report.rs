@@ -3,10 +3,8 @@
 use std::fmt;
 
 use super::input::Piece;
-use super::jit::RawModule;
-
+use crate::Error;
 use crate::ptx::Change;
-use crate::{Context, Error, Module};
 
 /// What made a module's machine code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +12,8 @@ use crate::{Context, Error, Module};
 pub enum Route {
     /// The driver compiled PTX.
     Driver,
-
+    /// The driver's compiler refused, and a toolkit's assembler or linker did not.
+    Toolkit,
     /// The inputs held machine code already.
     Precompiled,
 }
@@ -36,6 +35,19 @@ pub struct InputReport {
 }
 
 impl Report {
+    pub(super) fn new(
+        route: Route,
+        pieces: &[Piece<'_>],
+        log: String,
+        retries: Vec<Error>,
+    ) -> Self {
+        let input = |piece: &Piece<'_>| InputReport {
+            name: piece.name.to_owned(),
+            changes: piece.changes.clone(),
+        };
+        Self { route, inputs: pieces.iter().map(input).collect(), log, retries }
+    }
+
     /// What made the machine code.
     pub fn route(&self) -> Route {
         self.route
@@ -73,7 +85,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.route {
             Route::Driver => f.write_str("compiled by the driver")?,
-
+            Route::Toolkit => f.write_str("assembled by a toolkit")?,
             Route::Precompiled => f.write_str("loaded as machine code")?,
         }
         if !self.retries.is_empty() {
@@ -86,28 +98,9 @@ impl fmt::Display for Report {
     }
 }
 
-/// The module that a successful attempt gave.
-pub(super) fn assemble(
-    context: &Context,
-    raw: RawModule,
-    pieces: &[Piece<'_>],
-    log: String,
-    retries: Vec<Error>,
-) -> Module {
-    let route = if pieces.iter().any(Piece::is_ptx) { Route::Driver } else { Route::Precompiled };
-    let inputs = pieces
-        .iter()
-        .map(|piece| InputReport { name: piece.name.to_owned(), changes: piece.changes.clone() });
-
-    let report = Report { route, inputs: inputs.collect(), log, retries };
-    let signatures = pieces.iter().flat_map(|piece| &piece.signatures).cloned().collect();
-    let variables = pieces.iter().flat_map(|piece| &piece.variables).cloned().collect();
-    Module::new(context, raw, signatures, variables, report)
-}
-
 #[cfg(feature = "tracing")]
-pub(super) fn trace(result: &crate::Result<Module>) {
-    let Ok(report) = result.as_ref().map(Module::report) else { return };
+pub(super) fn trace(result: &crate::Result<crate::Module>) {
+    let Ok(report) = result.as_ref().map(crate::Module::report) else { return };
     if report.inputs.iter().flat_map(InputReport::changes).any(Change::is_warning) {
         tracing::warn!(target: "cuvise", "{report}");
     } else {

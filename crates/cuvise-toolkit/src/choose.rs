@@ -1,0 +1,158 @@
+//! Which install suits a driver and a GPU. These are pure functions of what the search found.
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::path::Path;
+
+use crate::find::Version;
+use crate::{Arch, Component, CudaVersion, Toolkit, Toolkits};
+
+/// The machine that code is compiled for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Machine {
+    pub driver: CudaVersion,
+    pub gpu: Arch,
+}
+
+/// How a compiler's output reaches a GPU, the best way first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Way {
+    MachineCode,
+    /// The GPU is newer than the compiler.
+    OlderTarget,
+    /// The driver is of an older major release than the compiler, and refuses its machine code.
+    Fitted,
+    /// The compiler has dropped the GPU, so fitting has to lower the target.
+    NewerTarget,
+}
+
+impl Machine {
+    /// The way from a compiler of `release`, and the architecture to ask it for.
+    pub fn way(self, release: CudaVersion, supported: &[Arch]) -> (Way, Arch) {
+        let gpu = self.gpu.as_named_by(release);
+        let below = supported.iter().copied().filter(|arch| *arch <= gpu).max();
+        match below {
+            None => (Way::NewerTarget, supported.iter().copied().min().unwrap_or(gpu)),
+            Some(arch) if release.major() > self.driver.major() => (Way::Fitted, arch),
+            Some(arch) if arch == gpu => (Way::MachineCode, arch),
+            Some(arch) => (Way::OlderTarget, arch),
+        }
+    }
+
+    /// Whether a tool of `release` can give machine code that this machine loads.
+    pub fn takes_code_of(self, release: CudaVersion) -> bool {
+        self.way(release, &compiled_by(release)).0 == Way::MachineCode
+    }
+
+    /// The command that installs the best release of these components.
+    pub fn install_command(self, components: &[Component]) -> String {
+        let compiles = |release: &CudaVersion| self.takes_code_of(*release);
+        let major = CudaVersion::known().rfind(compiles).unwrap_or(self.driver).major();
+        let wheels = components.iter().flat_map(|component| -> &[&str] {
+            match (component, major) {
+                (Component::Nvrtc, _) => &["cuda-nvrtc"],
+                (Component::Headers, ..13) => &["cuda-runtime", "cuda-nvcc", "cuda-cccl"],
+                (Component::Headers, _) => &["cuda-runtime", "cuda-crt", "cuda-cccl"],
+                (Component::Nvvm | Component::Libdevice, 13..) => &["nvvm"],
+                (Component::Nvvm | Component::Libdevice | Component::Ptxas, _) => &["cuda-nvcc"],
+                (Component::NvJitLink, _) => &["nvjitlink"],
+                (Component::Cudart | Component::Cudadevrt, _) => &["cuda-runtime"],
+            }
+        });
+        let requirement = |wheel: &&str| match major {
+            ..13 => format!(" nvidia-{wheel}-cu{major}"),
+            _ => format!(" \"nvidia-{wheel}=={major}.*\""),
+        };
+        format!("pip install{}", wheels.map(requirement).collect::<String>())
+    }
+}
+
+/// The architectures that the tools of `release` take, going by our table.
+pub(crate) fn compiled_by(release: CudaVersion) -> Vec<Arch> {
+    Arch::known()
+        .filter(|arch| arch.as_named_by(release) == *arch && arch.is_compiled_by(release))
+        .collect()
+}
+
+/// An install that was chosen for a job. It displays as the install and the reason.
+#[derive(Clone, Debug)]
+pub struct Choice<'a> {
+    pub(crate) toolkit: &'a Toolkit,
+    pub(crate) tool: Component,
+    pub(crate) path: &'a Path,
+    pub(crate) release: CudaVersion,
+    pub(crate) way: Way,
+    arch: Arch,
+    machine: Machine,
+}
+
+impl<'a> Choice<'a> {
+    /// The install.
+    pub fn toolkit(&self) -> &'a Toolkit {
+        self.toolkit
+    }
+
+    /// The architecture that it compiles for: the GPU's, or the nearest that it supports.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// Why it suits, or how its output is made to.
+    pub fn reason(&self) -> String {
+        let Self { arch, machine: Machine { driver, gpu }, .. } = self;
+        match self.way {
+            Way::MachineCode => format!("it makes {arch} machine code that driver {driver} loads"),
+            Way::OlderTarget => {
+                format!("it is older than {gpu}, so the driver compiles its {arch} PTX")
+            }
+            Way::Fitted => format!("it is newer than driver {driver}, so its {arch} PTX is fitted"),
+            Way::NewerTarget => {
+                format!("it has dropped {gpu}, so its {arch} PTX is fitted to that")
+            }
+        }
+    }
+
+    /// A command that installs something better, unless this gives machine code and has headers.
+    pub fn advice(&self) -> Option<String> {
+        let has_better = self.way != Way::MachineCode
+            && CudaVersion::known().any(|release| self.machine.takes_code_of(release));
+        (has_better || !self.has_headers())
+            .then(|| self.machine.install_command(&[Component::Nvrtc, Component::Headers]))
+    }
+
+    fn has_headers(&self) -> bool {
+        self.toolkit.path(Component::Headers).is_some() || self.release >= BUNDLES_HEADERS
+    }
+}
+
+impl fmt::Display for Choice<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.toolkit, self.reason())
+    }
+}
+
+/// From this release on NVRTC carries the CUDA headers inside it.
+const BUNDLES_HEADERS: CudaVersion = CudaVersion::new(13, 3);
+
+/// Every install that has `tool`, the best first: by [`Way`], then with what the tool needs beside
+/// it, then the latest major release, then in the order of the search.
+pub(crate) fn rank(toolkits: &Toolkits, tool: Component, machine: Machine) -> Vec<Choice<'_>> {
+    let choice = |toolkit| {
+        let path = Toolkit::path(toolkit, tool)?;
+        let release = Toolkit::version(toolkit, tool).map_or(machine.driver, Version::at_most);
+        let (way, arch) = machine.way(release, &compiled_by(release));
+        Some(Choice { toolkit, tool, path, release, way, arch, machine })
+    };
+    let mut choices: Vec<_> = toolkits.iter().filter_map(choice).collect();
+    choices.sort_by_key(|choice| {
+        let is_whole = match tool {
+            Component::Nvrtc => choice.has_headers(),
+            Component::Nvvm => choice.toolkit.path(Component::Libdevice).is_some(),
+            _ => true,
+        };
+        // Of releases that are too new, the nearest to the driver needs the least fitting.
+        let distance = choice.release.major().abs_diff(machine.driver.major());
+        (choice.way, Reverse(is_whole), distance)
+    });
+    choices
+}

@@ -1,0 +1,125 @@
+//! A tool's output, and its form on disk.
+
+use std::fmt;
+
+use crate::CudaVersion;
+
+/// What a compiler or linker made.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Compiled {
+    pub(crate) release: CudaVersion,
+    pub(crate) ptx: String,
+    pub(crate) cubin: Vec<u8>,
+    pub(crate) lto_ir: Vec<u8>,
+    pub(crate) log: String,
+    /// Each name expression, and its mangled name.
+    pub(crate) names: Vec<(String, String)>,
+    pub(crate) is_cached: bool,
+}
+
+impl Compiled {
+    pub(crate) fn new(release: CudaVersion, log: &str) -> Self {
+        let (ptx, cubin, lto_ir, names) = Default::default();
+        Self { release, ptx, cubin, lto_ir, log: log.trim().to_owned(), names, is_cached: false }
+    }
+
+    /// The release of the tool that made it.
+    pub fn release(&self) -> CudaVersion {
+        self.release
+    }
+
+    /// The PTX, as the tool wrote it.
+    pub fn ptx(&self) -> Option<&str> {
+        Some(self.ptx.as_str()).filter(|ptx| !ptx.is_empty())
+    }
+
+    /// The machine code.
+    pub fn cubin(&self) -> Option<&[u8]> {
+        Some(self.cubin.as_slice()).filter(|cubin| !cubin.is_empty())
+    }
+
+    /// The intermediate code for link-time optimisation.
+    pub fn lto_ir(&self) -> Option<&[u8]> {
+        Some(self.lto_ir.as_slice()).filter(|ir| !ir.is_empty())
+    }
+
+    /// The tool's warnings and remarks. The cache keeps them too.
+    pub fn log(&self) -> &str {
+        &self.log
+    }
+
+    /// The mangled name of a [name expression](crate::Program::name_expression).
+    #[doc(alias = "nvrtcGetLoweredName")]
+    pub fn lowered_name(&self, expression: &str) -> Option<&str> {
+        self.lowered_names().find(|(known, _)| *known == expression).map(|(_, lowered)| lowered)
+    }
+
+    /// Each name expression, and its mangled name.
+    pub fn lowered_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.names.iter().map(|(expression, lowered)| (expression.as_str(), lowered.as_str()))
+    }
+
+    /// Whether it came from the cache.
+    pub fn is_cached(&self) -> bool {
+        self.is_cached
+    }
+
+    /// Fields in order, each after its length as 8 little-endian bytes: the release, PTX, cubin,
+    /// LTO-IR and log, then each expression and its mangled name. This is format 1 of the cache.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let release = self.release.to_string();
+        let fixed = [
+            release.as_bytes(),
+            self.ptx.as_bytes(),
+            &self.cubin,
+            &self.lto_ir,
+            self.log.as_bytes(),
+        ];
+        let names = self.lowered_names().flat_map(|(expression, lowered)| [expression, lowered]);
+        let mut bytes = Vec::new();
+        for field in fixed.into_iter().chain(names.map(str::as_bytes)) {
+            bytes.extend((field.len() as u64).to_le_bytes());
+            bytes.extend(field);
+        }
+        bytes
+    }
+
+    pub(crate) fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let mut fields = Vec::new();
+        while !bytes.is_empty() {
+            let (length, rest) = bytes.split_first_chunk()?;
+            let (field, rest) =
+                rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
+            fields.push(field);
+            bytes = rest;
+        }
+        let text = |field: &[u8]| str::from_utf8(field).ok().map(str::to_owned);
+        let ([release, ptx, cubin, lto_ir, log], names) = fields.split_first_chunk()?;
+        let names = names
+            .as_chunks()
+            .0
+            .iter()
+            .map(|[expression, lowered]| text(expression).zip(text(lowered)));
+        Some(Self {
+            release: text(release)?.parse().ok()?,
+            ptx: text(ptx)?,
+            cubin: cubin.to_vec(),
+            lto_ir: lto_ir.to_vec(),
+            log: text(log)?,
+            names: names.collect::<Option<_>>()?,
+            is_cached: true,
+        })
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiled")
+            .field("release", &self.release)
+            .field("ptx_bytes", &self.ptx.len())
+            .field("cubin_bytes", &self.cubin.len())
+            .field("lto_ir_bytes", &self.lto_ir.len())
+            .field("is_cached", &self.is_cached)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,254 @@
+//! Compiling a folder of kernels from a build script.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs, path};
+
+use crate::cache::Key;
+use crate::source::Source;
+use crate::{Arch, Compiler, CudaVersion, Emit, Error, ErrorKind, Program, Result, Toolkits};
+
+/// How the last line of a checked-in file starts. The hash of its sources follows.
+const STAMP: &str = "// cuvise-source-1 ";
+
+/// What can change the toolkit that is found, leaving out `PATH`, which changes too often.
+const VARIABLES: [&str; 5] =
+    ["CUVISE_TOOLKIT", "VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"];
+
+/// Embeds the PTX of each `.cu` file in a folder. It is for `build.rs`:
+///
+/// ```no_run
+/// fn main() -> cuvise_toolkit::Result<()> {
+///     cuvise_toolkit::Embed::new("kernels").build()
+/// }
+/// ```
+///
+/// Then `include!(concat!(env!("OUT_DIR"), "/kernels.rs"))` declares `SAXPY: &str` for `saxpy.cu`.
+/// A file whose first line is like `// options: -rdc=true` is compiled with those.
+///
+/// So that others can build with no toolkit, run `CUVISE_CHECK_IN=1 cargo build` and commit the
+/// `.ptx` file that appears beside each source. It is used for as long as the source, its headers
+/// and the options stay the same. After that a build compiles anew, or with no toolkit it fails.
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens until `build` is called"]
+pub struct Embed {
+    folder: PathBuf,
+    arch: Arch,
+    options: Vec<String>,
+    toolkits: Option<Toolkits>,
+}
+
+/// One source file.
+struct Kernel {
+    path: PathBuf,
+    program: Program,
+    stamp: String,
+    watched: Vec<PathBuf>,
+}
+
+impl Embed {
+    /// The kernels in `folder`, which is relative to the package.
+    pub fn new(folder: impl AsRef<Path>) -> Self {
+        Self {
+            folder: folder.as_ref().into(),
+            arch: Arch::new(60),
+            options: Vec::new(),
+            toolkits: None,
+        }
+    }
+
+    /// Sets the oldest GPU to run on. The default is sm_60, or the oldest that the compiler has.
+    pub fn arch(self, arch: Arch) -> Self {
+        Self { arch, ..self }
+    }
+
+    /// Adds one of NVRTC's options, for every file.
+    pub fn option(mut self, option: impl Into<String>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// Chooses among these installs only.
+    pub fn toolkits(self, toolkits: Toolkits) -> Self {
+        Self { toolkits: Some(toolkits), ..self }
+    }
+
+    /// Writes a file in `OUT_DIR` that is named after the folder, and tells Cargo what to watch.
+    pub fn build(&self) -> Result<()> {
+        let Some(out) = env::var_os("OUT_DIR").map(PathBuf::from) else {
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                "OUT_DIR is not set",
+                "call this from build.rs",
+            ));
+        };
+        if env::var_os("CUVISE_CHECK_IN").is_some_and(|value| !value.is_empty() && value != "0") {
+            self.check_in()?;
+        }
+        let mut to_cargo = format!("cargo::rerun-if-changed={}\n", self.folder.display());
+        let outcome = self.generate(&out, &mut to_cargo);
+        println!("{to_cargo}cargo::rerun-if-env-changed=CUVISE_CHECK_IN");
+        outcome
+    }
+
+    /// Compiles every source, and writes its PTX beside it.
+    pub fn check_in(&self) -> Result<()> {
+        let compiler = self.compiler();
+        let mut kernels = self.kernels()?.into_values();
+        kernels.try_for_each(|kernel| {
+            write(&kernel.path.with_extension("ptx"), &kernel.compile(&compiler)?.0)
+        })
+    }
+
+    fn compiler(&self) -> Compiler {
+        // The program fits the PTX to its own driver, so no release is too new here.
+        let compiler = Compiler::new(CudaVersion::new(99, 0), self.arch);
+        self.toolkits.iter().cloned().fold(compiler, Compiler::toolkits)
+    }
+
+    fn generate(&self, out: &Path, to_cargo: &mut String) -> Result<()> {
+        let folder = path::absolute(&self.folder).unwrap_or_default();
+        let name = folder.file_name().unwrap_or("kernels".as_ref()).display();
+        let (compiler, mut constants) = (self.compiler(), String::new());
+        for (constant, kernel) in self.kernels()? {
+            // Cargo takes a missing file for a changed one, so its folder is watched instead.
+            for path in &kernel.watched {
+                let watched = if path.exists() {
+                    Some(&**path)
+                } else {
+                    path.parent().filter(|folder| folder.is_dir())
+                };
+                let watched = watched.filter(|path| !out.starts_with(path));
+                to_cargo.extend(
+                    watched.map(|path| format!("cargo::rerun-if-changed={}\n", path.display())),
+                );
+            }
+            let copy = out.join(format!("{name}.{constant}.ptx"));
+            write(&copy, &kernel.ptx(&compiler, to_cargo)?)?;
+            let file = kernel.path.file_name().unwrap_or_default().display();
+            let _ = writeln!(constants, "/// The PTX of `{file}`.\n#[allow(dead_code)]");
+            let _ = writeln!(
+                constants,
+                "pub const {constant}: &str = include_str!({:?});",
+                copy.display().to_string()
+            );
+        }
+        write(&out.join(format!("{name}.rs")), &constants)
+    }
+
+    /// The sources, by the name of their constant.
+    fn kernels(&self) -> Result<BTreeMap<String, Kernel>> {
+        let unreadable = |error| Error::io("read", &self.folder, &error);
+        let mut kernels = BTreeMap::new();
+        for entry in fs::read_dir(&self.folder).map_err(unreadable)? {
+            let path = entry.map_err(unreadable)?.path();
+            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+            if path.extension().is_none_or(|extension| extension != "cu") || stem.starts_with('.') {
+                continue;
+            }
+            let letter =
+                |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' };
+            let lead =
+                if stem.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "KERNEL_" };
+            let constant: String = lead.chars().chain(stem.chars().map(letter)).collect();
+            if let Some(other) = kernels.insert(constant.clone(), self.kernel(&path)?) {
+                let cause = format!(
+                    "{} and {} would both be {constant}",
+                    other.path.display(),
+                    path.display()
+                );
+                return Err(Error::new(ErrorKind::InvalidArgument, cause, "rename one"));
+            }
+        }
+        Ok(kernels)
+    }
+
+    fn kernel(&self, path: &Path) -> Result<Kernel> {
+        let program = Program::file(path).emit(Emit::Ptx).options(&self.options);
+        let text = Source::read(&program)?.text;
+        let own = text.lines().next().and_then(|line| line.strip_prefix("// options:"));
+        let program = program.options(own.unwrap_or_default().split_whitespace());
+        let source = Source::read(&program)?;
+        let key = Key::new("embed")
+            .with(self.arch.to_string())
+            .with_all(&self.options)
+            .with_all(&source.originals);
+        Ok(Kernel {
+            path: path.into(),
+            program,
+            stamp: format!("{STAMP}{}", key.finish()),
+            watched: source.watched,
+        })
+    }
+}
+
+impl Kernel {
+    /// The checked-in PTX if it is up to date, or else new PTX.
+    fn ptx(&self, compiler: &Compiler, to_cargo: &mut String) -> Result<String> {
+        let path = self.path.with_extension("ptx");
+        let checked_in = fs::read_to_string(&path).ok();
+        let stamp =
+            checked_in.as_deref().and_then(|ptx| ptx.lines().rfind(|line| line.starts_with(STAMP)));
+        if stamp == Some(&self.stamp) {
+            return Ok(checked_in.unwrap_or_default());
+        }
+        to_cargo.extend(VARIABLES.map(|name| format!("cargo::rerun-if-env-changed={name}\n")));
+        let mut warn = |text: &str| {
+            to_cargo.extend(text.lines().map(|line| format!("cargo::warning={line}\n")))
+        };
+        let (file, source, is_stale) = (path.display(), self.path.display(), stamp.is_some());
+        let error = match self.compile(compiler) {
+            Ok((ptx, log)) => {
+                warn(&log);
+                if checked_in.is_some() {
+                    warn(&format!(
+                        "{file} is not used, as it may not match {source}; CUVISE_CHECK_IN=1 renews it"
+                    ));
+                }
+                return Ok(ptx);
+            }
+            Err(error) if error.kind() == ErrorKind::NoToolkit => error,
+            Err(error) => return Err(error),
+        };
+        let problem = match checked_in {
+            Some(ptx) if !is_stale => {
+                warn(&format!("{file} was made by another tool, so it may not match {source}"));
+                return Ok(ptx);
+            }
+            Some(_) => format!("{file} is stale: {source}, a header or an option has changed"),
+            None => format!("{source} has no {file} beside it"),
+        };
+        Err(Error::new(
+            ErrorKind::NoToolkit,
+            format!("{problem}\n  {}", error.cause()),
+            error.fix(),
+        ))
+    }
+
+    /// The stamped PTX, with no trace of where the files lie, and the log.
+    fn compile(&self, compiler: &Compiler) -> Result<(String, String)> {
+        let compiled = compiler.compile(&self.program)?;
+        let line = |line: &str| match line
+            .split_once('"')
+            .filter(|_| line.trim_start().starts_with(".file"))
+        {
+            Some((head, path)) => {
+                format!("{head}\"{}\n", path.rsplit(['/', '\\']).next().unwrap_or(path))
+            }
+            None => format!("{line}\n"),
+        };
+        let ptx: String = compiled.ptx.lines().map(line).collect();
+        Ok((format!("{ptx}{}\n", self.stamp), compiled.log))
+    }
+}
+
+/// Replaces a file in one step, unless it would stay the same.
+fn write(path: &Path, text: &str) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+        return Ok(());
+    }
+    let unfinished = path.with_extension("unfinished");
+    let written = fs::write(&unfinished, text).and_then(|()| fs::rename(&unfinished, path));
+    written.map_err(|error| Error::io("write", path, &error))
+}

@@ -1,0 +1,195 @@
+//! Finding installs. This reads folders and the environment, and runs and loads nothing.
+
+mod component;
+mod layout;
+mod loaded;
+mod roots;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub use self::component::Component;
+pub(crate) use self::component::Version;
+use self::layout::Platform;
+pub use self::roots::Origin;
+use self::roots::Surroundings;
+use crate::CudaVersion;
+
+/// The parts of one major CUDA release that lie in one place.
+#[derive(Clone, Debug)]
+pub struct Toolkit {
+    origin: Origin,
+    root: PathBuf,
+    parts: BTreeMap<Component, Part>,
+    /// NVRTC's companion libraries, which it fails to find in some installs.
+    pub(crate) builtins: Vec<PathBuf>,
+    /// Every folder of headers.
+    pub(crate) includes: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+struct Part {
+    path: PathBuf,
+    version: Option<Version>,
+}
+
+impl Toolkit {
+    /// What led to it.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// The toolkit root, conda prefix or `site-packages` folder. `CUVISE_TOOLKIT` takes this.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The file of a component, or for the headers their folder.
+    pub fn path(&self, component: Component) -> Option<&Path> {
+        self.parts.get(&component).map(|part| part.path.as_path())
+    }
+
+    /// Every component that it has.
+    pub fn components(&self) -> impl Iterator<Item = (Component, &Path)> {
+        self.parts.iter().map(|(component, part)| (*component, part.path.as_path()))
+    }
+
+    /// Its release, if file names or package records tell it. Where minor releases are mixed, this
+    /// is the compiler's.
+    pub fn release(&self) -> Option<CudaVersion> {
+        self.parts.values().find_map(|part| part.version?.exact())
+    }
+
+    /// Files that change whenever a package of headers is installed anew.
+    pub(crate) fn header_marks(&self) -> impl Iterator<Item = PathBuf> {
+        self.includes.iter().flat_map(|folder| layout::HEADER_MARKS.map(|mark| folder.join(mark)))
+    }
+
+    /// What is known of a component's release, from its own name or else from its neighbours.
+    pub(crate) fn version(&self, component: Component) -> Option<Version> {
+        let own = self.parts.get(&component)?.version;
+        let any = || self.parts.values().find_map(|part| part.version);
+        own.and_then(Version::exact).or(self.release()).map(Version::from).or_else(any)
+    }
+}
+
+impl fmt::Display for Toolkit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.parts.keys().find_map(|component| self.version(*component)) {
+            Some(version) => write!(f, "CUDA {version}")?,
+            None => f.write_str("CUDA")?,
+        }
+        write!(f, " in {} ({})", self.root.display(), self.origin)
+    }
+}
+
+/// A folder that the search looked in.
+#[derive(Clone, Debug)]
+pub struct Place {
+    origin: Origin,
+    path: PathBuf,
+    exists: bool,
+    is_empty: bool,
+}
+
+impl Place {
+    /// What led to it.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether it has any part of a toolkit.
+    pub fn has_toolkit(&self) -> bool {
+        !self.is_empty
+    }
+
+    /// What is wrong, if a setting promises a toolkit here and there is none.
+    pub fn problem(&self) -> Option<String> {
+        let what = if self.exists { "has no CUDA toolkit in it" } else { "is not a folder" };
+        (self.is_empty && self.origin.promises_toolkit())
+            .then(|| format!("{} is {}, which {what}", self.origin, self.path.display()))
+    }
+}
+
+/// The installs on a machine, in the order of [`Origin`].
+///
+/// ```
+/// for toolkit in cuvise_toolkit::Toolkits::find().iter() {
+///     println!("{toolkit}");
+/// }
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Toolkits {
+    toolkits: Vec<Toolkit>,
+    places: Vec<Place>,
+}
+
+impl Toolkits {
+    /// Searches the machine, or only `CUVISE_TOOLKIT` if that is set.
+    pub fn find() -> Self {
+        Self::search(&Surroundings::of_process())
+    }
+
+    /// The installs in one toolkit root, conda prefix, virtual environment or `site-packages`.
+    pub fn at(folder: impl AsRef<Path>) -> Self {
+        let platform = Platform::HOST;
+        Self::scan(roots::named(Origin::Given, folder.as_ref(), platform), platform)
+    }
+
+    fn search(surroundings: &Surroundings) -> Self {
+        Self::scan(surroundings.roots(), surroundings.platform)
+    }
+
+    fn scan(roots: Vec<(Origin, PathBuf)>, platform: Platform) -> Self {
+        let mut found = Self::default();
+        let mut seen = BTreeMap::new();
+        for (origin, path) in roots {
+            if found.places.iter().any(|place| place.origin == origin && place.path == path) {
+                continue;
+            }
+            let real = path.is_dir().then(|| path.canonicalize().unwrap_or_else(|_| path.clone()));
+            let exists = real.is_some();
+            let is_empty = real.is_none_or(|real| {
+                *seen.entry(real).or_insert_with(|| {
+                    let toolkits = scan::root(origin, &path, platform);
+                    let is_empty = toolkits.is_empty();
+                    found.toolkits.extend(toolkits);
+                    is_empty
+                })
+            });
+            found.places.push(Place { origin, path, exists, is_empty });
+        }
+        // A virtual environment has nothing itself, and keeps its promise through `site-packages`.
+        let mut promised = Vec::new();
+        let kept: Vec<_> = found.toolkits.iter().map(|toolkit| toolkit.origin).collect();
+        found.places.retain(|place| {
+            let is_repeat = promised.contains(&place.origin) || kept.contains(&place.origin);
+            promised.push(place.origin);
+            !(is_repeat && place.problem().is_some())
+        });
+        found
+    }
+
+    /// Each install.
+    pub fn iter(&self) -> impl Iterator<Item = &Toolkit> {
+        self.toolkits.iter()
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.places.iter().any(|place| place.origin == Origin::Pinned)
+    }
+
+    /// Each folder that was looked in.
+    pub fn places(&self) -> &[Place] {
+        &self.places
+    }
+}

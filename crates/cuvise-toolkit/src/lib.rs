@@ -1,0 +1,36 @@
+//! Finds the CUDA toolkit that suits a driver and a GPU, and compiles with it.
+//!
+//! ```no_run
+//! use cuvise_toolkit::{Compiler, Program};
+//!
+//! let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?);
+//! let program = Program::new("template <class T> __global__ void zero(T* p) { *p = 0; }")
+//!     .name_expression("zero<float>");
+//! let compiled = compiler.compile(&program)?;
+//! assert_eq!(compiled.lowered_name("zero<float>"), Some("_Z4zeroIfEvPT_"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Nothing here loads the driver, loads from the working directory, or changes the environment.
+//! [`Toolkits`] only reads folders. A compiler is loaded when the [`Cache`] lacks its output.
+
+mod cache;
+mod choose;
+mod compiled;
+mod compiler;
+mod embed;
+mod error;
+mod find;
+mod job;
+mod source;
+mod tool;
+
+pub use cache::{Cache, Usage};
+pub use choose::Choice;
+pub use compiled::Compiled;
+pub use compiler::Compiler;
+pub use cuvise_ptx::{Arch, CudaVersion};
+pub use embed::Embed;
+pub use error::{Error, ErrorKind, Result};
+pub use find::{Component, Origin, Place, Toolkit, Toolkits};
+pub use job::{Emit, Ir, Link, Program};

@@ -1,0 +1,127 @@
+//! NVIDIA's compilers, one module each, and what their C interfaces have in common.
+//!
+//! An error of kind `NoToolkit` means that this install cannot do the job, and another may.
+
+pub(crate) mod nvjitlink;
+pub(crate) mod nvrtc;
+pub(crate) mod nvvm;
+pub(crate) mod ptxas;
+
+use std::ffi::{CString, c_char};
+use std::path::Path;
+use std::thread;
+
+use cuvise_sys::Library;
+
+use crate::{Error, ErrorKind, Result};
+
+/// Loads a library that the search found.
+fn open(path: &Path) -> Result<Library> {
+    // SAFETY: a file with one of these names, in a place that the user set up, is NVIDIA's.
+    unsafe { Library::open(path) }.map_err(|error| {
+        let reason = error.to_string();
+        Error::unsuitable(path, reason.trim_start_matches(&format!("{}: ", path.display())))
+    })
+}
+
+/// Takes a function out of a table.
+macro_rules! function {
+    ($api:ident . $name:ident, $path:expr) => {
+        $api.$name
+            .ok_or_else(|| Error::unsuitable($path, concat!("it lacks ", stringify!($name))))?
+    };
+}
+use function;
+
+/// Runs a compiler on a thread of its own. Deep templates need more stack than Rust's threads have.
+fn with_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().name("cuvise-compile".into()).stack_size(256 << 20);
+        let thread = builder.spawn_scoped(scope, work).map_err(|error| {
+            let cause = format!("cannot start the compiler's thread: {error}");
+            Error::new(ErrorKind::Io, cause, "raise the limits on threads and address space")
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| {
+        let cause = format!("`{}` has a NUL byte in it", text.escape_debug());
+        Error::new(ErrorKind::InvalidArgument, cause, "remove it")
+    })
+}
+
+/// An array of C strings.
+struct CStrings {
+    pointers: Vec<*const c_char>,
+    _strings: Vec<CString>,
+}
+
+impl CStrings {
+    fn new(texts: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let strings =
+            texts.into_iter().map(|text| c_string(text.as_ref())).collect::<Result<Vec<_>>>()?;
+        Ok(Self {
+            pointers: strings.iter().map(|string| string.as_ptr()).collect(),
+            _strings: strings,
+        })
+    }
+
+    fn count(&self) -> i32 {
+        self.pointers.len().try_into().unwrap_or(i32::MAX)
+    }
+}
+
+/// A handle that is destroyed on drop.
+struct Owned<H, R> {
+    handle: H,
+    destroy: unsafe extern "C" fn(*mut H) -> R,
+}
+
+impl<H: Copy, R> Owned<H, R> {
+    /// Reads one of the handle's outputs. One that is absent is empty.
+    ///
+    /// # Safety
+    ///
+    /// `size` must give the number of bytes that `get` writes, or leave it at 0.
+    unsafe fn output<T>(
+        &self,
+        size: Option<unsafe extern "C" fn(H, *mut usize) -> R>,
+        get: Option<unsafe extern "C" fn(H, *mut T) -> R>,
+    ) -> Vec<u8> {
+        let (Some((size, get)), mut length) = (size.zip(get), 0) else { return Vec::new() };
+        // SAFETY: the handle is alive.
+        unsafe { size(self.handle, &mut length) };
+        // nvJitLink ends a log with a NUL that its size does not always count.
+        let mut bytes = vec![0_u8; length + 1];
+        if length > 0 {
+            // SAFETY: the buffer is large enough, by the caller's promise.
+            unsafe { get(self.handle, bytes.as_mut_ptr().cast()) };
+        }
+        bytes.truncate(length);
+        bytes
+    }
+}
+
+impl<H, R> Drop for Owned<H, R> {
+    fn drop(&mut self) {
+        // SAFETY: the handle was created by the same library, and is not used again.
+        unsafe { (self.destroy)(&mut self.handle) };
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned()
+}
+
+/// The error for a tool that refused its options or its input.
+fn refused(cause: String, is_option: bool, log: &str) -> Error {
+    let error = match is_option {
+        true => {
+            Error::new(ErrorKind::InvalidArgument, cause, "correct the option that the log names")
+        }
+        false => Error::new(ErrorKind::InvalidCode, cause, "correct what the log shows"),
+    };
+    error.with_log(log)
+}

@@ -1,0 +1,148 @@
+//! The toolkit's linker.
+
+use std::path::Path;
+use std::ptr;
+
+use cuvise_sys::nvjitlink::{NvJitLinkApi, nvJitLinkInputType, nvJitLinkResult};
+
+use super::{CStrings, Owned, c_string, function, open, refused, text, with_large_stack};
+use crate::job::{Form, Input};
+use crate::{Compiled, CudaVersion, Error, Result};
+
+const OK: nvJitLinkResult = nvJitLinkResult::NVJITLINK_SUCCESS;
+
+pub(crate) struct NvJitLink<'a> {
+    path: &'a Path,
+    api: NvJitLinkApi,
+    pub release: CudaVersion,
+}
+
+impl<'a> NvJitLink<'a> {
+    pub fn load(path: &'a Path) -> Result<Self> {
+        let library = open(path)?;
+        // Before 12.3 there is no version call, and each function has its release in its name.
+        let versioned = |name: &str, minor: u16| library.symbol(&format!("__{name}_12_{minor}"));
+        let early = (0..=2).rfind(|minor| !versioned("nvJitLinkCreate", *minor).is_null());
+        let lookup = |name: &str| match (library.symbol(name), early) {
+            (plain, Some(minor)) if plain.is_null() => versioned(name, minor),
+            (plain, _) => plain,
+        };
+        // SAFETY: the library is nvJitLink, and is never unloaded.
+        let api = unsafe { NvJitLinkApi::from_lookup(lookup) };
+        let (mut major, mut minor) = (12, early.unwrap_or(0).into());
+        // SAFETY: both pointers are to live integers.
+        if api
+            .nvJitLinkVersion
+            .is_some_and(|version| unsafe { version(&mut major, &mut minor) } != OK)
+        {
+            return Err(Error::unsuitable(path, "it is a stub for linking"));
+        }
+        Ok(Self { path, api, release: CudaVersion::new(major as u16, minor as u16) })
+    }
+
+    /// Links for `arch`, such as `sm_90a`, to machine code or with `to_ptx` to PTX.
+    pub fn link(
+        &self,
+        inputs: &[Input<'_>],
+        arch: &str,
+        own: &[String],
+        to_ptx: bool,
+    ) -> Result<Compiled> {
+        let arch = format!("-arch={arch}");
+        let ours = [
+            (arch.as_str(), !own.iter().any(|option| option.starts_with("-arch"))),
+            ("-lto", inputs.iter().any(|input| input.form == Form::LtoIr)),
+            ("-ptx", to_ptx),
+            // To use the driver's cache, the linker would load the driver.
+            ("-no-cache", self.release >= CudaVersion::new(12, 4)),
+        ];
+        let ours = ours.into_iter().filter(|(_, is_needed)| *is_needed).map(|(option, _)| option);
+        let options: Vec<_> = ours.chain(own.iter().map(String::as_str)).collect();
+        with_large_stack(|| self.run(inputs, &options, to_ptx))
+    }
+
+    fn run(&self, inputs: &[Input<'_>], options: &[&str], to_ptx: bool) -> Result<Compiled> {
+        let Self { path, api, release } = self;
+        let cause = || format!("cannot link with nvJitLink {release}");
+        let mut list = CStrings::new(options)?;
+        let (destroy, mut handle) = (function!(api.nvJitLinkDestroy, path), ptr::null_mut());
+        // SAFETY: the array has `count` strings, which outlive the handle.
+        let status = unsafe {
+            function!(api.nvJitLinkCreate, path)(
+                &mut handle,
+                list.count().unsigned_abs(),
+                list.pointers.as_mut_ptr(),
+            )
+        };
+        if handle.is_null() {
+            return Err(refused(
+                cause(),
+                true,
+                &format!("error {} for {}", status.0, options.join(" ")),
+            ));
+        }
+        let owned = Owned { handle, destroy };
+        let errors = || {
+            // SAFETY: here and below, each size goes with its getter.
+            text(&unsafe { owned.output(api.nvJitLinkGetErrorLogSize, api.nvJitLinkGetErrorLog) })
+        };
+        let check = |status| {
+            let is_option = status == nvJitLinkResult::NVJITLINK_ERROR_UNRECOGNIZED_OPTION;
+            (status == OK).then_some(()).ok_or_else(|| refused(cause(), is_option, &errors()))
+        };
+        check(status)?;
+
+        // The linker reads PTX up to a NUL, and may keep its inputs until the end.
+        let prepare =
+            |input: &Input<'_>| Ok((c_string(&input.name)?, [&*input.bytes, &[0]].concat()));
+        let prepared = inputs.iter().map(prepare).collect::<Result<Vec<_>>>()?;
+        for (input, (name, bytes)) in inputs.iter().zip(&prepared) {
+            let (ty, length) =
+                (type_of(input), input.bytes.len() + usize::from(input.form == Form::Ptx));
+            // SAFETY: the bytes are alive. They are text, or a compiler's output.
+            check(unsafe {
+                function!(api.nvJitLinkAddData, path)(
+                    handle,
+                    ty,
+                    bytes.as_ptr().cast(),
+                    length,
+                    name.as_ptr(),
+                )
+            })?;
+        }
+        // SAFETY: as above.
+        unsafe {
+            check(function!(api.nvJitLinkComplete, path)(handle))?;
+            let info = text(&owned.output(api.nvJitLinkGetInfoLogSize, api.nvJitLinkGetInfoLog));
+            let mut compiled = Compiled::new(*release, &(errors() + &info));
+            if to_ptx {
+                compiled.ptx =
+                    text(&owned.output(api.nvJitLinkGetLinkedPtxSize, api.nvJitLinkGetLinkedPtx));
+            } else {
+                compiled.cubin =
+                    owned.output(api.nvJitLinkGetLinkedCubinSize, api.nvJitLinkGetLinkedCubin);
+            }
+            // Some releases report an undefined symbol in the log alone.
+            match compiled.ptx.is_empty() && compiled.cubin.is_empty() || errors().contains("error")
+            {
+                true => Err(refused(cause(), false, &compiled.log)),
+                false => Ok(compiled),
+            }
+        }
+    }
+}
+
+/// The type of an input. Early releases cannot be asked to tell.
+fn type_of(input: &Input<'_>) -> nvJitLinkInputType {
+    const CUDA_MACHINE: [u8; 2] = 190_u16.to_le_bytes();
+    match (input.form, &*input.bytes) {
+        (Form::Ptx, _) => nvJitLinkInputType::NVJITLINK_INPUT_PTX,
+        (Form::LtoIr, _) => nvJitLinkInputType::NVJITLINK_INPUT_LTOIR,
+        (_, [b'!', b'<', ..]) => nvJitLinkInputType::NVJITLINK_INPUT_LIBRARY,
+        (_, [0x50, 0xed, 0x55, 0xba, ..]) => nvJitLinkInputType::NVJITLINK_INPUT_FATBIN,
+        (_, elf) if elf.get(18..20) == Some(&CUDA_MACHINE) => {
+            nvJitLinkInputType::NVJITLINK_INPUT_CUBIN
+        }
+        _ => nvJitLinkInputType::NVJITLINK_INPUT_OBJECT,
+    }
+}

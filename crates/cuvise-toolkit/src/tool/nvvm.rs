@@ -1,0 +1,66 @@
+//! LLVM IR and libdevice to PTX.
+
+use std::path::Path;
+use std::{fs, ptr};
+
+use cuvise_sys::nvvm::{NvvmApi, nvvmResult};
+
+use super::{CStrings, Owned, function, open, refused, text, with_large_stack};
+use crate::source::split_option;
+use crate::{Choice, Compiled, Component, Error, Ir, Result};
+
+const OK: nvvmResult = nvvmResult::NVVM_SUCCESS;
+
+pub(crate) fn compile(path: &Path, choice: &Choice<'_>, ir: &Ir) -> Result<Compiled> {
+    let libdevice = choice.toolkit.path(Component::Libdevice);
+    let libdevice =
+        libdevice.ok_or_else(|| Error::unsuitable(path, "its install has no libdevice"))?;
+    let libdevice = fs::read(libdevice).map_err(|error| Error::unsuitable(libdevice, error))?;
+    let library = open(path)?;
+    // SAFETY: the library is NVVM, and is never unloaded.
+    let api = unsafe { NvvmApi::from_lookup(|name| library.symbol(name)) };
+    let has_arch = ir.options.iter().any(|option| split_option(option).0 == "arch");
+    let arch = (!has_arch).then(|| format!("-arch=compute_{}", choice.arch().number()));
+
+    with_large_stack(|| {
+        let mut options = CStrings::new(arch.iter().chain(&ir.options))?;
+        let (destroy, mut handle) = (function!(api.nvvmDestroyProgram, path), ptr::null_mut());
+        // SAFETY: the pointer is to a live handle.
+        if unsafe { function!(api.nvvmCreateProgram, path)(&mut handle) } != OK {
+            return Err(Error::unsuitable(path, "nvvmCreateProgram failed"));
+        }
+        let owned = Owned { handle, destroy };
+        // SAFETY: here and below, each size goes with its getter.
+        let log =
+            || text(&unsafe { owned.output(api.nvvmGetProgramLogSize, api.nvvmGetProgramLog) });
+        let check = |status| {
+            let cause = format!("cannot compile the IR with NVVM {}", choice.release);
+            (status == OK).then_some(()).ok_or_else(|| {
+                refused(cause, status == nvvmResult::NVVM_ERROR_INVALID_OPTION, &log())
+            })
+        };
+        let (count, options) = (options.count(), options.pointers.as_mut_ptr());
+        // SAFETY: the program, the buffers and the options are alive. Text is parsed with checks,
+        // and the caller vouched for bitcode. Compiling IR that fails to verify could abort.
+        let ptx = unsafe {
+            let (bytes, length) = (ir.bytes.as_ptr().cast(), ir.bytes.len());
+            check(function!(api.nvvmAddModuleToProgram, path)(
+                handle,
+                bytes,
+                length,
+                c"module".as_ptr(),
+            ))?;
+            let (bytes, length) = (libdevice.as_ptr().cast(), libdevice.len());
+            check(function!(api.nvvmLazyAddModuleToProgram, path)(
+                handle,
+                bytes,
+                length,
+                c"libdevice".as_ptr(),
+            ))?;
+            check(function!(api.nvvmVerifyProgram, path)(handle, count, options))?;
+            check(function!(api.nvvmCompileProgram, path)(handle, count, options))?;
+            text(&owned.output(api.nvvmGetCompiledResultSize, api.nvvmGetCompiledResult))
+        };
+        Ok(Compiled { ptx, ..Compiled::new(choice.release, &log()) })
+    })
+}

@@ -1,0 +1,76 @@
+//! The toolkit's assembler, which is a program.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use super::{refused, text};
+use crate::job::Input;
+use crate::{Compiled, CudaVersion, Error, Result};
+
+/// Releases up to 12.0 crash at random on some half-precision code.
+const TRIES: usize = 4;
+
+pub(crate) struct Ptxas<'a> {
+    path: &'a Path,
+    pub release: CudaVersion,
+}
+
+/// The assembler's spelling of one of the linker's options, if it has one.
+pub(crate) fn option(option: &str) -> Option<&str> {
+    match option {
+        "-verbose" => Some("-v"),
+        "-g" | "-lineinfo" => Some(option),
+        _ if option.starts_with("-O") || option.starts_with("-maxrregcount=") => Some(option),
+        _ => option.strip_prefix("-Xptxas="),
+    }
+}
+
+impl<'a> Ptxas<'a> {
+    pub fn load(path: &'a Path) -> Result<Self> {
+        let banner = text(&run(path, Command::new(path).arg("--version"))?.stdout);
+        let release = banner
+            .split_once("release ")
+            .and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+        Ok(Self {
+            path,
+            release: release
+                .ok_or_else(|| Error::unsuitable(path, "it does not tell its release"))?,
+        })
+    }
+
+    /// Assembles a whole program for `arch`, such as `sm_90a`.
+    pub fn assemble(&self, input: &Input<'_>, arch: &str, options: &[String]) -> Result<Compiled> {
+        let unwritable = |error| Error::io("write in", &std::env::temp_dir(), &error);
+        let folder = tempfile::Builder::new().prefix("cuvise-").tempdir().map_err(unwritable)?;
+        fs::write(folder.path().join("input.ptx"), &input.bytes).map_err(unwritable)?;
+        let mut command = Command::new(self.path);
+        command.current_dir(folder.path()).args(["input.ptx", "-o", "output.cubin", "-arch", arch]);
+        command.args(options.iter().filter_map(|linker| option(linker)));
+
+        for _ in 0..TRIES {
+            let output = run(self.path, &mut command)?;
+            let log =
+                text(&[output.stdout, output.stderr].concat()).replace("input.ptx", &input.name);
+            match output.status.code() {
+                None => {}
+                Some(0) => {
+                    let path = folder.path().join("output.cubin");
+                    let cubin =
+                        fs::read(&path).map_err(|error| Error::io("read", &path, &error))?;
+                    return Ok(Compiled { cubin, ..Compiled::new(self.release, &log) });
+                }
+                Some(_) => {
+                    let cause =
+                        format!("cannot assemble {} with ptxas {}", input.name, self.release);
+                    return Err(refused(cause, log.contains("option"), &log));
+                }
+            }
+        }
+        Err(Error::unsuitable(self.path, format!("it crashed {TRIES} times")))
+    }
+}
+
+fn run(path: &Path, command: &mut Command) -> Result<Output> {
+    command.stdin(Stdio::null()).output().map_err(|error| Error::unsuitable(path, error))
+}
