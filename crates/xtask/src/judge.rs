@@ -69,10 +69,12 @@ impl Judge {
                 .current_dir(&folder)
                 .args(["-c", "-O1", "-arch", arch, "input.ptx"])
                 .output()?;
+            let log = String::from_utf8_lossy(&output.stderr).into_owned();
             match output.status.code() {
                 Some(0) => return Ok(Ok(())),
-                Some(_) => return Ok(Err(String::from_utf8_lossy(&output.stderr).into_owned())),
-                None => {}
+                // 12.0 also crashes on its way out, once it has refused.
+                None if !log.contains("fatal") => {}
+                _ => return Ok(Err(log)),
             }
         }
         Ok(Err(format!("{} keeps crashing", self.name)))

@@ -17,8 +17,41 @@ pub const HEADERS: [&str; 5] = [
     "nvidia-nvjitlink==13.5.79",
 ];
 
-/// CUB and libcu++.
-pub const CCCL: &str = "nvidia-cuda-cccl==13.3.5.0.6";
+/// Whole toolkits as pip installs them, by name.
+const TOOLKITS: [(&str, &[&str]); 4] = [
+    (
+        "cu11",
+        &[
+            "nvidia-cuda-cccl-cu11==11.8.89.post1",
+            "nvidia-cuda-nvcc-cu11==11.8.89",
+            "nvidia-cuda-nvrtc-cu11==11.8.89",
+            "nvidia-cuda-runtime-cu11==11.8.89",
+        ],
+    ),
+    ("cu12.0", &["nvidia-cuda-nvrtc-cu12==12.0.140", "nvidia-nvjitlink-cu12==12.0.140"]),
+    (
+        "cu12",
+        &[
+            "nvidia-cuda-cccl-cu12==12.9.27",
+            "nvidia-cuda-nvcc-cu12==12.9.86",
+            "nvidia-cuda-nvrtc-cu12==12.9.86",
+            "nvidia-cuda-runtime-cu12==12.9.79",
+            "nvidia-nvjitlink-cu12==12.9.86",
+        ],
+    ),
+    (
+        "cu13",
+        &[
+            "nvidia-cuda-cccl==13.3.5.0.6",
+            "nvidia-cuda-nvcc==13.5.37",
+            HEADERS[0],
+            HEADERS[1],
+            HEADERS[2],
+            HEADERS[3],
+            HEADERS[4],
+        ],
+    ),
+];
 
 /// Every ptxas release that has a wheel, oldest first.
 pub const ASSEMBLERS: [&str; 17] = [
@@ -74,6 +107,13 @@ pub fn site_packages(name: &str, arguments: &[&str]) -> Result<PathBuf> {
 /// Installs one wheel, given as `name==version`.
 pub fn wheel(requirement: &str) -> Result<PathBuf> {
     site_packages(&requirement.replace("==", "-"), &[requirement])
+}
+
+/// The `site-packages` of a whole toolkit, such as `cu12`. Its path has spaces and accents.
+pub fn toolkit(name: &str) -> Result<PathBuf> {
+    let found = TOOLKITS.iter().find(|(known, _)| *known == name);
+    let (_, wheels) = found.with_context(|| format!("no toolkit is pinned as {name}"))?;
+    site_packages(&format!("boîte à outils {name}"), wheels)
 }
 
 /// Creates a conda environment from conda-forge.

@@ -20,13 +20,14 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
         let _ = writeln!(text, "\x1b[1m{label:8}\x1b[0m {value}");
     };
     row("driver", driver.as_ref().map_or(&"none" as &dyn Display, |driver| driver));
-    for same in gpus.chunk_by(|one, other| !verbose && one.name() == other.name()) {
+    for same in gpus.chunk_by(|one, other| !verbose && one.name().ok() == other.name().ok()) {
         let gpu = &same[0];
         let count = if same.len() > 1 { format!("{} x ", same.len()) } else { String::new() };
-        let memory = gpu.total_memory().div_ceil(1 << 30);
+        let name = gpu.name().unwrap_or_default();
+        let memory = gpu.total_memory().unwrap_or_default().div_ceil(1 << 30);
         row(
             &format!("GPU {}", gpu.ordinal()),
-            &format!("{count}{} ({}, {memory} GiB)", gpu.name(), gpu.arch()),
+            &format!("{count}{name} ({}, {memory} GiB)", gpu.arch()),
         );
     }
 
@@ -74,8 +75,20 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
 
 pub(super) fn json(findings: &Findings) -> Value {
     let Findings { driver, gpus, toolkits, machine, compiler, trials, problems } = findings;
-    let gpu = |gpu: &Device| json!({ "name": gpu.name(), "arch": gpu.arch().to_string(), "memory": gpu.total_memory() });
-    let place = |place: &Place| json!({ "origin": place.origin().to_string(), "path": place.path().to_string_lossy(), "found": place.has_toolkit() });
+    let gpu = |gpu: &Device| {
+        json!({
+            "name": gpu.name().ok(),
+            "arch": gpu.arch().to_string(),
+            "memory": gpu.total_memory().ok(),
+        })
+    };
+    let place = |place: &Place| {
+        json!({
+            "origin": place.origin().to_string(),
+            "path": place.path().to_string_lossy(),
+            "found": place.has_toolkit(),
+        })
+    };
     let trial = |trial: &Trial| json!({ "name": trial.name, "passed": trial.outcome.is_some() });
     let problem = |problem: &Problem| json!({ "cause": problem.cause, "fix": problem.fix });
     json!({

@@ -162,7 +162,7 @@ impl Toolkits {
                 *seen.entry(real).or_insert_with(|| {
                     let toolkits = scan::root(origin, &path, platform);
                     let is_empty = toolkits.is_empty();
-                    found.toolkits.extend(toolkits);
+                    toolkits.into_iter().for_each(|toolkit| found.add(toolkit));
                     is_empty
                 })
             });
@@ -177,6 +177,14 @@ impl Toolkits {
             !(is_repeat && place.problem().is_some())
         });
         found
+    }
+
+    /// Adds an install, unless it is a piece of an earlier one, as its `bin` folder would be.
+    fn add(&mut self, new: Toolkit) {
+        let covers = |old: &Toolkit| new.components().all(|(name, path)| old.path(name) == Some(path));
+        if !self.toolkits.iter().any(covers) {
+            self.toolkits.push(new);
+        }
     }
 
     /// Each install.

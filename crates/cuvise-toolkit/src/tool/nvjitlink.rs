@@ -31,10 +31,8 @@ impl<'a> NvJitLink<'a> {
         let api = unsafe { NvJitLinkApi::from_lookup(lookup) };
         let (mut major, mut minor) = (12, early.unwrap_or(0).into());
         // SAFETY: both pointers are to live integers.
-        if api
-            .nvJitLinkVersion
-            .is_some_and(|version| unsafe { version(&mut major, &mut minor) } != OK)
-        {
+        let status = api.nvJitLinkVersion.map(|version| unsafe { version(&mut major, &mut minor) });
+        if status.is_some_and(|status| status != OK) {
             return Err(Error::unsuitable(path, "it is a stub for linking"));
         }
         Ok(Self { path, api, release: CudaVersion::new(major as u16, minor as u16) })

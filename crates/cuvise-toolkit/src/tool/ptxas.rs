@@ -53,14 +53,15 @@ impl<'a> Ptxas<'a> {
             let log =
                 text(&[output.stdout, output.stderr].concat()).replace("input.ptx", &input.name);
             match output.status.code() {
-                None => {}
+                // 12.0 also crashes on its way out, once it has refused.
+                None if !log.contains("fatal") => {}
                 Some(0) => {
                     let path = folder.path().join("output.cubin");
                     let cubin =
                         fs::read(&path).map_err(|error| Error::io("read", &path, &error))?;
                     return Ok(Compiled { cubin, ..Compiled::new(self.release, &log) });
                 }
-                Some(_) => {
+                _ => {
                     let cause =
                         format!("cannot assemble {} with ptxas {}", input.name, self.release);
                     return Err(refused(cause, log.contains("option"), &log));
