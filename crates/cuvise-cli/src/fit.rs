@@ -32,7 +32,7 @@ pub struct Arguments {
     json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum PolicyName {
     /// With a warning, but not below sm_70
     Default,

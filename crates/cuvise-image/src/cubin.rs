@@ -64,19 +64,20 @@ impl Cubin {
 
         let flags = number::<4>(bytes, 48).unwrap_or(0);
         let (arch, is_exact, toolkit) = if bytes[8] < 8 {
-            (flags & 0xff, flags & 0x800 != 0, number::<4>(bytes, 20))
+            let toolkit = number::<4>(bytes, 20).filter(|number| (50..1000).contains(number));
+            let toolkit = toolkit.map(|it| CudaVersion::new(it as u16 / 10, it as u16 % 10));
+            (flags & 0xff, flags & 0x800 != 0, toolkit)
         } else {
             let mut compat = attributes(section(".nv.compat"));
             let is_exact = flags & 8 != 0
                 || compat.any(|(id, value)| id == EXACT_ARCH && value.first() == Some(&1));
-            (flags >> 8 & 0xff, is_exact, number::<2>(section(".note.nv.cuinfo"), 28))
+            (flags >> 8 & 0xff, is_exact, release_in(section(".note.nv.tkinfo")))
         };
-        let toolkit = toolkit.filter(|number| (50..1000).contains(number));
         Ok(Self {
             arch: Arch::new(arch as u16),
             is_exact,
             is_relocatable: elf.kind() == object::ObjectKind::Relocatable,
-            toolkit: toolkit.map(|number| CudaVersion::new(number as u16 / 10, number as u16 % 10)),
+            toolkit,
             kernels,
         })
     }
@@ -110,6 +111,11 @@ impl Cubin {
     pub fn loads_with(&self, driver: CudaVersion) -> bool {
         self.toolkit.is_none_or(|toolkit| toolkit.major() <= driver.major())
     }
+}
+
+/// The release in the note where a tool quotes its own `--version`.
+fn release_in(note: &[u8]) -> Option<CudaVersion> {
+    String::from_utf8_lossy(note).split_once(", release ")?.1.split(',').next()?.parse().ok()
 }
 
 /// The records of an attribute section: a format, a number, and two bytes of value or of length.

@@ -1,6 +1,7 @@
 //! Where the driver library may be.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 #[cfg(windows)]
 const NAME: &str = "nvcuda.dll";
@@ -10,37 +11,40 @@ const NAME: &str = "libcuda.so.1";
 /// Folders that the system's loader may not search, or may search only after a stub or an
 /// unsuitable forward-compatibility driver. Those drivers come last here.
 const FOLDERS: &[&str] = &[
-    "/usr/lib/wsl/lib",
-    "/run/opengl-driver/lib",
-    "/usr/lib/x86_64-linux-gnu",
-    "/usr/lib/aarch64-linux-gnu",
-    "/usr/lib/x86_64-linux-gnu/nvidia/current",
-    "/usr/lib/aarch64-linux-gnu/nvidia/current",
-    "/usr/lib/aarch64-linux-gnu/nvidia",
-    "/usr/lib/aarch64-linux-gnu/tegra",
-    "/usr/lib64",
-    "/usr/lib",
-    "/usr/local/nvidia/lib64",
-    "/usr/local/nvidia/lib",
-    "/usr/local/cuda/compat/lib.real",
-    "/usr/local/cuda/compat",
+    "usr/lib/wsl/lib",
+    "run/opengl-driver/lib",
+    "usr/lib/x86_64-linux-gnu",
+    "usr/lib/aarch64-linux-gnu",
+    "usr/lib/x86_64-linux-gnu/nvidia/current",
+    "usr/lib/aarch64-linux-gnu/nvidia/current",
+    "usr/lib/aarch64-linux-gnu/nvidia",
+    "usr/lib/aarch64-linux-gnu/tegra",
+    "usr/lib64",
+    "usr/lib",
+    "usr/local/nvidia/lib64",
+    "usr/local/nvidia/lib",
+    "usr/local/cuda/compat/lib.real",
+    "usr/local/cuda/compat",
 ];
 
 /// The libraries to try, in order: the bare name, for the system's loader, then each file that
 /// exists in a folder of `LD_LIBRARY_PATH` or of `FOLDERS`.
 pub(crate) fn candidates() -> Vec<PathBuf> {
-    let mut found = vec![PathBuf::from(NAME)];
     if cfg!(windows) {
-        return found;
+        return vec![NAME.into()];
     }
-    let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let folders: Vec<_> = std::env::split_paths(&search_path).collect();
+    below(Path::new("/"), &std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default())
+}
+
+fn below(root: &Path, search_path: &OsStr) -> Vec<PathBuf> {
+    let mut found = vec![PathBuf::from(NAME)];
+    let folders: Vec<_> = std::env::split_paths(search_path).collect();
     // An empty or relative entry would have the loader look in the working directory.
     if folders.iter().any(|folder| folder.is_relative() && folder.join(NAME).exists()) {
         found.clear();
     }
     let folders = folders.into_iter().filter(|folder| folder.is_absolute());
-    for folder in folders.chain(FOLDERS.iter().map(PathBuf::from)) {
+    for folder in folders.chain(FOLDERS.iter().map(|folder| root.join(folder))) {
         if let Ok(file) = folder.join(NAME).canonicalize()
             && !found.contains(&file)
         {
@@ -66,4 +70,44 @@ pub(crate) fn file_of(address: *const std::ffi::c_void) -> Option<PathBuf> {
 #[cfg(not(unix))]
 pub(crate) fn file_of(_: *const std::ffi::c_void) -> Option<PathBuf> {
     None
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    /// The folders in which the driver is tried, on a machine that has one in each of `folders`.
+    fn order(folders: &[&str], search_path: &str) -> Vec<String> {
+        let machine = tempfile::tempdir().unwrap();
+        let root = machine.path().canonicalize().unwrap();
+        for folder in folders {
+            std::fs::create_dir_all(root.join(folder)).unwrap();
+            std::fs::write(root.join(folder).join(NAME), "").unwrap();
+        }
+        let found = below(&root, root.join(search_path).as_os_str());
+        assert_eq!(found[0], Path::new(NAME));
+        let folder = |file: &PathBuf| {
+            file.parent().unwrap().strip_prefix(&root).unwrap().display().to_string()
+        };
+        found[1..].iter().map(folder).collect()
+    }
+
+    #[test]
+    fn driver_is_found_on_wsl_nixos_jetson_and_in_containers() {
+        for folder in [
+            "usr/lib/wsl/lib",
+            "run/opengl-driver/lib",
+            "usr/lib/aarch64-linux-gnu/tegra",
+            "usr/local/nvidia/lib64",
+        ] {
+            assert_eq!(order(&[folder], "nothing"), [folder]);
+        }
+    }
+
+    #[test]
+    fn host_driver_is_tried_beside_a_compatibility_driver() {
+        let folders @ [compat, host] = ["usr/local/cuda/compat", "usr/lib/x86_64-linux-gnu"];
+        assert_eq!(order(&folders, "nothing"), [host, compat]);
+        assert_eq!(order(&folders, compat), [compat, host]);
+    }
 }

@@ -10,7 +10,9 @@ mod parts;
 mod real;
 mod shell;
 mod tables;
+mod toolkits;
 mod vectors;
+mod windows;
 
 use std::path::PathBuf;
 
@@ -38,6 +40,14 @@ enum Task {
     Real,
     /// Check the version, target and feature tables against real assemblers
     Tables,
+    /// Run the tests that need real compilers from pip and conda
+    Toolkits {
+        /// Run the benchmark instead
+        #[arg(long)]
+        bench: bool,
+    },
+    /// Lint for MSVC, and compile with real Windows toolkits under Wine (needs Wine and MinGW)
+    Windows,
     /// Run programs that know nothing of cuvise on the simulator's C library
     Outside,
     /// Fit every PTX file below the folders for real assemblers and driver JITs
@@ -60,6 +70,9 @@ fn main() -> anyhow::Result<()> {
         Task::GpuBundle => bundle::gpu_bundle(),
         Task::Real => real::check(),
         Task::Tables => tables::check(),
+        Task::Toolkits { bench: false } => toolkits::test(),
+        Task::Toolkits { bench: true } => toolkits::bench(),
+        Task::Windows => windows::check(),
         Task::Outside => outside::check(),
         Task::Corpus { dirs, quick } => corpus::sweep(&dirs, quick),
         Task::Vectors { dir } => vectors::run(&dir),

@@ -26,16 +26,23 @@ pub fn cargo() -> Command {
 
 /// Runs a command to its end; a failing exit status is an error.
 pub fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(status.success(), "{command:?} ended with {status}");
+    let line = line_of(command);
+    let status = command.status().with_context(|| format!("cannot start {line}"))?;
+    ensure!(status.success(), "{line} ended with {status}");
     Ok(())
 }
 
 /// Like [`run`], and returns the standard output.
 pub fn output(command: &mut Command) -> Result<String> {
     command.stderr(Stdio::inherit());
-    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    let line = line_of(command);
+    let output = command.output().with_context(|| format!("cannot start {line}"))?;
     let text = String::from_utf8_lossy(&output.stdout).into_owned();
-    ensure!(output.status.success(), "{command:?} ended with {}\n{text}", output.status);
+    ensure!(output.status.success(), "{line} ended with {}\n{text}", output.status);
     Ok(text)
+}
+
+fn line_of(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    format!("`{}`", words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" "))
 }

@@ -181,7 +181,8 @@ impl Toolkits {
 
     /// Adds an install, unless it is a piece of an earlier one, as its `bin` folder would be.
     fn add(&mut self, new: Toolkit) {
-        let covers = |old: &Toolkit| new.components().all(|(name, path)| old.path(name) == Some(path));
+        let covers =
+            |old: &Toolkit| new.components().all(|(name, path)| old.path(name) == Some(path));
         if !self.toolkits.iter().any(covers) {
             self.toolkits.push(new);
         }

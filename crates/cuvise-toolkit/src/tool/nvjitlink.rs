@@ -110,7 +110,12 @@ impl<'a> NvJitLink<'a> {
         }
         // SAFETY: as above.
         unsafe {
-            check(function!(api.nvJitLinkComplete, path)(handle))?;
+            check(function!(api.nvJitLinkComplete, path)(handle)).map_err(|error| {
+                match error.log().is_some_and(|log| log.contains("error")) {
+                    true => error,
+                    false => refused(cause(), false, &(errors() + UNLOGGED)),
+                }
+            })?;
             let info = text(&owned.output(api.nvJitLinkGetInfoLogSize, api.nvJitLinkGetInfoLog));
             let mut compiled = Compiled::new(*release, &(errors() + &info));
             if to_ptx {
@@ -129,6 +134,9 @@ impl<'a> NvJitLink<'a> {
         }
     }
 }
+
+/// Early releases leave the reason out of the log.
+const UNLOGGED: &str = "\nthis release prints the reason to standard error";
 
 /// The type of an input. Early releases cannot be asked to tell.
 fn type_of(input: &Input<'_>) -> nvJitLinkInputType {

@@ -1,0 +1,66 @@
+//! Installs real toolkits, and runs what needs them.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use cuvise_image::Cubin;
+use serde_json::Value;
+
+use crate::shell::{cargo, output, run};
+use crate::{bundle, parts};
+
+/// What a user of conda installs to compile at run time.
+pub const CONDA: [&str; 6] =
+    ["cuda-version=13.1", "cuda-nvrtc", "cuda-nvvm-impl", "cuda-nvvm-tools", "cuda-cudart-dev", "cuda-cccl"];
+
+pub fn test() -> Result<()> {
+    let mut tests = cargo();
+    tests.args(["test", "--features", "toolkits", "--test", "toolkits"]);
+    for name in ["cu11", "cu12.0", "cu12", "cu13"] {
+        tests.env(format!("TOOLKIT_{name}"), parts::toolkit(name)?);
+    }
+    let packages = [&CONDA[..], &["cuda-crt-dev_linux-64"]].concat();
+    tests.env("TOOLKIT_conda", parts::conda("environnement à part", &packages)?);
+    run(tests.env_remove("LD_LIBRARY_PATH"))?;
+
+    let mut example = cargo();
+    example.args(["run", "--quiet", "--example", "compile"]);
+    run(example.env("CUVISE_TOOLKIT", parts::toolkit("cu12")?).env("CUVISE_CACHE", "off"))?;
+    program_compiles_and_diagnoses()
+}
+
+fn program_compiles_and_diagnoses() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    bundle::sim_driver(folder.path())?;
+    let cuvise = |arguments: &str| {
+        let mut command = cargo();
+        command.args(["run", "--quiet", "--bin", "cuvise", "--"]).args(arguments.split(' '));
+        command.env("CUVISE_TOOLKIT", parts::toolkit("cu13")?);
+        command.env("CUVISE_CACHE", folder.path().join("cache"));
+        command.env("CUVISE_DRIVER", folder.path().join("libcuda.so.1"));
+        output(command.env("CUVISE_SIM", "driver=12.2,gpu=sm_86"))
+    };
+    let ptx = cuvise("compile kernels/saxpy.cu --emit ptx")?;
+    ensure!(ptx.contains(".version 8.2") && ptx.contains(".target sm_86"), "{ptx}");
+
+    let cubin = folder.path().join("saxpy.cubin");
+    cuvise(&format!("compile kernels/saxpy.cu --driver 13.0 --emit cubin -o {}", cubin.display()))?;
+    ensure!(Cubin::parse(&fs::read(cubin)?)?.arch() == "sm_86".parse()?);
+
+    let cache: Value = serde_json::from_str(&cuvise("cache --json")?)?;
+    ensure!(cache["entries"] == 2, "{cache}");
+
+    let report = cuvise("doctor")?;
+    ensure!(report.lines().count() <= 24, "the report fills more than a screen:\n{report}");
+    for wanted in ["fitted and launched PTX", "which ran", "pip install nvidia-cuda-nvrtc-cu12"] {
+        ensure!(report.contains(wanted), "the report lacks `{wanted}`:\n{report}");
+    }
+    print!("{report}");
+    Ok(())
+}
+
+pub fn bench() -> Result<()> {
+    let mut bench = cargo();
+    bench.args(["bench", "--features", "toolkits", "--bench", "toolkit"]);
+    run(bench.env("CUDA_HOME", parts::toolkit("cu13")?).env("CUDA_PATH", parts::toolkit("cu12")?))
+}

@@ -1,0 +1,91 @@
+//! The Windows build: clippy for MSVC, and real compilers under Wine.
+//!
+//! The standard library for both targets comes from conda-forge, so rustup needs no other target.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{cargo, output, run, workspace};
+use crate::{parts, toolkits};
+
+const GNU: &str = "x86_64-pc-windows-gnu";
+const MSVC: &str = "x86_64-pc-windows-msvc";
+
+/// Rust's standard library imports this function, and Wine 8 lacks it.
+const PROCESS_PRNG: &str = "
+    #include <windows.h>
+    BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
+    __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T len) {
+        return SystemFunction036(data, len);
+    }";
+
+pub fn check() -> Result<()> {
+    let rustc = output(Command::new("rustc").arg("--version").current_dir(workspace()))?;
+    let version = rustc.split(' ').nth(1).context("rustc printed no version")?;
+    lint(version)?;
+    let program = build(version)?;
+
+    let platform = ["--platform", "win_amd64", "--only-binary=:all:"];
+    let wheels = [&platform[..], &parts::HEADERS].concat();
+    let venv = parts::site_packages("wheels à part", &wheels)?;
+    compile(&program, "CUDA_HOME", &venv)?;
+
+    let packages = ["--platform", "win-64", "--no-deps", "cuda-crt-dev_win-64=13.1"];
+    let packages = [&packages[..], &toolkits::CONDA].concat();
+    compile(&program, "CONDA_PREFIX", &parts::conda("conda à part", &packages)?)
+}
+
+fn from_conda(package: &str, version: &str) -> Result<PathBuf> {
+    parts::conda(&format!("{package}-{version}"), &["--no-deps", &format!("{package}={version}")])
+}
+
+fn lint(version: &str) -> Result<()> {
+    let sysroot = from_conda(&format!("rust-std-{MSVC}"), version)?;
+    run(cargo()
+        .args(["clippy", "--quiet", "--target", MSVC, "--workspace", "--lib", "--bins"])
+        .args(["--exclude", "xtask", "--exclude", "cuvise-workspace", "--", "--deny", "warnings"])
+        .env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display())))
+}
+
+fn build(version: &str) -> Result<PathBuf> {
+    let source = from_conda("rust-src", version)?.join("lib/rustlib/src/rust/library");
+    let target = workspace().join("target/wine");
+    run(cargo()
+        .args(["build", "--quiet", "-Zbuild-std", "--target", GNU, "--target-dir"])
+        .arg(&target)
+        .args(["--package", "cuvise-toolkit", "--example", "offline"])
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", source))?;
+
+    let folder = target.join(GNU).join("debug/examples");
+    fs::write(folder.join("prng.c"), PROCESS_PRNG)?;
+    run(Command::new("x86_64-w64-mingw32-gcc")
+        .args(["-shared", "prng.c", "-o", "bcryptprimitives.dll", "-ladvapi32"])
+        .current_dir(&folder))?;
+    Ok(folder.join("offline.exe"))
+}
+
+/// Runs the program with `variable` pointing to `install`: on a cold cache, then on a warm one.
+fn compile(program: &Path, variable: &str, install: &Path) -> Result<()> {
+    let on_drive_z = |path: &Path| format!("Z:{}", path.display()).replace('/', "\\");
+    let cache = tempfile::tempdir()?;
+    for is_cached in [false, true] {
+        let ptx = output(
+            Command::new("wine")
+                .arg(program)
+                .envs([("WINEDEBUG", "-all"), ("LC_ALL", "C.UTF-8")])
+                .env("WINEPREFIX", parts::root()?.join("wine"))
+                .env("CUVISE_CACHE", on_drive_z(cache.path()))
+                .env(variable, on_drive_z(install)),
+        )?;
+        let cached = format!("cached: {is_cached}");
+        for wanted in [".entry twice", "add.f16", ".entry root", "sqrt.", &cached] {
+            ensure!(ptx.contains(wanted), "with {variable}, the output lacks `{wanted}`:\n{ptx}");
+        }
+    }
+    println!("NVRTC and NVVM compile under Wine, from {}", install.display());
+    Ok(())
+}

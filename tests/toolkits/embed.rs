@@ -1,0 +1,57 @@
+//! The build script helper, with a toolkit and without.
+
+use std::path::Path;
+use std::{env, fs};
+
+use cuvise::toolkit::{Embed, Toolkits};
+
+use crate::{assert_passes, child, install, run_on, simulated};
+
+#[test]
+#[ignore = "a child process of the test below"]
+fn build_script() {
+    let embed = Embed::new(env::var_os("KERNELS").unwrap());
+    embed.toolkits(Toolkits::at(env::var_os("TOOLKIT").unwrap())).build().unwrap();
+}
+
+fn build(kernels: &Path, toolkit: &Path, out: &Path) -> std::process::Output {
+    let variables = [("KERNELS", kernels), ("TOOLKIT", toolkit), ("OUT_DIR", out)];
+    child("embed::build_script").envs(variables).output().unwrap()
+}
+
+fn answer(ptx: &Path) -> f32 {
+    let context = simulated("12.2", "sm_86");
+    let module = context.load_ptx(fs::read_to_string(ptx).unwrap()).unwrap();
+    run_on(&module, &context, "run", &[0.0])[0]
+}
+
+#[test]
+fn checked_in_ptx_serves_until_a_header_changes() {
+    let [kernels, out, nothing] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let (kernels, out, nothing) = (&kernels.path().join("kernels"), out.path(), nothing.path());
+    fs::create_dir(kernels).unwrap();
+    let source = "#include \"value.h\"\n\
+                  extern \"C\" __global__ void run(float* data) { *data = VALUE; }";
+    fs::write(kernels.join("set.cu"), source).unwrap();
+    fs::write(kernels.join("value.h"), "#define VALUE 1\n").unwrap();
+    Embed::new(kernels).toolkits(Toolkits::at(install("cu12"))).check_in().unwrap();
+    assert_eq!(answer(&kernels.join("set.ptx")), 1.0);
+
+    // A checkout on Windows changes the line ends and nothing else.
+    fs::write(kernels.join("value.h"), "#define VALUE 1\r\n").unwrap();
+    let fresh = build(kernels, nothing, out);
+    assert_passes(&fresh);
+    let watched = format!("rerun-if-changed={}", kernels.display());
+    assert!(String::from_utf8_lossy(&fresh.stdout).contains(&watched));
+
+    fs::write(kernels.join("value.h"), "#define VALUE 2\n").unwrap();
+    let stale = build(kernels, nothing, out);
+    assert!(!stale.status.success());
+    assert!(String::from_utf8_lossy(&stale.stderr).contains("is stale"));
+
+    assert_passes(&build(kernels, &install("cu11"), out));
+    let generated = fs::read_to_string(out.join("kernels.rs")).unwrap();
+    let (_, rest) = generated.split_once("include_str!(\"").unwrap();
+    assert!(generated.contains("pub const SET"));
+    assert_eq!(answer(Path::new(rest.split_once('"').unwrap().0)), 2.0);
+}

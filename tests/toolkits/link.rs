@@ -1,0 +1,84 @@
+//! Real nvJitLink and ptxas, alone and as the last step of loading.
+
+use cuvise::Route;
+use cuvise::toolkit::{Emit, ErrorKind, Link, Program};
+use cuvise_sim::Machine;
+
+use crate::{DOUBLE, compiler, run, run_on};
+
+const CALLER: &str = r#"
+    __device__ float triple(float);
+    extern "C" __global__ void run(float* data) { *data = triple(*data); }"#;
+const CALLEE: &str = "__device__ float triple(float value) { return 3 * value; }";
+
+/// The installs that have nvJitLink. 12.0 exports it under other names.
+const LINKERS: [(&str, &str); 3] = [("cu12.0", "12.0"), ("cu12", "12.2"), ("cu13", "13.0")];
+
+#[test]
+fn link_time_optimization_inlines_across_units() {
+    for (name, driver) in LINKERS {
+        let compiler = compiler(name, driver, "sm_86");
+        let [caller, callee] = [CALLER, CALLEE]
+            .map(|source| compiler.compile(&Program::new(source).emit(Emit::LtoIr)).unwrap());
+        let link = Link::new().compiled(&caller).compiled(&callee);
+        let cubin = compiler.link(&link.clone().emit(Emit::Cubin)).unwrap();
+        assert!(cubin.cubin().unwrap().starts_with(b"\x7fELF"), "{name}");
+
+        let ptx = compiler.link(&link.emit(Emit::Ptx)).unwrap();
+        assert!(!ptx.ptx().unwrap().contains("call"), "{name}");
+        assert_eq!(run(&ptx, driver, "run", &[5.0]), [15.0]);
+    }
+    assert!(!crate::is_loaded("libcuda.so"));
+}
+
+#[test]
+fn unresolved_symbol_is_named() {
+    for (name, driver) in LINKERS {
+        let compiler = compiler(name, driver, "sm_86");
+        let caller = Program::new(CALLER).option("-rdc=true").emit(Emit::Ptx);
+        let caller = compiler.compile(&caller).unwrap();
+        let error = compiler.link(&Link::new().compiled(&caller)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidCode);
+        let expected = if name == "cu12.0" { "standard error" } else { "triple" };
+        assert!(error.to_string().contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn linker_older_than_the_compiler_is_not_used() {
+    let program = Program::new(DOUBLE).emit(Emit::LtoIr);
+    let newer = compiler("cu12", "12.2", "sm_86").compile(&program).unwrap();
+    let error = compiler("cu12.0", "12.2", "sm_86").link(&Link::new().compiled(&newer));
+    assert_eq!(error.unwrap_err().kind(), ErrorKind::NoToolkit);
+}
+
+#[test]
+fn toolkit_assembles_what_a_driver_without_a_jit_cannot() {
+    for (name, driver) in [("cu11", "11.4"), ("cu12", "12.2"), ("cu13", "13.0")] {
+        let compiler = compiler(name, driver, "sm_86");
+        let compiled = compiler.compile(&Program::new(DOUBLE).emit(Emit::Ptx)).unwrap();
+        let ptx = compiled.ptx().unwrap();
+        let machine: Machine = format!("driver={driver},gpu=sm_86,jit=off").parse().unwrap();
+        machine.stand_in(ptx);
+        let context = machine.context().unwrap();
+        let module = context.linker().ptx(ptx).compiler(compiler).load().unwrap();
+        assert_eq!(module.report().route(), Route::Toolkit);
+        assert_eq!(run_on(&module, &context, "run", &[4.0]), [8.0]);
+    }
+}
+
+#[test]
+fn toolkit_assembles_an_instruction_that_is_too_new_for_the_driver() {
+    // The fence needs PTX 8.3, and driver 12.2 stops at 8.2.
+    let ptx = ".version 8.3\n.target sm_90\n.address_size 64\n\
+               .visible .entry run() { fence.proxy.tensormap::generic.release.gpu; ret; }";
+    let machine = Machine::new("12.2", "sm_90").unwrap();
+    machine.stand_in(".version 8.0\n.target sm_90\n.visible .entry run() { ret; }");
+    let context = machine.context().unwrap();
+    let load = |name| context.linker().ptx(ptx).compiler(compiler(name, "12.2", "sm_90")).load();
+    assert_eq!(load("cu12").unwrap().report().route(), Route::Toolkit);
+
+    // Machine code from CUDA 13 would not load on this driver.
+    let error = load("cu13").unwrap_err();
+    assert!(error.fix().contains("nvidia-cuda-nvcc-cu12"), "{error}");
+}
