@@ -23,7 +23,9 @@ fn limited_user(cache: &Path, signal: libc::sighandler_t) -> Command {
     let limit = move || {
         for (resource, bytes) in [(libc::RLIMIT_FSIZE, 1024), (libc::RLIMIT_CORE, 0)] {
             // SAFETY: the pointer is to a live value.
-            unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes }) };
+            unsafe {
+                libc::setrlimit(resource, &libc::rlimit { rlim_cur: bytes, rlim_max: bytes })
+            };
         }
         // SAFETY: `signal` is one of the two dispositions that need no handler.
         unsafe { libc::signal(libc::SIGXFSZ, signal) };

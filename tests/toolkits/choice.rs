@@ -24,7 +24,8 @@ fn install_that_suits_driver_and_gpu_is_chosen() {
 #[ignore = "a child process of the test above"]
 fn with_both_installed() {
     let before: Vec<_> = std::env::vars_os().collect();
-    for (driver, gpu, major) in [("12.2", "sm_86", 12), ("13.0", "sm_70", 12), ("13.0", "sm_120", 13)]
+    for (driver, gpu, major) in
+        [("12.2", "sm_86", 12), ("13.0", "sm_70", 12), ("13.0", "sm_120", 13)]
     {
         let compiler = Compiler::new(driver.parse().unwrap(), gpu.parse().unwrap());
         assert_eq!(compiler.choice().unwrap().toolkit().release().unwrap().major(), major);

@@ -26,7 +26,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let compiler = Compiler::new("13.0".parse()?, "sm_86".parse()?);
     let choice = compiler.choice()?;
     println!("// {}: {}", choice.toolkit().root().display(), choice.reason());
-    for compiled in [compiler.compile(&Program::new(SOURCE))?, compiler.compile_ir(&Ir::text(IR))?] {
+    for compiled in [compiler.compile(&Program::new(SOURCE))?, compiler.compile_ir(&Ir::text(IR))?]
+    {
         println!("// cached: {}\n{}", compiled.is_cached(), compiled.ptx().unwrap_or_default());
     }
     Ok(())

@@ -10,8 +10,15 @@ use crate::shell::{cargo, output, run};
 use crate::{bundle, parts};
 
 /// What a user of conda installs to compile at run time.
-pub const CONDA: [&str; 6] =
-    ["cuda-version=13.1", "cuda-nvrtc", "cuda-nvvm-impl", "cuda-nvvm-tools", "cuda-cudart-dev", "cuda-cccl"];
+const CONDA: [&str; 7] = [
+    "cuda-crt-dev_linux-64",
+    "cuda-version=13.1",
+    "cuda-nvrtc",
+    "cuda-nvvm-impl",
+    "cuda-nvvm-tools",
+    "cuda-cudart-dev",
+    "cuda-cccl",
+];
 
 pub fn test() -> Result<()> {
     let mut tests = cargo();
@@ -19,8 +26,7 @@ pub fn test() -> Result<()> {
     for name in ["cu11", "cu12.0", "cu12", "cu13"] {
         tests.env(format!("TOOLKIT_{name}"), parts::toolkit(name)?);
     }
-    let packages = [&CONDA[..], &["cuda-crt-dev_linux-64"]].concat();
-    tests.env("TOOLKIT_conda", parts::conda("environnement à part", &packages)?);
+    tests.env("TOOLKIT_conda", parts::conda("environnement à part", &CONDA)?);
     run(tests.env_remove("LD_LIBRARY_PATH"))?;
 
     let mut example = cargo();

@@ -8,11 +8,20 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::parts;
 use crate::shell::{cargo, output, run, workspace};
-use crate::{parts, toolkits};
 
 const GNU: &str = "x86_64-pc-windows-gnu";
 const MSVC: &str = "x86_64-pc-windows-msvc";
+
+/// Where conda puts the files of the wheels.
+const CONDA: [(&str, &str); 5] = [
+    ("bin/x86_64/nvrtc64_130_0.dll", "bin/x64/nvrtc64_130_0.dll"),
+    ("bin/x86_64/nvrtc-builtins64_135.dll", "bin/x64/nvrtc-builtins64_135.dll"),
+    ("bin/x86_64/nvvm64_40_0.dll", "nvvm/bin/x64/nvvm64_40_0.dll"),
+    ("nvvm/libdevice", "nvvm/libdevice"),
+    ("include", "include"),
+];
 
 /// Rust's standard library imports this function, and Wine 8 lacks it.
 const PROCESS_PRNG: &str = "
@@ -33,9 +42,24 @@ pub fn check() -> Result<()> {
     let venv = parts::site_packages("wheels à part", &wheels)?;
     compile(&program, "CUDA_HOME", &venv)?;
 
-    let packages = ["--platform", "win-64", "--no-deps", "cuda-crt-dev_win-64=13.1"];
-    let packages = [&packages[..], &toolkits::CONDA].concat();
-    compile(&program, "CONDA_PREFIX", &parts::conda("conda à part", &packages)?)
+    let conda = parts::cached("conda à part", |prefix| {
+        CONDA.iter().try_for_each(|(from, to)| {
+            link(&venv.join("nvidia/cu13").join(from), &prefix.join("Library").join(to))
+        })
+    })?;
+    compile(&program, "CONDA_PREFIX", &conda)
+}
+
+/// Hard-links a file, or all that is in a folder.
+fn link(from: &Path, to: &Path) -> Result<()> {
+    if from.is_dir() {
+        return fs::read_dir(from)?.try_for_each(|entry| {
+            let name = entry?.file_name();
+            link(&from.join(&name), &to.join(&name))
+        });
+    }
+    fs::create_dir_all(to.parent().context("a link needs a folder")?)?;
+    Ok(fs::hard_link(from, to)?)
 }
 
 fn from_conda(package: &str, version: &str) -> Result<PathBuf> {

@@ -1,35 +1,16 @@
-//! The driver's rules at the raw API. The same probes run on the simulator and, with
-//! `--features gpu`, on hardware, and every difference from the expected answer is printed.
-//!
-//! No probe provokes undefined behaviour. A difference means that the simulator must be corrected.
+//! Events, launches and captures.
 
-#![allow(clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
+use std::ffi::c_void;
+use std::ptr::null_mut;
 
-use std::ffi::{CStr, c_void};
-use std::ptr::{null, null_mut};
-
+use cuvise::Context;
 use cuvise::sys::*;
-use cuvise::{Context, Driver};
-use cuvise_sim::{Kind, Machine};
 
-macro_rules! code {
-    ($api:ident.$name:ident($($arg:expr),*)) => { $api.$name.unwrap()($($arg),*).0 };
-}
+use crate::{EMPTY, Row};
 
-macro_rules! new {
-    ($api:ident.$name:ident($($arg:expr),*)) => {{
-        let mut out = std::mem::zeroed();
-        assert_eq!(code!($api.$name(&mut out $(, $arg)*)), 0, stringify!($name));
-        out
-    }};
-}
-
-const EMPTY: &CStr =
-    c".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry k() .reqntid 32 { ret; }";
 const GLOBAL: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
 
-/// Each rule, the answer that it should give, and the answer that it gave.
-unsafe fn probe(context: &Context) -> Vec<(&'static str, u32, u32)> {
+pub unsafe fn probe(context: &Context) -> Vec<Row> {
     let (api, mut rows) = (context.device().driver().table(), Vec::new());
     let mut expect = |rule, expected, actual| rows.push((rule, expected, actual));
     let (mut address, mut state, mut graph, mut name) = (0, null_mut(), null_mut(), c"".as_ptr());
@@ -206,85 +187,4 @@ unsafe fn probe(context: &Context) -> Vec<(&'static str, u32, u32)> {
             + code!(api.cuStreamDestroy_v2(other)),
     );
     rows
-}
-
-#[test]
-fn driver_keeps_the_rules() {
-    let driver =
-        if cfg!(feature = "gpu") { Driver::load() } else { Machine::default().driver() }.unwrap();
-    let rows = unsafe { probe(&driver.device(0).unwrap().primary_context().unwrap()) };
-    let differences: Vec<_> = rows
-        .iter()
-        .filter(|row| row.1 != row.2)
-        .map(|(rule, expected, actual)| format!("{rule}: {actual}, not {expected}"))
-        .collect();
-    println!("{} of {} rules hold on {driver}", rows.len() - differences.len(), rows.len());
-    assert!(differences.is_empty(), "{}", differences.join("\n"));
-}
-
-/// Runs a raw program with and without its bug. These are undefined behaviour on hardware.
-fn planted(kind: Kind, program: unsafe fn(&DriverApi, [CUstream; 2], CUdeviceptr, *mut u8, bool)) {
-    for bug in [false, true] {
-        let machine = Machine::default();
-        let (context, api) = (machine.context().unwrap(), machine.table());
-        unsafe {
-            let _current = context.enter().unwrap();
-            let (streams, memory, pinned) = (
-                [new!(api.cuStreamCreate(1)), new!(api.cuStreamCreate(1))],
-                new!(api.cuMemAlloc_v2(8)),
-                new!(api.cuMemHostAlloc(8, 0)),
-            );
-            program(&api, streams, memory, pinned.cast(), bug);
-            let _ = [
-                code!(api.cuCtxSynchronize()),
-                code!(api.cuMemFree_v2(memory)),
-                code!(api.cuMemFreeHost(pinned)),
-            ];
-            streams.into_iter().for_each(|stream| _ = code!(api.cuStreamDestroy_v2(stream)));
-        }
-        drop(context);
-        assert_eq!(machine.finish().err().map(|report| report.kind()), bug.then_some(kind));
-    }
-}
-
-#[test]
-fn simulator_catches_bugs_in_host_code() {
-    planted(Kind::StreamRace, |api, [first, second], memory, _, bug| unsafe {
-        code!(api.cuMemsetD8Async(memory, 1, 5, first));
-        code!(api.cuMemsetD8Async(memory + if bug { 4 } else { 5 }, 2, 3, second));
-    });
-    planted(Kind::HostRace, |api, [stream, _], memory, pinned, bug| unsafe {
-        code!(api.cuMemcpyHtoDAsync_v2(memory, pinned.cast(), 8, stream));
-        (!bug).then(|| code!(api.cuStreamSynchronize(stream)));
-        pinned.write(1);
-    });
-    planted(Kind::UseAfterFree, |api, [stream, _], _, _, bug| unsafe {
-        let doomed = new!(api.cuMemAlloc_v2(8));
-        code!(api.cuMemsetD8Async(doomed, 1, 8, stream));
-        (!bug).then(|| code!(api.cuStreamSynchronize(stream)));
-        code!(api.cuMemFree_v2(doomed));
-    });
-    planted(Kind::UseAfterFree, |api, [stream, _], _, _, bug| unsafe {
-        let module = new!(api.cuModuleLoadData(EMPTY.as_ptr().cast()));
-        code!(api.cuLaunchKernel(
-            new!(api.cuModuleGetFunction(module, c"k".as_ptr())),
-            1,
-            1,
-            1,
-            32,
-            1,
-            1,
-            0,
-            stream,
-            null_mut(),
-            null_mut()
-        ));
-        (!bug).then(|| code!(api.cuStreamSynchronize(stream)));
-        code!(api.cuModuleUnload(module));
-    });
-    planted(Kind::Leak, |api, _, _, _, bug| unsafe {
-        let event = new!(api.cuEventCreate(0));
-        (!bug).then(|| code!(api.cuEventDestroy_v2(event)));
-    });
-    assert_eq!(Machine::new("11.0", "t4").unwrap().table().address("cuMemAllocAsync"), null());
 }
