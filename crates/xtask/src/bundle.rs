@@ -12,7 +12,7 @@ use crate::shell::{cargo, output, run, workspace};
 const MAX_BUNDLE_BYTES: u64 = 40 << 20;
 
 /// Builds in release mode, and returns cargo's record of each thing built.
-fn build(arguments: &[&str]) -> Result<Vec<Value>> {
+pub fn build(arguments: &[&str]) -> Result<Vec<Value>> {
     let messages = output(
         cargo()
             .args(["build", "--release", "--message-format=json-render-diagnostics"])

@@ -1,6 +1,9 @@
 //! Development tasks. Run `cargo xtask --help`.
 
+mod api;
 mod bindings;
+mod instructions;
+mod package;
 mod bundle;
 mod corpus;
 mod judge;
@@ -32,6 +35,16 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// List the public API in api/
+    Api {
+        /// Only compare with what is checked in
+        #[arg(long)]
+        check: bool,
+    },
+    /// Package each crate, and use the packages and the last commit from outside
+    Package,
+    /// Count the host's instructions per operation (needs valgrind)
+    Instructions,
     /// Write the simulator as DIR/libcuda.so.1 and DIR/libcuda.so
     SimDriver { dir: PathBuf },
     /// Pack the hardware tests and benchmarks for a GPU host with no Rust
@@ -67,6 +80,9 @@ fn main() -> anyhow::Result<()> {
         Task::Bindings { check } => bindings::generate(check),
         Task::Kernels { check } => kernels::compile(check),
         Task::SimDriver { dir } => bundle::sim_driver(&dir),
+        Task::Api { check } => api::list(check),
+        Task::Package => package::check(),
+        Task::Instructions => instructions::count(),
         Task::GpuBundle => bundle::gpu_bundle(),
         Task::Real => real::check(),
         Task::Tables => tables::check(),

@@ -1,0 +1,51 @@
+//! The host's instructions per operation, as callgrind counts them on a driver that does no work.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::bundle;
+use crate::shell::run;
+
+/// How often the benchmark's `counted` repeats a case.
+const REPEATS: u64 = 10_000;
+
+const CASES: [&str; 14] = [
+    "launch/bare",
+    "launch/cuvise",
+    "launch/cuvise, no context current",
+    "launch/cuvise, 10000 buffers",
+    "launch/cuvise, 100000 buffers",
+    "launch/cudarc, default stream",
+    "launch/cudarc, created stream",
+    "launch/cudarc, tracking off",
+    "to_device/cuvise",
+    "to_device/cudarc, default stream",
+    "to_device/cudarc, created stream",
+    "to_device/cudarc, tracking off",
+    "round trip/cuvise",
+    "round trip/cudarc, created stream",
+];
+
+pub fn count() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    bundle::sim_driver(folder.path())?;
+    let built = bundle::build(&["--package", "cuvise-workspace", "--bench=host"])?;
+    let bench = built.iter().find_map(|artifact| artifact["executable"].as_str());
+    let bench = bench.context("cargo built no benchmark")?;
+    for case in CASES {
+        let profile = folder.path().join("profile");
+        run(Command::new("valgrind")
+            .args(["--quiet", "--tool=callgrind", "--toggle-collect=*counted*"])
+            .arg(format!("--callgrind-out-file={}", profile.display()))
+            .arg(bench)
+            .env("LD_LIBRARY_PATH", folder.path())
+            .envs([("CUVISE_SIM", "driver=13.5,work=off"), ("CUVISE_COUNT", case)])
+            .stdout(std::process::Stdio::null()))?;
+        let profile = fs::read_to_string(profile)?;
+        let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));
+        println!("{:>6}  {case}", total.context("no total")?.parse::<u64>()? / REPEATS);
+    }
+    Ok(())
+}

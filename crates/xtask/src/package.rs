@@ -1,0 +1,77 @@
+//! Using the crates as a stranger would: from their packages, and from a git URL.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::bundle;
+use crate::shell::{cargo, output, run, workspace};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn check() -> Result<()> {
+    let (root, stage) = (workspace().canonicalize()?, tempfile::tempdir()?);
+    let stage = stage.path();
+    bundle::sim_driver(stage)?;
+    run(cargo().args(["package", "--quiet", "--allow-dirty", "--workspace"]).args([
+        "--exclude=xtask",
+        "--exclude=cuvise-workspace",
+    ]))?;
+
+    let mut patches = String::from("[patch.crates-io]\n");
+    for entry in fs::read_dir(root.join("crates"))? {
+        let name = entry?.file_name().display().to_string();
+        if name == "xtask" {
+            continue;
+        }
+        let archive = root.join(format!("target/package/{name}-{VERSION}.crate"));
+        run(Command::new("tar").arg("-xzf").arg(archive).current_dir(stage))?;
+        let folder = stage.join(format!("{name}-{VERSION}"));
+        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
+            ensure!(folder.join(file).is_file(), "the package of {name} lacks {file}");
+        }
+        patches += &format!("{name} = {{ path = {folder:?} }}\n");
+    }
+    fs::write(stage.join("patches.toml"), patches)?;
+
+    let url = format!("file://{}", root.display());
+    main_job(stage, &format!("{VERSION:?}"))?;
+    install(stage, &["--path", &format!("cuvise-cli-{VERSION}")])?;
+    fs::write(stage.join("patches.toml"), "")?;
+    main_job(stage, &format!("{{ git = {url:?} }}"))?;
+    install(stage, &["--git", &url, "cuvise-cli"])?;
+    println!("the packages and the git URL both give a working library and program");
+    Ok(())
+}
+
+/// A cargo outside the workspace, on a machine whose driver is the simulator.
+fn outside(stage: &Path, subcommand: &str) -> Command {
+    let mut cargo = cargo();
+    cargo.current_dir(stage).args([subcommand, "--quiet", "--config", "patches.toml"]);
+    cargo.env("CARGO_TARGET_DIR", stage.join("target"));
+    cargo.env("CUVISE_DRIVER", stage.join("libcuda.so.1")).env("CUVISE_SIM", "driver=11.8");
+    cargo
+}
+
+/// Builds and runs the README's program, with `cuvise = SOURCE` as its only dependency.
+fn main_job(stage: &Path, source: &str) -> Result<()> {
+    let readme = fs::read_to_string(workspace().join("README.md"))?;
+    let program = readme.split("```").nth(1).and_then(|block| block.split_once('\n'));
+    fs::create_dir_all(stage.join("job/src/kernels"))?;
+    fs::write(stage.join("job/src/main.rs"), program.context("the README has no program")?.1)?;
+    fs::copy(workspace().join("kernels/saxpy.ptx"), stage.join("job/src/kernels/saxpy.ptx"))?;
+    let manifest =
+        format!("[package]\nname = \"job\"\nedition = \"2024\"\n[dependencies]\ncuvise = {source}");
+    fs::write(stage.join("job/Cargo.toml"), manifest)?;
+    run(outside(stage, "run").args(["--manifest-path", "job/Cargo.toml"]))
+}
+
+fn install(stage: &Path, source: &[&str]) -> Result<()> {
+    run(outside(stage, "install").args(["--debug", "--force", "--root", "."]).args(source))?;
+    let fit = ["fit", "kernels/saxpy.ptx", "--driver", "11.8", "--gpu", "sm_86"];
+    let ptx = output(Command::new(stage.join("bin/cuvise")).args(fit).current_dir(workspace()))?;
+    ensure!(ptx.contains(".version 7.8"), "{ptx}");
+    Ok(())
+}
