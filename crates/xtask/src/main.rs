@@ -2,13 +2,13 @@
 
 mod api;
 mod bindings;
-mod instructions;
-mod package;
 mod bundle;
 mod corpus;
+mod instructions;
 mod judge;
 mod kernels;
 mod outside;
+mod package;
 mod parts;
 mod real;
 mod shell;

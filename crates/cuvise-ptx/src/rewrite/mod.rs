@@ -76,12 +76,12 @@ impl<'a> Rewriter<'a> {
 
     #[inline]
     fn missing(&mut self, mnemonic: &'a str, operands: Span) -> Vec<&'static Feature> {
+        if self.suspects.get(mnemonic).is_some_and(Vec::is_empty) {
+            return Vec::new();
+        }
         let level = self.level;
         let suspects =
             self.suspects.entry(mnemonic).or_insert_with(|| Feature::missing(mnemonic, level));
-        if suspects.is_empty() {
-            return Vec::new();
-        }
         suspects
             .iter()
             .copied()
@@ -208,9 +208,16 @@ fn lower_all(statements: &str, level: Level, chain: usize) -> Option<String> {
 struct WordHasher(u64);
 
 impl Hasher for WordHasher {
+    /// Strings end with a marker byte, which tells nothing.
+    fn write_u8(&mut self, _: u8) {}
+
+    #[inline]
     fn write(&mut self, bytes: &[u8]) {
         let (words, tail) = bytes.as_chunks();
-        let tail = tail.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
+        let tail = match bytes.last_chunk() {
+            Some(&last) => u64::from_le_bytes(last),
+            None => tail.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
         for word in words.iter().map(|&word| u64::from_le_bytes(word)).chain([tail]) {
             self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
         }

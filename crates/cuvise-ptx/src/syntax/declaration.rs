@@ -54,6 +54,7 @@ impl Space {
 }
 
 /// The bytes in a type such as `f32` or `f16x2`.
+#[inline]
 pub fn type_size(name: &str) -> Option<u64> {
     Some(match name {
         "b8" | "u8" | "s8" | "pred" => 1,
@@ -117,7 +118,7 @@ impl<'a> Variable<'a> {
         let (mut ty, mut lanes, mut align) = ("", 1, None);
         // After `.ptr`, `.align` describes what the parameter points to.
         let mut pointee = false;
-        while let Some(Token::Directive(directive)) = lexer.next_if(|byte| byte == b'.')? {
+        while let Some(directive) = lexer.directive()? {
             match &directive[1..] {
                 "align" if pointee => drop(lexer.integer()?),
                 "align" => align = lexer.integer()?,
@@ -137,10 +138,10 @@ impl<'a> Variable<'a> {
 
     /// Parses one more name of this type.
     fn named(&self, lexer: &mut Lexer<'a>) -> Result<Option<Self>, Refusal> {
-        let Some(Token::Word(name)) =
-            lexer.next_if(|byte| byte.is_ascii_alphabetic() || b"_$%".contains(&byte))?
-        else {
-            return Ok(None);
+        lexer.skip_blank()?;
+        let name = match lexer.byte(0) {
+            b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | b'%' => lexer.word(),
+            _ => return Ok(None),
         };
         let mut variable = Self { name, extents: vec![], count: None, initializer: None, ..*self };
         if lexer.eat(b'<')? {
@@ -186,27 +187,30 @@ impl<'a> Variable<'a> {
         lexer: &mut Lexer<'a>,
         linkage: Linkage,
         space: Space,
-    ) -> Result<Vec<Self>, Refusal> {
-        let mut all = Vec::new();
+        mut found: impl FnMut(Self),
+    ) -> Result<(), Refusal> {
         let mut next = Self::parse(lexer, linkage, space)?;
         while let Some(variable) = next {
             next = if lexer.eat(b',')? { variable.named(lexer)? } else { None };
-            all.push(variable);
+            found(variable);
         }
-        Ok(all)
+        Ok(())
     }
 
     /// Parses a declaration inside a function, given the span of its statement.
     pub fn parse_statement(text: &'a str, span: Span) -> Result<Vec<Self>, Refusal> {
         let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
-        let mut linkage = Linkage::Private;
-        while let Token::Directive(directive) = lexer.next()? {
+        let (mut linkage, mut all) = (Linkage::Private, Vec::new());
+        while let Some(directive) = lexer.directive()? {
             match (Space::parse(directive), Linkage::parse(directive)) {
-                (Some(space), _) => return Self::parse_all(&mut lexer, linkage, space),
+                (Some(space), _) => {
+                    Self::parse_all(&mut lexer, linkage, space, |variable| all.push(variable))?;
+                    break;
+                }
                 (_, Some(found)) => linkage = found,
                 _ => break,
             }
         }
-        Ok(Vec::new())
+        Ok(all)
     }
 }

@@ -16,25 +16,36 @@ pub(super) enum Token<'a> {
     End,
 }
 
-const NAME: u8 = 1;
-/// A name's bytes and the dot.
-const WORD: u8 = 2;
-const BLANK: u8 = 4;
+/// Written without branches, so that [`run`] becomes vector code.
+#[inline(always)]
+fn is_name(byte: u8) -> bool {
+    let is_letter = (byte | 0x20).wrapping_sub(b'a') < 26;
+    is_letter | (byte.wrapping_sub(b'0') < 10) | (byte == b'_') | (byte == b'$')
+}
 
-static CLASS: [u8; 256] = {
-    let mut class = [0; 256];
-    let mut byte = 0;
-    while byte < 128 {
-        class[byte] = match byte as u8 {
-            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'$' => NAME | WORD,
-            b'.' => WORD,
-            b' ' | b'\t' | b'\n' | b'\r' | 0x0c | 0x1a => BLANK,
-            _ => 0,
-        };
-        byte += 1;
+#[inline(always)]
+fn is_blank(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\n' | b'\r' | 0x0c | 0x1a)
+}
+
+/// How many leading bytes are `within`. It tests 16 at a time, so a short run takes no loop.
+#[inline(always)]
+fn run(bytes: &[u8], within: impl Fn(u8) -> bool) -> usize {
+    let mut rest = bytes;
+    while let Some((chunk, after)) = rest.split_first_chunk::<16>() {
+        let mut outside = [0; 16];
+        for (outside, &byte) in outside.iter_mut().zip(chunk) {
+            *outside = if within(byte) { 0 } else { 0xff };
+        }
+        // Left to itself, the optimiser would assemble the number from sixteen scalar tests.
+        let outside = u128::from_le_bytes(*std::hint::black_box(&outside));
+        if outside != 0 {
+            return bytes.len() - rest.len() + outside.trailing_zeros() as usize / 8;
+        }
+        rest = after;
     }
-    class
-};
+    bytes.len() - rest.iter().skip_while(|&&byte| within(byte)).count()
+}
 
 /// A position in ASCII text.
 #[derive(Clone, Debug)]
@@ -67,30 +78,16 @@ impl<'a> Lexer<'a> {
         self.text.get(span).unwrap_or_default()
     }
 
-    #[inline]
-    fn skip_class(&mut self, class: u8) {
-        let rest = self.rest();
-        let other = rest.iter().position(|&byte| CLASS[usize::from(byte)] & class == 0);
-        self.at += other.unwrap_or(rest.len());
-    }
-
-    /// `skip_class` for runs that may be long, as mangled names are: one branch to 8 bytes.
-    #[inline]
-    fn skip_run(&mut self, class: u8) {
-        let is_within = |chunk: &&[u8; 8]| {
-            chunk.iter().fold(class, |all, &byte| all & CLASS[usize::from(byte)]) != 0
-        };
-        self.at += 8 * self.rest().as_chunks().0.iter().take_while(is_within).count();
-        self.skip_class(class);
-    }
-
     /// Moves past spaces, comments and line markers, and returns the new position.
-    #[inline]
+    #[inline(always)]
     pub fn skip_blank(&mut self) -> Result<usize, Refusal> {
         loop {
-            self.skip_class(BLANK);
-            if !matches!(self.byte(0), b'/' | b'#') || !self.skip_comment()? {
-                return Ok(self.at);
+            match self.byte(0) {
+                b'0'.. => return Ok(self.at),
+                b' ' if self.byte(1) == b' ' => self.at += run(self.rest(), |byte| byte == b' '),
+                byte if is_blank(byte) => self.at += 1,
+                b'/' | b'#' if self.skip_comment()? => {}
+                _ => return Ok(self.at),
             }
         }
     }
@@ -114,11 +111,10 @@ impl<'a> Lexer<'a> {
     }
 
     /// Moves to the next `end` that is outside comments and strings, or to the end of the text.
-    #[inline]
+    #[inline(always)]
     pub fn skip_to(&mut self, end: u8) -> Result<(), Refusal> {
         loop {
-            let rest = self.rest();
-            self.at += memchr::memchr3(end, b'/', b'"', rest).unwrap_or(rest.len());
+            self.at += run(self.rest(), |byte| (byte != end) & (byte != b'/') & (byte != b'"'));
             match self.byte(0) {
                 b'"' => drop(self.quoted()?),
                 b'/' if self.skip_comment()? => {}
@@ -129,17 +125,29 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes a name that starts here, with its dotted suffixes.
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self) -> &'a str {
-        self.name(WORD)
+        self.name(|byte| is_name(byte) | (byte == b'.'))
     }
 
-    #[inline]
-    fn name(&mut self, class: u8) -> &'a str {
+    /// Takes a directive if one comes next.
+    #[inline(always)]
+    pub fn directive(&mut self) -> Result<Option<&'a str>, Refusal> {
+        let before = self.at;
+        self.skip_blank()?;
+        if self.byte(0) == b'.' && !self.byte(1).is_ascii_digit() {
+            return Ok(Some(self.name(is_name)));
+        }
+        self.at = before;
+        Ok(None)
+    }
+
+    #[inline(always)]
+    fn name(&mut self, within: impl Fn(u8) -> bool + Copy) -> &'a str {
         let start = self.at;
         self.at += 1;
         loop {
-            self.skip_run(class);
+            self.at += run(self.rest(), within);
             if self.byte(0) != b':' || self.byte(1) != b':' {
                 return self.slice(start..self.at);
             }
@@ -190,8 +198,8 @@ impl<'a> Lexer<'a> {
             _ if self.at >= self.text.len() => Token::End,
             (b'0'..=b'9', _) | (b'.', b'0'..=b'9') => Token::Number(self.number()),
             (b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$', _) => Token::Word(self.word()),
-            (b'%', next) if CLASS[usize::from(next)] & NAME != 0 => Token::Word(self.word()),
-            (b'.', _) => Token::Directive(self.name(NAME)),
+            (b'%', next) if is_name(next) => Token::Word(self.word()),
+            (b'.', _) => Token::Directive(self.name(is_name)),
             (b'"', _) => Token::Quoted(self.quoted()?),
             (byte, _) => {
                 self.at += 1;
@@ -217,7 +225,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes `punct` if it comes next.
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, punct: u8) -> Result<bool, Refusal> {
         let before = self.at;
         self.skip_blank()?;
@@ -228,6 +236,12 @@ impl<'a> Lexer<'a> {
 
     /// Takes an integer if one comes next.
     pub fn integer(&mut self) -> Result<Option<u64>, Refusal> {
+        // Most are one digit.
+        let start = usize::from(self.byte(0) == b' ');
+        if let (digit @ b'0'..=b'9', b' ' | b']') = (self.byte(start), self.byte(start + 1)) {
+            self.at += start + 1;
+            return Ok(Some((digit - b'0').into()));
+        }
         let Some(Token::Number(text)) = self.next_if(|byte| byte.is_ascii_digit())? else {
             return Ok(None);
         };

@@ -151,7 +151,11 @@ impl<'a> Module<'a> {
         let mut linkage = Linkage::Private;
         loop {
             let start = lexer.skip_blank()?;
-            let name = match lexer.next()? {
+            let token = match lexer.directive()? {
+                Some(name) => Token::Directive(name),
+                None => lexer.next()?,
+            };
+            let name = match token {
                 Token::End => return Ok(Self { header, items }),
                 Token::Punct(b';') => continue,
                 Token::Punct(b'}') => return Err(lexer.error(start, "this `}` closes nothing")),
@@ -168,10 +172,11 @@ impl<'a> Module<'a> {
             let linkage = std::mem::take(&mut linkage);
             match (name, Space::parse(name)) {
                 (_, Some(space)) => {
-                    items.extend(
-                        Variable::parse_all(lexer, linkage, space)?.into_iter().map(Item::Variable),
-                    );
-                    skip_unknown(lexer)?;
+                    let found = |variable| items.push(Item::Variable(variable));
+                    Variable::parse_all(lexer, linkage, space, found)?;
+                    if !lexer.eat(b';')? {
+                        skip_unknown(lexer)?;
+                    }
                 }
                 (".entry" | ".func", _) => {
                     let mut function = function(lexer, linkage, name == ".entry")?;

@@ -58,7 +58,7 @@ impl<'a> Statements<'a> {
     }
 
     /// The next statement, or `None` after the closing brace.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self) -> Result<Option<Statement<'a>>, Refusal> {
         let lexer = &mut self.lexer;
         let start = lexer.skip_blank()?;
@@ -108,10 +108,7 @@ impl<'a> Statements<'a> {
     }
 
     fn directive(&mut self, start: usize) -> Result<Statement<'a>, Refusal> {
-        let name = match self.lexer.next()? {
-            Token::Directive(name) => name,
-            _ => "",
-        };
+        let name = self.lexer.directive()?.unwrap_or_default();
         let end = match name {
             ".loc" => skip_location(&mut self.lexer)?,
             ".file" => skip_file(&mut self.lexer)?,
@@ -121,7 +118,7 @@ impl<'a> Statements<'a> {
     }
 
     /// Moves past the semicolon, and returns where it was.
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self) -> Result<usize, Refusal> {
         self.lexer.skip_to(b';')?;
         if self.lexer.at >= self.lexer.text.len() {
@@ -146,10 +143,7 @@ fn skip_location(lexer: &mut Lexer<'_>) -> Result<usize, Refusal> {
                     lexer.next()?;
                 }
             }
-            _ => {
-                lexer.at = end;
-                return Ok(end);
-            }
+            _ => return Ok(end),
         }
     }
 }

@@ -18,7 +18,7 @@ pub enum Route {
     Precompiled,
 }
 
-/// What was done to load a [`Module`]. It displays as a few lines for a log.
+/// What was done to load a [`Module`](crate::Module). It displays as a few lines for a log.
 #[derive(Clone, Debug)]
 pub struct Report {
     route: Route,
