@@ -13,6 +13,7 @@ use std::{ptr, thread};
 
 use criterion::Criterion;
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use cuvise::sys::{CUresult, CUstreamCaptureMode};
 use cuvise::{Context, Kernel, Launch};
 
 const KIB: [f32; 256] = [1.0; 256];
@@ -65,7 +66,7 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
         (&raw mut values.2).cast(),
         (&raw mut values.3).cast(),
     ];
-    case(criterion, "launch/bare", || {
+    let mut bare_launch = || {
         _ = unsafe {
             launch(
                 saxpy.as_raw(),
@@ -81,7 +82,8 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
                 ptr::null_mut(),
             )
         }
-    });
+    };
+    case(criterion, "launch/bare", &mut bare_launch);
     stream.synchronize().unwrap();
 
     let record = |graph: &cuvise::Capture| {
@@ -93,6 +95,22 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
     case(criterion, "graph of 1000/cuvise", || {
         stream.replay(&graph).and_then(|()| stream.synchronize()).unwrap()
     });
+
+    unsafe {
+        let (raw, mut graph, mut instance) = (stream.as_raw(), ptr::null_mut(), ptr::null_mut());
+        let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        api.cuStreamBeginCapture_v2.unwrap()(raw, mode);
+        (0..1000).for_each(|_| bare_launch());
+        api.cuStreamEndCapture.unwrap()(raw, &mut graph);
+        let status = api.cuGraphInstantiateWithFlags.unwrap()(&mut instance, graph, 0);
+        assert_eq!(status, CUresult::CUDA_SUCCESS);
+        case(criterion, "graph of 1000/bare", || {
+            api.cuGraphLaunch.unwrap()(instance, raw);
+            api.cuStreamSynchronize.unwrap()(raw);
+        });
+        api.cuGraphExecDestroy.unwrap()(instance);
+        api.cuGraphDestroy.unwrap()(graph);
+    }
 
     for (buffers, streams) in [(10_000, 6), (100_000, 64)] {
         if std::env::var("CUVISE_COUNT").is_ok_and(|wanted| !wanted.contains("buffers")) {

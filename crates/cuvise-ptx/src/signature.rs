@@ -12,6 +12,7 @@ pub struct Parameter {
 
 impl Parameter {
     /// A parameter of `size` bytes at `offset` in the packed argument buffer.
+    #[doc(hidden)]
     pub fn new(offset: u32, size: u32) -> Self {
         Self { offset, size }
     }
@@ -38,12 +39,14 @@ pub struct Signature {
 
 impl Signature {
     /// A kernel with no launch bounds. `None` says that its parameters are unknown.
+    #[doc(hidden)]
     pub fn new(name: impl Into<String>, parameters: Option<Vec<Parameter>>) -> Self {
         Self { name: name.into(), parameters, max_threads: None, required_block: None }
     }
 
     /// Adds the bounds of `.maxntid` and `.reqntid`.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_bounds(
         self,
         max_block: Option<[u32; 3]>,

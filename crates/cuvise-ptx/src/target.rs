@@ -81,6 +81,7 @@ impl Arch {
     }
 
     /// The name that `release` has for this GPU.
+    #[doc(hidden)]
     pub fn as_named_by(self, release: CudaVersion) -> Self {
         if Self::THOR.contains(&self) {
             Self::THOR[usize::from(release.major() >= 13)]
@@ -149,6 +150,7 @@ impl Target {
     }
 
     /// The first PTX version that can name this target, unless it is not in this crate's table.
+    #[doc(hidden)]
     pub fn min_ptx(self) -> Option<PtxVersion> {
         let (major, minor) = match self.arch.0 {
             10..=13 | 20 | 21 => (1, 0),
@@ -167,6 +169,7 @@ impl Target {
 
     /// Whether a file of this PTX version may name the target. A version newer than the table is
     /// trusted with targets that the table lacks.
+    #[doc(hidden)]
     pub fn is_known_to(self, version: PtxVersion) -> bool {
         match self.min_ptx() {
             Some(first) => first <= version,

@@ -145,6 +145,7 @@ impl PtxVersion {
     }
 
     /// The limit that a compiler names in `Unsupported .version X; current version is 'Y'`.
+    #[doc(hidden)]
     pub fn limit_in_log(log: &str) -> Option<Self> {
         let (_, rest) = log.split_once("current version is '")?;
         rest.split('\'').next()?.parse().ok()

@@ -86,7 +86,8 @@ impl Machine {
         (value, self.0.state.lock().log.take().unwrap_or_default())
     }
 
-    /// Makes the next call of `function`, by its exported name, return `code` and do nothing.
+    /// Makes the next call of `function` return `code` and do nothing. A name with no `_v2` suffix
+    /// stands for every version.
     pub fn fail(&self, function: &str, code: u32) {
         self.fail_after(function, 0, code);
     }

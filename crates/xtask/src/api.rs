@@ -29,10 +29,10 @@ pub fn list(check: bool) -> Result<()> {
         // An implemented trait says which methods there are.
         let mut is_trait = false;
         lines.retain(|line| {
-            let is_member = line.starts_with("pub fn") && line.contains(">::")
-                || line.starts_with("pub fn") && is_trait;
-            is_trait = is_member || line.starts_with("impl") && line.contains(" for ");
-            !is_member
+            if !line.starts_with("pub fn") && !line.starts_with("pub type") {
+                is_trait = line.starts_with("impl") && line.contains(" for ");
+            }
+            !(is_trait && line.starts_with("pub fn"))
         });
 
         let (path, listing) = (workspace().join(format!("api/{name}.txt")), lines.concat());

@@ -115,7 +115,8 @@ fn dispatch(
     }
     let call = &mut shared.lock();
     call.log.iter_mut().for_each(|log| log.push(name));
-    if let Some(index) = call.injected.iter().position(|injected| injected.0 == name) {
+    let is_meant = |meant: &str| meant == name || name.split('_').next() == Some(meant);
+    if let Some(index) = call.injected.iter().position(|injected| is_meant(&injected.0)) {
         match call.injected[index].1.checked_sub(1) {
             Some(left) => call.injected[index].1 = left,
             None => return call.injected.remove(index).2,

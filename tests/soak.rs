@@ -1,0 +1,79 @@
+//! A long-lived program's memory stays flat. The simulator keeps each handle on the heap, so this
+//! counts handles too. `CUVISE_SOAK_SECONDS` makes the run longer.
+
+#![cfg(target_os = "linux")]
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use cuvise::{Buffer, Context, Launch, Result, Stream};
+
+static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LIVE_BYTES.fetch_add(layout.size(), Relaxed);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+/// Makes and drops one of nearly everything, beside a stream and a buffer that live on.
+fn request(context: &Context, lasting: &Stream, ones: &Buffer<f32>) -> Result<()> {
+    let (stream, saxpy) = (context.stream()?, context.load_ptx(kernels::SAXPY)?.kernel("saxpy")?);
+    let (mut y, mut pinned) = (lasting.to_device(&[1.0f32; 64])?, context.pinned::<f32>(64)?);
+    let launch = Launch::linear(64);
+    let graph = context
+        .capture(|graph| unsafe { graph.launch(&saxpy, launch, (2.0f32, ones, &mut y, 64u32)) })?;
+    stream.replay(&graph)?;
+    unsafe { lasting.launch(&saxpy, launch, (4.0f32, ones, &mut y, 64u32))? };
+    lasting.wait(&stream.event()?)?;
+    stream.copy(&y, &mut pinned)?;
+    assert_eq!(pinned.read()?[..], [7.0; 64]);
+    assert_eq!(pollster::block_on(lasting.to_host_async(&y))?, [7.0; 64]);
+    Ok(())
+}
+
+#[test]
+fn memory_threads_and_files_stay_flat() {
+    let seconds = env::var("CUVISE_SOAK_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
+    cuvise_sim::each_driver(&["11.0", "13.0"], "gpu=sm_80", |context| {
+        let lasting = context.stream()?;
+        let ones = lasting.filled(64, 1.0f32)?;
+        let batch = || -> Result<[usize; 3]> {
+            let requests = || (0..100).try_for_each(|_| request(context, &lasting, &ones));
+            thread::scope(|scope| {
+                let other = scope.spawn(requests);
+                requests().and(other.join().unwrap())
+            })?;
+            context.synchronize()?;
+            context.trim()?;
+            let count = |folder| fs::read_dir(folder).unwrap().count();
+            Ok([LIVE_BYTES.load(Relaxed), count("/proc/self/task"), count("/proc/self/fd")])
+        };
+        // The simulator remembers its last 1,024 frees, so that list must fill first.
+        (0..5).try_for_each(|_| batch().map(drop))?;
+        let (start, first) = (Instant::now(), batch()?);
+        let (mut last, mut batches) = (first, 0);
+        while batches < 3 || start.elapsed() < Duration::from_secs(seconds / 2) {
+            (last, batches) = (batch()?, batches + 1);
+        }
+        println!("bytes, threads, files: {first:?}, and {last:?} after {} requests", batches * 200);
+        // A joined thread can stay listed for a moment, and tables keep their largest size.
+        assert!(last[0] < first[0] + (32 << 10) && last[1] <= first[1] + 1 && last[2] == first[2]);
+        Ok(())
+    });
+}
