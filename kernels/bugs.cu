@@ -48,3 +48,10 @@ extern "C" __global__ void traps(unsigned* x, bool bug) {
 extern "C" __global__ void textured(float* x, bool bug) {
     if (bug) x[0] = tex1Dfetch<float>((cudaTextureObject_t)1, 0);
 }
+
+extern "C" __global__ void halo(unsigned* x, bool bug) {
+    __shared__ unsigned left[64], right[64];
+    left[threadIdx.x] = right[threadIdx.x] = threadIdx.x;
+    __syncthreads();
+    x[threadIdx.x] = left[threadIdx.x + bug] + right[63 - threadIdx.x];
+}

@@ -36,7 +36,11 @@ fn driver_that_does_not_start_names_the_call_the_cause_and_the_fix() {
 #[test]
 fn missing_symbol_is_an_error_on_use() {
     let machine = Machine::new("11.0", "t4").unwrap();
-    let graph = machine.context().unwrap().capture(|_| Ok(())).unwrap();
+    let graph = machine
+        .context()
+        .unwrap()
+        .capture(|graph| graph.external(&cuvise::ArgList::new(), drop))
+        .unwrap();
     let error = graph.write_dot("unused").unwrap_err();
     assert_eq!(
         (error.kind(), error.call(), error.fix()),

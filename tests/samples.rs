@@ -112,6 +112,7 @@ fn each_sample_matches_its_reference() {
 fn each_planted_bug_is_reported_and_its_twin_passes() {
     for (name, kind, thread, words) in [
         ("overrun", Kind::OutOfBounds, 0, "offset 256 of the 256 bytes"),
+        ("halo", Kind::OutOfBounds, 63, "offset 256 of the 256 bytes of shared `left`"),
         ("misaligned", Kind::Misaligned, 0, "offset 2 of the 256 bytes"),
         ("unwritten", Kind::Uninitialised, 56, "words"),
         ("racy", Kind::SharedRace, 0, "races with the read by thread 63"),

@@ -64,11 +64,46 @@ tests! {
         if device.can_access(rig.context.device())? {
             other.enable_peer_access(&rig.context)?;
             mix(&stream, &kernel, Some(ours.view()), &mut theirs, 0)?;
+            let mut growable = rig.context.growable::<u32>(4)?;
+            rig.stream.grow(&mut growable, 4)?;
+            assert_eq!(kind(stream.fill(&mut growable, 1)), ErrorKind::WrongContext);
         } else {
             assert_eq!(kind(other.enable_peer_access(&rig.context)), ErrorKind::Unsupported);
             mix(&stream, &kernel, None, &mut theirs, 2)?;
         }
         assert_eq!(rig.stream.to_host(&theirs)?, [8; 4]);
+    }
+
+    fn replay_is_refused_while_another_library_uses_its_buffer(rig) {
+        let (mut shared, mut copy) = (rig.stream.filled(4, 7u8)?, rig.stream.zeroed(4)?);
+        let writes = rig.context.capture(|graph| graph.fill(&mut shared, 1))?;
+        let reads = rig.context.capture(|graph| graph.copy(&shared, &mut copy))?;
+        let other = rig.context.stream()?;
+        rig.stream.external(cuvise::ArgList::new().reads(&shared), |_| {
+            assert_eq!(kind(other.replay(&writes)), ErrorKind::InvalidState);
+            other.replay(&reads)
+        })??;
+        rig.stream.external(cuvise::ArgList::new().writes(&mut shared), |_| {
+            assert_eq!(kind(other.replay(&reads)), ErrorKind::InvalidState);
+        })?;
+        other.replay(&writes)?;
+        assert_eq!([other.to_host(&copy)?, other.to_host(&shared)?], [[7; 4], [1; 4]]);
+    }
+
+    fn capture_that_uses_a_stream_by_mistake_is_refused(rig) {
+        let (mut buffer, mut empty) = (rig.stream.zeroed::<u8>(4)?, rig.stream.zeroed::<u8>(0)?);
+        assert_eq!(kind(rig.context.capture(|_| rig.stream.fill(&mut buffer, 1))), ErrorKind::InvalidArgument);
+        rig.stream.replay(&rig.context.capture(|graph| graph.fill(&mut empty, 1))?)?;
+    }
+
+    fn callback_drops_a_buffer_while_the_queue_behind_it_is_full(rig) {
+        let (doomed, mut busy) = (rig.stream.zeroed::<u8>(16)?, rig.stream.zeroed::<u8>(16)?);
+        rig.stream.callback(move |_| {
+            std::thread::sleep(std::time::Duration::from_millis(300));
+            drop(doomed);
+        })?;
+        (0..3000).try_for_each(|_| rig.stream.fill(&mut busy, 1))?;
+        assert_eq!(rig.stream.to_host(&busy)?, [1; 16]);
     }
 
     fn buffer_of_another_driver_is_refused(rig) {

@@ -30,11 +30,13 @@ fn cub_sorts_a_block() {
 #[test]
 fn standard_headers_need_no_host_compiler() {
     let source = r#"
+        #include <cuda.h>
         #include <stdint.h>
         #include <cstdint>
         #include <math.h>
         #include <cuda_bf16.h>
         #include <cuda/std/limits>
+        static_assert(CUDA_VERSION >= 11080 && sizeof(CUtensorMap) == 128, "");
         extern "C" __global__ void run(float* data) {
             data[0] = sizeof(std::uint16_t) + sqrtf(data[0]) + cuda::std::numeric_limits<int8_t>::max();
         }"#;
@@ -124,6 +126,16 @@ fn compiler_newer_than_the_driver_gives_ptx_that_is_fitted() {
     let compiled = compiler("cu13", "11.8", "sm_86").compile(&Program::new(DOUBLE)).unwrap();
     assert!(compiled.cubin().is_none());
     assert_eq!(run(&compiled, "11.8", "run", &[4.0]), [8.0]);
+}
+
+#[test]
+fn mistakes_that_no_install_would_mend_do_not_suggest_one() {
+    for name in ["cu12", "cu13"] {
+        let refusal = |source| compiler(name, "13.0", "sm_86").compile(&Program::new(source));
+        let error = refusal("#include <vector>").unwrap_err();
+        assert!(error.fix().contains("no host headers") && !error.fix().contains("pip"), "{error}");
+        assert_eq!(refusal("kernels/mlp.cu").unwrap_err().fix(), "use `Program::file`");
+    }
 }
 
 #[test]

@@ -13,6 +13,8 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use cudarc::driver::{
@@ -21,7 +23,8 @@ use cudarc::driver::{
 };
 use cuvise::ptx::Fitter;
 use cuvise::{
-    Arch, ArgList, Buffer, CudaVersion, Error, ErrorKind, Pod, Result, Stream, View, ViewMut,
+    Arch, ArgList, Buffer, Context, CudaVersion, Error, ErrorKind, Loan, Pod, Result, Stream, View,
+    ViewMut,
 };
 
 fn from_cudarc(error: DriverError) -> Error {
@@ -50,8 +53,31 @@ pub fn fit(context: &CudaContext, ptx: impl AsRef<[u8]>) -> Result<String> {
 /// One stream, as both libraries see it.
 #[derive(Debug)]
 pub struct Bridge {
-    theirs: Arc<CudaStream>,
+    theirs: Theirs<Arc<CudaStream>>,
     ours: Stream,
+}
+
+/// A value of cudarc's. Its destructor replaces the top of the context stack, or expects its
+/// context there, so it gets a top of its own.
+#[derive(Debug)]
+struct Theirs<T>(ManuallyDrop<T>, Context);
+
+impl<T> Deref for Theirs<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> Drop for Theirs<T> {
+    fn drop(&mut self) {
+        // Where the driver cannot be called, the value leaks.
+        if let Ok(_current) = self.1.enter() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.0) }
+        }
+    }
 }
 
 /// Lends buffers to cudarc for the length of [`Bridge::lend`].
@@ -59,6 +85,7 @@ pub struct Bridge {
 pub struct Lender<'a> {
     bridge: &'a Bridge,
     lent: RefCell<ArgList<'a>>,
+    loans: RefCell<Vec<Loan<'a>>>,
 }
 
 /// A buffer as cudarc's libraries take it. They can write it if `WRITE` is true.
@@ -76,7 +103,7 @@ impl Bridge {
     /// # Safety
     ///
     /// Whatever holds [`cudarc_stream`](Self::cudarc_stream), such as a `CudaBlas`, must be dropped
-    /// before the last clone of `stream` and the bridge.
+    /// before the last clone of `stream` and the bridge. Nothing may begin a graph capture on it.
     pub unsafe fn new(stream: &Stream) -> Result<Self> {
         let context = stream.context();
         let refuse = |cause, fix| Err(Error::new(ErrorKind::WrongContext, cause, fix));
@@ -104,11 +131,9 @@ impl Bridge {
                 "use `Device::primary_context`",
             );
         }
-        Ok(Self {
-            // SAFETY: the stream is of that context, and the caller keeps it alive for long enough.
-            theirs: unsafe { their_context.wrap_borrowed_stream(stream.as_raw().cast()) },
-            ours: stream.clone(),
-        })
+        // SAFETY: the stream is of that context, and the caller keeps it alive for long enough.
+        let theirs = unsafe { their_context.wrap_borrowed_stream(stream.as_raw().cast()) };
+        Ok(Self { theirs: Theirs(ManuallyDrop::new(theirs), context), ours: stream.clone() })
     }
 
     /// The stream to make cuBLAS, cuDNN and NCCL handles on.
@@ -120,7 +145,7 @@ impl Bridge {
     /// its place among cuvise's work on them.
     pub fn lend<'a, T>(&'a self, work: impl FnOnce(&Lender<'a>) -> T) -> Result<T> {
         let _current = self.ours.context().enter()?;
-        Ok(work(&Lender { bridge: self, lent: RefCell::default() }))
+        Ok(work(&Lender { bridge: self, lent: RefCell::default(), loans: RefCell::default() }))
     }
 
     /// Takes over one of cudarc's buffers. It is freed after its last use.
@@ -137,7 +162,9 @@ impl Bridge {
         self.theirs.join(slice.stream()).map_err(from_cudarc)?;
         let (len, address) = (slice.len(), slice.device_ptr_mut(&self.theirs).0);
         // SAFETY: the slice owns these elements, and our stream now follows all work on them.
-        unsafe { self.ours.adopt(address, len, slice) }
+        unsafe {
+            self.ours.adopt(address, len, Theirs(ManuallyDrop::new(slice), self.ours.context()))
+        }
     }
 }
 
@@ -145,7 +172,7 @@ impl<'a> Lender<'a> {
     /// Lends a buffer or view to be read.
     pub fn read<T: 'a>(&self, buffer: impl Into<View<'a, T>>) -> Result<Lent<'_, T, false>> {
         let view = buffer.into();
-        self.bridge.ours.external(self.lent.borrow_mut().reads(view), |_| ())?;
+        self.order(self.lent.borrow_mut().reads(view))?;
         Ok(Lent {
             bridge: self.bridge,
             address: view.address(),
@@ -158,8 +185,14 @@ impl<'a> Lender<'a> {
     pub fn write<T: 'a>(&self, buffer: impl Into<ViewMut<'a, T>>) -> Result<Lent<'_, T, true>> {
         let view = buffer.into();
         let (address, len) = (view.address(), view.len());
-        self.bridge.ours.external(self.lent.borrow_mut().writes(view), |_| ())?;
+        self.order(self.lent.borrow_mut().writes(view))?;
         Ok(Lent { bridge: self.bridge, address, len, marker: PhantomData })
+    }
+
+    /// Orders the stream after earlier work on `lent`, and keeps graphs away until the end.
+    fn order(&self, lent: &ArgList<'a>) -> Result<()> {
+        self.loans.replace(lent.loans());
+        self.bridge.ours.external(lent, |_| ())
     }
 }
 

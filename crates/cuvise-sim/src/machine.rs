@@ -71,6 +71,7 @@ impl Machine {
     /// Fails with the first bug found, or with a leak if a context is still alive. Call it when
     /// everything has been dropped.
     pub fn finish(&self) -> Result<(), Report> {
+        cuvise::await_clean_ups();
         self.0.finish()
     }
 
@@ -170,6 +171,7 @@ pub fn each_driver(drivers: &[&str], settings: &str, test: impl Fn(&Context) -> 
         let run = || -> Result<(), Box<dyn std::error::Error>> {
             let machine: Machine = settings.parse()?;
             let outcome = machine.context().and_then(|context| test(&context));
+            print!("{}", machine.output());
             machine.finish()?;
             Ok(outcome?)
         };

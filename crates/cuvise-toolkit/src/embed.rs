@@ -16,6 +16,9 @@ const STAMP: &str = "// cuvise-source-1 ";
 const VARIABLES: [&str; 5] =
     ["CUVISE_TOOLKIT", "VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"];
 
+/// The program fits the PTX to its own driver, so no release is too new here.
+const ANY_DRIVER: CudaVersion = CudaVersion::new(99, 0);
+
 /// Embeds the PTX of each `.cu` file in a folder. It is for `build.rs`:
 ///
 /// ```no_run
@@ -102,8 +105,7 @@ impl Embed {
     }
 
     fn compiler(&self) -> Compiler {
-        // The program fits the PTX to its own driver, so no release is too new here.
-        let compiler = Compiler::new(CudaVersion::new(99, 0), self.arch);
+        let compiler = Compiler::new(ANY_DRIVER, self.arch);
         self.toolkits.iter().cloned().fold(compiler, Compiler::toolkits)
     }
 
@@ -221,8 +223,11 @@ impl Kernel {
         };
         Err(Error::new(
             ErrorKind::NoToolkit,
-            format!("{problem}\n  {}", error.cause()),
-            error.fix(),
+            format!(
+                "{problem}\n  {}",
+                error.cause().replace(&format!(" on driver {ANY_DRIVER}"), "")
+            ),
+            format!("{}; then build with CUVISE_CHECK_IN=1 to renew the PTX", error.fix()),
         ))
     }
 
@@ -239,7 +244,9 @@ impl Kernel {
             None => format!("{line}\n"),
         };
         let ptx: String = compiled.ptx.lines().map(line).collect();
-        Ok((format!("{ptx}{}\n", self.stamp), compiled.log))
+        // An old architecture is the point, so that the PTX runs on the most GPUs.
+        let log = compiled.log.lines().filter(|line| !line.contains("Architectures prior to"));
+        Ok((format!("{ptx}{}\n", self.stamp), log.flat_map(|line| [line, "\n"]).collect()))
     }
 }
 

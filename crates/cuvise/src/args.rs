@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
+use crate::memory::allocation::Loan;
 use crate::order::Access;
 use crate::{Buffer, View, ViewMut};
 
@@ -23,6 +24,10 @@ pub(crate) mod sealed {
         pub(crate) accesses: &'a [Option<Access<'a>>],
     }
 
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` cannot be a kernel argument",
+        note = "pass a number by value, host data through `to_device`, and a struct as `ByValue(x)`"
+    )]
     pub trait Arg {
         /// The size of the value that the kernel receives.
         const SIZE: u32;
@@ -39,6 +44,10 @@ pub(crate) mod sealed {
         }
     }
 
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a list of kernel arguments",
+        note = "pass a tuple or an `ArgList`; one argument is `(a,)`"
+    )]
     pub trait Args {
         fn bind<R>(&self, launch: impl FnOnce(Bound<'_>) -> R) -> R;
     }
@@ -234,6 +243,12 @@ impl<'a> ArgList<'a> {
     pub fn writes<T: 'a>(&mut self, buffer: impl Into<ViewMut<'a, T>>) -> &mut Self {
         self.accesses.push(buffer.into().access());
         self
+    }
+
+    /// Keeps graphs off these buffers while another library uses them.
+    #[doc(hidden)]
+    pub fn loans(&self) -> Vec<Loan<'a>> {
+        self.accesses.iter().flatten().map(|it| Loan::new(it.resource, it.write)).collect()
     }
 
     pub(crate) fn accesses(&self) -> &[Option<Access<'a>>] {

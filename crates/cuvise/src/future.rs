@@ -118,7 +118,8 @@ impl Future for Completion {
         };
         drop(signal);
         if let (Ok(()), Some((lane, operation))) = (&outcome, self.progress.take()) {
-            lane.finished(operation);
+            // A waker may poll from inside the callback.
+            process::clean_up(move || lane.finished(operation));
         }
         Poll::Ready(outcome)
     }

@@ -3,13 +3,12 @@
 //! Recording uses a private stream, so no stream that buffers are ordered on is ever capturing,
 //! and a drop on any thread goes on as usual.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::{fmt, ptr};
 
 use parking_lot::Mutex;
@@ -60,10 +59,13 @@ pub struct Capture {
     context: Context,
     needs: RefCell<Needs>,
     is_open: bool,
+    /// Whether it was asked to record anything, even work of no size.
+    is_used: Cell<bool>,
 }
 
 impl Context {
-    /// Records what `record` does with the [`Capture`], in order.
+    /// Records what `record` does with the [`Capture`], in order. Work given to a [`Stream`]
+    /// meanwhile runs as usual. It is an error not to use the `Capture` at all.
     #[doc(alias = "cuStreamBeginCapture")]
     pub fn capture(&self, record: impl FnOnce(&Capture) -> Result<()>) -> Result<Graph> {
         let (graph, needs) = Capture::run(self, record)?;
@@ -94,10 +96,19 @@ impl Capture {
             .context
             // SAFETY: the stream is alive.
             .with(|api| unsafe { call!(api, cuStreamBeginCapture_v2(stream.get(), mode)) })?;
-        let mut capture =
-            Self { stream, context: context.clone(), needs: RefCell::default(), is_open: true };
+        let (needs, is_used) = Default::default();
+        let mut capture = Self { stream, context: context.clone(), needs, is_open: true, is_used };
         record(&capture)?;
+        if !capture.is_used.get() {
+            let fix = "queue the work on the closure's argument, not on a stream";
+            return Err(Error::argument("the capture recorded nothing", fix));
+        }
         Ok((capture.end()?, capture.needs.take()))
+    }
+
+    fn used(&self) -> &Self {
+        self.is_used.set(true);
+        self
     }
 
     fn end(&mut self) -> Result<Owned<CUgraph>> {
@@ -123,6 +134,7 @@ impl Capture {
     ///
     /// The contract of [`Stream::launch`] must hold at every replay, whatever the buffers hold then.
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
+        self.used();
         // SAFETY: the contract is the caller's.
         unsafe { launch::submit(self, kernel, launch, &args) }?;
         let kernels = &mut self.needs.borrow_mut().kernels;
@@ -132,13 +144,13 @@ impl Capture {
         Ok(())
     }
 
-    /// Records a [`Stream::copy`].
+    /// Records a [`Stream::copy`]. Between GPUs, it needs [peer access](Context::enable_peer_access).
     pub fn copy<'a, T: Pod>(
         &self,
         from: impl Into<View<'a, T>>,
         to: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        transfer::copy(self, from.into(), to.into())
+        transfer::copy(self.used(), from.into(), to.into())
     }
 
     /// Records a [`Stream::copy_2d`].
@@ -148,12 +160,12 @@ impl Capture {
         to: impl Into<ViewMut<'a, T>>,
         shape: Rectangle,
     ) -> Result<()> {
-        transfer::copy_2d(self, from.into(), to.into(), shape)
+        transfer::copy_2d(self.used(), from.into(), to.into(), shape)
     }
 
     /// Records a [`Stream::fill`].
     pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
-        transfer::fill(self, to.into(), value)
+        transfer::fill(self.used(), to.into(), value)
     }
 
     /// Records what another library queues on the capturing stream, as [`Stream::external`] would
@@ -164,7 +176,7 @@ impl Capture {
         enqueue: impl FnOnce(CUstream) -> T,
     ) -> Result<T> {
         let _current = self.stream.context.enter()?;
-        self.submit(uses.accesses(), |_| Ok(())).map(|()| enqueue(self.stream.get()))
+        self.used().submit(uses.accesses(), |_| Ok(())).map(|()| enqueue(self.stream.get()))
     }
 }
 
@@ -248,12 +260,12 @@ impl Stream {
             Some(Access { resource, range: range.clone(), write: *write, is_copy: true })
         };
         self.submit(&buffers.iter().map(access).collect::<Vec<_>>(), |raw| {
-            if buffers.values().any(|allocation| allocation.host_borrows.load(SeqCst) > 0) {
-                let cause = "the host has borrowed a buffer that the graph uses";
+            if buffers.iter().any(|(&(.., write), allocation)| allocation.is_lent_against(write)) {
+                let cause = "the host or another library has borrowed a buffer that the graph uses";
                 return Err(Error::new(
                     ErrorKind::InvalidState,
                     cause,
-                    "drop the result of `read` or `write` first",
+                    "drop the result of `read` or `write` first, and replay outside `external`",
                 ));
             }
             // SAFETY: the instance is alive and locked, and it holds all that it uses.

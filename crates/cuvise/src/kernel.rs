@@ -253,9 +253,10 @@ impl Kernel {
             }
             _ => format!("it takes {} arguments, and got {}", expected.len(), given.len()),
         };
-        let fix = format!(
-            "pass arguments of {expected:?} bytes, not {given:?}; a bare `1.0` is an f64, and a usize has 8 bytes"
-        );
+        let mut fix = format!("pass arguments of {expected:?} bytes, not {given:?}");
+        if expected.len() == given.len() {
+            fix += "; a bare `1.0` is an f64, and a usize has 8 bytes";
+        }
         Error::argument(cause, fix)
             .during(format!("cannot launch `{}`", self.name()))
             .with_call("cuLaunchKernel")

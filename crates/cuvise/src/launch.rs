@@ -134,7 +134,8 @@ impl Stream {
     ///
     /// - stay within the buffers that it is given or that an [`ArgList`](crate::ArgList) declares,
     /// - write only those given as mutable, and read no uninitialised element,
-    /// - be free of data races, also with other kernels over its module's variables.
+    /// - be free of data races. Over its module's variables, that includes other kernels, and a
+    ///   `write_global` or `read_global` that another thread is in the middle of.
     ///
     /// If [`Kernel::parameter_sizes`] is unknown, the arguments must match unchecked.
     #[doc(alias = "cuLaunchKernel")]

@@ -73,8 +73,12 @@ pub use half::{bf16, f16};
 pub use kernel::{Kernel, KernelAttribute};
 pub use launch::{Extent, Launch};
 pub use load::{InputReport, Linker, Report, Route};
+#[doc(hidden)]
+pub use memory::allocation::Loan;
 pub use memory::{Buffer, View, ViewMut};
 pub use module::Module;
+#[doc(hidden)]
+pub use process::await_clean_ups;
 pub use settings::Settings;
 pub use stream::Stream;
 pub use transfer::Rectangle;

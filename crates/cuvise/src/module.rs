@@ -112,18 +112,28 @@ impl Stream {
     /// comes after all work queued so far in the context, and before all later work.
     #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
     pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
-        let mut variable = module.variable(name, self)?;
-        self.as_barrier(|| self.upload(data, &mut variable))
+        let mut variable = module.variable::<T>(name, self)?;
+        if variable.len() != data.len() {
+            let (has, given) = (variable.len() * size_of::<T>(), size_of_val(data));
+            let cause = format!("`{name}` has {has} bytes, and the data has {given}");
+            return Err(Error::argument(cause, "match its element type and its length"));
+        }
+        let data = self.to_device(data)?;
+        self.as_barrier(|| self.copy(&data, &mut variable))
     }
 
     /// Reads a `__device__` or `__constant__` variable, after all work queued so far in the context.
     #[doc(alias = "cudaMemcpyFromSymbol")]
     pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
         let variable = module.variable(name, self)?;
-        self.as_barrier(|| self.to_host(&variable))
+        // SAFETY: the copy fills it before it is read.
+        let mut copy = unsafe { self.uninit(variable.len())? };
+        self.as_barrier(|| self.copy(&variable, &mut copy))?;
+        self.to_host(&copy)
     }
 
-    fn as_barrier<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// `work` runs under a lock, so it must only queue.
+    fn as_barrier(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let context = self.context();
         // Declared before the lock, as dropping the last handle to a stream waits for it.
         let mut others;

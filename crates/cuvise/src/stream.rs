@@ -133,6 +133,7 @@ impl Stream {
         enqueue: impl FnOnce(CUstream) -> T,
     ) -> Result<T> {
         let _current = Sink::context(self).enter()?;
+        let _loans = uses.loans();
         // No lock is held in between, so `enqueue` may call cuvise too.
         self.submit(uses.accesses(), |_| Ok(()))?;
         let outcome =

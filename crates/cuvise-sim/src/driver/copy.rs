@@ -1,7 +1,7 @@
 //! Copies and fills. The blocking forms use the legacy stream, and block no more than they must.
 
 use super::prelude::*;
-use crate::heap::Intent;
+use crate::heap::{Intent, Kind};
 use crate::work::{Rows, Source, Work};
 
 impl Call<'_> {
@@ -10,6 +10,29 @@ impl Call<'_> {
         rows.each().try_for_each(|row| {
             self.pieces(row, rows.width, Intent::Read).map(drop).or(Err(INVALID_VALUE))
         })
+    }
+
+    /// Whether these lie on two GPUs, one in a pool, and no pool is open to the other GPU.
+    fn needs_peer_copy(&mut self, to: u64, from: u64) -> bool {
+        let [Some(to), Some(from)] = [to, from].map(|address| {
+            let (_, found) = self.heap.find(address).filter(|(_, it)| !it.is_host_visible())?;
+            Some((
+                found.context,
+                if let Kind::Pooled(pool) = found.kind { Some(pool) } else { None },
+            ))
+        }) else {
+            return false;
+        };
+        let (Some(into), Some(out_of)) = (self.contexts.get(&to.0), self.contexts.get(&from.0))
+        else {
+            return false;
+        };
+        let pools = [(to.1, out_of), (from.1, into)];
+        into.device != out_of.device
+            && to.1.or(from.1).is_some()
+            && !pools
+                .iter()
+                .any(|(pool, other)| other.viewer.granted.iter().any(|id| Some(*id) == *pool))
     }
 
     /// With no stream, the copy is one of the blocking forms.
@@ -102,6 +125,7 @@ entry_points! {
     fn cuMemcpy2D_v2(call, copy: *const CUDA_MEMCPY2D) via 0 { call.rectangle(copy, None) }
 
     fn cuMemcpyAsync(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream) via stream {
+        ensure(!call.needs_peer_copy(to, from), INVALID_VALUE)?;
         call.line(to, from, bytes, Some(stream))
     }
 

@@ -132,15 +132,9 @@ impl Cx<'_, '_> {
         let rank =
             (address >> RANK_SHIFT).checked_sub(1).map_or(self.warp.rank, |rank| rank as usize);
         let start = (address % (1 << RANK_SHIFT)) as i64 - FIRST_SHARED as i64;
-        let size = self.grid.shared_bytes();
-        let place = || {
-            format!(
-                "{intent} of {len} bytes at offset {start} of {size} bytes of shared memory{}",
-                self.grid.kernel.shared_variable(start)
-            )
-        };
-        let Some(shared) =
-            self.shared.get_mut(rank).filter(|_| start >= 0 && start as usize + len <= size)
+        let (layout, dynamic) = (&self.grid.kernel.shared, self.grid.dynamic_shared.into());
+        let place = || format!("{intent} of {len} bytes at {}", layout.describe(start, dynamic));
+        let Some(shared) = self.shared.get_mut(rank).filter(|_| layout.holds(start, len, dynamic))
         else {
             return fault(Problem::OutOfBounds, lane, place());
         };
@@ -161,7 +155,7 @@ impl Cx<'_, '_> {
             return fault(
                 Problem::Uninitialised,
                 lane,
-                format!("{}, which nothing has written", place()),
+                format!("{}, which nothing has written yet; is a barrier missing?", place()),
             );
         }
         Ok(&mut shared.bytes[range])

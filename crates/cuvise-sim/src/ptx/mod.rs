@@ -21,6 +21,7 @@ mod path;
 mod program;
 mod race;
 mod schedule;
+mod shared;
 mod sync;
 mod warp;
 

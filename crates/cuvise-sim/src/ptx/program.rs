@@ -6,11 +6,12 @@ use std::sync::Arc;
 use cuvise_ptx::Signature;
 use cuvise_ptx::syntax::{self, Item, Linkage, Module, Operand, Space, Variable, type_size};
 
-use super::address::{FIRST_SHARED, FUNCTIONS, to_bytes};
+use super::address::{FUNCTIONS, to_bytes};
 use super::builtin::Builtin;
 use super::decode::{Preset, Symbol, literal};
 use super::function::Function;
 use super::number::Ty;
+use super::shared::Layout;
 
 pub(super) enum Callee {
     Defined(Function),
@@ -30,8 +31,7 @@ pub(crate) struct Kernel {
     pub static_shared: usize,
     pub(super) functions: Arc<Vec<Callee>>,
     pub(super) entry: usize,
-    /// By the variable's index: its name, its address and its size, if this kernel uses it.
-    pub(super) shared: HashMap<usize, (String, u64, u64)>,
+    pub(super) shared: Layout,
 }
 
 /// Gives a program's variables their memory.
@@ -313,43 +313,26 @@ impl Kernel {
             .filter(|&&index| variables[index].size().is_none())
             .filter_map(|&index| variables[index].alignment())
             .max();
-        let (mut shared, mut end) = (HashMap::new(), FIRST_SHARED);
+        let mut shared = Layout::default();
         for index in used {
             let size = variables[index].size();
             let alignment = size.map_or(dynamic_alignment, |_| variables[index].alignment());
-            let start = end.next_multiple_of(alignment.unwrap_or(1).min(1 << 16));
-            end = start.saturating_add(size.unwrap_or(0));
-            if end - FIRST_SHARED > 48 << 10 {
-                return Err(format!(
-                    "error   : Entry function '{}' uses too much shared data",
-                    source.name
-                ));
+            shared.place(index, variables[index].name, size, alignment.unwrap_or(1).min(1 << 16));
+            if shared.declared > 48 << 10 {
+                let name = source.name;
+                return Err(format!("error   : Entry function '{name}' uses too much shared data"));
             }
-            shared.insert(
-                index,
-                (variables[index].name.to_owned(), start, size.unwrap_or(u32::MAX.into())),
-            );
         }
         let (signature, required_cluster) =
             (Signature::of(source), source.extent(".reqnctapercluster"));
         Ok(Self {
             signature,
             required_cluster,
-            static_shared: (end - FIRST_SHARED) as usize,
+            static_shared: shared.declared as usize,
             functions: Arc::clone(functions),
             entry,
             shared,
         })
-    }
-
-    /// Names the variable at an offset in shared memory, for a report.
-    pub(super) fn shared_variable(&self, offset: i64) -> String {
-        let address = FIRST_SHARED.wrapping_add_signed(offset);
-        let holders = self
-            .shared
-            .values()
-            .filter(|(_, start, size)| (*start..start + size).contains(&address));
-        holders.min().map_or_else(String::new, |(name, ..)| format!(" (in `{name}`)"))
     }
 
     /// The registers that the entry function names, and the bytes of its frame.

@@ -151,7 +151,8 @@ fn start<'k>(
         grid.cluster.iter().product::<u32>() as usize,
         grid.block.iter().product::<u32>() as usize,
     );
-    let (bytes, warps) = (grid.shared_bytes(), threads.div_ceil(32));
+    let (bytes, warps) =
+        (grid.kernel.shared.span(grid.dynamic_shared.into()), threads.div_ceil(32));
     let watched = if environment.checks.races { bytes } else { 0 };
     let shared = |_| Shared {
         bytes: vec![JUNK; bytes],

@@ -57,6 +57,13 @@ impl Source {
                 (spell(&path), reader.load(&path)?, Home::Disk(path))
             }
         };
+        if matches!(home, Home::Memory(_))
+            && text.ends_with(".cu")
+            && !text.contains(['\n', ';', '#', '}'])
+        {
+            let cause = format!("the source is `{text}`, which seems to be a file name");
+            return Err(Error::new(ErrorKind::InvalidArgument, cause, "use `Program::file`"));
+        }
         reader.source.text = reader.respell(text, &home);
         reader.source.name = name;
         while let Some((name, home)) = reader.pending.pop() {

@@ -11,6 +11,7 @@ pub(super) fn header(name: &str) -> Option<String> {
         "limits" => (LIMITS.to_owned(), ""),
         "float" => (FLOAT.to_owned(), ""),
         "math" => (MATH.to_owned(), MATH_FUNCTIONS),
+        "cuda" => (DRIVER.to_owned(), ""),
         // The rest of these is built into the compiler.
         "stddef" => (String::new(), "size_t ptrdiff_t"),
         "stdio" => (String::new(), "printf"),
@@ -60,6 +61,12 @@ fn integers() -> String {
     text + "typedef int64_t intptr_t;\ntypedef uint64_t uintptr_t;\n#define SIZE_MAX UINT64_MAX\n\
             #define INT64_C(n) n##LL\n#define UINT64_C(n) n##ULL\n#define UINT32_C(n) n##U\n"
 }
+
+/// All that device code wants from `<cuda.h>`. The real one needs the host's C library.
+const DRIVER: &str = "\
+#define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
+typedef struct alignas(64) CUtensorMap_st { unsigned long long words[16]; } CUtensorMap;
+";
 
 const LIMITS: &str = "\
 #define CHAR_BIT 8

@@ -39,6 +39,11 @@ pub(crate) fn compile(
         Err(error) if lacks_header(&error) => error,
         outcome => return outcome,
     };
+    if toolkit.includes.iter().any(|folder| folder.join("cub").is_dir()) {
+        let fix = "give its folder with -I, or its text with `header`. There are no host headers \
+                   such as <vector>, so include CUB by its block and warp headers";
+        return Err(with_fix(&error, fix.into()));
+    }
     let error = match nvrtc.unpack_headers() {
         Some(folder) => match run(&[folder.path().to_owned(), folder.path().join("cccl")]) {
             Err(error) if lacks_header(&error) => error,
@@ -51,8 +56,11 @@ pub(crate) fn compile(
         "give its folder with -I, or its text with `header`; for CUDA's own headers, {}",
         same_release.install_command(&[Component::Headers])
     );
-    Err(Error::new(ErrorKind::InvalidCode, error.cause(), fix)
-        .with_log(error.log().unwrap_or_default()))
+    Err(with_fix(&error, fix))
+}
+
+fn with_fix(error: &Error, fix: String) -> Error {
+    Error::new(ErrorKind::InvalidCode, error.cause(), fix).with_log(error.log().unwrap_or_default())
 }
 
 fn lacks_header(error: &Error) -> bool {

@@ -1,7 +1,7 @@
 //! One block of memory, and freeing it after its last use.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::growable::Reservation;
 use crate::handle::{Owned, RawContext};
@@ -19,8 +19,8 @@ pub(crate) struct Allocation {
     pub home: Option<Arc<Lane>>,
     /// Whether it is pinned or managed, and so open to the host and to every context.
     pub is_host_visible: bool,
-    /// How many borrows the host holds. A graph, which borrows nothing, must look before it runs.
-    pub host_borrows: AtomicUsize,
+    /// How many shared and mutable [`Loan`]s there are.
+    loans: [AtomicUsize; 2],
     pub memory: Option<Memory>,
 }
 
@@ -30,6 +30,8 @@ pub(crate) enum Memory {
     Pooled(Owned<CUdeviceptr>, Keepsake),
     /// A range of addresses with memory mapped into it.
     Reserved(Arc<Reservation>),
+    /// Another library's memory, and what owns it.
+    Adopted(Keepsake),
     /// Anything else: dropping it frees it.
     Other(Keepsake),
 }
@@ -48,9 +50,20 @@ impl Allocation {
             context: Arc::clone(context),
             home: None,
             is_host_visible: false,
-            host_borrows: AtomicUsize::new(0),
+            loans: Default::default(),
             memory: Some(memory),
         }
+    }
+
+    /// Whether a use would conflict with a [`Loan`].
+    pub fn is_lent_against(&self, write: bool) -> bool {
+        let [shared, mutable] = &self.loans;
+        mutable.load(SeqCst) > 0 || write && shared.load(SeqCst) > 0
+    }
+
+    /// Whether peer access to its context covers it.
+    pub fn is_open_to_peers(&self) -> bool {
+        !matches!(self.memory, Some(Memory::Reserved(_) | Memory::Adopted(_)))
     }
 
     /// Allocates with `cuMemAlloc`.
@@ -58,6 +71,26 @@ impl Allocation {
         // SAFETY: the driver checks the size.
         let owned = context.own(|api| unsafe { fetch!(api, cuMemAlloc_v2(bytes)) }, free)?;
         Ok(Self::new(context, owned.get(), bytes, Memory::Other(Arc::new(owned))))
+    }
+}
+
+/// A use by the host or by another library, which the ledger does not know of while it lasts. Rust's
+/// borrow keeps other work away, except for a graph: that borrows nothing, and must look for loans.
+#[derive(Debug)]
+pub struct Loan<'a>(&'a AtomicUsize);
+
+impl<'a> Loan<'a> {
+    /// Take it before ordering the use: a replay that has missed it is then in the ledger.
+    pub(crate) fn new(allocation: &'a Allocation, write: bool) -> Self {
+        let count = &allocation.loans[usize::from(write)];
+        count.fetch_add(1, SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
     }
 }
 
@@ -72,10 +105,11 @@ impl Drop for Allocation {
         if process::is_forked() {
             return std::mem::forget(memory);
         }
-        let pending = self.ledger.pending();
+        // Reading the ledger takes a stream's lock, which a callback must not wait for.
+        let ledger = std::mem::replace(&mut self.ledger, Ledger::new(None));
         let home = self.home.take();
         if let Some(memory) = memory {
-            process::clean_up(move || retire(memory, &pending, home.as_ref()));
+            process::clean_up(move || retire(memory, &ledger.pending(), home.as_ref()));
         }
     }
 }
@@ -94,7 +128,7 @@ fn retire(memory: Memory, pending: &[Use<Queue>], home: Option<&Arc<Lane>>) {
             Arc::new((block, pool))
         }
         Memory::Reserved(reservation) => reservation,
-        Memory::Other(keepsake) => keepsake,
+        Memory::Adopted(keepsake) | Memory::Other(keepsake) => keepsake,
     };
     for pending in pending {
         pending.timeline.keep_until(pending.operation, &keepsake);

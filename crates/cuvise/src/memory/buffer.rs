@@ -147,7 +147,7 @@ impl Stream {
         len: usize,
         owner: impl Send + Sync + 'static,
     ) -> Result<Buffer<T>> {
-        let memory = Memory::Other(Arc::new(owner));
+        let memory = Memory::Adopted(Arc::new(owner));
         let mut buffer = Buffer::new(len, |bytes| {
             Ok(Arc::new(Allocation::new(Sink::context(self), address, bytes, memory)))
         })?;
@@ -163,7 +163,7 @@ fn recycle(allocation: Arc<Allocation>) {
     // There are no weak references, so a count of one cannot rise behind our back.
     if Arc::strong_count(&allocation) == 1
         && allocation.ledger.is_owned_by(home)
-        && !process::is_forked()
+        && process::check().is_ok()
     {
         let home = Arc::clone(home);
         let evicted = home.state.lock().local.cache.put(allocation);

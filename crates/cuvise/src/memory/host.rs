@@ -4,8 +4,8 @@ use std::ffi::c_void;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
+use super::allocation::Loan;
 use super::allocation::{self, Allocation, Memory};
 use super::{Buffer, Managed, Pinned};
 use crate::handle::{Owned, RawContext};
@@ -176,9 +176,9 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
         Ok(HostMut { elements: ptr::slice_from_raw_parts_mut(start, self.len), _borrow: borrow })
     }
 
-    fn borrow(&self, write: bool) -> Result<(Borrow<'_>, *mut T)> {
+    fn borrow(&self, write: bool) -> Result<(Option<Loan<'_>>, *mut T)> {
         let Some(allocation) = &self.allocation else {
-            return Ok((Borrow(None), NonNull::dangling().as_ptr()));
+            return Ok((None, NonNull::dangling().as_ptr()));
         };
         process::check()?;
         if K::IS_MANAGED && !allocation.is_host_visible {
@@ -189,9 +189,7 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
                 "copy it with `Stream::to_host` and `Stream::upload`",
             ));
         }
-        // Counted first: a replay that has missed this count is in the ledger when we look.
-        allocation.host_borrows.fetch_add(1, SeqCst);
-        let borrow = Borrow(Some(allocation));
+        let borrow = Some(Loan::new(allocation, write));
         for pending in allocation.ledger.pending().iter().filter(|pending| write || pending.write) {
             pending.timeline.wait_for(pending.operation)?;
         }
@@ -199,27 +197,17 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
     }
 }
 
-struct Borrow<'a>(Option<&'a Allocation>);
-
-impl Drop for Borrow<'_> {
-    fn drop(&mut self) {
-        if let Some(allocation) = self.0 {
-            allocation.host_borrows.fetch_sub(1, SeqCst);
-        }
-    }
-}
-
 /// A buffer's elements, borrowed by the host.
 pub struct HostRef<'a, T> {
     // A pointer, as the borrow may end inside a function that was given `self`.
     elements: *const [T],
-    _borrow: Borrow<'a>,
+    _borrow: Option<Loan<'a>>,
 }
 
 /// A buffer's elements, borrowed mutably by the host.
 pub struct HostMut<'a, T> {
     elements: *mut [T],
-    _borrow: Borrow<'a>,
+    _borrow: Option<Loan<'a>>,
 }
 
 macro_rules! host_guard {

@@ -86,11 +86,15 @@ impl ContextCore {
             return Ok(true);
         }
         let is_portable = access.is_copy || access.resource.is_host_visible;
-        let is_peer = || self.peers.lock().iter().any(|peer| Arc::ptr_eq(peer, theirs));
+        let is_peer = || {
+            access.resource.is_open_to_peers()
+                && self.peers.lock().iter().any(|peer| Arc::ptr_eq(peer, theirs))
+        };
         if Arc::ptr_eq(&self.raw.api, &theirs.api) && (is_portable || is_peer()) {
             return Ok(false);
         }
-        let fix = "copy it over with `Stream::copy`, or call `Context::enable_peer_access`";
+        let fix = "copy it over with `Stream::copy`, or call `Context::enable_peer_access`, \
+                   which opens all but growable and adopted buffers";
         Err(Error::wrong_context("a buffer").with_fix(fix))
     }
 }

@@ -205,8 +205,11 @@ impl Drop for Lease<'_> {
         drop(stock);
         chunks.returned.notify_one();
         if let Some(chunk) = surplus.filter(|chunk| chunk.is_busy) {
-            let last = self.stream.0.state.lock().last;
-            self.stream.0.keep_until(last, &(Arc::new(chunk) as _));
+            let lane = Arc::clone(&self.stream.0);
+            crate::process::clean_up(move || {
+                let last = lane.state.lock().last;
+                lane.keep_until(last, &(Arc::new(chunk) as _));
+            });
         }
     }
 }

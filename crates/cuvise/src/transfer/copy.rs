@@ -1,6 +1,9 @@
 //! Copies and fills that stay among buffers. Streams and graph captures share them.
 
 use super::same_length;
+use std::sync::Arc;
+
+use crate::memory::Region;
 use crate::order::Sink;
 use crate::sys::{CUDA_MEMCPY2D, CUmemorytype};
 use crate::{Error, Pod, Result, Stream, View, ViewMut};
@@ -56,10 +59,28 @@ impl Stream {
         from: impl Into<View<'a, T>>,
         to: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        copy(self, from.into(), to.into())
+        let (from, to) = (from.into(), to.into());
+        let (source, destination) = (from.region, to.0.region);
+        let on_gpu = |side: Region<'a>| side.allocation.filter(|it| !it.is_host_visible);
+        let (Some(out_of), Some(into)) = (on_gpu(source), on_gpu(destination)) else {
+            return copy(self, from, to);
+        };
+        if Arc::ptr_eq(&out_of.context, &into.context) || from.is_empty() {
+            return copy(self, from, to);
+        }
+        // Without peer access, only this call moves pool memory between GPUs.
+        same_length(from.len(), to.len())?;
+        let (api, out_of, into) =
+            (&Sink::context(self).api, out_of.context.raw.get(), into.context.raw.get());
+        // SAFETY: both ranges are this long, are tracked, and belong to the contexts given.
+        self.submit(&[source.copy_access(false), destination.copy_access(true)], |raw| unsafe {
+            let (to, from) = (destination.address, source.address);
+            call!(api, cuMemcpyPeerAsync(to, into, from, out_of, source.bytes, raw))
+        })
     }
 
     /// Copies a rectangle that starts at the first element of each side. Slice them to move it.
+    /// Between GPUs, it needs [peer access](crate::Context::enable_peer_access).
     #[doc(alias = "cuMemcpy2DAsync")]
     pub fn copy_2d<'a, T: Pod>(
         &self,

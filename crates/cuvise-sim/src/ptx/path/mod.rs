@@ -122,11 +122,7 @@ impl<'k> Runner<'k> {
                 Preset::Constant(value) => [value; 32],
                 Preset::Local(offset) => [base.wrapping_add(offset); 32],
                 Preset::Shared(index, offset) => {
-                    [grid.kernel
-                        .shared
-                        .get(&index)
-                        .map_or(0, |variable| variable.1)
-                        .wrapping_add(offset); 32]
+                    [grid.kernel.shared.address(index).unwrap_or(0).wrapping_add(offset); 32]
                 }
                 Preset::Special(special) => {
                     special.values(&self.warp, self.block, grid, multiprocessors)
