@@ -212,18 +212,6 @@ impl<'a> Lexer<'a> {
         self.clone().next()
     }
 
-    /// Takes a token whose first byte passes `starts`, if one comes next. It reads no token twice.
-    #[inline]
-    pub fn next_if(&mut self, starts: impl Fn(u8) -> bool) -> Result<Option<Token<'a>>, Refusal> {
-        let before = self.at;
-        self.skip_blank()?;
-        if starts(self.byte(0)) {
-            return self.next().map(Some);
-        }
-        self.at = before;
-        Ok(None)
-    }
-
     /// Takes `punct` if it comes next.
     #[inline(always)]
     pub fn eat(&mut self, punct: u8) -> Result<bool, Refusal> {
@@ -242,9 +230,9 @@ impl<'a> Lexer<'a> {
             self.at += start + 1;
             return Ok(Some((digit - b'0').into()));
         }
-        let Some(Token::Number(text)) = self.next_if(|byte| byte.is_ascii_digit())? else {
-            return Ok(None);
-        };
+        let mut ahead = self.clone();
+        let Token::Number(text) = ahead.next()? else { return Ok(None) };
+        *self = ahead;
         match parse_integer(text) {
             Some(value) => Ok(Some(value)),
             None => Err(self.error(self.at, format!("`{text:.40}` is not a 64-bit integer"))),
