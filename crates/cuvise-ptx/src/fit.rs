@@ -94,7 +94,8 @@ impl Fitter {
         let header = Header::parse(text)?;
         let level = Level { version: retarget::effective(header.version), target: header.target };
         let (mut rewriter, mut changes) = (Rewriter::new(text, level), Vec::new());
-        let module = Module::parse_with(text, header, |statement| rewriter.statement(statement))?;
+        let module =
+            Module::parse_with(text, header, |statement| rewriter.statement(statement), |_| false)?;
         rewriter.items(&module);
         let obstacle = rewriter.finish(&mut changes).1;
         let obstacle = obstacle.map(|it| (text::line_of(text.as_bytes(), it.at), it.construct));
@@ -173,11 +174,12 @@ impl Fitter {
 
         // Under an unchanged header the file is as valid as it ever was.
         let lowered = rewrite && (version != header.version || target != header.target);
-        let module = Module::parse_with(text, header.clone(), |statement| {
+        let outline = Outline::read(text, header.clone(), |statement| {
             if lowered {
                 rewriter.statement(statement);
             }
-        })?;
+        });
+        let (outline, module) = outline?;
         self.check_policy(header.target, target)
             .map_err(|refusal| refusal.at(text.as_bytes(), header.target_spans[0].start))?;
         if lowered {
@@ -196,7 +198,7 @@ impl Fitter {
 
         let (edited, obstacle) = rewriter.finish(&mut changes);
         let doubt = obstacle.map(|obstacle| self.refuse(text, &obstacle));
-        Ok(Pass { text: edited, changes, outline: Outline::of(&module), doubt })
+        Ok(Pass { text: edited, changes, outline, doubt })
     }
 
     fn check_policy(&self, from: Target, to: Target) -> Result<(), Refusal> {

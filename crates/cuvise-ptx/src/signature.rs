@@ -1,6 +1,6 @@
 //! What a module offers and needs, as seen from outside.
 
-use crate::syntax::{self, Function, Item, Linkage, Module};
+use crate::syntax::{self, Function, Header, Item, Linkage, Module, Statement};
 use crate::{PtxVersion, Refusal, Target, text};
 
 /// The size and place of one kernel parameter, in bytes.
@@ -111,34 +111,35 @@ impl Outline {
     /// Reads PTX in any form that [`Fitter::fit`](crate::Fitter::fit) takes.
     pub fn parse(input: impl AsRef<[u8]>) -> Result<Self, Refusal> {
         let text = text::clean(input.as_ref(), &mut Vec::new())?;
-        Ok(Self::of(&Module::parse(&text)?))
+        Ok(Self::read(&text, Header::parse(&text)?, |_| {})?.0)
     }
 
-    pub(crate) fn of(module: &Module<'_>) -> Self {
-        let (version, target) = (module.header.version, module.header.target);
-        let mut outline =
-            Self { version, target, kernels: vec![], globals: vec![], externs: vec![] };
+    /// Parses a module once, for the outline and for `visit`. The module lacks its variables.
+    pub(crate) fn read<'a>(
+        text: &'a str,
+        header: Header,
+        visit: impl FnMut(&Statement<'a>),
+    ) -> Result<(Self, Module<'a>), Refusal> {
+        let (version, target) = (header.version, header.target);
+        let (mut kernels, mut globals, mut externs) = (Vec::new(), Vec::new(), Vec::new());
+        let module = Module::parse_with(text, header, visit, |variable| {
+            if matches!(variable.space, syntax::Space::Global | syntax::Space::Const) {
+                match variable.linkage {
+                    Linkage::Extern => externs.push(variable.name.to_owned()),
+                    _ => globals.push((variable.name.to_owned(), variable.size())),
+                }
+            }
+            false
+        })?;
         for item in &module.items {
-            match item {
-                Item::Function(function) if function.linkage == Linkage::Extern => {
-                    outline.externs.push(function.name.to_owned());
-                }
-                Item::Function(function) if function.is_kernel && function.body.is_some() => {
-                    outline.kernels.push(Signature::of(function));
-                }
-                Item::Variable(variable) => match (variable.space, variable.linkage) {
-                    (syntax::Space::Global | syntax::Space::Const, Linkage::Extern) => {
-                        outline.externs.push(variable.name.to_owned());
-                    }
-                    (syntax::Space::Global | syntax::Space::Const, _) => {
-                        outline.globals.push((variable.name.to_owned(), variable.size()));
-                    }
-                    _ => {}
-                },
-                _ => {}
+            let Item::Function(function) = item else { continue };
+            if function.linkage == Linkage::Extern {
+                externs.push(function.name.to_owned());
+            } else if function.is_kernel && function.body.is_some() {
+                kernels.push(Signature::of(function));
             }
         }
-        outline
+        Ok((Self { version, target, kernels, globals, externs }, module))
     }
 
     /// The `.version` of the file as it was given.

@@ -31,15 +31,13 @@ const CASES: [&str; 14] = [
 pub fn count() -> Result<()> {
     let folder = tempfile::tempdir()?;
     bundle::sim_driver(folder.path())?;
-    let built = bundle::build(&["--package", "cuvise-workspace", "--bench=host"])?;
-    let bench = built.iter().find_map(|artifact| artifact["executable"].as_str());
-    let bench = bench.context("cargo built no benchmark")?;
+    let bench = bundle::benchmark("host")?;
     for case in CASES {
         let profile = folder.path().join("profile");
         run(Command::new("valgrind")
             .args(["--quiet", "--tool=callgrind", "--toggle-collect=*counted*"])
             .arg(format!("--callgrind-out-file={}", profile.display()))
-            .arg(bench)
+            .arg(&bench)
             .env("LD_LIBRARY_PATH", folder.path())
             .envs([("CUVISE_SIM", "driver=13.5,work=off"), ("CUVISE_COUNT", case)])
             .stdout(std::process::Stdio::null()))?;

@@ -1,6 +1,7 @@
 //! Installs real toolkits, and runs what needs them.
 
 use std::fs;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use cuvise_image::Cubin;
@@ -66,7 +67,10 @@ fn program_compiles_and_diagnoses() -> Result<()> {
 }
 
 pub fn bench() -> Result<()> {
-    let mut bench = cargo();
-    bench.args(["bench", "--features", "toolkits", "--bench", "toolkit"]);
+    // Cargo would have the search list its own folders, with their thousands of files.
+    let folder = tempfile::tempdir()?;
+    fs::copy(bundle::benchmark("toolkit")?, folder.path().join("bench"))?;
+    let mut bench = Command::new(folder.path().join("bench"));
+    bench.arg("--bench").env("CRITERION_HOME", folder.path()).env_remove("LD_LIBRARY_PATH");
     run(bench.env("CUDA_HOME", parts::toolkit("cu13")?).env("CUDA_PATH", parts::toolkit("cu12")?))
 }

@@ -137,14 +137,16 @@ impl Header {
 impl<'a> Module<'a> {
     /// Parses clean text.
     pub fn parse(text: &'a str) -> Result<Self, Refusal> {
-        Self::parse_with(text, Header::parse(text)?, |_| {})
+        Self::parse_with(text, Header::parse(text)?, |_| {}, |_| true)
     }
 
-    /// Parses what follows `header`, and shows `visit` every statement of every body.
+    /// Parses what follows `header`, and shows `visit` every statement of every body. Only the
+    /// variables that pass `keep` become items: a file may have a million.
     pub(crate) fn parse_with(
         text: &'a str,
         header: Header,
         mut visit: impl FnMut(&Statement<'a>),
+        mut keep: impl FnMut(&Variable<'a>) -> bool,
     ) -> Result<Self, Refusal> {
         let lexer = &mut Lexer::new(text, header.end);
         let mut items = Vec::new();
@@ -172,7 +174,11 @@ impl<'a> Module<'a> {
             let linkage = std::mem::take(&mut linkage);
             match (name, Space::parse(name)) {
                 (_, Some(space)) => {
-                    let found = |variable| items.push(Item::Variable(variable));
+                    let found = |variable| {
+                        if keep(&variable) {
+                            items.push(Item::Variable(variable));
+                        }
+                    };
                     Variable::parse_all(lexer, linkage, space, found)?;
                     if !lexer.eat(b';')? {
                         skip_unknown(lexer)?;

@@ -209,7 +209,22 @@ fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
             "download a part at a time",
         )
     })?;
+    #[cfg(target_os = "linux")]
+    prefer_huge_pages(elements.spare_capacity_mut());
     Ok(elements)
+}
+
+/// Faulting fresh memory in, 4 KiB at a time, would take longer than the download that fills it.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let lead = start.align_offset(HUGE_PAGE);
+    let bytes = size_of_val(memory).saturating_sub(lead) / HUGE_PAGE * HUGE_PAGE;
+    if bytes > 0 {
+        // SAFETY: the pages lie inside `memory`, and this advice changes none of their contents.
+        unsafe { libc::madvise(start.add(lead).cast(), bytes, libc::MADV_HUGEPAGE) };
+    }
 }
 
 #[inline]
