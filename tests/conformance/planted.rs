@@ -73,3 +73,17 @@ fn simulator_catches_bugs_in_host_code() {
     });
     assert_eq!(Machine::new("11.0", "t4").unwrap().table().address("cuMemAllocAsync"), null());
 }
+
+#[test]
+fn pinned_memory_freed_under_a_copy_is_reported_with_race_checks_off() {
+    let machine: Machine = "races=off".parse().unwrap();
+    let (context, api) = (machine.context().unwrap(), machine.table());
+    let _current = context.enter().unwrap();
+    unsafe {
+        let (memory, pinned) = (new!(api.cuMemAlloc_v2(8)), new!(api.cuMemHostAlloc(8, 0)));
+        code!(api.cuMemcpyDtoHAsync_v2(pinned, memory, 8, new!(api.cuStreamCreate(1))));
+        code!(api.cuMemFreeHost(pinned));
+        code!(api.cuCtxSynchronize());
+    }
+    assert_eq!(machine.reports()[0].kind(), Kind::UseAfterFree);
+}

@@ -23,6 +23,8 @@ pub(crate) enum Work {
     Copy {
         to: Rows,
         from: Source,
+        /// Settled at the call: pinned memory that is freed meanwhile would look pageable later.
+        is_to_pageable: bool,
     },
     Fill {
         to: Rows,
@@ -51,6 +53,8 @@ pub(crate) struct Rows {
 #[derive(Clone)]
 pub(crate) enum Source {
     Memory(Rows),
+    /// Pageable memory, to be read when the copy runs.
+    Pageable(Rows),
     /// Pageable memory as it was at the call.
     Staged(Arc<[u8]>),
 }
@@ -175,10 +179,11 @@ impl Call<'_> {
     /// Remembers the start of the pinned memory that a copy will use.
     pub fn watch(&mut self, work: &Work) -> Vec<Watch> {
         let sides = match work {
-            Work::Copy { to, from: Source::Memory(from) }
-                if self.config.checks.races && !self.has_worker =>
-            {
-                vec![to, from]
+            Work::Copy { to, from, .. } if self.config.checks.races && !self.has_worker => {
+                match from {
+                    Source::Memory(from) => vec![to, from],
+                    _ => vec![to],
+                }
             }
             _ => Vec::new(),
         };
@@ -270,7 +275,7 @@ impl Call<'_> {
                     written.into_iter().for_each(|written| written.fill(1));
                 })
             }
-            Work::Copy { to, from } => self.copy(*to, from),
+            Work::Copy { to, from, is_to_pageable } => self.copy(*to, from, *is_to_pageable),
         };
         outcome
             .map_err(|(kind, message)| Report::new(kind, format!("{message}, by {}", work.name())))
@@ -293,18 +298,18 @@ impl Call<'_> {
     }
 
     /// Copying bytes that were never written is no error, but they stay unwritten.
-    fn copy(&mut self, to: Rows, from: &Source) -> Result<(), Violation> {
+    fn copy(&mut self, to: Rows, from: &Source, is_to_pageable: bool) -> Result<(), Violation> {
         let (mut data, mut marks) = (Vec::new(), Vec::new());
         match from {
             Source::Staged(bytes) => data.extend_from_slice(bytes),
-            Source::Memory(from) if self.is_pageable(from.address) => data = Self::stage(*from),
+            Source::Pageable(from) => data = Self::stage(*from),
             Source::Memory(from) => self.visit(*from, false, Intent::Read, |bytes, written| {
                 data.extend_from_slice(bytes);
                 marks.extend_from_slice(written.as_deref().unwrap_or_default());
             })?,
         }
-        let (mut at, is_pageable) = (0, self.is_pageable(to.address));
-        self.visit(to, is_pageable, Intent::Write, |bytes, written| {
+        let mut at = 0;
+        self.visit(to, is_to_pageable, Intent::Write, |bytes, written| {
             let range = at..at + bytes.len();
             bytes.copy_from_slice(&data[range.clone()]);
             match (written, marks.get(range)) {

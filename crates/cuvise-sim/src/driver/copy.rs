@@ -57,9 +57,13 @@ impl Call<'_> {
         };
         let waits = is_blocking && (is_host(to.address) || !is_staged && is_host(from.address))
             || is_early && self.is_pageable(to.address);
-        let from =
-            if is_staged { Source::Staged(Self::stage(from).into()) } else { Source::Memory(from) };
-        self.submit(stream, Work::Copy { to, from })?;
+        let from = match self.is_pageable(from.address) {
+            true if is_staged => Source::Staged(Self::stage(from).into()),
+            true => Source::Pageable(from),
+            false => Source::Memory(from),
+        };
+        let is_to_pageable = self.is_pageable(to.address);
+        self.submit(stream, Work::Copy { to, from, is_to_pageable })?;
         if waits { self.drain(id) } else { Ok(()) }
     }
 
@@ -142,7 +146,10 @@ entry_points! {
     }
 
     fn cuMemcpyPeerAsync(call, to: CUdeviceptr, _into: CUcontext, from: CUdeviceptr, _out_of: CUcontext, bytes: usize, stream: CUstream) via stream {
-        call.line(to, from, bytes, Some(stream))
+        // It names its contexts, so the stream's need not be current.
+        let (id, to, from) = (call.stream(stream)?, Rows::line(to, bytes), Rows::line(from, bytes));
+        call.check(to).and(call.check(from))?;
+        call.enqueue(id, Work::Copy { to, from: Source::Memory(from), is_to_pageable: false }, None).map(drop)
     }
 
     fn cuMemcpy2DAsync_v2(call, copy: *const CUDA_MEMCPY2D, stream: CUstream) via stream { call.rectangle(copy, Some(stream)) }

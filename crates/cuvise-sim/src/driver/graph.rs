@@ -140,7 +140,9 @@ entry_points! {
         call.instantiate(out, graph)
     }
 
-    fn cuGraphInstantiateWithFlags(call, out: *mut CUgraphExec, graph: CUgraph, _flags: u64) via graph {
+    fn cuGraphInstantiateWithFlags(call, out: *mut CUgraphExec, graph: CUgraph, flags: u64) via graph {
+        // Freeing on launch (1) and launching from the device (4) exclude each other.
+        ensure(flags < 16 && flags & 5 != 5, INVALID_VALUE)?;
         call.instantiate(out, graph)
     }
 
