@@ -26,6 +26,21 @@ fn answer(ptx: &Path) -> f32 {
 }
 
 #[test]
+fn checked_in_ptx_is_the_same_from_any_folder() {
+    let [one, other] = [(); 2].map(|()| {
+        let folder = tempfile::tempdir().unwrap();
+        let source = "#include \"check.h\"\n__global__ void k(int n) { assert(n); check(n - 1); }";
+        fs::write(folder.path().join("k.cu"), source).unwrap();
+        let header = "__device__ void check(int n) { assert(n); }";
+        fs::write(folder.path().join("check.h"), header).unwrap();
+        let embed = Embed::new(folder.path()).option("-lineinfo");
+        embed.toolkits(Toolkits::at(install("cu12"))).check_in().unwrap();
+        fs::read_to_string(folder.path().join("k.ptx")).unwrap()
+    });
+    assert!(one.contains("__assertfail") && one == other);
+}
+
+#[test]
 fn checked_in_ptx_serves_until_a_header_changes() {
     let [kernels, out, nothing] = [(); 3].map(|()| tempfile::tempdir().unwrap());
     let (kernels, out, nothing) = (&kernels.path().join("kernels"), out.path(), nothing.path());

@@ -171,6 +171,7 @@ impl Embed {
         let text = Source::read(&program)?.text;
         let own = text.lines().next().and_then(|line| line.strip_prefix("// options:"));
         let program = program.options(own.unwrap_or_default().split_whitespace());
+        let program = Program { hides_folders: true, ..program };
         let source = Source::read(&program)?;
         let key = Key::new("embed")
             .with(self.arch.to_string())

@@ -40,6 +40,8 @@ pub struct Program {
     pub(crate) options: Vec<String>,
     pub(crate) name_expressions: Vec<String>,
     pub(crate) emit: Emit,
+    /// Whether `__FILE__` leaves out the folder, so that the output is the same on every machine.
+    pub(crate) hides_folders: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +63,15 @@ impl Program {
 
     fn of(text: Text, name: String) -> Self {
         let (headers, options, name_expressions) = Default::default();
-        Self { text, name, headers, options, name_expressions, emit: Emit::Best }
+        Self {
+            text,
+            name,
+            headers,
+            options,
+            name_expressions,
+            emit: Emit::Best,
+            hides_folders: false,
+        }
     }
 
     /// Names it, for logs and errors.

@@ -91,6 +91,7 @@ struct Reader<'a> {
     /// The name of each file met so far, by its real path, so that `#pragma once` works.
     names: BTreeMap<PathBuf, String>,
     pending: Vec<(String, Home<'a>)>,
+    hides_folders: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -120,7 +121,8 @@ impl<'a> Reader<'a> {
         let pending = in_memory.keys().map(|name| (name.to_string(), Home::Memory(name))).collect();
         let (name, text, headers, originals, watched) = Default::default();
         let source = Source { name, text, headers, options, originals, watched, is_complete };
-        Self { source, in_memory, folders, names: BTreeMap::new(), pending }
+        let hides_folders = program.hides_folders;
+        Self { source, in_memory, folders, names: BTreeMap::new(), pending, hides_folders }
     }
 
     fn load(&mut self, path: &Path) -> Result<String> {
@@ -131,6 +133,9 @@ impl<'a> Reader<'a> {
 
     fn respell(&mut self, text: String, home: &Home<'_>) -> String {
         let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
+        if let (Home::Disk(path), true) = (home, self.hides_folders) {
+            out += &format!("#line 1 \"{}\"\n", path.file_name().unwrap_or_default().display());
+        }
         for include in directive::includes(&text) {
             let Include::Literal { span, name, is_quoted } = include else {
                 self.source.is_complete = false;
