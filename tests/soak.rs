@@ -54,12 +54,16 @@ fn memory_threads_and_files_stay_flat() {
         let lasting = context.stream()?;
         let ones = lasting.filled(64, 1.0f32)?;
         let batch = || -> Result<[usize; 3]> {
-            let requests = || (0..100).try_for_each(|_| request(context, &lasting, &ones));
-            thread::scope(|scope| {
-                let other = scope.spawn(requests);
-                requests().and(other.join().unwrap())
-            })?;
-            context.synchronize()?;
+            // The simulator keeps a record of each use until all work has been waited for, so
+            // short rounds keep the count from depending on how the threads interleave.
+            for _ in 0..20 {
+                let requests = || (0..5).try_for_each(|_| request(context, &lasting, &ones));
+                thread::scope(|scope| {
+                    let other = scope.spawn(requests);
+                    requests().and(other.join().unwrap())
+                })?;
+                context.synchronize()?;
+            }
             context.trim()?;
             let count = |folder| fs::read_dir(folder).unwrap().count();
             Ok([LIVE_BYTES.load(Relaxed), count("/proc/self/task"), count("/proc/self/fd")])
@@ -72,8 +76,8 @@ fn memory_threads_and_files_stay_flat() {
             (last, batches) = (batch()?, batches + 1);
         }
         println!("bytes, threads, files: {first:?}, and {last:?} after {} requests", batches * 200);
-        // A joined thread can stay listed for a moment, and tables keep their largest size.
-        assert!(last[0] < first[0] + (32 << 10) && last[1] <= first[1] + 1 && last[2] == first[2]);
+        // A joined thread and the simulator's own can stay listed for a moment, and tables keep their largest size.
+        assert!(last[0] < first[0] + (32 << 10) && last[1] <= first[1] + 2 && last[2] == first[2]);
         Ok(())
     });
 }
