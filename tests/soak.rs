@@ -50,6 +50,8 @@ fn request(context: &Context, lasting: &Stream, ones: &Buffer<f32>) -> Result<()
 #[test]
 fn memory_threads_and_files_stay_flat() {
     let seconds = env::var("CUVISE_SOAK_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
+    let count = |folder| fs::read_dir(folder).unwrap().count();
+    let threads = count("/proc/self/task");
     cuvise_sim::each_driver(&["11.0", "13.0"], "gpu=sm_80", |context| {
         let lasting = context.stream()?;
         let ones = lasting.filled(64, 1.0f32)?;
@@ -65,7 +67,11 @@ fn memory_threads_and_files_stay_flat() {
                 context.synchronize()?;
             }
             context.trim()?;
-            let count = |folder| fs::read_dir(folder).unwrap().count();
+            // A thread stays listed for a moment after its work ends.
+            let patience = Instant::now() + Duration::from_secs(10);
+            while count("/proc/self/task") > threads && Instant::now() < patience {
+                thread::sleep(Duration::from_millis(1));
+            }
             Ok([LIVE_BYTES.load(Relaxed), count("/proc/self/task"), count("/proc/self/fd")])
         };
         // The simulator remembers its last 1,024 frees, so that list must fill first.
@@ -76,8 +82,8 @@ fn memory_threads_and_files_stay_flat() {
             (last, batches) = (batch()?, batches + 1);
         }
         println!("bytes, threads, files: {first:?}, and {last:?} after {} requests", batches * 200);
-        // A joined thread and the simulator's own can stay listed for a moment, and tables keep their largest size.
-        assert!(last[0] < first[0] + (32 << 10) && last[1] <= first[1] + 2 && last[2] == first[2]);
+        // Tables keep their largest size.
+        assert!(last[0] < first[0] + (32 << 10) && last[1] == threads && last[2] == first[2]);
         Ok(())
     });
 }
