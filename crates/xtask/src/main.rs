@@ -35,11 +35,14 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// List the public API in api/
+    /// List the public API in api/, and fail if it breaks the last release
     Api {
         /// Only compare with what is checked in
         #[arg(long)]
         check: bool,
+        /// Also make this listing the one that later ones must keep
+        #[arg(long, conflicts_with = "check")]
+        release: bool,
     },
     /// Package each crate, and use the packages and the last commit from outside
     Package,
@@ -80,7 +83,9 @@ fn main() -> anyhow::Result<()> {
         Task::Bindings { check } => bindings::generate(check),
         Task::Kernels { check } => kernels::compile(check),
         Task::SimDriver { dir } => bundle::sim_driver(&dir),
-        Task::Api { check } => api::list(check),
+        Task::Api { check: true, .. } => api::list(api::Mode::Check),
+        Task::Api { release: true, .. } => api::list(api::Mode::Release),
+        Task::Api { .. } => api::list(api::Mode::Write),
         Task::Package => package::check(),
         Task::Instructions => instructions::count(),
         Task::GpuBundle => bundle::gpu_bundle(),

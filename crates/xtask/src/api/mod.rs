@@ -1,0 +1,78 @@
+//! The listing of the public API in `api/`, and holding it against the last release.
+
+mod released;
+
+use std::fs;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::shell::{cargo, run, workspace};
+
+/// `cuvise-sys` is generated, and `bindings --check` holds it still.
+const CRATES: [&str; 6] =
+    ["cuvise", "cuvise-cudarc", "cuvise-image", "cuvise-ptx", "cuvise-sim", "cuvise-toolkit"];
+
+/// Losing one of the other automatic traits breaks no program that we know of.
+const NOISE: [&str; 4] = ["::Freeze for", "UnwindSafe for", "Unpin for", "StructuralPartialEq"];
+
+/// What to do with the listing once it has been held against the release.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Write,
+    Check,
+    /// Write it, and make it the release that later listings must keep.
+    Release,
+}
+
+pub fn list(mode: Mode) -> Result<()> {
+    run(cargo()
+        .args(["doc", "--quiet", "--no-deps", "--all-features", "--target-dir", "target/api"])
+        .args(CRATES.map(|name| format!("--package={name}")))
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("RUSTDOCFLAGS", "-Z unstable-options --output-format json --deny warnings"))?;
+    for name in CRATES {
+        let listing = listing_of(name)?;
+        let current = workspace().join(format!("api/{name}.txt"));
+        let released = workspace().join(format!("crates/xtask/released/{name}.txt"));
+
+        let breaks = released::breaks(&fs::read_to_string(&released)?, &listing);
+        breaks.iter().for_each(|line| println!("{line}"));
+        ensure!(breaks.is_empty(), "this breaks programs written against the release of {name}");
+
+        match mode {
+            Mode::Check => compare(name, &fs::read_to_string(current)?, &listing)?,
+            Mode::Write => fs::write(current, listing)?,
+            Mode::Release => {
+                fs::write(current, &listing)?;
+                fs::write(released, &listing)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn listing_of(name: &str) -> Result<String> {
+    let json = workspace().join(format!("target/api/doc/{}.json", name.replace('-', "_")));
+    let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build();
+    let api = api.context("this Rust may need another release of the public-api crate")?;
+    let mut lines: Vec<_> = api.items().map(|item| format!("{item}\n")).collect();
+    lines.retain(|line| !NOISE.iter().any(|noise| line.contains(noise)));
+    // An implemented trait says which methods there are.
+    let mut is_trait = false;
+    lines.retain(|line| {
+        if !line.starts_with("pub fn") && !line.starts_with("pub type") {
+            is_trait = line.starts_with("impl") && line.contains(" for ");
+        }
+        !(is_trait && line.starts_with("pub fn"))
+    });
+    Ok(lines.concat())
+}
+
+fn compare(name: &str, old: &str, new: &str) -> Result<()> {
+    if old == new {
+        return Ok(());
+    }
+    old.lines().filter(|line| !new.contains(line)).for_each(|line| println!("-{line}"));
+    new.lines().filter(|line| !old.contains(line)).for_each(|line| println!("+{line}"));
+    bail!("the API of {name} changed; if that is meant, run `cargo xtask api`")
+}
