@@ -42,7 +42,7 @@ fn kernel(sample: &str) -> String {
         )
     };
     format!(
-        ".version 9.5\n.target sm_100\n.address_size 64\n.visible .entry k(.param .u64 p) {{\n\
+        ".version 9.5\n.target sm_100a\n.address_size 64\n.visible .entry k(.param .u64 p) {{\n\
          .reg .pred %p<4>; .reg .b16 %h<8>; .reg .b32 %r<8>; .reg .b64 %d<8>;\n\
          ld.param.u64 %d4, [p]; mov.u32 %r6, %ctaid.x; mov.u32 %r7, %tid.x; mad.lo.u32 %r7, %r6, 32, %r7;\n\
          mad.wide.u32 %d4, %r7, 32, %d4;\n{}setp.lt.s64 %p1, %d0, 0; setp.ne.u32 %p0, %r7, %r7;\n{sample};\n\

@@ -46,12 +46,13 @@ fn fit_writes_ptx_to_stdout_or_a_file_and_changes_to_stderr() {
 
 #[test]
 fn refusal_exits_with_1_and_leaves_the_output_alone() {
-    let input = PTX.replace("ret;", "elect.sync %r|%p, -1;");
+    let input = PTX.replace("ret;", "fence.proxy.async;");
     let (code, _, stderr, folder) =
         cuvise(&input, "fit in.ptx --driver 11.8 --gpu sm_90 -o out.ptx");
     assert!(
         code == 1
-            && stderr.contains("line 5: `elect.sync` needs PTX 8.0\n  fix: update to driver 525"),
+            && stderr
+                .contains("line 5: `fence.proxy.async` needs PTX 8.0\n  fix: update to driver 525"),
         "{stderr}"
     );
     assert_eq!(fs::read_to_string(folder.path().join("out.ptx")).unwrap(), "old");
@@ -62,7 +63,7 @@ fn refusal_exits_with_1_and_leaves_the_output_alone() {
         code == 1
             && report["fitted"] == false
             && report["refusal"]["line"] == 5
-            && report["refusal"]["construct"] == "elect.sync",
+            && report["refusal"]["construct"] == "fence.proxy.async",
         "{report}"
     );
     assert_eq!(cuvise(PTX, "fit in.ptx --driver 12.2 --gpu sm_86 --policy strict").0, 1);

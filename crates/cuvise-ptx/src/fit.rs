@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
+use crate::cut::Index;
 use crate::feature::Level;
-use crate::rewrite::{Obstacle, Rewriter};
-use crate::syntax::{Header, Item, Module};
+use crate::objection::Objection;
+use crate::rewrite::{Rewriter, Rewritten};
+use crate::syntax::Header;
 use crate::{
-    Arch, Change, CudaVersion, Outline, PtxVersion, Refusal, RefusalKind, Target, retarget, text,
+    Arch, Change, CudaVersion, Outline, PtxVersion, Refusal, RefusalKind, builds, retarget, text,
 };
 
 /// How far `.target` may be lowered for a GPU that is older than the code.
@@ -26,10 +28,10 @@ pub enum Policy {
 /// A driver and a GPU to fit PTX to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fitter {
-    driver: CudaVersion,
-    gpu: Arch,
-    limit: PtxVersion,
-    policy: Policy,
+    pub(crate) driver: CudaVersion,
+    pub(crate) gpu: Arch,
+    pub(crate) limit: PtxVersion,
+    pub(crate) policy: Policy,
 }
 
 /// PTX that a driver takes, and what it took to get there.
@@ -39,6 +41,8 @@ pub struct Fitted<'a> {
     changes: Vec<Change>,
     outline: Outline,
     doubt: Option<Refusal>,
+    /// Everything that has no older form, in the order of the text.
+    pub(crate) objections: Vec<Objection>,
 }
 
 impl Fitter {
@@ -65,7 +69,8 @@ impl Fitter {
     }
 
     /// Fits `input`, which may be UTF-8, UTF-16 or Latin-1, with any line ends. Clean PTX that
-    /// already fits comes back borrowed.
+    /// already fits comes back borrowed. Of [several builds](crate::join_builds), it takes the best
+    /// that fits.
     pub fn fit<'a>(&self, input: &'a (impl AsRef<[u8]> + ?Sized)) -> Result<Fitted<'a>, Refusal> {
         let mut fitted = self.fit_anyway(input)?;
         fitted.doubt.take().map_or(Ok(fitted), Err)
@@ -78,82 +83,135 @@ impl Fitter {
         &self,
         input: &'a (impl AsRef<[u8]> + ?Sized),
     ) -> Result<Fitted<'a>, Refusal> {
-        self.run(input.as_ref(), true)
+        self.run(input.as_ref(), Depth::Everything)
     }
 
     /// Fits `.version` and `.target` and nothing else, to measure what the rewrites add.
     #[doc(hidden)]
     pub fn fit_header<'a>(&self, input: &'a [u8]) -> Result<Fitted<'a>, Refusal> {
-        self.run(input, false)
+        self.run(input, Depth::Header)
     }
 
-    /// The line and name of the first construct that clean text's own header does not allow. The
-    /// simulator refuses those as a real compiler would.
+    /// The line and name of the first construct in clean text that its own header does not allow,
+    /// or that the compiler of PTX `limit` lacks. The simulator refuses those as that compiler would.
     #[doc(hidden)]
-    pub fn first_too_new(text: &str) -> Result<Option<(usize, String)>, Refusal> {
+    pub fn first_too_new(
+        text: &str,
+        limit: PtxVersion,
+    ) -> Result<Option<(usize, String)>, Refusal> {
         let header = Header::parse(text)?;
-        let level = Level { version: retarget::effective(header.version), target: header.target };
-        let (mut rewriter, mut changes) = (Rewriter::new(text, level), Vec::new());
-        let module =
-            Module::parse_with(text, header, |statement| rewriter.statement(statement), |_| false)?;
-        rewriter.items(&module);
-        let obstacle = rewriter.finish(&mut changes).1;
-        let obstacle = obstacle.map(|it| (text::line_of(text.as_bytes(), it.at), it.construct));
+        let version = retarget::effective(header.version);
+        let level = Level { version, target: header.target, compiler: limit };
+        let mut rewriter = Rewriter::new(text, level);
+        let (_, module) = Outline::read(text, header, |statement| rewriter.statement(statement))?;
+        rewriter.module(&module)?;
+        let Rewritten { changes, obstacles, .. } = rewriter.finish();
+        let blocked = obstacles.into_iter().take(1);
+        let blocked = blocked.map(|it| (text::line_of(text.as_bytes(), it.at), it.construct));
         let rewritten = changes.into_iter().filter_map(|change| match change {
             Change::Rewrote { line, construct, .. } => Some((line, construct)),
             _ => None,
         });
-        Ok(rewritten.chain(obstacle).min())
+        Ok(rewritten.chain(blocked).min())
     }
 
-    fn run<'a>(&self, input: &'a [u8], rewrite: bool) -> Result<Fitted<'a>, Refusal> {
-        let mut changes = Vec::new();
-        let text = text::clean(input, &mut changes)?;
-        let header = Header::parse(&text)?;
-        let version = retarget::version(header.version, self.limit);
+    fn run<'a>(&self, input: &'a [u8], depth: Depth) -> Result<Fitted<'a>, Refusal> {
+        let mut cleanings = Vec::new();
+        let mut fitted = match text::clean(input, &mut cleanings)? {
+            Cow::Borrowed(text) => self.fit_best_build(text, depth)?,
+            Cow::Owned(text) => self.fit_best_build(&text, depth)?.into_owned(),
+        };
+        fitted.changes.splice(..0, cleanings);
+        Ok(fitted)
+    }
 
+    /// The best build that fits, or else what came of the best.
+    fn fit_best_build<'a>(&self, text: &'a str, depth: Depth) -> Result<Fitted<'a>, Refusal> {
+        let mut builds = builds::split(text);
+        builds.sort_by_cached_key(|build| {
+            Header::parse(build).ok().map(|header| builds::rank(header.target, self.gpu))
+        });
+        let fits = |fitted: &Fitted<'_>| fitted.doubt.is_none();
+        let best = self.fit_clean(builds[0], depth);
+        if best.as_ref().is_ok_and(fits) {
+            return best;
+        }
+        let mut others = builds[1..].iter().filter_map(|build| self.fit_clean(build, depth).ok());
+        match others.find(fits) {
+            Some(other) => Ok(other),
+            None => best?.with_culprits(builds[0]),
+        }
+    }
+
+    /// Fits one clean module.
+    pub(crate) fn fit_clean<'a>(&self, text: &'a str, depth: Depth) -> Result<Fitted<'a>, Refusal> {
+        let header = Header::parse(text)?;
+        let version = retarget::version(header.version, self.limit);
         let mut best = None;
         for target in retarget::targets(header.target, retarget::effective(version), self.gpu) {
-            let pass = self.pass(&text, &header, Level { version, target }, rewrite)?;
-            let clear = pass.doubt.is_none();
-            best = Some(pass);
-            if clear {
+            let level = Level { version, target, compiler: self.limit };
+            if best.insert(self.pass(text, &header, level, depth)?).objections.is_empty() {
                 break;
             }
         }
-        let Some(pass) = best else {
+        let Some(mut fitted) = best else {
             return Err(self.unsupported().unwrap_or_else(|| {
                 let cause = format!("PTX {version} has no target that builds for {}", self.gpu);
-                Refusal::new(
-                    RefusalKind::NeedsOtherGpu,
-                    cause,
-                    "compile the source again for this GPU",
-                )
+                let fix = "compile the source again for this GPU";
+                Refusal::new(RefusalKind::NeedsOtherGpu, cause, fix)
             }));
         };
-        changes.extend(pass.changes);
-        let doubt = self.unsupported().or(pass.doubt);
-        Ok(Fitted {
-            text: pass.text.map_or(text, Cow::Owned),
-            changes,
-            outline: pass.outline,
-            doubt,
-        })
+        let first_objection = fitted.objections.first().map(|it| it.refusal.clone());
+        fitted.doubt = self.unsupported().or(first_objection);
+        Ok(fitted)
     }
 
     /// Brings the whole text to one level.
-    fn pass(
+    fn pass<'a>(
+        &self,
+        text: &'a str,
+        header: &Header,
+        level: Level,
+        depth: Depth,
+    ) -> Result<Fitted<'a>, Refusal> {
+        let version = retarget::effective(level.version);
+        let mut rewriter = Rewriter::new(text, Level { version, ..level });
+        let mut changes = self.rewrite_header(text, header, level, &mut rewriter);
+
+        // The table cannot know what a later version allows on which GPU.
+        let is_beyond_table = changes.is_empty() && version > PtxVersion::NEWEST_KNOWN;
+        let looks_inside = depth == Depth::Everything && !is_beyond_table;
+        let (outline, module) = Outline::read(text, header.clone(), |statement| {
+            if looks_inside {
+                rewriter.statement(statement);
+            }
+        })?;
+        self.check_policy(header.target, level.target)
+            .map_err(|refusal| refusal.at(text.as_bytes(), header.target_spans[0].start))?;
+        if looks_inside {
+            rewriter.module(&module)?;
+        }
+        rewriter.debug_option(&module);
+
+        let rewritten = rewriter.finish();
+        changes.extend(rewritten.changes);
+        Ok(Fitted {
+            text: rewritten.text.map_or(Cow::Borrowed(text), Cow::Owned),
+            changes,
+            outline,
+            doubt: None,
+            objections: self.objections(text, &rewritten.obstacles),
+        })
+    }
+
+    fn rewrite_header(
         &self,
         text: &str,
         header: &Header,
-        level: Level,
-        rewrite: bool,
-    ) -> Result<Pass, Refusal> {
-        let Level { version, target } = level;
+        Level { version, target, .. }: Level,
+        rewriter: &mut Rewriter<'_>,
+    ) -> Vec<Change> {
         let mut changes = Vec::new();
-        let mut rewriter =
-            Rewriter::new(text, Level { version: retarget::effective(version), target });
-
         // Compilers want the number on the directive's line, with no comment between them.
         let is_split = text[header.version_span.clone()].contains(['\n', '/']);
         if version != header.version {
@@ -171,125 +229,34 @@ impl Fitter {
                 rewriter.replace(span.clone(), target.to_string());
             }
         }
-
-        // Under an unchanged header the file is as valid as it ever was.
-        let lowered = rewrite && (version != header.version || target != header.target);
-        let outline = Outline::read(text, header.clone(), |statement| {
-            if lowered {
-                rewriter.statement(statement);
-            }
-        });
-        let (outline, module) = outline?;
-        self.check_policy(header.target, target)
-            .map_err(|refusal| refusal.at(text.as_bytes(), header.target_spans[0].start))?;
-        if lowered {
-            rewriter.items(&module);
-        }
-        let has_debug_info =
-            |item: &Item<'_>| matches!(item, Item::Section { name: ".debug_info", .. });
-        if let Some(span) =
-            header.debug.clone().filter(|_| !module.items.iter().any(has_debug_info))
-        {
-            changes.push(Change::Cleaned {
-                what: "removed `debug` from a file with no debug information",
-            });
-            rewriter.replace(span, String::new());
-        }
-
-        let (edited, obstacle) = rewriter.finish(&mut changes);
-        let doubt = obstacle.map(|obstacle| self.refuse(text, &obstacle));
-        Ok(Pass { text: edited, changes, outline, doubt })
-    }
-
-    fn check_policy(&self, from: Target, to: Target) -> Result<(), Refusal> {
-        let gpu = self.gpu;
-        let (cause, leave) = match self.policy {
-            Policy::Strict if gpu.chip() < from.arch.chip() => (
-                format!(
-                    "`.target {from}` is newer than this {gpu} GPU, and the strict policy forbids lowering it"
-                ),
-                "use the default policy",
-            ),
-            Policy::Default if to.arch < Arch::VOLTA && from.arch >= Arch::VOLTA => (
-                format!(
-                    "`.target {from}` lets threads of a warp wait for each other, which can deadlock on {gpu}"
-                ),
-                "opt in with `Policy::AllowPreVolta` (`--policy allow-pre-volta`)",
-            ),
-            _ => return Ok(()),
-        };
-        let fix = format!("compile the source for {gpu} or older, or {leave}");
-        Err(Refusal::new(RefusalKind::Policy, cause, fix).about(&format!(".target {from}"), None))
-    }
-
-    fn unsupported(&self) -> Option<Refusal> {
-        let Self { driver, gpu, .. } = *self;
-        let (cause, fix) = if driver < CudaVersion::OLDEST {
-            (
-                format!("CUDA {driver} is older than any supported driver"),
-                update_to(CudaVersion::OLDEST),
-            )
-        } else if gpu.is_dropped_by(driver) {
-            let fix = match CudaVersion::known().rfind(|&release| !gpu.is_dropped_by(release)) {
-                Some(last) => format!("install a driver for CUDA {last} or older"),
-                None => "use a newer GPU".to_owned(),
-            };
-            (format!("drivers for CUDA {driver} no longer support {gpu}"), fix)
-        } else {
-            return None;
-        };
-        Some(Refusal::new(RefusalKind::Unsupported, cause, fix))
-    }
-
-    fn refuse(&self, text: &str, obstacle: &Obstacle) -> Refusal {
-        let Obstacle { construct, features, at } = obstacle;
-        let gpu = self.gpu;
-        let needs = features.iter().filter_map(|feature| feature.version_on(gpu)).max();
-        let refusal =
-            match (features.iter().rfind(|feature| feature.version_on(gpu).is_none()), needs) {
-                (None, Some(needs)) if needs > self.limit => {
-                    let fix = update_to(needs.first_release());
-                    let cause = format!("`{construct}` needs PTX {needs}");
-                    Refusal::new(RefusalKind::NeedsNewerDriver, cause, fix)
-                        .about(construct, Some(needs))
-                }
-                (None, _) => {
-                    let cause = format!(
-                        "`{construct}` is newer than the file's own `.version` or `.target`"
-                    );
-                    let fix = format!("compile the source again for {gpu}");
-                    Refusal::new(RefusalKind::Malformed, cause, fix).about(construct, None)
-                }
-                (Some(feature), _) => {
-                    let cause =
-                        format!("`{construct}` needs {}, and this GPU is {gpu}", feature.gpus());
-                    let fix = format!(
-                        "compile the source for {gpu}, or run on a GPU that has the feature"
-                    );
-                    Refusal::new(RefusalKind::NeedsOtherGpu, cause, fix).about(construct, None)
-                }
-            };
-        refusal.at(text.as_bytes(), *at)
+        changes
     }
 }
 
-fn update_to(release: CudaVersion) -> String {
-    match release.driver_branch() {
-        Some(branch) => format!("update to driver {branch} (CUDA {release}) or later"),
-        None => format!("update to a driver for CUDA {release} or later"),
-    }
-}
-
-/// The result of bringing a text to one level.
-struct Pass {
-    /// `None` if nothing had to change.
-    text: Option<String>,
-    changes: Vec<Change>,
-    outline: Outline,
-    doubt: Option<Refusal>,
+/// How much of a module is fitted.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Depth {
+    Header,
+    Everything,
 }
 
 impl<'a> Fitted<'a> {
+    fn into_owned(self) -> Fitted<'static> {
+        let Self { text, changes, outline, doubt, objections } = self;
+        Fitted { text: Cow::Owned(text.into_owned()), changes, outline, doubt, objections }
+    }
+
+    /// Has the doubt name the kernels that it concerns. `original` is the text that was fitted.
+    fn with_culprits(mut self, original: &str) -> Result<Self, Refusal> {
+        if !self.objections.is_empty() {
+            let index = Index::of_clean(original.into())?;
+            let names: Vec<_> = index.blame(&self).iter().map(|it| it.kernel.to_owned()).collect();
+            let others = index.kernels().len() - names.len();
+            self.doubt = self.doubt.map(|doubt| doubt.blaming(names, others));
+        }
+        Ok(self)
+    }
+
     /// The PTX: ASCII with no NUL, each line where it was in the input.
     pub fn text(&self) -> &str {
         &self.text

@@ -16,9 +16,13 @@
 
 #![forbid(unsafe_code)]
 
+mod builds;
 mod change;
+#[doc(hidden)]
+pub mod cut;
 mod feature;
 mod fit;
+mod objection;
 mod refusal;
 mod retarget;
 mod rewrite;
@@ -28,8 +32,11 @@ mod sniff;
 pub mod syntax;
 mod target;
 mod text;
+#[doc(hidden)]
+pub mod typed;
 mod version;
 
+pub use builds::join_builds;
 pub use change::Change;
 pub use fit::{Fitted, Fitter, Policy};
 pub use refusal::{Refusal, RefusalKind};

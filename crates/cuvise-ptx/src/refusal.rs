@@ -34,12 +34,31 @@ struct Details {
     needs: Option<PtxVersion>,
     cause: String,
     fix: String,
+    culprits: Option<Culprits>,
 }
+
+/// The kernels that keep a module from fitting.
+#[derive(Clone, PartialEq, Eq)]
+struct Culprits {
+    names: Vec<String>,
+    /// How many other kernels the module has.
+    others: usize,
+}
+
+/// The most kernels that a message names.
+const MAX_NAMED: usize = 5;
 
 impl Refusal {
     pub(crate) fn new(kind: RefusalKind, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        let (cause, fix) = (cause.into(), fix.into());
-        Self(Box::new(Details { kind, line: None, construct: None, needs: None, cause, fix }))
+        Self(Box::new(Details {
+            kind,
+            line: None,
+            construct: None,
+            needs: None,
+            cause: cause.into(),
+            fix: fix.into(),
+            culprits: None,
+        }))
     }
 
     /// Damage at byte `offset` of `text`.
@@ -48,8 +67,18 @@ impl Refusal {
         Self::new(RefusalKind::Malformed, cause, fix).at(text, offset)
     }
 
-    pub(crate) fn at(mut self, text: &[u8], offset: usize) -> Self {
-        self.0.line = Some(crate::text::line_of(text, offset));
+    pub(crate) fn at(self, text: &[u8], offset: usize) -> Self {
+        self.on_line(crate::text::line_of(text, offset))
+    }
+
+    pub(crate) fn on_line(mut self, line: usize) -> Self {
+        self.0.line = Some(line);
+        self
+    }
+
+    /// Names the kernels at fault, in a module that has `others` besides.
+    pub(crate) fn blaming(mut self, names: Vec<String>, others: usize) -> Self {
+        self.0.culprits = (!names.is_empty()).then_some(Culprits { names, others });
         self
     }
 
@@ -87,6 +116,24 @@ impl Refusal {
         }
     }
 
+    /// A line that names the kernels at fault, and says how to load the others.
+    #[doc(hidden)]
+    pub fn culprits(&self) -> Option<String> {
+        let Culprits { names, others } = self.0.culprits.as_ref()?;
+        let named: Vec<_> = names.iter().take(MAX_NAMED).map(|name| format!("`{name}`")).collect();
+        let mut line = format!("this stops {}", named.join(", "));
+        if names.len() > MAX_NAMED {
+            line += &format!(" and {} more", names.len() - MAX_NAMED);
+        }
+        if *others > 0 {
+            line += &format!(
+                "; `Context::library` or `cuvise fit --skip-unfit` gives the other {others} of the {} kernels",
+                names.len() + others
+            );
+        }
+        Some(line)
+    }
+
     /// What to do about it.
     pub fn fix(&self) -> &str {
         &self.0.fix
@@ -95,7 +142,13 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n  fix: {}", self.cause(), self.0.fix)
+        f.write_str(&self.cause())?;
+        let is_among_several =
+            self.0.culprits.as_ref().is_some_and(|it| it.names.len() + it.others > 1);
+        if let Some(culprits) = self.culprits().filter(|_| is_among_several) {
+            write!(f, "\n  {culprits}")?;
+        }
+        write!(f, "\n  fix: {}", self.0.fix)
     }
 }
 

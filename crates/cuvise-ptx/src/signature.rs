@@ -1,7 +1,7 @@
 //! What a module offers and needs, as seen from outside.
 
-use crate::syntax::{self, Function, Header, Item, Linkage, Module, Statement};
-use crate::{PtxVersion, Refusal, Target, text};
+use crate::syntax::{Function, Header, Item, Linkage, Module, Space, Statement, Variable};
+use crate::{PtxVersion, Refusal, Target, builds, text};
 
 /// The size and place of one kernel parameter, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,7 +17,12 @@ impl Parameter {
         Self { offset, size }
     }
 
-    /// Its offset in the packed argument buffer, which follows its alignment.
+    /// Its offset among the kernel's arguments.
+    ///
+    /// For PTX this is the text's own layout: each parameter at the next multiple of its alignment,
+    /// counted from 0. A compiler aligns addresses instead, and arguments start at an address that
+    /// depends on the GPU. So machine code may place a parameter aligned to over 16 bytes elsewhere.
+    /// The offset from a cubin is the real one. Launches use neither.
     pub fn offset(self) -> u32 {
         self.offset
     }
@@ -108,38 +113,51 @@ pub struct Outline {
 }
 
 impl Outline {
-    /// Reads PTX in any form that [`Fitter::fit`](crate::Fitter::fit) takes.
+    /// Reads PTX in any form that [`Fitter::fit`](crate::Fitter::fit) takes. Of
+    /// [several builds](crate::join_builds), it reads the first.
     pub fn parse(input: impl AsRef<[u8]>) -> Result<Self, Refusal> {
         let text = text::clean(input.as_ref(), &mut Vec::new())?;
-        Ok(Self::read(&text, Header::parse(&text)?, |_| {})?.0)
+        let first = builds::split(&text)[0];
+        Ok(Self::read(first, Header::parse(first)?, |_| {})?.0)
     }
 
-    /// Parses a module once, for the outline and for `visit`. The module lacks its variables.
+    /// Parses a module once, for the outline and for `visit`. The module lacks its variables, of
+    /// which a file may have a million.
     pub(crate) fn read<'a>(
         text: &'a str,
         header: Header,
         visit: impl FnMut(&Statement<'a>),
     ) -> Result<(Self, Module<'a>), Refusal> {
-        let (version, target) = (header.version, header.target);
-        let (mut kernels, mut globals, mut externs) = (Vec::new(), Vec::new(), Vec::new());
-        let module = Module::parse_with(text, header, visit, |variable| {
-            if matches!(variable.space, syntax::Space::Global | syntax::Space::Const) {
-                match variable.linkage {
-                    Linkage::Extern => externs.push(variable.name.to_owned()),
-                    _ => globals.push((variable.name.to_owned(), variable.size())),
-                }
-            }
-            false
+        let mut outline = Self {
+            version: header.version,
+            target: header.target,
+            kernels: Vec::new(),
+            globals: Vec::new(),
+            externs: Vec::new(),
+        };
+        let mut items = Vec::new();
+        header.walk(text, visit, |item, _| match item {
+            Item::Variable(variable) => outline.add_variable(&variable),
+            other => items.push(other),
         })?;
-        for item in &module.items {
+        for item in &items {
             let Item::Function(function) = item else { continue };
             if function.linkage == Linkage::Extern {
-                externs.push(function.name.to_owned());
+                outline.externs.push(function.name.to_owned());
             } else if function.is_kernel && function.body.is_some() {
-                kernels.push(Signature::of(function));
+                outline.kernels.push(Signature::of(function));
             }
         }
-        Ok((Self { version, target, kernels, globals, externs }, module))
+        Ok((outline, Module { header, items }))
+    }
+
+    fn add_variable(&mut self, variable: &Variable<'_>) {
+        if matches!(variable.space, Space::Global | Space::Const) {
+            match variable.linkage {
+                Linkage::Extern => self.externs.push(variable.name.to_owned()),
+                _ => self.globals.push((variable.name.to_owned(), variable.size())),
+            }
+        }
     }
 
     /// The `.version` of the file as it was given.

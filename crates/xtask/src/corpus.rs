@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use cuvise::ptx::{Fitter, Outline};
 use cuvise::{Arch, Policy};
 
-use crate::judge::{Judge, in_parallel};
+use crate::judge::{Judge, complaint, in_parallel};
 use crate::parts;
 
 #[derive(Default)]
@@ -35,21 +35,12 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-/// What to ask a compiler for: the text's own target if that names this GPU, suffix and all.
-fn arch_of(text: &[u8], gpu: Arch) -> String {
-    let target = Outline::parse(text)
-        .ok()
-        .map(|outline| outline.target())
-        .filter(|target| target.arch() == gpu);
-    target.unwrap_or(gpu.into()).to_string()
-}
-
 fn try_one(judge: &Judge, ptx: &[u8], gpu: Arch) -> Result<Verdict> {
     let fitter = Fitter::new(judge.release, gpu).policy(Policy::AllowPreVolta);
     let mut seen = BTreeMap::<Vec<u8>, Result<(), String>>::new();
     let mut ask = |text: &[u8]| -> Result<_> {
         if !seen.contains_key(text) {
-            seen.insert(text.to_vec(), judge.compile(text, &arch_of(text, gpu))?);
+            seen.insert(text.to_vec(), judge.compile_for(text, gpu)?);
         }
         Ok(seen[text].clone())
     };
@@ -86,9 +77,8 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
         let ptx = fs::read(path)?;
         let own = Outline::parse(&ptx)
             .map_or(Arch::new(90), |outline| outline.target().arch().max(Arch::new(75)));
-        let arch = arch_of(&ptx, own);
-        let is_valid = references[0].compile(&ptx, &arch)?.is_ok()
-            || references[1].compile(&ptx, &arch)?.is_ok();
+        let is_valid = references[0].compile_for(&ptx, own)?.is_ok()
+            || references[1].compile_for(&ptx, own)?.is_ok();
         Ok(is_valid.then_some((path.clone(), ptx, own)))
     })?;
     let files: Vec<_> = files.into_iter().flatten().collect();
@@ -96,7 +86,7 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
     println!("{} valid files of {}", files.len(), paths.len());
 
     let mut judges = if quick {
-        ["11.8", "12.2", "12.9"].into_iter().map(Judge::ptxas).collect()
+        ["11.2", "11.8", "12.2", "12.9"].into_iter().map(Judge::ptxas).collect()
     } else {
         Judge::assemblers()
     }?;
@@ -132,11 +122,7 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
         for ((path, _, gpu), verdict) in cases.iter().zip(&verdicts) {
             if let Some(log) = &verdict.disagreement {
                 disagreements += 1;
-                println!(
-                    "  {} on {gpu}: {}",
-                    path.display(),
-                    log.lines().next().unwrap_or_default()
-                );
+                println!("  {} on {gpu}: {}", path.display(), complaint(log));
             }
         }
     }

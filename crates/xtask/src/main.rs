@@ -55,7 +55,17 @@ enum Task {
     /// Check the library against NVIDIA's real assemblers, drivers and fatbins
     Real,
     /// Check the version, target and feature tables against real assemblers
-    Tables,
+    Tables {
+        /// Use fewer assemblers and targets
+        #[arg(long)]
+        quick: bool,
+        /// Also try the forms in this file, which is written like crates/xtask/forms.txt
+        #[arg(long)]
+        forms: Option<PathBuf>,
+    },
+    /// Act as the assembler that an old NVRTC holds
+    #[command(hide = true)]
+    AssembleInNvrtc { libraries: PathBuf, arch: String, input: PathBuf },
     /// Run the tests that need real compilers from pip and conda
     Toolkits {
         /// Run the benchmark instead
@@ -70,7 +80,7 @@ enum Task {
     Corpus {
         #[arg(required = true)]
         dirs: Vec<PathBuf>,
-        /// Use three assemblers and one JIT
+        /// Use four assemblers and one JIT
         #[arg(long)]
         quick: bool,
     },
@@ -90,7 +100,10 @@ fn main() -> anyhow::Result<()> {
         Task::Instructions => instructions::count(),
         Task::GpuBundle => bundle::gpu_bundle(),
         Task::Real => real::check(),
-        Task::Tables => tables::check(),
+        Task::Tables { quick, forms } => tables::check(quick, forms.as_deref()),
+        Task::AssembleInNvrtc { libraries, arch, input } => {
+            judge::nvrtc::assemble(&libraries, &arch, &input)
+        }
         Task::Toolkits { bench: false } => toolkits::test(),
         Task::Toolkits { bench: true } => toolkits::bench(),
         Task::Windows => windows::check(),

@@ -60,6 +60,9 @@ pub const ASSEMBLERS: [&str; 17] = [
     "13.5.37",
 ];
 
+/// conda-forge's builds of `cudatoolkit` whose NVRTC holds an assembler that has no wheel.
+pub const OLD_NVRTCS: [&str; 5] = ["11.1.1", "11.2.2", "11.3.1", "11.5.2", "11.6.2"];
+
 /// conda-forge's builds of the driver library, and the CUDA release of each.
 pub const DRIVERS: [(&str, &str); 3] =
     [("575.57.08", "12.9"), ("590.48.01", "13.1"), ("595.45.04", "13.2")];
@@ -137,6 +140,31 @@ pub fn ptxas(release: &str) -> Result<PathBuf> {
         _ => ("nvidia-cuda-nvcc", "nvidia/cu13/bin/ptxas"),
     };
     Ok(wheel(&format!("{package}=={version}"))?.join(path))
+}
+
+/// A folder with `libnvrtc.so` and `libnvrtc-builtins.so` of one of [`OLD_NVRTCS`]. The rest of the
+/// toolkit, over a gigabyte, is not kept.
+pub fn old_nvrtc(version: &str) -> Result<PathBuf> {
+    cached(&format!("nvrtc-{version}"), |folder| {
+        let scratch = tempfile::tempdir_in(root()?)?;
+        let prefix = scratch.path().join("toolkit");
+        run(Command::new("micromamba")
+            .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--no-deps"])
+            .arg(format!("cudatoolkit={version}"))
+            .arg("--prefix")
+            .arg(&prefix)
+            .env("CONDA_PKGS_DIRS", scratch.path().join("packages")))?;
+        fs::create_dir(folder)?;
+        for name in ["libnvrtc.so", "libnvrtc-builtins.so"] {
+            fs::copy(prefix.join("lib").join(name), folder.join(name))?;
+        }
+        Ok(())
+    })
+}
+
+/// The folder of the newest toolkit that has `bin`, `include` and `lib`.
+pub fn newest_toolkit() -> Result<PathBuf> {
+    Ok(toolkit("cu13")?.join("nvidia/cu13"))
 }
 
 /// `12.2` for `12.2.140`.

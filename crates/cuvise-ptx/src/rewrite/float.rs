@@ -1,7 +1,10 @@
 //! Rules for single and half precision.
 
-use super::Rule;
-use super::site::{Site, joined};
+use super::site::{Rule, Site};
+use crate::syntax::joined;
+use crate::typed::Opcode::*;
+use crate::typed::Type::*;
+use crate::typed::{Flag, Rounding};
 
 pub(super) const RULES: &[Rule] = &[
     ("compared two inputs at a time", three_inputs),
@@ -10,98 +13,95 @@ pub(super) const RULES: &[Rule] = &[
     ("converted each half apart", packed_conversion),
     ("widened the operands first", mixed_precision),
     ("compared in single precision", narrow_extremum),
+    ("computed in single precision", half_arithmetic),
 ];
 
 fn three_inputs(site: &Site<'_>) -> Option<String> {
-    site.is("min max").filter(|()| site.ty() == "f32")?;
-    let [d, a, b, c] = &site.operands[..] else { return None };
-    let pairwise = site.mnemonic(|modifier| if modifier == "abs" { "" } else { modifier });
-    let load = if site.has("abs") { "abs.f32" } else { "mov.f32" };
+    let (Min | Max, [F32], [d, a, b, c]) = site.parts() else { return None };
+    site.only_among(&[Flag::Ftz, Flag::NaN, Flag::Abs])?;
+    let pairwise = site.mnemonic.without(Flag::Abs);
+    let load = if site.has(Flag::Abs) { "abs.f32" } else { "mov.f32" };
     Some(format!(
-        ".reg .f32 %$a, %$b, %$c; {load} %$a, {a}; {load} %$b, {b}; {load} %$c, {c}; \
-         {pairwise} %$a, %$a, %$b; {pairwise} {d}, %$a, %$c;"
+        ".reg .f32 %%a, %%b, %%c; {load} %%a, {a}; {load} %%b, {b}; {load} %%c, {c}; \
+         {pairwise} %%a, %%a, %%b; {pairwise} {d}, %%a, %%c;"
     ))
 }
 
 fn propagate_nan(site: &Site<'_>) -> Option<String> {
-    site.is("min max")
-        .filter(|()| site.ty() == "f32" && site.has("NaN") && !site.has("xorsign"))?;
-    let [d, a, b] = &site.operands[..] else { return None };
-    let plain = site.mnemonic(|modifier| if modifier == "NaN" { "" } else { modifier });
+    let (Min | Max, [F32], [d, a, b]) = site.parts() else { return None };
+    site.only_among(&[Flag::Ftz, Flag::NaN]).filter(|()| site.has(Flag::NaN))?;
+    let plain = site.mnemonic.without(Flag::NaN);
     Some(format!(
-        ".reg .pred %$p; setp.nan.f32 %$p, {a}, {b}; {plain} {d}, {a}, {b}; selp.f32 {d}, 0f7FFFFFFF, {d}, %$p;"
+        ".reg .pred %%p; setp.nan.f32 %%p, {a}, {b}; {plain} {d}, {a}, {b}; \
+         selp.f32 {d}, 0f7FFFFFFF, {d}, %%p;"
     ))
 }
 
 fn packed_pair(site: &Site<'_>) -> Option<String> {
-    site.is("add sub mul fma min max neg abs")?;
-    let (scalar, half, whole) = match site.ty() {
-        "f32x2" => ("f32", "b32", "b64"),
-        "f16x2" => ("f16", "b16", "b32"),
-        "bf16x2" => ("bf16", "b16", "b32"),
-        _ => return None,
-    };
-    let (d, inputs) = site.operands.split_first()?;
-    let mnemonic = site.mnemonic(|modifier| if modifier == site.ty() { scalar } else { modifier });
-    let mut out = format!(".reg .{half} %$l<4>, %$h<4>; .reg .{whole} %$w;");
-    for (index, input) in inputs.iter().enumerate() {
-        out += &format!(" mov.{whole} %$w, {input}; mov.{whole} {{%$l{index}, %$h{index}}}, %$w;");
-    }
-    for side in ["l", "h"] {
-        out += &format!(
-            " {mnemonic} %${side}3, {};",
-            joined((0..inputs.len()).map(|index| format!("%${side}{index}")))
-        );
-    }
-    Some(out + &format!(" mov.{whole} {d}, {{%$l3, %$h3}};"))
-}
-
-fn packed_conversion(site: &Site<'_>) -> Option<String> {
-    site.is("cvt")?;
-    let ([.., pair @ ("f16x2" | "bf16x2"), "f32"], [d, high, low]) =
-        (&site.modifiers[..], &site.operands[..])
+    let (Add | Sub | Mul | Fma | Min | Max | Neg | Abs, &[pair], [d, inputs @ ..]) = site.parts()
     else {
         return None;
     };
-    let one =
-        site.mnemonic(
-            |modifier| if modifier == *pair { modifier.trim_end_matches("x2") } else { modifier },
-        );
+    let (half, whole) = match pair {
+        F32x2 => (B32, B64),
+        F16x2 | Bf16x2 => (B16, B32),
+        _ => return None,
+    };
+    let mnemonic = site.mnemonic.replace(pair, pair.half()?);
+    let mut out = format!(".reg .{half} %%l<4>, %%h<4>; .reg .{whole} %%w;");
+    for (index, input) in inputs.iter().enumerate() {
+        out += &format!(" mov.{whole} %%w, {input}; mov.{whole} {{%%l{index}, %%h{index}}}, %%w;");
+    }
+    for side in ["l", "h"] {
+        let halves = (0..inputs.len()).map(|index| format!("%%{side}{index}"));
+        out += &format!(" {mnemonic} %%{side}3, {};", joined(halves));
+    }
+    Some(out + &format!(" mov.{whole} {d}, {{%%l3, %%h3}};"))
+}
+
+fn packed_conversion(site: &Site<'_>) -> Option<String> {
+    let (Cvt, &[pair @ (F16x2 | Bf16x2), F32], [d, high, low]) = site.parts() else { return None };
+    // `cvt` may write a wider register, and `mov` may not.
+    d.register().filter(|register| register.ty.bits() == 32)?;
+    let one = site.mnemonic.replace(pair, pair.half()?);
     Some(format!(
-        ".reg .b16 %$l, %$h; {one} %$h, {high}; {one} %$l, {low}; mov.b32 {d}, {{%$l, %$h}};"
+        ".reg .b16 %%l, %%h; {one} %%h, {high}; {one} %%l, {low}; mov.b32 {d}, {{%%l, %%h}};"
     ))
 }
 
 fn mixed_precision(site: &Site<'_>) -> Option<String> {
-    site.is("add sub fma")?;
-    let ([.., "f32", narrow @ ("f16" | "bf16")], [d, inputs @ .., wide]) =
-        (&site.modifiers[..], &site.operands[..])
+    let (Add | Sub | Fma, &[F32, narrow @ (F16 | Bf16)], [d, inputs @ .., wide]) = site.parts()
     else {
         return None;
     };
-    let widen = inputs
-        .iter()
-        .enumerate()
-        .map(|(index, input)| format!("cvt.f32.{narrow} %$v{index}, {input}; "));
+    let widen = |(index, input)| format!("cvt.f32.{narrow} %%v{index}, {input}; ");
     Some(format!(
-        ".reg .f32 %$v<2>; {}{} {d}, {}, {wide};",
-        widen.collect::<String>(),
-        site.mnemonic(|modifier| if modifier == *narrow { "" } else { modifier }),
-        joined((0..inputs.len()).map(|index| format!("%$v{index}"))),
+        ".reg .f32 %%v<2>; {}{} {d}, {}, {wide};",
+        inputs.iter().enumerate().map(widen).collect::<String>(),
+        site.mnemonic.without(narrow),
+        joined((0..inputs.len()).map(|index| format!("%%v{index}"))),
     ))
 }
 
 /// The result is one of the inputs or NaN, so narrowing it again loses nothing.
 fn narrow_extremum(site: &Site<'_>) -> Option<String> {
-    site.is("min max")?;
-    let ([ty @ ("f16" | "bf16")] | ["NaN", ty @ ("f16" | "bf16")], [d, a, b]) =
-        (&site.modifiers[..], &site.operands[..])
-    else {
-        return None;
-    };
-    let wide = site.mnemonic(|modifier| if modifier == *ty { "f32" } else { modifier });
+    let (Min | Max, [F16 | Bf16], _) = site.parts() else { return None };
+    site.only_among(&[Flag::NaN])?;
+    in_single_precision(site)
+}
+
+/// An `f32` has over twice the digits of an `f16`, so rounding twice gives what rounding once does.
+fn half_arithmetic(site: &Site<'_>) -> Option<String> {
+    let (Add | Sub | Mul, [F16], _) = site.parts() else { return None };
+    site.only_among(&[Rounding::Rn])?;
+    in_single_precision(site)
+}
+
+fn in_single_precision(site: &Site<'_>) -> Option<String> {
+    let (_, &[ty], [d, a, b]) = site.parts() else { return None };
+    let wide = site.mnemonic.replace(ty, F32);
     Some(format!(
-        ".reg .f32 %$a, %$b; cvt.f32.{ty} %$a, {a}; cvt.f32.{ty} %$b, {b}; {wide} %$a, %$a, %$b; \
-         cvt.rn.{ty}.f32 {d}, %$a;"
+        ".reg .f32 %%a, %%b; cvt.f32.{ty} %%a, {a}; cvt.f32.{ty} %%b, {b}; {wide} %%a, %%a, %%b; \
+         cvt.rn.{ty}.f32 {d}, %%a;"
     ))
 }

@@ -1,105 +1,126 @@
 //! Rules for loads, stores and copies.
 
-use super::Rule;
-use super::site::{Site, joined};
-use crate::syntax::Operand;
+use super::site::{Rule, Site};
+use crate::syntax::joined;
+use crate::typed::Opcode::*;
+use crate::typed::{Address, Cache, Operand, StateSpace, Suffix, Type};
 
 pub(super) const RULES: &[Rule] = &[
     ("split a 256-bit access in two", wide_vector),
+    ("gave a source size in place of the predicate", ignored_source),
     ("copied at once instead of asynchronously", synchronous_copy),
 ];
 
-/// `address`, moved on by `bytes`.
-fn offset(address: &Operand<'_>, bytes: u64) -> Option<String> {
-    let Operand::Address(parts) = address else { return None };
-    match parts[..] {
-        [Operand::Name(base, at)] => {
-            Some(format!("[{}]", Operand::Name(base, at.checked_add_unsigned(bytes)?)))
-        }
-        [Operand::Integer(at)] => Some(format!("[{}]", at.checked_add(bytes)?)),
-        _ => None,
-    }
-}
-
 /// A vector access is one access per element, so two halves mean the same.
 fn wide_vector(site: &Site<'_>) -> Option<String> {
-    let (values, address, rest) = match (site.opcode, &site.operands[..]) {
-        ("ld", [Operand::Vector(values), address, rest @ ..])
-        | ("st", [address, Operand::Vector(values), rest @ ..]) => (values, address, rest),
+    let (ty, values, address, policy) = match site.parts() {
+        (Ld, [ty], [Operand::Vector(values), Operand::Address(address), policy @ ..])
+        | (St, [ty], [Operand::Address(address), Operand::Vector(values), policy @ ..]) => {
+            (ty, values, address, policy)
+        }
         _ => return None,
     };
-    let element =
-        crate::syntax::type_size(site.ty()).filter(|size| size * values.len() as u64 == 32)?;
+    let element = ty.bits() as usize / 8;
+    if element * values.len() != 32 {
+        return None;
+    }
     // An element that is the sink is not accessed, which only a scalar access can say.
-    let has_sink = values.contains(&Operand::Name("_", 0));
-    let (width, vector) = match (has_sink, element) {
-        (true, _) => (1, ""),
-        (_, 4) => (4, "v4"),
-        _ => (2, "v2"),
-    };
-    let mnemonic = site.mnemonic(|modifier| match modifier {
-        "v4" | "v8" => vector,
-        _ if modifier.starts_with("L2::evict") => "",
-        other => other,
+    let width = if values.contains(&Operand::Sink) { 1 } else { values.len() / 2 };
+    let mnemonic = site.mnemonic.map(|suffix| match suffix {
+        Suffix::Vector(_) => (width > 1).then_some(Suffix::Vector(width as u8)),
+        Suffix::Cache(Cache::L2EvictFirst | Cache::L2EvictLast | Cache::L2EvictNormal) => None,
+        other => Some(other),
     });
 
-    let mut parts = Vec::new();
+    let inputs: Vec<_> = policy.iter().flat_map(Operand::names).chain(address.base).collect();
+    let mut accesses = Vec::new();
+    // A load into a register that the others still need must come last.
+    let mut last = Vec::new();
     for (index, part) in values.chunks(width).enumerate() {
-        let at = offset(address, (index * width) as u64 * element)?;
-        let list = if has_sink { joined(part) } else { format!("{{{}}}", joined(part)) };
-        let pair = if site.opcode == "ld" { [list, at] } else { [at, list] };
-        let operands = joined(pair.into_iter().chain(rest.iter().map(Operand::to_string)));
-        let overwrites_input = part.iter().any(|value| {
-            rest.contains(value)
-                || matches!((value, address), (Operand::Name(name, _), Operand::Address(base))
-                    if matches!(base[..], [Operand::Name(base, _)] if base == *name))
-        });
-        if part != [Operand::Name("_", 0)] {
-            parts.push((overwrites_input, format!("{mnemonic} {operands};")));
+        if part == [Operand::Sink] {
+            continue;
         }
+        let at = address.plus((index * width * element) as u64).to_string();
+        let list = if width == 1 { joined(part) } else { format!("{{{}}}", joined(part)) };
+        let pair = if site.opcode == Ld { [list, at] } else { [at, list] };
+        let operands = joined(pair.into_iter().chain(policy.iter().map(Operand::to_string)));
+        let is_needed = part.iter().flat_map(Operand::names).any(|name| inputs.contains(&name));
+        let group = if site.opcode == Ld && is_needed { &mut last } else { &mut accesses };
+        group.push(format!("{mnemonic} {operands};"));
     }
-    // A load into the address register must come last.
-    parts.sort_by_key(|&(overwrites_input, _)| overwrites_input);
-    Some(parts.into_iter().map(|(_, part)| part).collect::<Vec<_>>().join(" "))
+    (last.len() <= 1).then(|| [accesses, last].concat().join(" "))
+}
+
+/// Where the predicate is true, no byte is read and the destination is filled with zeros.
+fn ignored_source(site: &Site<'_>) -> Option<String> {
+    let (CpAsync, [to, from, size, ignores, policy @ ..]) = (site.opcode, site.operands) else {
+        return None;
+    };
+    let choice = match ignores {
+        Operand::Name(name) if name.register()?.ty == Type::Pred => format!("0, {size}, {name}"),
+        Operand::Not(name) => format!("{size}, 0, {name}"),
+        _ => return None,
+    };
+    let policy: String = policy.iter().map(|policy| format!(", {policy}")).collect();
+    Some(format!(
+        ".reg .b32 %%n; selp.b32 %%n, {choice}; {} {to}, {from}, {size}, %%n{policy};",
+        site.mnemonic
+    ))
 }
 
 /// An asynchronous copy may finish at any time before its wait, so it may finish at once.
 fn synchronous_copy(site: &Site<'_>) -> Option<String> {
-    site.is("cp").filter(|()| site.level.target.arch().number() < 80)?;
-    if let ["async", "commit_group" | "wait_group" | "wait_all"] = site.modifiers[..] {
-        return Some(String::new());
-    }
-    let ["async", "ca" | "cg", "shared", "global"] = site.modifiers[..] else { return None };
-    let [to, from, Operand::Integer(size), source_size @ ..] = &site.operands[..] else {
+    if !site.is_before(80) {
         return None;
+    }
+    let (to, from, size, source_size) = match (site.opcode, site.operands) {
+        (CpAsyncCommitGroup | CpAsyncWaitGroup | CpAsyncWaitAll, _) => return Some(String::new()),
+        (
+            CpAsync,
+            [Operand::Address(to), Operand::Address(from), Operand::Integer(size), rest @ ..],
+        ) => (to, from, *size, rest),
+        _ => return None,
     };
+    site.only(|suffix| {
+        matches!(
+            suffix,
+            Suffix::Cache(Cache::Ca | Cache::Cg)
+                | Suffix::Space(StateSpace::Shared | StateSpace::Global)
+        )
+    })?;
     let (vector, words) = match size {
-        4 => ("", "%$w0"),
-        8 => (".v2", "{%$w0, %$w1}"),
-        16 => (".v4", "{%$w0, %$w1, %$w2, %$w3}"),
+        4 => ("", "%%w0"),
+        8 => (".v2", "{%%w0, %%w1}"),
+        16 => (".v4", "{%%w0, %%w1, %%w2, %%w3}"),
         _ => return None,
     };
     let whole =
         format!("ld.global{vector}.b32 {words}, {from}; st.shared{vector}.b32 {to}, {words};");
-    match source_size {
-        [] => Some(format!(".reg .b32 %$w<4>; {whole}")),
-        [Operand::Integer(given)] if given == size => Some(format!(".reg .b32 %$w<4>; {whole}")),
-        // Bytes past the source size are zeros. A predicate here would mean something else, and
-        // only its declaration tells it from a size, so compilers' names for sizes are required.
-        [given] if matches!(given, Operand::Integer(_)) || given.to_string().starts_with("%r") => {
-            let mut bytes = String::new();
-            for index in 0..*size {
-                let (to, from) = (offset(to, index)?, offset(from, index)?);
-                bytes += &format!(
-                    " mov.b32 %$w0, 0; setp.gt.u32 %$p, %$n, {index}; @%$p ld.global.u8 %$w0, {from}; \
-                     st.shared.u8 {to}, %$w0;"
-                );
-            }
-            Some(format!(
-                ".reg .b32 %$w<4>, %$n; .reg .pred %$p; mov.u32 %$n, {given}; setp.lt.u32 %$p, %$n, {size}; \
-                 @%$p bra %$part; {whole} bra %$done; %$part:{bytes} %$done:"
-            ))
+    let given = match source_size {
+        [] => return Some(format!(".reg .b32 %%w<4>; {whole}")),
+        [Operand::Integer(given)] if *given == size => {
+            return Some(format!(".reg .b32 %%w<4>; {whole}"));
         }
-        _ => None,
-    }
+        [given @ Operand::Integer(_)] => given,
+        [given] if given.register()?.ty != Type::Pred => given,
+        _ => return None,
+    };
+    Some(format!(
+        ".reg .b32 %%w<4>, %%n; .reg .pred %%p; mov.b32 %%n, {given}; \
+         setp.lt.u32 %%p, %%n, {size}; @%%p bra %%part; {whole} bra %%done; %%part:{} %%done:",
+        byte_by_byte(to, from, size)
+    ))
+}
+
+/// Copies `%%n` bytes, and fills the rest of `size` with zeros.
+fn byte_by_byte(to: &Address<'_>, from: &Address<'_>, size: u64) -> String {
+    let byte = |index| {
+        format!(
+            " mov.b32 %%w0, 0; setp.gt.u32 %%p, %%n, {index}; @%%p ld.global.u8 %%w0, {}; \
+             st.shared.u8 {}, %%w0;",
+            from.plus(index),
+            to.plus(index)
+        )
+    };
+    (0..size).map(byte).collect()
 }

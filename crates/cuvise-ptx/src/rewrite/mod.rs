@@ -1,39 +1,45 @@
-//! Respelling what a lowered header no longer allows.
+//! Respelling what a header and a compiler do not allow.
 //!
 //! The feature table says whether a construct is allowed; a rule only knows an older way to say
-//! it. A rule's output is checked in turn, so rules compose, and a rewrite is kept only if all of
-//! it is allowed. Every rewrite stays on the line of the original.
+//! it. A fast skim finds the instructions that may need one, and only the functions that have any
+//! are decoded. Every rewrite stays on the line of the original.
 
+mod atomic;
 mod bfloat;
+mod debug;
 mod directive;
 mod float;
+mod fp8;
 mod integer;
+mod lower;
 mod memory;
 mod site;
 mod spelling;
+mod warp;
 
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
+use rustc_hash::FxHashMap;
 
-use self::site::Site;
-use crate::Change;
+use self::site::Place;
 use crate::feature::{Feature, Level};
-use crate::syntax::{Instruction, Span, Statement, Statements};
+use crate::syntax::{self, Module, Span, Statement};
+use crate::typed::{self, Meaning};
+use crate::{Change, Refusal};
 
-/// What a rule does, and the function that gives the older form where the rule applies.
-type Rule = (&'static str, fn(&Site<'_>) -> Option<String>);
-
-const RULES: &[&[Rule]] =
-    &[spelling::RULES, memory::RULES, integer::RULES, float::RULES, bfloat::RULES];
-
-/// No chain of rules is longer; the bound keeps a mistake in one from recursing for ever.
-const MAX_CHAIN: usize = 6;
-
-/// The first construct that the level lacks and that has no older form.
+/// A construct that the level lacks and that has no older form.
+#[derive(Clone, Debug)]
 pub(crate) struct Obstacle {
     pub construct: String,
     pub features: Vec<&'static Feature>,
     pub at: usize,
+}
+
+/// What bringing a text to a level came to.
+pub(crate) struct Rewritten {
+    /// `None` if nothing had to change.
+    pub text: Option<String>,
+    pub changes: Vec<Change>,
+    /// In the order of the text. Of the instructions in one function, only the first is listed.
+    pub obstacles: Vec<Obstacle>,
 }
 
 /// Collects the edits that bring a text to a level.
@@ -41,17 +47,36 @@ pub(crate) struct Rewriter<'a> {
     text: &'a str,
     level: Level,
     /// Per mnemonic, the features that it may use and the level lacks. Most lists are empty.
-    suspects: HashMap<&'a str, Vec<&'static Feature>, BuildHasherDefault<WordHasher>>,
+    missing: FxHashMap<&'a str, Vec<&'static Feature>>,
+    /// The instructions that may use such a feature.
+    suspects: Vec<syntax::Instruction<'a>>,
     edits: Vec<(Span, String)>,
-    /// Per construct and rule: the first offset, and a count.
-    applied: HashMap<(&'a str, &'static str), (usize, usize)>,
-    obstacle: Option<Obstacle>,
+    tallies: FxHashMap<(&'a str, &'static str), Tally>,
+    drops_debug_info: bool,
+    /// Changes that are not rewrites.
+    notes: Vec<Change>,
+    obstacles: Vec<Obstacle>,
+}
+
+/// Where one rule was first applied to one construct, and how often.
+struct Tally {
+    at: usize,
+    count: usize,
 }
 
 impl<'a> Rewriter<'a> {
     pub fn new(text: &'a str, level: Level) -> Self {
-        let (suspects, edits, applied) = Default::default();
-        Self { text, level, suspects, edits, applied, obstacle: None }
+        Self {
+            text,
+            level,
+            missing: FxHashMap::default(),
+            suspects: Vec::new(),
+            edits: Vec::new(),
+            tallies: FxHashMap::default(),
+            drops_debug_info: false,
+            notes: Vec::new(),
+            obstacles: Vec::new(),
+        }
     }
 
     /// Replaces `span`, keeping its line breaks.
@@ -60,13 +85,16 @@ impl<'a> Rewriter<'a> {
         self.edits.push((span, with));
     }
 
+    /// Skims one statement of a body.
     #[inline]
     pub fn statement(&mut self, statement: &Statement<'a>) {
         match statement {
             Statement::Instruction(instruction) => {
-                let features = self.missing(instruction.mnemonic, instruction.operands.clone());
-                if !features.is_empty() {
-                    self.instruction(instruction, features);
+                let operands = instruction.operands.clone();
+                let text = self.text;
+                let rows = self.rows(instruction.mnemonic);
+                if rows.iter().any(|row| row.may_match_operands(&text[operands.clone()])) {
+                    self.suspects.push(instruction.clone());
                 }
             }
             Statement::Directive { name, span } => self.directive(name, span.clone()),
@@ -75,69 +103,118 @@ impl<'a> Rewriter<'a> {
     }
 
     #[inline]
-    fn missing(&mut self, mnemonic: &'a str, operands: Span) -> Vec<&'static Feature> {
-        if self.suspects.get(mnemonic).is_some_and(Vec::is_empty) {
-            return Vec::new();
-        }
+    fn rows(&mut self, mnemonic: &'a str) -> &[&'static Feature] {
         let level = self.level;
-        let suspects =
-            self.suspects.entry(mnemonic).or_insert_with(|| Feature::missing(mnemonic, level));
-        suspects
-            .iter()
-            .copied()
-            .filter(|row| row.matches_operands(&self.text[operands.clone()]))
-            .collect()
+        self.missing.entry(mnemonic).or_insert_with(|| Feature::missing(mnemonic, level))
     }
 
-    fn instruction(&mut self, instruction: &Instruction<'a>, features: Vec<&'static Feature>) {
-        match lower(self.text, instruction, self.level, 0) {
-            Some((rule, older)) => {
-                self.apply(instruction.mnemonic, rule, instruction.span.clone(), older)
-            }
-            None => {
-                // For a special register the operand says more than the instruction.
-                let operands = &self.text[instruction.operands.clone()];
-                let register = operands
-                    .rsplit(',')
-                    .next()
-                    .filter(|_| instruction.mnemonic.starts_with("mov."));
-                let register =
-                    register.map(str::trim).filter(|name| name.starts_with('%') && name.len() > 8);
-                self.block(
-                    register.unwrap_or(instruction.mnemonic),
-                    features,
-                    instruction.span.start,
-                );
+    /// Does the rest, once every statement has been skimmed. `skimmed` may lack its variables.
+    pub fn module(&mut self, skimmed: &Module<'a>) -> Result<(), Refusal> {
+        self.items(skimmed);
+        self.debug_sections(skimmed);
+        if self.suspects.is_empty() && !self.has_doubtful_variables() {
+            return Ok(());
+        }
+        let whole = Module::parse(self.text)?;
+        self.variables(&whole);
+        let module = typed::Module::new(self.text, &whole.items);
+        let suspects = std::mem::take(&mut self.suspects);
+        let mut rest = &suspects[..];
+        for function in module.functions() {
+            let own;
+            (own, rest) = rest.split_at(rest.partition_point(|it| it.span.start < function.end));
+            if !own.is_empty() {
+                let place = Place { level: self.level, is_in_kernel: function.is_kernel };
+                self.function(&module.body(function)?, own, place);
             }
         }
+        Ok(())
+    }
+
+    fn function(
+        &mut self,
+        body: &typed::Body<'a>,
+        suspects: &[syntax::Instruction<'a>],
+        place: Place,
+    ) {
+        let instructions: Vec<_> = body.instructions().collect();
+        let mut first_obstacle = None;
+        for suspect in suspects {
+            let at = suspect.span.start;
+            let found = instructions.binary_search_by_key(&at, |it| it.span.start);
+            let obstacle = match found {
+                Ok(index) => self.instruction(instructions[index], suspect.mnemonic, place),
+                Err(_) => self.undecoded(suspect),
+            };
+            first_obstacle = first_obstacle.or(obstacle);
+        }
+        self.obstacles.extend(first_obstacle);
+    }
+
+    fn instruction(
+        &mut self,
+        instruction: &typed::Instruction<'a>,
+        mnemonic: &'a str,
+        place: Place,
+    ) -> Option<Obstacle> {
+        let features = Feature::missing_for(instruction, self.level);
+        if features.is_empty() {
+            return None;
+        }
+        if let Some(older) = lower::lower(instruction, place) {
+            self.apply(mnemonic, older.rule, instruction.span.clone(), older.text);
+            return None;
+        }
+        // A special register says more than the instruction that reads it.
+        let mut names = instruction.read().into_iter();
+        let special = names.find(|name| matches!(name.meaning, Meaning::Special(..)));
+        let special = special.filter(|_| features.iter().all(|row| !row.ignores_operands()));
+        let construct = special.map_or(mnemonic, |name| name.text).to_owned();
+        Some(Obstacle { construct, features, at: instruction.span.start })
+    }
+
+    /// No rule applies to what does not decode, but the table may still know that it is too new.
+    fn undecoded(&mut self, suspect: &syntax::Instruction<'a>) -> Option<Obstacle> {
+        let rows = self.rows(suspect.mnemonic).iter().copied();
+        let features: Vec<_> = rows.filter(|row| row.ignores_operands()).collect();
+        let construct = suspect.mnemonic.to_owned();
+        (!features.is_empty()).then_some(Obstacle { construct, features, at: suspect.span.start })
     }
 
     fn apply(&mut self, construct: &'a str, rule: &'static str, span: Span, older: String) {
-        self.applied.entry((construct, rule)).or_insert((span.start, 0)).1 += 1;
+        let first = Tally { at: span.start, count: 0 };
+        self.tallies.entry((construct, rule)).or_insert(first).count += 1;
         self.replace(span, older);
     }
 
     fn block(&mut self, construct: &str, features: Vec<&'static Feature>, at: usize) {
-        if self.obstacle.as_ref().is_none_or(|first| at < first.at) {
-            self.obstacle = Some(Obstacle { construct: construct.to_owned(), features, at });
+        self.obstacles.push(Obstacle { construct: construct.to_owned(), features, at });
+    }
+
+    pub fn finish(mut self) -> Rewritten {
+        self.obstacles.sort_by_key(|obstacle| obstacle.at);
+        self.edits.sort_by_key(|(span, _)| span.start);
+        Rewritten {
+            text: (!self.edits.is_empty()).then(|| self.edited()),
+            changes: self.changes(),
+            obstacles: self.obstacles,
         }
     }
 
-    /// The edited text, if there were edits, and the first obstacle.
-    pub fn finish(mut self, changes: &mut Vec<Change>) -> (Option<String>, Option<Obstacle>) {
-        let mut applied: Vec<_> = self.applied.into_iter().collect();
-        applied.sort_by_key(|&(_, (at, _))| at);
-        let (mut line, mut counted) = (1, 0);
-        for ((construct, rule), (at, count)) in applied {
-            line += memchr::memchr_iter(b'\n', &self.text.as_bytes()[counted..at]).count();
-            counted = at;
-            changes.push(Change::Rewrote { construct: construct.to_owned(), rule, line, count });
-        }
-        if self.edits.is_empty() {
-            return (None, self.obstacle);
-        }
+    fn changes(&self) -> Vec<Change> {
+        let mut tallies: Vec<_> = self.tallies.iter().collect();
+        tallies.sort_by_key(|(_, tally)| tally.at);
+        let mut lines = crate::text::LineCounter::new(self.text);
+        let change = |(&(construct, rule), tally): (&(&str, _), &Tally)| Change::Rewrote {
+            construct: construct.to_owned(),
+            rule,
+            line: lines.line_of(tally.at),
+            count: tally.count,
+        };
+        self.notes.iter().cloned().chain(tallies.into_iter().map(change)).collect()
+    }
 
-        self.edits.sort_by_key(|(span, _)| span.start);
+    fn edited(&self) -> String {
         let added: usize = self.edits.iter().map(|(_, with)| with.len()).sum();
         // One byte more, so that a caller can add the driver's NUL in place.
         let mut out = String::with_capacity(self.text.len() + added + 1);
@@ -148,82 +225,6 @@ impl<'a> Rewriter<'a> {
             copied = span.end;
         }
         out.push_str(&self.text[copied..]);
-        (Some(out), self.obstacle)
-    }
-}
-
-/// The first rule whose output `level` allows, or can be brought to allow, and that output.
-fn lower(
-    text: &str,
-    instruction: &Instruction<'_>,
-    level: Level,
-    chain: usize,
-) -> Option<(&'static str, String)> {
-    let site = Site::new(text, instruction, level).filter(|_| chain < MAX_CHAIN)?;
-    RULES.iter().copied().flatten().find_map(|(name, rule)| {
-        let older = rule(&site)?.replace("%$", &format!("%cuvise{chain}_"));
-        let older = lower_all(&older, level, chain + 1)?;
-        let is_one_instruction = older.matches(';').count() == 1;
-        Some((
-            *name,
-            match instruction.guard {
-                _ if older.is_empty() => older,
-                None if is_one_instruction => older,
-                None => format!("{{ {older} }}"),
-                Some((guard, negated)) if is_one_instruction => {
-                    format!("@{}{guard} {older}", if negated { "!" } else { "" })
-                }
-                Some((guard, negated)) => {
-                    let (not, label) =
-                        (if negated { "" } else { "!" }, format!("$cuvise{chain}_skip"));
-                    format!("{{ @{not}{guard} bra {label}; {older} {label}: }}")
-                }
-            },
-        ))
-    })
-}
-
-/// Lowers every instruction of a rule's output that needs it.
-fn lower_all(statements: &str, level: Level, chain: usize) -> Option<String> {
-    let text = format!("{statements}}}");
-    let mut reader = Statements::new(&text, 0);
-    let (mut out, mut copied) = (String::new(), 0);
-    while let Some(statement) = reader.read().ok()? {
-        let Statement::Instruction(instruction) = statement else { continue };
-        let operands = &text[instruction.operands.clone()];
-        if Feature::missing(instruction.mnemonic, level)
-            .iter()
-            .any(|row| row.matches_operands(operands))
-        {
-            out += &text[copied..instruction.span.start];
-            out += &lower(&text, &instruction, level, chain)?.1;
-            copied = instruction.span.end;
-        }
-    }
-    Some(out + statements.get(copied..)?)
-}
-
-/// A multiplicative hash. SipHash would take longer than all the rest of reading a statement.
-#[derive(Default)]
-struct WordHasher(u64);
-
-impl Hasher for WordHasher {
-    /// Strings end with a marker byte, which tells nothing.
-    fn write_u8(&mut self, _: u8) {}
-
-    #[inline]
-    fn write(&mut self, bytes: &[u8]) {
-        let (words, tail) = bytes.as_chunks();
-        let tail = match bytes.last_chunk() {
-            Some(&last) => u64::from_le_bytes(last),
-            None => tail.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-        };
-        for word in words.iter().map(|&word| u64::from_le_bytes(word)).chain([tail]) {
-            self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-        }
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
+        out
     }
 }

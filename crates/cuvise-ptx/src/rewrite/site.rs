@@ -1,52 +1,80 @@
 //! An instruction as a rule sees it.
 
 use crate::feature::Level;
-use crate::syntax::{Instruction, Operand};
+use crate::syntax::joined;
+use crate::typed::{Instruction, Mnemonic, Opcode, Operand, Suffix, Type};
 
-/// One instruction, without its guard. In a rule's output, `%$name` is a fresh register.
-pub(super) struct Site<'a> {
-    pub opcode: &'a str,
-    /// Without their dots.
-    pub modifiers: Vec<&'a str>,
-    pub operands: Vec<Operand<'a>>,
+/// What a rule does, and the function that gives the older form where the rule applies.
+///
+/// The form has no guard, and `%%name` in it is a register or a label of its own. It must write the
+/// destination last, since that may be one of the sources.
+pub(super) type Rule = (&'static str, fn(&Site<'_>) -> Option<String>);
+
+/// Where an instruction stands.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
     pub level: Level,
+    /// Whether it is in a kernel, rather than in a device function.
+    pub is_in_kernel: bool,
+}
+
+/// One instruction, without its guard.
+pub(super) struct Site<'a> {
+    pub opcode: Opcode,
+    pub mnemonic: &'a Mnemonic<'a>,
+    pub types: Vec<Type>,
+    pub operands: &'a [Operand<'a>],
+    pub place: Place,
 }
 
 impl<'a> Site<'a> {
-    pub fn new(text: &'a str, instruction: &Instruction<'a>, level: Level) -> Option<Self> {
-        let mut words = instruction.mnemonic.split('.').map(str::trim);
-        let operands = instruction.parse_operands(text).ok()?;
-        Some(Self { opcode: words.next()?, modifiers: words.collect(), operands, level })
+    pub fn new(instruction: &'a Instruction<'a>, place: Place) -> Self {
+        let Instruction { mnemonic, operands, .. } = instruction;
+        Self { opcode: mnemonic.opcode, mnemonic, types: mnemonic.all().collect(), operands, place }
     }
 
-    /// `Some` if the opcode is one of the space-separated `opcodes`.
-    pub fn is(&self, opcodes: &str) -> Option<()> {
-        opcodes.split(' ').any(|opcode| opcode == self.opcode).then_some(())
+    /// What most rules match on.
+    pub fn parts(&self) -> (Opcode, &[Type], &'a [Operand<'a>]) {
+        (self.opcode, &self.types, self.operands)
     }
 
-    pub fn has(&self, modifier: &str) -> bool {
-        self.modifiers.contains(&modifier)
+    pub fn has(&self, suffix: impl Into<Suffix<'a>>) -> bool {
+        self.mnemonic.has(suffix)
     }
 
-    /// The last modifier.
-    pub fn ty(&self) -> &'a str {
-        self.modifiers.last().copied().unwrap_or_default()
+    /// `Some` if each suffix is a type or is `expected`. A rule that writes a mnemonic of its own
+    /// asks this, so that it never loses a modifier that it does not know.
+    pub fn only(&self, expected: impl Fn(Suffix<'a>) -> bool) -> Option<()> {
+        let is_fine = |&suffix: &Suffix<'a>| matches!(suffix, Suffix::Type(_)) || expected(suffix);
+        self.mnemonic.suffixes.iter().all(is_fine).then_some(())
     }
 
-    /// The mnemonic with each modifier mapped; an empty one is dropped.
-    pub fn mnemonic(&self, map: impl Fn(&'a str) -> &'a str) -> String {
-        let modifiers =
-            self.modifiers.iter().map(|&modifier| map(modifier)).filter(|m| !m.is_empty());
-        [self.opcode].into_iter().chain(modifiers).collect::<Vec<_>>().join(".")
+    /// `Some` if each suffix is a type or is among `expected`.
+    pub fn only_among<T: Into<Suffix<'a>> + Copy>(&self, expected: &[T]) -> Option<()> {
+        self.only(|suffix| expected.iter().any(|&one| one.into() == suffix))
     }
 
-    /// The instruction with each modifier mapped, if that changes any.
-    pub fn respelled(&self, map: impl Fn(&'a str) -> &'a str) -> Option<String> {
-        let changes = self.modifiers.iter().any(|&modifier| map(modifier) != modifier);
-        changes.then(|| format!("{} {};", self.mnemonic(map), joined(&self.operands)))
+    /// `Some` if each suffix is a type.
+    pub fn only_types(&self) -> Option<()> {
+        self.only(|_| false)
+    }
+
+    /// Whether the target is older than `sm_<number>`.
+    pub fn is_before(&self, number: u16) -> bool {
+        self.place.level.target.arch().number() < number
+    }
+
+    /// The instruction with each suffix replaced or dropped, if that changes any.
+    pub fn respelled(&self, replace: impl Fn(Suffix<'a>) -> Option<Suffix<'a>>) -> Option<String> {
+        let mnemonic = self.mnemonic.map(replace);
+        (mnemonic != *self.mnemonic).then(|| format!("{mnemonic} {};", joined(self.operands)))
     }
 }
 
-pub(super) fn joined<T: ToString>(operands: impl IntoIterator<Item = T>) -> String {
-    operands.into_iter().map(|operand| operand.to_string()).collect::<Vec<_>>().join(", ")
+/// `mov`, unless the destination is the sink.
+pub(super) fn keep(ty: &str, destination: &Operand<'_>, value: &str) -> String {
+    match destination {
+        Operand::Sink => String::new(),
+        _ => format!(" mov.{ty} {destination}, {value};"),
+    }
 }

@@ -1,7 +1,9 @@
 //! Rules that only change modifiers: to a synonym, to a stronger ordering, or by dropping a hint.
 
-use super::Rule;
-use super::site::{Site, joined};
+use super::site::{Rule, Site};
+use crate::syntax::{Space, joined};
+use crate::typed::Opcode::*;
+use crate::typed::{Cache, Flag, Operand, Order, Qualifier, Scope, StateSpace, Suffix};
 
 pub(super) const RULES: &[Rule] = &[
     ("dropped a qualifier that is the default", default_qualifier),
@@ -14,97 +16,151 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 fn default_qualifier(site: &Site<'_>) -> Option<String> {
-    let is_barrier = site.is("bar barrier mbarrier").is_some();
-    site.respelled(|modifier| match modifier {
-        "param::entry" | "param::func" => "param",
-        "shared::cta" if site.is("fence").is_none() && !site.has("bulk") => "shared",
-        "sp::ordered_metadata" => "sp",
-        "gpu" if site.is("atom red").is_some() && !site.has("async") => "",
-        "weak" if !site.has("async") => "",
-        "cta" | "release" | "acquire"
-            if is_barrier
-                && (site.opcode == "barrier" || !site.has("cluster"))
-                && !site.has("relaxed") =>
-        {
-            ""
+    let is_bulk = matches!(
+        site.opcode,
+        CpAsyncBulk | CpAsyncBulkTensor | CpReduceAsyncBulk | CpReduceAsyncBulkTensor | StBulk
+    );
+    let has_default_order = match site.opcode {
+        Bar | Barrier | BarrierCluster => !site.has(Order::Relaxed),
+        MbarrierArrive | MbarrierArriveDrop | MbarrierTestWait | MbarrierTryWait => {
+            !site.has(Order::Relaxed) && !site.has(Scope::Cluster)
         }
-        other => other,
+        _ => false,
+    };
+    site.respelled(|suffix| match suffix {
+        Suffix::Space(space) if is_default_parameter_space(site, space) => {
+            Some(StateSpace::Param.into())
+        }
+        Suffix::Space(StateSpace::SharedCta) if site.opcode != Fence && !is_bulk => {
+            Some(StateSpace::Shared.into())
+        }
+        Suffix::Qualified(Qualifier::Sp, "ordered_metadata") => Some(Flag::Sp.into()),
+        Suffix::Scope(Scope::Gpu) if matches!(site.opcode, Atom | Red) => None,
+        Suffix::Order(Order::Weak) if matches!(site.opcode, Ld | St) => None,
+        Suffix::Scope(Scope::Cta) | Suffix::Order(Order::Release | Order::Acquire)
+            if has_default_order =>
+        {
+            None
+        }
+        other => Some(other),
     })
+}
+
+/// Whether plain `.param` would mean `space` here. A parameter's name says whose it is. Through a
+/// register, a kernel loads its own parameters, and a device function its own.
+fn is_default_parameter_space(site: &Site<'_>, space: StateSpace) -> bool {
+    let is_entry = match space {
+        StateSpace::ParamEntry => true,
+        StateSpace::ParamFunc => false,
+        _ => return false,
+    };
+    match (site.opcode, site.operands) {
+        (Cvta | Isspacep, _) => is_entry,
+        (St, _) => !is_entry,
+        (Ld, [_, Operand::Address(address), ..]) => {
+            let is_named = address.base.is_some_and(|base| base.space() == Some(Space::Param));
+            is_entry == site.place.is_in_kernel || is_named && !is_entry
+        }
+        _ => false,
+    }
 }
 
 /// A block's own shared addresses are valid in the cluster's window.
 fn bulk_copy_destination(site: &Site<'_>) -> Option<String> {
-    site.is("cp")?;
-    site.modifiers.windows(2).find(|pair| pair == &["shared::cta", "global"])?;
-    site.respelled(|modifier| if modifier == "shared::cta" { "shared::cluster" } else { modifier })
+    let spaces: Vec<_> = site.mnemonic.all().collect();
+    let (CpAsyncBulk | CpAsyncBulkTensor, [StateSpace::SharedCta, StateSpace::Global]) =
+        (site.opcode, &spaces[..])
+    else {
+        return None;
+    };
+    // Only a copy to the block itself may leave bytes out.
+    if site.has(Flag::IgnoreOob) {
+        return None;
+    }
+    let mnemonic = site.mnemonic.replace(StateSpace::SharedCta, StateSpace::SharedCluster);
+    Some(format!("{mnemonic} {};", joined(site.operands)))
 }
 
 fn stronger_ordering(site: &Site<'_>) -> Option<String> {
-    let waits = site.modifiers.iter().any(|modifier| modifier.ends_with("wait"));
-    let arrives = site.modifiers.iter().any(|modifier| modifier.starts_with("arrive"));
-    let is_plain_fence = site.opcode == "fence" && !site.has("proxy");
-    let lacks_clusters = site.level.target.arch().number() < 90;
-    site.respelled(|modifier| match modifier {
-        "acquire" | "release" if is_plain_fence => "acq_rel",
-        _ if is_plain_fence && modifier.starts_with("sync_restrict") => "",
-        "relaxed" if waits => "acquire",
-        "relaxed" if arrives => "release",
-        "cluster" if lacks_clusters && site.is("ld st atom red fence").is_some() => "gpu",
-        other => other,
+    let waits = matches!(site.opcode, MbarrierTestWait | MbarrierTryWait);
+    let arrives = matches!(site.opcode, MbarrierArrive | MbarrierArriveDrop)
+        || site.opcode == BarrierCluster && site.has(Flag::Arrive);
+    let is_plain_fence = is_plain_fence(site);
+    let widens_scope = site.is_before(90) && matches!(site.opcode, Ld | St | Atom | Red | Fence);
+    site.respelled(|suffix| match suffix {
+        Suffix::Order(Order::Acquire | Order::Release) if is_plain_fence => {
+            Some(Order::AcqRel.into())
+        }
+        Suffix::Qualified(Qualifier::SyncRestrict, _) if is_plain_fence => None,
+        Suffix::Order(Order::Relaxed) if waits => Some(Order::Acquire.into()),
+        Suffix::Order(Order::Relaxed) if arrives => Some(Order::Release.into()),
+        Suffix::Scope(Scope::Cluster) if widens_scope => Some(Scope::Gpu.into()),
+        other => Some(other),
     })
+}
+
+/// Whether it is a fence for ordinary accesses, perhaps only for some of them.
+fn is_plain_fence(site: &Site<'_>) -> bool {
+    let is_plain = |suffix| {
+        matches!(
+            suffix,
+            Suffix::Order(_) | Suffix::Scope(_) | Suffix::Qualified(Qualifier::SyncRestrict, _)
+        )
+    };
+    site.opcode == Fence && site.only(is_plain).is_some()
 }
 
 /// `membar` is a sequentially consistent fence, and `volatile` is relaxed at system scope.
 fn pre_volta_ordering(site: &Site<'_>) -> Option<String> {
-    if site.level.target.arch().number() >= 70 {
+    if !site.is_before(70) || site.has(Flag::Mmio) || site.has(Cache::L2CacheHint) {
         return None;
     }
-    let scope = ["cta", "sys"].into_iter().find(|scope| site.has(scope)).unwrap_or("gl");
-    let fence = |needed: bool| if needed { format!("membar.{scope};") } else { String::new() };
-    let is_atomic = site.is("atom red").is_some();
-    if site.opcode == "fence" && !site.has("proxy") {
-        return Some(fence(true));
-    }
-    site.is("ld st atom red")?;
-    let access = site.respelled(|modifier| match modifier {
-        "relaxed" | "acquire" | "release" | "acq_rel" => {
-            if is_atomic {
-                ""
-            } else {
-                "volatile"
-            }
-        }
-        "cta" | "gpu" | "sys" if !is_atomic => "",
-        other => other,
+    let scope = match site.mnemonic.get() {
+        Some(scope @ (Scope::Cta | Scope::Sys)) => scope,
+        _ => Scope::Gl,
+    };
+    let fence = format!("membar.{scope};");
+    let is_atomic = match site.opcode {
+        Fence if is_plain_fence(site) => return Some(fence),
+        Atom | Red => true,
+        Ld | St => false,
+        _ => return None,
+    };
+    let access = site.respelled(|suffix| match suffix {
+        Suffix::Order(Order::Weak | Order::Volatile) => Some(suffix),
+        Suffix::Order(_) => (!is_atomic).then_some(Order::Volatile.into()),
+        Suffix::Scope(_) | Suffix::Cache(_) if !is_atomic => None,
+        other => Some(other),
     })?;
-    let both = site.has("acq_rel");
-    Some(format!(
-        "{}{access}{}",
-        fence(both || site.has("release")),
-        fence(both || site.has("acquire"))
-    ))
+    let fence_if = |order| if site.has(order) || site.has(Order::AcqRel) { &fence[..] } else { "" };
+    Some(format!("{}{access}{}", fence_if(Order::Release), fence_if(Order::Acquire)))
 }
 
 fn cache_hint(site: &Site<'_>) -> Option<String> {
-    site.is("ld st cp")?;
-    site.respelled(|modifier| match modifier.split_once("::") {
-        Some(("L1" | "L2", hint)) if hint != "cache_hint" => "",
-        _ => modifier,
+    use Cache::{Ca, Cg, Cs, Cv, L2CacheHint, Lu, Wb, Wt};
+    if !matches!(site.opcode, Ld | St | CpAsync) {
+        return None;
+    }
+    site.respelled(|suffix| match suffix {
+        Suffix::Cache(Ca | Cg | Cs | Cv | Lu | Wb | Wt | L2CacheHint) => Some(suffix),
+        Suffix::Cache(_) => None,
+        other => Some(other),
     })
 }
 
 fn cache_policy(site: &Site<'_>) -> Option<String> {
-    if site.opcode == "createpolicy" {
+    if site.opcode == Createpolicy {
         return Some(format!("mov.b64 {}, 0;", site.operands.first()?));
     }
-    let (_policy, operands) = site.operands.split_last().filter(|_| site.has("L2::cache_hint"))?;
-    let mnemonic =
-        site.mnemonic(|modifier| if modifier == "L2::cache_hint" { "" } else { modifier });
-    Some(format!("{mnemonic} {};", joined(operands)))
+    let (_policy, operands) =
+        site.operands.split_last().filter(|_| site.has(Cache::L2CacheHint))?;
+    let is_last = matches!(site.opcode, Ld | St | Atom | Red | CpAsync);
+    is_last.then(|| format!("{} {};", site.mnemonic.without(Cache::L2CacheHint), joined(operands)))
 }
 
 /// A sleep may be of no length, prefetches are hints, and a GPU without dependent launch has
 /// always finished the kernel before.
 fn optional(site: &Site<'_>) -> Option<String> {
-    site.is("nanosleep prefetch applypriority discard griddepcontrol").map(|()| String::new())
+    matches!(site.opcode, Nanosleep | Prefetch | Applypriority | Discard | Griddepcontrol)
+        .then(String::new)
 }

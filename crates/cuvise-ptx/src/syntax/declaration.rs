@@ -83,7 +83,9 @@ pub struct Variable<'a> {
     /// The N of `%r<N>`, which declares `%r0` and so on.
     pub count: Option<u64>,
     pub initializer: Option<Span>,
+    /// Just past the state space, where its attributes and its type start.
     pub at: usize,
+    pub name_at: usize,
 }
 
 impl<'a> Variable<'a> {
@@ -131,19 +133,31 @@ impl<'a> Variable<'a> {
                 _ => {}
             }
         }
-        let (name, extents, count, initializer) = ("", Vec::new(), None, None);
-        Self { name, linkage, space, ty, lanes, align, extents, count, initializer, at }
-            .named(lexer)
+        let unnamed = Self {
+            name: "",
+            linkage,
+            space,
+            ty,
+            lanes,
+            align,
+            extents: Vec::new(),
+            count: None,
+            initializer: None,
+            at,
+            name_at: at,
+        };
+        unnamed.named(lexer)
     }
 
     /// Parses one more name of this type.
     fn named(&self, lexer: &mut Lexer<'a>) -> Result<Option<Self>, Refusal> {
-        lexer.skip_blank()?;
+        let name_at = lexer.skip_blank()?;
         let name = match lexer.byte(0) {
             b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$' | b'%' => lexer.word(),
             _ => return Ok(None),
         };
-        let mut variable = Self { name, extents: vec![], count: None, initializer: None, ..*self };
+        let mut variable =
+            Self { name, name_at, extents: vec![], count: None, initializer: None, ..*self };
         if lexer.eat(b'<')? {
             variable.count = lexer.integer()?;
             lexer.eat(b'>')?;

@@ -148,10 +148,12 @@ impl<'a> Lexer<'a> {
         self.at += 1;
         loop {
             self.at += run(self.rest(), within);
-            if self.byte(0) != b':' || self.byte(1) != b':' {
-                return self.slice(start..self.at);
+            match (self.byte(0), self.byte(1)) {
+                (b':', b':') => self.at += 2,
+                // As in `.sp::2:4`. No statement after a label starts with a digit.
+                (b':', b'0'..=b'9') => self.at += 1,
+                _ => return self.slice(start..self.at),
             }
-            self.at += 2;
         }
     }
 
@@ -267,6 +269,20 @@ impl<'a> Lexer<'a> {
         }
         Err(self.error(self.at, format!("nesting is deeper than the limit of {depth}")))
     }
+}
+
+/// The names in `span`, outside comments and strings, as far as its tokens are whole.
+pub(crate) fn names_in(text: &str, span: Span) -> impl Iterator<Item = &str> {
+    let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
+    std::iter::from_fn(move || {
+        loop {
+            match lexer.next().ok()? {
+                Token::Word(name) => return Some(name),
+                Token::End => return None,
+                _ => {}
+            }
+        }
+    })
 }
 
 pub(super) fn parse_integer(text: &str) -> Option<u64> {

@@ -11,8 +11,10 @@ mod operand;
 mod statement;
 
 pub use declaration::{Linkage, Space, Variable, type_size};
+pub(crate) use lexer::names_in;
 pub use module::{Attribute, Function, Header, Item, Module};
 pub use operand::Operand;
+pub(crate) use operand::joined;
 pub use statement::{Instruction, Statement, Statements};
 
 /// A range of bytes in the text.

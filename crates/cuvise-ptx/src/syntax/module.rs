@@ -18,7 +18,8 @@ pub struct Header {
     pub target_spans: Vec<Span>,
     /// The `debug` option, with the comma before it.
     pub debug: Option<Span>,
-    end: usize,
+    /// Just past the last `.target`.
+    pub(crate) end: usize,
 }
 
 /// A function's attribute, such as `.maxntid 256, 1, 1`.
@@ -43,9 +44,16 @@ pub struct Function<'a> {
     /// Where to start [`Statements`].
     pub body: Option<usize>,
     pub at: usize,
+    /// Just past its body, or its attributes if it has none.
+    pub end: usize,
 }
 
-impl Function<'_> {
+impl<'a> Function<'a> {
+    /// Parses the signature that follows `.callprototype`, from `start`.
+    pub(crate) fn parse_prototype(text: &'a str, start: usize) -> Result<Self, Refusal> {
+        function(&mut Lexer::new(text, start), Linkage::Private, false)
+    }
+
     /// The value of an attribute with up to three dimensions.
     pub fn extent(&self, name: &str) -> Option<[u32; 3]> {
         let values = &self.attributes.iter().find(|attribute| attribute.name == name)?.values;
@@ -61,6 +69,7 @@ impl Function<'_> {
 pub enum Item<'a> {
     Function(Function<'a>),
     Variable(Variable<'a>),
+    AddressSize,
     File {
         index: u64,
         name: &'a str,
@@ -137,69 +146,76 @@ impl Header {
 impl<'a> Module<'a> {
     /// Parses clean text.
     pub fn parse(text: &'a str) -> Result<Self, Refusal> {
-        Self::parse_with(text, Header::parse(text)?, |_| {}, |_| true)
-    }
-
-    /// Parses what follows `header`, and shows `visit` every statement of every body. Only the
-    /// variables that pass `keep` become items: a file may have a million.
-    pub(crate) fn parse_with(
-        text: &'a str,
-        header: Header,
-        mut visit: impl FnMut(&Statement<'a>),
-        mut keep: impl FnMut(&Variable<'a>) -> bool,
-    ) -> Result<Self, Refusal> {
-        let lexer = &mut Lexer::new(text, header.end);
+        let header = Header::parse(text)?;
         let mut items = Vec::new();
-        let mut linkage = Linkage::Private;
+        header.walk(text, |_| {}, |item, _| items.push(item))?;
+        Ok(Self { header, items })
+    }
+}
+
+impl Header {
+    /// Parses the rest of `text`. It shows `visit` every statement of every body, and gives `found`
+    /// each item with the span of its declaration, which several variables may share.
+    pub(crate) fn walk<'a>(
+        &self,
+        text: &'a str,
+        mut visit: impl FnMut(&Statement<'a>),
+        mut found: impl FnMut(Item<'a>, Span),
+    ) -> Result<(), Refusal> {
+        let lexer = &mut Lexer::new(text, self.end);
+        let mut variables = Vec::new();
         loop {
             let start = lexer.skip_blank()?;
-            let token = match lexer.directive()? {
-                Some(name) => Token::Directive(name),
-                None => lexer.next()?,
-            };
+            let (linkage, token) = first_word(lexer)?;
             let name = match token {
-                Token::End => return Ok(Self { header, items }),
+                Token::End => return Ok(()),
                 Token::Punct(b';') => continue,
                 Token::Punct(b'}') => return Err(lexer.error(start, "this `}` closes nothing")),
                 Token::Directive(name) | Token::Word(name) => name,
-                _ => {
-                    lexer.at = start;
+                Token::Punct(b'{') => {
+                    lexer.at -= 1;
                     ""
                 }
+                _ => "",
             };
-            if let Some(found) = Linkage::parse(name) {
-                linkage = found;
-                continue;
-            }
-            let linkage = std::mem::take(&mut linkage);
-            match (name, Space::parse(name)) {
-                (_, Some(space)) => {
-                    let found = |variable| {
-                        if keep(&variable) {
-                            items.push(Item::Variable(variable));
-                        }
-                    };
-                    Variable::parse_all(lexer, linkage, space, found)?;
-                    if !lexer.eat(b';')? {
-                        skip_unknown(lexer)?;
-                    }
+            if let Some(space) = Space::parse(name) {
+                Variable::parse_all(lexer, linkage, space, |variable| variables.push(variable))?;
+                if !lexer.eat(b';')? {
+                    skip_unknown(lexer)?;
                 }
-                (".entry" | ".func", _) => {
-                    let mut function = function(lexer, linkage, name == ".entry")?;
-                    if lexer.eat(b'{')? {
-                        function.body = Some(lexer.at);
-                        let mut body = Statements::new(text, lexer.at);
-                        while let Some(statement) = body.read()? {
-                            visit(&statement);
-                        }
-                        lexer.at = body.position();
+                variables.drain(..).for_each(|it| found(Item::Variable(it), start..lexer.at));
+            } else if matches!(name, ".entry" | ".func") {
+                let mut function = function(lexer, linkage, name == ".entry")?;
+                if lexer.eat(b'{')? {
+                    function.body = Some(lexer.at);
+                    let mut body = Statements::new(text, lexer.at);
+                    while let Some(statement) = body.read()? {
+                        visit(&statement);
                     }
-                    items.push(Item::Function(function));
+                    lexer.at = body.position();
+                    function.end = lexer.at;
+                } else {
+                    lexer.eat(b';')?;
                 }
-                _ => items.extend(other(lexer, name, start)?),
+                found(Item::Function(function), start..lexer.at);
+            } else if let Some(item) = other(lexer, name, start)? {
+                found(item, start..lexer.at);
             }
         }
     }
+}
+
+/// The token that says what an item is, and the linkage that comes before it.
+#[inline(always)]
+fn first_word<'a>(lexer: &mut Lexer<'a>) -> Result<(Linkage, Token<'a>), Refusal> {
+    let mut linkage = Linkage::Private;
+    while let Some(name) = lexer.directive()? {
+        match Linkage::parse(name) {
+            Some(found) => linkage = found,
+            None => return Ok((linkage, Token::Directive(name))),
+        }
+    }
+    Ok((linkage, lexer.next()?))
 }
 
 fn other<'a>(
@@ -225,7 +241,7 @@ fn other<'a>(
         }
         (".address_size", Token::Number(_)) => {
             *lexer = ahead;
-            return Ok(None);
+            return Ok(Some(Item::AddressSize));
         }
         (".file", Token::Number(index)) => {
             skip_file(lexer)?;
@@ -289,7 +305,8 @@ fn function<'a>(
     if lexer.peek()? == Token::End {
         return Err(lexer.error(at, format!("the text ends before the body of `{name:.80}`")));
     }
-    Ok(Function { name, linkage, is_kernel, results, parameters, attributes, body: None, at })
+    let end = lexer.at;
+    Ok(Function { name, linkage, is_kernel, results, parameters, attributes, body: None, at, end })
 }
 
 fn parameters<'a>(lexer: &mut Lexer<'a>) -> Result<Vec<Variable<'a>>, Refusal> {

@@ -16,6 +16,8 @@ pub enum Operand<'a> {
     Not(&'a str),
     /// `%r|%p`
     Pair(&'a str, &'a str),
+    /// `{a, b}|%p`, as a texture gives.
+    VectorPair(Vec<Self>, &'a str),
     Integer(u64),
     /// The bits of a `0f` literal.
     Single(u32),
@@ -149,9 +151,10 @@ fn literal(text: &str) -> Option<Operand<'static>> {
 }
 
 fn apply<'a>(operator: &str, left: Operand<'a>, right: Operand<'a>) -> Option<Operand<'a>> {
-    use Operand::{Double, Generic, Integer, Name, Pair};
+    use Operand::{Double, Generic, Integer, Name, Pair, Vector, VectorPair};
     Some(match (left, operator, right) {
         (Name(a, 0), "|", Name(b, 0)) => Pair(a, b),
+        (Vector(items), "|", Name(b, 0)) => VectorPair(items, b),
         (Name(name, at), "+", Integer(by)) => Name(name, at.wrapping_add(by as i64)),
         (Name(name, at), "-", Integer(by)) => Name(name, at.wrapping_sub(by as i64)),
         (Generic(inner), _, right) => Generic(Box::new(apply(operator, *inner, right)?)),
@@ -187,15 +190,19 @@ fn fold(operator: &str, a: i64, b: i64) -> Option<i64> {
     })
 }
 
+/// The items with commas between them, as operands are written.
+pub(crate) fn joined<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
 impl fmt::Display for Operand<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined =
-            |items: &[Self]| items.iter().map(Self::to_string).collect::<Vec<_>>().join(", ");
         match self {
             Self::Name(name, 0) => f.write_str(name),
             Self::Name(name, offset) => write!(f, "{name}+{offset}"),
             Self::Not(name) => write!(f, "!{name}"),
             Self::Pair(a, b) => write!(f, "{a}|{b}"),
+            Self::VectorPair(items, b) => write!(f, "{{{}}}|{b}", joined(items)),
             Self::Integer(value) => write!(f, "{}", *value as i64),
             Self::Single(bits) => write!(f, "0f{bits:08X}"),
             Self::Double(value) => write!(f, "0d{:016X}", value.to_bits()),

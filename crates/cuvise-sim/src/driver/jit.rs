@@ -118,7 +118,7 @@ impl Call<'_> {
             );
         }
         self.ask_ptxas(&text)?;
-        match Fitter::first_too_new(&text).map_err(unreadable)? {
+        match Fitter::first_too_new(&text, limit).map_err(unreadable)? {
             Some((line, construct)) => Err((
                 INVALID_PTX,
                 format!(

@@ -1,0 +1,201 @@
+//! Finding the variables that nothing can change, such as the strings of an `assert`.
+//!
+//! PTX has no `const` for global memory, so this is read from use. Each function is a graph of where
+//! values flow, whatever the order of its instructions. A variable whose address can flow to a
+//! store, or out of sight, may change. One that kernels only load may still be set by the host,
+//! unless the compiler made it up.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::index::{Index, Kind, PartId};
+use crate::syntax::{self, Item, Linkage, Space, Variable};
+use crate::typed::{
+    Access, Body, Call, Instruction, Intent, ItemId, Meaning, Memory, Module, Name, Operand,
+    RegisterId, StateSpace, Statement, Type, VariableId,
+};
+
+/// The names of the literals of a module.
+pub(super) fn find(index: &Index<'_>) -> BTreeSet<String> {
+    let Ok(parsed) = syntax::Module::parse(&index.text) else { return BTreeSet::new() };
+    let module = Module::new(&index.text, &parsed.items);
+    let mut uses = Uses::default();
+    // The parts of variables whose address stands in an initialiser, or in what is not understood.
+    let mut exposed = FxHashSet::<PartId>::default();
+
+    let mut functions = module.functions();
+    for (id, part) in index.parts.iter().enumerate() {
+        let named = &index.references(id).parts;
+        let (Kind::Kernel(Some(_)) | Kind::Function(Some(_))) = part.kind else {
+            exposed.extend(named);
+            continue;
+        };
+        let function = functions.next();
+        if named.iter().any(|&id| index.parts[id].kind == Kind::State) {
+            let body = function.and_then(|function| module.body(function).ok());
+            match body.filter(|body| is_understood(body) && !index.references(id).declares_state) {
+                Some(body) => uses.add(&Flow::of(&body, &module)),
+                None => exposed.extend(named),
+            }
+        }
+    }
+
+    let is_literal = |id: ItemId, variable: &Variable<'_>| {
+        variable.space == Space::Global
+            && variable.linkage == Linkage::Private
+            && !index.declarations(variable.name).any(|part| exposed.contains(&part))
+            && !uses.changed.contains(&id)
+            && (!uses.loaded.contains(&id) || is_made_by_compiler(variable))
+    };
+    let literals = parsed.items.iter().enumerate().filter_map(|(id, item)| match item {
+        Item::Variable(variable) if is_literal(ItemId(id), variable) => Some(variable.name),
+        _ => None,
+    });
+    literals.map(str::to_owned).collect()
+}
+
+fn is_understood(body: &Body<'_>) -> bool {
+    let is_known = |statement: &Statement<'_>| match statement {
+        Statement::Instruction(it) => it.operands.iter().all(Operand::is_known),
+        Statement::Unknown(_) => false,
+        _ => true,
+    };
+    body.statements.iter().all(is_known)
+}
+
+/// Whether it has a value and a name that C++ keeps from programs, as `$str` and the math
+/// library's `__cudart_i2opi_f` have. The host has no reason to know such a name.
+fn is_made_by_compiler(variable: &Variable<'_>) -> bool {
+    variable.initializer.is_some()
+        && (variable.name.contains('$') || variable.name.starts_with("__"))
+}
+
+/// What the functions of a module do with its variables.
+#[derive(Default)]
+struct Uses {
+    changed: FxHashSet<ItemId>,
+    loaded: FxHashSet<ItemId>,
+}
+
+impl Uses {
+    fn add(&mut self, flow: &Flow) {
+        self.changed.extend(flow.variables_reaching(Node::Changed));
+        self.loaded.extend(flow.variables_reaching(Node::Loaded));
+    }
+}
+
+/// Something that holds a value, or a fate that a value meets.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Node {
+    /// The address of one of the module's variables.
+    Variable(ItemId),
+    Register(RegisterId),
+    /// The argument of a call.
+    Argument(VariableId),
+    /// All of the function's local memory, and its address.
+    Frame,
+    /// It is the address of a load.
+    Loaded,
+    /// It is the address of a store, or goes where it cannot be followed.
+    Changed,
+}
+
+impl Node {
+    fn of(name: Name<'_>) -> Option<Self> {
+        match name.meaning {
+            Meaning::ModuleVariable(id, _) => Some(Self::Variable(id)),
+            Meaning::Register(register) if register.ty != Type::Pred => {
+                Some(Self::Register(register.id))
+            }
+            Meaning::Variable(id, Space::Param) => Some(Self::Argument(id)),
+            Meaning::Variable(_, Space::Local) => Some(Self::Frame),
+            _ => None,
+        }
+    }
+}
+
+/// For each node of one function, the nodes that flow into it.
+#[derive(Default)]
+struct Flow(FxHashMap<Node, Vec<Node>>);
+
+impl Flow {
+    fn of(body: &Body<'_>, module: &Module<'_, '_>) -> Self {
+        let mut flow = Self::default();
+        flow.connect(body.results.iter().copied(), Node::Changed);
+        for instruction in body.instructions() {
+            match (instruction.call(), instruction.memory()) {
+                (Some(call), _) => flow.call(&call, module),
+                (_, Memory::Untouched) => flow.compute(instruction),
+                (_, Memory::Accesses(accesses)) => {
+                    accesses.iter().for_each(|access| flow.access(instruction, access));
+                }
+                (_, Memory::Opaque) => flow.connect(instruction.read(), Node::Changed),
+            }
+        }
+        flow
+    }
+
+    fn connect<'a>(&mut self, from: impl IntoIterator<Item = Name<'a>>, to: Node) {
+        self.0.entry(to).or_default().extend(from.into_iter().filter_map(Node::of));
+    }
+
+    fn compute(&mut self, instruction: &Instruction<'_>) {
+        for result in instruction.written().into_iter().filter_map(Node::of) {
+            self.connect(instruction.read(), result);
+        }
+    }
+
+    fn access(&mut self, instruction: &Instruction<'_>, access: &Access<'_, '_>) {
+        let base = access.address.base;
+        let place = match (access.space.map(StateSpace::base), base.and_then(Node::of)) {
+            (Some(Space::Local), _) => Some(Node::Frame),
+            (Some(Space::Param), Some(argument @ Node::Argument(_))) => Some(argument),
+            _ => None,
+        };
+        if access.intent != Intent::Write {
+            self.connect(base, Node::Loaded);
+            // A generic address may lie in the frame.
+            let source = place.or(access.space.is_none().then_some(Node::Frame));
+            for result in instruction.written().into_iter().filter_map(Node::of) {
+                self.0.entry(result).or_default().extend(source);
+            }
+        }
+        if access.intent != Intent::Read {
+            let is_value = |operand: &&Operand<'_>| !matches!(operand, Operand::Address(_));
+            let values = instruction.operands.iter().filter(is_value).flat_map(Operand::names);
+            self.connect(values, place.unwrap_or(Node::Changed));
+            self.connect(base.filter(|_| place.is_none()), Node::Changed);
+        }
+    }
+
+    /// The driver's own functions only print what they are given.
+    fn call(&mut self, call: &Call<'_, '_>, module: &Module<'_, '_>) {
+        let from_driver = match call.callee.meaning {
+            Meaning::Function(id) => match module.item(id) {
+                Item::Function(function) if function.body.is_none() => Some(function.name),
+                _ => None,
+            },
+            _ => None,
+        };
+        match (from_driver, call.arguments) {
+            (Some("__assertfail"), _) => {}
+            (Some("vprintf"), [_format, values]) => self.connect(values.names(), Node::Loaded),
+            _ => self.connect(call.arguments.iter().flat_map(Operand::names), Node::Changed),
+        }
+    }
+
+    fn variables_reaching(&self, fate: Node) -> impl Iterator<Item = ItemId> {
+        let mut seen = FxHashSet::default();
+        let mut pending = vec![fate];
+        while let Some(node) = pending.pop() {
+            if seen.insert(node) {
+                pending.extend(self.0.get(&node).into_iter().flatten());
+            }
+        }
+        seen.into_iter().filter_map(|node| match node {
+            Node::Variable(id) => Some(id),
+            _ => None,
+        })
+    }
+}

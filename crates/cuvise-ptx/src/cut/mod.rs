@@ -1,0 +1,16 @@
+//! Cutting kernels out of a module. It is for cuvise's own crates, and is not a stable interface.
+//!
+//! An [`Index`] skims a module once for its top-level parts. What a part refers to is read when a
+//! cut first gets to it. A cut is the header and the parts that its kernels reach, each on its
+//! original line, and depends on nothing but the text and the kernels.
+//!
+//! Kernels that share state must be loaded as one module. [`Builds::family`] says which do.
+
+mod index;
+mod literal;
+mod reach;
+mod select;
+mod state;
+
+pub use index::{Index, Unfit};
+pub use select::Builds;
