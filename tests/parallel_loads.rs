@@ -33,6 +33,7 @@ unsafe extern "C" fn load_together(
     unsafe { load(module, image, count, options, values) }
 }
 
+/// One test, as the driver's function is one for the process.
 #[test]
 fn two_threads_load_into_one_context_at_once() {
     let machine = Machine::default();
@@ -46,4 +47,17 @@ fn two_threads_load_into_one_context_at_once() {
         context.load_ptx(kernels::RUNTIME).unwrap().kernel("mix").unwrap();
         other.join().unwrap().unwrap().kernel("saxpy").unwrap();
     });
+
+    *INSIDE.0.lock().unwrap() = 0;
+    let library = context.library(kernels::SHARING).unwrap();
+    thread::scope(|scope| {
+        let other = scope.spawn(|| library.kernel("count"));
+        library.kernel("greet_once").unwrap();
+        other.join().unwrap().unwrap();
+    });
+
+    // With one core there is no second thread to wait for.
+    let threads = thread::available_parallelism().unwrap().get();
+    *INSIDE.0.lock().unwrap() = usize::from(threads == 1);
+    library.prepare(["greet_next", "first_gain"]).unwrap();
 }

@@ -17,11 +17,24 @@ macro_rules! tests {
     };
 }
 
+/// Lists ordinary functions as tests.
+macro_rules! tests_of {
+    ($($name:ident,)*) => {
+        &[$(crate::Test {
+            name: concat!(module_path!(), "::", stringify!($name)),
+            is_alone: false,
+            run: $name,
+        }),*]
+    };
+}
+
 mod contexts;
 mod graphs;
 mod launches;
+mod libraries;
 mod loading;
 mod memory;
+mod older_forms;
 mod ordering;
 
 use std::process::Command;
@@ -116,8 +129,10 @@ fn main() -> std::process::ExitCode {
         contexts::TESTS,
         graphs::TESTS,
         launches::TESTS,
+        libraries::TESTS,
         loading::TESTS,
         memory::TESTS,
+        older_forms::TESTS,
         ordering::TESTS,
     ];
     let cases = tests.into_iter().flatten().flat_map(|test| {

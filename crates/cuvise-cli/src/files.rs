@@ -5,20 +5,27 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use cuvise_image::search;
 
-/// Reads a file, or standard input for `-`. It stops just past the limit, for the parser to refuse.
+/// Enough to tell an image from text.
+const MAGIC_BYTES: u64 = 32;
+
+/// Reads a file, or standard input for `-`. Text stops just past its limit, for the parser to
+/// refuse. An image may be of any size, as shared libraries are.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let read = || {
-        let (mut bytes, limit) = (Vec::new(), cuvise::ptx::MAX_TEXT as u64 + 1);
-        if path == "-" {
-            return io::stdin().take(limit).read_to_end(&mut bytes).map(|_| bytes);
-        }
-        let file = File::open(path)?;
-        if file.metadata()?.len() >= limit {
+        let (mut reader, size): (Box<dyn Read>, _) = match path == "-" {
+            true => (Box::new(io::stdin()), 0),
+            false => (Box::new(File::open(path)?), fs::metadata(path)?.len()),
+        };
+        let mut bytes = Vec::new();
+        reader.by_ref().take(MAGIC_BYTES).read_to_end(&mut bytes)?;
+        let limit = if search::is_binary(&bytes) { u64::MAX } else { cuvise::ptx::MAX_TEXT as u64 };
+        if size > limit {
             return Err(io::Error::other("it is over the limit of 1 GiB"));
         }
-        bytes.reserve_exact(file.metadata()?.len() as usize);
-        file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
+        bytes.try_reserve_exact(size as usize)?;
+        reader.take(limit).read_to_end(&mut bytes).map(|_| bytes)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

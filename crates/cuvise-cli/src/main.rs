@@ -18,7 +18,7 @@ use clap::Parser;
 enum Command {
     /// Fit PTX to a driver and a GPU; the changes go to standard error
     Fit(fit::Arguments),
-    /// Show the kernels of PTX, a cubin or a fatbin, and where it loads
+    /// Show the kernels in PTX, an image, a program or a library, and how many load where
     Inspect(inspect::Arguments),
     /// Compile CUDA C++ for a driver and a GPU, with the toolkit that suits them
     Compile(compile::Arguments),

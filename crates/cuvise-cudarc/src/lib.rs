@@ -1,14 +1,18 @@
 //! Sharing memory and streams with cudarc, without a copy, so that cuBLAS, cuDNN and NCCL run on
 //! cuvise's buffers.
 //!
-//! A program that stays with cudarc or candle can take just the fitting:
+//! A program that stays with cudarc or candle can take just the loading. [`Library`] compiles only
+//! the kernels that are asked for, and [`fit`] fits a whole module.
 //!
 //! ```no_run
 //! # let ptx = "";
 //! let context = cudarc::driver::CudaContext::new(0)?;
-//! let fitted: String = cuvise_cudarc::fit(&context, ptx)?;
+//! let library = cuvise_cudarc::Library::new(&context, ptx)?;
+//! let add: cudarc::driver::CudaFunction = library.load_function("badd_f32")?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+
+mod load;
 
 use std::cell::RefCell;
 use std::fmt;
@@ -21,11 +25,11 @@ use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, DriverError,
     SyncOnDrop,
 };
-use cuvise::ptx::Fitter;
 use cuvise::{
-    Arch, ArgList, Buffer, Context, CudaVersion, Error, ErrorKind, Loan, Pod, Result, Stream, View,
-    ViewMut,
+    ArgList, Buffer, Context, Error, ErrorKind, Loan, Pod, Result, Stream, View, ViewMut,
 };
+
+pub use self::load::{Library, fit};
 
 fn from_cudarc(error: DriverError) -> Error {
     Error::new(
@@ -33,21 +37,6 @@ fn from_cudarc(error: DriverError) -> Error {
         format!("cudarc failed: {error}"),
         "look the code up in the CUDA driver API's list of results",
     )
-}
-
-/// Fits PTX to the driver and GPU of a cudarc context, for its `load_module`.
-pub fn fit(context: &CudaContext, ptx: impl AsRef<[u8]>) -> Result<String> {
-    let (major, minor) = context.compute_capability().map_err(from_cudarc)?;
-    let mut version = 0;
-    // SAFETY: the pointer is valid for a write, and the context shows that the driver is loaded.
-    unsafe { cudarc::driver::sys::cuDriverGetVersion(&mut version) }
-        .result()
-        .map_err(from_cudarc)?;
-    let fitter = Fitter::new(
-        CudaVersion::from_raw(version.unsigned_abs()),
-        Arch::new((major * 10 + minor) as u16),
-    );
-    Ok(fitter.fit(&ptx)?.into_text().into_owned())
 }
 
 /// One stream, as both libraries see it.

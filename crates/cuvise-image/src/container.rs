@@ -4,7 +4,7 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
 
-use crate::{Fatbin, Format, ImageError, number};
+use crate::{Format, ImageError, number, search};
 
 /// Checks that an object's sections lie inside it, and that its fatbins are whole.
 pub fn check_object(bytes: &[u8]) -> Result<(), ImageError> {
@@ -18,8 +18,8 @@ pub fn check_object(bytes: &[u8]) -> Result<(), ImageError> {
     let damaged = |error| ImageError::damaged("object", error);
     for section in ElfFile64::<LittleEndian>::parse(bytes).map_err(damaged)?.sections() {
         let data = section.data().map_err(damaged)?;
-        if matches!(section.name(), Ok(".nv_fatbin" | "__nv_relfatbin")) {
-            Fatbin::parse(data)?;
+        if section.name().is_ok_and(search::holds_fatbins) {
+            search::check_fatbins(data)?;
         }
     }
     Ok(())

@@ -6,6 +6,11 @@ use cuvise_ptx::{Arch, MAX_TEXT};
 
 use crate::{Format, ImageError, number};
 
+/// The numbers that say what an entry holds.
+const PTX: u16 = 1;
+const CUBIN: u16 = 2;
+const LTO_IR: u16 = 8;
+
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 
@@ -33,7 +38,7 @@ pub enum EntryKind {
 /// One image inside a fatbin.
 #[derive(Clone, Debug)]
 pub struct Entry<'a> {
-    kind: EntryKind,
+    kind: u16,
     arch: Arch,
     flags: u64,
     payload: &'a [u8],
@@ -43,14 +48,19 @@ pub struct Entry<'a> {
 impl<'a> Fatbin<'a> {
     /// Validates the first fatbin in `bytes`. Nothing is decompressed yet.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ImageError> {
+        Ok(Self::split_first(bytes)?.0)
+    }
+
+    /// The first fatbin in `bytes`, and what follows it.
+    pub(crate) fn split_first(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), ImageError> {
         if Format::of(bytes) != Format::Fatbin {
             return Err(ImageError("the input is not a fatbin".into()));
         }
-        let header =
-            || Some((number::<2>(bytes, 6).filter(|&size| size >= 16)?, number::<8>(bytes, 8)?));
-        let mut rest = header()
-            .and_then(|(header, size)| part(bytes, header, size))
-            .ok_or_else(|| ImageError::damaged("fatbin", "it is shorter than its header says"))?;
+        let too_short = || ImageError::damaged("fatbin", "it is shorter than its header says");
+        let header = number::<2>(bytes, 6).filter(|&size| size >= 16).ok_or_else(too_short)?;
+        let size = number::<8>(bytes, 8).ok_or_else(too_short)?;
+        let mut rest = part(bytes, header, size).ok_or_else(too_short)?;
+        let after = &bytes[header as usize + rest.len()..];
         let mut entries = Vec::new();
         while !rest.is_empty() {
             let cut_off =
@@ -59,7 +69,7 @@ impl<'a> Fatbin<'a> {
             (entry, rest) = Entry::parse(rest).ok_or_else(cut_off)?;
             entries.push(entry);
         }
-        Ok(Self { entries })
+        Ok((Self { entries }, after))
     }
 
     /// The entries, in file order.
@@ -70,7 +80,7 @@ impl<'a> Fatbin<'a> {
     /// The entries worth trying on `gpu`, best first: machine code that it may run, newest first;
     /// PTX for it or an older GPU, newest first; then PTX for newer GPUs, oldest first.
     pub fn candidates(&self, gpu: Arch) -> Vec<&Entry<'a>> {
-        let rank = |entry: &Entry<'_>| match entry.kind {
+        let rank = |entry: &Entry<'_>| match entry.kind() {
             EntryKind::Cubin if entry.arch.runs_on(gpu) => Some(0),
             EntryKind::Ptx => Some(if entry.arch <= gpu { 1 } else { 2 }),
             _ => None,
@@ -92,11 +102,7 @@ impl<'a> Entry<'a> {
         let padded = part(bytes, header, number::<8>(bytes, 8)?)?;
         let flags = number::<8>(bytes, 40)?;
         let entry = Self {
-            kind: match number::<2>(bytes, 0)? {
-                1 => EntryKind::Ptx,
-                2 => EntryKind::Cubin,
-                _ => EntryKind::Other,
-            },
+            kind: number::<2>(bytes, 0)? as u16,
             arch: Arch::new(number::<2>(bytes, 28)? as u16),
             flags,
             payload: if flags & (LZ4 | ZSTD) == 0 {
@@ -111,7 +117,17 @@ impl<'a> Entry<'a> {
 
     /// What it holds.
     pub fn kind(&self) -> EntryKind {
-        self.kind
+        match self.kind {
+            PTX => EntryKind::Ptx,
+            CUBIN => EntryKind::Cubin,
+            _ => EntryKind::Other,
+        }
+    }
+
+    /// Whether it holds intermediate code for link-time optimisation.
+    #[doc(hidden)]
+    pub fn is_lto_ir(&self) -> bool {
+        self.kind == LTO_IR
     }
 
     /// The architecture that it was compiled for.

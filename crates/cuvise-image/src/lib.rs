@@ -16,6 +16,8 @@
 mod container;
 mod cubin;
 mod fatbin;
+#[doc(hidden)]
+pub mod search;
 
 use std::{error, fmt};
 
@@ -63,6 +65,10 @@ pub struct ImageError(String);
 impl ImageError {
     fn damaged(what: &str, why: impl fmt::Display) -> Self {
         Self(format!("the input seems to be a truncated or damaged {what}: {why}"))
+    }
+
+    fn within(self, member: &str) -> Self {
+        Self(format!("in {member}: {}", self.0))
     }
 }
 

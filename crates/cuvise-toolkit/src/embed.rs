@@ -5,9 +5,13 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, path};
 
+use cuvise_ptx::{Outline, join_builds};
+
 use crate::cache::Key;
 use crate::source::Source;
-use crate::{Arch, Compiler, CudaVersion, Emit, Error, ErrorKind, Program, Result, Toolkits};
+use crate::{
+    Arch, Compiler, CudaVersion, Emit, Error, ErrorKind, Program, Result, Target, Toolkits,
+};
 
 /// How the last line of a checked-in file starts. The hash of its sources follows.
 const STAMP: &str = "// cuvise-source-1 ";
@@ -37,7 +41,8 @@ const ANY_DRIVER: CudaVersion = CudaVersion::new(99, 0);
 #[must_use = "nothing happens until `build` is called"]
 pub struct Embed {
     folder: PathBuf,
-    arch: Arch,
+    /// Oldest first.
+    targets: Vec<Target>,
     options: Vec<String>,
     toolkits: Option<Toolkits>,
 }
@@ -45,9 +50,19 @@ pub struct Embed {
 /// One source file.
 struct Kernel {
     path: PathBuf,
+    /// Oldest first.
+    builds: Vec<Build>,
+    watched: Vec<PathBuf>,
+}
+
+/// One source file, for one target.
+struct Build {
+    source: PathBuf,
+    /// Where its PTX is checked in.
+    path: PathBuf,
+    target: Target,
     program: Program,
     stamp: String,
-    watched: Vec<PathBuf>,
 }
 
 impl Embed {
@@ -55,7 +70,7 @@ impl Embed {
     pub fn new(folder: impl AsRef<Path>) -> Self {
         Self {
             folder: folder.as_ref().into(),
-            arch: Arch::new(60),
+            targets: vec![Arch::new(60).into()],
             options: Vec::new(),
             toolkits: None,
         }
@@ -63,7 +78,27 @@ impl Embed {
 
     /// Sets the oldest GPU to run on. The default is sm_60, or the oldest that the compiler has.
     pub fn arch(self, arch: Arch) -> Self {
-        Self { arch, ..self }
+        self.archs([arch])
+    }
+
+    /// Builds each file for all of these GPUs, so that code behind `__CUDA_ARCH__` is there for the
+    /// newer ones. A [`Target`] such as `sm_90a` may be among them.
+    ///
+    /// ```no_run
+    /// use cuvise_toolkit::{Arch, Embed};
+    ///
+    /// Embed::new("kernels").archs([60, 80, 90].map(Arch::new)).build()?;
+    /// # Ok::<(), cuvise_toolkit::Error>(())
+    /// ```
+    ///
+    /// Each constant then holds [all the builds](cuvise_ptx::join_builds). A library takes each
+    /// kernel from the best that fits, and `load_ptx` takes the best whole one. The oldest is
+    /// checked in as `saxpy.ptx`, and the others under names such as `saxpy.sm_80.ptx`.
+    pub fn archs(self, archs: impl IntoIterator<Item = impl Into<Target>>) -> Self {
+        let mut targets: Vec<Target> = archs.into_iter().map(Into::into).collect();
+        targets.sort_by_key(|target| (target.arch(), target.to_string()));
+        targets.dedup();
+        Self { targets, ..self }
     }
 
     /// Adds one of NVRTC's options, for every file.
@@ -97,22 +132,43 @@ impl Embed {
 
     /// Compiles every source, and writes its PTX beside it.
     pub fn check_in(&self) -> Result<()> {
-        let compiler = self.compiler();
-        let mut kernels = self.kernels()?.into_values();
-        kernels.try_for_each(|kernel| {
-            write(&kernel.path.with_extension("ptx"), &kernel.compile(&compiler)?.0)
-        })
+        let mut builds = self.kernels()?.into_values().flat_map(|kernel| kernel.builds);
+        builds.try_for_each(|build| write(&build.path, &build.compile(&self.compiler(&build))?.0))
     }
 
-    fn compiler(&self) -> Compiler {
-        let compiler = Compiler::new(ANY_DRIVER, self.arch);
+    fn compiler(&self, build: &Build) -> Compiler {
+        let compiler = Compiler::new(ANY_DRIVER, build.target.arch());
         self.toolkits.iter().cloned().fold(compiler, Compiler::toolkits)
+    }
+
+    /// All the builds of one file as one text, the newest first.
+    fn ptx(&self, kernel: &Kernel, to_cargo: &mut String) -> Result<String> {
+        let mut texts = Vec::new();
+        let mut targets = Vec::new();
+        for build in &kernel.builds {
+            let text = build.ptx(&self.compiler(build), to_cargo)?;
+            // A compiler that lacks a target builds for its nearest, which may be built already.
+            let target = Outline::parse(&text).ok().map(|outline| outline.target());
+            if let Some(lower) = target.filter(|target| target.arch() < build.target.arch()) {
+                let source = kernel.path.display();
+                let wanted = build.target;
+                let _ = writeln!(
+                    to_cargo,
+                    "cargo::warning={source} is built for {lower}, as its compiler has no {wanted}"
+                );
+            }
+            if !targets.contains(&target) {
+                targets.push(target);
+                texts.push(text);
+            }
+        }
+        Ok(join_builds(texts.iter().rev()))
     }
 
     fn generate(&self, out: &Path, to_cargo: &mut String) -> Result<()> {
         let folder = path::absolute(&self.folder).unwrap_or_default();
         let name = folder.file_name().unwrap_or("kernels".as_ref()).display();
-        let (compiler, mut constants) = (self.compiler(), String::new());
+        let mut constants = String::new();
         for (constant, kernel) in self.kernels()? {
             // Cargo takes a missing file for a changed one, so its folder is watched instead.
             for path in &kernel.watched {
@@ -127,7 +183,7 @@ impl Embed {
                 );
             }
             let copy = out.join(format!("{name}.{constant}.ptx"));
-            write(&copy, &kernel.ptx(&compiler, to_cargo)?)?;
+            write(&copy, &self.ptx(&kernel, to_cargo)?)?;
             let file = kernel.path.file_name().unwrap_or_default().display();
             let _ = writeln!(constants, "/// The PTX of `{file}`.\n#[allow(dead_code)]");
             let _ = writeln!(
@@ -141,6 +197,10 @@ impl Embed {
 
     /// The sources, by the name of their constant.
     fn kernels(&self) -> Result<BTreeMap<String, Kernel>> {
+        if self.targets.is_empty() {
+            let cause = "the list of architectures is empty";
+            return Err(Error::new(ErrorKind::InvalidArgument, cause, "give `archs` at least one"));
+        }
         let unreadable = |error| Error::io("read", &self.folder, &error);
         let mut kernels = BTreeMap::new();
         for entry in fs::read_dir(&self.folder).map_err(unreadable)? {
@@ -173,24 +233,32 @@ impl Embed {
         let program = program.options(own.unwrap_or_default().split_whitespace());
         let program = Program { hides_folders: true, ..program };
         let source = Source::read(&program)?;
-        let key = Key::new("embed")
-            .with(self.arch.to_string())
-            .with_all(&self.options)
-            .with_all(&source.originals);
-        Ok(Kernel {
-            path: path.into(),
-            program,
-            stamp: format!("{STAMP}{}", key.finish()),
-            watched: source.watched,
-        })
+        let build = |(position, &target): (usize, &Target)| {
+            let key = Key::new("embed")
+                .with(target.to_string())
+                .with_all(&self.options)
+                .with_all(&source.originals);
+            let extension = if position == 0 { "ptx".into() } else { format!("{target}.ptx") };
+            // The compiler chooses among plain targets by itself.
+            let by_name = (target != target.arch().into())
+                .then(|| target.to_string().replace("sm_", "-arch=compute_"));
+            Build {
+                source: path.into(),
+                path: path.with_extension(extension),
+                target,
+                program: program.clone().options(by_name),
+                stamp: format!("{STAMP}{}", key.finish()),
+            }
+        };
+        let builds = self.targets.iter().enumerate().map(build).collect();
+        Ok(Kernel { path: path.into(), builds, watched: source.watched })
     }
 }
 
-impl Kernel {
+impl Build {
     /// The checked-in PTX if it is up to date, or else new PTX.
     fn ptx(&self, compiler: &Compiler, to_cargo: &mut String) -> Result<String> {
-        let path = self.path.with_extension("ptx");
-        let checked_in = fs::read_to_string(&path).ok();
+        let checked_in = fs::read_to_string(&self.path).ok();
         let stamp =
             checked_in.as_deref().and_then(|ptx| ptx.lines().rfind(|line| line.starts_with(STAMP)));
         if stamp == Some(&self.stamp) {
@@ -200,7 +268,9 @@ impl Kernel {
         let mut warn = |text: &str| {
             to_cargo.extend(text.lines().map(|line| format!("cargo::warning={line}\n")))
         };
-        let (file, source, is_stale) = (path.display(), self.path.display(), stamp.is_some());
+        let file = self.path.display();
+        let source = self.source.display();
+        let is_stale = stamp.is_some();
         let error = match self.compile(compiler) {
             Ok((ptx, log)) => {
                 warn(&log);

@@ -29,7 +29,7 @@ pub use cache::{Cache, Usage};
 pub use choose::Choice;
 pub use compiled::Compiled;
 pub use compiler::Compiler;
-pub use cuvise_ptx::{Arch, CudaVersion};
+pub use cuvise_ptx::{Arch, CudaVersion, Target};
 pub use embed::Embed;
 pub use error::{Error, ErrorKind, Result};
 pub use find::{Component, Origin, Place, Toolkit, Toolkits};

@@ -89,6 +89,12 @@ impl Error {
         self
     }
 
+    /// Adds a more specific cause.
+    pub(crate) fn because(mut self, cause: impl Into<String>) -> Self {
+        self.0.lines.push(cause.into());
+        self
+    }
+
     pub(crate) fn with_fix(mut self, fix: impl Into<String>) -> Self {
         self.0.fix = fix.into();
         self
@@ -168,6 +174,7 @@ impl From<Refusal> for Error {
             _ => ErrorKind::IncompatibleCode,
         };
         let mut error = Self::new(kind, refusal.cause(), refusal.fix());
+        error.0.lines.extend(refusal.culprits());
         error.0.refusal = Some(refusal);
         error
     }

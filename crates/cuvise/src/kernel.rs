@@ -63,9 +63,7 @@ impl Module {
     #[doc(alias = "cuModuleGetFunction")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let context = &self.context().0.raw;
-        let known = || self.signatures().iter().map(|signature| signature.name());
-        let symbol = CString::new(self.symbol(name))
-            .map_err(|_| crate::module::unknown_name("kernel", name, known()))?;
+        let symbol = CString::new(self.symbol(name)).map_err(|_| self.unknown_kernel(name))?;
         let lookup = || {
             // SAFETY: the module is alive, and the name is a C string.
             context.with(|api| unsafe {
@@ -78,7 +76,8 @@ impl Module {
                 self.context().trim().and_then(|()| lookup())?
             }
             Err(error) if error.is(CUresult::CUDA_ERROR_NOT_FOUND) => {
-                return Err(crate::module::unknown_name("kernel", name, known())
+                return Err(self
+                    .unknown_kernel(name)
                     .with_call("cuModuleGetFunction")
                     .with_code(CUresult::CUDA_ERROR_NOT_FOUND));
             }

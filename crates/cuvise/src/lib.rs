@@ -43,10 +43,12 @@ mod graph;
 mod handle;
 mod kernel;
 mod launch;
+mod library;
 mod load;
 mod locate;
 pub mod memory;
 mod module;
+mod names;
 mod order;
 mod process;
 mod settings;
@@ -72,6 +74,9 @@ pub use graph::{Capture, Graph};
 pub use half::{bf16, f16};
 pub use kernel::{Kernel, KernelAttribute};
 pub use launch::{Extent, Launch};
+#[doc(hidden)]
+pub use library::Catalog;
+pub use library::Library;
 pub use load::{InputReport, Linker, Report, Route};
 #[doc(hidden)]
 pub use memory::allocation::Loan;

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use crate::handle::Owned;
 use crate::memory::allocation::{Allocation, Memory};
+use crate::names::{self, Aliases};
 use crate::order::Keepsake;
-use crate::ptx::Signature;
+use crate::ptx::{Signature, Target};
 use crate::sys::{CUevent_flags, CUmodule, CUresult};
-use crate::{Buffer, Context, Error, ErrorKind, Pod, Report, Result, Stream, event, process};
+use crate::{Buffer, Context, Error, Pod, Report, Result, Stream, event, process};
 
 /// Code that is loaded in a context. Clones share it. It is unloaded when they and its kernels are
 /// gone and queued work has finished, without blocking.
@@ -28,8 +29,18 @@ struct ModuleCore {
 pub(crate) struct Symbols {
     pub signatures: Vec<Signature>,
     pub variables: Vec<String>,
-    /// Each name expression, and its mangled name.
-    pub aliases: Vec<(String, String)>,
+    pub aliases: Aliases,
+    /// What the source was compiled for, where that is known.
+    pub target: Option<Target>,
+    /// `None` unless a library cut the module out.
+    pub cut: Option<CutSymbols>,
+}
+
+/// What sets a library's module apart from a whole one.
+#[derive(Clone)]
+pub(crate) struct CutSymbols {
+    /// The variables that other modules of the library have a copy of.
+    pub duplicated: Vec<String>,
 }
 
 impl Module {
@@ -62,12 +73,46 @@ impl Module {
         self.0.raw.get()
     }
 
-    /// The mangled name if `name` is a name expression, with or without its `&`, or else `name`.
+    /// The mangled name if `name` is a name expression, or else `name`.
     pub(crate) fn symbol<'a>(&'a self, name: &'a str) -> &'a str {
-        let is_same =
-            |expression: &str| expression.trim_start_matches('&') == name.trim_start_matches('&');
-        let alias = self.0.symbols.aliases.iter().find(|(expression, _)| is_same(expression));
-        alias.map_or(name, |(_, mangled)| mangled)
+        self.0.symbols.aliases.resolve(name)
+    }
+
+    pub(crate) fn unknown_kernel(&self, name: &str) -> Error {
+        let Symbols { signatures, aliases, target, cut, .. } = &self.0.symbols;
+        let known =
+            signatures.iter().map(Signature::name).chain(aliases.expressions_in(signatures));
+        let error = names::unknown("module", "kernel", name, known);
+        match cut {
+            Some(_) => error.with_fix("ask the library for it: this module was made for another"),
+            None => names::with_target_hint(error, *target, self.context().device().arch()),
+        }
+    }
+
+    fn unknown_variable(&self, name: &str) -> Error {
+        let known = self.0.symbols.variables.iter().map(String::as_str);
+        let error = names::unknown("module", "variable", name, known);
+        if self.0.symbols.cut.is_none() {
+            return error;
+        }
+        let fix = format!(
+            "a library's module has only the variables that its kernels use, so take that of a \
+             kernel that uses this one; or {}",
+            error.fix()
+        );
+        error.with_fix(fix)
+    }
+
+    /// Refuses a write that only some of the kernels that use a variable would see.
+    fn check_writable(&self, name: &str) -> Result<()> {
+        let mut duplicated = self.0.symbols.cut.iter().flat_map(|cut| &cut.duplicated);
+        if !duplicated.any(|variable| variable == self.symbol(name)) {
+            return Ok(());
+        }
+        Err(Error::argument(
+            format!("`{name}` is a literal, of which each module of the library has its own copy"),
+            "declare it `.visible` in the PTX, or load the whole module with `load_ptx`",
+        ))
     }
 
     /// A variable as a buffer that keeps the module loaded.
@@ -75,10 +120,10 @@ impl Module {
         if stream.context() != self.0.context {
             return Err(Error::wrong_context("the module"));
         }
-        let unknown =
-            || unknown_name("variable", name, self.0.symbols.variables.iter().map(String::as_str));
-        let (context, symbol, mut bytes) =
-            (&self.0.raw.context, CString::new(self.symbol(name)).map_err(|_| unknown())?, 0);
+        let unknown = || self.unknown_variable(name);
+        let context = &self.0.raw.context;
+        let symbol = CString::new(self.symbol(name)).map_err(|_| unknown())?;
+        let mut bytes = 0;
         // SAFETY: the module is alive, and the name is a C string.
         let address = match context.with(|api| unsafe {
             fetch!(api, cuModuleGetGlobal_v2(&mut bytes, self.as_raw(), symbol.as_ptr()))
@@ -112,6 +157,7 @@ impl Stream {
     /// comes after all work queued so far in the context, and before all later work.
     #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
     pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
+        module.check_writable(name)?;
         let mut variable = module.variable::<T>(name, self)?;
         if variable.len() != data.len() {
             let (has, given) = (variable.len() * size_of::<T>(), size_of_val(data));
@@ -165,36 +211,6 @@ impl Drop for ModuleCore {
             }
         });
     }
-}
-
-/// The error for a name that a module lacks, with the nearest ones that it has.
-pub(crate) fn unknown_name<'a>(
-    what: &str,
-    name: &str,
-    known: impl Iterator<Item = &'a str>,
-) -> Error {
-    // A mangled name holds the plain one, after its length.
-    let mangled = format!("{}{name}", name.len());
-    let distance =
-        |other: &&str| if other.contains(&mangled) { 0 } else { strsim::levenshtein(name, other) };
-    let mut known: Vec<_> = known.collect();
-    known.sort_by_cached_key(distance);
-    let nearest =
-        known.iter().take(5).map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-    let fix = match known.first() {
-        Some(first) if first.contains(&mangled) => {
-            format!("use the mangled name, or declare it `extern \"C\"`: {nearest}")
-        }
-        Some(_) => format!("use one that it has; the nearest are {nearest}"),
-        None => {
-            format!("check that the right file was loaded, and that the {what} is `extern \"C\"`")
-        }
-    };
-    Error::new(
-        ErrorKind::NotFound,
-        format!("the module has no {what} `{}`", name.escape_debug()),
-        fix,
-    )
 }
 
 impl fmt::Debug for Module {

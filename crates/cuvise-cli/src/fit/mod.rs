@@ -1,30 +1,38 @@
 //! `cuvise fit`.
 
-use std::borrow::Cow;
+mod select;
+
+use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use cuvise::ptx::{Change, Fitter, Refusal};
-use cuvise::{Arch, Policy};
-use cuvise_image::{EntryKind, Fatbin, Format};
+use cuvise::ptx::{Change, Refusal};
+use cuvise::{Arch, CudaVersion, Policy};
 use serde_json::{Value, json};
 
+use self::select::{Module, Outcome, Request};
 use crate::files;
 use crate::machine::Machine;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// PTX, or a fatbin with PTX in it; `-` is standard input
+    /// PTX, or a fatbin, object, archive, program or shared library with PTX in it; `-` is standard input
     file: PathBuf,
     #[command(flatten)]
     machine: Machine,
     /// How far `.target` may be lowered for an older GPU
     #[arg(long, value_enum, default_value = "default")]
     policy: PolicyName,
-    /// Write the PTX here instead of to standard output
+    /// Keep only this kernel and what it reaches; may be repeated
+    #[arg(long, value_name = "NAME")]
+    kernel: Vec<String>,
+    /// Leave out, and list, the kernels that cannot be fitted
+    #[arg(long)]
+    skip_unfit: bool,
+    /// Write the PTX here instead of to standard output. Several modules need a folder
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
     /// Print the outcome as JSON, with the PTX in it unless -o is given
@@ -52,72 +60,139 @@ impl From<PolicyName> for Policy {
     }
 }
 
-/// The input itself, or from a fatbin the best PTX that fits, or failing that the best.
-fn ptx_in<'a>(input: &'a [u8], fitter: &Fitter, gpu: Arch) -> Result<Cow<'a, [u8]>> {
-    if Format::of(input) != Format::Fatbin {
-        return Ok(input.into());
-    }
-    let fatbin = Fatbin::parse(input)?;
-    let texts = fatbin
-        .candidates(gpu)
-        .into_iter()
-        .filter(|entry| entry.kind() == EntryKind::Ptx)
-        .map(|entry| entry.contents());
-    let mut texts = texts.collect::<Result<Vec<_>, _>>()?;
-    if texts.is_empty() {
-        bail!(
-            "the fatbin has no PTX to fit\n  fix: build it with `-gencode arch=compute_NN,code=compute_NN`"
-        );
-    }
-    Ok(texts.swap_remove(texts.iter().position(|text| fitter.fit(text).is_ok()).unwrap_or(0)))
-}
-
-pub fn refusal_json(refusal: &Refusal) -> Value {
-    json!({ "line": refusal.line(), "construct": refusal.construct(), "cause": refusal.cause(), "fix": refusal.fix() })
-}
-
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let (driver, gpu) = arguments.machine.resolve();
-    let fitter = Fitter::new(driver, gpu).policy(arguments.policy.into());
-    let mut report = json!({ "driver": driver.to_string(), "gpu": gpu.to_string(), "fitted": false, "changes": [], "refusal": null, "ptx": null });
-    let outcome = fit(arguments, &fitter, gpu, &mut report);
-    if !arguments.json {
-        let (name, limit) = (arguments.file.display(), driver.max_ptx());
-        return outcome.map(|()| ExitCode::SUCCESS).map_err(|error| match error.is::<Refusal>() {
-            true => anyhow::anyhow!(
-                "cannot fit {name} to {gpu} on CUDA {driver} (PTX up to {limit})\n  {error}"
-            ),
-            false => error,
-        });
+    let request = Request {
+        driver,
+        gpu,
+        policy: arguments.policy.into(),
+        kernels: &arguments.kernel,
+        skips_unfit: arguments.skip_unfit,
+    };
+    let output = arguments.output.as_deref().filter(|path| *path != "-");
+    let outcome = files::read(&arguments.file).and_then(|input| {
+        let outcome = request.fit(&arguments.file.display().to_string(), &input)?;
+        output.iter().try_for_each(|path| save(&outcome.modules, &arguments.file, path))?;
+        Ok(outcome)
+    });
+    if arguments.json {
+        writeln!(io::stdout(), "{:#}", to_json(driver, gpu, &outcome, output.is_none()))?;
+        return Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
-    if let Err(error) = &outcome {
-        let other = || json!({ "line": null, "construct": null, "cause": format!("{error:#}"), "fix": null });
-        report["refusal"] = error.downcast_ref().map_or_else(other, refusal_json);
+    let outcome = outcome.map_err(|error| match error.is::<Refusal>() {
+        true => anyhow::anyhow!(
+            "cannot fit {} to {gpu} on CUDA {driver} (PTX up to {})\n  {error}",
+            arguments.file.display(),
+            driver.max_ptx()
+        ),
+        false => error,
+    })?;
+    if output.is_none() {
+        io::stdout().write_all(only(&outcome.modules)?.text.as_bytes())?;
     }
-    report["fitted"] = outcome.is_ok().into();
-    writeln!(io::stdout(), "{report:#}")?;
-    Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    print(&outcome);
+    Ok(ExitCode::SUCCESS)
 }
 
-fn fit(arguments: &Arguments, fitter: &Fitter, gpu: Arch, report: &mut Value) -> Result<()> {
-    let input = files::read(&arguments.file)?;
-    let ptx = ptx_in(&input, fitter, gpu)?;
-    let fitted = fitter.fit(&ptx)?;
-    match arguments.output.as_ref().filter(|path| *path != "-") {
-        Some(path) => files::write(path, fitted.text().as_bytes())?,
-        None if arguments.json => report["ptx"] = fitted.text().into(),
-        None => io::stdout().write_all(fitted.text().as_bytes())?,
+fn only(modules: &[Module]) -> Result<&Module> {
+    match modules {
+        [only] => Ok(only),
+        _ => bail!(
+            "the input has {} modules of PTX, and a PTX file holds one\n  fix: give -o a folder, \
+             as in `-o fitted/`, or choose one module's kernels with --kernel",
+            modules.len()
+        ),
     }
-    let describe =
-        |change: &Change| json!({ "message": change.to_string(), "warning": change.is_warning() });
-    report["changes"] = fitted.changes().iter().map(describe).collect();
-    if !arguments.json {
-        print_changes(fitted.changes());
-        if fitted.changes().is_empty() {
-            eprintln!("it fits as it is");
+}
+
+/// Writes one file, or in a folder one for each module, numbered from 1.
+fn save(modules: &[Module], input: &Path, path: &Path) -> Result<()> {
+    if !path.is_dir() && !path.to_string_lossy().ends_with(std::path::is_separator) {
+        return files::write(path, only(modules)?.text.as_bytes());
+    }
+    fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
+    let stem = input.file_stem().filter(|_| input != "-").unwrap_or("module".as_ref()).display();
+    modules.iter().zip(1..).try_for_each(|(module, number)| {
+        files::write(&path.join(format!("{stem}.{number}.ptx")), module.text.as_bytes())
+    })
+}
+
+fn print(outcome: &Outcome) {
+    outcome.passed_over.iter().for_each(|note| warn(note));
+    for module in &outcome.modules {
+        if let Some(source) = &module.source {
+            eprintln!("from {source}:");
+        }
+        print_changes(&module.changes);
+        if module.changes.is_empty() {
+            eprintln!("{} fits as it is", if module.is_cut { "what is kept" } else { "it" });
         }
     }
-    Ok(())
+    for left_out in &outcome.left_out {
+        let what =
+            left_out.kernel.as_ref().map_or("device functions".into(), |it| format!("`{it}`"));
+        warn(&format!("left out {what}: {}", left_out.reason.cause()));
+    }
+}
+
+fn warn(text: &str) {
+    anstream::eprintln!("\x1b[33m{text}\x1b[0m");
+}
+
+fn to_json(driver: CudaVersion, gpu: Arch, outcome: &Result<Outcome>, has_text: bool) -> Value {
+    let mut report = json!({
+        "driver": driver.to_string(),
+        "gpu": gpu.to_string(),
+        "fitted": outcome.is_ok(),
+        "changes": [],
+        "refusal": null,
+        "ptx": null,
+        "modules": [],
+        "left_out": [],
+        "passed_over": [],
+    });
+    let outcome = match outcome {
+        Ok(outcome) => outcome,
+        Err(error) => {
+            report["refusal"] = error_json(error);
+            return report;
+        }
+    };
+    let change = |it: &Change| json!({ "message": it.to_string(), "warning": it.is_warning() });
+    report["changes"] = outcome.modules.iter().flat_map(|it| &it.changes).map(change).collect();
+    report["passed_over"] = outcome.passed_over.clone().into();
+    let left_out = outcome.left_out.iter();
+    report["left_out"] =
+        left_out.map(|it| json!({ "kernel": it.kernel, "refusal": it.reason.to_json() })).collect();
+    let text = |module: &Module| Value::from(has_text.then_some(&module.text[..]));
+    match &outcome.modules[..] {
+        [only] => report["ptx"] = text(only),
+        several => {
+            let describe = |it: &Module| json!({ "source": it.source, "ptx": text(it) });
+            report["modules"] = several.iter().map(describe).collect();
+        }
+    }
+    report
+}
+
+fn error_json(error: &anyhow::Error) -> Value {
+    match error.downcast_ref() {
+        Some(refusal) => refusal_json(refusal),
+        None => plain_refusal_json(&format!("{error:#}")),
+    }
+}
+
+fn refusal_json(refusal: &Refusal) -> Value {
+    json!({
+        "line": refusal.line(),
+        "construct": refusal.construct(),
+        "cause": refusal.cause(),
+        "fix": refusal.fix(),
+    })
+}
+
+fn plain_refusal_json(cause: &str) -> Value {
+    json!({ "line": null, "construct": null, "cause": cause, "fix": null })
 }
 
 pub fn print_changes(changes: &[Change]) {

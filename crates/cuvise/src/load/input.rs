@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use cuvise_image::{Cubin, EntryKind, Fatbin, Format, ImageError};
+use cuvise_image::{Cubin, EntryKind, Fatbin, Format};
 
-use crate::ptx::{Change, Fitter, Refusal, Signature};
+use super::damaged;
+use crate::ptx::{Change, Fitter, Refusal, Signature, Target};
 use crate::sys::CUjitInputType;
 use crate::{Arch, CudaVersion, Error, ErrorKind, Policy, Result};
 
@@ -48,6 +49,20 @@ impl<'a> Input<'a> {
         }
     }
 
+    pub fn read_for_library(&self) -> Result<Cow<'_, [u8]>> {
+        #[cfg(feature = "toolkit")]
+        if self.kind == Kind::LtoIr {
+            return Err(self.unlinked_lto_ir());
+        }
+        self.read()
+    }
+
+    #[cfg(feature = "toolkit")]
+    fn unlinked_lto_ir(&self) -> Error {
+        let fix = "link it with `context.compiler().link(…)`, and add what that gives";
+        Error::argument(format!("{} is LTO-IR", self.name), fix)
+    }
+
     pub fn read(&self) -> Result<Cow<'_, [u8]>> {
         match &self.source {
             Source::Memory(bytes) => Ok((**bytes).as_ref().into()),
@@ -86,16 +101,14 @@ pub(super) struct Piece<'a> {
     pub doubt: Option<Refusal>,
     pub signatures: Vec<Signature>,
     pub variables: Vec<String>,
+    /// What the source was compiled for.
+    pub target: Option<Target>,
 }
 
 impl Piece<'_> {
     pub fn is_ptx(&self) -> bool {
         self.ty == CUjitInputType::CU_JIT_INPUT_PTX
     }
-}
-
-fn damaged(error: ImageError) -> Error {
-    Error::new(ErrorKind::InvalidCode, error.to_string(), "copy or build it again")
 }
 
 impl<'a> Unit<'a> {
@@ -113,10 +126,7 @@ impl<'a> Unit<'a> {
             Kind::Ptx => Format::Text,
             Kind::Any => Format::of(bytes),
             #[cfg(feature = "toolkit")]
-            Kind::LtoIr => {
-                let fix = "link it with `context.compiler().link(…)`, and add what that gives";
-                return Err(Error::argument(format!("{} is LTO-IR", input.name), fix));
-            }
+            Kind::LtoIr => return Err(input.unlinked_lto_ir()),
         };
         match format {
             Format::Cubin => unit.binary = Some(Binary::cubin(bytes.into(), driver, gpu)?),
@@ -198,27 +208,21 @@ impl<'a> Unit<'a> {
                 doubt: None,
                 signatures: cubin.iter().flat_map(Cubin::kernels).cloned().collect(),
                 variables: Vec::new(),
+                target: cubin.as_ref().map(|cubin| cubin.arch().into()),
             });
         }
         let fitted = fitter.fit_anyway(text.unwrap_or_default())?;
-        let (changes, doubt, signatures) = (
-            fitted.changes().to_vec(),
-            fitted.doubt().cloned(),
-            fitted.outline().kernels().to_vec(),
-        );
-        let variables = fitted.outline().globals().map(|(name, _)| name.to_owned()).collect();
-        let mut bytes = fitted.into_text().into_owned().into_bytes();
-        bytes.push(0);
-        let ty = CUjitInputType::CU_JIT_INPUT_PTX;
+        let outline = fitted.outline();
         Ok(Piece {
             name,
-            ty,
-            bytes: bytes.into(),
+            ty: CUjitInputType::CU_JIT_INPUT_PTX,
             is_relocatable: false,
-            changes,
-            doubt,
-            signatures,
-            variables,
+            changes: fitted.changes().to_vec(),
+            doubt: fitted.doubt().cloned(),
+            signatures: outline.kernels().to_vec(),
+            variables: outline.globals().map(|(name, _)| name.to_owned()).collect(),
+            target: Some(outline.target()),
+            bytes: (fitted.into_text().into_owned() + "\0").into_bytes().into(),
         })
     }
 }

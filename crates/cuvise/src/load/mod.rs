@@ -15,8 +15,10 @@ use self::input::{Input, Kind, Piece, Unit};
 use self::jit::Options;
 use self::plan::Attempt;
 pub use self::report::{InputReport, Report, Route};
-use crate::module::Symbols;
-use crate::{Context, Error, ErrorKind, Module, Policy, PtxVersion, Result};
+use crate::library::Catalog;
+use crate::module::{CutSymbols, Symbols};
+use crate::names::Aliases;
+use crate::{Context, Error, ErrorKind, Library, Module, Policy, PtxVersion, Result};
 
 /// Fits, compiles and links inputs into one [`Module`].
 ///
@@ -30,15 +32,23 @@ use crate::{Context, Error, ErrorKind, Module, Policy, PtxVersion, Result};
 #[must_use = "nothing happens until `link` or `load` is called"]
 #[doc(alias = "cuLinkAddData")]
 pub struct Linker<'a> {
-    context: Context,
     inputs: Vec<Input<'a>>,
+    recipe: Recipe,
+}
+
+/// All that a linker is told, apart from its inputs.
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub context: Context,
     options: Options,
-    policy: Policy,
+    pub policy: Policy,
     /// The name expressions and the log that came with compiled inputs.
-    aliases: Vec<(String, String)>,
+    pub aliases: Aliases,
     log: String,
     #[cfg(feature = "toolkit")]
     compiler: Option<crate::toolkit::Compiler>,
+    /// What there is to know about an input that a library cut out.
+    cut: Option<CutSymbols>,
 }
 
 /// What a successful attempt gives.
@@ -52,6 +62,9 @@ struct Loaded<'a> {
 impl Context {
     /// Loads self-contained PTX, fitted to this driver and GPU. [`Module::report`] says what that
     /// took; [`linker`](Self::linker) has options.
+    ///
+    /// All of it is compiled now, and one kernel that cannot be fitted fails the load. For a file of
+    /// many kernels, [`library`](Self::library) is quicker, and lets each fail alone.
     #[doc(alias = "cuModuleLoadDataEx")]
     pub fn load_ptx(&self, ptx: impl AsRef<[u8]>) -> Result<Module> {
         self.linker().ptx(ptx).load()
@@ -71,17 +84,30 @@ impl Context {
 
     /// Starts a link.
     pub fn linker<'a>(&self) -> Linker<'a> {
-        Linker {
+        let recipe = Recipe {
             context: self.clone(),
-            inputs: Vec::new(),
             options: Options::default(),
             policy: Policy::Default,
-            aliases: Vec::new(),
+            aliases: Aliases::default(),
             log: String::new(),
             #[cfg(feature = "toolkit")]
             compiler: None,
-        }
+            cut: None,
+        };
+        Linker { inputs: Vec::new(), recipe }
     }
+}
+
+impl Recipe {
+    /// Loads what a library cut out of its input `name`.
+    pub fn load(&self, name: &str, ptx: &str, cut: CutSymbols) -> Result<Module> {
+        let recipe = Self { cut: Some(cut), ..self.clone() };
+        Linker { inputs: Vec::new(), recipe }.ptx(ptx).named(name).load()
+    }
+}
+
+pub(crate) fn damaged(error: cuvise_image::ImageError) -> Error {
+    Error::new(ErrorKind::InvalidCode, error.to_string(), "copy or build it again")
 }
 
 impl<'a> Linker<'a> {
@@ -130,37 +156,38 @@ impl<'a> Linker<'a> {
     }
 
     /// Sets how far `.target` may be lowered.
-    pub fn policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
+    pub fn policy(mut self, policy: Policy) -> Self {
+        self.recipe.policy = policy;
+        self
     }
 
     /// Sets the optimisation level, from 0 to 4. The default is 4.
     pub fn optimization(mut self, level: u32) -> Self {
-        self.options.optimization = Some(level.min(4));
+        self.recipe.options.optimization = Some(level.min(4));
         self
     }
 
     /// Limits the registers of each thread.
     pub fn max_registers(mut self, registers: u32) -> Self {
-        self.options.max_registers = Some(registers);
+        self.recipe.options.max_registers = Some(registers);
         self
     }
 
     /// Keeps line numbers, for profilers.
     pub fn line_info(mut self, on: bool) -> Self {
-        self.options.line_info = on;
+        self.recipe.options.line_info = on;
         self
     }
 
     /// Keeps debug information.
     pub fn debug_info(mut self, on: bool) -> Self {
-        self.options.debug_info = on;
+        self.recipe.options.debug_info = on;
         self
     }
 
     /// Puts each kernel's use of registers and memory into [`Report::log`].
     pub fn verbose(mut self, on: bool) -> Self {
-        self.options.verbose = on;
+        self.recipe.options.verbose = on;
         self
     }
 
@@ -175,9 +202,46 @@ impl<'a> Linker<'a> {
         self.run(false)
     }
 
+    /// Makes a [`Library`] of the inputs, whose kernels are compiled with these options when they
+    /// are asked for.
+    ///
+    /// The inputs are not linked with each other, so each must be self-contained. Where several
+    /// have a kernel of one name, the first is taken. Only PTX is used: that of a
+    /// compiler's output, and that inside a fatbin, an object or a library, which
+    /// [`ptx`](Self::ptx) therefore takes here too.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let library = context.linker().ptx(ptx).named("saxpy.ptx").max_registers(32).library()?;
+    /// let saxpy = library.kernel("saxpy")?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`Context::library`], and [`Io`](ErrorKind::Io) if a file cannot be read.
+    pub fn library(self) -> Result<Library> {
+        self.check_inputs()?;
+        let device = self.recipe.context.device();
+        let mut catalog =
+            Catalog::new(device.driver().version(), device.arch(), self.recipe.policy);
+        for input in &self.inputs {
+            catalog.add(&input.name, &input.read_for_library()?)?;
+        }
+        Ok(Library::new(catalog, self.recipe))
+    }
+
+    fn check_inputs(&self) -> Result<()> {
+        match self.inputs.is_empty() {
+            true => Err(Error::argument("the linker has no input", "add one with `ptx`")),
+            false => Ok(()),
+        }
+    }
+
     fn run(&self, link: bool) -> Result<Module> {
         crate::process::check()?;
-        let device = self.context.device();
+        let device = self.recipe.context.device();
         let result = self.climb(link).map_err(|error| {
             let names: Vec<_> = self.inputs.iter().map(|input| input.name.as_str()).collect();
             let (verb, names) = (if link { "link" } else { "load" }, names.join(", "));
@@ -194,17 +258,13 @@ impl<'a> Linker<'a> {
 
     /// Works through the planner's attempts until one succeeds.
     fn climb(&self, link: bool) -> Result<Module> {
-        if self.inputs.is_empty() {
-            return Err(Error::argument("the linker has no input", "add one with `ptx`"));
-        }
-        let device = self.context.device();
+        self.check_inputs()?;
+        let device = self.recipe.context.device();
         let (driver, gpu) = (device.driver(), device.arch());
         let contents = self.inputs.iter().map(Input::read).collect::<Result<Vec<_>>>()?;
-        let units = self
-            .inputs
-            .iter()
-            .zip(&contents)
-            .map(|(input, bytes)| Unit::new(input, bytes, driver.version(), gpu, self.policy));
+        let units = self.inputs.iter().zip(&contents).map(|(input, bytes)| {
+            Unit::new(input, bytes, driver.version(), gpu, self.recipe.policy)
+        });
         let units = units.collect::<Result<Vec<_>>>()?;
 
         let (mut attempts, mut retries) = (plan::attempts(&units, driver.max_ptx()), Vec::new());
@@ -242,10 +302,12 @@ impl<'a> Linker<'a> {
         let symbols = Symbols {
             signatures: pieces.iter().flat_map(|piece| &piece.signatures).cloned().collect(),
             variables: pieces.iter().flat_map(|piece| &piece.variables).cloned().collect(),
-            aliases: self.aliases.clone(),
+            aliases: self.recipe.aliases.clone(),
+            target: pieces.iter().filter_map(|piece| piece.target).min_by_key(|it| it.arch()),
+            cut: self.recipe.cut.clone(),
         };
-        let report = Report::new(route, &pieces, self.log.clone() + &log, retries);
-        Module::new(&self.context, raw, symbols, report)
+        let report = Report::new(route, &pieces, self.recipe.log.clone() + &log, retries);
+        Module::new(&self.recipe.context, raw, symbols, report)
     }
 
     fn attempt<'u>(
@@ -254,27 +316,27 @@ impl<'a> Linker<'a> {
         attempt: Attempt,
         link: bool,
     ) -> Result<Loaded<'u>> {
-        let device = self.context.device();
+        let device = self.recipe.context.device();
         let fitter = crate::ptx::Fitter::new(device.driver().version(), device.arch())
             .limit(attempt.limit)
-            .policy(self.policy);
+            .policy(self.recipe.policy);
         let pieces = units
             .iter()
             .map(|unit| unit.piece(&fitter, attempt.machine_code))
             .collect::<Result<Vec<_>>>()?;
         let link = link || pieces.len() > 1 || pieces.iter().any(|piece| piece.is_relocatable);
 
-        let context = &self.context.0.raw;
+        let context = &self.recipe.context.0.raw;
         let compile = || {
             if link {
-                jit::link(context, &pieces, &self.options)
+                jit::link(context, &pieces, &self.recipe.options)
             } else {
-                jit::load(context, &pieces[0], &self.options)
+                jit::load(context, &pieces[0], &self.recipe.options)
             }
         };
         let compiled = match compile() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.context.trim().and_then(|()| compile())
+                self.recipe.context.trim().and_then(|()| compile())
             }
             compiled => compiled,
         };
@@ -304,7 +366,7 @@ impl fmt::Debug for Linker<'_> {
         let inputs: Vec<_> = self.inputs.iter().map(|input| &input.name).collect();
         f.debug_struct("Linker")
             .field("inputs", &inputs)
-            .field("policy", &self.policy)
+            .field("policy", &self.recipe.policy)
             .finish_non_exhaustive()
     }
 }

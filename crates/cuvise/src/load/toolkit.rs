@@ -39,9 +39,8 @@ impl<'a> Linker<'a> {
     /// Adds a compiler's output: its machine code if that loads, or else its PTX. The module knows
     /// its kernels and variables by their name expressions too.
     pub fn compiled(mut self, compiled: &'a Compiled) -> Self {
-        let names = compiled.lowered_names();
-        self.aliases.extend(names.map(|(expression, lowered)| (expression.into(), lowered.into())));
-        self.log.extend(compiled.log().lines().flat_map(|line| [line, "\n"]));
+        self.recipe.aliases.extend(compiled.lowered_names());
+        self.recipe.log.extend(compiled.log().lines().flat_map(|line| [line, "\n"]));
         let number = self.inputs.len() + 1;
         self.add(match (compiled.ptx(), compiled.cubin()) {
             (Some(ptx), cubin) => Input { cubin, ..Input::memory(Kind::Ptx, number, ptx) },
@@ -52,8 +51,9 @@ impl<'a> Linker<'a> {
 
     /// Sets whose assembler or linker is tried if the driver's own refuses. The default is
     /// [`Context::compiler`].
-    pub fn compiler(self, compiler: Compiler) -> Self {
-        Self { compiler: Some(compiler), ..self }
+    pub fn compiler(mut self, compiler: Compiler) -> Self {
+        self.recipe.compiler = Some(compiler);
+        self
     }
 
     /// The last attempt, after the driver ended with `refusal`.
@@ -63,9 +63,10 @@ impl<'a> Linker<'a> {
         attempt: Attempt,
         refusal: &Error,
     ) -> Result<Loaded<'u>> {
-        let compiler = self.compiler.clone().unwrap_or_else(|| self.context.compiler());
-        let link = Link::new().policy(self.policy).emit(Emit::Cubin);
-        let link = self.options.for_toolkit().fold(link, Link::option);
+        let compiler =
+            self.recipe.compiler.clone().unwrap_or_else(|| self.recipe.context.compiler());
+        let link = Link::new().policy(self.recipe.policy).emit(Emit::Cubin);
+        let link = self.recipe.options.for_toolkit().fold(link, Link::option);
         let link = units.iter().fold(link, |link, unit| {
             match &unit.ptx {
                 Some(ptx) => link.ptx(ptx),
@@ -89,21 +90,25 @@ impl<'a> Linker<'a> {
     }
 
     fn load_assembled<'u>(&self, units: &'u [Unit<'u>], compiled: &Compiled) -> Result<Loaded<'u>> {
-        let device = self.context.device();
+        let device = self.recipe.context.device();
         let input = Input::memory(Kind::Any, 1, b"");
         let cubin = compiled.cubin().unwrap_or_default();
         let (driver, gpu) = (device.driver().version(), device.arch());
-        let image = Unit::new(&input, cubin, driver, gpu, self.policy)?;
+        let image = Unit::new(&input, cubin, driver, gpu, self.recipe.policy)?;
         // The report tells what was done for the tool that succeeded.
-        let fitter = Fitter::new(compiled.release(), gpu).policy(self.policy);
+        let fitter = Fitter::new(compiled.release(), gpu).policy(self.recipe.policy);
         let pieces = units.iter().map(|unit| unit.piece(&fitter, false)).collect::<Result<_>>()?;
-        let (raw, _) = jit::load(&self.context.0.raw, &image.piece(&fitter, true)?, &self.options)?;
+        let (raw, _) = jit::load(
+            &self.recipe.context.0.raw,
+            &image.piece(&fitter, true)?,
+            &self.recipe.options,
+        )?;
         Ok(Loaded { raw, pieces, log: compiled.log().to_owned(), route: Route::Toolkit })
     }
 
     /// Adds a second fix where a newer assembler would serve as well as a newer driver.
     fn suggest(&self, compiler: &Compiler, attempt: Attempt, error: Error) -> Error {
-        let major = self.context.device().driver().version().major();
+        let major = self.recipe.context.device().driver().version().major();
         let needs = error.refusal().and_then(Refusal::needs).filter(|needs| *needs > attempt.limit);
         let would_help = needs
             .map_or(error.kind() == ErrorKind::Unsupported && error.refusal().is_none(), |needs| {

@@ -1,0 +1,172 @@
+//! Choosing what to fit: which modules of the input, which build of each, and which kernels.
+
+use anyhow::{Result, bail};
+use cuvise::ptx::cut::{Builds, Index};
+use cuvise::ptx::{Change, Fitter, Refusal, Target};
+use cuvise::{Arch, Catalog, CudaVersion, Policy};
+use cuvise_image::{Format, search};
+use serde_json::Value;
+
+pub struct Request<'a> {
+    pub driver: CudaVersion,
+    pub gpu: Arch,
+    pub policy: Policy,
+    /// Empty for everything.
+    pub kernels: &'a [String],
+    pub skips_unfit: bool,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// There is at least one.
+    pub modules: Vec<Module>,
+    pub left_out: Vec<LeftOut>,
+    /// The device code that has no PTX, in words.
+    pub passed_over: Vec<String>,
+}
+
+pub struct Module {
+    /// Which part of the input it is, unless it is all of it.
+    pub source: Option<String>,
+    pub text: String,
+    pub changes: Vec<Change>,
+    pub is_cut: bool,
+}
+
+pub struct LeftOut {
+    /// `None` for functions that no kernel calls.
+    pub kernel: Option<String>,
+    pub reason: Reason,
+}
+
+pub enum Reason {
+    Unfit(Refusal),
+    /// The build for this target was taken, and only another has the kernel.
+    NotIn(Target),
+}
+
+impl Reason {
+    pub fn cause(&self) -> String {
+        match self {
+            Self::Unfit(refusal) => refusal.cause(),
+            Self::NotIn(target) => {
+                format!("the build that was taken, for {target}, does not have it")
+            }
+        }
+    }
+
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Unfit(refusal) => super::refusal_json(refusal),
+            Self::NotIn(_) => super::plain_refusal_json(&self.cause()),
+        }
+    }
+}
+
+impl Request<'_> {
+    fn fitter(&self) -> Fitter {
+        Fitter::new(self.driver, self.gpu).policy(self.policy)
+    }
+
+    fn module(&self, ptx: &[u8]) -> Result<Module, Refusal> {
+        let fitted = self.fitter().fit(ptx)?;
+        let changes = fitted.changes().to_vec();
+        Ok(Module { source: None, text: fitted.into_text().into_owned(), changes, is_cut: false })
+    }
+
+    pub fn fit(&self, name: &str, input: &[u8]) -> Result<Outcome> {
+        let is_container = search::is_binary(input) && Format::of(input) != Format::Cubin;
+        if !is_container && self.kernels.is_empty() && !self.skips_unfit {
+            return Ok(Outcome { modules: vec![self.module(input)?], ..Outcome::default() });
+        }
+        let mut catalog = Catalog::<()>::new(self.driver, self.gpu, self.policy);
+        catalog.add(name, input).map_err(|error| match error.refusal() {
+            Some(refusal) => anyhow::Error::from(refusal.clone()),
+            None => error.into(),
+        })?;
+        let mut wanted = vec![Vec::new(); catalog.sources().len()];
+        for kernel in self.kernels {
+            wanted[catalog.home_of(kernel)?].push(&kernel[..]);
+        }
+
+        let mut outcome =
+            Outcome { passed_over: catalog.passed_over().into(), ..Outcome::default() };
+        for (source, wanted) in catalog.sources().iter().zip(wanted) {
+            if wanted.is_empty() && !self.kernels.is_empty() {
+                continue;
+            }
+            let (build, module) = self.source(&source.builds, &wanted, &mut outcome.left_out)?;
+            let is_whole_input = !is_container && source.builds.all().len() == 1;
+            let source = format!("{}, built for {}", source.name, build.target());
+            let source = (!is_whole_input).then_some(source);
+            outcome.modules.extend(module.map(|module| Module { source, ..module }));
+        }
+        match (&outcome.modules[..], outcome.left_out.first().map(|it| &it.reason)) {
+            ([], Some(Reason::Unfit(refusal))) => Err(refusal.clone().into()),
+            ([], _) => bail!("no kernel is left"),
+            _ => Ok(outcome),
+        }
+    }
+
+    /// The build that was taken, and what was made of it unless all its kernels were left out.
+    fn source<'b>(
+        &self,
+        builds: &'b Builds,
+        wanted: &[&str],
+        left_out: &mut Vec<LeftOut>,
+    ) -> Result<(&'b Index<'static>, Option<Module>)> {
+        let all: Vec<_> = builds.kernels(self.gpu).into_iter().map(|it| it.name()).collect();
+        let kernels = if wanted.is_empty() { &all } else { wanted };
+        let build = self.choose(builds, kernels);
+        let lacking = kernels.iter().filter(|kernel| !build.has_kernel(kernel));
+        if let Some(kernel) =
+            lacking.clone().next().filter(|_| !wanted.is_empty() && !self.skips_unfit)
+        {
+            let reason = Reason::NotIn(build.target()).cause();
+            bail!("cannot keep `{kernel}`: {reason}\n  fix: fit it by itself, or use --skip-unfit");
+        }
+        left_out.extend(lacking.map(|&kernel| LeftOut {
+            kernel: Some(kernel.to_owned()),
+            reason: Reason::NotIn(build.target()),
+        }));
+
+        let mut text = if wanted.is_empty() { build.text().to_owned() } else { build.cut(wanted) };
+        if self.skips_unfit {
+            match self.without_unfit(text, left_out)? {
+                Some(rest) => text = rest,
+                None => return Ok((build, None)),
+            }
+        }
+        let is_cut = text.len() != build.text().len();
+        Ok((build, Some(Module { is_cut, ..self.module(text.as_bytes())? })))
+    }
+
+    fn choose<'b>(&self, builds: &'b Builds, kernels: &[&str]) -> &'b Index<'static> {
+        let fitter = self.fitter();
+        let ranked = builds.ranked(self.gpu);
+        let fits = |build: &&Index<'_>| build.fit(&fitter).is_ok_and(|it| it.doubt().is_none());
+        let chosen = match self.kernels.is_empty() && !self.skips_unfit {
+            true => ranked.iter().copied().find(fits),
+            false => builds.candidates(kernels, &fitter).first().copied(),
+        };
+        chosen.unwrap_or(ranked[0])
+    }
+
+    /// `None` if that leaves none of its kernels.
+    fn without_unfit(&self, text: String, left_out: &mut Vec<LeftOut>) -> Result<Option<String>> {
+        let builds = Builds::new([&text])?;
+        let index = &builds.all()[0];
+        let fitted = index.fit(&self.fitter())?;
+        let Some(doubt) = fitted.doubt() else { return Ok(Some(text)) };
+        let unfit = index.blame(&fitted);
+        let is_empty = !unfit.is_empty() && unfit.len() == index.kernels().len();
+        if unfit.is_empty() {
+            left_out.push(LeftOut { kernel: None, reason: Reason::Unfit(doubt.clone()) });
+        }
+        left_out.extend(unfit.into_iter().map(|unfit| LeftOut {
+            kernel: Some(unfit.kernel.to_owned()),
+            reason: Reason::Unfit(unfit.refusal),
+        }));
+        Ok((!is_empty).then(|| index.without_unfit(&fitted)))
+    }
+}

@@ -1,0 +1,171 @@
+//! Which kernels a library has, and the modules that have been made for them.
+//!
+//! This knows nothing of a driver, so the bridge to cudarc uses it with cudarc's modules, and the
+//! `cuvise` program with none.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use cuvise_image::search::{self, Code, Found};
+use parking_lot::Mutex;
+
+use super::family::{Cut, Family, Outcome};
+use crate::load::damaged;
+use crate::ptx::cut::Builds;
+use crate::ptx::{Fitter, Signature};
+use crate::{Arch, CudaVersion, Error, ErrorKind, Policy, Result, names};
+
+/// The kernels of some PTX, and each module `M` that has been loaded from it.
+pub struct Catalog<M> {
+    fitter: Fitter,
+    gpu: Arch,
+    sources: Vec<Source>,
+    signatures: Vec<Signature>,
+    /// For each kernel, its position among the sources.
+    homes: HashMap<String, usize>,
+    /// What was given, and holds no PTX.
+    passed_over: Vec<String>,
+    /// By source, and by the first name in the family. This lock is never held during a load.
+    families: Mutex<HashMap<(usize, String), Slot<M>>>,
+}
+
+/// Empty until a family has been loaded or refused. Its lock is held while that is tried.
+type Slot<M> = Arc<Mutex<Option<Outcome<M>>>>;
+
+/// The builds of one source file.
+#[derive(Debug)]
+pub struct Source {
+    /// What errors and reports call it.
+    pub name: String,
+    /// There is at least one.
+    pub builds: Builds,
+}
+
+impl<M: Clone> Catalog<M> {
+    /// An empty one, for this driver and GPU.
+    pub fn new(driver: CudaVersion, gpu: Arch, policy: Policy) -> Self {
+        Self {
+            fitter: Fitter::new(driver, gpu).policy(policy),
+            gpu,
+            sources: Vec::new(),
+            signatures: Vec::new(),
+            homes: HashMap::new(),
+            passed_over: Vec::new(),
+            families: Mutex::default(),
+        }
+    }
+
+    /// Adds the PTX in `bytes`, which errors and reports call `name`.
+    pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.add_all(name, bytes).map_err(|error| error.during(format!("cannot index {name}")))
+    }
+
+    fn add_all(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        let found = search::find(bytes).map_err(damaged)?;
+        let sources_before = self.sources.len();
+        for Found { place, code } in &found {
+            let name = if place.is_empty() { name.to_owned() } else { format!("{name} ({place})") };
+            let texts = code.ptx().map_err(damaged)?;
+            match texts.is_empty() {
+                true => {
+                    self.passed_over.push(format!("{name} has no PTX, only {}", code.summary()))
+                }
+                false => self.add_source(Source { name, builds: Builds::new(texts)? }),
+            }
+        }
+        if self.sources.len() > sources_before {
+            return Ok(());
+        }
+        let held: Vec<_> =
+            found.iter().map(|found| &found.code).take(4).map(Code::summary).collect();
+        Err(Error::new(
+            ErrorKind::IncompatibleCode,
+            format!("it has no PTX, only {}", held.join("; ")),
+            "build it with `-gencode arch=compute_NN,code=compute_NN`, or use `load_image`",
+        ))
+    }
+
+    fn add_source(&mut self, source: Source) {
+        for kernel in source.builds.kernels(self.gpu) {
+            if !self.has(kernel.name()) {
+                self.homes.insert(kernel.name().to_owned(), self.sources.len());
+                self.signatures.push(kernel.clone());
+            }
+        }
+        self.sources.push(source);
+    }
+
+    /// The driver, the GPU and the policy.
+    pub fn fitter(&self) -> &Fitter {
+        &self.fitter
+    }
+
+    /// Every kernel, once.
+    pub fn signatures(&self) -> &[Signature] {
+        &self.signatures
+    }
+
+    /// Each source, in the order given.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// What was given and holds no PTX, in words.
+    pub fn passed_over(&self) -> &[String] {
+        &self.passed_over
+    }
+
+    /// The position of the first source that has `kernel`.
+    pub fn home_of(&self, kernel: &str) -> Result<usize> {
+        self.homes.get(kernel).copied().ok_or_else(|| self.unknown(kernel, [].into_iter()))
+    }
+
+    pub(super) fn has(&self, kernel: &str) -> bool {
+        self.homes.contains_key(kernel)
+    }
+
+    /// The error for a kernel that it lacks. `aliases` are other names that would have been found.
+    pub(super) fn unknown<'a>(
+        &'a self,
+        name: &str,
+        aliases: impl Iterator<Item = &'a str>,
+    ) -> Error {
+        let known = self.signatures.iter().map(Signature::name).chain(aliases);
+        let error = names::unknown("library", "kernel", name, known);
+        let builds = self.sources.iter().flat_map(|source| source.builds.all());
+        let newest = builds.map(|build| build.target()).max_by_key(|target| target.arch());
+        let error = names::with_target_hint(error, newest, self.gpu);
+        match &self.passed_over[..] {
+            [] => error,
+            [only] => error.because(only),
+            [first, rest @ ..] => {
+                error.because(format!("{first}, and {} more have none", rest.len()))
+            }
+        }
+    }
+
+    /// The module that has `kernel`. If there is none yet, `load` makes it.
+    pub fn module(&self, kernel: &str, load: impl Fn(&Cut<'_>) -> Result<M>) -> Result<M> {
+        let home = self.home_of(kernel)?;
+        let Source { name, builds } = &self.sources[home];
+        let members = builds.family(kernel);
+        let slot =
+            Arc::clone(self.families.lock().entry((home, members[0].to_owned())).or_default());
+        let mut slot = slot.lock();
+        let family = Family { source: name, builds, members };
+        let module = match &mut *slot {
+            Some(outcome) => outcome.module_of(kernel),
+            None => {
+                family.load(&self.fitter, &load).and_then(|it| slot.insert(it).module_of(kernel))
+            }
+        };
+        module.map_err(|error| error.during(format!("cannot get kernel `{kernel}`")))
+    }
+}
+
+impl<M> fmt::Debug for Catalog<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Catalog").field("kernels", &self.signatures.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,158 @@
+//! Code whose kernels are compiled one by one, when they are asked for.
+
+mod catalog;
+mod family;
+
+use std::collections::HashMap;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fmt, thread};
+
+use parking_lot::RwLock;
+
+pub use self::catalog::Catalog;
+use crate::load::Recipe;
+use crate::module::CutSymbols;
+use crate::ptx::Signature;
+use crate::{Context, Kernel, Module, Result, process};
+
+/// PTX of many kernels, of which only those that are asked for get compiled.
+///
+/// Asking for a kernel cuts out that kernel, the functions that it can reach and their variables,
+/// then fits and loads only that. So a program starts sooner than with [`Context::load_ptx`], and a
+/// kernel that this driver or GPU cannot run stops no other.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::new("12.2", "sm_86")?.context()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// let library = context.library(ptx)?; // compiles nothing
+/// assert_eq!(library.signatures()[0].name(), "saxpy");
+/// let saxpy = library.kernel("saxpy")?; // compiles this one
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+///
+/// Kernels that share a variable, or that use function pointers, are loaded together as one
+/// [`Module`]. They and the host therefore see one copy, whichever kernel is asked for first.
+/// [`Kernel::module`] gives that module, which has only the variables that its kernels use. Data
+/// that nothing can change, such as the strings of an `assert`, ties no kernels together.
+///
+/// Clones share a library, and it works on any thread. It keeps what it has loaded for as long as
+/// it lives, and a kernel keeps its own module after that.
+#[derive(Clone)]
+#[doc(alias = "CUlibrary")]
+pub struct Library(Arc<LibraryCore>);
+
+struct LibraryCore {
+    catalog: Catalog<Module>,
+    recipe: Recipe,
+    /// By the name that each was asked for by.
+    ready: RwLock<HashMap<String, Kernel>>,
+}
+
+impl Context {
+    /// Indexes PTX as a [`Library`], and compiles nothing yet. [`Linker::library`] has options.
+    ///
+    /// It also takes [several builds](crate::ptx::join_builds) of one source, and the PTX inside a
+    /// fatbin, an object or a shared library. Each kernel then comes from the best build that fits.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidCode`] if the input is not PTX or is damaged, and [`IncompatibleCode`] if it is an
+    /// image with no PTX in it.
+    ///
+    /// [`Linker::library`]: crate::Linker::library
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
+    #[doc(alias = "cuLibraryLoadData")]
+    pub fn library(&self, ptx: impl AsRef<[u8]>) -> Result<Library> {
+        self.linker().ptx(ptx).library()
+    }
+}
+
+impl Library {
+    pub(crate) fn new(catalog: Catalog<Module>, recipe: Recipe) -> Self {
+        Self(Arc::new(LibraryCore { catalog, recipe, ready: RwLock::default() }))
+    }
+
+    /// Every kernel that any of its builds has, whether or not it would load here.
+    #[doc(alias = "cuLibraryEnumerateKernels")]
+    pub fn signatures(&self) -> &[Signature] {
+        self.0.catalog.signatures()
+    }
+
+    /// The kernel of this name, compiled now unless it was asked for before. A C++ kernel that is
+    /// not `extern "C"` goes by its mangled name, or by the name expression that it was compiled
+    /// with.
+    ///
+    /// A kernel is compiled once however many threads ask, and other kernels do not wait for it.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`], with the nearest names, if there is no such kernel. [`IncompatibleCode`] if it
+    /// needs a newer driver or another GPU, and [`InvalidCode`] if it does not compile. Line numbers
+    /// are those of the whole file.
+    ///
+    /// [`NotFound`]: crate::ErrorKind::NotFound
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
+    #[doc(alias = "cuLibraryGetKernel")]
+    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+        process::check()?;
+        let LibraryCore { catalog, recipe, ready } = &*self.0;
+        if let Some(kernel) = ready.read().get(name) {
+            return Ok(kernel.clone());
+        }
+        let symbol = recipe.aliases.resolve(name);
+        if !catalog.has(symbol) {
+            return Err(catalog.unknown(name, recipe.aliases.expressions_in(catalog.signatures())));
+        }
+        let module = catalog.module(symbol, |cut| {
+            let duplicated = cut.build.duplicated_by(cut.kernels);
+            recipe.load(cut.source, &cut.text(), CutSymbols { duplicated })
+        })?;
+        let kernel = module.kernel(name)?;
+        Ok(ready.write().entry(name.to_owned()).or_insert(kernel).clone())
+    }
+
+    /// Compiles these kernels on as many threads as there are cores, so that
+    /// [`kernel`](Self::kernel) then has them at once.
+    ///
+    /// ```
+    /// # let library = cuvise_sim::Machine::default().context()?.library(cuvise_sim::SAXPY)?;
+    /// library.prepare(["saxpy"])?;
+    /// library.prepare(library.signatures().iter().map(|kernel| kernel.name()))?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// That of the first name that fails. All the others are prepared even so.
+    pub fn prepare(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        process::check()?;
+        let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            while let Some(name) = names.get(next.fetch_add(1, Ordering::Relaxed)) {
+                // A refusal is remembered, and reported below.
+                let _ = self.kernel(name);
+            }
+        };
+        let threads = thread::available_parallelism().map_or(1, NonZero::get).min(names.len());
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                // If a thread cannot start, the others do its share.
+                let _ =
+                    thread::Builder::new().name("cuvise-prepare".into()).spawn_scoped(scope, work);
+            }
+            work();
+        });
+        names.iter().try_for_each(|name| self.kernel(name).map(drop))
+    }
+}
+
+impl fmt::Debug for Library {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Library").field("kernels", &self.signatures().len()).finish_non_exhaustive()
+    }
+}
