@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::candle;
 use crate::shell::{cargo, output, run, workspace};
 
 const MAX_BUNDLE_BYTES: u64 = 40 << 20;
@@ -53,13 +54,16 @@ pub fn gpu_bundle() -> Result<()> {
     let targets = [
         "--test=behaviour",
         "--test=conformance",
+        "--test=fp8",
+        "--test=candle",
         "--example=saxpy",
         "--bench=host",
         "--bench=transfer",
+        "--bench=library",
     ];
-    for artifact in
-        build(&[&["--package", "cuvise-workspace", "--features", "gpu"], &targets[..]].concat())?
-    {
+    for artifact in build(
+        &[&["--package", "cuvise-workspace", "--features", "gpu,toolkits"], &targets[..]].concat(),
+    )? {
         let (Some(path), target) = (artifact["executable"].as_str(), &artifact["target"]) else {
             continue;
         };
@@ -70,6 +74,7 @@ pub fn gpu_bundle() -> Result<()> {
             .arg("-o")
             .arg(folder.join(target["name"].as_str().unwrap_or_default())))?;
     }
+    candle::copy_for_tests(&root.join("candle"))?;
     fs::copy(workspace().join("crates/xtask/run-on-gpu.sh"), root.join("run"))?;
 
     let archive: PathBuf = workspace().canonicalize()?.join("target/gpu-bundle.tar.gz");

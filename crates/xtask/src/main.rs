@@ -3,7 +3,9 @@
 mod api;
 mod bindings;
 mod bundle;
+mod candle;
 mod corpus;
+mod images;
 mod instructions;
 mod judge;
 mod kernels;
@@ -84,6 +86,17 @@ enum Task {
         #[arg(long)]
         quick: bool,
     },
+    /// Build candle's kernels from the registry, fit them for real assemblers, and run some
+    Candle {
+        /// Build fewer modules, and judge a sample of their kernels
+        #[arg(long)]
+        quick: bool,
+        /// Time the first kernel against the whole module instead
+        #[arg(long, conflicts_with = "quick")]
+        bench: bool,
+    },
+    /// Read the objects, programs and libraries that nvcc makes (needs g++ and binutils)
+    Images,
     /// Run known-answer kernels, described by DIR/cases.json, on the simulator
     Vectors { dir: PathBuf },
 }
@@ -109,6 +122,9 @@ fn main() -> anyhow::Result<()> {
         Task::Windows => windows::check(),
         Task::Outside => outside::check(),
         Task::Corpus { dirs, quick } => corpus::sweep(&dirs, quick),
+        Task::Candle { bench: true, .. } => candle::bench(),
+        Task::Candle { quick, .. } => candle::check(quick),
+        Task::Images => images::check(),
         Task::Vectors { dir } => vectors::run(&dir),
     }
 }

@@ -1,13 +1,12 @@
-//! A driver's own JIT compiler, through an interface that it happens to export.
+//! A driver's own JIT compiler, through an interface that it happens to export. The benchmark
+//! of libraries includes this file too.
 
 use std::ffi::{CString, c_char, c_void};
+use std::path::Path;
 use std::{mem, ptr};
 
 use anyhow::{Result, ensure};
 use cuvise_sys::Library;
-
-use super::Ruling;
-use crate::parts;
 
 type Handle = *mut c_void;
 type Query = unsafe extern "C" fn(Handle, *mut c_void) -> i32;
@@ -25,9 +24,9 @@ pub struct Jit {
 const NAMES: [&str; 5] = ["Create", "Compile", "GetErrorLogSize", "GetErrorLog", "Destroy"];
 
 impl Jit {
-    /// That of a driver such as `575.57.08`.
-    pub fn open(version: &str) -> Result<Self> {
-        let path = parts::driver(version)?.join("libnvidia-ptxjitcompiler.so.1");
+    /// That of the driver in `folder`.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join("libnvidia-ptxjitcompiler.so.1");
         // SAFETY: it is NVIDIA's library.
         let library = unsafe { Library::open(path) }?;
         let symbols = NAMES.map(|name| library.symbol(&format!("nvPTXCompiler{name}")));
@@ -36,7 +35,8 @@ impl Jit {
         Ok(unsafe { mem::transmute::<[*const c_void; 5], Self>(symbols) })
     }
 
-    pub fn compile(&self, ptx: &[u8], arch: &str, options: &[&str]) -> Result<Ruling> {
+    /// The inner error is the log.
+    pub fn compile(&self, ptx: &[u8], arch: &str, options: &[&str]) -> Result<Result<(), String>> {
         let Ok(text) = CString::new(ptx) else { return Ok(Err("an inner NUL".into())) };
         let gpu = format!("--gpu-name={arch}");
         let options = options.iter().copied().chain([&gpu[..]]).map(CString::new);

@@ -12,7 +12,7 @@ use anyhow::Result;
 use cuvise::ptx::Outline;
 use cuvise::{Arch, CudaVersion};
 
-pub use self::jit::Jit;
+use self::jit::Jit;
 use crate::parts;
 
 /// What a compiler said: `Err` has its log.
@@ -54,7 +54,7 @@ impl Judge {
         Ok(Self {
             name: format!("driver {version}"),
             release: release.parse()?,
-            compiler: Compiler::Jit(Mutex::new(Jit::open(version)?)),
+            compiler: Compiler::Jit(Mutex::new(Jit::open(&parts::driver(version)?)?)),
         })
     }
 
