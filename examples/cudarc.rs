@@ -12,12 +12,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let bridge = unsafe { Bridge::new(&stream)? };
     let theirs = bridge.cudarc_stream();
 
-    // This NVRTC may be newer than the driver. Fitting lets cudarc load its output anyway.
+    // This NVRTC may be newer than the driver. A library lets cudarc load its output anyway, and
+    // compiles only the kernels that are asked for.
     let ptx = cudarc::nvrtc::compile_ptx(include_str!("../kernels/saxpy.cu"))?.to_src();
-    let saxpy = theirs
-        .context()
-        .load_module(cuvise_cudarc::fit(theirs.context(), &ptx)?.into())?
-        .load_function("saxpy")?;
+    let saxpy = cuvise_cudarc::Library::new(theirs.context(), &ptx)?.load_function("saxpy")?;
     let (x, mut y) = (theirs.clone_htod(&[1.0f32, 2.0])?, theirs.alloc_zeros::<f32>(2)?);
     // SAFETY: saxpy reads x[..n] and writes y[..n].
     unsafe {

@@ -21,6 +21,7 @@ step() {
     step 15 example/saxpy
     step 130 test/behaviour
     step 30 test/conformance --nocapture
+    step 10 test/bridge
     step 20 test/fp8
     step 30 test/candle
     step 90 env CUDA_CACHE_DISABLE=1 bench/library

@@ -3,15 +3,22 @@
 use std::path::Path;
 use std::{env, fs};
 
-use cuvise::toolkit::{Embed, Toolkits};
+use cuvise::toolkit::{Embed, Target, Toolkits};
 
 use crate::{assert_passes, child, install, run_on, simulated};
 
 #[test]
-#[ignore = "a child process of the test below"]
+#[ignore = "a child process of the tests below"]
 fn build_script() {
-    let embed = Embed::new(env::var_os("KERNELS").unwrap());
+    let mut embed = Embed::new(env::var_os("KERNELS").unwrap());
+    if let Ok(archs) = env::var("ARCHS") {
+        embed = embed.archs(targets(&archs));
+    }
     embed.toolkits(Toolkits::at(env::var_os("TOOLKIT").unwrap())).build().unwrap();
+}
+
+fn targets(names: &str) -> Vec<Target> {
+    names.split(' ').map(|name| name.parse().unwrap()).collect()
 }
 
 fn build(kernels: &Path, toolkit: &Path, out: &Path) -> std::process::Output {
@@ -69,4 +76,37 @@ fn checked_in_ptx_serves_until_a_header_changes() {
     let (_, rest) = generated.split_once("include_str!(\"").unwrap();
     assert!(generated.contains("pub const SET"));
     assert_eq!(answer(Path::new(rest.split_once('"').unwrap().0)), 2.0);
+}
+
+#[test]
+fn kernel_behind_an_architecture_is_in_the_build_for_it() {
+    let [kernels, out, nothing] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let kernels = &kernels.path().join("kernels");
+    fs::create_dir(kernels).unwrap();
+    let source = "extern \"C\" __global__ void run(float* data) { *data = __CUDA_ARCH__; }
+        #if __CUDA_ARCH__ >= 800
+        extern \"C\" __global__ void ampere(float* data) { *data = 8; }
+        #endif";
+    fs::write(kernels.join("set.cu"), source).unwrap();
+    let archs = "sm_80 sm_60 sm_90a sm_80";
+    let embed = Embed::new(kernels).archs(targets(archs));
+    embed.toolkits(Toolkits::at(install("cu12"))).check_in().unwrap();
+
+    // The oldest build is the file that a build for one architecture uses.
+    assert_passes(&build(kernels, nothing.path(), out.path()));
+    let variables = [("KERNELS", &**kernels), ("TOOLKIT", nothing.path()), ("OUT_DIR", out.path())];
+    let with_archs =
+        |archs| child("embed::build_script").envs(variables).env("ARCHS", archs).output();
+    let missing = with_archs("sm_60 sm_86").unwrap();
+    assert!(String::from_utf8_lossy(&missing.stderr).contains("set.sm_86.ptx beside it"));
+    assert_passes(&with_archs(archs).unwrap());
+
+    let ptx = fs::read_to_string(out.path().join("kernels.SET.ptx")).unwrap();
+    assert!(ptx.contains(".target sm_90a"));
+    for (gpu, expected) in [("sm_75", 600.0), ("a100", 800.0), ("h100", 900.0)] {
+        let context = simulated("12.2", gpu);
+        let library = context.library(&ptx).unwrap();
+        let run = |name| run_on(library.kernel(name).unwrap().module(), &context, name, &[0.0])[0];
+        assert_eq!([run("run"), run("ampere")], [expected, 8.0], "{gpu}");
+    }
 }

@@ -3,6 +3,7 @@
 mod cache;
 mod choice;
 mod embed;
+mod library;
 mod link;
 mod nvrtc;
 mod nvvm;

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 const PTX: &str = ".version 9.0\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u8 a, .param .u64 b) .maxntid 64 {\nret;\n}\n";
 
 /// Runs the program in a folder where `in.ptx` holds `input` and `out.ptx` holds "old".
-fn cuvise(input: &str, arguments: &str) -> (i32, String, String, TempDir) {
+fn cuvise(input: impl AsRef<[u8]>, arguments: &str) -> (i32, String, String, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("in.ptx"), input).unwrap();
     fs::write(folder.path().join("out.ptx"), "old").unwrap();
@@ -107,4 +107,110 @@ fn inspect_shows_signatures_and_where_the_file_loads() {
         .map(|cell| cell["status"].as_str().unwrap())
         .collect();
     assert_eq!(statuses, ["cannot", "fitted", "no-such-machine", "cannot", "fitted", "as-is"]);
+}
+
+/// `new` needs CUDA 12, and so does a function that no kernel calls.
+const SEVERAL: &str = ".version 9.0\n.target sm_90\n.address_size 64
+.func helper() { ret; }
+.visible .func exported() { ret; }
+.visible .entry first() { call helper; }
+.visible .entry new() { fence.proxy.async; }
+.visible .entry last() { ret; }
+";
+
+const OLD_MACHINE: &str = "--driver 11.8 --gpu sm_90";
+
+fn fit(input: impl AsRef<[u8]>, options: &str) -> (i32, String, String, TempDir) {
+    cuvise(input, &format!("fit in.ptx {options} {OLD_MACHINE}"))
+}
+
+/// Which of the functions of [`SEVERAL`] a text has.
+fn functions(text: &str) -> Vec<&'static str> {
+    let names = ["helper", "exported", "first", "new", "last"];
+    names.into_iter().filter(|name| text.contains(&format!(" {name}()"))).collect()
+}
+
+#[test]
+fn fit_keeps_only_the_kernels_that_are_named() {
+    let (code, stdout, ..) = fit(SEVERAL, "--kernel last --kernel first");
+    assert_eq!((code, functions(&stdout)), (0, vec!["helper", "first", "last"]));
+    assert_eq!(stdout.lines().nth(7), SEVERAL.lines().nth(7));
+
+    let (code, _, stderr, _) = fit(SEVERAL, "--kernel new");
+    assert!(code == 1 && stderr.contains("line 7: `fence.proxy.async` needs PTX 8.0"), "{stderr}");
+    let (code, _, stderr, _) = fit(SEVERAL, "--kernel frist");
+    assert!(code == 1 && stderr.contains("nearest are `first`"), "{stderr}");
+}
+
+#[test]
+fn fit_can_leave_out_and_list_what_is_unfit() {
+    let (code, _, stderr, _) = cuvise(SEVERAL, &format!("fit in.ptx {OLD_MACHINE}"));
+    assert!(
+        code == 1 && stderr.contains("stops `new`") && stderr.contains("--skip-unfit"),
+        "{stderr}"
+    );
+
+    let (code, stdout, stderr, _) = fit(SEVERAL, "--skip-unfit");
+    assert_eq!((code, functions(&stdout)), (0, vec!["helper", "exported", "first", "last"]));
+    assert!(
+        stderr.contains("left out `new`: line 7: `fence.proxy.async` needs PTX 8.0"),
+        "{stderr}"
+    );
+
+    let stdout = fit(SEVERAL, "--skip-unfit --kernel new --kernel last --json").1;
+    let report: Value = serde_json::from_str(&stdout).unwrap();
+    assert_eq!(functions(report["ptx"].as_str().unwrap()), ["last"]);
+    assert!(
+        report["left_out"][0]["kernel"] == "new" && report["left_out"][0]["refusal"]["line"] == 7
+    );
+
+    assert_eq!(fit(SEVERAL, "--skip-unfit --kernel new").0, 1, "nothing would be left");
+    let unfit_function = SEVERAL.replace(".entry new", ".func new");
+    assert!(fit(unfit_function, "--skip-unfit").2.contains("left out device functions: line 7"));
+}
+
+#[test]
+fn inspect_counts_the_kernels_that_load() {
+    let stdout = cuvise(SEVERAL, "inspect in.ptx --driver 11.8 --driver 12.2 --gpu sm_90").1;
+    assert!(stdout.contains("11.8       2/3\n12.2    fitted"), "{stdout}");
+
+    let stdout = cuvise(SEVERAL, &format!("inspect in.ptx --json {OLD_MACHINE}")).1;
+    let cell = &serde_json::from_str::<Value>(&stdout).unwrap()["loads"][0];
+    assert!(cell["status"] == "cannot" && cell["kernels"] == 3 && cell["kernels_loading"] == 2);
+}
+
+/// A fatbin for sm_90 with one entry of this kind: 1 is PTX, 2 a cubin and 8 LTO-IR.
+fn fatbin(kind: u64, contents: &str) -> Vec<u8> {
+    let len = contents.len() as u64;
+    let words = [0x0010_0001_ba55_ed50, 64 + len, 64 << 32 | kind, len, 0, 90 << 32, 0, 0, 0, 0];
+    [&words.map(u64::to_le_bytes).concat(), contents.as_bytes()].concat()
+}
+
+#[test]
+fn no_fatbin_of_a_section_is_skipped_in_silence() {
+    let section = [fatbin(1, PTX), fatbin(8, ""), fatbin(1, SEVERAL)].concat();
+    let (code, stdout, ..) = cuvise(&section, &format!("inspect in.ptx {OLD_MACHINE}"));
+    for words in ["kernel k(", "LTO-IR for sm_90", "(fatbin 3)", "kernel last(", "3/4"] {
+        assert!(code == 0 && stdout.contains(words), "{words}: {stdout}");
+    }
+
+    let (code, stdout, stderr, _) = fit(&section, "--kernel last");
+    assert_eq!((code, functions(&stdout)), (0, vec!["last"]));
+    assert!(stderr.contains("(fatbin 2) has no PTX, only LTO-IR"), "{stderr}");
+
+    let (code, _, stderr, folder) = fit(&section, "--skip-unfit -o out.ptx");
+    assert!(code == 1 && stderr.contains("2 modules"), "{stderr}");
+    assert_eq!(fs::read_to_string(folder.path().join("out.ptx")).unwrap(), "old");
+
+    let (code, .., folder) = fit(&section, "--skip-unfit -o all/");
+    let read = |name| fs::read_to_string(folder.path().join("all").join(name)).unwrap();
+    assert!(code == 0 && read("in.1.ptx").contains(" k(") && read("in.2.ptx").contains(" last("));
+}
+
+#[test]
+fn damaged_image_is_named_and_the_rest_is_still_shown() {
+    let section = [fatbin(2, "\x7fELF"), fatbin(1, PTX)].concat();
+    let (code, stdout, stderr, _) = cuvise(section, "inspect in.ptx");
+    assert!(stdout.contains("cannot be read") && stdout.contains("kernel k("), "{stdout}");
+    assert!(code == 1 && stderr.contains("1 of the images"), "{stderr}");
 }

@@ -54,6 +54,7 @@ pub fn gpu_bundle() -> Result<()> {
     let targets = [
         "--test=behaviour",
         "--test=conformance",
+        "--test=bridge",
         "--test=fp8",
         "--test=candle",
         "--example=saxpy",

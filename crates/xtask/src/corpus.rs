@@ -1,14 +1,16 @@
 //! Measuring the fitter against real compilers, over folders of PTX.
 //!
 //! Each file is fitted for its own GPU and for older ones. The run fails if a judge refuses what we
-//! fitted, or takes what we refused.
+//! fitted, or takes what we refused. It also fails if a file does not decode, or a kernel that is cut
+//! out of it does not assemble.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use cuvise::ptx::{Fitter, Outline};
+use cuvise::ptx::cut::Builds;
+use cuvise::ptx::{Fitter, Outline, syntax, typed};
 use cuvise::{Arch, Policy};
 
 use crate::judge::{Judge, complaint, in_parallel};
@@ -66,6 +68,34 @@ fn try_one(judge: &Judge, ptx: &[u8], gpu: Arch) -> Result<Verdict> {
     Ok(verdict)
 }
 
+/// What is wrong with a valid file's parts: each must decode, and each kernel assemble once cut out.
+fn check_parts(references: &[Judge], ptx: &[u8], gpu: Arch, quick: bool) -> Result<Vec<String>> {
+    let builds = Builds::new([ptx])?;
+    let index = &builds.all()[0];
+    let parsed = syntax::Module::parse(index.text())?;
+    let module = typed::Module::new(index.text(), &parsed.items);
+    let mut problems = Vec::new();
+    for function in module.functions() {
+        let unknown = module.body(function)?.first_unknown();
+        problems.extend(unknown.map(|span| format!("`{}` is not decoded", &index.text()[span])));
+    }
+    for kernel in index.kernel_names().take(if quick { 2 } else { usize::MAX }) {
+        let cut = index.cut(&builds.family(kernel));
+        let mut complaints = Vec::new();
+        for judge in references {
+            let fitted = Fitter::new(judge.release, gpu).fit_anyway(&cut)?;
+            match judge.compile_for(fitted.text().as_bytes(), gpu)? {
+                Ok(()) => break,
+                Err(log) => complaints.push(complaint(&log).to_owned()),
+            }
+        }
+        if complaints.len() == references.len() {
+            problems.push(format!("the cut of `{kernel}`: {}", complaints[0]));
+        }
+    }
+    Ok(problems)
+}
+
 pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
     let mut paths = Vec::new();
     folders.iter().try_for_each(|folder| collect(folder, &mut paths))?;
@@ -84,6 +114,13 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
     let files: Vec<_> = files.into_iter().flatten().collect();
     ensure!(!files.is_empty(), "no valid PTX was found");
     println!("{} valid files of {}", files.len(), paths.len());
+
+    let problems = in_parallel(&files, |(path, ptx, own)| {
+        let problems = check_parts(&references, ptx, *own, quick)?.into_iter();
+        Ok(problems.map(|problem| format!("{}: {problem}", path.display())).collect::<Vec<_>>())
+    })?;
+    let problems = problems.concat();
+    ensure!(problems.is_empty(), "{}", problems.join("\n"));
 
     let mut judges = if quick {
         ["11.2", "11.8", "12.2", "12.9"].into_iter().map(Judge::ptxas).collect()

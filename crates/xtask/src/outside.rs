@@ -28,6 +28,11 @@ pub fn check() -> Result<()> {
         .env("LD_LIBRARY_PATH", &search_path)
         .env("CUVISE_SIM", "driver=12.2"))?;
 
+    run(cargo()
+        .args(["test", "--quiet", "--features=toolkits", "--test=bridge"])
+        .env("LD_LIBRARY_PATH", &search_path)
+        .env("CUVISE_SIM", "driver=11.8,gpu=sm_89"))?;
+
     let mut python = Command::new("python3");
     python.arg(workspace().join("tests/outside/saxpy.py")).env("LD_LIBRARY_PATH", &search_path);
     let bindings = parts::site_packages(
