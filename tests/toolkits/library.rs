@@ -11,7 +11,7 @@ fn library_of_a_compilers_output_knows_its_name_expressions() {
         template <int N> __global__ void scale(float* x) { *x = *x * N + ops::offset; }
         template <int N> __global__ void set(float* x) { *x = N; }";
     let names = ["scale<2>", "scale<3>", "set<7>", "&ops::offset"];
-    for options in [&[][..], &["-lineinfo"], &["-G"]] {
+    for options in [None, Some("-lineinfo"), Some("-G")] {
         let program = Program::new(source).options(options);
         let program = names.into_iter().fold(program, Program::name_expression);
         let compiled = compiler("cu13", "12.2", "sm_86").compile(&program).unwrap();

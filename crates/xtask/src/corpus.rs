@@ -139,9 +139,7 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
         let mut cases = Vec::new();
         for (path, ptx, own) in &files {
             // The file's own GPU, or the nearest that this release knows; and two older ones.
-            let nearest = Arch::known()
-                .rfind(|gpu| gpu <= own && gpu.is_compiled_by(judge.release))
-                .unwrap_or(*own);
+            let nearest = Arch::known().rfind(|gpu| gpu <= own && judge.has(*gpu)).unwrap_or(*own);
             let older = [80, 75].map(Arch::new).into_iter().filter(|&gpu| gpu < nearest);
             cases.extend(older.chain([nearest]).map(|gpu| (path, ptx, gpu)));
         }

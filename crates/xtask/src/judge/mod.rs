@@ -63,6 +63,15 @@ impl Judge {
         !matches!(self.compiler, Compiler::Nvrtc(_))
     }
 
+    /// Whether it compiles for `gpu`, under that name.
+    pub fn has(&self, gpu: Arch) -> bool {
+        // NVRTC 11.1 lacks its built-in headers for the GPUs of embedded boards.
+        let is_embedded = [53, 62, 72, 87].contains(&gpu.number());
+        gpu.is_compiled_by(self.release)
+            && gpu.as_named_by(self.release) == gpu
+            && (self.reads_header() || !is_embedded)
+    }
+
     /// Compiles for `gpu`, under the text's own target if that names this GPU, suffix and all.
     pub fn compile_for(&self, ptx: &[u8], gpu: Arch) -> Result<Ruling> {
         let own = Outline::parse(ptx).ok().map(|outline| outline.target());

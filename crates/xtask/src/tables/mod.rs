@@ -115,12 +115,8 @@ fn levels(judges: &[Judge], quick: bool) -> Result<Vec<Level<'_>>> {
         let known = targets.iter().filter(|it| it.is_known_to(version) && is_wanted(**it));
         levels.extend(known.map(|&target| Level { judge, version, target }));
     };
-    let has = |judge: &Judge, target: Target| {
-        let arch = target.arch();
-        arch.is_compiled_by(judge.release) && arch.as_named_by(judge.release) == arch
-    };
     for judge in judges {
-        add(judge, judge.release.max_ptx(), &|target| has(judge, target));
+        add(judge, judge.release.max_ptx(), &|target| judge.has(target.arch()));
     }
     let newest = &judges[judges.len() - 1];
     let mut versions: Vec<_> = CudaVersion::known().map(CudaVersion::max_ptx).collect();
@@ -130,7 +126,8 @@ fn levels(judges: &[Judge], quick: bool) -> Result<Vec<Level<'_>>> {
     for version in versions.into_iter().filter(|_| !quick) {
         let is_wanted = |target: Target| {
             let name = target.to_string();
-            has(newest, target) && [&SLOW_TARGETS[..], &RICHEST_TARGETS].concat().contains(&&*name)
+            newest.has(target.arch())
+                && [&SLOW_TARGETS[..], &RICHEST_TARGETS].concat().contains(&&*name)
         };
         add(newest, version, &is_wanted);
     }
