@@ -1,7 +1,8 @@
-//! Fitting and reading signatures, at 10 MB and at 100 MB.
+//! Fitting and reading signatures, and indexing for a library, at 10 MB and at 100 MB.
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use cuvise::ptx::Fitter;
+use cuvise::ptx::cut::Builds;
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
@@ -19,6 +20,9 @@ fn main() {
             group.sampling_mode(SamplingMode::Flat);
             group.bench_function(format!("{megabytes} MB"), |bencher| {
                 bencher.iter(|| fitter.fit(&ptx).unwrap().outline().kernels().len())
+            });
+            group.bench_function(format!("index {megabytes} MB"), |bencher| {
+                bencher.iter(|| Builds::new([&ptx]).unwrap().all()[0].kernels().len())
             });
         }
     }

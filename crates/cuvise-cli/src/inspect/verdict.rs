@@ -1,5 +1,7 @@
 //! Whether one image loads on one driver and GPU, and which of its kernels do.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use cuvise::ptx::{Fitter, Signature};
 use cuvise::{Arch, CudaVersion};
@@ -84,7 +86,8 @@ impl Machine<'_> {
         };
         let gpu_clause = format!(", and this GPU is {}", self.gpu);
         let doubt = fitted.doubt().map(|doubt| doubt.cause().replace(&gpu_clause, ""));
-        let unfit: Vec<_> = index.blame(&fitted).into_iter().map(|unfit| unfit.kernel).collect();
+        let unfit: HashSet<_> =
+            index.blame(&fitted).into_iter().map(|unfit| unfit.kernel).collect();
         let mut loading: Vec<_> = index.kernel_names().filter(|it| !unfit.contains(it)).collect();
 
         let mut reason = doubt.clone();

@@ -26,12 +26,23 @@ pub struct Catalog<M> {
     homes: HashMap<String, usize>,
     /// What was given, and holds no PTX.
     passed_over: Vec<String>,
-    /// By source, and by the first name in the family. This lock is never held during a load.
-    families: Mutex<HashMap<(usize, String), Slot<M>>>,
+    /// This lock is never held during a load.
+    families: Mutex<HashMap<Member, Arc<Slot<M>>>>,
 }
 
-/// Empty until a family has been loaded or refused. Its lock is held while that is tried.
-type Slot<M> = Arc<Mutex<Option<Outcome<M>>>>;
+/// A kernel of one source.
+#[derive(PartialEq, Eq, Hash)]
+struct Member {
+    source: usize,
+    name: String,
+}
+
+/// A family, and what came of it.
+struct Slot<M> {
+    members: Vec<String>,
+    /// Empty until it has been loaded or refused. The lock is held while that is tried.
+    outcome: Mutex<Option<Outcome<M>>>,
+}
 
 /// The builds of one source file.
 #[derive(Debug)]
@@ -149,18 +160,32 @@ impl<M: Clone> Catalog<M> {
     pub fn module(&self, kernel: &str, load: impl Fn(&Cut<'_>) -> Result<M>) -> Result<M> {
         let home = self.home_of(kernel)?;
         let Source { name, builds } = &self.sources[home];
-        let members = builds.family(kernel);
-        let slot =
-            Arc::clone(self.families.lock().entry((home, members[0].to_owned())).or_default());
-        let mut slot = slot.lock();
-        let family = Family { source: name, builds, members };
-        let module = match &mut *slot {
+        let slot = self.slot(home, kernel);
+        let mut outcome = slot.outcome.lock();
+        let module = match &*outcome {
             Some(outcome) => outcome.module_of(kernel),
             None => {
-                family.load(&self.fitter, &load).and_then(|it| slot.insert(it).module_of(kernel))
+                let members = slot.members.iter().map(String::as_str).collect();
+                let loaded = Family { source: name, builds, members }.load(&self.fitter, &load);
+                loaded.and_then(|loaded| outcome.insert(loaded).module_of(kernel))
             }
         };
         module.map_err(|error| error.during(format!("cannot get kernel `{kernel}`")))
+    }
+
+    fn slot(&self, home: usize, kernel: &str) -> Arc<Slot<M>> {
+        let key = Member { source: home, name: kernel.to_owned() };
+        if let Some(slot) = self.families.lock().get(&key) {
+            return Arc::clone(slot);
+        }
+        let members = self.sources[home].builds.family(kernel).into_iter().map(str::to_owned);
+        let slot = Arc::new(Slot { members: members.collect(), outcome: Mutex::new(None) });
+        // If another thread has entered this family meanwhile, its slot stands for every member.
+        let mut families = self.families.lock();
+        for name in slot.members.iter().cloned() {
+            families.entry(Member { source: home, name }).or_insert_with(|| Arc::clone(&slot));
+        }
+        Arc::clone(&families[&key])
     }
 }
 

@@ -1,5 +1,7 @@
 //! Compiling a folder of kernels from a build script.
 
+mod build;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -7,21 +9,10 @@ use std::{env, fs, path};
 
 use cuvise_ptx::{Outline, join_builds};
 
+use self::build::{ANY_DRIVER, Build, STAMP};
 use crate::cache::Key;
 use crate::source::Source;
-use crate::{
-    Arch, Compiler, CudaVersion, Emit, Error, ErrorKind, Program, Result, Target, Toolkits,
-};
-
-/// How the last line of a checked-in file starts. The hash of its sources follows.
-const STAMP: &str = "// cuvise-source-1 ";
-
-/// What can change the toolkit that is found, leaving out `PATH`, which changes too often.
-const VARIABLES: [&str; 5] =
-    ["CUVISE_TOOLKIT", "VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"];
-
-/// The program fits the PTX to its own driver, so no release is too new here.
-const ANY_DRIVER: CudaVersion = CudaVersion::new(99, 0);
+use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Toolkits};
 
 /// Embeds the PTX of each `.cu` file in a folder. It is for `build.rs`:
 ///
@@ -53,16 +44,6 @@ struct Kernel {
     /// Oldest first.
     builds: Vec<Build>,
     watched: Vec<PathBuf>,
-}
-
-/// One source file, for one target.
-struct Build {
-    source: PathBuf,
-    /// Where its PTX is checked in.
-    path: PathBuf,
-    target: Target,
-    program: Program,
-    stamp: String,
 }
 
 impl Embed {
@@ -252,72 +233,6 @@ impl Embed {
         };
         let builds = self.targets.iter().enumerate().map(build).collect();
         Ok(Kernel { path: path.into(), builds, watched: source.watched })
-    }
-}
-
-impl Build {
-    /// The checked-in PTX if it is up to date, or else new PTX.
-    fn ptx(&self, compiler: &Compiler, to_cargo: &mut String) -> Result<String> {
-        let checked_in = fs::read_to_string(&self.path).ok();
-        let stamp =
-            checked_in.as_deref().and_then(|ptx| ptx.lines().rfind(|line| line.starts_with(STAMP)));
-        if stamp == Some(&self.stamp) {
-            return Ok(checked_in.unwrap_or_default());
-        }
-        to_cargo.extend(VARIABLES.map(|name| format!("cargo::rerun-if-env-changed={name}\n")));
-        let mut warn = |text: &str| {
-            to_cargo.extend(text.lines().map(|line| format!("cargo::warning={line}\n")))
-        };
-        let file = self.path.display();
-        let source = self.source.display();
-        let is_stale = stamp.is_some();
-        let error = match self.compile(compiler) {
-            Ok((ptx, log)) => {
-                warn(&log);
-                if checked_in.is_some() {
-                    warn(&format!(
-                        "{file} is not used, as it may not match {source}; CUVISE_CHECK_IN=1 renews it"
-                    ));
-                }
-                return Ok(ptx);
-            }
-            Err(error) if error.kind() == ErrorKind::NoToolkit => error,
-            Err(error) => return Err(error),
-        };
-        let problem = match checked_in {
-            Some(ptx) if !is_stale => {
-                warn(&format!("{file} was made by another tool, so it may not match {source}"));
-                return Ok(ptx);
-            }
-            Some(_) => format!("{file} is stale: {source}, a header or an option has changed"),
-            None => format!("{source} has no {file} beside it"),
-        };
-        Err(Error::new(
-            ErrorKind::NoToolkit,
-            format!(
-                "{problem}\n  {}",
-                error.cause().replace(&format!(" on driver {ANY_DRIVER}"), "")
-            ),
-            format!("{}; then build with CUVISE_CHECK_IN=1 to renew the PTX", error.fix()),
-        ))
-    }
-
-    /// The stamped PTX, with no trace of where the files lie, and the log.
-    fn compile(&self, compiler: &Compiler) -> Result<(String, String)> {
-        let compiled = compiler.compile(&self.program)?;
-        let line = |line: &str| match line
-            .split_once('"')
-            .filter(|_| line.trim_start().starts_with(".file"))
-        {
-            Some((head, path)) => {
-                format!("{head}\"{}\n", path.rsplit(['/', '\\']).next().unwrap_or(path))
-            }
-            None => format!("{line}\n"),
-        };
-        let ptx: String = compiled.ptx.lines().map(line).collect();
-        // An old architecture is the point, so that the PTX runs on the most GPUs.
-        let log = compiled.log.lines().filter(|line| !line.contains("Architectures prior to"));
-        Ok((format!("{ptx}{}\n", self.stamp), log.flat_map(|line| [line, "\n"]).collect()))
     }
 }
 
