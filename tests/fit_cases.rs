@@ -128,6 +128,21 @@ fn register_counts_by_its_declaration_and_not_by_its_name() {
 }
 
 #[test]
+fn new_form_is_found_however_it_is_laid_out() {
+    let fit = |body: &str| {
+        let ptx = format!(
+            ".version 9.0\n.target sm_90\n.entry k() {{ .reg .b16 h; .reg .b64 a; {body}; }}"
+        );
+        fitter("11.8", "sm_80").fit(&ptx).map(|fitted| fitted.text().to_owned())
+    };
+    for add in ["add .bf16", "add/* a.b */.bf16", "add.rn // note\n.bf16"] {
+        assert!(fit(&format!("{add} h, h, h")).unwrap().contains("fma.rn.bf16"), "{add}");
+    }
+    assert!(fit("ld.global.u64 a, [a].unified").is_err());
+    assert!(fit(".reg .v2 .b16 v; red.global.add.noftz.v2.f16 [a], v").is_err());
+}
+
+#[test]
 fn forms_of_data_that_old_assemblers_lack_are_worked_out_or_dropped() {
     let ptx = ".version 9.0\n.target sm_75, debug\n.global .u8 b[2] = {0xff00(1000 + 546), 1};
         .entry k() { start: ret; end: }\n.section .debug_info { .b32 end-start }\n";

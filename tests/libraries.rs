@@ -229,6 +229,10 @@ fn each_fatbin_of_a_section_is_a_source_with_its_own_variables() {
         fatbin(&[(8, 80, "")]),
         fatbin(&[(1, 80, &build(80, &[("two", touch)]))]),
     ];
+    let beside = fatbin(&[(1, 75, &build(75, &[])), (2, 75, ""), (2, 90, "")]);
+    let error = context("12.2", "sm_90").library(beside).unwrap().kernel("newer").unwrap_err();
+    assert!(error.to_string().contains("no PTX of its machine code for sm_90\n"), "{error}");
+
     let library = context("12.2", "sm_86").library(section.concat()).unwrap();
     assert_eq!(["one", "two"].map(|name| built_for(&library.kernel(name).unwrap())), [75, 80]);
     let error = library.kernel("three").unwrap_err().to_string();

@@ -166,7 +166,7 @@ fn fit_can_leave_out_and_list_what_is_unfit() {
 
     assert_eq!(fit(SEVERAL, "--skip-unfit --kernel new").0, 1, "nothing would be left");
     let unfit_function = SEVERAL.replace(".entry new", ".func new");
-    assert!(fit(unfit_function, "--skip-unfit").2.contains("left out device functions: line 7"));
+    assert!(fit(unfit_function, "--skip-unfit").2.contains("left out the function `new`: line 7"));
 }
 
 #[test]
@@ -197,6 +197,9 @@ fn no_fatbin_of_a_section_is_skipped_in_silence() {
     let (code, stdout, stderr, _) = fit(&section, "--kernel last");
     assert_eq!((code, functions(&stdout)), (0, vec!["last"]));
     assert!(stderr.contains("(fatbin 2) has no PTX, only LTO-IR"), "{stderr}");
+
+    let twice = [fatbin(1, PTX), fatbin(1, PTX)].concat();
+    assert!(fit(twice, "--kernel k").2.contains("(fatbin 2) has another `k`"));
 
     let (code, _, stderr, folder) = fit(&section, "--skip-unfit -o out.ptx");
     assert!(code == 1 && stderr.contains("2 modules"), "{stderr}");

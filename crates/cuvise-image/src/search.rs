@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use object::read::archive::ArchiveFile;
 use object::{FileKind, Object, ObjectSection};
 
-use crate::{EntryKind, Fatbin, Format, ImageError};
+use crate::{Entry, EntryKind, Fatbin, Format, ImageError};
 
 /// Sections of other tools that hold device code in a form that we do not read.
 const FOREIGN_SECTIONS: [&str; 2] = [".llvm.offloading", ".hip_fatbin"];
@@ -55,17 +55,32 @@ impl<'a> Code<'a> {
             Self::Fatbin(fatbin) if fatbin.entries().is_empty() => return "nothing".into(),
             Self::Fatbin(fatbin) => fatbin.entries(),
         };
-        let describe = |entry: &crate::Entry<'_>| {
-            let what = match entry.kind() {
-                EntryKind::Ptx => "PTX",
-                EntryKind::Cubin => "machine code",
-                EntryKind::Other if entry.is_lto_ir() => "LTO-IR",
-                EntryKind::Other => "code of an unknown kind",
-            };
-            format!("{what} for {}", entry.arch())
-        };
-        entries.iter().map(describe).collect::<Vec<_>>().join(", ")
+        describe(entries.iter())
     }
+
+    /// The same for the builds beside its PTX that are for another GPU than any of that, and so may
+    /// have other kernels. `None` if there are none.
+    pub fn builds_without_ptx(&self) -> Option<String> {
+        let Self::Fatbin(fatbin) = self else { return None };
+        let entries = fatbin.entries();
+        let has_ptx =
+            |arch| entries.iter().any(|it| it.kind() == EntryKind::Ptx && it.arch() == arch);
+        let others = describe(entries.iter().filter(|entry| !has_ptx(entry.arch())));
+        Some(others).filter(|others| !others.is_empty())
+    }
+}
+
+fn describe<'e>(entries: impl Iterator<Item = &'e Entry<'e>>) -> String {
+    let describe = |entry: &Entry<'_>| {
+        let what = match entry.kind() {
+            EntryKind::Ptx => "PTX",
+            EntryKind::Cubin => "machine code",
+            EntryKind::Other if entry.is_lto_ir() => "LTO-IR",
+            EntryKind::Other => "code of an unknown kind",
+        };
+        format!("{what} for {}", entry.arch())
+    };
+    entries.map(describe).collect::<Vec<_>>().join(", ")
 }
 
 /// Whether a file that starts with these bytes is a container or machine code, rather than text.

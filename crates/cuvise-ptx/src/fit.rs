@@ -250,7 +250,7 @@ impl<'a> Fitted<'a> {
     fn with_culprits(mut self, original: &str) -> Result<Self, Refusal> {
         if !self.objections.is_empty() {
             let index = Index::of_clean(original.into())?;
-            let names: Vec<_> = index.blame(&self).iter().map(|it| it.kernel.to_owned()).collect();
+            let names: Vec<_> = index.blame(&self).iter().map(|it| it.name.to_owned()).collect();
             let others = index.kernels().len() - names.len();
             self.doubt = self.doubt.map(|doubt| doubt.blaming(names, others));
         }

@@ -74,7 +74,7 @@ fn only_what_reaches_an_objection_is_blamed_or_left_out() {
     let fitter = Fitter::new("11.8".parse().unwrap(), "sm_90".parse().unwrap());
     let fitted = index.fit(&fitter).unwrap();
     let blamed: Vec<_> =
-        index.blame(&fitted).iter().map(|it| (it.kernel, it.refusal.line())).collect();
+        index.blame(&fitted).iter().map(|it| (it.name, it.refusal.line())).collect();
     assert_eq!(blamed, [("b", Some(13))]);
     let kept = lines_kept(MODULE, &index.without_unfit(&fitted));
     assert_eq!(kept, [1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 15, 16, 17, 18, 19, 20, 21]);
@@ -110,7 +110,7 @@ fn data_that_nothing_can_change_ties_nothing() {
     let lookup = "add.u64 %a, %a, %b; ld.global.nc.u32 %r, [%a]; st.global.u32 [%b], %r;";
     for (declaration, usage) in [
         (".global .b8 message[2] = {65};", assert),
-        (".global .b8 message[1];", format),
+        (".global .b8 $str[2] = {65};", format),
         (".global .b8 $str$1[2] = {65};", argument),
         (".global .b8 __cudart_table[8] = {65};", lookup),
         (".shared .b8 tile[8];", "st.shared.u32 [%a], %r;"),
@@ -124,13 +124,15 @@ fn data_that_a_kernel_or_the_host_can_change_ties_its_users() {
     let load = "ld.u32 %r, [%a];";
     for declaration in [
         ".global .u32 table[2] = {1, 2};",
-        ".global .u32 __unset[2];",
+        ".global .u32 $unset[2];",
+        ".global .u32 __nv_static_20__0_4_b_cu_scale = 1;",
         ".visible .global .u32 $public = 1;",
         ".const .u32 __weights = 1;",
         ".global .u32 $pointee = 1; .global .u64 pointer = $pointee;",
     ] {
         assert!(ties(declaration, load), "{declaration}");
     }
+    assert!(ties(".global .b8 format[32] = {65};", "st.param.b64 [x], %a; call vprintf, (x, y);"));
     for usage in [
         "st.u32 [%a], 1;",
         "atom.global.inc.u32 %r, [$str], 9;",
@@ -181,6 +183,34 @@ fn indirect_call_keeps_every_function_whose_address_is_taken() {
         [builds.family("takes").concat(), builds.family("plain").concat()],
         ["callstakes", "plain"]
     );
+}
+
+#[test]
+fn name_is_followed_to_each_of_its_declarations_and_to_no_other() {
+    let builds = builds(&format!(
+        "{HEADER}.visible .global .u32 a = 7;
+        .extern .global .u32 a, b;
+        .global .u32 g<4>;
+        .func f() {{ ret; }}
+        .func nickname();
+        .alias nickname, f;
+        .entry z() {{ st.global.u32 [g3], 1; }}
+        .entry both() {{ st.global.u32 [a], 1; st.global.u32 [g2], 1; }}
+        .entry takes() {{ .reg .b64 r; mov.u64 r, nickname; }}
+        .entry calls() {{ .reg .b64 r; shape: .callprototype _ (); call r, (), shape; }}
+        .entry hides(.param .u32 z) {{ .reg .b32 a; ld.param.u32 a, [z]; bra f; f: ret; }}
+        .entry hides_inside() {{ {{ .reg .b32 a; mov.b32 a, 1; }} st.global.u32 [a], 1; }}"
+    ));
+    let cut = |kernel| {
+        let text = builds.all()[0].cut(&[kernel]);
+        let kept = text.lines().zip(1..).skip(3).filter(|(line, _)| !line.is_empty());
+        kept.map(|(_, number)| number).collect::<Vec<_>>()
+    };
+    assert_eq!(cut("both"), [4, 5, 6, 11]);
+    assert_eq!(cut("calls"), [7, 8, 9, 13]);
+    assert_eq!(cut("hides"), [14]);
+    assert_eq!(cut("hides_inside"), [4, 5, 15]);
+    assert_eq!(builds.family("z"), ["both", "hides_inside", "z"]);
 }
 
 proptest! {

@@ -13,7 +13,7 @@ use cuvise::ptx::{Change, Refusal};
 use cuvise::{Arch, CudaVersion, Policy};
 use serde_json::{Value, json};
 
-use self::select::{Module, Outcome, Request};
+use self::select::{LeftOut, Module, Outcome, Request};
 use crate::files;
 use crate::machine::Machine;
 
@@ -128,10 +128,9 @@ fn print(outcome: &Outcome) {
             eprintln!("{} fits as it is", if module.is_cut { "what is kept" } else { "it" });
         }
     }
-    for left_out in &outcome.left_out {
-        let what =
-            left_out.kernel.as_ref().map_or("device functions".into(), |it| format!("`{it}`"));
-        warn(&format!("left out {what}: {}", left_out.reason.cause()));
+    for LeftOut { name, is_kernel, reason } in &outcome.left_out {
+        let kind = if *is_kernel { "" } else { "the function " };
+        warn(&format!("left out {kind}`{name}`: {}", reason.cause()));
     }
 }
 
@@ -161,9 +160,11 @@ fn to_json(driver: CudaVersion, gpu: Arch, outcome: &Result<Outcome>, has_text: 
     let change = |it: &Change| json!({ "message": it.to_string(), "warning": it.is_warning() });
     report["changes"] = outcome.modules.iter().flat_map(|it| &it.changes).map(change).collect();
     report["passed_over"] = outcome.passed_over.clone().into();
-    let left_out = outcome.left_out.iter();
-    report["left_out"] =
-        left_out.map(|it| json!({ "kernel": it.kernel, "refusal": it.reason.to_json() })).collect();
+    let left_out = |it: &LeftOut| {
+        let kind = if it.is_kernel { "kernel" } else { "function" };
+        json!({ kind: it.name, "refusal": it.reason.to_json() })
+    };
+    report["left_out"] = outcome.left_out.iter().map(left_out).collect();
     let text = |module: &Module| Value::from(has_text.then_some(&module.text[..]));
     match &outcome.modules[..] {
         [only] => report["ptx"] = text(only),

@@ -21,7 +21,7 @@ pub struct Outcome {
     /// There is at least one.
     pub modules: Vec<Module>,
     pub left_out: Vec<LeftOut>,
-    /// The device code that has no PTX, in words.
+    /// The device code that is not used, in words.
     pub passed_over: Vec<String>,
 }
 
@@ -34,8 +34,9 @@ pub struct Module {
 }
 
 pub struct LeftOut {
-    /// `None` for functions that no kernel calls.
-    pub kernel: Option<String>,
+    pub name: String,
+    /// If not, it is a device function that no kernel calls.
+    pub is_kernel: bool,
     pub reason: Reason,
 }
 
@@ -84,13 +85,17 @@ impl Request<'_> {
             Some(refusal) => anyhow::Error::from(refusal.clone()),
             None => error.into(),
         })?;
-        let mut wanted = vec![Vec::new(); catalog.sources().len()];
-        for kernel in self.kernels {
-            wanted[catalog.home_of(kernel)?].push(&kernel[..]);
-        }
-
         let mut outcome =
             Outcome { passed_over: catalog.passed_over().into(), ..Outcome::default() };
+        let mut wanted = vec![Vec::new(); catalog.sources().len()];
+        for kernel in self.kernels {
+            let home = catalog.home_of(kernel)?;
+            wanted[home].push(&kernel[..]);
+            let later = catalog.sources()[home + 1..].iter();
+            let rivals = later.filter(|it| it.builds.all().iter().any(|it| it.has_kernel(kernel)));
+            let note = |name| format!("{name} has another `{kernel}`, and the first is taken");
+            outcome.passed_over.extend(rivals.map(|rival| note(&rival.name)));
+        }
         for (source, wanted) in catalog.sources().iter().zip(wanted) {
             if wanted.is_empty() && !self.kernels.is_empty() {
                 continue;
@@ -126,7 +131,8 @@ impl Request<'_> {
             bail!("cannot keep `{kernel}`: {reason}\n  fix: fit it by itself, or use --skip-unfit");
         }
         left_out.extend(lacking.map(|&kernel| LeftOut {
-            kernel: Some(kernel.to_owned()),
+            name: kernel.to_owned(),
+            is_kernel: true,
             reason: Reason::NotIn(build.target()),
         }));
 
@@ -157,16 +163,18 @@ impl Request<'_> {
         let builds = Builds::new([&text])?;
         let index = &builds.all()[0];
         let fitted = index.fit(&self.fitter())?;
-        let Some(doubt) = fitted.doubt() else { return Ok(Some(text)) };
-        let unfit = index.blame(&fitted);
-        let is_empty = !unfit.is_empty() && unfit.len() == index.kernels().len();
-        if unfit.is_empty() {
-            left_out.push(LeftOut { kernel: None, reason: Reason::Unfit(doubt.clone()) });
+        if fitted.doubt().is_none() {
+            return Ok(Some(text));
         }
-        left_out.extend(unfit.into_iter().map(|unfit| LeftOut {
-            kernel: Some(unfit.kernel.to_owned()),
-            reason: Reason::Unfit(unfit.refusal),
-        }));
+        let kernels = index.blame(&fitted);
+        let is_empty = !kernels.is_empty() && kernels.len() == index.kernels().len();
+        for (is_kernel, all) in [(true, kernels), (false, index.blame_uncalled(&fitted))] {
+            left_out.extend(all.into_iter().map(|unfit| LeftOut {
+                name: unfit.name.to_owned(),
+                is_kernel,
+                reason: Reason::Unfit(unfit.refusal),
+            }));
+        }
         Ok((!is_empty).then(|| index.without_unfit(&fitted)))
     }
 }

@@ -86,8 +86,7 @@ impl Machine<'_> {
         };
         let gpu_clause = format!(", and this GPU is {}", self.gpu);
         let doubt = fitted.doubt().map(|doubt| doubt.cause().replace(&gpu_clause, ""));
-        let unfit: HashSet<_> =
-            index.blame(&fitted).into_iter().map(|unfit| unfit.kernel).collect();
+        let unfit: HashSet<_> = index.blame(&fitted).into_iter().map(|unfit| unfit.name).collect();
         let mut loading: Vec<_> = index.kernel_names().filter(|it| !unfit.contains(it)).collect();
 
         let mut reason = doubt.clone();

@@ -18,8 +18,11 @@ pub struct Index<'a> {
     pub(super) text: Cow<'a, str>,
     header: Header,
     pub(super) parts: Vec<Part>,
-    /// The last part that declares each name.
-    names: FxHashMap<Box<str>, PartId>,
+    /// For each name, the position of its last declaration.
+    names: FxHashMap<Box<str>, usize>,
+    declarations: Vec<Declaration>,
+    /// Whether anything is declared like `g<4>`, which stands for `g0` to `g3`.
+    has_numbered_names: bool,
     kernels: Vec<Signature>,
     /// The parts that every cut has.
     common: Vec<PartId>,
@@ -36,9 +39,14 @@ pub(super) struct Part {
     pub kind: Kind,
     pub span: Span,
     line: usize,
-    /// The part before it that declares the same name.
-    earlier: Option<PartId>,
     pub references: OnceLock<Box<References>>,
+}
+
+/// One name of a part. A function may have a prototype, an alias and a body.
+struct Declaration {
+    part: PartId,
+    /// The position of the declaration of the same name before it.
+    earlier: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,11 +66,11 @@ pub(super) enum Kind {
     Common,
 }
 
-/// A kernel that cannot be fitted.
+/// A kernel or a device function that cannot be fitted.
 #[derive(Clone, Debug)]
 pub struct Unfit<'i> {
-    /// Its name.
-    pub kernel: &'i str,
+    /// What it is called.
+    pub name: &'i str,
     /// The first objection to anything that it reaches.
     pub refusal: Refusal,
 }
@@ -91,6 +99,8 @@ impl<'a> Index<'a> {
         let header = Header::parse(&text)?;
         let mut parts = Vec::<Part>::new();
         let mut names = FxHashMap::default();
+        let mut declarations = Vec::new();
+        let mut has_numbered_names = false;
         let mut kernels = Vec::new();
         let mut lines = LineCounter::new(&text);
         let add = |item: Item<'_>, span: Span| {
@@ -98,23 +108,34 @@ impl<'a> Index<'a> {
             // `.global .u32 a, b;` is one part.
             if parts.last().is_none_or(|last| last.span != span) {
                 let line = lines.line_of(span.start);
-                parts.push(Part { kind, span, line, earlier: None, references: OnceLock::new() });
+                parts.push(Part { kind, span, line, references: OnceLock::new() });
             }
-            let id = parts.len() - 1;
-            if let Some(earlier) = name.and_then(|name| names.insert(name.into(), id))
-                && earlier != id
-            {
-                parts[id].earlier = Some(earlier);
+            if let Some(name) = name {
+                let earlier = names.insert(name.into(), declarations.len());
+                declarations.push(Declaration { part: parts.len() - 1, earlier });
             }
-            if let (Item::Function(kernel), Kind::Kernel(Some(_))) = (&item, kind) {
-                kernels.push(Signature::of(kernel));
+            match item {
+                Item::Function(it) if it.is_kernel && it.body.is_some() => {
+                    kernels.push(Signature::of(&it));
+                }
+                Item::Variable(it) => has_numbered_names |= it.count.is_some(),
+                _ => {}
             }
         };
         header.walk(&text, |_| {}, add)?;
         let common = (0..parts.len()).filter(|&id| parts[id].kind == Kind::Common).collect();
-        let callable = OnceLock::new();
-        let sharing = OnceLock::new();
-        Ok(Self { text, header, parts, names, kernels, common, callable, sharing })
+        Ok(Self {
+            text,
+            header,
+            parts,
+            names,
+            declarations,
+            has_numbered_names,
+            kernels,
+            common,
+            callable: OnceLock::new(),
+            sharing: OnceLock::new(),
+        })
     }
 
     /// The whole module, cleaned.
@@ -144,7 +165,20 @@ impl<'a> Index<'a> {
 
     /// The parts that declare or define `name`, last first.
     pub(super) fn declarations(&self, name: &str) -> impl Iterator<Item = PartId> {
-        std::iter::successors(self.names.get(name).copied(), |&id| self.parts[id].earlier)
+        let last = self.names.get(name).copied().or_else(|| self.numbered_declaration(name));
+        let all = std::iter::successors(last, |&position| self.declarations[position].earlier);
+        all.map(|position| self.declarations[position].part)
+    }
+
+    fn numbered_declaration(&self, name: &str) -> Option<usize> {
+        if !self.has_numbered_names {
+            return None;
+        }
+        let digits = name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
+        let found =
+            (digits..name.len()).find_map(|split| self.names.get(&name[..split]).copied())?;
+        let kind = self.parts[self.declarations[found].part].kind;
+        matches!(kind, Kind::State | Kind::Scratch).then_some(found)
     }
 
     /// The parts that a module of these kernels has, in the order of the text.
@@ -194,12 +228,32 @@ impl<'a> Index<'a> {
 
     /// The kernels that `fitted`, which was made of this whole module, has objections to.
     pub fn blame(&self, fitted: &Fitted<'_>) -> Vec<Unfit<'_>> {
-        let suspects = if fitted.objections.is_empty() { &[] } else { &self.kernels[..] };
-        let unfit = |kernel| {
-            let refusal = self.objection_to(kernel, fitted)?.clone();
-            Some(Unfit { kernel, refusal })
+        self.unfit_among(self.kernel_names(), fitted)
+    }
+
+    /// The same for the device functions that no kernel reaches.
+    pub fn blame_uncalled(&self, fitted: &Fitted<'_>) -> Vec<Unfit<'_>> {
+        let reached = self.parts_for(&self.kernel_names().collect::<Vec<_>>());
+        let is_uncalled = |id: PartId| {
+            matches!(self.parts[id].kind, Kind::Function(Some(_)))
+                && reached.binary_search(&id).is_err()
         };
-        suspects.iter().map(Signature::name).filter_map(unfit).collect()
+        let mut names: Vec<_> = self.names.keys().map(|name| &**name).collect();
+        names.retain(|name| self.declarations(name).any(is_uncalled));
+        names.sort_unstable();
+        self.unfit_among(names.into_iter(), fitted)
+    }
+
+    fn unfit_among<'n>(
+        &self,
+        names: impl Iterator<Item = &'n str>,
+        fitted: &Fitted<'_>,
+    ) -> Vec<Unfit<'n>> {
+        if fitted.objections.is_empty() {
+            return Vec::new();
+        }
+        let unfit = |name| Some(Unfit { name, refusal: self.objection_to(name, fitted)?.clone() });
+        names.filter_map(unfit).collect()
     }
 
     /// The first objection to anything that `name` reaches.

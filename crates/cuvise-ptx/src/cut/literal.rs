@@ -16,6 +16,9 @@ use crate::typed::{
     RegisterId, StateSpace, Statement, Type, VariableId,
 };
 
+/// How NVVM starts the names of `__PRETTY_FUNCTION__` and of the math library's tables.
+const NVVM_PREFIXES: [&str; 2] = ["__unnamed_", "__cudart_"];
+
 /// The names of the literals of a module.
 pub(super) fn find(index: &Index<'_>) -> BTreeSet<String> {
     let Ok(parsed) = syntax::Module::parse(&index.text) else { return BTreeSet::new() };
@@ -64,11 +67,12 @@ fn is_understood(body: &Body<'_>) -> bool {
     body.statements.iter().all(is_known)
 }
 
-/// Whether it has a value and a name that C++ keeps from programs, as `$str` and the math
-/// library's `__cudart_i2opi_f` have. The host has no reason to know such a name.
+/// Whether it has a value, and a name that no variable of a program has. LLVM puts a `$` in the
+/// names that it makes up, as in `$str$1`.
 fn is_made_by_compiler(variable: &Variable<'_>) -> bool {
-    variable.initializer.is_some()
-        && (variable.name.contains('$') || variable.name.starts_with("__"))
+    let name = variable.name;
+    let is_made_up = name.contains('$') || NVVM_PREFIXES.iter().any(|it| name.starts_with(it));
+    is_made_up && variable.initializer.is_some()
 }
 
 /// What the functions of a module do with its variables.
@@ -169,7 +173,7 @@ impl Flow {
         }
     }
 
-    /// The driver's own functions only print what they are given.
+    /// The driver's own functions only print what they are given, and `assert` gives only its text.
     fn call(&mut self, call: &Call<'_, '_>, module: &Module<'_, '_>) {
         let from_driver = match call.callee.meaning {
             Meaning::Function(id) => match module.item(id) {
@@ -178,11 +182,12 @@ impl Flow {
             },
             _ => None,
         };
-        match (from_driver, call.arguments) {
-            (Some("__assertfail"), _) => {}
-            (Some("vprintf"), [_format, values]) => self.connect(values.names(), Node::Loaded),
-            _ => self.connect(call.arguments.iter().flat_map(Operand::names), Node::Changed),
-        }
+        let fate = match from_driver {
+            Some("__assertfail") => return,
+            Some("vprintf") => Node::Loaded,
+            _ => Node::Changed,
+        };
+        self.connect(call.arguments.iter().flat_map(Operand::names), fate);
     }
 
     fn variables_reaching(&self, fate: Node) -> impl Iterator<Item = ItemId> {

@@ -1,12 +1,12 @@
 //! What each part refers to, and all that some parts reach.
 //!
-//! This goes by tokens, so it holds for syntax that is not understood. A register that is named like
-//! a variable of the module counts as that variable, which only makes a cut larger.
+//! This goes by tokens, so it holds for syntax that is not understood.
 
 use std::collections::BTreeSet;
 
 use super::index::{Index, Kind, PartId};
-use crate::syntax::{Instruction, Operand, Span, Statement, Statements, names_in};
+use crate::syntax::Linkage::Extern;
+use crate::syntax::{Instruction, Operand, Span, Statement, Statements, Variable, names_in};
 
 /// What one part refers to.
 #[derive(Default)]
@@ -24,11 +24,13 @@ impl Index<'_> {
     /// `roots` and every part that they lead to, in the order of the text.
     pub(super) fn reach(&self, mut roots: Vec<PartId>) -> Vec<PartId> {
         let mut reached = BTreeSet::new();
+        let mut has_callable = false;
         while let Some(id) = roots.pop() {
             if reached.insert(id) {
                 let references = self.references(id);
                 roots.extend(&references.parts);
-                if references.calls_indirectly {
+                if references.calls_indirectly && !has_callable {
+                    has_callable = true;
                     roots.extend(self.callable());
                 }
             }
@@ -53,72 +55,110 @@ impl Index<'_> {
     pub(super) fn references(&self, id: PartId) -> &References {
         let part = &self.parts[id];
         part.references.get_or_init(|| {
-            let mut found = References::default();
+            let mut scan = Scan { index: self, found: References::default(), hidden: Vec::new() };
             match part.kind {
                 Kind::Kernel(Some(body)) | Kind::Function(Some(body)) => {
-                    self.scan_body(body, &mut found);
+                    scan.function(part.span.start..body);
                 }
                 Kind::Kernel(None) | Kind::Function(None) | Kind::DebugInfo => {}
                 Kind::Alias => {
                     let names = names_in(&self.text, part.span.clone());
-                    found.parts.extend(names.flat_map(|name| self.declarations(name)));
+                    scan.found.parts.extend(names.flat_map(|name| self.declarations(name)));
                 }
-                Kind::State | Kind::Scratch | Kind::Common => {
-                    self.scan(part.span.clone(), &mut found)
-                }
+                Kind::State | Kind::Scratch | Kind::Common => scan.tokens(part.span.clone()),
             }
-            found.parts.remove(&id);
-            Box::new(found)
+            scan.found.parts.remove(&id);
+            Box::new(scan.found)
         })
     }
+}
 
-    fn scan_body(&self, start: usize, found: &mut References) {
-        let mut statements = Statements::new(&self.text, start);
+/// The reading of one part.
+struct Scan<'i> {
+    index: &'i Index<'i>,
+    found: References,
+    /// The names of the module that a declaration in the function hides just now.
+    hidden: Vec<&'i str>,
+}
+
+impl<'i> Scan<'i> {
+    /// `head` is the text up to the function's opening brace, and includes that.
+    fn function(&mut self, head: Span) {
+        let text = &self.index.text;
+        let is_own = |id: PartId| self.index.parts[id].span.start == head.start;
+        let parameters = names_in(text, head.clone());
+        self.hidden.extend(parameters.filter(|name| !self.index.declarations(name).any(is_own)));
+        self.hidden.retain(|name| self.index.declarations(name).next().is_some());
+
+        let mut hidden_outside = Vec::new();
+        let mut statements = Statements::new(text, head.end);
         // Indexing has read all of this once, so there is no error to meet.
         while let Ok(Some(statement)) = statements.read() {
             match statement {
-                Statement::Instruction(instruction) => self.scan_instruction(&instruction, found),
-                Statement::Directive { name: ".loc" | ".reg", .. } => {}
+                Statement::Open => hidden_outside.push(self.hidden.len()),
+                Statement::Close => self.hidden.truncate(hidden_outside.pop().unwrap_or(0)),
+                Statement::Instruction(instruction) => self.instruction(&instruction),
+                Statement::Directive { name: ".loc" | ".branchtargets", .. } => {}
                 Statement::Directive { name, span } => {
-                    found.declares_state |= matches!(name, ".global" | ".const");
-                    self.scan(span, found);
+                    self.found.declares_state |= matches!(name, ".global" | ".const");
+                    self.directive(span);
                 }
-                _ => {}
+                Statement::Label(_) => {}
             }
         }
     }
 
-    fn scan_instruction(&self, instruction: &Instruction<'_>, found: &mut References) {
-        if instruction.mnemonic.split('.').next().map(str::trim_end) != Some("call") {
-            return self.scan(instruction.operands.clone(), found);
+    fn directive(&mut self, span: Span) {
+        let index = self.index;
+        let is_of_module = |name: &str| index.declarations(name).next().is_some();
+        if names_in(&index.text, span.clone()).any(is_of_module) {
+            let declared = Variable::parse_statement(&index.text, span.clone()).unwrap_or_default();
+            let hiding = declared.iter().filter(|it| it.count.is_none() && it.linkage != Extern);
+            self.hidden.extend(hiding.map(|variable| variable.name));
+            self.tokens(span);
         }
-        let operands = instruction.parse_operands(&self.text).unwrap_or_default();
+    }
+
+    fn instruction(&mut self, instruction: &Instruction<'i>) {
+        match instruction.opcode() {
+            "call" => self.call(instruction),
+            "bra" => {}
+            _ => self.tokens(instruction.operands.clone()),
+        }
+    }
+
+    fn call(&mut self, instruction: &Instruction<'i>) {
+        let text = &self.index.text;
+        let operands = instruction.parse_operands(text).unwrap_or_default();
         // Only a call through a register has a second name: its prototype or its targets.
         let mut names = operands.iter().filter_map(|operand| match operand {
             Operand::Name(name, _) => Some(*name),
             _ => None,
         });
         let callee = names.next().filter(|_| names.next().is_none());
-        found.calls_indirectly |= callee.is_none();
-        for name in names_in(&self.text, instruction.operands.clone()) {
+        self.found.calls_indirectly |= callee.is_none();
+        for name in names_in(text, instruction.operands.clone()) {
             match Some(name) == callee {
-                true => found.parts.extend(self.declarations(name)),
-                false => self.mention(name, found),
+                true => self.found.parts.extend(self.index.declarations(name)),
+                false => self.mention(name),
             }
         }
     }
 
-    fn scan(&self, span: Span, found: &mut References) {
-        names_in(&self.text, span).for_each(|name| self.mention(name, found));
+    fn tokens(&mut self, span: Span) {
+        names_in(&self.index.text, span).for_each(|name| self.mention(name));
     }
 
-    fn mention(&self, name: &str, found: &mut References) {
+    fn mention(&mut self, name: &str) {
         // A vector variable may be named with an element, as in `v.x`.
         let name = name.split('.').next().unwrap_or(name);
-        for id in self.declarations(name) {
-            found.parts.insert(id);
-            if matches!(self.parts[id].kind, Kind::Function(_)) {
-                found.addresses_taken.insert(id);
+        if self.hidden.contains(&name) {
+            return;
+        }
+        for id in self.index.declarations(name) {
+            self.found.parts.insert(id);
+            if matches!(self.index.parts[id].kind, Kind::Function(_) | Kind::Alias) {
+                self.found.addresses_taken.insert(id);
             }
         }
     }

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use self::operands::OperandTest;
+use crate::syntax::words_of;
 use crate::target::Suffix;
 use crate::typed::Instruction;
 use crate::{Arch, PtxVersion, Target};
@@ -66,12 +67,12 @@ impl Feature {
 
     /// The rows that `mnemonic` may match, depending on its operands, and that `level` lacks.
     pub fn missing(mnemonic: &str, level: Level) -> Vec<&'static Self> {
-        let (opcode, modifiers) = match mnemonic.get(1..).and_then(|rest| rest.find('.')) {
-            Some(dot) => (mnemonic[..=dot].trim_end(), &mnemonic[dot + 1..]),
-            None => (mnemonic, ""),
-        };
-        let rows = BY_OPCODE.get(opcode).into_iter().flatten();
-        rows.filter(|row| !row.is_met(level) && row.matches_modifiers(modifiers)).collect()
+        let words = words_of(mnemonic);
+        let Some((first, modifiers)) = words.split_first() else { return Vec::new() };
+        let dot = if mnemonic.starts_with('.') { "." } else { "" };
+        let rows = BY_OPCODE.get(&*format!("{dot}{first}")).into_iter().flatten();
+        let dotted = format!(".{}.", modifiers.join("."));
+        rows.filter(|row| !row.is_met(level) && row.matches_modifiers(&dotted)).collect()
     }
 
     /// The rows that `instruction` matches, and that `level` lacks.
@@ -123,9 +124,8 @@ impl Feature {
         }
     }
 
-    fn matches_modifiers(&self, modifiers: &str) -> bool {
-        let mut dotted: String = modifiers.split_whitespace().collect();
-        dotted.push('.');
+    /// `dotted` has a dot before and after each modifier.
+    fn matches_modifiers(&self, dotted: &str) -> bool {
         let has = |name: &str| match name.strip_suffix('*') {
             Some(prefix) => dotted.contains(&format!(".{prefix}")),
             None => dotted.contains(&format!(".{name}.")),

@@ -10,7 +10,7 @@ pub(super) enum OperandTest {
     Kind(isize, Vec<Kind>),
     /// It reads a special register whose name starts with one of these.
     Special(Vec<&'static str>),
-    /// The text of a directive holds one of these.
+    /// Their text, or that of a directive, holds one of these.
     Text(Vec<&'static str>),
 }
 

@@ -25,6 +25,12 @@ fn float_update(site: &Site<'_>) -> Option<String> {
             Order(_) | Scope(_) | Space(_) | Operation(_) | Vector(_) | Is(Flag::Noftz)
         )
     })?;
+    // A vector may also be given as one register.
+    let count = usize::from(site.mnemonic.count());
+    let discards = matches!(results, [] | [Operand::Sink]);
+    if values.len() != count || results.len() != count && !discards {
+        return None;
+    }
     let operation = match (site.mnemonic.get()?, ty) {
         (Operation::Add, F16 | F16x2 | Bf16 | Bf16x2 | F64) => "add.rn",
         (Operation::Add, F32) if site.has(Flag::Noftz) => "add.rn",

@@ -175,8 +175,12 @@ impl<'a> Rewriter<'a> {
 
     /// No rule applies to what does not decode, but the table may still know that it is too new.
     fn undecoded(&mut self, suspect: &syntax::Instruction<'a>) -> Option<Obstacle> {
-        let rows = self.rows(suspect.mnemonic).iter().copied();
-        let features: Vec<_> = rows.filter(|row| row.ignores_operands()).collect();
+        let operands = &self.text[suspect.operands.clone()];
+        let is_certain = |row: &&Feature| {
+            row.ignores_operands() || row.word().is_some() && row.may_match_operands(operands)
+        };
+        let features: Vec<_> =
+            self.rows(suspect.mnemonic).iter().copied().filter(is_certain).collect();
         let construct = suspect.mnemonic.to_owned();
         (!features.is_empty()).then_some(Obstacle { construct, features, at: suspect.span.start })
     }

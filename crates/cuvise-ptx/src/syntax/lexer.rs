@@ -271,6 +271,16 @@ impl<'a> Lexer<'a> {
     }
 }
 
+/// The words of a mnemonic, without their dots and any blanks or comments between them.
+pub(crate) fn words_of(mnemonic: &str) -> Vec<&str> {
+    let mut lexer = Lexer::new(mnemonic, 0);
+    let mut words = Vec::new();
+    while lexer.skip_blank().is_ok_and(|at| at < mnemonic.len()) {
+        words.extend(lexer.word().split('.').filter(|word| !word.is_empty()));
+    }
+    words
+}
+
 /// The names in `span`, outside comments and strings, as far as its tokens are whole.
 pub(crate) fn names_in(text: &str, span: Span) -> impl Iterator<Item = &str> {
     let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);

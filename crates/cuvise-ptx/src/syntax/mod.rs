@@ -11,7 +11,7 @@ mod operand;
 mod statement;
 
 pub use declaration::{Linkage, Space, Variable, type_size};
-pub(crate) use lexer::names_in;
+pub(crate) use lexer::{names_in, words_of};
 pub use module::{Attribute, Function, Header, Item, Module};
 pub use operand::Operand;
 pub(crate) use operand::joined;

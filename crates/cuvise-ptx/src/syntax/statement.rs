@@ -33,6 +33,12 @@ pub struct Instruction<'a> {
 }
 
 impl<'a> Instruction<'a> {
+    /// The first word of the mnemonic.
+    pub fn opcode(&self) -> &'a str {
+        let end = self.mnemonic.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        &self.mnemonic[..end.unwrap_or(self.mnemonic.len())]
+    }
+
     /// Parses the operands, given the module's text.
     pub fn parse_operands(&self, text: &'a str) -> Result<Vec<Operand<'a>>, Refusal> {
         Operand::parse_list(text, self.operands.clone())

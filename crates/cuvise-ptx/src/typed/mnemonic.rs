@@ -5,6 +5,7 @@ use std::fmt;
 use super::{
     Cache, Comparison, Flag, Opcode, Operation, Order, Qualifier, Rounding, Scope, StateSpace, Type,
 };
+use crate::syntax::words_of;
 
 /// The most words that an opcode has: `cp.async.bulk.prefetch.tensor`.
 const MAX_OPCODE_WORDS: usize = 5;
@@ -53,7 +54,7 @@ pub struct Shape {
 impl<'a> Mnemonic<'a> {
     /// `None` if the opcode is not one that we know.
     pub fn parse(text: &'a str) -> Option<Self> {
-        let words: Vec<_> = text.split('.').map(str::trim).collect();
+        let words = words_of(text);
         let (opcode, length) = longest_opcode(&words)?;
         let suffixes = words[length..].iter().map(|word| Suffix::parse(word, opcode)).collect();
         Some(Self { opcode, suffixes })

@@ -78,12 +78,13 @@ impl<M: Clone> Catalog<M> {
         for Found { place, code } in &found {
             let name = if place.is_empty() { name.to_owned() } else { format!("{name} ({place})") };
             let texts = code.ptx().map_err(damaged)?;
-            match texts.is_empty() {
-                true => {
-                    self.passed_over.push(format!("{name} has no PTX, only {}", code.summary()))
-                }
-                false => self.add_source(Source { name, builds: Builds::new(texts)? }),
+            if texts.is_empty() {
+                self.passed_over.push(format!("{name} has no PTX, only {}", code.summary()));
+                continue;
             }
+            let unused = code.builds_without_ptx();
+            self.passed_over.extend(unused.map(|it| format!("{name} has no PTX of its {it}")));
+            self.add_source(Source { name, builds: Builds::new(texts)? });
         }
         if self.sources.len() > sources_before {
             return Ok(());
@@ -151,7 +152,7 @@ impl<M: Clone> Catalog<M> {
             [] => error,
             [only] => error.because(only),
             [first, rest @ ..] => {
-                error.because(format!("{first}, and {} more have none", rest.len()))
+                error.because(format!("{first}, and there are {} more such", rest.len()))
             }
         }
     }

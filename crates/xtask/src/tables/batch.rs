@@ -1,13 +1,11 @@
 //! Many forms in one module, so that one run of an assembler judges them all.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use cuvise::PtxVersion;
 use cuvise::ptx::cut::Builds;
 use cuvise::ptx::{Fitter, Target};
-use regex::Regex;
 
 use super::forms::Form;
 use crate::judge::{Judge, KEEPS_CRASHING, complaint};
@@ -15,9 +13,6 @@ use crate::judge::{Judge, KEEPS_CRASHING, complaint};
 /// A line that every assembler refuses and then reads on from, and how it names it in its log.
 const BEACON: &str = ".entry beacon_NAME() { cuvise_beacon; }";
 const BEACON_ERROR: &str = "'cuvise_beacon'";
-
-static ERROR: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"line (\d+); (?:error|fatal) *: (.*)").unwrap());
 
 /// The first complaint about each form that has any, by its position.
 pub type Refusals = BTreeMap<usize, String>;
@@ -69,7 +64,7 @@ impl Batch {
         let index = &builds.all()[0];
         let fitted = index.fit(fitter)?;
         let blamed = index.blame(&fitted);
-        let unfit: BTreeSet<_> = blamed.iter().filter_map(|it| Form::index_of(it.kernel)).collect();
+        let unfit: BTreeSet<_> = blamed.iter().filter_map(|it| Form::index_of(it.name)).collect();
         let mut header: Vec<_> = fitted.text().lines().map(str::to_owned).collect();
         let mut lines = header.split_off(self.header.len());
         unfit.iter().for_each(|&index| lines[index].clear());
@@ -132,21 +127,26 @@ impl Batch {
         if log.ends_with(KEEPS_CRASHING) {
             return Ok(None);
         }
-        let mut complaints = ERROR.captures_iter(&log);
+        let mut complaints = log.lines().filter_map(error_in);
         // Some judges put lines of their own in front, so the first beacon gives the offset.
-        let beacon = complaints.next().filter(|it| it[2].contains(BEACON_ERROR));
-        let beacon = beacon.with_context(|| format!("{}: {log:.400}", judge.name))?;
-        let first_line = beacon[1].parse::<usize>()? + 1;
+        let beacon = complaints.next().filter(|(_, message)| message.contains(BEACON_ERROR));
+        let (beacon_line, _) = beacon.with_context(|| format!("{}: {log:.400}", judge.name))?;
         let mut run = Run { errors: Refusals::new(), lines_read: 0 };
-        for complaint in complaints {
-            let offset = complaint[1].parse::<usize>()?.saturating_sub(first_line);
+        for (line, message) in complaints {
+            let offset = line.saturating_sub(beacon_line + 1);
             run.lines_read = run.lines_read.max(offset + 1).min(lines.len());
-            if !complaint[2].contains(BEACON_ERROR) {
-                let offset = offset.min(lines.len() - 1);
-                run.errors.entry(offset).or_insert_with(|| complaint[2].to_owned());
+            if !message.contains(BEACON_ERROR) {
+                run.errors.entry(offset.min(lines.len() - 1)).or_insert_with(|| message.to_owned());
             }
         }
         ensure!(run.lines_read > 0, "{} stopped: {log:.400}", judge.name);
         Ok(Some(run))
     }
+}
+
+/// The number and the message of `…, line 12; error   : …`.
+fn error_in(line: &str) -> Option<(usize, &str)> {
+    let (number, rest) = line.split_once(", line ")?.1.split_once("; ")?;
+    let (severity, message) = rest.split_once(": ")?;
+    matches!(severity.trim_end(), "error" | "fatal").then_some((number.parse().ok()?, message))
 }
