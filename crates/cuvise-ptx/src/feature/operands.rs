@@ -8,6 +8,8 @@ pub(super) enum OperandTest {
     Count(usize),
     /// The operand at this position is of one of these kinds. The first is 1, and the last -1.
     Kind(isize, Vec<Kind>),
+    /// It has a guard, and throws away the first of a pair of results.
+    GuardedSink,
     /// It reads a special register whose name starts with one of these.
     Special(Vec<&'static str>),
     /// Their text, or that of a directive, holds one of these.
@@ -32,6 +34,7 @@ impl OperandTest {
                 let kinds = kinds.split('|').map(Kind::parse).collect::<Option<_>>()?;
                 Self::Kind(position.parse().ok()?, kinds)
             }
+            ("@", "_") => Self::GuardedSink,
             ("%", _) => Self::Special(term.split('|').collect()),
             ("~", words) => Self::Text(words.split('|').collect()),
             _ => return None,
@@ -43,6 +46,7 @@ impl OperandTest {
         match self {
             Self::Count(count) => most_operands() >= *count,
             Self::Kind(position, _) => most_operands() >= position.unsigned_abs(),
+            Self::GuardedSink => text.contains('_'),
             Self::Special(names) => {
                 let mut starts = memchr::memchr_iter(b'%', text.as_bytes());
                 starts.any(|start| names.iter().any(|name| text[start..].starts_with(name)))
@@ -61,6 +65,10 @@ impl OperandTest {
                     _ => operands.iter().nth_back(position.unsigned_abs() - 1),
                 };
                 operand.is_some_and(|operand| kinds.iter().any(|kind| kind.matches(operand)))
+            }
+            Self::GuardedSink => {
+                instruction.guard.is_some()
+                    && matches!(operands.first(), Some(Operand::Pair(pair)) if pair[0] == Operand::Sink)
             }
             Self::Special(names) => instruction.read().iter().any(|name| {
                 matches!(name.meaning, Meaning::Special(..))
