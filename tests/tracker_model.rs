@@ -26,7 +26,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use shuttle::rand::{Rng, thread_rng};
-use tracker::{Access, Ledger, Queue, Timeline, WHOLE};
+use tracker::{Access, Backend, Ledger, Means, Timeline, Tracked, WHOLE};
 
 type Clock = [u64; 3];
 
@@ -40,25 +40,22 @@ struct Buffer {
     uses: Mutex<Vec<PastUse>>,
 }
 
-impl Queue for Model {
-    type Resource = Buffer;
+impl Tracked<Model> for Buffer {
+    fn ledger(&self) -> &Ledger<Model> {
+        &self.ledger
+    }
+}
+
+impl Backend for Model {
     type Event = Clock;
     type Error = ();
-    type Local = ();
+    type Guarded = ();
 
-    fn ledger(buffer: &Buffer) -> &Ledger<Self> {
-        &buffer.ledger
-    }
-
-    fn admit(&self, _: &Access<'_, Self>) -> Result<bool, ()> {
-        Ok(true)
-    }
-
-    fn record(&self, _: Option<Clock>) -> Result<Clock, ()> {
+    fn record(&self, (): &(), _: Option<Clock>) -> Result<Clock, ()> {
         Ok(*self.0.lock().unwrap())
     }
 
-    fn wait(&self, event: &Clock) -> Result<(), ()> {
+    fn wait(&self, (): &(), event: &Clock) -> Result<(), ()> {
         self.0
             .lock()
             .unwrap()
@@ -82,19 +79,19 @@ fn scenario() {
         shuttle::thread::spawn(move || {
             for _ in 0..4 {
                 let (mut random, index) = (thread_rng(), thread_rng().gen_range(0..3_usize));
-                let mut access = |resource| -> Option<Access<'_, Model>> {
+                let mut access = |resource| -> Option<Access<'_, Buffer>> {
                     let range = [WHOLE, WHOLE, 0..4, 4..8][random.gen_range(0..4)].clone();
                     random.gen_bool(0.7).then(|| Access {
                         resource,
                         range,
                         write: random.gen_bool(0.5),
-                        is_copy: false,
+                        means: Means::Kernel,
                     })
                 };
                 let (accesses, stream) =
                     ([access(&buffers[1]), access(&buffers[0])], &streams[index]);
                 let enqueue = |_: &mut tracker::State<Model>| {
-                    let mut clock = stream.queue.0.lock().unwrap();
+                    let mut clock = stream.backend.0.lock().unwrap();
                     clock[index] += 1;
                     for Access { resource, range, write, .. } in accesses.iter().flatten() {
                         let mut uses = resource.uses.lock().unwrap();
@@ -108,7 +105,7 @@ fn scenario() {
                     }
                     Ok(())
                 };
-                stream.submit(&accesses, enqueue).unwrap();
+                stream.submit(&accesses, |_| Ok(true), enqueue).unwrap();
                 buffers[index % 2].ledger.pending();
             }
         })

@@ -44,7 +44,7 @@ fn simulator_catches_bugs_in_host_code() {
         pinned.write(1);
     });
     planted(Kind::UseAfterFree, |api, [stream, _], _, _, bug| unsafe {
-        let doomed = new!(api.cuMemAlloc_v2(8));
+        let doomed = new!(api.cuMemAllocAsync(8, stream));
         code!(api.cuMemsetD8Async(doomed, 1, 8, stream));
         (!bug).then(|| code!(api.cuStreamSynchronize(stream)));
         code!(api.cuMemFree_v2(doomed));
@@ -66,6 +66,12 @@ fn simulator_catches_bugs_in_host_code() {
         ));
         (!bug).then(|| code!(api.cuStreamSynchronize(stream)));
         code!(api.cuModuleUnload(module));
+    });
+    planted(Kind::UseAfterFree, |api, _, _, _, bug| unsafe {
+        let stream = new!(api.cuStreamCreate(1));
+        code!(api.cuStreamSynchronize(stream));
+        code!(api.cuStreamDestroy_v2(stream));
+        bug.then(|| code!(api.cuStreamSynchronize(stream)));
     });
     planted(Kind::Leak, |api, _, _, _, bug| unsafe {
         let event = new!(api.cuEventCreate(0));

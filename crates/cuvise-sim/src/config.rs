@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::time::Duration;
 
 use cuvise::{Error, ErrorKind};
 use cuvise_ptx::{Arch, CudaVersion, PtxVersion};
@@ -26,6 +27,14 @@ pub(crate) struct Checks {
     pub step_limit: u64,
 }
 
+/// How much of the work that it is given a machine does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Effort {
+    Full,
+    Uploads,
+    None,
+}
+
 /// A machine's settings. [`Machine`](crate::Machine) documents the text that they parse from.
 #[derive(Clone, Debug)]
 pub(crate) struct Config {
@@ -44,7 +53,9 @@ pub(crate) struct Config {
     pub late_pageable: bool,
     pub init_error: u32,
     pub ptxas: Option<PathBuf>,
-    pub is_idle: bool,
+    /// How long a call that waits for the whole GPU waits for a callback. `None` is for ever.
+    pub patience: Option<Duration>,
+    pub effort: Effort,
     pub checks: Checks,
 }
 
@@ -65,7 +76,8 @@ impl Default for Config {
             late_pageable: true,
             init_error: 0,
             ptxas: None,
-            is_idle: false,
+            patience: Some(Duration::from_secs(3)),
+            effort: Effort::Full,
             checks: Checks { uninitialised: true, races: true, step_limit: 50_000_000 },
         }
     }
@@ -116,7 +128,10 @@ impl Config {
             "pageable" => self.late_pageable = either("late", "early")?,
             "init_error" => self.init_error = parsed(value)?,
             "ptxas" => self.ptxas = Some(value.into()),
-            "work" => self.is_idle = either("off", "on")?,
+            "patience" if value == "inf" => self.patience = None,
+            "patience" => self.patience = Some(Duration::try_from_secs_f64(parsed(value)?).ok()?),
+            "work" if value == "uploads" => self.effort = Effort::Uploads,
+            "work" => self.effort = if either("on", "off")? { Effort::Full } else { Effort::None },
             "uninitialised" => self.checks.uninitialised = either("on", "off")?,
             "races" => self.checks.races = either("on", "off")?,
             "steps" => self.checks.step_limit = parsed(value)?,

@@ -114,6 +114,8 @@ impl Store {
 }
 
 pub(crate) struct Allocation {
+    /// A number that no other allocation has had, which `Heap::insert` gives it.
+    pub id: u64,
     pub kind: Kind,
     pub len: usize,
     pub context: u64,
@@ -141,6 +143,7 @@ pub(crate) struct Heap {
     /// The latest allocations to be freed, for reports.
     freed: VecDeque<(Range<u64>, String)>,
     used: u64,
+    count: u64,
     /// The allocations that the running operation has touched.
     pub touched: Vec<u64>,
 }
@@ -169,13 +172,23 @@ impl Heap {
         bytes.get(0..len.min(1 << 20)).fill(JUNK);
         self.insert(
             address,
-            Allocation { kind, len, context, origin, bytes, written, history: History::default() },
+            Allocation {
+                id: 0,
+                kind,
+                len,
+                context,
+                origin,
+                bytes,
+                written,
+                history: History::default(),
+            },
         );
         Some(address)
     }
 
     pub fn insert(&mut self, address: u64, allocation: Allocation) {
-        self.live.insert(address, allocation);
+        self.count += 1;
+        self.live.insert(address, Allocation { id: self.count, ..allocation });
     }
 
     pub fn at(&mut self, start: u64) -> Option<&mut Allocation> {

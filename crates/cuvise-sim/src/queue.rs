@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Instant;
 
 use cuvise_sys::driver::CUresult;
 use parking_lot::MutexGuard;
@@ -105,15 +106,16 @@ impl Call<'_> {
         self.critical_path = self.critical_path.max(moment.time);
 
         let is_callback = matches!(work, Work::Host(_));
+        if is_callback {
+            self.summon_worker()?;
+            self.goals.push_back(moment.point);
+        }
         let operation =
             Operation { watch: self.watch(&work), work, clock: moment.clock.clone(), after };
         let queue = self.queue(id)?;
         queue.latest = moment.clone();
         queue.pending.push_back(operation);
         let is_full = queue.pending.len() > DEPTH;
-        if is_callback {
-            self.summon_worker(moment.point);
-        }
         if is_full {
             self.run_to((id, moment.point.1 - DEPTH as u64));
         }
@@ -121,20 +123,22 @@ impl Call<'_> {
     }
 
     /// Callbacks run by themselves, all on one thread, which ends when there are none left.
-    fn summon_worker(&mut self, goal: Point) {
-        self.goals.push_back(goal);
-        if std::mem::replace(&mut self.has_worker, true) {
-            return;
+    fn summon_worker(&mut self) -> Status {
+        if self.has_worker {
+            return Ok(());
         }
         let shared = Arc::clone(self.shared);
-        std::thread::spawn(move || {
+        let work = move || {
             IS_WORKER.set(true);
             let mut call = shared.lock();
             while let Some(goal) = call.goals.pop_front() {
                 call.run_to(goal);
             }
             call.has_worker = false;
-        });
+        };
+        std::thread::Builder::new().spawn(work).or(Err(CUresult::CUDA_ERROR_OUT_OF_MEMORY))?;
+        self.has_worker = true;
+        Ok(())
     }
 
     pub fn is_done(&self, (id, number): Point) -> bool {
@@ -143,6 +147,11 @@ impl Call<'_> {
 
     /// Runs `goal` and all that it depends on.
     pub fn run_to(&mut self, goal: Point) {
+        self.run_until(goal, None);
+    }
+
+    /// Like `run_to`, but gives up at `deadline` if a callback is in the way. Says if it got there.
+    fn run_until(&mut self, goal: Point, deadline: Option<Instant>) -> bool {
         let mut goals = vec![goal];
         while let Some(&(id, number)) = goals.last() {
             let queue = self.queues.get(&id).filter(|queue| queue.done() < number);
@@ -158,7 +167,13 @@ impl Call<'_> {
             }
             if let Work::Host(callback) = &front.work {
                 if !IS_WORKER.get() {
-                    self.shared.progress.wait(&mut self.state);
+                    match deadline {
+                        Some(deadline) if Instant::now() >= deadline => return false,
+                        Some(deadline) => {
+                            _ = self.shared.progress.wait_until(&mut self.state, deadline)
+                        }
+                        None => self.shared.progress.wait(&mut self.state),
+                    }
                     continue;
                 }
                 let (callback, clock) = (Arc::clone(callback), front.clock.clone());
@@ -172,6 +187,34 @@ impl Call<'_> {
                 self.queues.get_mut(&id).and_then(|queue| queue.pending.pop_front())
             {
                 self.execute(context, (id, next), operation);
+            }
+        }
+        true
+    }
+
+    /// Waits for every stream of a GPU, as pinning, freeing and unloading may. No driver promises
+    /// that, so the host learns nothing by it, and a race is still a race.
+    ///
+    /// A program whose callback waits for the caller would hang here. It is told so, and goes on.
+    pub fn stall(&mut self, device: usize, what: &str) {
+        let is_there = |queue: &&Queue| {
+            self.contexts.get(&queue.context).is_some_and(|context| context.device == device)
+        };
+        let goals: Vec<_> =
+            self.queues.values().filter(is_there).map(|it| it.latest.point).collect();
+        let start = Instant::now();
+        for goal in goals {
+            let deadline = match self.config.patience {
+                _ if self.has_lost_patience => Some(start),
+                patience => patience.and_then(|patience| start.checked_add(patience)),
+            };
+            if !self.run_until(goal, deadline) && !self.has_lost_patience {
+                self.has_lost_patience = true;
+                eprintln!(
+                    "cuvise-sim: {what} waited {:.0?} for a callback, and a real driver may wait \
+                     for as long as that runs. From here on, such calls do not wait for callbacks",
+                    start.elapsed()
+                );
             }
         }
     }
@@ -200,7 +243,7 @@ impl Call<'_> {
         if !self.is_done(moment.point) {
             let is_first = std::mem::replace(&mut self.queue(id)?.polled, number) != number;
             // A query must not block behind a callback, and the worker is on its way there anyway.
-            if is_first || self.has_worker {
+            if is_first || !self.run_until(moment.point, Some(Instant::now())) {
                 return Err(CUresult::CUDA_ERROR_NOT_READY);
             }
         }

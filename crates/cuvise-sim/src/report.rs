@@ -12,7 +12,7 @@ pub enum Kind {
     OutOfBounds,
     /// An access at an address that is not a multiple of its size.
     Misaligned,
-    /// A use of freed memory or of an unloaded module.
+    /// A use of freed memory, an unloaded module or a destroyed stream.
     UseAfterFree,
     /// A kernel read global or shared memory that nothing had written.
     Uninitialised,

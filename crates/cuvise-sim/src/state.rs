@@ -13,7 +13,7 @@ use cuvise_sys::driver::CUresult;
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 
 use crate::config::Config;
-use crate::driver::{Capture, Event, Function, Graph, Link, Module, Physical, Pool};
+use crate::driver::{Capture, Event, Function, Graph, Link, Module, Opened, Physical, Pool};
 use crate::hazard::{Clock, Point};
 use crate::heap::{self, Heap, Viewer};
 use crate::queue::Queue;
@@ -61,6 +61,8 @@ pub(crate) struct Shared {
 }
 
 pub(crate) struct Context {
+    /// Unlike its handle, this changes with each reset.
+    pub id: u64,
     pub device: usize,
     /// For a primary context, how often it is retained.
     pub retains: Option<u32>,
@@ -98,6 +100,8 @@ pub(crate) struct State {
     pub physical: HashMap<u64, Physical>,
     pub reserved: BTreeMap<u64, usize>,
     pub exported: HashMap<u64, tempfile::NamedTempFile>,
+    /// Other processes' memory that is open, by its address.
+    pub opened: HashMap<u64, Opened>,
     /// Handles of destroyed streams and events, which real drivers also give out again.
     pub recycled: Vec<u64>,
 
@@ -111,6 +115,8 @@ pub(crate) struct State {
     pub goals: VecDeque<Point>,
     pub has_worker: bool,
     pub callbacks_run: u64,
+    /// Whether a call that waits for the whole GPU has given up on a callback.
+    pub has_lost_patience: bool,
 
     pub reports: Vec<Report>,
     pub unflushed: String,
@@ -145,34 +151,39 @@ impl Shared {
     }
 
     pub fn finish(&self) -> Result<(), Report> {
-        // What a callback dropped is released by another thread, which may need a moment.
-        let mut state = self.state.lock();
-        let alive =
-            |state: &State| state.contexts.values().filter(|context| context.is_active).count();
+        // What a callback drops is released by another thread, which may need a moment.
         for _ in 0..200 {
-            if alive(&state) > 0 && state.callbacks_run > 0 {
-                self.progress.wait_for(&mut state, std::time::Duration::from_millis(10));
+            let state = self.state.lock();
+            let has_had_callbacks = state.has_worker || state.callbacks_run > 0;
+            if leaks(&state).is_none() {
+                break;
             }
+            drop(state);
+            cuvise::await_clean_ups();
+            if !has_had_callbacks {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(10));
         }
-        let pools = state.pools.values().filter(|pool| !pool.is_default).count();
-        let pooled =
-            state.heap.live.values().filter(|it| matches!(it.kind, heap::Kind::Pooled(_))).count();
-        let counts = [
-            (alive(&state), "contexts"),
-            (pools, "pools"),
-            (pooled, "pool allocations"),
-            (state.graphs.len(), "graphs"),
-            (state.physical.len() + state.reserved.len(), "pieces of virtual memory"),
-        ];
-        let is_faulted = |report: &Report| report.kind() != Kind::Leak;
-        match (
-            state.reports.iter().find(|report| is_faulted(report)).or(state.reports.first()),
-            leak(&counts),
-        ) {
-            (Some(report), _) => Err(report.clone()),
-            (_, leak) => leak.map_or(Ok(()), Err),
-        }
+        let state = self.state.lock();
+        let fault = state.reports.iter().find(|report| report.kind() != Kind::Leak);
+        fault.or(state.reports.first()).cloned().or_else(|| leaks(&state)).map_or(Ok(()), Err)
     }
+}
+
+/// A report of the contexts that are alive, and of what outlives a context.
+fn leaks(state: &State) -> Option<Report> {
+    let contexts = state.contexts.values().filter(|context| context.is_active).count();
+    let pools = state.pools.values().filter(|pool| !pool.is_default).count();
+    let pooled =
+        state.heap.live.values().filter(|it| matches!(it.kind, heap::Kind::Pooled(_))).count();
+    leak(&[
+        (contexts, "contexts"),
+        (pools, "pools"),
+        (pooled, "pool allocations"),
+        (state.graphs.len(), "graphs"),
+        (state.physical.len() + state.reserved.len(), "pieces of virtual memory"),
+    ])
 }
 
 /// A report of whichever counts are not zero.

@@ -16,6 +16,9 @@ use crate::state::Call;
 /// How much of a host buffer is watched for changes while a copy is pending.
 const WATCHED: usize = 64 << 10;
 
+/// For races, a fill of more rows than this counts as writing the gaps between them too.
+const MAX_EXACT_ROWS: usize = 4096;
+
 #[derive(Clone)]
 pub(crate) enum Work {
     /// A wait, or an event, which may take the time.
@@ -69,6 +72,11 @@ pub(crate) struct Watch {
 impl Rows {
     pub fn line(address: u64, width: usize) -> Self {
         Self { address, width, height: 1, pitch: width }
+    }
+
+    /// The bytes from the start of the first row to the end of the last.
+    pub fn span(self) -> Option<usize> {
+        self.height.checked_sub(1)?.checked_mul(self.pitch)?.checked_add(self.width)
     }
 
     pub fn each(self) -> impl Iterator<Item = u64> {
@@ -267,18 +275,36 @@ impl Call<'_> {
                 let len = self.heap.at(*address).map_or(1, |allocation| allocation.len);
                 self.visit(Rows::line(*address, len), false, Intent::Write, |_, _| ())
             }
-            Work::Fill { to, pattern } => {
-                self.visit(*to, false, Intent::Write, |bytes, written| {
-                    bytes
-                        .chunks_mut(pattern.len())
-                        .for_each(|chunk| chunk.copy_from_slice(&pattern[..chunk.len()]));
-                    written.into_iter().for_each(|written| written.fill(1));
-                })
-            }
+            Work::Fill { to, pattern } => self.perform_fill(*to, pattern),
             Work::Copy { to, from, is_to_pageable } => self.copy(*to, from, *is_to_pageable),
         };
         outcome
             .map_err(|(kind, message)| Report::new(kind, format!("{message}, by {}", work.name())))
+    }
+
+    fn perform_fill(&mut self, to: Rows, pattern: &[u8]) -> Result<(), Violation> {
+        let set = |bytes: &mut [u8], written: Option<&mut [u8]>| {
+            for chunk in bytes.chunks_mut(pattern.len()) {
+                chunk.copy_from_slice(&pattern[..chunk.len()]);
+            }
+            written.into_iter().for_each(|written| written.fill(1));
+        };
+        let is_in_one_piece = |span: &usize| {
+            self.pieces(to.address, *span, Intent::Write).is_ok_and(|pieces| pieces.len() == 1)
+        };
+        let Some(span) = to
+            .span()
+            .filter(|_| to.height > MAX_EXACT_ROWS && to.width > 0)
+            .filter(is_in_one_piece)
+        else {
+            return self.visit(to, false, Intent::Write, set);
+        };
+        self.visit(Rows::line(to.address, span), false, Intent::Write, |bytes, mut written| {
+            for start in (0..span).step_by(to.pitch) {
+                let row = start..start + to.width;
+                set(&mut bytes[row.clone()], written.as_mut().map(|written| &mut written[row]));
+            }
+        })
     }
 
     /// Reads host memory that the driver does not manage.

@@ -6,8 +6,7 @@ use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
-use crate::memory::allocation::Loan;
-use crate::order::Access;
+use crate::memory::allocation::{Access, Loan};
 use crate::{Buffer, View, ViewMut};
 
 #[allow(missing_debug_implementations)]

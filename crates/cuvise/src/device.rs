@@ -4,9 +4,8 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use crate::api::Api;
-use crate::handle::{RawContext, Tenure};
 use crate::sys::{CUdevice, CUdevice_attribute as Raw};
-use crate::{Arch, Context, Driver, Result, process};
+use crate::{Arch, Driver, Error, ErrorKind, Result, process};
 
 /// One GPU.
 #[derive(Clone, Debug)]
@@ -50,8 +49,38 @@ impl From<Raw> for Attribute {
     }
 }
 
+impl Driver {
+    /// The GPU of this number, counted from 0.
+    #[doc(alias = "cuDeviceGet")]
+    pub fn device(&self, ordinal: usize) -> Result<Device> {
+        let count = self.device_count()?;
+        if ordinal >= count {
+            let cause = format!("there is no GPU {ordinal}: the driver sees {count}");
+            return Err(Error::new(
+                ErrorKind::NoDevice,
+                cause,
+                "check nvidia-smi and CUDA_VISIBLE_DEVICES",
+            )
+            .with_call("cuDeviceGet"));
+        }
+        Device::new(self.clone(), ordinal)
+    }
+
+    /// Every GPU.
+    #[doc(alias = "cuDeviceGetCount")]
+    pub fn devices(&self) -> Result<Vec<Device>> {
+        (0..self.device_count()?).map(|ordinal| Device::new(self.clone(), ordinal)).collect()
+    }
+
+    fn device_count(&self) -> Result<usize> {
+        process::check()?;
+        // SAFETY: the driver is initialised.
+        Ok(unsafe { fetch!(&self.0.api, cuDeviceGetCount()) }?.unsigned_abs() as usize)
+    }
+}
+
 impl Device {
-    pub(crate) fn new(driver: Driver, ordinal: usize) -> Result<Self> {
+    fn new(driver: Driver, ordinal: usize) -> Result<Self> {
         // SAFETY: the driver is initialised, and checks the ordinal.
         let raw = unsafe { fetch!(&driver.0.api, cuDeviceGet(ordinal as i32)) }?;
         let device = Self { driver, ordinal, raw, arch: Arch::new(0) };
@@ -60,7 +89,7 @@ impl Device {
         Ok(Self { arch: Arch::new((major * 10 + minor) as u16), ..device })
     }
 
-    fn api(&self) -> Result<&Arc<Api>> {
+    pub(crate) fn api(&self) -> Result<&Arc<Api>> {
         process::check().map(|()| &self.driver.0.api)
     }
 
@@ -110,44 +139,6 @@ impl Device {
         }
         // SAFETY: both handles are this driver's.
         Ok(unsafe { fetch!(self.api()?, cuDeviceCanAccessPeer(self.raw, peer.raw)) }? != 0)
-    }
-
-    /// The context that this GPU shares with the CUDA runtime and other libraries. cuvise never
-    /// resets it or changes its flags.
-    #[doc(alias = "cuDevicePrimaryCtxRetain")]
-    pub fn primary_context(&self) -> Result<Context> {
-        let api = self.api()?;
-        let mut primaries = self.driver.0.primaries.lock();
-        if let Some(core) = primaries.get(&self.ordinal).and_then(std::sync::Weak::upgrade) {
-            return Ok(Context(core));
-        }
-        // SAFETY: the handle is the driver's own, and `RawContext` takes over the retain.
-        let raw = unsafe {
-            RawContext::new(
-                api,
-                fetch!(api, cuDevicePrimaryCtxRetain(self.raw))?,
-                Tenure::Primary(self.raw),
-            )
-        };
-        let context = Context::new(self.clone(), raw)?;
-        primaries.insert(self.ordinal, Arc::downgrade(&context.0));
-        Ok(context)
-    }
-
-    /// A new context with memory and modules of its own. The GPU runs one context at a time, so
-    /// most programs want [`primary_context`](Self::primary_context).
-    #[doc(alias = "cuCtxCreate")]
-    pub fn create_context(&self) -> Result<Context> {
-        let api = self.api()?;
-        // SAFETY: the handle is the driver's own. Creation pushes the context, so the pop restores
-        // the thread's stack; `RawContext` destroys it.
-        let raw = unsafe {
-            let raw =
-                RawContext::new(api, fetch!(api, cuCtxCreate_v2(0, self.raw))?, Tenure::Created);
-            fetch!(api, cuCtxPopCurrent_v2())?;
-            raw
-        };
-        Context::new(self.clone(), raw)
     }
 
     /// The driver's handle.

@@ -2,11 +2,11 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-
 use std::sync::Arc;
 
 use crate::handle::Shared;
-use crate::order::Lane;
+use crate::order::Timeline;
+use crate::release::Manner;
 use crate::{ArgList, Buffer, Error, Pod, Result, Stream};
 
 const DEVICE_CUDA: i32 = 2;
@@ -62,8 +62,23 @@ elements!(4: half::bf16);
 struct Export<T> {
     buffer: Buffer<T>,
     /// Not a `Stream`: one that had to keep this for its work could then never close.
-    lane: Arc<Lane>,
+    timeline: Arc<Timeline>,
     shape_and_strides: Vec<i64>,
+}
+
+impl<T: Element> Export<T> {
+    /// Frees the buffer after the work that the consumer has queued.
+    fn release(self) {
+        let Some(allocation) = &self.buffer.allocation else { return };
+        let releaser = Arc::clone(&allocation.context.0.raw.releaser);
+        let Self { buffer, timeline, .. } = self;
+        releaser.run(Manner::Quick, move || {
+            if let Some(access) = buffer.region().access(true) {
+                // This fails only where the stream can run no more work.
+                let _ = timeline.attribute(access);
+            }
+        });
+    }
 }
 
 /// Calls an imported tensor's deleter.
@@ -100,11 +115,8 @@ pub fn export<T: Element>(
 ) -> Result<NonNull<ManagedTensor>> {
     unsafe extern "C" fn delete<T: Element>(tensor: *mut ManagedTensor) {
         // SAFETY: both boxes were made below, and the consumer calls the deleter once.
-        let mut export =
-            unsafe { Box::from_raw(Box::from_raw(tensor).manager.cast::<Export<T>>()) };
-        if let Some(stream) = Stream::upgrade(&export.lane) {
-            let _ = stream.external(ArgList::new().writes(&mut export.buffer), |_| ());
-        }
+        let export = unsafe { Box::from_raw(Box::from_raw(tensor).manager.cast::<Export<T>>()) };
+        export.release();
     }
 
     let mut dimensions: Vec<_> =
@@ -116,7 +128,8 @@ pub fn export<T: Element>(
     dimensions.extend(strides);
     stream.external(ArgList::new().writes(&mut buffer), |_| ())?;
     let data = ptr::without_provenance_mut(buffer.address() as usize);
-    let export = Export { buffer, lane: Arc::clone(&stream.0), shape_and_strides: dimensions };
+    let export =
+        Export { buffer, timeline: Arc::clone(stream.timeline()), shape_and_strides: dimensions };
     let start = export.shape_and_strides.as_ptr();
     Ok(NonNull::from(Box::leak(Box::new(ManagedTensor {
         version: [1, 0],

@@ -10,9 +10,8 @@ use cuvise_sys::Library;
 use parking_lot::Mutex;
 
 use crate::api::Api;
-use crate::context::ContextCore;
 use crate::sys::DriverApi;
-use crate::{CudaVersion, Device, Error, ErrorKind, PtxVersion, Result, locate, process};
+use crate::{CudaVersion, Error, ErrorKind, PtxVersion, Result, locate, process};
 
 /// A loaded and initialised CUDA driver. Clones share it.
 #[derive(Clone)]
@@ -22,7 +21,8 @@ pub(crate) struct DriverCore {
     pub api: Arc<Api>,
     /// The newest PTX that the driver takes. Its own log can lower this.
     pub ptx_limit: Mutex<PtxVersion>,
-    pub primaries: Mutex<HashMap<usize, Weak<ContextCore>>>,
+    /// The inside of each GPU's primary `Context`, by ordinal.
+    pub primaries: Mutex<HashMap<usize, Weak<dyn Any + Send + Sync>>>,
 }
 
 impl Driver {
@@ -150,34 +150,6 @@ impl Driver {
     /// The raw functions, for what cuvise does not wrap.
     pub fn table(&self) -> &DriverApi {
         &self.0.api.table
-    }
-
-    /// The GPU of this number, counted from 0.
-    #[doc(alias = "cuDeviceGet")]
-    pub fn device(&self, ordinal: usize) -> Result<Device> {
-        let count = self.device_count()?;
-        if ordinal >= count {
-            let cause = format!("there is no GPU {ordinal}: the driver sees {count}");
-            return Err(Error::new(
-                ErrorKind::NoDevice,
-                cause,
-                "check nvidia-smi and CUDA_VISIBLE_DEVICES",
-            )
-            .with_call("cuDeviceGet"));
-        }
-        Device::new(self.clone(), ordinal)
-    }
-
-    /// Every GPU.
-    #[doc(alias = "cuDeviceGetCount")]
-    pub fn devices(&self) -> Result<Vec<Device>> {
-        (0..self.device_count()?).map(|ordinal| Device::new(self.clone(), ordinal)).collect()
-    }
-
-    fn device_count(&self) -> Result<usize> {
-        process::check()?;
-        // SAFETY: the driver is initialised.
-        Ok(unsafe { fetch!(&self.0.api, cuDeviceGetCount()) }?.unsigned_abs() as usize)
     }
 }
 

@@ -4,7 +4,7 @@
 //! and a drop on any thread goes on as usual.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::CString;
 use std::ops::Range;
 use std::path::Path;
@@ -13,19 +13,21 @@ use std::{fmt, ptr};
 
 use parking_lot::Mutex;
 
+use crate::enqueue::copy::{self, same_length};
+use crate::enqueue::{Enqueue, fill, launch};
 use crate::handle::{Owned, RawContext};
-use crate::memory::allocation::Allocation;
-use crate::order::{Access, Sink};
+use crate::memory::allocation::{Access, Allocation, admit};
+use crate::order::create_stream;
+use crate::order::tracker::Means;
 use crate::sys::{
     CUgraph, CUgraphExec, CUgraphExecUpdateResult, CUresult, CUstream, CUstreamCaptureMode,
 };
 use crate::{
-    ArgList, Args, Context, Error, ErrorKind, Kernel, Launch, Pod, Rectangle, Result, Stream, View,
-    ViewMut, launch, stream, transfer,
+    ArgList, Args, Context, Error, ErrorKind, Kernel, Launch, Pod, Rectangle, Result, View, ViewMut,
 };
 
-/// Recorded work. It keeps its buffers and modules alive, and [`Stream::replay`] orders it like
-/// any other work.
+/// Recorded work. It keeps its buffers and modules alive, and
+/// [`Stream::replay`](crate::Stream::replay) orders it like any other work.
 ///
 /// ```
 /// # let context = cuvise_sim::Machine::default().driver()?.device(0)?.primary_context()?;
@@ -41,8 +43,8 @@ use crate::{
 pub struct Graph {
     /// The driver's graph objects are not thread-safe.
     raw: Mutex<(Owned<CUgraphExec>, Owned<CUgraph>)>,
-    context: Context,
     needs: Needs,
+    context: Context,
 }
 
 /// What recorded work uses.
@@ -50,7 +52,8 @@ pub struct Graph {
 struct Needs {
     /// By the allocation's address, the range and whether it is written, so that each is kept once.
     buffers: HashMap<(usize, Range<u64>, bool), Arc<Allocation>>,
-    kernels: Vec<Kernel>,
+    /// By the driver's handle.
+    kernels: BTreeMap<usize, Kernel>,
 }
 
 /// A graph being recorded. It offers only what is legal in one; nothing runs yet.
@@ -64,8 +67,9 @@ pub struct Capture {
 }
 
 impl Context {
-    /// Records what `record` does with the [`Capture`], in order. Work given to a [`Stream`]
-    /// meanwhile runs as usual. It is an error not to use the `Capture` at all.
+    /// Records what `record` does with the [`Capture`], in order. Work given to a
+    /// [`Stream`](crate::Stream) meanwhile runs as usual. It is an error not to use the `Capture`
+    /// at all.
     #[doc(alias = "cuStreamBeginCapture")]
     pub fn capture(&self, record: impl FnOnce(&Capture) -> Result<()>) -> Result<Graph> {
         let (graph, needs) = Capture::run(self, record)?;
@@ -89,7 +93,7 @@ impl Capture {
         context: &Context,
         record: impl FnOnce(&Self) -> Result<()>,
     ) -> Result<(Owned<CUgraph>, Needs)> {
-        let stream = stream::create(&context.0.raw, 0)?;
+        let stream = create_stream(&context.0.raw, 0)?;
         // A relaxed capture forbids nothing on other streams or threads.
         let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         stream
@@ -132,56 +136,60 @@ impl Capture {
     ///
     /// # Safety
     ///
-    /// The contract of [`Stream::launch`] must hold at every replay, whatever the buffers hold then.
+    /// The contract of [`Stream::launch`](crate::Stream::launch) must hold at every replay,
+    /// whatever the buffers hold then.
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
         self.used();
         // SAFETY: the contract is the caller's.
         unsafe { launch::submit(self, kernel, launch, &args) }?;
         let kernels = &mut self.needs.borrow_mut().kernels;
-        if !kernels.iter().any(|known| Arc::ptr_eq(&known.0, &kernel.0)) {
-            kernels.push(kernel.clone());
-        }
+        kernels.entry(kernel.as_raw().addr()).or_insert_with(|| kernel.clone());
         Ok(())
     }
 
-    /// Records a [`Stream::copy`]. Between GPUs, it needs [peer access](Context::enable_peer_access).
+    /// Records a [`Stream::copy`](crate::Stream::copy). For another GPU's buffers, it needs
+    /// [peer access](Context::enable_peer_access).
     pub fn copy<'a, T: Pod>(
         &self,
         from: impl Into<View<'a, T>>,
         to: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        transfer::copy(self.used(), from.into(), to.into())
+        let from = from.into();
+        let to = to.into();
+        same_length(from.len(), to.len())?;
+        copy::copy(self.used(), from.region, to.0.region)
     }
 
-    /// Records a [`Stream::copy_2d`].
+    /// Records a [`Stream::copy_2d`](crate::Stream::copy_2d).
     pub fn copy_2d<'a, T: Pod>(
         &self,
         from: impl Into<View<'a, T>>,
         to: impl Into<ViewMut<'a, T>>,
         shape: Rectangle,
     ) -> Result<()> {
-        transfer::copy_2d(self.used(), from.into(), to.into(), shape)
+        self.used();
+        shape.between(from.into(), to.into())?.map_or(Ok(()), |rows| rows.submit(self))
     }
 
-    /// Records a [`Stream::fill`].
+    /// Records a [`Stream::fill`](crate::Stream::fill).
     pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
-        transfer::fill(self.used(), to.into(), value)
+        fill::fill(self.used(), to.into().0.region, bytemuck::bytes_of(&value))
     }
 
-    /// Records what another library queues on the capturing stream, as [`Stream::external`] would
-    /// run it.
+    /// Records what another library queues on the capturing stream, as
+    /// [`Stream::external`](crate::Stream::external) would run it.
     pub fn external<T>(
         &self,
         uses: &ArgList<'_>,
         enqueue: impl FnOnce(CUstream) -> T,
     ) -> Result<T> {
-        let _current = self.stream.context.enter()?;
+        let _current = self.context.enter()?;
         self.used().submit(uses.accesses(), |_| Ok(())).map(|()| enqueue(self.stream.get()))
     }
 }
 
-impl Sink for Capture {
-    fn context(&self) -> &Arc<RawContext> {
+impl Enqueue for Capture {
+    fn raw_context(&self) -> &Arc<RawContext> {
         &self.stream.context
     }
 
@@ -192,7 +200,7 @@ impl Sink for Capture {
     ) -> Result<()> {
         let _current = self.stream.context.enter()?;
         for access in accesses.iter().flatten() {
-            self.context.0.admit(access)?;
+            admit(&self.context, access)?;
             let key = (Arc::as_ptr(access.resource).addr(), access.range.clone(), access.write);
             self.needs.borrow_mut().buffers.insert(key, Arc::clone(access.resource));
         }
@@ -244,22 +252,18 @@ impl Graph {
         });
         written.map_err(|error| error.during(cannot))
     }
-}
 
-impl Stream {
-    /// Queues a graph's work, after earlier work on its buffers.
-    #[doc(alias = "cuGraphLaunch")]
-    pub fn replay(&self, graph: &Graph) -> Result<()> {
-        let context = Sink::context(self);
-        if !Arc::ptr_eq(context, &graph.context.0.raw) {
+    pub(crate) fn submit(&self, stream: &impl Enqueue) -> Result<()> {
+        let context = stream.raw_context();
+        if !Arc::ptr_eq(context, &self.context.0.raw) {
             return Err(Error::wrong_context("the graph"));
         }
-        let buffers = &graph.needs.buffers;
+        let buffers = &self.needs.buffers;
         // Whether each may be used at all was settled when it was recorded.
         let access = |((_, range, write), resource): (&(_, Range<_>, _), _)| {
-            Some(Access { resource, range: range.clone(), write: *write, is_copy: true })
+            Some(Access { resource, range: range.clone(), write: *write, means: Means::PeerCopy })
         };
-        self.submit(&buffers.iter().map(access).collect::<Vec<_>>(), |raw| {
+        stream.submit(&buffers.iter().map(access).collect::<Vec<_>>(), |raw| {
             if buffers.iter().any(|(&(.., write), allocation)| allocation.is_lent_against(write)) {
                 let cause = "the host or another library has borrowed a buffer that the graph uses";
                 return Err(Error::new(
@@ -269,14 +273,16 @@ impl Stream {
                 ));
             }
             // SAFETY: the instance is alive and locked, and it holds all that it uses.
-            unsafe { call!(&context.api, cuGraphLaunch(graph.raw.lock().0.get(), raw)) }
+            unsafe { call!(&context.api, cuGraphLaunch(self.raw.lock().0.get(), raw)) }
         })
     }
 }
 
 impl fmt::Debug for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Graph").field("kernels", &self.needs.kernels).finish_non_exhaustive()
+        f.debug_struct("Graph")
+            .field("kernels", &self.needs.kernels.values())
+            .finish_non_exhaustive()
     }
 }
 

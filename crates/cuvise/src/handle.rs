@@ -2,10 +2,16 @@
 
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::api::Api;
-use crate::sys::{CUcontext, CUdevice, CUstreamCaptureMode};
-use crate::{Result, process};
+use crate::release::{Deferred, Manner, Releaser};
+use crate::sys::{CUcontext, CUdevice, CUresult, CUstreamCaptureMode};
+use crate::{Error, ErrorKind, Result, process};
+
+/// An address that no context has, and that does not mean "no context" either.
+const WAS_RESET: usize = usize::MAX;
 
 /// A driver handle that may cross threads.
 #[derive(Clone, Copy)]
@@ -35,7 +41,11 @@ pub(crate) enum Tenure {
 pub(crate) struct RawContext {
     pub api: Arc<Api>,
     pub raw: Shared<CUcontext>,
-    tenure: Tenure,
+    pub tenure: Tenure,
+    pub releaser: Arc<Releaser>,
+    /// The address in `raw`, or `WAS_RESET`. One comparison with the current context then shows
+    /// both that ours is current and that it may be used.
+    usable: AtomicUsize,
 }
 
 /// Pops the context that was pushed, if one was. It stays on its thread.
@@ -46,7 +56,37 @@ impl RawContext {
     ///
     /// The caller hands over one retain of `raw`, or its ownership, as `tenure` says.
     pub unsafe fn new(api: &Arc<Api>, raw: CUcontext, tenure: Tenure) -> Arc<Self> {
-        Arc::new(Self { api: Arc::clone(api), raw: Shared(raw), tenure })
+        Arc::new(Self {
+            api: Arc::clone(api),
+            raw: Shared(raw),
+            tenure,
+            releaser: Arc::default(),
+            usable: AtomicUsize::new(raw.addr()),
+        })
+    }
+
+    /// Notes that another library has reset the context. Our handles are dead, and the driver may
+    /// have given their values to others, so none of them reaches it again.
+    pub fn mark_reset(&self) {
+        self.usable.store(WAS_RESET, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_reset(&self) -> bool {
+        self.usable.load(Relaxed) == WAS_RESET
+    }
+
+    /// Fails if the context is known to have been reset.
+    #[inline]
+    pub fn check_not_reset(&self) -> Result<()> {
+        #[cold]
+        fn error() -> Error {
+            let cause = "another library has reset the context, which destroyed all that was in it";
+            let fix = "ask `Device::primary_context` for a new one, and make everything again";
+            Error::new(ErrorKind::InvalidState, cause, fix)
+                .with_code(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED)
+        }
+        if self.is_reset() { Err(error()) } else { Ok(()) }
     }
 
     /// Makes the context current. Another library may have changed the current context since our
@@ -61,7 +101,8 @@ impl RawContext {
     #[inline(always)]
     pub fn enter_unchecked(&self) -> Result<Current<'_>> {
         // SAFETY: the driver is initialised.
-        if unsafe { fetch!(&self.api, cuCtxGetCurrent()) }? == self.raw.0 {
+        let current = unsafe { fetch!(&self.api, cuCtxGetCurrent()) }?;
+        if current.addr() == self.usable.load(Relaxed) {
             return Ok(Current(None, PhantomData));
         }
         self.push()?;
@@ -70,6 +111,7 @@ impl RawContext {
 
     #[inline]
     pub fn push(&self) -> Result<()> {
+        self.check_not_reset()?;
         // SAFETY: `self` keeps the context alive.
         unsafe { call!(&self.api, cuCtxPushCurrent_v2(self.raw.0)) }
     }
@@ -88,6 +130,14 @@ impl RawContext {
         result
     }
 
+    /// Runs `work` with whatever context now has our handle current, to free what a reset spared.
+    fn with_successor(&self, work: impl FnOnce(&Api) -> Result<()>) -> Result<()> {
+        // SAFETY: a primary context keeps its handle through resets, and we still hold a retain.
+        unsafe { call!(&self.api, cuCtxPushCurrent_v2(self.raw.0)) }?;
+        let _current = Current(Some(&self.api), PhantomData);
+        work(&self.api)
+    }
+
     /// Runs `create` as [`with`](Self::with) does, and owns the handle that it returns.
     pub fn own<H: Copy>(
         self: &Arc<Self>,
@@ -98,6 +148,7 @@ impl RawContext {
             raw: Shared(self.with(create)?),
             context: Arc::clone(self),
             destroy: Some(destroy),
+            survives_reset: false,
         })
     }
 }
@@ -122,8 +173,10 @@ impl Drop for Current<'_> {
 
 impl Drop for RawContext {
     fn drop(&mut self) {
-        let (api, raw, tenure) = (Arc::clone(&self.api), self.raw, self.tenure);
-        process::clean_up(move || {
+        let api = Arc::clone(&self.api);
+        let raw = self.raw;
+        let tenure = self.tenure;
+        self.releaser.run(Manner::Slow, move || {
             // SAFETY: this gives up what `new` took over. Every child has gone, and each stream
             // finished its work when it went.
             let _ = unsafe {
@@ -141,12 +194,30 @@ pub(crate) struct Owned<H: Copy + 'static> {
     raw: Shared<H>,
     pub context: Arc<RawContext>,
     destroy: Option<fn(&Api, H) -> Result<()>>,
+    survives_reset: bool,
 }
 
 impl<H: Copy> Owned<H> {
     /// A handle that someone else destroys.
     pub fn borrowed(context: &Arc<RawContext>, raw: H) -> Self {
-        Self { raw: Shared(raw), context: Arc::clone(context), destroy: None }
+        Self {
+            raw: Shared(raw),
+            context: Arc::clone(context),
+            destroy: None,
+            survives_reset: false,
+        }
+    }
+
+    /// Marks a pool, its memory or virtual memory, which a reset leaves for us to free.
+    pub fn surviving_reset(mut self) -> Self {
+        self.survives_reset = true;
+        self
+    }
+
+    /// Has the handle destroyed in this manner, and not simply where it is dropped.
+    pub fn deferred(self, manner: Manner) -> Deferred<Self> {
+        let releaser = Arc::clone(&self.context.releaser);
+        Deferred::new(self, releaser, manner)
     }
 
     #[inline]
@@ -163,8 +234,17 @@ impl<H: Copy> Owned<H> {
 impl<H: Copy> Drop for Owned<H> {
     fn drop(&mut self) {
         let Some(destroy) = self.destroy else { return };
-        let (context, raw) = (Arc::clone(&self.context), self.raw);
-        // An error here has no caller to go to. A sticky one comes back on the next call.
-        process::clean_up(move || drop(context.with(|api| destroy(api, raw.get()))));
+        let context = Arc::clone(&self.context);
+        let raw = self.raw;
+        let survives_reset = self.survives_reset;
+        self.context.releaser.run(Manner::Quick, move || {
+            let destroy = |api: &Api| destroy(api, raw.get());
+            // An error here has no caller to go to. A sticky one comes back on the next call.
+            let _ = if survives_reset && context.is_reset() {
+                context.with_successor(destroy)
+            } else {
+                context.with(destroy)
+            };
+        });
     }
 }

@@ -1,16 +1,12 @@
 //! A kernel of a loaded module.
 
-use std::ffi::CString;
 use std::fmt;
-use std::num::NonZero;
 use std::sync::Arc;
 
-use crate::handle::{RawContext, Shared};
-use crate::sys::{CUfunction, CUfunction_attribute as Raw, CUresult};
-use crate::{CudaVersion, Error, Module, Result};
-
-/// The block size for a kernel that does not say, and that allows it.
-const DEFAULT_THREADS: u32 = 256;
+use crate::function::{self, Function};
+use crate::handle::RawContext;
+use crate::sys::{CUfunction, CUfunction_attribute as Raw};
+use crate::{Error, Module, Result};
 
 /// A function that can be launched. It keeps its module loaded, and clones share it.
 #[derive(Clone)]
@@ -18,15 +14,8 @@ const DEFAULT_THREADS: u32 = 256;
 pub struct Kernel(pub(crate) Arc<KernelCore>);
 
 pub(crate) struct KernelCore {
-    raw: Shared<CUfunction>,
+    pub function: Function,
     pub context: Arc<RawContext>,
-    pub sizes: Option<Box<[u32]>>,
-    /// `sizes` as one number, or 0, which no list of sizes packs to.
-    pub packed_sizes: u128,
-    pub block: [u32; 3],
-    pub block_width: NonZero<u32>,
-    pub required_block: Option<[u32; 3]>,
-    pub max_threads: u32,
     name: String,
     module: Module,
 }
@@ -59,82 +48,16 @@ impl From<Raw> for KernelAttribute {
 
 impl Module {
     /// The kernel of this name. A C++ kernel that is not `extern "C"` goes by its mangled name,
-    /// or by the name expression that it was compiled with.
+    /// or by the name expression that it was compiled with. Only the first request for a kernel
+    /// goes to the driver.
     #[doc(alias = "cuModuleGetFunction")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let context = &self.context().0.raw;
-        let symbol = CString::new(self.symbol(name)).map_err(|_| self.unknown_kernel(name))?;
-        let lookup = || {
-            // SAFETY: the module is alive, and the name is a C string.
-            context.with(|api| unsafe {
-                fetch!(api, cuModuleGetFunction(self.as_raw(), symbol.as_ptr()))
-            })
-        };
-        // With lazy loading, this is where the kernel takes its memory.
-        let raw = match lookup() {
-            Err(error) if error.is(CUresult::CUDA_ERROR_OUT_OF_MEMORY) => {
-                self.context().trim().and_then(|()| lookup())?
-            }
-            Err(error) if error.is(CUresult::CUDA_ERROR_NOT_FOUND) => {
-                return Err(self
-                    .unknown_kernel(name)
-                    .with_call("cuModuleGetFunction")
-                    .with_code(CUresult::CUDA_ERROR_NOT_FOUND));
-            }
-            raw => raw?,
-        };
-
-        let signature =
-            self.signatures().iter().find(|signature| signature.name() == self.symbol(name));
-        let sizes: Option<Box<[u32]>> = match signature.and_then(|signature| signature.parameters())
-        {
-            Some(parameters) => Some(parameters.iter().map(|parameter| parameter.size()).collect()),
-            None => sizes_from_driver(context, raw)?,
-        };
-        let max_threads =
-            attribute(context, raw, KernelAttribute::MAX_THREADS_PER_BLOCK)?.unsigned_abs();
-        let required_block = signature.and_then(|signature| signature.required_block());
-        let block = required_block.unwrap_or([max_threads.min(DEFAULT_THREADS), 1, 1]);
         Ok(Kernel(Arc::new(KernelCore {
-            raw: Shared(raw),
-            context: Arc::clone(context),
-            packed_sizes: sizes.as_deref().and_then(crate::launch::pack).unwrap_or(0),
-            sizes,
-            block,
-            block_width: NonZero::new(block[0]).unwrap_or(NonZero::<u32>::MIN),
-            required_block,
-            max_threads,
+            function: self.function(name)?,
+            context: Arc::clone(&self.context().0.raw),
             name: name.to_owned(),
             module: self.clone(),
         })))
-    }
-}
-
-fn attribute(
-    context: &RawContext,
-    function: CUfunction,
-    attribute: KernelAttribute,
-) -> Result<i32> {
-    // SAFETY: the callers hold the function's module.
-    context.with(|api| unsafe { fetch!(api, cuFuncGetAttribute(attribute.0, function)) })
-}
-
-fn sizes_from_driver(context: &RawContext, function: CUfunction) -> Result<Option<Box<[u32]>>> {
-    if context.api.version < CudaVersion::new(12, 4) {
-        return Ok(None);
-    }
-    let (mut sizes, mut offset, mut size) = (Vec::new(), 0, 0);
-    loop {
-        // SAFETY: the caller holds the function's module, and both pointers are valid for a write.
-        match context.with(|api| unsafe {
-            call!(api, cuFuncGetParamInfo(function, sizes.len(), &mut offset, &mut size))
-        }) {
-            Ok(()) => sizes.push(size as u32),
-            Err(error) if error.is(CUresult::CUDA_ERROR_INVALID_VALUE) => {
-                return Ok(Some(sizes.into()));
-            }
-            Err(error) => return Err(error),
-        }
     }
 }
 
@@ -152,18 +75,18 @@ impl Kernel {
     /// The size of each parameter, in bytes. It is unknown only for a kernel from an object or a
     /// library on a driver before 12.4, and then launches cannot check their arguments.
     pub fn parameter_sizes(&self) -> Option<&[u32]> {
-        self.0.sizes.as_deref()
+        self.0.function.sizes.as_deref()
     }
 
     /// The block that `.reqntid` requires, or else 256 threads or as many as the kernel allows.
     pub fn default_block(&self) -> [u32; 3] {
-        self.0.block
+        self.0.function.block
     }
 
     /// One of its numeric properties.
     #[doc(alias = "cuFuncGetAttribute")]
     pub fn attribute(&self, which: impl Into<KernelAttribute>) -> Result<i32> {
-        attribute(&self.0.context, self.as_raw(), which.into())
+        function::attribute(&self.0.context, self.as_raw(), which.into().0)
     }
 
     /// Sets one of its properties, for everyone who launches this function.
@@ -233,7 +156,7 @@ impl Kernel {
     /// The driver's handle, valid while `self` is.
     #[inline]
     pub fn as_raw(&self) -> CUfunction {
-        self.0.raw.0
+        self.0.function.raw.get()
     }
 
     #[cold]
@@ -266,7 +189,7 @@ impl fmt::Debug for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Kernel")
             .field("name", &self.0.name)
-            .field("parameter_sizes", &self.0.sizes)
+            .field("parameter_sizes", &self.0.function.sizes)
             .finish()
     }
 }

@@ -32,17 +32,19 @@
 #[macro_use]
 mod api;
 mod args;
+mod callback;
 mod context;
 mod device;
 pub mod dlpack;
 mod driver;
+mod enqueue;
 mod error;
 mod event;
+mod function;
 mod future;
 mod graph;
 mod handle;
 mod kernel;
-mod launch;
 mod library;
 mod load;
 mod locate;
@@ -51,11 +53,12 @@ mod module;
 mod names;
 mod order;
 mod process;
+mod release;
 mod settings;
+mod staging;
 mod status;
 mod stream;
 pub mod tensor_map;
-mod transfer;
 
 pub use args::{Arg, ArgList, Args, ByValue};
 pub use bytemuck::{self, Pod};
@@ -66,6 +69,8 @@ pub use cuvise_sys::driver as sys;
 pub use cuvise_toolkit as toolkit;
 pub use device::{Attribute, Device};
 pub use driver::Driver;
+pub use enqueue::copy::Rectangle;
+pub use enqueue::launch::{Extent, Launch};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use future::Completion;
@@ -73,7 +78,6 @@ pub use graph::{Capture, Graph};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use kernel::{Kernel, KernelAttribute};
-pub use launch::{Extent, Launch};
 #[doc(hidden)]
 pub use library::Catalog;
 pub use library::Library;
@@ -83,7 +87,6 @@ pub use memory::allocation::Loan;
 pub use memory::{Buffer, View, ViewMut};
 pub use module::Module;
 #[doc(hidden)]
-pub use process::await_clean_ups;
+pub use release::await_clean_ups;
 pub use settings::Settings;
 pub use stream::Stream;
-pub use transfer::Rectangle;

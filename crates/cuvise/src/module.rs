@@ -1,16 +1,21 @@
 //! Loaded code, and its variables.
 
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::RwLock;
+
+use crate::function::Function;
 use crate::handle::Owned;
-use crate::memory::allocation::{Allocation, Memory};
+use crate::memory::allocation::{Allocation, Memory, Place};
 use crate::names::{self, Aliases};
-use crate::order::Keepsake;
+use crate::order::Retained;
 use crate::ptx::{Signature, Target};
-use crate::sys::{CUevent_flags, CUmodule, CUresult};
-use crate::{Buffer, Context, Error, Pod, Report, Result, Stream, event, process};
+use crate::release::{Deferred, Manner};
+use crate::sys::{CUfunction, CUmodule, CUresult};
+use crate::{Buffer, Context, Error, Report, Result, process};
 
 /// Code that is loaded in a context. Clones share it. It is unloaded when they and its kernels are
 /// gone and queued work has finished, without blocking.
@@ -19,10 +24,14 @@ use crate::{Buffer, Context, Error, Pod, Report, Result, Stream, event, process}
 pub struct Module(Arc<ModuleCore>);
 
 struct ModuleCore {
-    raw: Arc<Owned<CUmodule>>,
-    context: Context,
+    raw: Arc<Deferred<Owned<CUmodule>>>,
     symbols: Symbols,
+    /// Where each kernel is in `symbols.signatures`.
+    signature_index: HashMap<String, usize>,
+    /// The kernels that have been asked for, by mangled name.
+    functions: RwLock<HashMap<String, Function>>,
     report: Report,
+    context: Context,
 }
 
 /// What the code says that it defines.
@@ -50,7 +59,17 @@ impl Module {
         symbols: Symbols,
         report: Report,
     ) -> Self {
-        Self(Arc::new(ModuleCore { raw: Arc::new(raw), context: context.clone(), symbols, report }))
+        let names = symbols.signatures.iter().map(|signature| signature.name().to_owned());
+        // In reverse, so that the first of two with one name stays.
+        let signature_index = names.enumerate().rev().map(|(index, name)| (name, index)).collect();
+        Self(Arc::new(ModuleCore {
+            raw: Arc::new(raw.deferred(Manner::Slow)),
+            symbols,
+            signature_index,
+            functions: RwLock::default(),
+            report,
+            context: context.clone(),
+        }))
     }
 
     /// Its context.
@@ -74,11 +93,43 @@ impl Module {
     }
 
     /// The mangled name if `name` is a name expression, or else `name`.
-    pub(crate) fn symbol<'a>(&'a self, name: &'a str) -> &'a str {
+    fn symbol<'a>(&'a self, name: &'a str) -> &'a str {
         self.0.symbols.aliases.resolve(name)
     }
 
-    pub(crate) fn unknown_kernel(&self, name: &str) -> Error {
+    pub(crate) fn function(&self, name: &str) -> Result<Function> {
+        process::check()?;
+        let context = &self.0.raw.context;
+        context.check_not_reset()?;
+        let symbol = self.symbol(name);
+        if let Some(function) = self.0.functions.read().get(symbol) {
+            return Ok(function.clone());
+        }
+        let signature = self.0.signature_index.get(symbol).map(|&index| &self.signatures()[index]);
+        let function = Function::new(context, self.look_up(name)?, signature)?;
+        self.0.functions.write().insert(symbol.to_owned(), function.clone());
+        Ok(function)
+    }
+
+    fn look_up(&self, name: &str) -> Result<CUfunction> {
+        let symbol = CString::new(self.symbol(name)).map_err(|_| self.unknown_kernel(name))?;
+        // With lazy loading, this is where the kernel takes its memory.
+        let found = self.0.context.trimming(|| {
+            // SAFETY: the module is alive, and the name is a C string.
+            self.0.raw.context.with(|api| unsafe {
+                fetch!(api, cuModuleGetFunction(self.as_raw(), symbol.as_ptr()))
+            })
+        });
+        let not_found = CUresult::CUDA_ERROR_NOT_FOUND;
+        match found {
+            Err(error) if error.is(not_found) => {
+                Err(self.unknown_kernel(name).with_call("cuModuleGetFunction").with_code(not_found))
+            }
+            found => found,
+        }
+    }
+
+    fn unknown_kernel(&self, name: &str) -> Error {
         let Symbols { signatures, aliases, target, cut, .. } = &self.0.symbols;
         let known =
             signatures.iter().map(Signature::name).chain(aliases.expressions_in(signatures));
@@ -104,7 +155,7 @@ impl Module {
     }
 
     /// Refuses a write that only some of the kernels that use a variable would see.
-    fn check_writable(&self, name: &str) -> Result<()> {
+    pub(crate) fn check_writable(&self, name: &str) -> Result<()> {
         let mut duplicated = self.0.symbols.cut.iter().flat_map(|cut| &cut.duplicated);
         if !duplicated.any(|variable| variable == self.symbol(name)) {
             return Ok(());
@@ -116,8 +167,8 @@ impl Module {
     }
 
     /// A variable as a buffer that keeps the module loaded.
-    fn variable<T>(&self, name: &str, stream: &Stream) -> Result<Buffer<T>> {
-        if stream.context() != self.0.context {
+    pub(crate) fn variable<T>(&self, name: &str, user: &Context) -> Result<Buffer<T>> {
+        if *user != self.0.context {
             return Err(Error::wrong_context("the module"));
         }
         let unknown = || self.unknown_variable(name);
@@ -145,70 +196,18 @@ impl Module {
         }
         let memory = Memory::Other(Arc::clone(&self.0.raw) as _);
         Buffer::new(bytes / size_of::<T>(), |bytes| {
-            Ok(Arc::new(Allocation::new(context, address, bytes, memory)))
+            Ok(Arc::new(Allocation::new(user, address, bytes, Place::Device, memory)))
         })
-    }
-}
-
-/// Kernels use a module's variables without saying so. Rather than have every launch pay to track
-/// that, the rare access from the host is ordered against all streams of the context.
-impl Stream {
-    /// Sets a `__device__` or `__constant__` variable to `data`, which must be as long. The write
-    /// comes after all work queued so far in the context, and before all later work.
-    #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
-    pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
-        module.check_writable(name)?;
-        let mut variable = module.variable::<T>(name, self)?;
-        if variable.len() != data.len() {
-            let (has, given) = (variable.len() * size_of::<T>(), size_of_val(data));
-            let cause = format!("`{name}` has {has} bytes, and the data has {given}");
-            return Err(Error::argument(cause, "match its element type and its length"));
-        }
-        let data = self.to_device(data)?;
-        self.as_barrier(|| self.copy(&data, &mut variable))
-    }
-
-    /// Reads a `__device__` or `__constant__` variable, after all work queued so far in the context.
-    #[doc(alias = "cudaMemcpyFromSymbol")]
-    pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
-        let variable = module.variable(name, self)?;
-        // SAFETY: the copy fills it before it is read.
-        let mut copy = unsafe { self.uninit(variable.len())? };
-        self.as_barrier(|| self.copy(&variable, &mut copy))?;
-        self.to_host(&copy)
-    }
-
-    /// `work` runs under a lock, so it must only queue.
-    fn as_barrier(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let context = self.context();
-        // Declared before the lock, as dropping the last handle to a stream waits for it.
-        let mut others;
-        let mut written = context.0.globals_written.lock();
-        others = context.streams()?;
-        others.retain(|other| !Arc::ptr_eq(&other.0, &self.0));
-        others.iter().try_for_each(|other| self.wait(&other.event()?))?;
-        let result = work();
-        let event = match written.take() {
-            Some(event) => event,
-            None => event::create(&context.0.raw, CUevent_flags::CU_EVENT_DISABLE_TIMING.0)?,
-        };
-        let event = written.insert(event);
-        self.record_raw(event)?;
-        others.iter().try_for_each(|other| other.wait_raw(event))?;
-        result
     }
 }
 
 impl Drop for ModuleCore {
     fn drop(&mut self) {
         // Launches do not record their module, so any unfinished work might be using this one.
-        let (context, keepsake): (_, Keepsake) = (self.context.clone(), Arc::clone(&self.raw) as _);
-        process::clean_up(move || {
-            let lanes = context.0.lanes.lock().clone();
-            for lane in lanes {
-                let last = lane.state.lock().last;
-                lane.keep_until(last, &keepsake);
-            }
+        let context = self.context.clone();
+        let module: Retained = Arc::clone(&self.raw) as _;
+        self.context.0.raw.releaser.run(Manner::Quick, move || {
+            context.0.timelines.retain_for_all(&module, &context.0.raw.releaser);
         });
     }
 }

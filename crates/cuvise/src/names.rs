@@ -1,11 +1,15 @@
 //! The names that kernels and variables are asked for by, and what to say when one is unknown.
 
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
 use crate::ptx::{Signature, Target};
 use crate::{Arch, Error, ErrorKind};
 
-/// The name expressions that a source was compiled with, such as `scale<float>`.
+/// The name expressions that a source was compiled with, such as `scale<float>`, by their text
+/// without a leading `&`. Clones share them, as a library makes one for each module.
 #[derive(Clone, Default)]
-pub(crate) struct Aliases(Vec<Alias>);
+pub(crate) struct Aliases(Arc<BTreeMap<String, Alias>>);
 
 #[derive(Clone)]
 struct Alias {
@@ -13,27 +17,30 @@ struct Alias {
     mangled: String,
 }
 
+fn bare(expression: &str) -> &str {
+    expression.trim_start_matches('&')
+}
+
 impl Aliases {
     #[cfg(feature = "toolkit")]
     pub fn extend<'a>(&mut self, names: impl Iterator<Item = (&'a str, &'a str)>) {
-        let alias = |(expression, mangled): (&str, &str)| Alias {
-            expression: expression.into(),
-            mangled: mangled.into(),
-        };
-        self.0.extend(names.map(alias));
+        let aliases = Arc::make_mut(&mut self.0);
+        for (expression, mangled) in names {
+            let alias = Alias { expression: expression.into(), mangled: mangled.into() };
+            aliases.entry(bare(expression).into()).or_insert(alias);
+        }
     }
 
     /// The mangled name if `name` is a name expression, with or without its `&`, or else `name`.
     pub fn resolve<'a>(&'a self, name: &'a str) -> &'a str {
-        let bare = name.trim_start_matches('&');
-        let alias = self.0.iter().find(|alias| alias.expression.trim_start_matches('&') == bare);
-        alias.map_or(name, |alias| &alias.mangled)
+        self.0.get(bare(name)).map_or(name, |alias| &alias.mangled)
     }
 
     /// The expressions that name one of `kernels`.
     pub fn expressions_in(&self, kernels: &[Signature]) -> impl Iterator<Item = &str> {
-        let is_kernel = |alias: &&Alias| kernels.iter().any(|it| it.name() == alias.mangled);
-        self.0.iter().filter(is_kernel).map(|alias| alias.expression.as_str())
+        let kernels: HashSet<_> = kernels.iter().map(Signature::name).collect();
+        let aliases = self.0.values().filter(move |alias| kernels.contains(&*alias.mangled));
+        aliases.map(|alias| alias.expression.as_str())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -34,6 +34,12 @@ pub(crate) fn watch_for_forks() {
 #[inline]
 pub(crate) fn is_forked() -> bool {
     ALERT.load(Relaxed) & FORKED != 0
+}
+
+/// Whether this thread is running a stream callback.
+#[inline]
+pub(crate) fn is_in_callback() -> bool {
+    is_alert() && IN_CALLBACK.get()
 }
 
 /// Whether [`check`] has anything to look into.
@@ -71,47 +77,4 @@ pub(crate) fn as_callback(callback: impl FnOnce()) {
     callback();
     IN_CALLBACK.set(outer);
     ALERT.fetch_sub(CALLBACK, Relaxed);
-}
-
-static DEFERRED: AtomicUsize = AtomicUsize::new(0);
-
-/// Counts one clean-up that has gone to a thread.
-struct Deferred;
-
-impl Deferred {
-    fn new() -> Self {
-        DEFERRED.fetch_add(1, SeqCst);
-        Self
-    }
-}
-
-impl Drop for Deferred {
-    fn drop(&mut self) {
-        DEFERRED.fetch_sub(1, SeqCst);
-    }
-}
-
-/// Waits until all that callbacks have dropped is released. A leak check calls this first.
-pub fn await_clean_ups() {
-    while DEFERRED.load(SeqCst) > 0 && !is_forked() {
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
-}
-
-/// Runs a destructor's work where the driver may be called: here, on a new thread if this one is
-/// in a callback, or never in a forked child. Work that cannot run leaks what it holds.
-pub(crate) fn clean_up(work: impl FnOnce() + Send + 'static) {
-    if is_forked() {
-        std::mem::forget(work);
-    } else if IN_CALLBACK.get() {
-        let work = std::mem::ManuallyDrop::new(work);
-        let deferred = Deferred::new();
-        let run = move || {
-            std::mem::ManuallyDrop::into_inner(work)();
-            drop(deferred);
-        };
-        let _ = std::thread::Builder::new().name("cuvise-drop".into()).spawn(run);
-    } else {
-        work();
-    }
 }

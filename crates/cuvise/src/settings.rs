@@ -24,7 +24,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Whether a stream keeps small dropped buffers for reuse. It does, unless
+    /// Whether small dropped buffers, and pinned ones, are kept for reuse. They are, unless
     /// `CUVISE_BLOCK_CACHE=off`. Turn it off under a sanitizer, which cannot see a cached free.
     pub fn block_cache(self, block_cache: bool) -> Self {
         Self { block_cache, ..self }
@@ -36,8 +36,8 @@ impl Settings {
         Self { staging, ..self }
     }
 
-    /// The size of a pinned chunk, from 64 KiB to 64 MiB; 2 MiB by default. A context holds at
-    /// most 16 chunks.
+    /// The size of a pinned chunk, from 64 KiB to 64 MiB; 2 MiB by default. A context pins 16
+    /// chunks, or 256 MiB if that is less, when the first stream with these settings is made.
     pub fn chunk_bytes(self, bytes: usize) -> Self {
         Self { chunk_bytes: bytes.clamp(64 << 10, 64 << 20), ..self }
     }

@@ -4,6 +4,8 @@ use crate::ErrorKind::{self, *};
 use crate::sys::CUresult;
 
 const RESTART: &str = "the process must restart to use the GPU again; compute-sanitizer or cuvise-sim can find the cause";
+const HARDWARE: &str =
+    "the process must restart to use the GPU again; check the hardware with `nvidia-smi -q`";
 const READ_LOG: &str = "correct what the log reports";
 const REINSTALL: &str = "reinstall the NVIDIA driver";
 
@@ -19,8 +21,10 @@ const CODES: &[(&[u32], ErrorKind, &str, &str)] = &[
     (&[200, 300], InvalidCode, "the image is not valid", "build it again, with a toolkit no newer than the driver's major version"),
     (&[201, 709], InvalidState, "the context is gone", "do not let another library reset the device while cuvise uses it"),
     (&[209], IncompatibleCode, "the image has no code for this GPU", "build it for this GPU, or include PTX"),
+    (&[214], Fault, "the GPU's memory had an error that ECC could not correct", HARDWARE),
     (&[217], Unsupported, "these GPUs cannot reach each other's memory", "copy between them with `Stream::copy`"),
     (&[218], InvalidCode, "the PTX does not compile", READ_LOG),
+    (&[220], Fault, "an NVLink transfer had an error that could not be corrected", HARDWARE),
     (&[221], Unsupported, "the driver's PTX compiler is not installed", "install the driver's libnvidia-ptxjitcompiler, or ship a cubin"),
     (&[222], IncompatibleCode, "the PTX is newer than the driver", "update the driver"),
     (&[223], Unsupported, "PTX compilation is switched off", "unset CUDA_DISABLE_PTX_JIT, or ship a cubin"),

@@ -1,6 +1,7 @@
 //! Descriptors for the tensor memory accelerator of sm_90 and later. They need CUDA 12.0.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::{fmt, ptr};
 
 use crate::args::sealed::{self, Use};
@@ -10,6 +11,13 @@ use crate::sys::{
     CUtensorMapL2promotion, CUtensorMapSwizzle,
 };
 use crate::{Error, Pod, Result, View, ViewMut};
+
+/// On Blackwell, some drivers set this bit of a map's second word for a tensor that is too small
+/// for it, and copies through the map then fault now and then. NVIDIA's release notes for driver
+/// 595.71.05 say to clear it. The bit's meaning on later GPUs is unknown.
+const LARGE_TENSOR_BIT: u64 = 1 << 21;
+const SMALL_TENSOR_BYTES: u64 = 128 << 10;
+const BLACKWELL: Range<u16> = 100..130;
 
 /// An element type that a tensor map can describe.
 pub trait Element: Pod + private::Sealed {}
@@ -122,6 +130,13 @@ impl Layout {
         Self { swizzle, ..self }
     }
 
+    /// The bytes from its first element to the end of its last, given what `byte_strides` returned.
+    fn span(&self, byte_strides: &[u64], size: u64) -> u64 {
+        let strides = std::iter::once(&size).chain(byte_strides);
+        self.extents.iter().zip(strides).map(|(extent, stride)| (extent - 1) * stride).sum::<u64>()
+            + size
+    }
+
     /// The strides in bytes, if the tensor has no empty dimension and lies within `len` elements.
     fn byte_strides(&self, len: usize, size: u64) -> Option<Vec<u64>> {
         let (innermost, outer) = self.extents.split_first()?;
@@ -178,6 +193,7 @@ impl<'a> TensorMap<'a> {
                 "give each list one entry per dimension that it covers, and keep the tensor inside the buffer",
             ));
         };
+        let span = layout.span(&strides, size_of::<T>() as u64);
         // The driver wants a real pointer even for no strides.
         strides.push(0);
 
@@ -189,7 +205,7 @@ impl<'a> TensorMap<'a> {
         let promotion = CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
         let fill = CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
         // SAFETY: each list was checked to be as long as the rank requires.
-        let raw = allocation.context.with(|api| unsafe {
+        let raw = allocation.context.0.raw.with(|api| unsafe {
             match &layout.piece {
                 Piece::Tile(tile) => fetch!(
                     api,
@@ -228,10 +244,15 @@ impl<'a> TensorMap<'a> {
                 ),
             }
         });
-        let raw = raw.map_err(|error| match error.code() {
+        let mut raw = raw.map_err(|error| match error.code() {
             Some(1) => error.with_fix("make the address, each stride and a tile's row multiples of 16 bytes; keep a tile to 256 elements a side, and its row within the swizzle"),
             _ => error,
         })?;
+        if span < SMALL_TENSOR_BYTES
+            && BLACKWELL.contains(&allocation.context.device().arch().number())
+        {
+            raw.opaque[1] &= !LARGE_TENSOR_BIT;
+        }
         Ok(Self { raw, region, write })
     }
 }

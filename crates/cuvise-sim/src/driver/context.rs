@@ -37,6 +37,7 @@ impl Call<'_> {
         self.contexts.insert(
             id,
             Context {
+                id,
                 device,
                 retains,
                 is_active,
@@ -113,7 +114,9 @@ impl Call<'_> {
             owned.iter().filter(|(_, kind)| !matches!(kind, Kind::Variable | Kind::Malloc)).count();
         owned.into_iter().for_each(|(start, _)| self.release(start));
 
+        let new_id = self.handle();
         let Some(context) = self.contexts.get_mut(&id) else { return };
+        context.id = new_id;
         let was_healthy = context.fault.take().is_none();
         (
             context.is_active,
@@ -211,6 +214,10 @@ entry_points! {
     fn cuCtxGetDevice_v2(call, out: *mut CUdevice, context: CUcontext) via context {
         let device = call.healthy(if context.is_null() { state::current() } else { context.id() })?.device;
         put(out, call.device_handle(device))
+    }
+
+    fn cuCtxGetId(call, context: CUcontext, out: *mut u64) via context {
+        put(out, call.healthy(if context.is_null() { state::current() } else { context.id() })?.id)
     }
 
     fn cuCtxSynchronize(call) via 0 {

@@ -4,35 +4,33 @@ use super::prelude::*;
 use crate::heap::{Intent, Kind};
 use crate::work::{Rows, Source, Work};
 
+const MAX_PITCH: usize = i32::MAX as usize;
+
 impl Call<'_> {
     fn check(&mut self, rows: Rows) -> Status {
-        ensure(rows.height == 1 || rows.width <= rows.pitch, INVALID_VALUE)?;
+        ensure(rows.height == 1 || (rows.width..=MAX_PITCH).contains(&rows.pitch), INVALID_VALUE)?;
+        if rows.span().is_some_and(|span| self.pieces(rows.address, span, Intent::Read).is_ok()) {
+            return Ok(());
+        }
         rows.each().try_for_each(|row| {
             self.pieces(row, rows.width, Intent::Read).map(drop).or(Err(INVALID_VALUE))
         })
     }
 
-    /// Whether these lie on two GPUs, one in a pool, and no pool is open to the other GPU.
-    fn needs_peer_copy(&mut self, to: u64, from: u64) -> bool {
-        let [Some(to), Some(from)] = [to, from].map(|address| {
-            let (_, found) = self.heap.find(address).filter(|(_, it)| !it.is_host_visible())?;
-            Some((
-                found.context,
-                if let Kind::Pooled(pool) = found.kind { Some(pool) } else { None },
-            ))
-        }) else {
-            return false;
+    /// Fails for pool memory of another GPU than the queue's, unless the pool is open to this one.
+    /// Only a peer copy needs no such access.
+    fn check_pool_access(&mut self, queue: u64, address: u64) -> Status {
+        let Some(Kind::Pooled(id)) = self.heap.find(address).map(|(_, found)| found.kind) else {
+            return Ok(());
         };
-        let (Some(into), Some(out_of)) = (self.contexts.get(&to.0), self.contexts.get(&from.0))
-        else {
-            return false;
-        };
-        let pools = [(to.1, out_of), (from.1, into)];
-        into.device != out_of.device
-            && to.1.or(from.1).is_some()
-            && !pools
-                .iter()
-                .any(|(pool, other)| other.viewer.granted.iter().any(|id| Some(*id) == *pool))
+        let context = &self.contexts[&self.queues[&queue].context];
+        let is_local = self.pools.get(&id).is_none_or(|pool| pool.device == context.device);
+        ensure(is_local || context.viewer.granted.contains(&id), INVALID_VALUE)
+    }
+
+    /// Whether it is pageable or pinned.
+    fn is_on_host(&mut self, address: u64) -> bool {
+        self.heap.find(address).is_none_or(|(_, found)| found.kind == Kind::Pinned)
     }
 
     /// With no stream, the copy is one of the blocking forms.
@@ -46,17 +44,21 @@ impl Call<'_> {
             if self.is_pageable(side.address) {
                 ensure(side.address != 0, INVALID_VALUE)
             } else {
-                self.check(side)
+                self.check(side).and_then(|()| self.check_pool_access(id, side.address))
             }?;
         }
         let is_early =
             is_blocking || !self.config.late_pageable && self.queues[&id].capture.is_none();
         let is_staged = is_early && self.is_pageable(from.address);
+        let is_within_host = self.is_on_host(to.address)
+            && self.is_on_host(from.address)
+            && self.queues[&id].capture.is_none();
         let mut is_host = |address| {
             self.heap.find(address).is_none_or(|(_, allocation)| allocation.is_host_visible())
         };
         let waits = is_blocking && (is_host(to.address) || !is_staged && is_host(from.address))
-            || is_early && self.is_pageable(to.address);
+            || is_early && self.is_pageable(to.address)
+            || is_within_host;
         let from = match self.is_pageable(from.address) {
             true if is_staged => Source::Staged(Self::stage(from).into()),
             true => Source::Pageable(from),
@@ -108,12 +110,38 @@ impl Call<'_> {
         )
     }
 
-    fn fill(&mut self, address: u64, pattern: &[u8], count: usize, stream: CUstream) -> Status {
-        let to = Rows::line(address, count.checked_mul(pattern.len()).ok_or(INVALID_VALUE)?);
-        self.stream(stream)
-            .and(ensure(address.is_multiple_of(pattern.len() as u64), INVALID_VALUE))
-            .and(self.check(to))?;
+    fn fill_rows(&mut self, to: Rows, pattern: &[u8], stream: CUstream) -> Status {
+        let id = self.stream(stream)?;
+        let unit = pattern.len();
+        let is_aligned = to.address.is_multiple_of(unit as u64)
+            && (to.height == 1 || to.pitch.is_multiple_of(unit));
+        ensure(is_aligned, INVALID_VALUE)?;
+        self.check(to)?;
+        self.check_pool_access(id, to.address)?;
         self.submit(stream, Work::Fill { to, pattern: pattern.to_vec() })
+    }
+
+    fn fill(&mut self, address: u64, pattern: &[u8], count: usize, stream: CUstream) -> Status {
+        self.fill_2d(address, 0, pattern, [count, 1], stream)
+    }
+
+    fn fill_2d(
+        &mut self,
+        address: u64,
+        pitch: usize,
+        pattern: &[u8],
+        [count, height]: [usize; 2],
+        stream: CUstream,
+    ) -> Status {
+        let width = count.checked_mul(pattern.len()).ok_or(INVALID_VALUE)?;
+        self.fill_rows(Rows { address, width, height, pitch }, pattern, stream)
+    }
+
+    /// The blocking form, which blocks only for pinned memory.
+    fn fill_now(&mut self, address: u64, pattern: &[u8], count: usize) -> Status {
+        self.fill(address, pattern, count, raw(0))?;
+        let id = self.stream(raw(0))?;
+        if count > 0 && self.is_on_host(address) { self.drain(id) } else { Ok(()) }
     }
 }
 
@@ -129,7 +157,6 @@ entry_points! {
     fn cuMemcpy2D_v2(call, copy: *const CUDA_MEMCPY2D) via 0 { call.rectangle(copy, None) }
 
     fn cuMemcpyAsync(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream) via stream {
-        ensure(!call.needs_peer_copy(to, from), INVALID_VALUE)?;
         call.line(to, from, bytes, Some(stream))
     }
 
@@ -154,9 +181,9 @@ entry_points! {
 
     fn cuMemcpy2DAsync_v2(call, copy: *const CUDA_MEMCPY2D, stream: CUstream) via stream { call.rectangle(copy, Some(stream)) }
 
-    fn cuMemsetD8_v2(call, to: CUdeviceptr, value: u8, count: usize) via 0 { call.fill(to, &[value], count, raw(0)) }
-    fn cuMemsetD16_v2(call, to: CUdeviceptr, value: u16, count: usize) via 0 { call.fill(to, &value.to_le_bytes(), count, raw(0)) }
-    fn cuMemsetD32_v2(call, to: CUdeviceptr, value: u32, count: usize) via 0 { call.fill(to, &value.to_le_bytes(), count, raw(0)) }
+    fn cuMemsetD8_v2(call, to: CUdeviceptr, value: u8, count: usize) via 0 { call.fill_now(to, &[value], count) }
+    fn cuMemsetD16_v2(call, to: CUdeviceptr, value: u16, count: usize) via 0 { call.fill_now(to, &value.to_le_bytes(), count) }
+    fn cuMemsetD32_v2(call, to: CUdeviceptr, value: u32, count: usize) via 0 { call.fill_now(to, &value.to_le_bytes(), count) }
 
     fn cuMemsetD8Async(call, to: CUdeviceptr, value: u8, count: usize, stream: CUstream) via stream {
         call.fill(to, &[value], count, stream)
@@ -168,5 +195,17 @@ entry_points! {
 
     fn cuMemsetD32Async(call, to: CUdeviceptr, value: u32, count: usize, stream: CUstream) via stream {
         call.fill(to, &value.to_le_bytes(), count, stream)
+    }
+
+    fn cuMemsetD2D8Async(call, to: CUdeviceptr, pitch: usize, value: u8, count: usize, height: usize, stream: CUstream) via stream {
+        call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
+    }
+
+    fn cuMemsetD2D16Async(call, to: CUdeviceptr, pitch: usize, value: u16, count: usize, height: usize, stream: CUstream) via stream {
+        call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
+    }
+
+    fn cuMemsetD2D32Async(call, to: CUdeviceptr, pitch: usize, value: u32, count: usize, height: usize, stream: CUstream) via stream {
+        call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
     }
 }

@@ -1,8 +1,9 @@
 //! Entry points that do no work and take no lock, so that a benchmark times only their caller.
 
-use std::cell::Cell;
+use std::cell::{Cell, UnsafeCell};
 
 use super::prelude::*;
+use crate::config::Effort;
 use crate::state;
 
 const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
@@ -30,7 +31,23 @@ thread_local! {
     static NEXT: Cell<u64> = const { Cell::new(crate::heap::FIRST_ADDRESS) };
 }
 
-pub(super) fn register(table: &mut DriverApi) {
+/// Copies the bytes, as a real driver must, to somewhere that nothing reads.
+unsafe extern "C" fn upload(
+    _: CUdeviceptr,
+    from: *const c_void,
+    bytes: usize,
+    _: CUstream,
+) -> CUresult {
+    const MAX_BYTES: usize = 64 << 10;
+    thread_local!(static SINK: UnsafeCell<[u8; MAX_BYTES]> = const { UnsafeCell::new([0; MAX_BYTES]) });
+    if bytes <= MAX_BYTES {
+        let sink = std::hint::black_box(SINK.with(UnsafeCell::get));
+        sink.cast::<u8>().copy_from_nonoverlapping(from.cast(), bytes);
+    }
+    SUCCESS
+}
+
+pub(super) fn register(table: &mut DriverApi, effort: Effort) {
     unsafe extern "C" fn current(out: *mut CUcontext) -> CUresult {
         *out = raw(state::current());
         SUCCESS
@@ -62,6 +79,9 @@ pub(super) fn register(table: &mut DriverApi) {
         cuMemsetD8Async(CUdeviceptr, u8, usize, CUstream);
         cuMemsetD16Async(CUdeviceptr, u16, usize, CUstream);
         cuMemsetD32Async(CUdeviceptr, c_uint, usize, CUstream);
+        cuMemsetD2D8Async(CUdeviceptr, usize, u8, usize, usize, CUstream);
+        cuMemsetD2D16Async(CUdeviceptr, usize, u16, usize, usize, CUstream);
+        cuMemsetD2D32Async(CUdeviceptr, usize, c_uint, usize, usize, CUstream);
         cuMemFree_v2(CUdeviceptr);
         cuMemFreeAsync(CUdeviceptr, CUstream);
         cuEventRecord(CUevent, CUstream);
@@ -71,5 +91,8 @@ pub(super) fn register(table: &mut DriverApi) {
         cuStreamWaitEvent(CUstream, CUevent, c_uint);
         cuStreamSynchronize(CUstream);
         cuThreadExchangeStreamCaptureMode(*mut CUstreamCaptureMode);
+    }
+    if effort == Effort::Uploads {
+        table.cuMemcpyHtoDAsync_v2 = Some(upload);
     }
 }

@@ -51,7 +51,7 @@ impl Call<'_> {
         }
     }
 
-    /// Freeing waits for nothing. Work that has not run yet finds the memory gone, and work that
+    /// Frees with no wait first. Work that has not run yet finds the memory gone, and work that
     /// has run unseen by the host is reported here.
     pub fn free(&mut self, start: u64, accepts: impl Fn(Kind) -> bool) -> Status {
         self.forbid_in_capture()?;
@@ -76,7 +76,38 @@ impl Call<'_> {
         Ok(())
     }
 
+    /// The GPU of the context that an allocation belongs to.
+    fn device_of(&mut self, start: u64) -> Status<usize> {
+        let context = self.heap.at(start).ok_or(INVALID_VALUE)?.context;
+        self.contexts.get(&context).map(|context| context.device).ok_or(INVALID_VALUE)
+    }
+
+    /// Programs rely on this waiting for the work that uses the memory, except for a pool's.
+    fn free_device(&mut self, start: u64) -> Status {
+        match self.heap.at(start).map(|allocation| allocation.kind) {
+            Some(Kind::Plain | Kind::Managed) => {
+                self.forbid_in_capture()?;
+                let device = self.device_of(start)?;
+                self.stall(device, "cuMemFree");
+                self.release(start);
+                Ok(())
+            }
+            _ => self.free(start, |kind| matches!(kind, Kind::Pooled(_))),
+        }
+    }
+
+    /// This may wait too, but that is not promised, so here the memory goes first.
+    fn unpin(&mut self, start: u64) -> Status {
+        let device = self.device_of(start)?;
+        self.free(start, |kind| kind == Kind::Pinned)?;
+        self.stall(device, "cuMemFreeHost");
+        Ok(())
+    }
+
     unsafe fn pin(&mut self, out: *mut *mut c_void, bytes: usize) -> Status {
+        let (_, device) = self.current()?;
+        self.forbid_in_capture()?;
+        self.stall(device, "pinning");
         put(
             out,
             std::ptr::with_exposed_provenance_mut(self.allocate(
@@ -119,11 +150,16 @@ entry_points! {
     }
 
     fn cuMemFree_v2(call, address: CUdeviceptr) via 0 {
-        if address == 0 { Ok(()) } else { call.free(address, |kind| matches!(kind, Kind::Plain | Kind::Managed | Kind::Pooled(_))) }
+        if address == 0 { Ok(()) } else { call.free_device(address) }
     }
 
     fn cuMemFreeHost(call, host: *mut c_void) via 0 {
-        call.free(host.id(), |kind| kind == Kind::Pinned)
+        call.unpin(host.id())
+    }
+
+    fn cuPointerGetAttribute(call, out: *mut c_void, attribute: CUpointer_attribute, address: CUdeviceptr) via 0 {
+        ensure(attribute == CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID, NOT_SUPPORTED)?;
+        put(out.cast(), call.heap.find(address).ok_or(INVALID_VALUE)?.1.id)
     }
 
     fn cuMemGetInfo_v2(call, free: *mut usize, total: *mut usize) via 0 {

@@ -42,8 +42,9 @@ use cuvise_sys::driver::{CUdevice, CUresult, DriverApi};
 pub(crate) use self::graph::{Capture, Graph};
 pub(crate) use self::module::{Function, Link, Module};
 pub(crate) use self::pool::Pool;
-pub(crate) use self::sharing::Physical;
+pub(crate) use self::sharing::{Opened, Physical};
 pub(crate) use self::stream::Event;
+use crate::config::Effort;
 use crate::report::{Kind, Report};
 use crate::state::{self, Call, Shared, Status};
 
@@ -159,8 +160,8 @@ pub(crate) fn table(shared: &Arc<Shared>) -> DriverApi {
         register(&mut all);
     }
     device::register_slot(&mut all, shared.slot);
-    if shared.config.is_idle {
-        idle::register(&mut all);
+    if shared.config.effort != Effort::Full {
+        idle::register(&mut all, shared.config.effort);
     }
     let exists = |name: &str| {
         DriverApi::first_release(name).is_some_and(|first| first <= shared.config.driver.to_raw())

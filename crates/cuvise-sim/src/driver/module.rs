@@ -1,5 +1,6 @@
 //! Loading and linking.
 
+use std::collections::HashMap;
 use std::ffi::CStr;
 use std::sync::Arc;
 
@@ -19,6 +20,8 @@ pub(crate) struct Module {
     pub context: u64,
     program: Program,
     variables: Vec<u64>,
+    /// Each kernel by its name, with the handle that it has as a function.
+    kernels: HashMap<String, (u64, Arc<Kernel>)>,
 }
 
 pub(crate) struct Function {
@@ -137,8 +140,33 @@ impl Call<'_> {
         let (program, variables) =
             options.conclude(self.texts(image).and_then(|texts| self.build(&texts)))?;
         let id = self.handle();
-        self.modules.insert(id, Module { context, program, variables });
+        let entry = |kernel: &Arc<Kernel>| {
+            (kernel.signature.name().into(), (self.handle(), Arc::clone(kernel)))
+        };
+        let kernels = program.kernels.iter().rev().map(entry).collect();
+        self.modules.insert(id, Module { context, program, variables, kernels });
         put(out, raw(id))
+    }
+
+    fn find_function(&mut self, module: u64, name: &str) -> Status<u64> {
+        self.current()?;
+        let kernels = &self.modules.get(&module).ok_or(INVALID_HANDLE)?.kernels;
+        let (id, kernel) = kernels.get(name).cloned().ok_or(CUresult::CUDA_ERROR_NOT_FOUND)?;
+        let max_dynamic_shared = (48 << 10) - kernel.static_shared;
+        self.functions.entry(id).or_insert(Function { module, kernel, max_dynamic_shared });
+        Ok(id)
+    }
+
+    /// This may wait for the GPU, but that is not promised, so here the module goes first.
+    fn unload(&mut self, handle: u64) -> Status {
+        self.forbid_in_capture()?;
+        let module = self.modules.remove(&handle).ok_or(INVALID_HANDLE)?;
+        self.functions.retain(|_, function| function.module != handle);
+        module.variables.into_iter().for_each(|address| self.release(address));
+        if let Some(device) = self.contexts.get(&module.context).map(|context| context.device) {
+            self.stall(device, "cuModuleUnload");
+        }
+        Ok(())
     }
 
     /// Runs one step of a link. A state that has failed cannot be used again.
@@ -185,19 +213,11 @@ entry_points! {
     }
 
     fn cuModuleUnload(call, handle: CUmodule) via handle {
-        call.forbid_in_capture()?;
-        let module = call.modules.remove(&handle.id()).ok_or(INVALID_HANDLE)?;
-        call.functions.retain(|_, function| function.module != handle.id());
-        module.variables.into_iter().for_each(|address| call.release(address));
-        Ok(())
+        call.unload(handle.id())
     }
 
     fn cuModuleGetFunction(call, out: *mut CUfunction, module: CUmodule, wanted: *const c_char) via module {
-        let (wanted, kernels) = (name(wanted)?, call.current().and_then(|_| Ok(&call.modules.get(&module.id()).ok_or(INVALID_HANDLE)?.program.kernels))?);
-        let kernel = Arc::clone(kernels.iter().find(|kernel| kernel.signature.name() == wanted).ok_or(CUresult::CUDA_ERROR_NOT_FOUND)?);
-        let id = call.functions.iter().find(|(_, function)| Arc::ptr_eq(&function.kernel, &kernel)).map_or_else(|| call.handle(), |(&id, _)| id);
-        call.functions.entry(id).or_insert(Function { module: module.id(), max_dynamic_shared: (48 << 10) - kernel.static_shared, kernel });
-        put(out, raw(id))
+        put(out, raw(call.find_function(module.id(), &name(wanted)?)?))
     }
 
     fn cuModuleGetGlobal_v2(call, address: *mut CUdeviceptr, bytes: *mut usize, module: CUmodule, wanted: *const c_char) via module {
@@ -221,6 +241,10 @@ entry_points! {
         ensure(ty != CUjitInputType::CU_JIT_INPUT_NVVM, NOT_SUPPORTED)?;
         let mut bytes = std::slice::from_raw_parts(data.cast::<u8>(), len);
         if ty == CUjitInputType::CU_JIT_INPUT_PTX {
+            // The size may leave the NUL out, and a real driver then reads it all the same.
+            if bytes.last() != Some(&0) {
+                bytes = std::slice::from_raw_parts(data.cast(), len + 1);
+            }
             bytes = CStr::from_bytes_with_nul(bytes).or(Err(INVALID_PTX))?.to_bytes();
         }
         call.link(state, |call, link| call.texts(bytes).map(|texts| link.texts.extend(texts)))

@@ -1,5 +1,7 @@
 //! Memory that is mapped rather than allocated: virtual memory, and memory of other processes.
 
+use std::fs::File;
+
 use super::memory::OUT_OF_MEMORY;
 use super::prelude::*;
 use super::stream::INTERPROCESS;
@@ -14,6 +16,13 @@ pub(crate) struct Physical {
     pages: [Pages; 2],
     is_released: bool,
     mappings: Vec<u64>,
+}
+
+/// Another process's memory, as one context has it open.
+pub(crate) struct Opened {
+    name: String,
+    context: u64,
+    count: usize,
 }
 
 fn granular(bytes: usize) -> Status {
@@ -57,6 +66,7 @@ impl Call<'_> {
         self.heap.insert(
             address,
             Allocation {
+                id: 0,
                 kind,
                 len,
                 context,
@@ -67,6 +77,37 @@ impl Call<'_> {
             },
         );
         Ok(())
+    }
+
+    /// Opens a handle. With `counts`, a second time gives the same address and needs a second close.
+    fn open(&mut self, handle: CUipcMemHandle, counts: bool) -> Status<u64> {
+        let name = unpack(handle.reserved)?;
+        let (context, _) = self.current()?;
+        let state = &mut *self.state;
+        state.opened.retain(|address, _| state.heap.live.contains_key(address));
+        let is_same = |(_, it): &(&u64, &mut Opened)| it.name == name && it.context == context;
+        if let Some((&address, opened)) = state.opened.iter_mut().find(is_same) {
+            ensure(counts, CUresult::CUDA_ERROR_ALREADY_MAPPED)?;
+            opened.count += 1;
+            return Ok(address);
+        }
+        let path = std::env::temp_dir().join(&name);
+        let file = File::options().read(true).write(true).open(path).or(Err(INVALID_VALUE))?;
+        let len = file.metadata().or(Err(INVALID_VALUE))?.len() as usize;
+        let address = self.heap.reserve(len, 256).ok_or(OUT_OF_MEMORY)?;
+        self.map(address, Kind::Opened, len, Pages::of_file(&file).ok_or(OUT_OF_MEMORY)?, None)?;
+        self.opened.insert(address, Opened { name, context, count: 1 });
+        Ok(address)
+    }
+
+    fn close(&mut self, address: u64) -> Status {
+        let opened = self.opened.get_mut(&address).ok_or(INVALID_VALUE)?;
+        opened.count -= 1;
+        if opened.count > 0 {
+            return Ok(());
+        }
+        self.opened.remove(&address);
+        self.free(address, |kind| kind == Kind::Opened)
     }
 
     /// Moves an allocation into a file that another process can map, and returns the file's name.
@@ -156,14 +197,15 @@ entry_points! {
     }
 
     fn cuIpcOpenMemHandle(call, out: *mut CUdeviceptr, handle: CUipcMemHandle, _flags: c_uint) via 0 {
-        let file = std::fs::File::options().read(true).write(true).open(std::env::temp_dir().join(unpack(handle.reserved)?)).or(Err(INVALID_VALUE))?;
-        let len = file.metadata().or(Err(INVALID_VALUE))?.len() as usize;
-        let (address, pages) = call.heap.reserve(len, 256).zip(Pages::of_file(&file)).ok_or(OUT_OF_MEMORY)?;
-        call.map(address, Kind::Opened, len, pages, None).and_then(|()| put(out, address))
+        put(out, call.open(handle, false)?)
+    }
+
+    fn cuIpcOpenMemHandle_v2(call, out: *mut CUdeviceptr, handle: CUipcMemHandle, _flags: c_uint) via 0 {
+        put(out, call.open(handle, true)?)
     }
 
     fn cuIpcCloseMemHandle(call, address: CUdeviceptr) via 0 {
-        call.free(address, |kind| kind == Kind::Opened)
+        call.close(address)
     }
 
     fn cuIpcGetEventHandle(call, out: *mut CUipcEventHandle, event: CUevent) via event {

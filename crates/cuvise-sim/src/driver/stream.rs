@@ -5,6 +5,8 @@ use std::time::Instant;
 
 use super::prelude::*;
 use crate::queue::{Moment, Queue};
+use crate::report::{Kind, Report};
+use crate::state;
 use crate::work::Work;
 
 #[derive(Clone, Default)]
@@ -24,7 +26,13 @@ impl Call<'_> {
     /// The queue of a stream, which may be one of the current context's default streams.
     pub fn stream(&mut self, stream: CUstream) -> Status<u64> {
         if stream.id() > 2 {
-            let id = *self.streams.get(&stream.id()).ok_or(INVALID_HANDLE)?;
+            let Some(&id) = self.streams.get(&stream.id()) else {
+                if self.recycled.contains(&stream.id()) {
+                    let message = format!("stream {stream:p} was used after it had been destroyed");
+                    self.fail(state::current(), Report::new(Kind::UseAfterFree, message));
+                }
+                return Err(INVALID_HANDLE);
+            };
             let context = self.queue(id)?.context;
             return self.healthy(context).map(|_| id);
         }

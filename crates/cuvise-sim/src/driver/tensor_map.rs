@@ -1,7 +1,12 @@
 //! Checking tensor maps. The instructions that use them are not implemented, so a map holds only
-//! the tensor's address.
+//! the tensor's address and one bit.
 
 use super::prelude::*;
+
+/// On Blackwell this bit of the second word says that a tensor is large. Like some real drivers,
+/// this one wrongly sets it for a small tensor that is not dense, and the caller must clear it.
+const LARGE_TENSOR_BIT: u64 = 1 << 21;
+const LARGE_TENSOR_BYTES: u64 = 128 << 10;
 
 /// What both kinds of map have in common.
 struct Tensor {
@@ -19,7 +24,8 @@ unsafe fn encode(call: &mut Call<'_>, out: *mut CUtensorMap, tensor: Tensor, row
     const SIZES: [u32; 13] = [1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4];
     let Tensor { ty, rank, address, extents, strides, steps, swizzle } = tensor;
     call.current().and(ensure(call.config.gpu.number() >= 90, NOT_SUPPORTED))?;
-    let row = row * SIZES.get(ty.0 as usize).ok_or(INVALID_VALUE)?;
+    let size = *SIZES.get(ty.0 as usize).ok_or(INVALID_VALUE)?;
+    let row = row * size;
     let is_valid = (0..rank as usize).all(|axis| {
         let stride = if axis == 0 { 0 } else { *strides.add(axis - 1) };
         (1..=1 << 32).contains(&*extents.add(axis))
@@ -36,10 +42,20 @@ unsafe fn encode(call: &mut Call<'_>, out: *mut CUtensorMap, tensor: Tensor, row
             && out.addr().is_multiple_of(64),
         INVALID_VALUE,
     )?;
-    put(
-        out.cast(),
-        std::array::from_fn::<u64, 16, _>(|index| if index == 0 { address.id() } else { 0 }),
-    )
+    let mut is_dense = true;
+    let mut span = u64::from(size) * *extents;
+    for axis in 1..rank as usize {
+        let stride = *strides.add(axis - 1);
+        is_dense &= stride == span;
+        span = span.saturating_add(stride.saturating_mul(*extents.add(axis) - 1));
+    }
+    let is_blackwell = (100..130).contains(&call.config.gpu.number());
+    let mut words = [0_u64; 16];
+    words[0] = address.id();
+    if is_blackwell && (span >= LARGE_TENSOR_BYTES || !is_dense) {
+        words[1] = LARGE_TENSOR_BIT;
+    }
+    put(out.cast(), words)
 }
 
 entry_points! {

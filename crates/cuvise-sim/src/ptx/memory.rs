@@ -132,12 +132,14 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
 
 fn mov(d: &mut Decoder<'_, '_>) -> Decoded {
     let ((ty, count), to) = (d.vector()?, d.outputs(0)?);
-    if let Operand::Name("%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo", 0) =
+    if let Operand::Name(name @ ("%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo"), 0) =
         d.operand(1)?
     {
+        // An instruction takes one cycle, and a microsecond, so that a timed wait ends soon.
+        let ticks = if name.starts_with("%clock") { 1 } else { 1000 };
         let to = d.output(0)?;
         return op(move |cx| {
-            cx.write(to, &[cx.environment.steps; 32]);
+            cx.write(to, &[cx.environment.steps * ticks; 32]);
             Ok(())
         });
     }

@@ -334,12 +334,7 @@ impl<'a> Linker<'a> {
                 jit::load(context, &pieces[0], &self.recipe.options)
             }
         };
-        let compiled = match compile() {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
-                self.recipe.context.trim().and_then(|()| compile())
-            }
-            compiled => compiled,
-        };
+        let compiled = self.recipe.context.trimming(compile);
         match (
             compiled,
             pieces.iter().find_map(|piece| piece.doubt.as_ref().map(|doubt| (&piece.name, doubt))),

@@ -1,58 +1,123 @@
-//! One block of memory, and freeing it after its last use.
+//! One block of memory: who may use it, and freeing it after its last use.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use super::growable::Reservation;
-use crate::handle::{Owned, RawContext};
-use crate::order::tracker::Use;
-use crate::order::{Keepsake, Lane, Ledger, Queue, Sink};
+use super::cache::BlockCache;
+use super::pool::{self, PoolBlock};
+use super::reservation::Reservation;
+use crate::handle::Owned;
+use crate::order::tracker::{self, Means};
+use crate::order::{DriverStream, Ledger, Retained, Tracked, Use};
+use crate::release::{Deferred, Manner, Spare};
 use crate::sys::CUdeviceptr;
-use crate::{Result, Stream, process};
+use crate::{Context, Error, Result, process};
+
+pub(crate) type Access<'a> = tracker::Access<'a, Arc<Allocation>>;
+
+/// The cache of the stream that allocated a block, which may take it back.
+pub(crate) type Home = BlockCache<Arc<Allocation>>;
 
 pub(crate) struct Allocation {
     pub ledger: Ledger,
     pub address: CUdeviceptr,
     pub bytes: usize,
-    pub context: Arc<RawContext>,
-    /// The stream whose cache may take the block back.
-    pub home: Option<Arc<Lane>>,
-    /// Whether it is pinned or managed, and so open to the host and to every context.
-    pub is_host_visible: bool,
+    pub place: Place,
+    home: Option<Arc<Home>>,
     /// How many shared and mutable [`Loan`]s there are.
     loans: [AtomicUsize; 2],
+    /// `None` only during the drop.
     pub memory: Option<Memory>,
+    pub context: Context,
+}
+
+/// Where memory is, which decides who can reach it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    /// In the context's pool. Without peer access, another GPU reaches it only by a peer copy.
+    Pool,
+    /// On the GPU. Any copy reaches it, and so do the kernels of peers.
+    Device,
+    /// Growable or adopted memory, which peer access does not open.
+    Private,
+    Pinned,
+    /// Managed memory that the host may use while kernels run. Any other counts as `Device`.
+    Managed,
 }
 
 /// What must be given back.
 pub(crate) enum Memory {
-    /// Pool memory, which can be freed in stream order, and the pool that it needs.
-    Pooled(Owned<CUdeviceptr>, Keepsake),
-    /// A range of addresses with memory mapped into it.
-    Reserved(Arc<Reservation>),
-    /// Another library's memory, and what owns it.
-    Adopted(Keepsake),
+    /// It can be freed in stream order.
+    Pooled(PoolBlock),
+    Reserved(Arc<Deferred<Reservation>>),
     /// Anything else: dropping it frees it.
-    Other(Keepsake),
+    Other(Retained),
 }
 
 impl Allocation {
     pub fn new(
-        context: &Arc<RawContext>,
+        context: &Context,
         address: CUdeviceptr,
         bytes: usize,
+        place: Place,
         memory: Memory,
     ) -> Self {
         Self {
             ledger: Ledger::new(None),
             address,
             bytes,
-            context: Arc::clone(context),
+            place,
             home: None,
-            is_host_visible: false,
             loans: Default::default(),
             memory: Some(memory),
+            context: context.clone(),
         }
+    }
+
+    pub fn pooled(context: &Context, block: PoolBlock, bytes: usize) -> Self {
+        Self::new(context, block.address(), bytes, Place::Pool, Memory::Pooled(block))
+    }
+
+    /// Allocates with `cuMemAlloc`. Each free of such memory can wait for the GPU, so a busy
+    /// program drops blocks faster than they go. With `reuses`, it takes one of those back.
+    pub fn plain(context: &Context, bytes: usize, reuses: bool) -> Result<Self> {
+        let raw = &context.0.raw;
+        let spare = Spare::Device(bytes);
+        let block: Owned<CUdeviceptr> = match reuses.then(|| raw.releaser.take_back(spare)) {
+            Some(Some(block)) => block,
+            // SAFETY: the driver checks the size.
+            _ => raw.own(|api| unsafe { fetch!(api, cuMemAlloc_v2(bytes)) }, pool::free)?,
+        };
+        let block = block.deferred(if reuses { Manner::Reusable(spare) } else { Manner::Slow });
+        Ok(Self::new(context, block.get(), bytes, Place::Device, Memory::Other(Arc::new(block))))
+    }
+
+    /// Makes the stream of `home` its owner, and lets it go back there when it is dropped.
+    pub fn at_home(mut self, home: &Arc<Home>) -> Self {
+        self.ledger = Ledger::new(Some(&home.timeline));
+        self.home = Some(Arc::clone(home));
+        self
+    }
+
+    /// Drops a reference. A block that no graph shares, and that its home stream could use at once,
+    /// is offered to that stream's cache.
+    #[inline(never)]
+    pub fn recycle(self: Arc<Self>) {
+        let Some(home) = &self.home else { return };
+        // There are no weak references, so a count of one cannot rise behind our back.
+        if Arc::strong_count(&self) == 1
+            && self.ledger.is_owned_by(&home.timeline)
+            && !process::is_forked()
+        {
+            let home = Arc::clone(home);
+            let bytes = self.bytes;
+            home.put(self, bytes);
+        }
+    }
+
+    /// Whether it is open to the host and to every context.
+    pub fn is_host_visible(&self) -> bool {
+        matches!(self.place, Place::Pinned | Place::Managed)
     }
 
     /// Whether a use would conflict with a [`Loan`].
@@ -61,17 +126,44 @@ impl Allocation {
         mutable.load(SeqCst) > 0 || write && shared.load(SeqCst) > 0
     }
 
-    /// Whether peer access to its context covers it.
-    pub fn is_open_to_peers(&self) -> bool {
-        !matches!(self.memory, Some(Memory::Reserved(_) | Memory::Adopted(_)))
+    /// Whether a stream of `user` can reach it by these means.
+    #[inline]
+    pub fn is_open_to(&self, user: &Context, means: Means) -> bool {
+        *user == self.context || self.is_open_to_other(user, means)
     }
 
-    /// Allocates with `cuMemAlloc`.
-    pub fn plain(context: &Arc<RawContext>, bytes: usize) -> Result<Self> {
-        // SAFETY: the driver checks the size.
-        let owned = context.own(|api| unsafe { fetch!(api, cuMemAlloc_v2(bytes)) }, free)?;
-        Ok(Self::new(context, owned.get(), bytes, Memory::Other(Arc::new(owned))))
+    fn is_open_to_other(&self, user: &Context, means: Means) -> bool {
+        let is_same_driver = Arc::ptr_eq(&user.0.raw.api, &self.context.0.raw.api);
+        let is_same_gpu = user.device().ordinal() == self.context.device().ordinal();
+        let is_peer = || user.0.has_peer(&self.context.0);
+        is_same_driver
+            && match (self.place, means) {
+                (Place::Pinned | Place::Managed, _) | (_, Means::PeerCopy) => true,
+                (Place::Device | Place::Private, Means::Copy) => true,
+                (Place::Pool, Means::Copy) => is_same_gpu || is_peer(),
+                (Place::Pool | Place::Device, Means::Kernel) => is_peer(),
+                (Place::Private, Means::Kernel) => false,
+            }
     }
+}
+
+impl Tracked<DriverStream> for Arc<Allocation> {
+    #[inline(always)]
+    fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+}
+
+/// Fails if work in `user` may not make the access, else says whether the buffer is of that context.
+pub(crate) fn admit(user: &Context, access: &Access<'_>) -> Result<bool> {
+    let owner = &access.resource.context;
+    owner.0.raw.check_not_reset()?;
+    if access.resource.is_open_to(user, access.means) {
+        return Ok(user == owner);
+    }
+    let fix = "copy it over with `Stream::copy`, or get peer access from \
+               `Context::enable_peer_access`, which opens all but growable and adopted buffers";
+    Err(Error::wrong_context("a buffer").with_fix(fix))
 }
 
 /// A use by the host or by another library, which the ledger does not know of while it lasts. Rust's
@@ -94,61 +186,36 @@ impl Drop for Loan<'_> {
     }
 }
 
-pub(crate) fn free(api: &crate::api::Api, address: CUdeviceptr) -> Result<()> {
-    // SAFETY: `Owned` calls this once, and `retire` holds it back until all uses have finished.
-    unsafe { call!(api, cuMemFree_v2(address)) }
-}
-
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let memory = self.memory.take();
+        let Some(memory) = self.memory.take() else { return };
         if process::is_forked() {
             return std::mem::forget(memory);
         }
-        // Reading the ledger takes a stream's lock, which a callback must not wait for.
-        let ledger = std::mem::replace(&mut self.ledger, Ledger::new(None));
+        let pending = self.ledger.pending_at_last();
         let home = self.home.take();
-        if let Some(memory) = memory {
-            process::clean_up(move || retire(memory, &ledger.pending(), home.as_ref()));
-        }
+        let context = self.context.clone();
+        let retire = move || retire(memory, &pending, home.as_deref(), &context);
+        self.context.0.raw.releaser.run(Manner::Quick, retire);
     }
 }
 
 /// Frees `memory` after `pending`, without blocking.
-fn retire(memory: Memory, pending: &[Use<Queue>], home: Option<&Arc<Lane>>) {
-    let keepsake: Keepsake = match memory {
-        Memory::Pooled(mut block, pool) => {
-            let lane = pending.last().map(|last| &last.timeline).or(home);
-            let stream = lane
-                .and_then(Stream::upgrade)
-                .filter(|stream| Arc::ptr_eq(Sink::context(stream), &block.context));
-            if stream.is_some_and(|stream| free_in_order(&stream, &block, pending).is_ok()) {
-                return block.disown();
+fn retire(memory: Memory, pending: &[Use], home: Option<&Home>, context: &Context) {
+    let retained: Retained = match memory {
+        Memory::Pooled(mut block) => {
+            let last_user = pending.last().map(|last| &last.timeline);
+            // SAFETY: `free_after` gives a stream of this context that follows every use.
+            let free = |stream| unsafe { block.free_on(stream) };
+            if let Some(timeline) = last_user.or(home.map(|home| &home.timeline))
+                && timeline.free_after(pending, &context.0.raw, free)
+            {
+                return;
             }
-            Arc::new((block, pool))
+            Arc::new(block)
         }
         Memory::Reserved(reservation) => reservation,
-        Memory::Adopted(keepsake) | Memory::Other(keepsake) => keepsake,
+        Memory::Other(retained) => retained,
     };
-    for pending in pending {
-        pending.timeline.keep_until(pending.operation, &keepsake);
-    }
-}
-
-fn free_in_order(
-    stream: &Stream,
-    block: &Owned<CUdeviceptr>,
-    pending: &[Use<Queue>],
-) -> Result<()> {
-    for other in pending.iter().filter(|other| !Arc::ptr_eq(&other.timeline, &stream.0)) {
-        if let Some((_, event)) = other.timeline.event_after(other.operation)? {
-            stream.wait_raw(&event)?;
-        }
-    }
-    block.context.with(|api| {
-        stream
-            .0
-            // SAFETY: the stream is now ordered after every use, and nothing can name the block again.
-            .submit(&[], |_| unsafe { call!(api, cuMemFreeAsync(block.get(), stream.as_raw())) })
-    })
+    context.0.timelines.retain(&retained, pending);
 }

@@ -5,11 +5,10 @@ use std::marker::PhantomData;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use super::allocation::{Allocation, Memory};
+use super::allocation::Allocation;
 use super::view::Region;
-use super::{Ordinary, Plain, View, ViewMut, byte_size};
-use crate::order::Sink;
-use crate::{Pod, Result, Stream, process};
+use super::{Ordinary, View, ViewMut, byte_size};
+use crate::Result;
 
 /// An array that the GPU can use.
 ///
@@ -101,73 +100,17 @@ impl<T, K> Buffer<T, K> {
     }
 }
 
-impl Stream {
-    /// A buffer whose elements are all zero.
-    #[doc(alias = "cuMemAlloc", alias = "cuMemAllocAsync")]
-    pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        self.filled(len, T::zeroed())
-    }
-
-    /// A buffer whose elements are all `value`.
-    pub fn filled<T: Pod>(&self, len: usize, value: T) -> Result<Buffer<T>> {
-        let mut buffer = Buffer::new(len, |bytes| self.allocate(bytes))?;
-        self.fill(&mut buffer, value).map(|()| buffer)
-    }
-
-    /// A buffer that is not initialised.
-    ///
-    /// # Safety
-    ///
-    /// No element may be read before it is written.
+impl<'a, T, K> From<&'a Buffer<T, K>> for View<'a, T> {
     #[inline]
-    pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::new(len, |bytes| self.allocate(bytes))
-    }
-
-    /// A zeroed buffer from outside the pool, which another process can open.
-    pub fn plain<T: Pod>(&self, len: usize) -> Result<Buffer<T, Plain>> {
-        let allocate = |bytes| {
-            self.context().retrying(bytes, || Allocation::plain(Sink::context(self), bytes))
-        };
-        let mut buffer = Buffer::new(len, |bytes| allocate(bytes).map(Arc::new))?;
-        self.fill(&mut buffer, T::zeroed()).map(|()| buffer)
-    }
-
-    /// Wraps another library's memory. `owner` is dropped after the buffer's last use. A stream
-    /// holds it until then, so it leaks if it holds a clone of that stream.
-    ///
-    /// # Safety
-    ///
-    /// `address` must point to `len` initialised, aligned elements in this stream's context, valid
-    /// until `owner` is dropped. Other work on them must be ordered before this stream's present
-    /// end, or go through [`external`](Self::external).
-    pub unsafe fn adopt<T: Pod>(
-        &self,
-        address: u64,
-        len: usize,
-        owner: impl Send + Sync + 'static,
-    ) -> Result<Buffer<T>> {
-        let memory = Memory::Adopted(Arc::new(owner));
-        let mut buffer = Buffer::new(len, |bytes| {
-            Ok(Arc::new(Allocation::new(Sink::context(self), address, bytes, memory)))
-        })?;
-        self.submit(&[buffer.view_mut().access()], |_| Ok(())).map(|()| buffer)
+    fn from(buffer: &'a Buffer<T, K>) -> Self {
+        buffer.view()
     }
 }
 
-/// Offers a block that no graph shares, and that its home stream could use at once, to that
-/// stream's cache.
-#[inline(never)]
-fn recycle(allocation: Arc<Allocation>) {
-    let Some(home) = &allocation.home else { return };
-    // There are no weak references, so a count of one cannot rise behind our back.
-    if Arc::strong_count(&allocation) == 1
-        && allocation.ledger.is_owned_by(home)
-        && process::check().is_ok()
-    {
-        let home = Arc::clone(home);
-        let evicted = home.state.lock().local.cache.put(allocation);
-        drop(evicted);
+impl<'a, T, K> From<&'a mut Buffer<T, K>> for ViewMut<'a, T> {
+    #[inline]
+    fn from(buffer: &'a mut Buffer<T, K>) -> Self {
+        buffer.view_mut()
     }
 }
 
@@ -175,7 +118,7 @@ impl<T, K> Drop for Buffer<T, K> {
     #[inline]
     fn drop(&mut self) {
         if let Some(allocation) = self.allocation.take() {
-            recycle(allocation);
+            allocation.recycle();
         }
     }
 }

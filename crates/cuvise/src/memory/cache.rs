@@ -1,67 +1,133 @@
 //! A stream's recently dropped small blocks. Reuse on that stream is in stream order already, so
 //! it needs no driver call.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::allocation::Allocation;
+use parking_lot::Mutex;
+
+use crate::order::Timeline;
 
 const MAX_BLOCK_BYTES: usize = 1 << 20;
 const MAX_BLOCKS: usize = 256;
 const MAX_BYTES: usize = 32 << 20;
 
 /// Sizes must match exactly. Rounding them up would hide overruns from checking tools.
-#[derive(Default)]
-pub(crate) struct BlockCache {
-    /// With their sizes, oldest first.
-    blocks: VecDeque<(usize, Arc<Allocation>)>,
-    bytes: usize,
-    is_open: bool,
+///
+/// Its lock is its own, so that dropping a buffer never waits for a stream whose queue is full.
+pub(crate) struct BlockCache<T> {
+    pub timeline: Arc<Timeline>,
+    shelf: Mutex<Shelf<T>>,
 }
 
-impl BlockCache {
-    pub fn set_open(&mut self, is_open: bool) {
-        self.is_open = is_open;
+struct Shelf<T> {
+    /// Oldest first.
+    blocks: VecDeque<Block<T>>,
+    bytes: usize,
+    /// The largest block that it takes, which is 0 if it is switched off or has closed.
+    max_block_bytes: usize,
+}
+
+struct Block<T> {
+    bytes: usize,
+    memory: T,
+}
+
+impl<T> BlockCache<T> {
+    pub fn new(timeline: Arc<Timeline>, is_on: bool) -> Arc<Self> {
+        let max_block_bytes = if is_on { MAX_BLOCK_BYTES } else { 0 };
+        let shelf = Mutex::new(Shelf { blocks: VecDeque::new(), bytes: 0, max_block_bytes });
+        Arc::new(Self { timeline, shelf })
+    }
+
+    #[inline(always)]
+    pub fn take(&self, bytes: usize) -> Option<T> {
+        let mut shelf = self.shelf.lock();
+        let newest = shelf.blocks.pop_back_if(|block| block.bytes == bytes);
+        let block = newest.or_else(|| shelf.take_older(bytes))?;
+        shelf.bytes -= bytes;
+        Some(block.memory)
+    }
+
+    /// Keeps `memory`, or drops it if it is too large.
+    #[inline(always)]
+    pub fn put(&self, memory: T, bytes: usize) {
+        let mut shelf = self.shelf.lock();
+        if bytes > shelf.max_block_bytes {
+            return drop(shelf);
+        }
+        shelf.bytes += bytes;
+        shelf.blocks.push_back(Block { bytes, memory });
+        let is_over = shelf.blocks.len() > MAX_BLOCKS || shelf.bytes > MAX_BYTES;
+        drop(shelf);
+        if is_over {
+            self.evict(MAX_BLOCKS, MAX_BYTES);
+        }
+    }
+
+    /// Drops the oldest blocks until the rest are within both bounds.
+    #[cold]
+    fn evict(&self, max_blocks: usize, max_bytes: usize) {
+        let mut evicted = Vec::new();
+        let mut shelf = self.shelf.lock();
+        while (shelf.blocks.len() > max_blocks || shelf.bytes > max_bytes)
+            && let Some(block) = shelf.blocks.pop_front()
+        {
+            shelf.bytes -= block.bytes;
+            evicted.push(block);
+        }
+    }
+
+    /// Drops all blocks, and takes no more.
+    pub fn close(&self) {
+        self.shelf.lock().max_block_bytes = 0;
+        self.evict(0, 0);
+    }
+}
+
+impl<T> Shelf<T> {
+    #[inline(never)]
+    fn take_older(&mut self, bytes: usize) -> Option<Block<T>> {
+        let index = self.blocks.iter().rposition(|block| block.bytes == bytes)?;
+        self.blocks.remove(index)
+    }
+}
+
+/// What a context needs of a cache, whatever is in it.
+pub(crate) trait Cache: Send + Sync {
+    fn bytes(&self) -> usize;
+    fn empty(&self);
+}
+
+impl<T: Send> Cache for BlockCache<T> {
+    fn bytes(&self) -> usize {
+        self.shelf.lock().bytes
+    }
+
+    fn empty(&self) {
+        self.evict(0, 0);
+    }
+}
+
+/// The caches of a context's streams, by the ids of their timelines.
+#[derive(Default)]
+pub(crate) struct Caches(Mutex<BTreeMap<u64, Arc<dyn Cache>>>);
+
+impl Caches {
+    pub fn add<T: Send + 'static>(&self, cache: &Arc<BlockCache<T>>) {
+        self.0.lock().insert(cache.timeline.id(), Arc::clone(cache) as _);
+    }
+
+    pub fn remove<T>(&self, cache: &BlockCache<T>) {
+        self.0.lock().remove(&cache.timeline.id());
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.0.lock().values().map(|cache| cache.bytes()).sum()
     }
 
-    #[inline]
-    pub fn take(&mut self, bytes: usize) -> Option<Arc<Allocation>> {
-        let index = self.blocks.iter().rposition(|block| block.0 == bytes)?;
-        self.bytes -= bytes;
-        let block = if index + 1 == self.blocks.len() {
-            self.blocks.pop_back()
-        } else {
-            self.blocks.remove(index)
-        };
-        block.map(|block| block.1)
-    }
-
-    /// Returns what was refused or evicted. Drop that after unlocking the stream.
-    #[inline]
-    pub fn put(&mut self, block: Arc<Allocation>) -> Option<Vec<Arc<Allocation>>> {
-        if !self.is_open || block.bytes > MAX_BLOCK_BYTES {
-            return Some(vec![block]);
-        }
-        self.bytes += block.bytes;
-        self.blocks.push_back((block.bytes, block));
-        (self.blocks.len() > MAX_BLOCKS || self.bytes > MAX_BYTES)
-            .then(|| self.evict(MAX_BLOCKS, MAX_BYTES))
-    }
-
-    /// Takes out the oldest blocks until the rest are within both bounds.
-    #[cold]
-    pub fn evict(&mut self, max_blocks: usize, max_bytes: usize) -> Vec<Arc<Allocation>> {
-        let mut evicted = Vec::new();
-        while (self.blocks.len() > max_blocks || self.bytes > max_bytes)
-            && let Some((bytes, block)) = self.blocks.pop_front()
-        {
-            self.bytes -= bytes;
-            evicted.push(block);
-        }
-        evicted
+    pub fn empty(&self) {
+        let caches: Vec<_> = self.0.lock().values().cloned().collect();
+        caches.iter().for_each(|cache| cache.empty());
     }
 }

@@ -5,13 +5,13 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use super::allocation::Loan;
-use super::allocation::{self, Allocation, Memory};
+use super::allocation::{Allocation, Loan, Memory, Place};
 use super::{Buffer, Managed, Pinned};
-use crate::handle::{Owned, RawContext};
-use crate::order::Sink;
-use crate::sys::{self, CUmem_advise, CUmemAttach_flags};
-use crate::{Attribute, Context, Device, Error, ErrorKind, Pod, Result, Stream, process};
+use crate::handle::Owned;
+use crate::release::{Deferred, Manner, Spare};
+use crate::staging::pin;
+use crate::sys::{self, CUmem_advise};
+use crate::{Context, Device, Error, ErrorKind, Pod, Result, process};
 
 /// The kinds of memory that the host can borrow: [`Pinned`] and [`Managed`].
 pub trait HostVisible: sealed::Sealed {}
@@ -47,85 +47,50 @@ pub enum Advice<'a> {
 /// What the driver calls the host, where it expects a device.
 const HOST: sys::CUdevice = -1;
 
-/// Page-locks new host memory for every context.
-pub(crate) fn pin(context: &Arc<RawContext>, bytes: usize) -> Result<Owned<*mut c_void>> {
-    context.own(
-        // SAFETY: the driver checks the size.
-        |api| unsafe {
-            fetch!(
-                api,
-                cuMemHostAlloc(
-                    bytes,
-                    sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP
-                )
-            )
-        },
-        // SAFETY: whoever holds the memory keeps it until its copies have finished.
-        |api, raw| unsafe { call!(api, cuMemFreeHost(raw)) },
-    )
-}
-
 impl Context {
-    /// Zeroed page-locked host memory. Copy it with [`Stream::copy`], which returns at once.
+    /// Zeroed page-locked host memory. Copy it with [`Stream::copy`](crate::Stream::copy), which
+    /// returns at once.
+    ///
+    /// Pinning can wait for all work on the GPU. That is spared if a buffer of the same size was
+    /// dropped a moment ago and the GPU has finished with it.
     #[doc(alias = "cuMemHostAlloc")]
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Buffer<T, Pinned>> {
         Buffer::new(len, |bytes| {
-            let owned = pin(&self.0.raw, bytes)?;
-            // SAFETY: the memory is new, and this long.
-            unsafe { owned.get().write_bytes(0, bytes) };
+            let block = self.pinned_block(bytes)?;
+            // SAFETY: nothing else uses the memory, and it is this long.
+            unsafe { block.get().write_bytes(0, bytes) };
             // With unified addressing, which 64-bit CUDA always has, the GPU uses the same address.
-            let address = owned.get().expose_provenance() as u64;
-            let mut allocation =
-                Allocation::new(&self.0.raw, address, bytes, Memory::Other(Arc::new(owned)));
-            allocation.is_host_visible = true;
-            Ok(Arc::new(allocation))
+            let address = block.get().expose_provenance() as u64;
+            let memory = Memory::Other(Arc::new(block));
+            Ok(Arc::new(Allocation::new(self, address, bytes, Place::Pinned, memory)))
         })
     }
-}
 
-impl Stream {
-    /// Zeroed managed memory.
-    #[doc(alias = "cuMemAllocManaged")]
-    pub fn managed<T: Pod>(&self, len: usize) -> Result<Buffer<T, Managed>> {
-        let (context, flags) = (Sink::context(self), CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0);
-        let mut buffer = Buffer::new(len, |bytes| {
-            let allocate = || {
-                context.own(
-                    // SAFETY: the driver checks the size.
-                    |api| unsafe { fetch!(api, cuMemAllocManaged(bytes, flags)) },
-                    allocation::free,
-                )
-            };
-            let owned = self.context().retrying(bytes, allocate)?;
-            let mut allocation =
-                Allocation::new(context, owned.get(), bytes, Memory::Other(Arc::new(owned)));
-            allocation.is_host_visible =
-                self.context().device().attribute(Attribute::CONCURRENT_MANAGED_ACCESS)? != 0;
-            Ok(Arc::new(allocation))
-        })?;
-        self.fill(&mut buffer, T::zeroed()).map(|()| buffer)
-    }
-
-    /// Starts moving managed memory to `device`, or to the host for `None`. Where the driver
-    /// cannot move it on request, this does nothing.
-    #[doc(alias = "cuMemPrefetchAsync")]
-    pub fn prefetch<T>(&self, buffer: &Buffer<T, Managed>, device: Option<&Device>) -> Result<()> {
-        let Some(allocation) =
-            buffer.allocation.as_ref().filter(|allocation| allocation.is_host_visible)
-        else {
-            return Ok(());
+    fn pinned_block(&self, bytes: usize) -> Result<Deferred<Owned<*mut c_void>>> {
+        process::check()?;
+        self.0.notice_reset();
+        let raw = &self.0.raw;
+        raw.check_not_reset()?;
+        let spare = Spare::Pinned(bytes);
+        let dropped = raw.releaser.take_back(spare).or_else(|| {
+            self.0.timelines.collect();
+            raw.releaser.take_back(spare)
+        });
+        let block = match dropped {
+            Some(block) => block,
+            None => {
+                raw.releaser.make_way();
+                self.trimming(|| pin(raw, bytes))?
+            }
         };
-        let (api, target) = (&Sink::context(self).api, processor(allocation, device)?);
-        // SAFETY: the range is one managed allocation, kept alive as for any read.
-        self.submit(&[buffer.region().access(false)], |raw| unsafe {
-            call!(api, cuMemPrefetchAsync(allocation.address, allocation.bytes, target, raw))
-        })
+        let reuses = self.0.settings().block_cache;
+        Ok(block.deferred(if reuses { Manner::Reusable(spare) } else { Manner::Slow }))
     }
 }
 
-fn processor(allocation: &Allocation, device: Option<&Device>) -> Result<sys::CUdevice> {
+pub(crate) fn processor(allocation: &Allocation, device: Option<&Device>) -> Result<sys::CUdevice> {
     let Some(device) = device else { return Ok(HOST) };
-    if !Arc::ptr_eq(&device.driver().0.api, &allocation.context.api) {
+    if !Arc::ptr_eq(&device.driver().0.api, &allocation.context.0.raw.api) {
         return Err(Error::wrong_context("the device"));
     }
     Ok(device.as_raw())
@@ -136,7 +101,7 @@ impl<T> Buffer<T, Managed> {
     #[doc(alias = "cuMemAdvise")]
     pub fn advise(&self, advice: Advice<'_>) -> Result<()> {
         let Some(allocation) =
-            self.allocation.as_ref().filter(|allocation| allocation.is_host_visible)
+            self.allocation.as_ref().filter(|allocation| allocation.is_host_visible())
         else {
             return Ok(());
         };
@@ -152,7 +117,7 @@ impl<T> Buffer<T, Managed> {
         };
         let device = processor(allocation, device)?;
         // SAFETY: the range is one managed allocation.
-        allocation.context.with(|api| unsafe {
+        allocation.context.0.raw.with(|api| unsafe {
             call!(api, cuMemAdvise(allocation.address, allocation.bytes, advice, device))
         })
     }
@@ -162,7 +127,7 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
     /// Waits for the GPU's writes, then lends the elements to the host.
     ///
     /// Managed memory can be borrowed only where the host may touch it while kernels run, which
-    /// excludes Windows and WSL. There, copy it with [`Stream::to_host`].
+    /// excludes Windows and WSL. There, copy it with [`to_host`](crate::Stream::to_host).
     pub fn read(&self) -> Result<HostRef<'_, T>> {
         let (borrow, start) = self.borrow(false)?;
 
@@ -181,7 +146,8 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
             return Ok((None, NonNull::dangling().as_ptr()));
         };
         process::check()?;
-        if K::IS_MANAGED && !allocation.is_host_visible {
+        allocation.context.0.raw.check_not_reset()?;
+        if K::IS_MANAGED && !allocation.is_host_visible() {
             let cause = "on this system the host may crash if it touches managed memory while any kernel runs";
             return Err(Error::new(
                 ErrorKind::Unsupported,

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use super::allocation::{Allocation, Memory};
+use super::allocation::{Allocation, Memory, Place};
 use super::{Buffer, Plain};
-use crate::sys::{CUevent_flags, CUipcEventHandle, CUipcMem_flags, CUipcMemHandle};
-use crate::{Context, Error, Event, Pod, Result, Stream, event};
+use crate::api::Api;
+use crate::order::RawEvent;
+use crate::release::Manner;
+use crate::sys::{CUipcEventHandle, CUipcMem_flags, CUipcMemHandle};
+use crate::{Context, Error, Event, Pod, Result};
 
 /// Names a buffer for another process. Send it as bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +19,7 @@ pub struct IpcMemory {
 
 /// Names an event for another process. Send it as bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct IpcEvent([u8; 64]);
+pub struct IpcEvent(pub(crate) [u8; 64]);
 
 impl IpcMemory {
     /// The driver's handle, then the buffer's size as 8 little-endian bytes.
@@ -57,24 +60,10 @@ impl<T> Buffer<T, Plain> {
         // SAFETY: the address is the start of a `cuMemAlloc` block.
         let handle = allocation
             .context
+            .0
+            .raw
             .with(|api| unsafe { fetch!(api, cuIpcGetMemHandle(allocation.address)) })?;
         Ok(IpcMemory { handle: bytemuck::cast(handle.reserved), bytes: allocation.bytes as u64 })
-    }
-}
-
-impl Stream {
-    /// Records an event, and names it for another process. Keep the event while that one uses it.
-    #[doc(alias = "cuIpcGetEventHandle")]
-    pub fn shared_event(&self) -> Result<(Event, IpcEvent)> {
-        let event = self.event_with(
-            CUevent_flags::CU_EVENT_INTERPROCESS.0 | CUevent_flags::CU_EVENT_DISABLE_TIMING.0,
-        )?;
-        // SAFETY: the event is alive.
-        let handle = event
-            .raw
-            .context
-            .with(|api| unsafe { fetch!(api, cuIpcGetEventHandle(event.as_raw())) })?;
-        Ok((event, IpcEvent(bytemuck::cast(handle.reserved))))
     }
 }
 
@@ -84,8 +73,9 @@ impl Context {
     /// # Safety
     ///
     /// `shared` must come from [`Buffer::share`] on a buffer that outlives every use of the result.
-    /// cuvise orders work within one process only: the two must not race, which a
-    /// [shared event](Stream::shared_event) can ensure.
+    /// cuvise orders the work on each `Buffer` by itself. This one must not race with the other
+    /// process's, which a [shared event](crate::Stream::shared_event) can ensure, nor with another
+    /// that was opened from the same name.
     #[doc(alias = "cuIpcOpenMemHandle")]
     pub unsafe fn open_shared<T: Pod>(&self, shared: IpcMemory) -> Result<Buffer<T>> {
         let bytes = shared.bytes as usize;
@@ -102,18 +92,21 @@ impl Context {
         let handle = CUipcMemHandle { reserved: bytemuck::cast(shared.handle) };
         let flags = CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS.0;
         Buffer::new(bytes / size_of::<T>(), |bytes| {
-            let owned = self.0.raw.own(
-                // SAFETY: the caller vouches for the handle.
-                |api| unsafe { fetch!(api, cuIpcOpenMemHandle(handle, flags)) },
-                // SAFETY: the mapping is kept until every use has finished.
-                |api, address| unsafe { call!(api, cuIpcCloseMemHandle(address)) },
-            )?;
-            Ok(Arc::new(Allocation::new(
-                &self.0.raw,
-                owned.get(),
-                bytes,
-                Memory::Other(Arc::new(owned)),
-            )))
+            // Only the newer function counts how often a handle has been opened.
+            // SAFETY: the caller vouches for the handle.
+            let open = |api: &Api| unsafe {
+                match api.table.cuIpcOpenMemHandle_v2 {
+                    Some(_) => fetch!(api, cuIpcOpenMemHandle_v2(handle, flags)),
+                    None => fetch!(api, cuIpcOpenMemHandle(handle, flags)),
+                }
+            };
+            // SAFETY: the mapping is kept until every use has finished.
+            let close = |api: &Api, address| unsafe { call!(api, cuIpcCloseMemHandle(address)) };
+            // The other process may free the memory once it hears that this one has dropped it.
+            let mapping = self.0.raw.own(open, close)?.deferred(Manner::Awaited);
+            let address = mapping.get();
+            let memory = Memory::Other(Arc::new(mapping));
+            Ok(Arc::new(Allocation::new(self, address, bytes, Place::Device, memory)))
         })
     }
 
@@ -121,15 +114,14 @@ impl Context {
     ///
     /// # Safety
     ///
-    /// `shared` must come from [`Stream::shared_event`], whose event must outlive the result.
+    /// `shared` must come from [`shared_event`](crate::Stream::shared_event), whose event must
+    /// outlive the result.
     #[doc(alias = "cuIpcOpenEventHandle")]
     pub unsafe fn open_shared_event(&self, shared: IpcEvent) -> Result<Event> {
         let handle = CUipcEventHandle { reserved: bytemuck::cast(shared.0) };
         // SAFETY: the caller vouches for the handle.
-        let raw = self
-            .0
-            .raw
-            .own(|api| unsafe { fetch!(api, cuIpcOpenEventHandle(handle)) }, event::destroy)?;
-        Ok(Event { raw, is_timed: false })
+        let open = |api: &Api| unsafe { fetch!(api, cuIpcOpenEventHandle(handle)) };
+        let raw = RawEvent::own(&self.0.raw, open)?;
+        Ok(Event { raw, is_timed: false, position: None, context: self.clone() })
     }
 }

@@ -10,23 +10,25 @@ mod growable;
 mod host;
 mod ipc;
 pub(crate) mod pool;
+mod reservation;
 mod view;
 
 pub use buffer::Buffer;
-pub(crate) use host::pin;
+pub(crate) use host::processor;
 pub use host::{Advice, HostMut, HostRef, HostVisible};
 pub use ipc::{IpcEvent, IpcMemory};
-pub use pool::Usage;
 pub(crate) use view::Region;
 pub use view::{View, ViewMut};
 
+pub use crate::context::Usage;
 use crate::{Error, Result};
 
 /// GPU memory that is allocated and freed in stream order. The usual kind.
 #[derive(Debug)]
 pub enum Ordinary {}
 
-/// GPU memory from outside the pool, which can be shared with other processes.
+/// GPU memory from outside the pool, which can be shared with other processes. It takes a multiple
+/// of 2 MiB.
 #[derive(Debug)]
 pub enum Plain {}
 

@@ -5,10 +5,8 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use super::Buffer;
-use super::allocation::Allocation;
-use crate::order::Access;
-use crate::order::tracker::WHOLE;
+use super::allocation::{Access, Allocation, Place};
+use crate::order::tracker::{Means, WHOLE};
 use crate::{Error, Pod, Result};
 
 /// Bytes of an allocation.
@@ -17,30 +15,52 @@ pub(crate) struct Region<'a> {
     pub allocation: Option<&'a Arc<Allocation>>,
     pub address: u64,
     pub bytes: usize,
+    /// Whether it is ordered as a use of the whole allocation.
     pub is_whole: bool,
 }
 
 impl<'a> Region<'a> {
+    pub fn of(allocation: &'a Arc<Allocation>) -> Self {
+        let Allocation { address, bytes, .. } = **allocation;
+        Self { allocation: Some(allocation), address, bytes, is_whole: true }
+    }
+
     #[inline(always)]
     pub fn access(self, write: bool) -> Option<Access<'a>> {
         let range =
             if self.is_whole { WHOLE } else { self.address..self.address + self.bytes as u64 };
-        Some(Access { resource: self.allocation?, range, write, is_copy: false })
+        Some(Access { resource: self.allocation?, range, write, means: Means::Kernel })
     }
 
+    #[inline(always)]
+    pub fn access_by(self, means: Means, write: bool) -> Option<Access<'a>> {
+        self.access(write).map(|access| Access { means, ..access })
+    }
+
+    #[inline(always)]
     pub fn copy_access(self, write: bool) -> Option<Access<'a>> {
-        self.access(write).map(|access| Access { is_copy: true, ..access })
+        self.access_by(Means::Copy, write)
+    }
+
+    /// Some of its bytes. A part of a whole buffer is ordered as the whole is, which costs less.
+    pub fn part(self, offset: usize, bytes: usize) -> Self {
+        assert!(offset + bytes <= self.bytes);
+        Self { address: self.address + offset as u64, bytes, ..self }
+    }
+
+    pub fn is_pinned(self) -> bool {
+        self.allocation.is_some_and(|allocation| allocation.place == Place::Pinned)
     }
 }
 
-/// A range of a [`Buffer`] that can be read, like `&[T]`.
+/// A range of a [`Buffer`](crate::Buffer) that can be read, like `&[T]`.
 pub struct View<'a, T> {
     pub(crate) region: Region<'a>,
     len: usize,
     marker: PhantomData<&'a [T]>,
 }
 
-/// A range of a [`Buffer`] that can be written, like `&mut [T]`.
+/// A range of a [`Buffer`](crate::Buffer) that can be written, like `&mut [T]`.
 pub struct ViewMut<'a, T>(pub(crate) View<'a, T>, pub(super) PhantomData<&'a mut [T]>);
 
 impl<'a, T> View<'a, T> {
@@ -164,13 +184,6 @@ impl<T> Clone for View<'_, T> {
 
 impl<T> Copy for View<'_, T> {}
 
-impl<'a, T, K> From<&'a Buffer<T, K>> for View<'a, T> {
-    #[inline]
-    fn from(buffer: &'a Buffer<T, K>) -> Self {
-        buffer.view()
-    }
-}
-
 impl<'a, T> From<&Self> for View<'a, T> {
     fn from(view: &Self) -> Self {
         *view
@@ -180,13 +193,6 @@ impl<'a, T> From<&Self> for View<'a, T> {
 impl<'a, T> From<&'a ViewMut<'_, T>> for View<'a, T> {
     fn from(view: &'a ViewMut<'_, T>) -> Self {
         view.0
-    }
-}
-
-impl<'a, T, K> From<&'a mut Buffer<T, K>> for ViewMut<'a, T> {
-    #[inline]
-    fn from(buffer: &'a mut Buffer<T, K>) -> Self {
-        buffer.view_mut()
     }
 }
 

@@ -33,87 +33,119 @@ const MAX_USES: usize = 48;
 pub const WHOLE: Range<u64> = 0..u64::MAX;
 
 /// What the tracker needs of a stream.
-pub trait Queue: Sized {
-    /// What has a ledger.
-    type Resource;
+pub trait Backend: Sized {
     type Event: Clone;
     type Error;
-    /// Further state that the timeline's lock guards.
-    type Local;
+    /// The part of the backend that the timeline's lock guards.
+    type Guarded;
 
-    fn ledger(resource: &Self::Resource) -> &Ledger<Self>;
-    /// Fails if the stream may not make this access, else says whether it may become the owner.
-    fn admit(&self, access: &Access<'_, Self>) -> Result<bool, Self::Error>;
-    /// Records an event after everything queued so far, reusing `spare` if there is one.
-    fn record(&self, spare: Option<Self::Event>) -> Result<Self::Event, Self::Error>;
+    /// Records an event after everything queued so far. It may reuse `spare`.
+    fn record(
+        &self,
+        guarded: &Self::Guarded,
+        spare: Option<Self::Event>,
+    ) -> Result<Self::Event, Self::Error>;
+
     /// Makes later work wait for `event`.
-    fn wait(&self, event: &Self::Event) -> Result<(), Self::Error>;
+    fn wait(&self, guarded: &Self::Guarded, event: &Self::Event) -> Result<(), Self::Error>;
+}
+
+/// What has a ledger.
+pub trait Tracked<B: Backend> {
+    fn ledger(&self) -> &Ledger<B>;
 }
 
 /// One operation's use of a range of a buffer.
-pub struct Access<'a, Q: Queue> {
-    pub resource: &'a Q::Resource,
+pub struct Access<'a, R> {
+    pub resource: &'a R,
     pub range: Range<u64>,
     pub write: bool,
-    /// Whether the operation is a copy, which can cross contexts.
-    pub is_copy: bool,
+    pub means: Means,
+}
+
+type Admit<'f, R, E> = dyn Fn(&Access<'_, R>) -> Result<bool, E> + 'f;
+
+/// How an operation reaches a buffer. Each reaches more memory of other contexts than the last.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Means {
+    Kernel,
+    Copy,
+    PeerCopy,
+}
+
+/// An event, and the last operation before it.
+#[derive(Clone)]
+pub struct Mark<E> {
+    pub covers: u64,
+    pub event: E,
 }
 
 /// The order of one stream's work.
 // Aligned so that threads on different streams share no cache line.
 #[repr(align(128))]
-pub struct Timeline<Q: Queue> {
+pub struct Timeline<B: Backend> {
     id: u64,
-    pub queue: Q,
+    pub(super) backend: B,
     /// Operations up to this one are known to have finished.
     done: AtomicU64,
-    pub state: Mutex<State<Q>>,
+    pub(super) state: Mutex<State<B>>,
 }
 
-pub struct State<Q: Queue> {
+pub struct State<B: Backend> {
     /// The number of the latest operation.
-    pub last: u64,
-    pub local: Q::Local,
-    /// Events, each with the last operation that it covers, oldest first.
-    marks: VecDeque<(u64, Q::Event)>,
+    pub(super) last: u64,
+    pub(super) guarded: B::Guarded,
+    /// Oldest first.
+    pub(super) marks: VecDeque<Mark<B::Event>>,
     eager: u32,
     /// The latest operation waited for on some other timelines, by id modulo the length.
-    awaited: [(u64, u64); 16],
+    awaited: [Awaited; 16],
+}
+
+#[derive(Clone, Copy, Default)]
+struct Awaited {
+    timeline: u64,
+    operation: u64,
 }
 
 /// The uses of one buffer.
-pub struct Ledger<Q: Queue> {
+pub struct Ledger<B: Backend> {
     /// The id of `Book::owner`, or 0.
     owner: AtomicU64,
     /// The owner's latest read and write of the whole buffer, or 0.
     latest: [AtomicU64; 2],
-    book: Mutex<Book<Q>>,
+    book: Mutex<Book<B>>,
 }
 
-struct Book<Q: Queue> {
-    owner: Option<Arc<Timeline<Q>>>,
-    uses: Vec<Use<Q>>,
+struct Book<B: Backend> {
+    owner: Option<Arc<Timeline<B>>>,
+    uses: Vec<Use<B>>,
 }
 
 /// An operation that used a range of a buffer.
-pub struct Use<Q: Queue> {
-    pub timeline: Arc<Timeline<Q>>,
+pub struct Use<B: Backend> {
+    pub timeline: Arc<Timeline<B>>,
     pub operation: u64,
     pub write: bool,
     range: Range<u64>,
 }
 
-impl<Q: Queue> Timeline<Q> {
-    pub fn new(queue: Q, local: Q::Local) -> Arc<Self> {
+impl<B: Backend> Timeline<B> {
+    pub fn new(backend: B, guarded: B::Guarded) -> Arc<Self> {
         static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
-        let state =
-            State { last: 0, local, marks: VecDeque::new(), eager: 0, awaited: [(0, 0); 16] };
+        let awaited = Default::default();
+        let state = State { last: 0, guarded, marks: VecDeque::new(), eager: 0, awaited };
         Arc::new(Self {
             id: NEXT.fetch_add(1, Relaxed),
-            queue,
+            backend,
             done: AtomicU64::new(0),
             state: Mutex::new(state),
         })
+    }
+
+    /// A number that no other timeline has.
+    pub fn id(&self) -> u64 {
+        self.id
     }
 
     #[inline]
@@ -129,25 +161,32 @@ impl<Q: Queue> Timeline<Q> {
     /// Orders `accesses` after all conflicting uses, then runs `enqueue` under the lock as the
     /// operation `State::last`. The uses are recorded even if it fails, as it may have queued part
     /// of its work.
+    ///
+    /// `admit` fails if the stream may not make an access, and else says whether it may become the
+    /// owner. It is not asked about what the stream owns already.
     #[inline(always)]
-    pub fn submit<T>(
+    pub fn submit<R: Tracked<B>, T>(
         self: &Arc<Self>,
-        accesses: &[Option<Access<'_, Q>>],
-        enqueue: impl FnOnce(&mut State<Q>) -> Result<T, Q::Error>,
-    ) -> Result<T, Q::Error> {
+        accesses: &[Option<Access<'_, R>>],
+        admit: impl Fn(&Access<'_, R>) -> Result<bool, B::Error>,
+        enqueue: impl FnOnce(&mut State<B>) -> Result<T, B::Error>,
+    ) -> Result<T, B::Error> {
         let state = match self.claim(accesses) {
             Some(state) => state,
-            None => self.order(accesses)?,
+            None => self.order(accesses, &admit)?,
         };
         self.run(state, enqueue)
     }
 
     /// The first half of `submit`, if this timeline owns every buffer.
     #[inline(always)]
-    pub fn claim(&self, accesses: &[Option<Access<'_, Q>>]) -> Option<MutexGuard<'_, State<Q>>> {
+    pub fn claim<R: Tracked<B>>(
+        &self,
+        accesses: &[Option<Access<'_, R>>],
+    ) -> Option<MutexGuard<'_, State<B>>> {
         let mut state = self.state.lock();
-        let owns = |access: &Access<'_, Q>| {
-            access.range == WHOLE && Q::ledger(access.resource).owner.load(Relaxed) == self.id
+        let owns = |access: &Access<'_, R>| {
+            access.range == WHOLE && access.resource.ledger().owner.load(Relaxed) == self.id
         };
         for access in accesses {
             if !access.as_ref().is_none_or(owns) {
@@ -158,7 +197,7 @@ impl<Q: Queue> Timeline<Q> {
         state.last = operation;
         for access in accesses {
             let Some(access) = access else { continue };
-            Q::ledger(access.resource).latest[usize::from(access.write)].store(operation, Relaxed);
+            access.resource.ledger().latest[usize::from(access.write)].store(operation, Relaxed);
         }
         Some(state)
     }
@@ -167,8 +206,8 @@ impl<Q: Queue> Timeline<Q> {
     #[inline(always)]
     pub fn run<T>(
         &self,
-        mut state: MutexGuard<'_, State<Q>>,
-        enqueue: impl FnOnce(&mut State<Q>) -> T,
+        mut state: MutexGuard<'_, State<B>>,
+        enqueue: impl FnOnce(&mut State<B>) -> T,
     ) -> T {
         let result = enqueue(&mut state);
         if state.eager > 0 {
@@ -179,22 +218,25 @@ impl<Q: Queue> Timeline<Q> {
 
     #[cold]
     #[inline(never)]
-    fn mark_eagerly(&self, state: &mut State<Q>) {
+    fn mark_eagerly(&self, state: &mut State<B>) {
         state.eager -= 1;
         // Without this event, a later one serves.
         let _ = self.mark(state, state.last);
     }
 
-    /// An event that follows `operation`, and the last operation that it covers.
-    pub fn mark(&self, state: &mut State<Q>, operation: u64) -> Result<(u64, Q::Event), Q::Error> {
-        if let Some(mark) = state.marks.iter().find(|mark| mark.0 >= operation) {
+    /// An event that follows `operation`.
+    pub(super) fn mark(
+        &self,
+        state: &mut State<B>,
+        operation: u64,
+    ) -> Result<Mark<B::Event>, B::Error> {
+        if let Some(mark) = state.marks.iter().find(|mark| mark.covers >= operation) {
             return Ok(mark.clone());
         }
-        // Whoever still holds the old event will only wait for longer.
-        let oldest_is_spare = state.marks.len() == MARKS
-            || state.marks.front().is_some_and(|mark| self.is_done(mark.0));
-        let spare = if oldest_is_spare { state.marks.pop_front() } else { None };
-        let mark = (state.last, self.queue.record(spare.map(|mark| mark.1))?);
+        let is_full = state.marks.len() == MARKS;
+        let spare = state.marks.pop_front_if(|oldest| is_full || self.is_done(oldest.covers));
+        let event = self.backend.record(&state.guarded, spare.map(|mark| mark.event))?;
+        let mark = Mark { covers: state.last, event };
         state.marks.push_back(mark.clone());
         Ok(mark)
     }
@@ -202,19 +244,20 @@ impl<Q: Queue> Timeline<Q> {
     /// The general case of `submit`: queues the waits, records the uses, and returns our lock.
     /// Whoever finds one of those uses needs that lock to get its event, so cannot be too early.
     #[inline(never)]
-    fn order<'s>(
+    fn order<'s, R: Tracked<B>>(
         self: &'s Arc<Self>,
-        accesses: &[Option<Access<'_, Q>>],
-    ) -> Result<MutexGuard<'s, State<Q>>, Q::Error> {
-        let mut ledgers = SmallVec::<[(&Ledger<Q>, bool); 8]>::new();
+        accesses: &[Option<Access<'_, R>>],
+        admit: &Admit<'_, R, B::Error>,
+    ) -> Result<MutexGuard<'s, State<B>>, B::Error> {
+        let mut ledgers = SmallVec::<[(&Ledger<B>, bool); 8]>::new();
         for access in accesses.iter().flatten() {
-            ledgers.push((Q::ledger(access.resource), self.queue.admit(access)?));
+            ledgers.push((access.resource.ledger(), admit(access)?));
         }
-        let address = |ledger: &Ledger<Q>| std::ptr::from_ref(ledger).addr();
+        let address = |ledger: &Ledger<B>| std::ptr::from_ref(ledger).addr();
         ledgers.sort_unstable_by_key(|&(ledger, may_own)| (address(ledger), may_own));
         ledgers.dedup_by_key(|entry| address(entry.0));
-        let index = |access: &Access<'_, Q>| {
-            ledgers.partition_point(|entry| address(entry.0) < address(Q::ledger(access.resource)))
+        let index = |access: &Access<'_, R>| {
+            ledgers.partition_point(|entry| address(entry.0) < address(access.resource.ledger()))
         };
 
         // The other timelines to lock. A pass that finds more starts again with them, and there
@@ -265,19 +308,19 @@ impl<Q: Queue> Timeline<Q> {
             state.last += 1;
             for ((other, theirs), operation) in others.iter().zip(&mut locked).zip(waits) {
                 if !other.is_done(operation) {
-                    let (covered, event) = other.mark(theirs, operation)?;
-                    self.queue.wait(&event)?;
+                    let mark = other.mark(theirs, operation)?;
+                    self.backend.wait(&state.guarded, &mark.event)?;
                     theirs.eager = EAGER;
-                    state.awaited[other.id as usize % 16] = (other.id, covered);
+                    state.awaited[other.id as usize % 16] =
+                        Awaited { timeline: other.id, operation: mark.covers };
                 }
             }
             for access in accesses.iter().flatten() {
-                let (timeline, range) = (Arc::clone(self), access.range.clone());
                 books[index(access)].add(Use {
-                    timeline,
+                    timeline: Arc::clone(self),
                     operation: state.last,
                     write: access.write,
-                    range,
+                    range: access.range.clone(),
                 });
             }
             for (book, &(ledger, may_own)) in books.iter_mut().zip(&ledgers) {
@@ -291,16 +334,17 @@ impl<Q: Queue> Timeline<Q> {
     }
 
     /// Whether our next operation is known to come after `earlier`.
-    fn follows(&self, state: &State<Q>, earlier: &Use<Q>) -> bool {
+    pub(super) fn follows(&self, state: &State<B>, earlier: &Use<B>) -> bool {
         let id = earlier.timeline.id;
-        let (awaited_id, awaited) = state.awaited[id as usize % 16];
-        id == self.id || earlier.is_done() || awaited_id == id && awaited >= earlier.operation
+        let awaited = state.awaited[id as usize % 16];
+        let was_awaited = awaited.timeline == id && awaited.operation >= earlier.operation;
+        id == self.id || earlier.is_done() || was_awaited
     }
 }
 
-impl<Q: Queue> Ledger<Q> {
+impl<B: Backend> Ledger<B> {
     /// The ledger of a buffer that nothing has used yet.
-    pub fn new(owner: Option<&Arc<Timeline<Q>>>) -> Self {
+    pub fn new(owner: Option<&Arc<Timeline<B>>>) -> Self {
         Self {
             owner: AtomicU64::new(owner.map_or(0, |owner| owner.id)),
             latest: [AtomicU64::new(0), AtomicU64::new(0)],
@@ -310,12 +354,12 @@ impl<Q: Queue> Ledger<Q> {
 
     /// Whether `timeline` could use the buffer without waiting for another.
     #[inline]
-    pub fn is_owned_by(&self, timeline: &Timeline<Q>) -> bool {
+    pub fn is_owned_by(&self, timeline: &Timeline<B>) -> bool {
         self.owner.load(Relaxed) == timeline.id
     }
 
     /// Moves the owner's two numbers into the list. The caller holds the owner's lock.
-    fn disown(&self, book: &mut Book<Q>) {
+    fn disown(&self, book: &mut Book<B>) {
         let Some(owner) = book.owner.take() else { return };
         self.owner.store(0, Relaxed);
         for write in [true, false] {
@@ -327,7 +371,7 @@ impl<Q: Queue> Ledger<Q> {
     }
 
     /// The uses that are not known to have finished, oldest first.
-    pub fn pending(&self) -> Vec<Use<Q>> {
+    pub fn pending(&self) -> Vec<Use<B>> {
         loop {
             let owner = self.book.lock().owner.clone();
             let _state = owner.as_ref().map(|owner| owner.state.lock());
@@ -335,25 +379,35 @@ impl<Q: Queue> Ledger<Q> {
             if book.owner.as_ref().map(|owner| owner.id) != owner.as_ref().map(|owner| owner.id) {
                 continue;
             }
-            let listed = book.uses.iter().map(|it| Use {
-                timeline: Arc::clone(&it.timeline),
-                range: it.range.clone(),
-                ..*it
-            });
-            let owned = owner.iter().flat_map(|owner| {
-                [true, false].map(|write| {
-                    let operation = self.latest[usize::from(write)].load(Relaxed);
-                    Use { timeline: Arc::clone(owner), operation, write, range: WHOLE }
-                })
-            });
-            return listed.chain(owned).filter(|it| !it.is_done()).collect();
+            return self.unfinished(&book);
         }
+    }
+
+    /// [`pending`](Self::pending), for a buffer that nothing else can reach. It takes no timeline's
+    /// lock, so it cannot be held up by one.
+    pub fn pending_at_last(&mut self) -> Vec<Use<B>> {
+        self.unfinished(&self.book.lock())
+    }
+
+    fn unfinished(&self, book: &Book<B>) -> Vec<Use<B>> {
+        let listed = book.uses.iter().map(|it| Use {
+            timeline: Arc::clone(&it.timeline),
+            range: it.range.clone(),
+            ..*it
+        });
+        let owned = book.owner.iter().flat_map(|owner| {
+            [true, false].map(|write| {
+                let operation = self.latest[usize::from(write)].load(Relaxed);
+                Use { timeline: Arc::clone(owner), operation, write, range: WHOLE }
+            })
+        });
+        listed.chain(owned).filter(|it| !it.is_done()).collect()
     }
 }
 
-impl<Q: Queue> Book<Q> {
+impl<B: Backend> Book<B> {
     /// Adds a use that was ordered after all it conflicts with, and drops those it stands for.
-    fn add(&mut self, new: Use<Q>) {
+    fn add(&mut self, new: Use<B>) {
         self.uses.retain(|old| {
             let is_covered = new.range.start <= old.range.start && old.range.end <= new.range.end;
             let is_implied = if old.timeline.id == new.timeline.id {
@@ -386,12 +440,12 @@ impl<Q: Queue> Book<Q> {
     }
 }
 
-impl<Q: Queue> Use<Q> {
+impl<B: Backend> Use<B> {
     fn is_done(&self) -> bool {
         self.timeline.is_done(self.operation)
     }
 
-    fn conflicts_with(&self, access: &Access<'_, Q>) -> bool {
+    fn conflicts_with<R>(&self, access: &Access<'_, R>) -> bool {
         (self.write || access.write)
             && self.range.start < access.range.end
             && access.range.start < self.range.end

@@ -4,10 +4,10 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
+use super::Enqueue;
 use crate::args::sealed::Bound;
-use crate::order::Sink;
 use crate::sys::{CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUstream};
-use crate::{Args, Error, ErrorKind, Kernel, Result, Stream, process};
+use crate::{Args, Error, ErrorKind, Kernel, Result};
 
 /// The size of a grid, a block or a cluster. It converts from a number, a pair or a triple.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ impl From<[u32; 3]> for Extent {
 #[must_use]
 pub struct Launch {
     size: Size,
-    shared_bytes: u32,
+    pub(crate) shared_bytes: u32,
     cluster: Option<Extent>,
     is_cooperative: bool,
     is_dependent: bool,
@@ -105,113 +105,47 @@ impl Launch {
         Self { is_dependent: true, ..self }
     }
 
+    /// A copy that is made field by field, so that the original needs no place in memory.
     #[inline(always)]
-    fn is_special(&self) -> bool {
+    pub(crate) fn copied(self) -> Self {
+        Self { ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_special(&self) -> bool {
         self.cluster.is_some() || self.is_cooperative || self.is_dependent
     }
 
     /// The grid and the block. A grid too large to express is one that the driver will refuse.
     #[inline(always)]
-    fn resolve(&self, kernel: &Kernel) -> ([u32; 3], [u32; 3]) {
-        let default = kernel.0.block;
+    pub(crate) fn resolve(&self, kernel: &Kernel) -> ([u32; 3], [u32; 3]) {
+        let default = kernel.0.function.block;
         match self.size {
             Size::Blocks { grid, block } => (grid.0, block.map_or(default, |block| block.0)),
             Size::Threads(threads) => {
-                let blocks = threads.div_ceil(kernel.0.block_width.get() as usize);
+                let blocks = threads.div_ceil(kernel.0.function.block_width.get() as usize);
                 ([u32::try_from(blocks).unwrap_or(u32::MAX), 1, 1], default)
             }
         }
     }
 }
 
-impl Stream {
-    /// Queues a kernel. The number and sizes of `args` are checked against its parameters, and it
-    /// runs after earlier work on the buffers among them.
-    ///
-    /// # Safety
-    ///
-    /// With this shape and these arguments, the kernel must
-    ///
-    /// - stay within the buffers that it is given or that an [`ArgList`](crate::ArgList) declares,
-    /// - write only those given as mutable, and read no uninitialised element,
-    /// - be free of data races. Over its module's variables, that includes other kernels, and a
-    ///   `write_global` or `read_global` that another thread is in the middle of.
-    ///
-    /// If [`Kernel::parameter_sizes`] is unknown, the arguments must match unchecked.
-    #[doc(alias = "cuLaunchKernel")]
-    #[inline(always)]
-    pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
-        // SAFETY: the contract is the caller's.
-        unsafe {
-            match args.bind(
-                #[inline(always)]
-                |bound| self.launch_owned(kernel, &launch, &bound),
-            ) {
-                Some(result) => result,
-                // Copies, so that the originals need no place in memory on the way that matters.
-                None => submit(self, kernel, Launch { ..launch }, &{ args }),
-            }
-        }
-    }
-
-    /// The usual case: an ordinary launch, with right arguments whose buffers this stream owns.
-    /// Nothing here takes the address of `bound`'s lists, so they dissolve into registers.
-    ///
-    /// # Safety
-    ///
-    /// As for [`launch`](Self::launch).
-    #[inline(always)]
-    unsafe fn launch_owned(
-        &self,
-        kernel: &Kernel,
-        launch: &Launch,
-        bound: &Bound<'_>,
-    ) -> Option<Result<()>> {
-        let (context, (grid, block)) = (Sink::context(self), launch.resolve(kernel));
-        let is_usual = Arc::ptr_eq(context, &kernel.0.context)
-            && Some(kernel.0.packed_sizes) == pack(bound.sizes);
-        if !is_usual
-            || launch.is_special()
-            || grid[0] == 0
-            || grid[1] == 0
-            || grid[2] == 0
-            || process::is_alert()
-        {
-            return None;
-        }
-        let state = self.0.claim(bound.accesses)?;
-        Some(self.0.run(
-            state,
-            #[inline(always)]
-            |_| {
-                let _current = context.enter_unchecked()?;
-                // SAFETY: the arguments match, and the caller vouches for the rest.
-                let result = unsafe { enqueue(kernel, launch, self.as_raw(), bound.pointers) };
-                result.map_err(
-                    #[inline(always)]
-                    |error| explain(error, kernel, grid, block, launch.shared_bytes),
-                )
-            },
-        ))
-    }
-}
-
 /// # Safety
 ///
-/// As for [`Stream::launch`].
+/// As for [`Stream::launch`](crate::Stream::launch).
 #[inline(never)]
 pub(crate) unsafe fn submit(
-    sink: &impl Sink,
+    target: &impl Enqueue,
     kernel: &Kernel,
     launch: Launch,
     args: &impl Args,
 ) -> Result<()> {
     args.bind(|Bound { pointers, sizes, accesses }| {
-        let context = sink.context();
+        let context = target.raw_context();
         if !Arc::ptr_eq(context, &kernel.0.context) {
             return Err(Error::wrong_context("the kernel"));
         }
-        if kernel.0.sizes.as_deref().is_some_and(|expected| expected != sizes) {
+        if kernel.0.function.sizes.as_deref().is_some_and(|expected| expected != sizes) {
             return Err(kernel.wrong_arguments(sizes));
         }
         let (grid, block) = launch.resolve(kernel);
@@ -219,7 +153,7 @@ pub(crate) unsafe fn submit(
             return Ok(());
         }
         // SAFETY: the arguments match, and the caller vouches for the rest.
-        let result = sink.submit(accesses, |stream| unsafe {
+        let result = target.submit(accesses, |stream| unsafe {
             if launch.is_special() {
                 enqueue_special(kernel, &launch, stream, pointers)
             } else {
@@ -230,26 +164,12 @@ pub(crate) unsafe fn submit(
     })
 }
 
-/// A list of sizes as one number, which for a tuple is a constant. Long lists, and sizes that are
-/// not powers of two, have none.
-#[inline(always)]
-pub(crate) fn pack(sizes: &[u32]) -> Option<u128> {
-    let mut packed = 1;
-    for &size in sizes {
-        if sizes.len() > 31 || !size.is_power_of_two() || size > 1 << 15 {
-            return None;
-        }
-        packed = packed << 4 | u128::from(size.trailing_zeros());
-    }
-    Some(packed)
-}
-
 /// # Safety
 ///
 /// There must be one pointer for each parameter, to a value of its size, and the stream's context
-/// must be current. The contract of [`Stream::launch`] covers the rest.
+/// must be current. The contract of [`Stream::launch`](crate::Stream::launch) covers the rest.
 #[inline(always)]
-unsafe fn enqueue(
+pub(crate) unsafe fn enqueue(
     kernel: &Kernel,
     launch: &Launch,
     stream: CUstream,
@@ -372,7 +292,13 @@ unsafe fn enqueue_special(
 /// The driver says only "invalid value" of a bad shape. This works out which limit was broken.
 #[cold]
 #[inline(never)]
-fn explain(error: Error, kernel: &Kernel, grid: [u32; 3], block: [u32; 3], shared: u32) -> Error {
+pub(crate) fn explain(
+    error: Error,
+    kernel: &Kernel,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared: u32,
+) -> Error {
     let error = error.during(format!(
         "cannot launch `{}` with grid {grid:?} and block {block:?}",
         kernel.name()
@@ -381,8 +307,8 @@ fn explain(error: Error, kernel: &Kernel, grid: [u32; 3], block: [u32; 3], share
         return error;
     }
     let (threads, max_threads) =
-        (block.into_iter().fold(1, u32::saturating_mul), kernel.0.max_threads);
-    let fix = match kernel.0.required_block {
+        (block.into_iter().fold(1, u32::saturating_mul), kernel.0.function.max_threads);
+    let fix = match kernel.0.function.required_block {
         Some(required) if required != block => {
             format!("the kernel requires blocks of {required:?}: use `Launch::grid`")
         }

@@ -1,0 +1,242 @@
+//! A context: the home of streams, memory and modules on one GPU.
+
+mod current;
+mod reset;
+mod usage;
+mod watchers;
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+pub use self::current::CurrentContext;
+use self::reset::Witness;
+pub use self::usage::Usage;
+use self::watchers::Watchers;
+use crate::handle::{RawContext, Tenure};
+use crate::memory::cache::Caches;
+use crate::memory::pool::Pool;
+use crate::order::Timelines;
+use crate::release::{self, Deferred, Manner};
+use crate::staging::Staging;
+use crate::sys::{CUcontext, CUlimit, CUresult};
+use crate::{Device, Error, ErrorKind, Result, Settings, process};
+
+/// A context on one GPU. Clones share it, and it lives until they and all that was made in it are
+/// gone. Dropping the last of those gives everything back, which can wait for the GPU.
+#[derive(Clone)]
+#[doc(alias = "CUcontext")]
+pub struct Context(pub(crate) Arc<Deferred<ContextCore>>);
+
+pub(crate) struct ContextCore {
+    pub raw: Arc<RawContext>,
+    device: Device,
+    settings: Mutex<Settings>,
+    /// `None` where the driver or the GPU has no pools.
+    pub pool: Option<Pool>,
+    /// What new streams get. `None` before the first.
+    staging: Mutex<Option<Arc<Staging>>>,
+    pub timelines: Timelines,
+    pub caches: Caches,
+    pub watchers: Watchers,
+    /// Contexts whose memory our kernels may use.
+    peers: Mutex<Vec<Weak<RawContext>>>,
+    witness: Witness,
+}
+
+impl Device {
+    /// The context that this GPU shares with the CUDA runtime and other libraries. cuvise never
+    /// resets it or changes its flags. If another library has reset it, this gives a new one, and
+    /// the old one and all that was made in it give errors from then on.
+    #[doc(alias = "cuDevicePrimaryCtxRetain")]
+    pub fn primary_context(&self) -> Result<Context> {
+        let api = self.api()?;
+        // Declared before the lock, as dropping the last clone of a context can take long.
+        let known;
+        let mut primaries = self.driver().0.primaries.lock();
+        let core = primaries.get(&self.ordinal()).and_then(Weak::upgrade);
+        known = core.and_then(|core| core.downcast().ok()).map(Context);
+        if let Some(context) = known.as_ref().filter(|context| !context.0.notice_reset()) {
+            return Ok(context.clone());
+        }
+        // SAFETY: the handle is the driver's own, and `RawContext` takes over the retain.
+        let raw = unsafe {
+            let raw = fetch!(api, cuDevicePrimaryCtxRetain(self.as_raw()))?;
+            RawContext::new(api, raw, Tenure::Primary(self.as_raw()))
+        };
+        let context = Context::new(self.clone(), raw)?;
+        primaries.insert(self.ordinal(), Arc::downgrade(&context.0) as _);
+        Ok(context)
+    }
+
+    /// A new context with memory and modules of its own. The GPU runs one context at a time, so
+    /// most programs want [`primary_context`](Self::primary_context).
+    #[doc(alias = "cuCtxCreate")]
+    pub fn create_context(&self) -> Result<Context> {
+        let api = self.api()?;
+        // SAFETY: the handle is the driver's own. Creation pushes the context, so the pop restores
+        // the thread's stack; `RawContext` destroys it.
+        let raw = unsafe {
+            let raw = fetch!(api, cuCtxCreate_v2(0, self.as_raw()))?;
+            let raw = RawContext::new(api, raw, Tenure::Created);
+            fetch!(api, cuCtxPopCurrent_v2())?;
+            raw
+        };
+        Context::new(self.clone(), raw)
+    }
+}
+
+impl Context {
+    fn new(device: Device, raw: Arc<RawContext>) -> Result<Self> {
+        let releaser = Arc::clone(&raw.releaser);
+        let core = ContextCore {
+            pool: Pool::new(&device, &raw)?,
+            witness: Witness::new(&raw)?,
+            raw,
+            device,
+            settings: Mutex::default(),
+            staging: Mutex::default(),
+            timelines: Timelines::default(),
+            caches: Caches::default(),
+            watchers: Watchers::default(),
+            peers: Mutex::default(),
+        };
+        Ok(Self(Arc::new(Deferred::new(core, releaser, Manner::Last))))
+    }
+
+    /// Its GPU.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Tunes the streams that are made from now on.
+    pub fn configure(&self, settings: Settings) {
+        if !process::is_forked() {
+            *self.0.settings.lock() = settings;
+        }
+    }
+
+    /// Waits for the work on every stream of this context that cuvise knows. It leaves other
+    /// libraries' streams alone, and so cannot spoil their graph captures.
+    #[doc(alias = "cuCtxSynchronize")]
+    pub fn synchronize(&self) -> Result<()> {
+        process::check()?;
+        release::adopt_orphans();
+        self.0.timelines.synchronize()
+    }
+
+    /// Lets kernels of this context take the buffers of `peer` as arguments. Copies between
+    /// contexts work without it.
+    #[doc(alias = "cuCtxEnablePeerAccess", alias = "cuMemPoolSetAccess")]
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
+        if !self.device().can_access(peer.device())? {
+            let cause = format!(
+                "GPU {} cannot reach the memory of GPU {}",
+                self.device().ordinal(),
+                peer.device().ordinal()
+            );
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                cause,
+                "copy between them with `Stream::copy`",
+            ));
+        }
+        peer.0.raw.check_not_reset()?;
+        // SAFETY: both contexts are alive and of one driver.
+        match self.0.raw.with(|api| unsafe { call!(api, cuCtxEnablePeerAccess(peer.as_raw(), 0)) })
+        {
+            Err(error) if !error.is(CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED) => {
+                return Err(error);
+            }
+            _ => {}
+        }
+        if let Some(pool) = &peer.0.pool {
+            pool.open_to(self.device())?;
+        }
+        let peer = Arc::downgrade(&peer.0.raw);
+        let mut peers = self.0.peers.lock();
+        peers.retain(|known| known.strong_count() > 0 && !known.ptr_eq(&peer));
+        peers.push(peer);
+        Ok(())
+    }
+
+    /// Sets the bytes of stack for each GPU thread, which deep recursion needs.
+    #[doc(alias = "cuCtxSetLimit")]
+    pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
+        self.set_limit(CUlimit::CU_LIMIT_STACK_SIZE, bytes)
+    }
+
+    /// Sets the bytes that kernels can `malloc`. Do it before the first kernel that does.
+    pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
+        self.set_limit(CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, bytes)
+    }
+
+    /// Sets the bytes that hold kernels' `printf` output. Do it before the first kernel prints.
+    pub fn set_printf_size(&self, bytes: usize) -> Result<()> {
+        self.set_limit(CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE, bytes)
+    }
+
+    fn set_limit(&self, limit: CUlimit, bytes: usize) -> Result<()> {
+        // SAFETY: the driver checks both values.
+        self.0.raw.with(|api| unsafe { call!(api, cuCtxSetLimit(limit, bytes)) })
+    }
+
+    /// The driver's handle, valid while `self` is.
+    pub fn as_raw(&self) -> CUcontext {
+        self.0.raw.raw.0
+    }
+}
+
+impl ContextCore {
+    pub fn settings(&self) -> Settings {
+        *self.settings.lock()
+    }
+
+    /// The pinned memory for a new stream. It is pinned for the first, when no stream of ours can
+    /// be waited for, and again only if the settings ask for more.
+    pub fn staging(&self, settings: &Settings) -> Result<Arc<Staging>> {
+        let mut staging = self.staging.lock();
+        if let Some(staging) = staging.as_ref().filter(|staging| staging.suits(settings)) {
+            return Ok(Arc::clone(staging));
+        }
+        Ok(Arc::clone(staging.insert(Staging::new(&self.raw, settings)?)))
+    }
+
+    /// Whether our kernels may use the memory of `other`.
+    pub fn has_peer(&self, other: &Self) -> bool {
+        self.peers.lock().iter().any(|peer| peer.as_ptr() == Arc::as_ptr(&other.raw))
+    }
+
+    /// Asks whether another library has reset the context. If so, all later calls fail.
+    pub fn notice_reset(&self) -> bool {
+        if !self.raw.is_reset() && self.witness.saw_reset(&self.raw) {
+            self.raw.mark_reset();
+        }
+        self.raw.is_reset()
+    }
+}
+
+impl Drop for ContextCore {
+    fn drop(&mut self) {
+        // The fields must not free handles that have become someone else's.
+        self.notice_reset();
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Context {}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context")
+            .field("device", &self.0.device.ordinal())
+            .field("raw", &self.as_raw())
+            .finish()
+    }
+}

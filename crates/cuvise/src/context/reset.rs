@@ -1,0 +1,78 @@
+//! Finding out that another library has reset a primary context.
+//!
+//! The context's handle stays the same, and asking about a dead stream or event can crash. So the
+//! question goes to something whose identity the driver never gives out twice.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use crate::handle::{Owned, RawContext, Tenure};
+use crate::release::{Deferred, Manner};
+use crate::sys::{CUpointer_attribute, CUresult};
+use crate::{CudaVersion, Result, staging};
+
+pub(super) enum Witness {
+    /// Only a primary context can be reset.
+    Unneeded,
+    ContextId(u64),
+    /// Before CUDA 12.0 contexts have no id, but allocations have.
+    Block {
+        memory: Deferred<Owned<*mut c_void>>,
+        id: u64,
+    },
+}
+
+impl Witness {
+    pub fn new(context: &Arc<RawContext>) -> Result<Self> {
+        if matches!(context.tenure, Tenure::Created) {
+            return Ok(Self::Unneeded);
+        }
+        if context.api.version >= CudaVersion::new(12, 0) {
+            return context_id(context).map(Self::ContextId);
+        }
+        let memory = staging::pin(context, 1)?.deferred(Manner::Slow);
+        Ok(Self::Block { id: block_id(&memory)?, memory })
+    }
+
+    /// A driver that cannot say, as after a fault, is taken to say no.
+    pub fn saw_reset(&self, context: &RawContext) -> bool {
+        let is_other = |then: u64, now: Result<u64>| match now {
+            Ok(now) => now != then,
+            Err(error) => error.is(CUresult::CUDA_ERROR_INVALID_VALUE),
+        };
+        match self {
+            Self::Unneeded => false,
+            _ if is_inactive(context) => true,
+            Self::ContextId(id) => is_other(*id, context_id(context)),
+            Self::Block { memory, id } => is_other(*id, block_id(memory)),
+        }
+    }
+}
+
+/// We hold a retain, so only a reset can have stopped it.
+fn is_inactive(context: &RawContext) -> bool {
+    let Tenure::Primary(device) = context.tenure else { return false };
+    let mut flags = 0;
+    let mut active = 1;
+    // SAFETY: both pointers are valid for a write. A failure leaves the context counted as active.
+    let _ =
+        unsafe { call!(&context.api, cuDevicePrimaryCtxGetState(device, &mut flags, &mut active)) };
+    active == 0
+}
+
+fn context_id(context: &RawContext) -> Result<u64> {
+    let mut id = 0;
+    // SAFETY: the context is active, and the pointer is valid for a write.
+    unsafe { call!(&context.api, cuCtxGetId(context.raw.get(), &mut id)) }.map(|()| id)
+}
+
+fn block_id(memory: &Owned<*mut c_void>) -> Result<u64> {
+    let attribute = CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    let address = memory.get().addr() as u64;
+    let mut id = 0_u64;
+    // SAFETY: this attribute is a `u64`, and the driver only looks the address up.
+    memory.context.with(|api| unsafe {
+        call!(api, cuPointerGetAttribute((&raw mut id).cast(), attribute, address))
+    })?;
+    Ok(id)
+}

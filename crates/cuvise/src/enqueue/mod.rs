@@ -1,0 +1,8 @@
+//! The work that a stream and a graph capture both take: launches, copies and fills.
+
+pub(crate) mod copy;
+pub(crate) mod fill;
+pub(crate) mod launch;
+mod target;
+
+pub(crate) use self::target::Enqueue;

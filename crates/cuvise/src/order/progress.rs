@@ -1,0 +1,160 @@
+//! Learning how far a stream has got, and letting go of what it held until then.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use super::backend::{Timeline, synchronize_context};
+use super::event::Mark;
+use super::holdings::{Held, Retained};
+use crate::handle::RawContext;
+use crate::staging::Area;
+use crate::sys::CUstream;
+use crate::{ErrorKind, Result, process, release};
+
+/// How long a callback waits for a visitor's driver call to return. A call that takes longer is
+/// waiting for that very callback, and has handed the stream to the driver long before.
+const VISITOR_PATIENCE: Duration = Duration::from_secs(1);
+
+impl Timeline {
+    /// Notes that `operation` has finished, in a call that may block.
+    pub fn finished(&self, operation: u64) {
+        self.set_done(operation);
+        let is_done = |operation| self.is_done(operation);
+        let holdings = || self.backend.holdings.lock();
+        // Destructors call the driver and may come back here, so each runs with no lock held.
+        std::iter::from_fn(|| holdings().pop_passed(is_done)).for_each(drop);
+        std::iter::from_fn(|| holdings().pop_finished(is_done)).for_each(drop);
+    }
+
+    /// Notes that `operation` has finished, in a call that must not block.
+    pub fn noticed(&self, operation: u64) {
+        if !process::is_forked() {
+            release::without_blocking(|| self.finished(operation));
+        }
+    }
+
+    /// Blocks until `operation` has finished.
+    pub fn wait_for(&self, operation: u64) -> Result<()> {
+        let mut state = self.state.lock();
+        // Asked under the lock: a closed timeline has finished everything, and takes no events.
+        if self.is_done(operation) {
+            return Ok(());
+        }
+        let mark = self.mark(&mut state, operation)?;
+        drop(state);
+        self.wait_for_mark(&mark)
+    }
+
+    /// Like [`wait_for`](Self::wait_for), for an operation that something is held for.
+    pub(super) fn wait_for_release(&self, operation: u64) -> Result<()> {
+        let checkpoint = self.backend.holdings.lock().checkpoint_for(operation);
+        match checkpoint {
+            Some(mark) => self.wait_for_mark(&mark),
+            None => self.wait_for(operation).map(|()| self.finished(operation)),
+        }
+    }
+
+    pub(super) fn wait_for_mark(&self, mark: &Mark) -> Result<()> {
+        if !self.is_done(mark.covers) {
+            mark.event.synchronize()?;
+        }
+        self.finished(mark.covers);
+        Ok(())
+    }
+
+    /// Waits until this stream gives back a lease of `area`. Returns `false` if it holds none.
+    pub(super) fn wait_for_lease(&self, area: Area) -> Result<bool> {
+        let next = self.backend.holdings.lock().next_return(area);
+        next.map_or(Ok(false), |operation| self.wait_for_release(operation).map(|()| true))
+    }
+
+    /// Keeps `resource` until `operation` has finished. It does not block.
+    pub fn retain(&self, operation: u64, resource: &Retained) {
+        self.hold(operation, Held::Resource { _value: Arc::clone(resource) }, None);
+        self.collect();
+    }
+
+    /// Keeps `held` until `operation`, which `mark` covers. It makes no driver call.
+    pub(super) fn hold(&self, operation: u64, held: Held, mark: Option<Mark>) {
+        let mut holdings = self.backend.holdings.lock();
+        // Asked under the lock, which `finished` takes after it has moved the timeline on.
+        if self.is_done(operation) {
+            return drop(holdings);
+        }
+        holdings.insert(operation, held);
+        if let Some(mark) = mark {
+            holdings.insert_checkpoint(mark);
+        }
+    }
+
+    /// Asks the driver what has finished, and lets go of what was held for that. It does not block,
+    /// and after an error it merely holds things for longer.
+    pub(super) fn collect(&self) {
+        let holdings = || self.backend.holdings.lock();
+        let uncovered = holdings().uncovered();
+        if let Some(operation) = uncovered
+            && let Some(mut state) = self.lock_soon()
+            && !self.is_done(operation)
+            && !self.backend.is_abandoned.load(SeqCst)
+            && let Ok(mark) = self.mark(&mut state, operation)
+        {
+            holdings().insert_checkpoint(mark);
+        }
+        let oldest = || holdings().checkpoint_for(0);
+        while let Some(Mark { covers, event }) = oldest() {
+            if !self.is_done(covers) && !event.is_done().unwrap_or(false) {
+                break;
+            }
+            self.noticed(covers);
+        }
+    }
+
+    /// Keeps everyone off a borrowed stream whose last handle is dropped in a callback. Its owner
+    /// may destroy it before [`close`](Self::close) can run.
+    pub fn abandon(&self) {
+        self.backend.is_abandoned.store(true, SeqCst);
+        drop(self.state.try_lock_for(VISITOR_PATIENCE));
+    }
+
+    /// Waits for the stream's work, then lets go of the stream and of all that was held for it.
+    pub(super) fn close(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.guarded.is_closing = true;
+        if let Some(segment) = state.guarded.ring.replace(None) {
+            self.hold(state.last, Held::Lease(segment), None);
+        }
+        let Some(stream) = &state.guarded.stream else { return };
+        let context = Arc::clone(&stream.context);
+        let raw = stream.get();
+        drop(state);
+
+        // After a fault or a reset no more work runs. Any other failure is worth a second try.
+        let drain = || self.drain(&context, raw);
+        let is_idle = match drain().or_else(|_| drain()) {
+            Ok(()) => true,
+            Err(error) => error.kind() == ErrorKind::Fault || context.is_reset(),
+        };
+        if is_idle {
+            self.finished(u64::MAX);
+        } else {
+            // The GPU may still be using the holdings.
+            std::mem::forget(Arc::clone(self));
+        }
+        let mut state = self.state.lock();
+        let _stream = state.guarded.stream.take();
+        let _marks = std::mem::take(&mut state.marks);
+        drop(state);
+        // A visitor may have added a checkpoint meanwhile.
+        self.finished(0);
+    }
+
+    fn drain(&self, context: &RawContext, stream: CUstream) -> Result<()> {
+        if self.backend.is_abandoned.load(SeqCst) {
+            return synchronize_context(context);
+        }
+        // SAFETY: `close` has not let go of the stream, and a borrowed one's handle is still being
+        // dropped.
+        context.with(|api| unsafe { call!(api, cuStreamSynchronize(stream)) })
+    }
+}

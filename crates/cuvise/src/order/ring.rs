@@ -1,0 +1,47 @@
+//! The memory that a stream's small uploads pass through.
+//!
+//! A stream fills one leased segment after another, at the cost of one event each. A full segment
+//! goes to its holdings, and from there back to the context.
+
+use crate::staging::{Lease, SMALL};
+
+/// The first segment is short, so that many streams with little to upload can each have one.
+const FIRST_SEGMENT: usize = 4 << 10;
+
+/// Copies start on a cache line.
+const ALIGNMENT: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Ring {
+    segment: Option<Lease>,
+    /// How many bytes at the end of the segment are unused.
+    room: usize,
+}
+
+impl Ring {
+    pub fn has_room(&self, bytes: usize) -> bool {
+        bytes <= self.room
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, data: &[u8]) -> Option<*const u8> {
+        let segment = self.segment.as_ref().filter(|_| self.has_room(data.len()))?;
+        let slot = segment.start().wrapping_add(segment.bytes() - self.room);
+        self.room = (self.room - data.len()) / ALIGNMENT * ALIGNMENT;
+        // SAFETY: this part of the segment has not been used, and is long enough.
+        unsafe { slot.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+        Some(slot)
+    }
+
+    /// How long the next segment should be, for an upload of `bytes`.
+    pub fn next_size(&self, bytes: usize) -> usize {
+        let grown = self.segment.as_ref().map_or(FIRST_SEGMENT, |segment| 4 * segment.bytes());
+        grown.max(bytes.next_power_of_two()).min(SMALL)
+    }
+
+    /// Goes on in `segment`, and returns the one before.
+    pub fn replace(&mut self, segment: Option<Lease>) -> Option<Lease> {
+        self.room = segment.as_ref().map_or(0, Lease::bytes);
+        std::mem::replace(&mut self.segment, segment)
+    }
+}

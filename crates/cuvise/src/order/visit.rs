@@ -1,0 +1,70 @@
+//! What a thread may do with a stream that it holds no handle to.
+
+use std::sync::Arc;
+
+use super::backend::{DriverStream, Timeline, Tracked, Use};
+use super::event::{Mark, RawEvent};
+use super::holdings::Retained;
+use super::tracker::Access;
+use crate::Result;
+use crate::handle::RawContext;
+use crate::release::{Manner, Releaser};
+use crate::sys::CUstream;
+
+impl Timeline {
+    /// An event after all work so far, other libraries' included. `None` if the stream has closed.
+    pub(super) fn mark_end(&self) -> Result<Option<Mark>> {
+        let mut state = self.state.lock();
+        let end = state.last + 1;
+        if self.is_done(end) {
+            return Ok(None);
+        }
+        state.last = end;
+        self.mark(&mut state, end).map(Some)
+    }
+
+    /// Makes later work wait for `event`, unless there can be no later work.
+    pub(super) fn hold_back_for(&self, event: &RawEvent) -> Result<()> {
+        let state = self.state.lock();
+        let Some(stream) = self.backend.open(&state.guarded) else { return Ok(()) };
+        let _current = stream.context.enter()?;
+        // SAFETY: the stream is open, and the callers' events are of its context.
+        unsafe { event.hold_back(stream.get()) }
+    }
+
+    /// Keeps `resource` until all that has been queued so far has finished. It does not block.
+    pub(super) fn retain_for_all(self: Arc<Self>, resource: &Retained, releaser: &Arc<Releaser>) {
+        if let Some(last) = self.latest_soon() {
+            return self.retain(last, resource);
+        }
+        let resource = Arc::clone(resource);
+        releaser.run(Manner::Slow, move || self.retain(self.latest(), &resource));
+    }
+
+    /// Has `free` queued here, if this stream is open, is of `context`, and is ordered after all of
+    /// `uses` as it is. Says whether it was. A free is not worth making one stream wait for another.
+    pub fn free_after(
+        &self,
+        uses: &[Use],
+        context: &Arc<RawContext>,
+        free: impl FnOnce(CUstream) -> Result<()>,
+    ) -> bool {
+        let Some(state) = self.lock_soon() else { return false };
+        self.backend.open(&state.guarded).is_some_and(|stream| {
+            Arc::ptr_eq(&stream.context, context)
+                && uses.iter().all(|earlier| self.follows(&state, earlier))
+                && free(stream.get()).is_ok()
+        })
+    }
+
+    /// Counts all that another library has queued on this stream as making `access`.
+    pub fn attribute<R: Tracked<DriverStream>>(
+        self: &Arc<Self>,
+        access: Access<'_, R>,
+    ) -> Result<()> {
+        let context = self.state.lock().guarded.stream.as_ref().map(|it| Arc::clone(&it.context));
+        let Some(context) = context else { return Ok(()) };
+        let _current = context.enter()?;
+        self.submit(&[Some(access)], |_| Ok(false), |_| Ok(()))
+    }
+}

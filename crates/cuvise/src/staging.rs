@@ -1,0 +1,185 @@
+//! The pinned memory that a context's transfers pass through.
+//!
+//! Pinning can wait for every stream of the GPU, so it happens once, before any transfer. Streams
+//! then lease ranges. A request that finds no room fails at once, and never waits for a lease to
+//! come back: that would be waiting for another stream's work.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::handle::{Owned, RawContext, Shared};
+use crate::release::{Deferred, Manner};
+use crate::{ErrorKind, Result, Settings, sys};
+
+/// The longest transfer that counts as small.
+pub(crate) const SMALL: usize = 128 << 10;
+
+const SMALL_AREA_BYTES: usize = 4 << 20;
+const CHUNKS: usize = 16;
+const MAX_LARGE_AREA_BYTES: usize = 256 << 20;
+const ALIGNMENT: usize = 256;
+
+/// Small transfers have an area of their own, which large ones cannot fill.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Area {
+    Small,
+    Large,
+}
+
+impl Area {
+    pub fn for_transfer(bytes: usize) -> Self {
+        if bytes <= SMALL { Self::Small } else { Self::Large }
+    }
+}
+
+/// Page-locks new host memory for every context.
+pub(crate) fn pin(context: &Arc<RawContext>, bytes: usize) -> Result<Owned<*mut c_void>> {
+    let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
+    context.own(
+        // SAFETY: the driver checks the size.
+        |api| unsafe { fetch!(api, cuMemHostAlloc(bytes, flags)) },
+        // SAFETY: whoever holds the memory keeps it until its copies have finished.
+        |api, raw| unsafe { call!(api, cuMemFreeHost(raw)) },
+    )
+}
+
+pub(crate) struct Staging {
+    /// `None` if the system would not pin it. No lease is then to be had.
+    memory: Option<Deferred<Owned<*mut c_void>>>,
+    large_area_bytes: usize,
+    /// By `Area`.
+    free: [Mutex<FreeRanges>; 2],
+}
+
+fn large_area_bytes(settings: &Settings) -> usize {
+    let chunk = settings.chunk_bytes.next_multiple_of(ALIGNMENT);
+    if settings.staging { (CHUNKS * chunk).min(MAX_LARGE_AREA_BYTES) } else { 0 }
+}
+
+impl Staging {
+    pub fn new(context: &Arc<RawContext>, settings: &Settings) -> Result<Arc<Self>> {
+        let large_area_bytes = large_area_bytes(settings);
+        let end = SMALL_AREA_BYTES + large_area_bytes;
+        let memory = match pin(context, end) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => None,
+            memory => Some(memory?.deferred(Manner::Slow)),
+        };
+        let areas = [0..SMALL_AREA_BYTES, SMALL_AREA_BYTES..end];
+        let free = areas.map(|area| Mutex::new(FreeRanges(vec![area])));
+        Ok(Arc::new(Self { memory, large_area_bytes, free }))
+    }
+
+    /// Whether it is as large as these settings ask for.
+    pub fn suits(&self, settings: &Settings) -> bool {
+        self.large_area_bytes >= large_area_bytes(settings)
+    }
+
+    /// A range of at least `bytes`, if one is free.
+    pub fn lease(self: &Arc<Self>, area: Area, bytes: usize) -> Option<Lease> {
+        let memory = self.memory.as_ref()?;
+        let bytes = bytes.next_multiple_of(ALIGNMENT);
+        let offset = self.free[area as usize].lock().take(bytes)?;
+        let start = Shared(memory.get().cast::<u8>().wrapping_add(offset));
+        Some(Lease { start, bytes, area, source: Source::Pinned(Arc::clone(self), offset) })
+    }
+}
+
+/// The sole use of some host memory. Whoever gives it to the GPU keeps it until that has finished.
+pub(crate) struct Lease {
+    start: Shared<*mut u8>,
+    bytes: usize,
+    area: Area,
+    source: Source,
+}
+
+enum Source {
+    /// With the offset of the range.
+    Pinned(Arc<Staging>, usize),
+    Pageable {
+        _memory: Vec<MaybeUninit<u8>>,
+    },
+}
+
+impl Lease {
+    /// Ordinary memory in place of pinned. The driver may block in a copy from it, though only for
+    /// the stream that it is given.
+    pub fn pageable(bytes: usize) -> Self {
+        let mut memory = Vec::<MaybeUninit<u8>>::with_capacity(bytes);
+        let start = Shared(memory.as_mut_ptr().cast());
+        Self { start, bytes, area: Area::Small, source: Source::Pageable { _memory: memory } }
+    }
+
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
+        self.start.get()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn area(&self) -> Area {
+        self.area
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Source::Pinned(staging, offset) = &self.source
+            && !crate::process::is_forked()
+        {
+            staging.free[self.area as usize].lock().give_back(*offset..offset + self.bytes);
+        }
+    }
+}
+
+/// In order, and no two of them touching.
+struct FreeRanges(Vec<Range<usize>>);
+
+impl FreeRanges {
+    /// Takes the first that fits, which keeps a light load in few cache lines.
+    fn take(&mut self, bytes: usize) -> Option<usize> {
+        let index = self.0.iter().position(|range| range.len() >= bytes)?;
+        let start = self.0[index].start;
+        self.0[index].start += bytes;
+        if self.0[index].is_empty() {
+            self.0.remove(index);
+        }
+        Some(start)
+    }
+
+    fn give_back(&mut self, mut range: Range<usize>) {
+        let index = self.0.partition_point(|free| free.start < range.start);
+        if self.0.get(index).is_some_and(|next| next.start == range.end) {
+            range.end = self.0.remove(index).end;
+        }
+        match self.0[..index].last_mut() {
+            Some(previous) if previous.end == range.start => previous.end = range.end,
+            _ => self.0.insert(index, range),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::FreeRanges;
+
+    #[test]
+    fn ranges_given_back_in_any_order_join_again() {
+        for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+            let area = 10..40;
+            let mut free = FreeRanges(vec![area]);
+            let starts = [(); 3].map(|()| free.take(10).unwrap());
+            assert_eq!((starts, free.take(1)), ([10, 20, 30], None));
+            for index in order {
+                assert_eq!(free.take(30), None);
+                free.give_back(starts[index]..starts[index] + 10);
+            }
+            assert_eq!(free.take(30), Some(10));
+        }
+    }
+}

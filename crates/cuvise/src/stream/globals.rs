@@ -1,0 +1,39 @@
+//! Reading and writing a module's variables.
+//!
+//! Kernels use those without saying so. Rather than have every launch pay to track that, the rare
+//! access from the host is ordered against all streams of the context.
+
+use super::Stream;
+use crate::{Error, Module, Pod, Result};
+
+impl Stream {
+    /// Sets a `__device__` or `__constant__` variable to `data`, which must be as long. The write
+    /// comes after all work queued so far in the context, and before all later work.
+    #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
+    pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
+        module.check_writable(name)?;
+        let mut variable = module.variable::<T>(name, &self.0.context)?;
+        if variable.len() != data.len() {
+            let (has, given) = (variable.len() * size_of::<T>(), size_of_val(data));
+            let cause = format!("`{name}` has {has} bytes, and the data has {given}");
+            return Err(Error::argument(cause, "match its element type and its length"));
+        }
+        let data = self.to_device(data)?;
+        self.as_barrier(|| self.copy(&data, &mut variable))
+    }
+
+    /// Reads a `__device__` or `__constant__` variable, after all work queued so far in the context.
+    #[doc(alias = "cudaMemcpyFromSymbol")]
+    pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
+        let variable = module.variable(name, &self.0.context)?;
+        // SAFETY: the copy fills it before it is read.
+        let mut copy = unsafe { self.uninit(variable.len())? };
+        self.as_barrier(|| self.copy(&variable, &mut copy))?;
+        self.to_host(&copy)
+    }
+
+    fn as_barrier(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _current = self.0.raw_context.enter()?;
+        self.0.context.0.timelines.barrier(&self.0.timeline, work)
+    }
+}

@@ -1,0 +1,259 @@
+//! Streams. Every method of [`Stream`] is in this module, and only it sees inside one.
+//!
+//! This file makes streams, waits for them and shares them with other libraries. The others queue
+//! work, each of one kind, through [`Enqueue`] or the timeline's own methods.
+
+mod allocate;
+mod copy;
+mod download;
+mod globals;
+mod launch;
+mod signal;
+mod transfer;
+mod upload;
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+
+use crate::enqueue::Enqueue;
+use crate::handle::{Owned, RawContext, Shared};
+use crate::memory::allocation::{Access, Home, admit};
+use crate::order::{Timeline, create_stream};
+use crate::release::{self, Manner};
+use crate::staging::Staging;
+use crate::sys::{CUresult, CUstream};
+use crate::{ArgList, Context, Error, Result, Settings, process};
+
+/// A queue of work on a GPU. Clones share it, and any thread may use it.
+///
+/// Work on one stream runs in order. Work on different streams may overlap, except that uses of
+/// one buffer always keep the order in which the program made them.
+///
+/// Dropping the last clone waits for the stream's work.
+#[derive(Clone)]
+#[doc(alias = "CUstream")]
+pub struct Stream(Arc<StreamCore>);
+
+struct StreamCore {
+    timeline: Arc<Timeline>,
+    /// The timeline owns the handle, and lets go of it only after this has been dropped.
+    raw: Shared<CUstream>,
+    /// The same as in `context`, a step nearer for launches.
+    raw_context: Arc<RawContext>,
+    is_borrowed: bool,
+    settings: Settings,
+    cache: Arc<Home>,
+    staging: Arc<Staging>,
+    context: Context,
+}
+
+impl Context {
+    /// A new stream. A context's first also pins the memory that transfers pass through.
+    #[doc(alias = "cuStreamCreate")]
+    pub fn stream(&self) -> Result<Stream> {
+        self.stream_with_priority(0)
+    }
+
+    /// A new stream whose kernels go before those of streams with a higher number. The default is
+    /// 0, and a number beyond what the GPU offers is clamped.
+    #[doc(alias = "cuStreamCreateWithPriority")]
+    pub fn stream_with_priority(&self, priority: i32) -> Result<Stream> {
+        process::check()?;
+        self.0.notice_reset();
+        Stream::open(self, create_stream(&self.0.raw, priority)?, false, self.0.settings())
+    }
+
+    /// Uses another library's stream, which cuvise does not destroy. Null is the legacy default
+    /// stream.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a stream of this driver that outlives the result and its clones, and must not
+    /// be capturing a graph while they live.
+    pub unsafe fn borrow_stream(&self, raw: CUstream) -> Result<Stream> {
+        const PER_THREAD: usize = 2;
+        if raw.addr() == PER_THREAD {
+            let cause = "the per-thread default stream is a different stream on each thread";
+            return Err(Error::argument(cause, "borrow a stream that was created explicitly"));
+        }
+        process::check()?;
+        self.0.notice_reset();
+        let mut owner = std::ptr::null_mut();
+        // SAFETY: the caller vouches for the handle.
+        self.0.raw.with(|api| unsafe { call!(api, cuStreamGetCtx(raw, &mut owner)) })?;
+        if owner != self.as_raw() {
+            return Err(Error::wrong_context("this context"));
+        }
+        Stream::open(self, Owned::borrowed(&self.0.raw, raw), true, self.0.settings())
+    }
+}
+
+impl Stream {
+    fn open(
+        context: &Context,
+        stream: Owned<CUstream>,
+        is_borrowed: bool,
+        settings: Settings,
+    ) -> Result<Self> {
+        let staging = context.0.staging(&settings)?;
+        let raw = Shared(stream.get());
+        let timeline = context.0.timelines.add(stream)?;
+        let cache = Home::new(Arc::clone(&timeline), settings.block_cache);
+        context.0.caches.add(&cache);
+        Ok(Self(Arc::new(StreamCore {
+            timeline,
+            raw,
+            raw_context: Arc::clone(&context.0.raw),
+            is_borrowed,
+            settings,
+            cache,
+            staging,
+            context: context.clone(),
+        })))
+    }
+
+    /// Another stream with this one's settings, so that making it pins nothing.
+    fn sibling(&self) -> Result<Self> {
+        Self::open(&self.0.context, create_stream(self.raw_context(), 0)?, false, self.0.settings)
+    }
+
+    /// Its context.
+    pub fn context(&self) -> Context {
+        self.0.context.clone()
+    }
+
+    /// Its priority, after clamping.
+    #[doc(alias = "cuStreamGetPriority")]
+    pub fn priority(&self) -> Result<i32> {
+        let mut priority = 0;
+        self.raw_context()
+            // SAFETY: the stream is alive.
+            .with(|api| unsafe { call!(api, cuStreamGetPriority(self.as_raw(), &mut priority)) })?;
+        Ok(priority)
+    }
+
+    /// Blocks until the work queued so far has finished. To wait without blocking, `.await` a
+    /// reference to the stream.
+    #[doc(alias = "cuStreamSynchronize")]
+    pub fn synchronize(&self) -> Result<()> {
+        process::check()?;
+        let last = self.0.timeline.latest();
+        // SAFETY: the stream is alive.
+        self.raw_context().with(|api| unsafe { call!(api, cuStreamSynchronize(self.as_raw())) })?;
+        self.0.timeline.finished(last);
+        release::adopt_orphans();
+        Ok(())
+    }
+
+    /// Whether the work queued so far has finished. It does not block.
+    #[doc(alias = "cuStreamQuery")]
+    pub fn is_done(&self) -> Result<bool> {
+        process::check()?;
+        let last = self.0.timeline.latest_soon();
+        // SAFETY: the stream is alive.
+        match self.raw_context().with(|api| unsafe { call!(api, cuStreamQuery(self.as_raw())) }) {
+            Err(error) if error.is(CUresult::CUDA_ERROR_NOT_READY) => return Ok(false),
+            result => result?,
+        }
+        self.0.timeline.noticed(last.unwrap_or(0));
+        Ok(true)
+    }
+
+    /// Lets another library queue work on this stream that uses the buffers in `uses`.
+    ///
+    /// The stream is ordered after earlier uses of those buffers, and later uses wait for what
+    /// `enqueue` queued, even if it panics. The context is current meanwhile.
+    pub fn external<T>(
+        &self,
+        uses: &ArgList<'_>,
+        enqueue: impl FnOnce(CUstream) -> T,
+    ) -> Result<T> {
+        let _current = self.0.context.enter()?;
+        let _loans = uses.loans();
+        // No lock is held in between, so `enqueue` may call cuvise too.
+        self.submit(uses.accesses(), |_| Ok(()))?;
+        let outcome = catch_unwind(AssertUnwindSafe(|| enqueue(self.as_raw())));
+        let recorded = self.submit(uses.accesses(), |_| Ok(())).or_else(|_| self.synchronize());
+        match outcome {
+            Ok(value) => recorded.map(|()| value),
+            Err(panic) => resume_unwind(panic),
+        }
+    }
+
+    /// The driver's handle, valid while `self` is. Queue work that uses cuvise's buffers through
+    /// [`external`](Self::external).
+    #[inline]
+    pub fn as_raw(&self) -> CUstream {
+        self.0.raw.get()
+    }
+
+    /// For what must refer to the stream's work without keeping the stream open.
+    pub(crate) fn timeline(&self) -> &Arc<Timeline> {
+        &self.0.timeline
+    }
+
+    #[inline(always)]
+    fn admit(&self) -> impl Fn(&Access<'_>) -> Result<bool> {
+        |access| admit(&self.0.context, access)
+    }
+
+    /// Like [`submit`](Enqueue::submit), and gives the operation's number.
+    #[inline(always)]
+    fn submit_numbered(
+        &self,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<u64> {
+        let _current = self.0.raw_context.enter()?;
+        self.0.timeline.submit(
+            accesses,
+            self.admit(),
+            #[inline(always)]
+            |state| enqueue(self.as_raw()).map(|()| state.operation()),
+        )
+    }
+}
+
+impl Enqueue for Stream {
+    #[inline(always)]
+    fn raw_context(&self) -> &Arc<RawContext> {
+        &self.0.raw_context
+    }
+
+    #[inline(always)]
+    fn submit(
+        &self,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<()> {
+        self.submit_numbered(accesses, enqueue).map(drop)
+    }
+}
+
+impl Drop for StreamCore {
+    fn drop(&mut self) {
+        let is_default_stream = self.raw.get().addr() <= 1;
+        if self.is_borrowed && !is_default_stream && process::is_in_callback() {
+            self.timeline.abandon();
+        }
+        let context = self.context.clone();
+        let cache = Arc::clone(&self.cache);
+        let staging = Arc::clone(&self.staging);
+        self.raw_context.releaser.run(Manner::Awaited, move || {
+            context.0.notice_reset();
+            // First, so that its blocks are still freed in stream order.
+            cache.close();
+            context.0.caches.remove(&cache);
+            context.0.timelines.close(&cache.timeline);
+            drop(staging);
+        });
+        release::adopt_orphans();
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stream").field("raw", &self.as_raw()).finish()
+    }
+}

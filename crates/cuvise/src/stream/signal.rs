@@ -1,0 +1,90 @@
+//! Events, callbacks and futures: learning that a stream has got somewhere.
+
+use std::sync::Arc;
+
+use super::Stream;
+use crate::callback::{self, Callback};
+use crate::enqueue::Enqueue;
+use crate::memory::IpcEvent;
+use crate::order::{Position, RawEvent};
+use crate::sys::CUevent_flags;
+use crate::{Completion, Error, Event, Result};
+
+impl Stream {
+    /// An event that completes when the work queued so far has.
+    #[doc(alias = "cuEventRecord")]
+    pub fn event(&self) -> Result<Event> {
+        self.event_with(RawEvent::UNTIMED)
+    }
+
+    /// Like [`event`](Self::event), and also takes the time, for [`Event::elapsed_since`].
+    pub fn timed_event(&self) -> Result<Event> {
+        self.event_with(CUevent_flags::CU_EVENT_DEFAULT.0)
+    }
+
+    /// Records an event, and names it for another process. Keep the event while that one uses it.
+    #[doc(alias = "cuIpcGetEventHandle")]
+    pub fn shared_event(&self) -> Result<(Event, IpcEvent)> {
+        let event = self.event_with(CUevent_flags::CU_EVENT_INTERPROCESS.0 | RawEvent::UNTIMED)?;
+        let handle = self
+            .raw_context()
+            // SAFETY: the event is alive.
+            .with(|api| unsafe { fetch!(api, cuIpcGetEventHandle(event.as_raw())) })?;
+        Ok((event, IpcEvent(bytemuck::cast(handle.reserved))))
+    }
+
+    fn event_with(&self, flags: u32) -> Result<Event> {
+        let raw = RawEvent::new(self.raw_context(), flags)?;
+        // SAFETY: `submit` gives a live stream with its context current.
+        let operation = self.submit_numbered(&[], |stream| unsafe { raw.record(stream) })?;
+        Ok(Event {
+            raw,
+            is_timed: flags & RawEvent::UNTIMED == 0,
+            position: Some(self.position(operation)),
+            context: self.context(),
+        })
+    }
+
+    /// Makes later work on this stream wait for `event`, which may be of another GPU.
+    #[doc(alias = "cuStreamWaitEvent")]
+    pub fn wait(&self, event: &Event) -> Result<()> {
+        if !Arc::ptr_eq(&self.raw_context().api, &event.raw.context().api) {
+            return Err(Error::wrong_context("the event"));
+        }
+        // SAFETY: `submit` gives a live stream with its context current, and the driver is the same.
+        self.submit(&[], |stream| unsafe { event.raw.hold_back(stream) })
+    }
+
+    /// Runs `callback` on a thread of the driver once the work queued so far has finished or
+    /// faulted. Later work on this stream waits for it to return. The driver may have one such
+    /// thread for all streams, so a callback that takes long can delay others, and futures too.
+    ///
+    /// Inside it, cuvise calls fail and must not be waited for; dropping cuvise values is fine. A
+    /// panic ends the callback and nothing else.
+    #[doc(alias = "cuStreamAddCallback", alias = "cuLaunchHostFunc")]
+    pub fn callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
+        self.add_callback(Box::new(callback)).map(drop)
+    }
+
+    fn add_callback(&self, callback: Callback) -> Result<u64> {
+        // What a refused callback holds must not be dropped under the stream's lock.
+        let mut callback = Some(callback);
+        let api = &self.raw_context().api;
+        // SAFETY: `submit` gives a live stream with its context current.
+        self.submit_numbered(&[], |stream| unsafe { callback::add(api, stream, &mut callback) })
+    }
+
+    fn position(&self, operation: u64) -> Position {
+        Position { timeline: Arc::clone(&self.0.timeline), operation }
+    }
+}
+
+impl IntoFuture for &Stream {
+    type Output = Result<()>;
+    type IntoFuture = Completion;
+
+    fn into_future(self) -> Completion {
+        // The callback itself has not finished when it wakes the task.
+        Completion::new(|wake| Ok(Some(self.position(self.add_callback(wake)? - 1))))
+    }
+}
