@@ -106,7 +106,7 @@ fn workload(machine: &Machine) -> Result<Vec<u32>> {
 
 #[test]
 fn each_driver_call_in_turn_fails_without_a_leak_or_a_wrong_result() {
-    // If one of these fails, or what leads up to it, the handle is gone beyond anyone's reach.
+    // If one of these fails, the handle is gone beyond anyone's reach.
     let releases = |name: &str| {
         ["Destroy", "Free", "Release", "Unload", "Unmap"].iter().any(|word| name.contains(word))
     };
@@ -115,13 +115,8 @@ fn each_driver_call_in_turn_fails_without_a_leak_or_a_wrong_result() {
         let (result, calls) = machine.calls(|| workload(&machine));
         assert_eq!(result.unwrap(), [7; 8]);
         let (mut seen, mut errors) = (HashMap::new(), 0);
-        for (index, &name) in calls.iter().enumerate() {
+        for &name in &calls {
             let earlier = *seen.entry(name).and_modify(|count| *count += 1).or_insert(0);
-            let is_preamble = |name: &&&str| {
-                ["cuCtxGetCurrent", "cuCtxPushCurrent_v2", "cuThreadExchangeStreamCaptureMode"]
-                    .contains(name)
-            };
-            let purpose = calls[index..].iter().find(|name| !is_preamble(name)).unwrap();
             let machine: Machine = settings.parse().unwrap();
             machine.fail_after(name, earlier, 999);
             // A failed pop leaves its context on the thread's stack.
@@ -130,8 +125,8 @@ fn each_driver_call_in_turn_fails_without_a_leak_or_a_wrong_result() {
                 Err(error) => errors += usize::from(error.call() == Some(name)),
             }
             match machine.finish() {
-                Err(report) if report.kind() != cuvise_sim::Kind::Leak || !releases(purpose) => {
-                    panic!("{settings}: {name} #{earlier}, before {purpose}: {report}")
+                Err(report) if report.kind() != cuvise_sim::Kind::Leak || !releases(name) => {
+                    panic!("{settings}: {name} #{earlier}: {report}")
                 }
                 _ => {}
             }

@@ -109,7 +109,7 @@ impl RawContext {
         Ok(Current(Some(&self.api), PhantomData))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&self) -> Result<()> {
         self.check_not_reset()?;
         // SAFETY: `self` keeps the context alive.
@@ -238,13 +238,14 @@ impl<H: Copy> Drop for Owned<H> {
         let raw = self.raw;
         let survives_reset = self.survives_reset;
         self.context.releaser.run(Manner::Quick, move || {
-            let destroy = |api: &Api| destroy(api, raw.get());
-            // An error here has no caller to go to. A sticky one comes back on the next call.
-            let _ = if survives_reset && context.is_reset() {
-                context.with_successor(destroy)
-            } else {
-                context.with(destroy)
+            // An error here has no caller to go to, and a sticky one comes back on the next call.
+            // So this fails only if the handle's turn never came, which is worth a second try.
+            let destroy = |api: &Api| destroy(api, raw.get()).or(Ok(()));
+            let attempt = || match survives_reset && context.is_reset() {
+                true => context.with_successor(destroy),
+                false => context.with(destroy),
             };
+            let _ = attempt().or_else(|_| attempt());
         });
     }
 }

@@ -39,7 +39,7 @@ pub fn count() -> Result<()> {
             .arg(format!("--callgrind-out-file={}", profile.display()))
             .arg(&bench)
             .env("LD_LIBRARY_PATH", folder.path())
-            .envs([("CUVISE_SIM", "driver=13.5,work=off"), ("CUVISE_COUNT", case)])
+            .envs([("CUVISE_SIM", "driver=13.5,work=uploads"), ("CUVISE_COUNT", case)])
             .stdout(std::process::Stdio::null()))?;
         let profile = fs::read_to_string(profile)?;
         let total = profile.lines().find_map(|line| line.strip_prefix("totals: "));

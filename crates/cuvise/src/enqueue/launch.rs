@@ -5,6 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::Enqueue;
+use crate::api::Api;
 use crate::args::sealed::Bound;
 use crate::sys::{CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUstream};
 use crate::{Args, Error, ErrorKind, Kernel, Result};
@@ -42,7 +43,7 @@ impl From<[u32; 3]> for Extent {
 #[must_use]
 pub struct Launch {
     size: Size,
-    pub(crate) shared_bytes: u32,
+    shared_bytes: u32,
     cluster: Option<Extent>,
     is_cooperative: bool,
     is_dependent: bool,
@@ -52,6 +53,22 @@ pub struct Launch {
 enum Size {
     Threads(usize),
     Blocks { grid: Extent, block: Option<Extent> },
+}
+
+/// A [`Launch`] with the kernel's defaults filled in.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+}
+
+impl Shape {
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        let [x, y, z] = self.grid;
+        x == 0 || y == 0 || z == 0
+    }
 }
 
 impl Launch {
@@ -116,17 +133,18 @@ impl Launch {
         self.cluster.is_some() || self.is_cooperative || self.is_dependent
     }
 
-    /// The grid and the block. A grid too large to express is one that the driver will refuse.
+    /// A grid too large to express is one that the driver will refuse.
     #[inline(always)]
-    pub(crate) fn resolve(&self, kernel: &Kernel) -> ([u32; 3], [u32; 3]) {
+    pub(crate) fn resolve(&self, kernel: &Kernel) -> Shape {
         let default = kernel.0.function.block;
-        match self.size {
+        let (grid, block) = match self.size {
             Size::Blocks { grid, block } => (grid.0, block.map_or(default, |block| block.0)),
             Size::Threads(threads) => {
                 let blocks = threads.div_ceil(kernel.0.function.block_width.get() as usize);
                 ([u32::try_from(blocks).unwrap_or(u32::MAX), 1, 1], default)
             }
-        }
+        };
+        Shape { grid, block, shared_bytes: self.shared_bytes }
     }
 }
 
@@ -148,8 +166,8 @@ pub(crate) unsafe fn submit(
         if kernel.0.function.sizes.as_deref().is_some_and(|expected| expected != sizes) {
             return Err(kernel.wrong_arguments(sizes));
         }
-        let (grid, block) = launch.resolve(kernel);
-        if grid.contains(&0) {
+        let shape = launch.resolve(kernel);
+        if shape.is_empty() {
             return Ok(());
         }
         // SAFETY: the arguments match, and the caller vouches for the rest.
@@ -157,10 +175,10 @@ pub(crate) unsafe fn submit(
             if launch.is_special() {
                 enqueue_special(kernel, &launch, stream, pointers)
             } else {
-                enqueue(kernel, &launch, stream, pointers)
+                enqueue(&context.api, kernel, shape, stream, pointers)
             }
         });
-        result.map_err(|error| explain(error, kernel, grid, block, launch.shared_bytes))
+        result.map_err(|error| explain(error, kernel, shape))
     })
 }
 
@@ -170,19 +188,20 @@ pub(crate) unsafe fn submit(
 /// must be current. The contract of [`Stream::launch`](crate::Stream::launch) covers the rest.
 #[inline(always)]
 pub(crate) unsafe fn enqueue(
+    api: &Api,
     kernel: &Kernel,
-    launch: &Launch,
+    shape: Shape,
     stream: CUstream,
     pointers: &[*const c_void],
 ) -> Result<()> {
-    let ([x, y, z], [width, height, depth]) = launch.resolve(kernel);
+    let Shape { grid: [x, y, z], block: [width, height, depth], shared_bytes: shared } = shape;
+    let function = kernel.as_raw();
     // The driver only reads the pointers, whatever its signature says.
-    let (function, shared, pointers) =
-        (kernel.as_raw(), launch.shared_bytes, pointers.as_ptr().cast_mut().cast());
+    let pointers = pointers.as_ptr().cast_mut().cast();
     // SAFETY: the caller's promise. The module is kept until the stream's work has finished.
     unsafe {
         call!(
-            &kernel.0.context.api,
+            api,
             cuLaunchKernel(
                 function,
                 x,
@@ -209,9 +228,11 @@ unsafe fn enqueue_special(
     stream: CUstream,
     pointers: &[*const c_void],
 ) -> Result<()> {
-    let pointers = pointers.as_ptr().cast_mut().cast();
-    let ([x, y, z], [width, height, depth]) = launch.resolve(kernel);
-    let (api, function, shared) = (&kernel.0.context.api, kernel.as_raw(), launch.shared_bytes);
+    let shape = launch.resolve(kernel);
+    let Shape { grid: [x, y, z], block: [width, height, depth], shared_bytes: shared } = shape;
+    let api = &kernel.0.context.api;
+    let function = kernel.as_raw();
+    let parameters = pointers.as_ptr().cast_mut().cast();
     let has_clusters = kernel.module().context().device().arch().number() >= 90;
 
     let attribute = |id| CUlaunchAttribute { id, ..Default::default() };
@@ -243,28 +264,11 @@ unsafe fn enqueue_special(
                 return call!(
                     api,
                     cuLaunchCooperativeKernel(
-                        function, x, y, z, width, height, depth, shared, stream, pointers
+                        function, x, y, z, width, height, depth, shared, stream, parameters
                     )
                 );
             }
-            (true, false) => {
-                return call!(
-                    api,
-                    cuLaunchKernel(
-                        function,
-                        x,
-                        y,
-                        z,
-                        width,
-                        height,
-                        depth,
-                        shared,
-                        stream,
-                        pointers,
-                        ptr::null_mut()
-                    )
-                );
-            }
+            (true, false) => return enqueue(api, kernel, shape, stream, pointers),
             (false, true) => {
                 let mut cooperative =
                     attribute(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE);
@@ -285,20 +289,15 @@ unsafe fn enqueue_special(
             attrs: attributes.as_mut_ptr(),
             numAttrs: attributes.len() as u32,
         };
-        call!(api, cuLaunchKernelEx(&config, function, pointers, ptr::null_mut()))
+        call!(api, cuLaunchKernelEx(&config, function, parameters, ptr::null_mut()))
     }
 }
 
 /// The driver says only "invalid value" of a bad shape. This works out which limit was broken.
 #[cold]
 #[inline(never)]
-pub(crate) fn explain(
-    error: Error,
-    kernel: &Kernel,
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared: u32,
-) -> Error {
+pub(crate) fn explain(error: Error, kernel: &Kernel, shape: Shape) -> Error {
+    let Shape { grid, block, shared_bytes: shared } = shape;
     let error = error.during(format!(
         "cannot launch `{}` with grid {grid:?} and block {block:?}",
         kernel.name()

@@ -59,29 +59,26 @@ impl Stream {
         bound: &Bound<'_>,
     ) -> Option<Result<()>> {
         let context = self.raw_context();
-        let (grid, block) = launch.resolve(kernel);
+        let shape = launch.resolve(kernel);
         let is_usual = Arc::ptr_eq(context, &kernel.0.context)
             && Some(kernel.0.function.packed_sizes) == pack(bound.sizes);
-        if !is_usual
-            || launch.is_special()
-            || grid[0] == 0
-            || grid[1] == 0
-            || grid[2] == 0
-            || process::is_alert()
-        {
+        if !is_usual || launch.is_special() || shape.is_empty() || process::is_alert() {
             return None;
         }
-        let state = self.0.timeline.claim(bound.accesses)?;
-        Some(self.0.timeline.run(
+        let timeline = &*self.0.timeline;
+        let state = timeline.claim(bound.accesses)?;
+        Some(timeline.run(
             state,
             #[inline(always)]
             |_| {
                 let _current = context.enter_unchecked()?;
                 // SAFETY: the arguments match, and the caller vouches for the rest.
-                let result = unsafe { enqueue(kernel, launch, self.as_raw(), bound.pointers) };
+                let result =
+                    unsafe { enqueue(&context.api, kernel, shape, self.as_raw(), bound.pointers) };
                 result.map_err(
+                    // Resolving it again keeps the shape out of memory on the fast path.
                     #[inline(always)]
-                    |error| explain(error, kernel, grid, block, launch.shared_bytes),
+                    |error| explain(error, kernel, launch.resolve(kernel)),
                 )
             },
         ))
