@@ -4,9 +4,10 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod host;
+
 use cuvise::ptx::{Change, Fitter};
-use cuvise::{Arch, Context, CudaVersion, Driver, Launch, bf16, f16};
-use cuvise_sim::Machine;
+use cuvise::{Arch, CudaVersion, Launch, bf16, f16};
 
 const NAN_8: u8 = 0x7f;
 const NAN_16: u16 = 0x7fff;
@@ -63,13 +64,6 @@ fn rectified(relu: &str, value: f32) -> f32 {
     if !relu.is_empty() && value <= 0.0 { 0.0 } else { value }
 }
 
-fn context() -> Context {
-    match cfg!(feature = "gpu") {
-        true => Driver::load().unwrap().device(0).unwrap().primary_context().unwrap(),
-        false => Machine::new("13.5", "sm_100").unwrap().context().unwrap(),
-    }
-}
-
 /// Checks `instruction`, which makes `%h0` or `%r0` of the words `%r1` and `%r2` or the half `%h1`.
 fn check(instruction: &str, inputs: &[[u32; 2]], expected: impl Fn([u32; 2]) -> u32) {
     let ptx = format!(
@@ -86,7 +80,7 @@ fn check(instruction: &str, inputs: &[[u32; 2]], expected: impl Fn([u32; 2]) -> 
         }}"
     );
     let older = Fitter::new(CudaVersion::new(11, 0), Arch::new(75)).fit(&ptx).unwrap();
-    let context = context();
+    let context = host::Host::new("driver=13.5,gpu=sm_100").context;
     let stream = context.stream().unwrap();
     for (form, ptx) in [("native", &ptx[..]), ("older", older.text())] {
         let module = context.load_ptx(ptx).unwrap();

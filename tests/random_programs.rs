@@ -1,7 +1,10 @@
 //! Eight threads run random programs on four shared streams, and each must match a sequential
 //! model with no race or leak. `CUVISE_OPERATIONS` sets how many operations there are in all.
+//! With `--features gpu` they run on the GPU.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
+
+mod host;
 
 use cuvise::{Buffer, Context, Kernel, Launch, Result, Stream};
 use fastrand::Rng;
@@ -87,7 +90,7 @@ fn program(
 fn random_programs_match_a_sequential_model() {
     let operations: usize =
         std::env::var("CUVISE_OPERATIONS").map_or(16_000, |count| count.parse().unwrap());
-    cuvise_sim::each_driver(&["11.0", "13.0"], "gpu=sm_80", |context| {
+    let test = |context: &Context| {
         let streams = (0..4).map(|_| context.stream()).collect::<Result<Vec<_>>>()?;
         let (kernel, common) =
             (context.load_ptx(kernels::RUNTIME)?.kernel("mix")?, streams[0].filled(LEN, 1)?);
@@ -99,5 +102,10 @@ fn random_programs_match_a_sequential_model() {
                 .into_iter()
                 .try_for_each(|thread| thread.join().unwrap())
         })
-    });
+    };
+    for settings in ["driver=11.0,gpu=sm_80", "driver=13.0,gpu=sm_80"] {
+        let host = host::Host::new(settings);
+        test(&host.context).unwrap();
+        host.finish();
+    }
 }

@@ -1,10 +1,16 @@
 //! Each rewrite gives the same bits as the instruction that it replaces, on edge and random inputs.
+//!
+//! With `--features gpu` every form runs on the GPU, and the simulator's answers are compared too.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
-use cuvise::ptx::Change;
-use cuvise::{Context, Launch, Policy};
+mod host;
+
+use cuvise::ptx::{Change, Fitter};
+use cuvise::{Arch, Context, CudaVersion, Launch, Policy, Result};
 use cuvise_sim::Machine;
+
+use crate::host::Host;
 
 const EDGES: [u32; 24] = [
     0,
@@ -52,31 +58,39 @@ fn kernel(sample: &str) -> String {
     )
 }
 
-fn run(context: &Context, ptx: &str, inputs: &[[u64; 4]]) -> (Vec<[u64; 4]>, bool) {
-    let module = context
-        .linker()
-        .ptx(ptx)
-        .policy(Policy::AllowPreVolta)
-        .load()
-        .unwrap_or_else(|error| panic!("{error}\n{ptx}"));
-    let stream = context.stream().unwrap();
-    let mut words = stream.to_device(inputs).unwrap();
-    unsafe {
-        stream
-            .launch(
-                &module.kernel("k").unwrap(),
-                Launch::new(inputs.len() as u32 / 32, 32),
-                (&mut words,),
-            )
-            .unwrap()
+type Words = [u64; 4];
+
+fn is_rewrite(change: &Change) -> bool {
+    matches!(change, Change::Rewrote { .. })
+}
+
+struct Outcome {
+    words: Vec<Words>,
+    was_rewritten: bool,
+}
+
+fn run(context: &Context, ptx: &str, inputs: &[Words]) -> Result<Outcome> {
+    let module = context.linker().ptx(ptx).policy(Policy::AllowPreVolta).load()?;
+    let stream = context.stream()?;
+    let mut words = stream.to_device(inputs)?;
+    let launch = Launch::new(inputs.len() as u32 / 32, 32);
+    unsafe { stream.launch(&module.kernel("k")?, launch, (&mut words,))? };
+    let was_rewritten = module.report().inputs()[0].changes().iter().any(is_rewrite);
+    Ok(Outcome { words: stream.to_host(&words)?, was_rewritten })
+}
+
+/// How `actual` differs from `expected`, if it does.
+fn difference(inputs: &[Words], actual: Result<Outcome>, expected: &[Words]) -> Option<String> {
+    let actual = match actual {
+        Ok(outcome) => outcome.words,
+        Err(error) => return Some(error.to_string()),
     };
-    (
-        stream.to_host(&words).unwrap(),
-        module.report().inputs()[0]
-            .changes()
-            .iter()
-            .any(|change| matches!(change, Change::Rewrote { .. })),
-    )
+    let wrong: Vec<_> = (0..inputs.len()).filter(|&at| actual[at] != expected[at]).collect();
+    let show =
+        |&at: &usize| format!("{:x?} gives {:x?}, not {:x?}", inputs[at], actual[at], expected[at]);
+    let examples: Vec<_> = wrong.iter().take(3).map(show).collect();
+    (!wrong.is_empty())
+        .then(|| format!("{} inputs differ\n  {}", wrong.len(), examples.join("\n  ")))
 }
 
 #[test]
@@ -94,22 +108,48 @@ fn older_forms_mean_the_same() {
         })
         .collect();
     inputs.extend((0..1472).map(|_| [(); 4].map(|()| random.u64(..))));
-    let [newest, oldest, middle] =
-        ["driver=13.5,gpu=sm_100", "driver=11.0,gpu=sm_52", "driver=11.8,gpu=sm_80"]
-            .map(|settings| settings.parse::<Machine>().unwrap().context().unwrap());
+    let newest = Host::new("driver=13.5,gpu=sm_100");
+    let simulator = Machine::new("13.5", "sm_100").unwrap().context().unwrap();
+    let older_machines = [(CudaVersion::new(11, 0), 52), (CudaVersion::new(11, 8), 80)];
+    let older_machines = older_machines.into_iter().filter(|&(_, arch)| !host::lacks(arch));
+    let older: Vec<_> = older_machines
+        .map(|(driver, arch)| {
+            let fitter = Fitter::new(driver, Arch::new(arch)).policy(Policy::AllowPreVolta);
+            (arch, fitter, Host::new(&format!("driver={driver},gpu=sm_{arch}")))
+        })
+        .collect();
 
+    // One run on a GPU must show every difference, so none of them ends the test.
+    let mut differences = 0;
     for sample in include_str!("data/rewrites.txt").lines().filter(|line| !line.starts_with('#')) {
         let ptx = kernel(sample);
-        let ((expected, was_rewritten), (old, is_rewritten)) =
-            (run(&newest, &ptx, &inputs), run(&oldest, &ptx, &inputs));
-        assert!(!was_rewritten && is_rewritten, "{sample}");
-        for actual in [old, run(&middle, &ptx, &inputs).0] {
-            if let Some(index) = (0..inputs.len()).find(|&index| actual[index] != expected[index]) {
-                panic!(
-                    "{sample} of {:x?} gives {:x?}, not {:x?}",
-                    inputs[index], actual[index], expected[index]
-                );
+        let simulated = run(&simulator, &ptx, &inputs).unwrap();
+        assert!(!simulated.was_rewritten, "{sample}");
+        let mut compare = |what: &str, actual, expected: &[Words]| {
+            if let Some(difference) = difference(&inputs, actual, expected) {
+                println!("`{sample}`, {what}: {difference}");
+                differences += 1;
             }
+        };
+        let mut expected = simulated.words;
+        if newest.machine.is_none() {
+            let native = run(&newest.context, &ptx, &inputs);
+            let words = native.as_ref().ok().map(|native| native.words.clone());
+            if native.as_ref().is_ok_and(|native| native.was_rewritten) {
+                println!("`{sample}` is not native on this GPU");
+            }
+            compare("on the GPU against the simulator", native, &expected);
+            expected = words.unwrap_or(expected);
+        }
+        for (arch, fitter, host) in &older {
+            let fitted = fitter.fit(&ptx).unwrap();
+            assert!(*arch != 52 || fitted.changes().iter().any(is_rewrite), "{sample}");
+            compare(
+                &format!("rewritten for sm_{arch}"),
+                run(&host.context, fitted.text(), &inputs),
+                &expected,
+            );
         }
     }
+    assert_eq!(differences, 0);
 }

@@ -1,18 +1,30 @@
-//! Compiler output on the simulator, with every check on, against plain Rust.
+//! Compiler output against plain Rust, on the simulator with every check on, or with
+//! `--features gpu` on the GPU.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
-use cuvise::{Launch, bf16, f16};
+mod host;
+
+use std::cell::RefCell;
+
+use cuvise::ptx::Fitter;
+use cuvise::{Arch, Launch, bf16, f16};
 use cuvise_sim::{Kind, Machine};
+
+use crate::host::Host;
 
 #[test]
 fn each_sample_matches_its_reference() {
+    if host::lacks(80) {
+        return;
+    }
+    let mismatches = RefCell::new(Vec::new());
     // On the oldest driver, CUB's `bmsk` is rewritten too.
     for driver in ["13.5", "11.0"] {
-        let machine = Machine::new(driver, "a100").unwrap();
-        let context = machine.context().unwrap();
-        let (stream, module) =
-            (context.stream().unwrap(), context.load_ptx(kernels::SAMPLES).unwrap());
+        let Host { context, machine } = Host::new(&format!("driver={driver},gpu=a100"));
+        let fitted = Fitter::new(driver.parse().unwrap(), Arch::new(80)).fit(kernels::SAMPLES);
+        let module = context.load_ptx(fitted.unwrap().text()).unwrap();
+        let stream = context.stream().unwrap();
         let run = |name: &str| {
             let mut x = stream.to_device(&Vec::from_iter(0..1024u32)).unwrap();
             unsafe {
@@ -23,12 +35,18 @@ fn each_sample_matches_its_reference() {
             stream.to_host(&x).unwrap()
         };
         let check = |name, len: u32, expected: &dyn Fn(u32) -> u32| {
-            assert_eq!(run(name)[..len as usize], Vec::from_iter((0..len).map(expected)), "{name}")
+            let words = run(name);
+            if let Some(index) = (0..len).find(|&index| words[index as usize] != expected(index)) {
+                let (actual, expected) = (words[index as usize], expected(index));
+                let mismatch =
+                    format!("{name}[{index}] for {driver}: {actual:#x}, not {expected:#x}");
+                mismatches.borrow_mut().push(mismatch);
+            }
         };
 
         check("arch_branch", 128, &|_| 800);
-        assert_eq!(run("atomics")[..8], [2, 2, 2, 2, 127_000, u32::MAX, 6, 71]);
-        assert_eq!(run("spinlock")[..2], [0, 129]);
+        check("atomics", 8, &|index| [2, 2, 2, 2, 127_000, u32::MAX, 6, 71][index as usize]);
+        check("spinlock", 2, &|index| [0, 129][index as usize]);
         check("integers", 128, &|t| {
             let v = t.wrapping_mul(2_654_435_761).wrapping_add(1);
             let dot = v.to_le_bytes().iter().map(|&byte| u32::from(byte).pow(2)).sum::<u32>() + 1;
@@ -104,8 +122,12 @@ fn each_sample_matches_its_reference() {
                 .to_bits()
         });
         run("prints");
-        assert_eq!(machine.output(), "t=03 0.50 -1 .version 9.9 // hi%\n");
+        // A GPU prints to the process's own output.
+        if let Some(machine) = machine {
+            assert_eq!(machine.output(), "t=03 0.50 -1 .version 9.9 // hi%\n");
+        }
     }
+    assert_eq!(mismatches.take(), [""; 0]);
 }
 
 #[test]

@@ -1,16 +1,20 @@
-//! Triton 3.9's output for sm_80 on the simulator, with every check on, against plain Rust.
+//! Triton 3.9's output for sm_80 against plain Rust, on the simulator with every check on, or with
+//! `--features gpu` on the GPU.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod host;
+
 use cuvise::{Arg, Launch, Pod, bf16, f16};
-use cuvise_sim::Machine;
+
+use crate::host::Host;
 
 /// Runs a kernel that takes two inputs, an output of the same length, a size and two scratch
 /// pointers.
 fn run<T: Pod + Arg>(ptx: &str, launch: Launch, [a, b]: [&[T]; 2], size: usize) -> Vec<T> {
-    let machine = Machine::new("12.2", "a100").unwrap();
+    let host = Host::new("driver=12.2,gpu=a100");
     let result = {
-        let context = machine.context().unwrap();
+        let context = &host.context;
         let (stream, module) = (context.stream().unwrap(), context.load_ptx(ptx).unwrap());
         let kernel = module.kernel(module.signatures()[0].name()).unwrap();
         let mut out = unsafe { stream.uninit::<T>(a.len()) }.unwrap();
@@ -19,7 +23,7 @@ fn run<T: Pod + Arg>(ptx: &str, launch: Launch, [a, b]: [&[T]; 2], size: usize) 
         unsafe { stream.launch(&kernel, launch, arguments) }.unwrap();
         stream.to_host(&out).unwrap()
     };
-    machine.finish().unwrap();
+    host.finish();
     result
 }
 
@@ -58,6 +62,9 @@ fn softmax_normalises_a_row() {
 
 #[test]
 fn matmul_on_tensor_cores_is_exact() {
+    if host::lacks(80) {
+        return;
+    }
     // The kernel computes one tile.
     let n = 64;
     let (a, b) = (numbers(4, n * n), numbers(5, n * n));

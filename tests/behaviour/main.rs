@@ -17,12 +17,12 @@ macro_rules! tests {
     };
 }
 
-/// Lists ordinary functions as tests.
+/// Lists ordinary functions as tests. One marked `alone` gets a process of its own.
 macro_rules! tests_of {
-    ($($name:ident,)*) => {
+    ($($(#[$mode:ident])? $name:ident,)*) => {
         &[$(crate::Test {
             name: concat!(module_path!(), "::", stringify!($name)),
-            is_alone: false,
+            is_alone: !stringify!($($mode)?).is_empty(),
             run: $name,
         }),*]
     };
@@ -30,18 +30,22 @@ macro_rules! tests_of {
 
 mod contexts;
 mod graphs;
+mod late_work;
 mod launches;
 mod libraries;
 mod loading;
 mod memory;
 mod older_forms;
 mod ordering;
+mod resets;
+mod transfers;
 
 use std::process::Command;
+use std::sync::OnceLock;
 
 use cuvise::{Context, Driver, ErrorKind, Kernel, Launch, Result, Stream, View, ViewMut};
-use cuvise_sim::Machine;
-use libtest_mimic::{Arguments, Failed, Trial};
+use cuvise_sim::{Kind, Machine};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 #[cfg(feature = "gpu")]
 const MACHINES: &[&str] = &["gpu"];
@@ -70,11 +74,26 @@ pub struct Rig {
     /// `None` on hardware.
     machine: Option<Machine>,
     id: String,
+    /// Why the test could not be done on this machine.
+    skipped: OnceLock<&'static str>,
+    /// Set by a test that goes on to plant a race, which the simulator must then find.
+    plants_race: OnceLock<()>,
 }
 
 impl Rig {
     fn kernel(&self, name: &str) -> Result<Kernel> {
         self.context.load_ptx(kernels::RUNTIME)?.kernel(name)
+    }
+
+    /// Whether the driver is the simulator, in this process or as a library.
+    fn is_simulated(&self) -> bool {
+        self.context.device().name().unwrap().starts_with("Simulated")
+    }
+
+    /// Has the test count as ignored. Not for one that runs `alone`.
+    fn skip(&self, why: &'static str) -> Result<()> {
+        self.skipped.set(why).unwrap();
+        Ok(())
     }
 
     /// Runs this test again in a child process, with `input` as its `CUVISE_TEST_INPUT`.
@@ -106,13 +125,26 @@ fn kind<T: std::fmt::Debug>(result: Result<T>) -> ErrorKind {
     result.unwrap_err().kind()
 }
 
-fn run(test: &Test, settings: &str, id: String) -> Result<(), Failed> {
+fn run(test: &Test, settings: &str, id: String) -> Result<Completion, Failed> {
     let machine = (settings != "gpu").then(|| settings.parse::<Machine>()).transpose()?;
     let driver = machine.as_ref().map_or_else(Driver::load, Machine::driver)?;
     let context = driver.device(0)?.primary_context()?;
-    (test.run)(&Rig { stream: context.stream()?, driver, context, machine: machine.clone(), id })?;
+    let rig = Rig {
+        stream: context.stream()?,
+        driver,
+        context,
+        machine: machine.clone(),
+        id,
+        skipped: OnceLock::new(),
+        plants_race: OnceLock::new(),
+    };
+    (test.run)(&rig)?;
+    let completion = rig.skipped.get().map_or(Completion::Completed, Completion::ignored_with);
+    let plants_race = rig.plants_race.get().is_some();
+    drop(rig);
     // A test with a process of its own may fault, or leave things for the exit.
     match machine.map(|machine| machine.finish()) {
+        Some(Err(report)) if plants_race && report.kind() == Kind::StreamRace => Ok(completion),
         Some(Err(report))
             if !test.name.contains("fault")
                 && !test.name.contains("exit")
@@ -120,12 +152,13 @@ fn run(test: &Test, settings: &str, id: String) -> Result<(), Failed> {
         {
             Err(report.into())
         }
-        _ => Ok(()),
+        _ => Ok(completion),
     }
 }
 
 fn main() -> std::process::ExitCode {
     let tests = [
+        late_work::TESTS,
         contexts::TESTS,
         graphs::TESTS,
         launches::TESTS,
@@ -134,6 +167,8 @@ fn main() -> std::process::ExitCode {
         memory::TESTS,
         older_forms::TESTS,
         ordering::TESTS,
+        resets::TESTS,
+        transfers::TESTS,
     ];
     let cases = tests.into_iter().flatten().flat_map(|test| {
         MACHINES
@@ -147,13 +182,13 @@ fn main() -> std::process::ExitCode {
         return std::process::ExitCode::SUCCESS;
     }
     let trials = cases.map(|(test, machine, id)| {
-        Trial::test(id.clone(), move || {
+        Trial::ignorable_test(id.clone(), move || {
             if !test.is_alone {
                 return run(test, machine, id);
             }
             let output = Command::new(std::env::current_exe()?).env(CHILD, id).output()?;
             if output.status.success() {
-                Ok(())
+                Ok(Completion::Completed)
             } else {
                 Err(format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr))
                     .into())

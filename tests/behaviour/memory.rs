@@ -133,6 +133,9 @@ tests! {
             let bytes: Vec<u8> = input.split(',').map(|byte| byte.parse().unwrap()).collect();
             let mut shared = unsafe { rig.context.open_shared::<u32>(IpcMemory::from_bytes(bytes[..72].try_into().unwrap()))? };
             let ready = unsafe { rig.context.open_shared_event(IpcEvent::from_bytes(bytes[72..].try_into().unwrap()))? };
+            let twice = unsafe { rig.context.open_shared::<u32>(IpcMemory::from_bytes(bytes[..72].try_into().unwrap()))? };
+            assert_eq!((twice.address(), twice.len()), (shared.address(), 4));
+            drop(twice);
             rig.stream.wait(&ready)?;
             mix(&rig.stream, &rig.kernel("mix")?, None, &mut shared, 1)?;
             return rig.stream.synchronize();

@@ -19,15 +19,15 @@ pub unsafe fn probe(context: &Context) -> Vec<Row> {
     let _current = context.enter().unwrap();
     let driver = context.device().driver();
     let api = driver.table();
-    let mut rows = [contexts(api, context.as_raw()), modules(api), memory(api)].concat();
+    let mut all = [contexts(api, context.as_raw()), modules(api), memory(api), rows(api)].concat();
     let pools = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
     match driver.version() >= CudaVersion::new(11, 2)
         && context.device().attribute(pools).unwrap() == 1
     {
-        true => rows.extend(pool(api, context.device().as_raw())),
+        true => all.extend(pool(api, context.device().as_raw())),
         false => println!("this machine has no pools, so their rules are not probed"),
     }
-    rows
+    all
 }
 
 unsafe fn contexts(api: &DriverApi, raw: CUcontext) -> Vec<Row> {
@@ -58,14 +58,14 @@ unsafe fn modules(api: &DriverApi) -> Vec<Row> {
         }
     };
     // Whether adding `ptx` with these options fails, and whether completing the link does.
-    let link = |ptx: &CStr, options: &mut [CUjit_option]| {
+    let link_sized = |ptx: &CStr, nul: usize, options: &mut [CUjit_option]| {
         let (mut state, mut values) = (null_mut(), [null_mut::<c_void>(); 1]);
         code!(api.cuLinkCreate_v2(0, null_mut(), null_mut(), &mut state));
         let added = code!(api.cuLinkAddData_v2(
             state,
             CUjitInputType::CU_JIT_INPUT_PTX,
             ptx.as_ptr().cast_mut().cast(),
-            ptx.count_bytes() + 1,
+            ptx.count_bytes() + nul,
             c"input".as_ptr(),
             options.len() as u32,
             options.as_mut_ptr(),
@@ -75,6 +75,7 @@ unsafe fn modules(api: &DriverApi) -> Vec<Row> {
         code!(api.cuLinkDestroy(state));
         (u32::from(added != 0), u32::from(failed))
     };
+    let link = |ptx, options: &mut [CUjit_option]| link_sized(ptx, 1, options);
     let module = new!(api.cuModuleLoadData(EMPTY.as_ptr().cast()));
     let kernel = new!(api.cuModuleGetFunction(module, c"k".as_ptr()));
     let launch = |threads| {
@@ -87,6 +88,7 @@ unsafe fn modules(api: &DriverApi) -> Vec<Row> {
         ("an undefined function fails the load", 218, load(UNDEFINED)),
         ("`free` needs no library in a load", 0, load(SYSTEM_CALL)),
         ("`free` needs no library in a link", 0, link(SYSTEM_CALL, &mut []).1),
+        ("the size of PTX may leave its NUL out", 0, link_sized(EMPTY, 0, &mut []).1),
         ("an undefined function passes cuLinkAddData", 0, link(UNDEFINED, &mut []).0),
         ("and fails cuLinkComplete", 1, link(UNDEFINED, &mut []).1),
         (
@@ -122,6 +124,43 @@ unsafe fn memory(api: &DriverApi) -> Vec<Row> {
         ("which is not sticky", 0, code!(api.cuCtxSynchronize())),
         ("only the base of a block can be freed", 1, code!(api.cuMemFree_v2(block + 8))),
         ("which succeeds", 0, code!(api.cuMemFree_v2(block))),
+    ]
+}
+
+unsafe fn rows(api: &DriverApi) -> Vec<Row> {
+    const BYTES: usize = 1 << 20;
+    let block = new!(api.cuMemAlloc_v2(BYTES));
+    let pinned = new!(api.cuMemHostAlloc(8, 0)).cast::<u32>();
+    let stream = new!(api.cuStreamCreate(1));
+    let odd_pitches = CUDA_MEMCPY2D {
+        srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        srcDevice: block,
+        srcPitch: 7,
+        dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+        dstDevice: block + 1001,
+        dstPitch: 5,
+        WidthInBytes: 3,
+        Height: 9,
+        ..Default::default()
+    };
+    let tall = code!(api.cuMemsetD2D32Async(block + 4, 8, 1, 1, BYTES / 8, stream));
+    let odd = code!(api.cuMemcpy2DAsync_v2(&odd_pitches, stream));
+    pinned.write(7);
+    code!(api.cuMemcpyAsync(pinned.add(1) as u64, pinned as u64, 4, stream));
+    let copied = pinned.add(1).read_volatile();
+    let released = code!(api.cuStreamSynchronize(stream))
+        + code!(api.cuStreamDestroy_v2(stream))
+        + code!(api.cuMemFree_v2(block))
+        + code!(api.cuMemFreeHost(pinned.cast()));
+    let buffer_id = CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    let mut id = 0u64;
+    let asked = code!(api.cuPointerGetAttribute((&raw mut id).cast(), buffer_id, pinned as u64));
+    vec![
+        ("a strided memset may have more than 65,535 rows", 0, tall),
+        ("a rectangle may have odd pitches", 0, odd),
+        ("a copy within the host is over when the call returns", 7, copied),
+        ("and all that is released", 0, released),
+        ("freed memory has no id", 1, asked),
     ]
 }
 

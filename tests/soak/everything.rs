@@ -1,35 +1,11 @@
-//! A long-lived program's memory stays flat. The simulator keeps each handle on the heap, so this
-//! counts handles too. `CUVISE_SOAK_SECONDS` makes the run longer.
+//! Each request makes and drops one of nearly everything.
 
-#![cfg(target_os = "linux")]
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::time::Instant;
+use std::{fs, thread};
 
 use cuvise::{Buffer, Context, Launch, Result, Stream};
 
-static LIVE_BYTES: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE_BYTES.fetch_add(layout.size(), Relaxed);
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
+use crate::{duration, heap_bytes, take_turn, threads_at_rest};
 
 /// Makes and drops one of nearly everything, beside a stream and a buffer that live on.
 fn request(context: &Context, lasting: &Stream, ones: &Buffer<f32>) -> Result<()> {
@@ -49,9 +25,7 @@ fn request(context: &Context, lasting: &Stream, ones: &Buffer<f32>) -> Result<()
 
 #[test]
 fn memory_threads_and_files_stay_flat() {
-    let seconds = env::var("CUVISE_SOAK_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
-    let count = |folder| fs::read_dir(folder).unwrap().count();
-    let threads = count("/proc/self/task");
+    let _turn = take_turn();
     cuvise_sim::each_driver(&["11.0", "13.0"], "gpu=sm_80", |context| {
         let lasting = context.stream()?;
         let ones = lasting.filled(64, 1.0f32)?;
@@ -67,23 +41,19 @@ fn memory_threads_and_files_stay_flat() {
                 context.synchronize()?;
             }
             context.trim()?;
-            // A thread stays listed for a moment after its work ends.
-            let patience = Instant::now() + Duration::from_secs(10);
-            while count("/proc/self/task") > threads && Instant::now() < patience {
-                thread::sleep(Duration::from_millis(1));
-            }
-            Ok([LIVE_BYTES.load(Relaxed), count("/proc/self/task"), count("/proc/self/fd")])
+            let threads = threads_at_rest();
+            Ok([heap_bytes(), threads, fs::read_dir("/proc/self/fd").unwrap().count()])
         };
         // The simulator remembers its last 1,024 frees, so that list must fill first.
         (0..5).try_for_each(|_| batch().map(drop))?;
         let (start, first) = (Instant::now(), batch()?);
         let (mut last, mut batches) = (first, 0);
-        while batches < 3 || start.elapsed() < Duration::from_secs(seconds / 2) {
+        while batches < 3 || start.elapsed() < duration() / 2 {
             (last, batches) = (batch()?, batches + 1);
         }
         println!("bytes, threads, files: {first:?}, and {last:?} after {} requests", batches * 200);
         // Tables keep their largest size.
-        assert!(last[0] < first[0] + (32 << 10) && last[1] == threads && last[2] == first[2]);
+        assert!(last[0] < first[0] + (32 << 10) && last[1] == 0 && last[2] == first[2]);
         Ok(())
     });
 }

@@ -1,0 +1,197 @@
+//! Ordering holds while a stream closes, and after another library has ended its life.
+
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use cuvise::sys::CUstream;
+use cuvise::{Context, ErrorKind, Launch, Result, dlpack};
+
+use crate::{DRIVERS, Gate, on};
+
+/// Long enough for another thread to get well into a drop. The tests hold even if it does not.
+const MOMENT: Duration = Duration::from_millis(150);
+
+#[test]
+fn context_waits_for_a_stream_that_is_closing() {
+    on("", |_, context| {
+        let stream = context.stream()?;
+        let (end, has_ended) = mpsc::channel();
+        stream.callback(move |_| {
+            thread::sleep(4 * MOMENT);
+            end.send(()).unwrap();
+        })?;
+        let closer = thread::spawn(|| drop(stream));
+        thread::sleep(MOMENT);
+        context.synchronize()?;
+        assert!(has_ended.try_recv().is_ok());
+        closer.join().unwrap();
+        Ok(())
+    });
+}
+
+#[test]
+fn write_to_a_variable_waits_for_a_stream_that_is_closing() {
+    on("", |_, context| {
+        let module = context.load_ptx(kernels::RUNTIME)?;
+        let closing = context.stream()?;
+        let writer = context.stream()?;
+        let mut x = writer.filled(4, 1.0f32)?;
+        let gate = Gate::on(&closing)?;
+        unsafe { closing.launch(&module.kernel("weigh")?, Launch::new(1, 4), (&mut x,))? };
+        let closer = thread::spawn(|| drop(closing));
+        thread::sleep(MOMENT);
+        writer.write_global(&module, "weights", &[9.0f32; 4])?;
+        gate.open();
+        writer.synchronize()?;
+        assert_eq!(writer.to_host(&x)?, [1.0, 2.0, 3.0, 4.0]);
+        closer.join().unwrap();
+        Ok(())
+    });
+}
+
+#[test]
+fn exported_tensor_outlives_the_work_of_a_stream_that_is_closing() {
+    on("", |machine, context| {
+        let consumer = context.stream()?;
+        let buffer = context.stream()?.zeroed::<u32>(1 << 20)?;
+        let address = buffer.address();
+        let tensor = dlpack::export(buffer, &[1 << 20], &consumer)?;
+        consumer.synchronize()?;
+        let _current = context.enter()?;
+        let gate = Gate::on(&consumer)?;
+        let memset = machine.table().cuMemsetD32Async.unwrap();
+        assert_eq!(unsafe { memset(address, 1, 4, consumer.as_raw()) }.0, 0);
+        let closer = thread::spawn(|| drop(consumer));
+        thread::sleep(MOMENT);
+        // A tensor of another type is refused, which calls its deleter.
+        unsafe { dlpack::import::<f32>(tensor, &context.stream()?) }.unwrap_err();
+        gate.open();
+        closer.join().unwrap();
+        Ok(())
+    });
+}
+
+/// Another library's stream, which any thread may destroy.
+struct Theirs(CUstream, Context);
+
+unsafe impl Send for Theirs {}
+
+impl Theirs {
+    fn new(context: &Context) -> Result<Self> {
+        let _current = context.enter()?;
+        let mut raw = null_mut();
+        assert_eq!(
+            unsafe { context.device().driver().table().cuStreamCreate.unwrap()(&mut raw, 1) }.0,
+            0
+        );
+        Ok(Self(raw, context.clone()))
+    }
+}
+
+impl Drop for Theirs {
+    fn drop(&mut self) {
+        let destroy = self.1.device().driver().table().cuStreamDestroy_v2.unwrap();
+        assert_eq!(unsafe { destroy(self.0) }.0, 0);
+    }
+}
+
+#[test]
+fn borrowed_stream_is_left_alone_once_its_handle_has_gone() {
+    on("", |_, context| {
+        let is_over = AtomicBool::new(false);
+        let module = context.load_ptx(kernels::RUNTIME)?;
+        thread::scope(|scope| {
+            let meddler = scope.spawn(|| {
+                let stream = context.stream()?;
+                while !is_over.load(SeqCst) {
+                    context.synchronize()?;
+                    context.memory_usage()?;
+                    stream.write_global(&module, "launches", &[1u32])?;
+                }
+                Ok(())
+            });
+            let borrow = |_| -> Result<()> {
+                let theirs = Theirs::new(context)?;
+                let borrowed = unsafe { context.borrow_stream(theirs.0) }?;
+                let _outlives_both = borrowed.zeroed::<u8>(4)?;
+                drop(borrowed);
+                drop(theirs);
+                Ok(())
+            };
+            let borrowed = (0..300).try_for_each(borrow);
+            is_over.store(true, SeqCst);
+            borrowed.and(meddler.join().unwrap())
+        })
+    });
+}
+
+#[test]
+fn borrowed_stream_that_a_callback_drops_is_left_alone_and_still_waited_for() {
+    on("", |_, context| {
+        let ours = context.stream()?;
+        let theirs = Theirs::new(context)?;
+        let borrowed = unsafe { context.borrow_stream(theirs.0) }?;
+        let pinned = context.pinned::<u32>(1)?;
+        let module = context.load_ptx(kernels::SAXPY)?;
+        let buffer = borrowed.to_device(&[1u32, 2])?;
+
+        // The release thread is kept busy, so that the stream is destroyed before it closes.
+        let (dropped, has_dropped) = mpsc::channel();
+        let (destroyed, has_destroyed) = mpsc::channel::<()>();
+        ours.callback(move |_| {
+            drop((module, pinned));
+            thread::sleep(MOMENT);
+            drop(borrowed);
+            dropped.send(()).unwrap();
+            let _ = has_destroyed.recv();
+        })?;
+        has_dropped.recv().unwrap();
+        drop((theirs, destroyed));
+        assert_eq!(ours.to_host(&buffer)?, [1, 2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn context_that_is_asked_for_after_a_reset_works_and_the_old_one_says_why_not() {
+    for (settings, retains_again) in DRIVERS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        on(settings, |machine, old| {
+            let device = old.device();
+            let stale = old.stream()?;
+            let mut buffer = stale.to_device(&[7u32; 4])?;
+            let pinned = old.pinned::<u8>(4)?;
+            let api = machine.table();
+            assert_eq!(unsafe { api.cuDevicePrimaryCtxReset_v2.unwrap()(device.as_raw()) }.0, 0);
+            if retains_again {
+                unsafe { api.cuDevicePrimaryCtxRetain.unwrap()(&mut null_mut(), device.as_raw()) };
+            }
+
+            let new = device.primary_context()?;
+            assert!(new != *old && new == device.primary_context()?);
+            let stream = new.stream()?;
+            let fresh = stream.to_device(&[8u32; 4])?;
+            let refusals = [
+                stale.upload(&[1; 4], &mut buffer).unwrap_err(),
+                stream.to_host(&buffer).unwrap_err(),
+                pinned.read().unwrap_err(),
+                old.stream().unwrap_err(),
+            ];
+            for error in refusals {
+                assert!(
+                    error.kind() == ErrorKind::InvalidState && error.to_string().contains("reset"),
+                    "{error}"
+                );
+            }
+            drop((stale, buffer, pinned));
+            assert_eq!(stream.to_host(&fresh)?, [8; 4]);
+            if retains_again {
+                unsafe { api.cuDevicePrimaryCtxRelease_v2.unwrap()(device.as_raw()) };
+            }
+            Ok(())
+        });
+    }
+}
