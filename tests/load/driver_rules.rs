@@ -186,6 +186,19 @@ fn program_runs_where_a_pool_or_pinned_memory_cannot_be_had() {
 }
 
 #[test]
+fn pinning_that_was_refused_is_tried_again_only_when_no_stream_is_open() {
+    on("", |machine, context| {
+        machine.fail("cuMemHostAlloc", CUresult::CUDA_ERROR_OUT_OF_MEMORY.0);
+        let first = context.stream()?;
+        let pins = || count(&machine.calls(|| context.stream().unwrap()).1, "cuMemHostAlloc");
+        assert_eq!(pins(), 0);
+        drop(first);
+        assert_eq!([pins(), pins()], [1, 0]);
+        Ok(())
+    });
+}
+
+#[test]
 fn uncorrectable_memory_and_link_errors_are_faults() {
     for code in [CUresult::CUDA_ERROR_ECC_UNCORRECTABLE, CUresult::CUDA_ERROR_NVLINK_UNCORRECTABLE]
     {

@@ -1,7 +1,7 @@
 //! Whatever has finished is given back.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, mpsc};
 
 use cuvise::{Device, ErrorKind, Launch, Result};
 use cuvise_sim::Machine;
@@ -144,6 +144,53 @@ fn every_kind_of_wait_lets_go_of_what_has_finished() {
 }
 
 #[test]
+fn owner_has_gone_when_a_wait_returns_though_the_release_thread_is_held_up() {
+    on("", |_, context| {
+        let busy = context.stream()?;
+        let stream = context.stream()?;
+        let memory = stream.zeroed::<u8>(4)?;
+        let slow_to_free = stream.plain::<u8>(4)?;
+        stream.synchronize()?;
+        let owner = Arc::new(());
+        let gate = Gate::on(&busy)?;
+        drop(slow_to_free);
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        drop(unsafe { stream.adopt::<u8>(memory.address(), 4, Arc::clone(&owner)) }?);
+        eventually(|| stream.is_done().unwrap());
+        stream.synchronize()?;
+        assert_eq!(Arc::strong_count(&owner), 1);
+        gate.open();
+        Ok(())
+    });
+}
+
+#[test]
+fn owner_that_needs_a_lock_of_the_program_does_not_hang_a_trim() {
+    static INTERPRETER: Mutex<()> = Mutex::new(());
+
+    struct Owner(mpsc::Sender<()>);
+
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            self.0.send(()).unwrap();
+            drop(INTERPRETER.lock());
+        }
+    }
+
+    on("", |_, context| {
+        let stream = context.stream()?;
+        let memory = stream.zeroed::<u8>(4)?;
+        let (sender, is_dropping) = mpsc::channel();
+        let adopted = unsafe { stream.adopt::<u8>(memory.address(), 4, Owner(sender)) }?;
+        stream.synchronize()?;
+        let _lock = INTERPRETER.lock();
+        stream.callback(move |_| drop(adopted))?;
+        is_dropping.recv().unwrap();
+        context.trim()
+    });
+}
+
+#[test]
 fn finished_use_and_peer_access_keep_no_context_alive() {
     on_each_driver("devices=2", |_, context| {
         let stream = context.stream()?;
@@ -188,4 +235,18 @@ fn context_is_given_back_after_a_fault() {
         assert_eq!(run().unwrap_err().kind(), ErrorKind::Fault);
         assert!(!is_active(&device));
     }
+}
+
+#[test]
+fn memory_that_a_dropped_stream_never_wrote_reports_its_fault() -> Result<()> {
+    let context = Machine::default().context()?;
+    let stream = context.stream()?;
+    let saxpy = context.load_ptx(kernels::SAXPY)?.kernel("saxpy")?;
+    let mut pinned = context.pinned::<f32>(1)?;
+    let mut y = stream.to_device(&[1.0f32])?;
+    unsafe { stream.launch(&saxpy, Launch::linear(1), (2.0f32, 0u64, &mut y, 1u32))? };
+    stream.copy(&y, &mut pinned)?;
+    drop(stream);
+    assert_eq!(pinned.read().unwrap_err().kind(), ErrorKind::Fault);
+    Ok(())
 }

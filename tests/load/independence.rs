@@ -225,6 +225,26 @@ fn async_download_needs_no_chunk_that_a_forgotten_one_holds() {
 }
 
 #[test]
+fn async_download_without_pinned_memory_is_not_held_up_by_a_later_barrier() {
+    on("", |_, context| {
+        context.configure(Settings::default().staging(false));
+        let module = context.load_ptx(kernels::RUNTIME)?;
+        let busy = context.stream()?;
+        let stream = context.stream()?;
+        let buffer = stream.to_device(&pattern(50_000))?;
+        let first_gate = Gate::on(&stream)?;
+        let mut download = pin!(stream.to_host_async(&buffer));
+        assert!(poll(download.as_mut()).is_pending());
+        let second_gate = Gate::on(&busy)?;
+        busy.write_global(&module, "launches", &[0u32])?;
+        first_gate.open();
+        assert!(block_on(download)? == pattern(50_000));
+        second_gate.open();
+        Ok(())
+    });
+}
+
+#[test]
 fn awaited_event_does_not_wait_for_later_work_or_other_events() {
     on("", |_, context| {
         let stream = context.stream()?;

@@ -26,6 +26,7 @@ impl Event {
         if let Some(Position { timeline, operation }) = &self.position {
             timeline.finished(*operation);
         }
+        self.raw.context().releaser.catch_up();
         Ok(())
     }
 

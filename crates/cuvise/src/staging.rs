@@ -47,35 +47,31 @@ pub(crate) fn pin(context: &Arc<RawContext>, bytes: usize) -> Result<Owned<*mut 
     )
 }
 
+/// The default has no memory, and so no lease to give.
+#[derive(Default)]
 pub(crate) struct Staging {
-    /// `None` if the system would not pin it. No lease is then to be had.
     memory: Option<Deferred<Owned<*mut c_void>>>,
-    large_area_bytes: usize,
     /// By `Area`.
     free: [Mutex<FreeRanges>; 2],
 }
 
-fn large_area_bytes(settings: &Settings) -> usize {
-    let chunk = settings.chunk_bytes.next_multiple_of(ALIGNMENT);
-    if settings.staging { (CHUNKS * chunk).min(MAX_LARGE_AREA_BYTES) } else { 0 }
-}
-
 impl Staging {
-    pub fn new(context: &Arc<RawContext>, settings: &Settings) -> Result<Arc<Self>> {
-        let large_area_bytes = large_area_bytes(settings);
-        let end = SMALL_AREA_BYTES + large_area_bytes;
-        let memory = match pin(context, end) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => None,
-            memory => Some(memory?.deferred(Manner::Slow)),
-        };
-        let areas = [0..SMALL_AREA_BYTES, SMALL_AREA_BYTES..end];
-        let free = areas.map(|area| Mutex::new(FreeRanges(vec![area])));
-        Ok(Arc::new(Self { memory, large_area_bytes, free }))
+    /// The size that these settings ask for.
+    pub fn bytes_for(settings: &Settings) -> usize {
+        let chunks = if settings.staging { CHUNKS } else { 0 };
+        let large_area = chunks * settings.chunk_bytes.next_multiple_of(ALIGNMENT);
+        SMALL_AREA_BYTES + large_area.min(MAX_LARGE_AREA_BYTES)
     }
 
-    /// Whether it is as large as these settings ask for.
-    pub fn suits(&self, settings: &Settings) -> bool {
-        self.large_area_bytes >= large_area_bytes(settings)
+    /// `None` if the system will not pin that much.
+    pub fn new(context: &Arc<RawContext>, bytes: usize) -> Result<Option<Self>> {
+        let memory = match pin(context, bytes) {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => return Ok(None),
+            memory => memory?.deferred(Manner::Slow),
+        };
+        let areas = [0..SMALL_AREA_BYTES, SMALL_AREA_BYTES..bytes];
+        let free = areas.map(|area| Mutex::new(FreeRanges(vec![area])));
+        Ok(Some(Self { memory: Some(memory), free }))
     }
 
     /// A range of at least `bytes`, if one is free.
@@ -138,6 +134,7 @@ impl Drop for Lease {
 }
 
 /// In order, and no two of them touching.
+#[derive(Default)]
 struct FreeRanges(Vec<Range<usize>>);
 
 impl FreeRanges {

@@ -18,7 +18,7 @@ use crate::handle::{RawContext, Tenure};
 use crate::memory::cache::Caches;
 use crate::memory::pool::Pool;
 use crate::order::Timelines;
-use crate::release::{self, Deferred, Manner};
+use crate::release::{Deferred, Manner};
 use crate::staging::Staging;
 use crate::sys::{CUcontext, CUlimit, CUresult};
 use crate::{Device, Error, ErrorKind, Result, Settings, process};
@@ -35,14 +35,22 @@ pub(crate) struct ContextCore {
     settings: Mutex<Settings>,
     /// `None` where the driver or the GPU has no pools.
     pub pool: Option<Pool>,
-    /// What new streams get. `None` before the first.
-    staging: Mutex<Option<Arc<Staging>>>,
+    provision: Mutex<Provision>,
     pub timelines: Timelines,
     pub caches: Caches,
     pub watchers: Watchers,
     /// Contexts whose memory our kernels may use.
     peers: Mutex<Vec<Weak<RawContext>>>,
     witness: Witness,
+}
+
+/// The pinned memory that new streams get.
+#[derive(Default)]
+struct Provision {
+    staging: Arc<Staging>,
+    /// The bytes that were last asked of the driver, and its answer.
+    asked_for: usize,
+    was_refused: bool,
 }
 
 impl Device {
@@ -96,7 +104,7 @@ impl Context {
             raw,
             device,
             settings: Mutex::default(),
-            staging: Mutex::default(),
+            provision: Mutex::default(),
             timelines: Timelines::default(),
             caches: Caches::default(),
             watchers: Watchers::default(),
@@ -122,8 +130,9 @@ impl Context {
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         process::check()?;
-        release::adopt_orphans();
-        self.0.timelines.synchronize()
+        self.0.timelines.synchronize()?;
+        self.0.raw.releaser.catch_up();
+        Ok(())
     }
 
     /// Lets kernels of this context take the buffers of `peer` as arguments. Copies between
@@ -196,11 +205,19 @@ impl ContextCore {
     /// The pinned memory for a new stream. It is pinned for the first, when no stream of ours can
     /// be waited for, and again only if the settings ask for more.
     pub fn staging(&self, settings: &Settings) -> Result<Arc<Staging>> {
-        let mut staging = self.staging.lock();
-        if let Some(staging) = staging.as_ref().filter(|staging| staging.suits(settings)) {
-            return Ok(Arc::clone(staging));
+        let mut provision = self.provision.lock();
+        // A refusal stands for as long as asking again could wait for a stream.
+        let is_refusal_old = provision.was_refused && self.timelines.is_empty();
+        let wanted = Staging::bytes_for(settings);
+        if wanted > provision.asked_for || is_refusal_old {
+            let staging = Staging::new(&self.raw, wanted)?;
+            provision.asked_for = wanted;
+            provision.was_refused = staging.is_none();
+            if let Some(staging) = staging {
+                provision.staging = Arc::new(staging);
+            }
         }
-        Ok(Arc::clone(staging.insert(Staging::new(&self.raw, settings)?)))
+        Ok(Arc::clone(&provision.staging))
     }
 
     /// Whether our kernels may use the memory of `other`.

@@ -103,7 +103,7 @@ impl Context {
             // SAFETY: the mapping is kept until every use has finished.
             let close = |api: &Api, address| unsafe { call!(api, cuIpcCloseMemHandle(address)) };
             // The other process may free the memory once it hears that this one has dropped it.
-            let mapping = self.0.raw.own(open, close)?.deferred(Manner::Awaited);
+            let mapping = self.0.raw.own(open, close)?.deferred(Manner::Foreign);
             let address = mapping.get();
             let memory = Memory::Other(Arc::new(mapping));
             Ok(Arc::new(Allocation::new(self, address, bytes, Place::Device, memory)))

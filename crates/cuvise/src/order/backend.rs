@@ -1,9 +1,9 @@
 //! The tracker bound to a stream of the driver.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -13,11 +13,13 @@ use super::ring::Ring;
 use super::tracker;
 pub(crate) use super::tracker::Tracked;
 use crate::handle::{Owned, RawContext};
-use crate::sys::{CUstream, CUstream_flags};
+use crate::sys::{CUresult, CUstream, CUstream_flags};
 use crate::{Error, ErrorKind, Result};
 
 /// A lock that is held for longer than this is held by a call that waits for the stream's work.
 const BRIEF: Duration = Duration::from_millis(1);
+
+const LONGEST_CAPTURE: Duration = Duration::from_secs(10);
 
 pub(crate) type Timeline = tracker::Timeline<DriverStream>;
 pub(crate) type Ledger = tracker::Ledger<DriverStream>;
@@ -36,6 +38,10 @@ pub(crate) struct DriverStream {
     pub(super) holdings: Mutex<Holdings>,
     /// Whether the stream was borrowed and its owner may have destroyed it, before it has closed.
     pub(super) is_abandoned: AtomicBool,
+    /// Why the stream closed without finishing its work. Whoever needs that work is told.
+    pub(super) failure: OnceLock<Error>,
+    /// Whether it is known that the unfinished work will never run, as after a fault.
+    pub(super) has_stopped: AtomicBool,
 }
 
 pub(crate) struct Guarded {
@@ -57,16 +63,22 @@ pub(crate) fn create_stream(context: &Arc<RawContext>, priority: i32) -> Result<
     )
 }
 
-/// The only way to wait for a stream that may have been destroyed.
+/// The only way to wait for a stream that may have been destroyed. The driver refuses it while any
+/// stream of the context is capturing.
 pub(super) fn synchronize_context(context: &RawContext) -> Result<()> {
-    // SAFETY: the context is current.
-    context.with(|api| unsafe { call!(api, cuCtxSynchronize()) })
-}
-
-#[cold]
-fn gone() -> Error {
-    let cause = "a stream was dropped whose work could not be waited for";
-    Error::new(ErrorKind::InvalidState, cause, "drop the buffers that it used")
+    let start = Instant::now();
+    loop {
+        // SAFETY: the context is current.
+        match context.with(|api| unsafe { call!(api, cuCtxSynchronize()) }) {
+            Err(error)
+                if error.is(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
+                    && start.elapsed() < LONGEST_CAPTURE =>
+            {
+                std::thread::sleep(BRIEF)
+            }
+            result => return result,
+        }
+    }
 }
 
 impl tracker::Backend for DriverStream {
@@ -75,7 +87,7 @@ impl tracker::Backend for DriverStream {
     type Guarded = Guarded;
 
     fn record(&self, guarded: &Guarded, spare: Option<Self::Event>) -> Result<Self::Event> {
-        let stream = guarded.stream.as_ref().ok_or_else(gone)?;
+        let stream = guarded.stream.as_ref().ok_or_else(|| self.why_closed())?;
         let context = &stream.context;
         let _current = context.enter()?;
         let new = || RawEvent::new(context, RawEvent::UNTIMED).map(Arc::new);
@@ -90,13 +102,21 @@ impl tracker::Backend for DriverStream {
     }
 
     fn wait(&self, guarded: &Guarded, event: &Self::Event) -> Result<()> {
-        let stream = self.open(guarded).ok_or_else(gone)?;
+        let stream = self.open(guarded).ok_or_else(|| self.why_closed())?;
         // SAFETY: the stream has not closed, and whoever submits has made its context current.
         unsafe { event.hold_back(stream.get()) }
     }
 }
 
 impl DriverStream {
+    #[cold]
+    fn why_closed(&self) -> Error {
+        let dropped = || {
+            Error::new(ErrorKind::InvalidState, "the stream has been dropped", "keep it for longer")
+        };
+        self.failure.get().cloned().unwrap_or_else(dropped)
+    }
+
     /// The stream, if more work may be queued on it.
     pub(super) fn open<'a>(&self, guarded: &'a Guarded) -> Option<&'a Owned<CUstream>> {
         guarded.stream.as_ref().filter(|_| !guarded.is_closing && !self.is_abandoned.load(SeqCst))
@@ -107,6 +127,11 @@ impl Timeline {
     pub(super) fn of(stream: Owned<CUstream>) -> Arc<Self> {
         let guarded = Guarded { stream: Some(stream), is_closing: false, ring: Ring::default() };
         Self::new(DriverStream::default(), guarded)
+    }
+
+    /// Whether `operation` has finished or will never run, so that nothing need be kept for it.
+    pub(super) fn is_over(&self, operation: u64) -> bool {
+        self.is_done(operation) || self.backend.has_stopped.load(SeqCst)
     }
 
     /// The lock, unless a call that is waiting for the stream's work holds it.

@@ -20,11 +20,11 @@ impl Timeline {
     /// Notes that `operation` has finished, in a call that may block.
     pub fn finished(&self, operation: u64) {
         self.set_done(operation);
-        let is_done = |operation| self.is_done(operation);
+        let is_over = |operation| self.is_over(operation);
         let holdings = || self.backend.holdings.lock();
         // Destructors call the driver and may come back here, so each runs with no lock held.
-        std::iter::from_fn(|| holdings().pop_passed(is_done)).for_each(drop);
-        std::iter::from_fn(|| holdings().pop_finished(is_done)).for_each(drop);
+        std::iter::from_fn(|| holdings().pop_passed(is_over)).for_each(drop);
+        std::iter::from_fn(|| holdings().pop_finished(is_over)).for_each(drop);
     }
 
     /// Notes that `operation` has finished, in a call that must not block.
@@ -79,7 +79,7 @@ impl Timeline {
     pub(super) fn hold(&self, operation: u64, held: Held, mark: Option<Mark>) {
         let mut holdings = self.backend.holdings.lock();
         // Asked under the lock, which `finished` takes after it has moved the timeline on.
-        if self.is_done(operation) {
+        if self.is_over(operation) {
             return drop(holdings);
         }
         holdings.insert(operation, held);
@@ -88,26 +88,47 @@ impl Timeline {
         }
     }
 
-    /// Asks the driver what has finished, and lets go of what was held for that. It does not block,
-    /// and after an error it merely holds things for longer.
+    /// Sees to it that all holdings have a checkpoint, and lets go of what has finished.
     pub(super) fn collect(&self) {
-        let holdings = || self.backend.holdings.lock();
-        let uncovered = holdings().uncovered();
+        let uncovered = self.backend.holdings.lock().uncovered();
         if let Some(operation) = uncovered
             && let Some(mut state) = self.lock_soon()
-            && !self.is_done(operation)
+            && !self.is_over(operation)
             && !self.backend.is_abandoned.load(SeqCst)
             && let Ok(mark) = self.mark(&mut state, operation)
         {
-            holdings().insert_checkpoint(mark);
+            self.backend.holdings.lock().insert_checkpoint(mark);
         }
-        let oldest = || holdings().checkpoint_for(0);
+        self.pass_checkpoints();
+    }
+
+    /// Like [`collect`](Self::collect), but it only asks. Queuing an event would block if the
+    /// stream's queue were full, which another stream's call must not risk.
+    pub(super) fn collect_passively(&self) {
+        self.pass_checkpoints();
+        let uncovered = self.backend.holdings.lock().uncovered();
+        if let Some(last) = uncovered.and_then(|_| self.last_if_idle()) {
+            self.noticed(last);
+        }
+    }
+
+    /// It does not block, and after an error things are merely held for longer.
+    fn pass_checkpoints(&self) {
+        let oldest = || self.backend.holdings.lock().checkpoint_for(0);
         while let Some(Mark { covers, event }) = oldest() {
             if !self.is_done(covers) && !event.is_done().unwrap_or(false) {
                 break;
             }
             self.noticed(covers);
         }
+    }
+
+    fn last_if_idle(&self) -> Option<u64> {
+        let state = self.lock_soon()?;
+        let stream = self.backend.open(&state.guarded)?;
+        // SAFETY: the stream is open.
+        stream.context.with(|api| unsafe { call!(api, cuStreamQuery(stream.get())) }).ok()?;
+        Some(state.last)
     }
 
     /// Keeps everyone off a borrowed stream whose last handle is dropped in a callback. Its owner
@@ -131,21 +152,22 @@ impl Timeline {
 
         // After a fault or a reset no more work runs. Any other failure is worth a second try.
         let drain = || self.drain(&context, raw);
-        let is_idle = match drain().or_else(|_| drain()) {
-            Ok(()) => true,
-            Err(error) => error.kind() == ErrorKind::Fault || context.is_reset(),
-        };
-        if is_idle {
-            self.finished(u64::MAX);
-        } else {
-            // The GPU may still be using the holdings.
-            std::mem::forget(Arc::clone(self));
+        match drain().or_else(|_| drain()) {
+            Ok(()) => self.set_done(u64::MAX),
+            Err(error) => {
+                if error.kind() == ErrorKind::Fault || context.is_reset() {
+                    self.backend.has_stopped.store(true, SeqCst);
+                } else {
+                    // The GPU may still be using the holdings.
+                    std::mem::forget(Arc::clone(self));
+                }
+                let _ = self.backend.failure.set(error);
+            }
         }
         let mut state = self.state.lock();
         let _stream = state.guarded.stream.take();
         let _marks = std::mem::take(&mut state.marks);
         drop(state);
-        // A visitor may have added a checkpoint meanwhile.
         self.finished(0);
     }
 

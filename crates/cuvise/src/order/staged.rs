@@ -61,7 +61,7 @@ impl Timeline {
                 if area == Area::Small {
                     timeline.give_up_segment();
                 }
-                timeline.collect();
+                timeline.collect_passively();
             }
             staging.lease(area, bytes)
         })

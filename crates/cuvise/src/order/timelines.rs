@@ -40,6 +40,10 @@ impl Timelines {
         self.open.lock().remove(&timeline.id());
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.open.lock().is_empty()
+    }
+
     pub(super) fn open(&self) -> Vec<Arc<Timeline>> {
         self.open.lock().values().cloned().collect()
     }
@@ -87,7 +91,7 @@ impl Timelines {
 
     fn note_foreign(&self, timeline: &Arc<Timeline>, operation: u64) {
         let mut foreign = self.foreign.lock();
-        foreign.retain(|_, it| !it.timeline.is_done(it.operation));
+        foreign.retain(|_, it| !it.timeline.is_over(it.operation));
         let new = || Position { timeline: Arc::clone(timeline), operation };
         let known = foreign.entry(timeline.id()).or_insert_with(new);
         known.operation = known.operation.max(operation);
@@ -107,7 +111,7 @@ impl Timelines {
     /// Lets go of whatever any stream has finished with. It does not block.
     pub fn collect(&self) {
         let foreign = self.foreign().into_iter().map(|it| it.timeline);
-        self.open().into_iter().chain(foreign).for_each(|timeline| timeline.collect());
+        self.open().into_iter().chain(foreign).for_each(|timeline| timeline.collect_passively());
     }
 
     /// Waits until other contexts' streams have finished with the memory that was dropped here. One

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::backend::{DriverStream, Timeline, Tracked, Use};
 use super::event::{Mark, RawEvent};
-use super::holdings::Retained;
+use super::holdings::{Held, Retained};
 use super::tracker::Access;
 use crate::Result;
 use crate::handle::RawContext;
@@ -16,7 +16,7 @@ impl Timeline {
     pub(super) fn mark_end(&self) -> Result<Option<Mark>> {
         let mut state = self.state.lock();
         let end = state.last + 1;
-        if self.is_done(end) {
+        if self.is_done(end) || state.guarded.stream.is_none() {
             return Ok(None);
         }
         state.last = end;
@@ -34,11 +34,13 @@ impl Timeline {
 
     /// Keeps `resource` until all that has been queued so far has finished. It does not block.
     pub(super) fn retain_for_all(self: Arc<Self>, resource: &Retained, releaser: &Arc<Releaser>) {
-        if let Some(last) = self.latest_soon() {
-            return self.retain(last, resource);
-        }
-        let resource = Arc::clone(resource);
-        releaser.run(Manner::Slow, move || self.retain(self.latest(), &resource));
+        let held = Held::Resource { _value: Arc::clone(resource) };
+        let latest = self.latest_soon();
+        let retain = move || {
+            self.hold(latest.unwrap_or_else(|| self.latest()), held, None);
+            self.collect_passively();
+        };
+        releaser.run(if latest.is_some() { Manner::Quick } else { Manner::Slow }, retain);
     }
 
     /// Has `free` queued here, if this stream is open, is of `context`, and is ordered after all of

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use self::releaser::await_clean_ups;
 use self::releaser::{Duty, duty};
-pub(crate) use self::releaser::{Releaser, Spare, adopt_orphans};
+pub(crate) use self::releaser::{Releaser, Spare};
 use crate::process;
 
 /// What dropping a value may do, which decides the thread that it happens on.
@@ -25,9 +25,12 @@ pub(crate) enum Manner {
     Slow,
     /// Like `Slow`, and until it happens an allocation may take the value back.
     Reusable(Spare),
-    /// It may block, and the program may count on its being over when a blocking call returns.
-    Awaited,
-    /// Like `Awaited`, for a context: all that its releaser still holds goes with it.
+    /// It waits for work that its owner knows to wait for.
+    Blocking,
+    /// It is another library's code, or another process waits for it. It may block or need a lock
+    /// of the program's, and must be over by the time that the program's next wait returns.
+    Foreign,
+    /// Like `Blocking`, for a context: all that its releaser still holds goes with it.
     Last,
 }
 
@@ -55,7 +58,9 @@ impl Releaser {
         match manner {
             Manner::Quick if may_call => drop(value),
             Manner::Slow if is_releasing => drop(value),
-            Manner::Awaited if may_block => drop(value),
+            Manner::Blocking if may_block => drop(value),
+            Manner::Foreign if may_block && duty() != Duty::Releasing => drop(value),
+            Manner::Foreign => self.defer_foreign(Box::new(value)),
             Manner::Reusable(_) if duty() == Duty::Flushing => drop(value),
             Manner::Reusable(spare) => self.offer(spare, Box::new(value)),
             Manner::Last if may_block => self.close(|| drop(value)),
@@ -63,7 +68,7 @@ impl Releaser {
                 let releaser = Arc::clone(self);
                 self.defer(Box::new(Job(Some(move || releaser.close(|| drop(value))))));
             }
-            Manner::Quick | Manner::Slow | Manner::Awaited => self.defer(Box::new(value)),
+            Manner::Quick | Manner::Slow | Manner::Blocking => self.defer(Box::new(value)),
         }
     }
 

@@ -27,6 +27,9 @@ const MAX_UNWANTED: usize = 8;
 /// How many of the newest values an allocation looks through for one to take back.
 const SEARCH_DEPTH: usize = 1024;
 
+/// How long a wait is prolonged for a foreign value that the thread is dropping.
+const FOREIGN_PATIENCE: Duration = Duration::from_millis(200);
+
 /// How long the process's exit waits for a release that has begun.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -74,10 +77,14 @@ pub(crate) struct Releaser {
     grew: Condvar,
     /// Held from taking a value out of the backlog until it has been dropped.
     turn: Mutex<()>,
+    /// The same for a foreign value. Nobody waits long for this one, as the value may be waiting for
+    /// a lock that they hold, such as Python's.
+    foreign_turn: Mutex<()>,
 }
 
 #[derive(Default)]
 struct Backlog {
+    foreign: VecDeque<Value>,
     due: VecDeque<Item>,
     /// Oldest first.
     resting: VecDeque<Item>,
@@ -94,7 +101,11 @@ struct Item {
 
 impl Backlog {
     fn is_empty(&self) -> bool {
-        self.due.is_empty() && self.resting.is_empty()
+        !self.has_work() && self.resting.is_empty()
+    }
+
+    fn has_work(&self) -> bool {
+        !self.foreign.is_empty() || !self.due.is_empty()
     }
 
     fn end_rests(&mut self) {
@@ -107,6 +118,12 @@ impl Backlog {
 impl Releaser {
     pub(super) fn defer(self: &Arc<Self>, value: Value) {
         self.add(Item { value, spare: None, since: Instant::now() });
+    }
+
+    pub(super) fn defer_foreign(self: &Arc<Self>, value: Value) {
+        let mut backlog = self.backlog.lock();
+        backlog.foreign.push_back(value);
+        self.see_to(backlog);
     }
 
     pub(super) fn offer(self: &Arc<Self>, spare: Spare, value: Value) {
@@ -144,18 +161,34 @@ impl Releaser {
         }
     }
 
+    /// What each of the program's waits ends with.
+    pub fn catch_up(&self) {
+        if process::check().is_ok() {
+            adopt_orphans();
+            self.drop_foreign();
+        }
+    }
+
+    fn drop_foreign(&self) {
+        std::iter::from_fn(|| self.backlog.lock().foreign.pop_front()).for_each(drop);
+        drop(self.foreign_turn.try_lock_for(FOREIGN_PATIENCE));
+    }
+
     /// Drops all that is waiting, on this thread, and returns when it has all gone.
     pub fn flush(&self) {
-        let _turn = self.take_turn();
+        let turn = self.take_turn();
         self.drop_all();
+        drop(turn);
+        self.drop_foreign();
     }
 
     /// Runs `last`, which drops the context, and flushes.
     pub(super) fn close(&self, last: impl FnOnce()) {
-        let _turn = self.take_turn();
+        let turn = self.take_turn();
         self.backlog.lock().is_closed = true;
         on_duty(Duty::Flushing, last);
         self.drop_all();
+        drop(turn);
     }
 
     /// A thread on duty holds a turn already, and waiting for a second could deadlock.
@@ -204,12 +237,18 @@ impl Releaser {
 
     fn work(self: &Arc<Self>) {
         while self.wait_for_work() {
-            let turn = self.turn.lock();
+            let is_foreign = !self.backlog.lock().foreign.is_empty();
+            let turn = if is_foreign { self.foreign_turn.lock() } else { self.turn.lock() };
             if IS_EXITING.load(SeqCst) {
                 return;
             }
-            let item = self.backlog.lock().due.pop_front();
-            on_duty(Duty::Releasing, || drop(item));
+            if is_foreign {
+                let value = self.backlog.lock().foreign.pop_front();
+                on_duty(Duty::None, || drop(value));
+            } else {
+                let item = self.backlog.lock().due.pop_front();
+                on_duty(Duty::Releasing, || drop(item));
+            }
             MutexGuard::unlock_fair(turn);
         }
     }
@@ -220,7 +259,7 @@ impl Releaser {
         let idle_until = Instant::now() + LINGER;
         loop {
             backlog.end_rests();
-            if !backlog.due.is_empty() {
+            if backlog.has_work() {
                 return true;
             }
             let deadline = match backlog.resting.front() {
@@ -261,9 +300,9 @@ fn busy() -> Vec<Arc<Releaser>> {
     BUSY.lock().clone()
 }
 
-/// Sees to what callbacks dropped while no thread could start. Calls that may block do this.
-pub(crate) fn adopt_orphans() {
-    if !HAS_ORPHANS.load(SeqCst) || process::check().is_err() {
+/// Sees to what callbacks dropped while no thread could start.
+fn adopt_orphans() {
+    if !HAS_ORPHANS.load(SeqCst) {
         return;
     }
     HAS_ORPHANS.store(false, SeqCst);
@@ -285,6 +324,7 @@ pub fn await_clean_ups() {
             on_duty(Duty::Releasing, || drop(item));
             drop(turn);
         }
+        releaser.drop_foreign();
     }
 }
 
@@ -301,6 +341,7 @@ fn stop_at_exit() {
         IS_EXITING.store(true, SeqCst);
         for releaser in busy() {
             drop(releaser.turn.try_lock_for(EXIT_PATIENCE));
+            drop(releaser.foreign_turn.try_lock_for(FOREIGN_PATIENCE));
         }
     }
     static ONCE: Once = Once::new();

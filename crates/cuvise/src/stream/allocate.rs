@@ -66,7 +66,7 @@ impl Stream {
         owner: impl Send + Sync + 'static,
     ) -> Result<Buffer<T>> {
         let context = &self.0.context;
-        let owner = Deferred::new(owner, Arc::clone(&context.0.raw.releaser), Manner::Awaited);
+        let owner = Deferred::new(owner, Arc::clone(&context.0.raw.releaser), Manner::Foreign);
         let memory = Memory::Other(Arc::new(owner));
         let mut buffer = Buffer::new(len, |bytes| {
             Ok(Arc::new(Allocation::new(context, address, bytes, Place::Private, memory)))

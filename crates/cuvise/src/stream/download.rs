@@ -14,8 +14,7 @@ use super::transfer::next;
 use crate::enqueue::Enqueue;
 use crate::enqueue::copy::same_length;
 use crate::memory::Region;
-use crate::order::Staged;
-use crate::order::tracker::Means;
+use crate::order::{Staged, create_stream};
 use crate::staging::{Area, Lease};
 use crate::{Completion, Error, ErrorKind, Pod, Result, View};
 
@@ -135,7 +134,6 @@ impl Stream {
         let size = self.piece_size(to.len());
         let mut pieces = Pieces { from, size, rest: to.chunks_mut(size).enumerate().peekable() };
         let mut in_flight = VecDeque::new();
-        let mut idle_stream = None;
         loop {
             while in_flight.len() < IN_FLIGHT
                 && let Some(batch) = self.start_batch(&mut pieces, area)?
@@ -148,13 +146,7 @@ impl Stream {
                 }
                 fetches.into_iter().try_for_each(Fetch::finish)?;
             } else if let Some((from, to)) = pieces.next() {
-                // No pinned memory is free, and a direct copy blocks until its stream is idle. So
-                // it gets a stream of its own, once this one has reached the data.
-                let idle = match &idle_stream {
-                    Some(idle) => idle,
-                    None => idle_stream.insert(self.stream_after(pieces.from).await?),
-                };
-                idle.read_directly(from, to)?;
+                self.read_unstaged(from, to).await?;
             }
             if in_flight.is_empty() && pieces.rest.peek().is_none() {
                 return Ok(());
@@ -180,11 +172,22 @@ impl Stream {
         Ok(Some(Batch { fetches, arrival }))
     }
 
-    /// A new stream, made once all that `from` had to wait for on this one has finished.
-    async fn stream_after(&self, from: Region<'_>) -> Result<Self> {
-        self.submit(&[from.access_by(Means::PeerCopy, false)], |_| Ok(()))?;
+    /// For when no pinned memory is free. A direct copy blocks until its stream is idle, so it is
+    /// made on a stream of its own, from a snapshot that no other work can reach.
+    async fn read_unstaged(&self, from: Region<'_>, to: &mut Bytes) -> Result<()> {
+        let snapshot = self.scratch(to.len())?;
+        self.copy_bytes(from, snapshot.region())?;
         self.await?;
-        self.sibling()
+        let idle = create_stream(self.raw_context(), 0)?;
+        // SAFETY: both ranges are this long, the snapshot is complete, and the copy is waited for.
+        self.raw_context().with(|api| unsafe {
+            let bytes = to.len();
+            let to = to.as_mut_ptr().cast();
+            call!(api, cuMemcpyDtoHAsync_v2(to, snapshot.address(), bytes, idle.get()))?;
+            // The driver's waits fail only when no more work will run. Asking twice costs nothing.
+            let wait = || call!(api, cuStreamSynchronize(idle.get()));
+            wait().or_else(|error| wait().and(Err(error)))
+        })
     }
 
     /// Queues a copy of `from` to `lease`. The context must be current.

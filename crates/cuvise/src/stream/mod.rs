@@ -20,7 +20,7 @@ use crate::enqueue::Enqueue;
 use crate::handle::{Owned, RawContext, Shared};
 use crate::memory::allocation::{Access, Home, admit};
 use crate::order::{Timeline, create_stream};
-use crate::release::{self, Manner};
+use crate::release::Manner;
 use crate::staging::Staging;
 use crate::sys::{CUresult, CUstream};
 use crate::{ArgList, Context, Error, Result, Settings, process};
@@ -61,11 +61,14 @@ impl Context {
     pub fn stream_with_priority(&self, priority: i32) -> Result<Stream> {
         process::check()?;
         self.0.notice_reset();
-        Stream::open(self, create_stream(&self.0.raw, priority)?, false, self.0.settings())
+        Stream::open(self, create_stream(&self.0.raw, priority)?, false)
     }
 
     /// Uses another library's stream, which cuvise does not destroy. Null is the legacy default
     /// stream.
+    ///
+    /// If a [callback](Stream::callback) drops the last clone, the stream may be gone before it can
+    /// be waited for. The whole context is then waited for, which spoils a graph capture in it.
     ///
     /// # Safety
     ///
@@ -85,17 +88,13 @@ impl Context {
         if owner != self.as_raw() {
             return Err(Error::wrong_context("this context"));
         }
-        Stream::open(self, Owned::borrowed(&self.0.raw, raw), true, self.0.settings())
+        Stream::open(self, Owned::borrowed(&self.0.raw, raw), true)
     }
 }
 
 impl Stream {
-    fn open(
-        context: &Context,
-        stream: Owned<CUstream>,
-        is_borrowed: bool,
-        settings: Settings,
-    ) -> Result<Self> {
+    fn open(context: &Context, stream: Owned<CUstream>, is_borrowed: bool) -> Result<Self> {
+        let settings = context.0.settings();
         let staging = context.0.staging(&settings)?;
         let raw = Shared(stream.get());
         let timeline = context.0.timelines.add(stream)?;
@@ -111,11 +110,6 @@ impl Stream {
             staging,
             context: context.clone(),
         })))
-    }
-
-    /// Another stream with this one's settings, so that making it pins nothing.
-    fn sibling(&self) -> Result<Self> {
-        Self::open(&self.0.context, create_stream(self.raw_context(), 0)?, false, self.0.settings)
     }
 
     /// Its context.
@@ -142,7 +136,7 @@ impl Stream {
         // SAFETY: the stream is alive.
         self.raw_context().with(|api| unsafe { call!(api, cuStreamSynchronize(self.as_raw())) })?;
         self.0.timeline.finished(last);
-        release::adopt_orphans();
+        self.raw_context().releaser.catch_up();
         Ok(())
     }
 
@@ -240,7 +234,7 @@ impl Drop for StreamCore {
         let context = self.context.clone();
         let cache = Arc::clone(&self.cache);
         let staging = Arc::clone(&self.staging);
-        self.raw_context.releaser.run(Manner::Awaited, move || {
+        self.raw_context.releaser.run(Manner::Blocking, move || {
             context.0.notice_reset();
             // First, so that its blocks are still freed in stream order.
             cache.close();
@@ -248,7 +242,7 @@ impl Drop for StreamCore {
             context.0.timelines.close(&cache.timeline);
             drop(staging);
         });
-        release::adopt_orphans();
+        self.raw_context.releaser.catch_up();
     }
 }
 
