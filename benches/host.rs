@@ -1,4 +1,5 @@
-//! What the host pays per operation, beside cudarc and the bare driver.
+//! What the host pays per operation, beside cudarc and the bare driver. It is meant for a driver that
+//! does no work: on a GPU these loops fill the queue, so use the `gpu` benchmark there.
 //!
 //! With `CUVISE_COUNT=NAME`, that one case runs 10,000 times inside `counted`, for callgrind.
 
@@ -8,7 +9,7 @@ mod driver;
 
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 use criterion::Criterion;
@@ -187,8 +188,17 @@ fn theirs(criterion: &mut Criterion, context: &Arc<CudaContext>, ptx: &str) {
     }
 }
 
+fn criterion() -> Criterion {
+    Criterion::default()
+        .warm_up_time(Duration::from_millis(200))
+        .measurement_time(Duration::from_millis(800))
+        .sample_size(10)
+        .configure_from_args()
+}
+
 fn main() {
-    let ((context, peer), mut criterion) = (driver::start(), driver::criterion());
+    let (context, peer) = driver::start();
+    let mut criterion = criterion();
     let saxpy = context.load_ptx(kernels::SAXPY).unwrap().kernel("saxpy").unwrap();
     ours(&mut criterion, &context, &saxpy);
     if std::env::var_os("CUVISE_COUNT").is_none() {

@@ -126,7 +126,7 @@ impl Case {
 
     fn run(&self, context: &Context) -> Result<Vec<u64>> {
         let stream = context.stream()?;
-        let kernel = context.load_ptx(&self.ptx())?.kernel("k")?;
+        let kernel = context.load_ptx(self.ptx())?.kernel("k")?;
         let inputs = stream.to_device(&self.inputs)?;
         let mut results = stream.zeroed::<u64>(self.inputs.len())?;
         unsafe { stream.launch(&kernel, Launch::new(1, THREADS as u32), (&inputs, &mut results))? };

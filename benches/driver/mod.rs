@@ -2,9 +2,7 @@
 
 use std::process::Command;
 use std::sync::Arc;
-use std::time::Duration;
 
-use criterion::Criterion;
 use cudarc::driver::CudaContext;
 use cuvise::{Context, Driver};
 
@@ -41,12 +39,4 @@ pub fn start() -> (Context, Arc<CudaContext>) {
         );
     }
     (device.primary_context().unwrap(), CudaContext::new(0).unwrap())
-}
-
-pub fn criterion() -> Criterion {
-    Criterion::default()
-        .warm_up_time(Duration::from_millis(200))
-        .measurement_time(Duration::from_millis(800))
-        .sample_size(10)
-        .configure_from_args()
 }

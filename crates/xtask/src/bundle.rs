@@ -7,10 +7,31 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::candle;
 use crate::shell::{cargo, output, run, workspace};
+use crate::{candle, parts};
 
 const MAX_BUNDLE_BYTES: u64 = 40 << 20;
+
+/// What `run-on-gpu.sh` runs.
+const BUNDLED: [&str; 17] = [
+    "--test=behaviour",
+    "--test=bridge",
+    "--test=candle",
+    "--test=conformance",
+    "--test=fp8",
+    "--test=generated",
+    "--test=parts",
+    "--test=random_programs",
+    "--test=rewrites",
+    "--test=samples",
+    "--test=triton",
+    "--example=all_reduce",
+    "--example=cublas",
+    "--example=exchange",
+    "--example=saxpy",
+    "--bench=gpu",
+    "--bench=library",
+];
 
 /// Builds in release mode, and returns cargo's record of each thing built.
 fn build(arguments: &[&str]) -> Result<Vec<Value>> {
@@ -48,33 +69,27 @@ pub fn sim_driver(folder: &Path) -> Result<()> {
         .try_for_each(|name| fs::hard_link(folder.join(names[0]), folder.join(name)))?)
 }
 
-pub fn gpu_bundle() -> Result<()> {
+/// Packs the bundle. With `check`, it then runs on the simulator's library.
+pub fn gpu_bundle(check: bool) -> Result<()> {
     let stage = tempfile::tempdir()?;
     let root = stage.path().join("gpu-bundle");
-    let targets = [
-        "--test=behaviour",
-        "--test=conformance",
-        "--test=bridge",
-        "--test=fp8",
-        "--test=candle",
-        "--example=saxpy",
-        "--bench=host",
-        "--bench=transfer",
-        "--bench=library",
-    ];
-    for artifact in build(
-        &[&["--package", "cuvise-workspace", "--features", "gpu,toolkits"], &targets[..]].concat(),
-    )? {
-        let (Some(path), target) = (artifact["executable"].as_str(), &artifact["target"]) else {
+    let mut arguments = vec!["--package=cuvise-workspace", "--features=gpu,toolkits"];
+    arguments.extend(BUNDLED);
+    for artifact in build(&arguments)? {
+        let target = &artifact["target"];
+        let (Some(kind), Some(name)) = (target["kind"][0].as_str(), target["name"].as_str()) else {
             continue;
         };
-        let folder = root.join(target["kind"][0].as_str().unwrap_or_default());
-        fs::create_dir_all(&folder)?;
-        run(Command::new("strip")
-            .arg(path)
-            .arg("-o")
-            .arg(folder.join(target["name"].as_str().unwrap_or_default())))?;
+        let (path, name) =
+            match (artifact["executable"].as_str(), artifact["filenames"][0].as_str()) {
+                (Some(program), _) => (program, name.to_owned()),
+                (None, Some(library)) if kind == "example" => (library, format!("lib{name}.so")),
+                _ => continue,
+            };
+        fs::create_dir_all(root.join(kind))?;
+        run(Command::new("strip").arg(path).arg("-o").arg(root.join(kind).join(name)))?;
     }
+    fs::copy(workspace().join("tests/outside/torch/exchange.py"), root.join("exchange.py"))?;
     candle::copy_for_tests(&root.join("candle"))?;
     fs::copy(workspace().join("crates/xtask/run-on-gpu.sh"), root.join("run"))?;
 
@@ -89,5 +104,19 @@ pub fn gpu_bundle() -> Result<()> {
     let bytes = fs::metadata(&archive)?.len();
     ensure!(bytes < MAX_BUNDLE_BYTES, "the bundle has {bytes} bytes, over the limit of 40 MiB");
     println!("{} ({:.1} MiB)", archive.display(), bytes as f64 / f64::from(1 << 20));
+    if check { run_on_simulator(&root) } else { Ok(()) }
+}
+
+fn run_on_simulator(bundle: &Path) -> Result<()> {
+    let driver = tempfile::tempdir()?;
+    sim_driver(driver.path())?;
+    for part in ["answers", "speed"] {
+        let mut command = Command::new(bundle.join("run"));
+        command.arg(part).arg(workspace().canonicalize()?.join(format!("target/{part}.txt")));
+        command
+            .env("LD_LIBRARY_PATH", driver.path())
+            .env("CUVISE_TOOLKIT", parts::toolkit("cu13")?);
+        run(command.env("CUVISE_SIM", "driver=13.0,gpu=h100,devices=2"))?;
+    }
     Ok(())
 }

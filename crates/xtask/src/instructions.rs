@@ -1,4 +1,5 @@
-//! The host's instructions per operation, as callgrind counts them on a driver that does no work.
+//! The host's instructions per operation, as callgrind counts them on a driver whose only work is
+//! to copy uploads.
 
 use std::fs;
 use std::process::Command;

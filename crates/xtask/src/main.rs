@@ -53,7 +53,11 @@ enum Task {
     /// Write the simulator as DIR/libcuda.so.1 and DIR/libcuda.so
     SimDriver { dir: PathBuf },
     /// Pack the hardware tests and benchmarks for a GPU host with no Rust
-    GpuBundle,
+    GpuBundle {
+        /// Then run it on the simulator's C library
+        #[arg(long)]
+        check: bool,
+    },
     /// Check the library against NVIDIA's real assemblers, drivers and fatbins
     Real,
     /// Check the version, target and feature tables against real assemblers
@@ -111,7 +115,7 @@ fn main() -> anyhow::Result<()> {
         Task::Api { .. } => api::list(api::Mode::Write),
         Task::Package => package::check(),
         Task::Instructions => instructions::count(),
-        Task::GpuBundle => bundle::gpu_bundle(),
+        Task::GpuBundle { check } => bundle::gpu_bundle(check),
         Task::Real => real::check(),
         Task::Tables { quick, forms } => tables::check(quick, forms.as_deref()),
         Task::AssembleInNvrtc { libraries, arch, input } => {
