@@ -117,16 +117,18 @@ fn measure(context: &Context, path: &Path, kernel: &str) -> Result<()> {
     let prepared = seconds(|| Ok(context.library(&ptx)?.prepare(&names)?))?;
 
     let megabytes = ptx.len() as f64 / 1e6;
-    println!("\n{}: {} kernels, {megabytes:.1} MB", path.display(), names.len());
-    println!("  {:<48} {:7.0} MB/s", "indexing", megabytes / indexing);
-    println!("  {:<48} {whole:7.3} s", "the whole module");
-    for (what, time) in [(kernel, first), ("the median kernel", typical), ("the slowest", slowest)]
-    {
-        let what = format!("first kernel, if {what}");
-        println!("  {what:<48} {time:7.3} s  {:5.1} times sooner", whole / time);
+    let file = path.file_name().unwrap_or_default().display();
+    println!("### `{file}`: {} kernels, {megabytes:.1} MB\n| | |\n|---|---:|", names.len());
+    println!("| Indexing | {:.0} MB/s |", megabytes / indexing);
+    println!("| The whole module | {whole:.3} s |");
+    for (what, time) in [(kernel, first), ("the median one", typical), ("the slowest", slowest)] {
+        println!(
+            "| First kernel, if it is {what} | {time:.3} s, {:.1} times sooner |",
+            whole / time
+        );
     }
-    for (what, time) in [("all kernels, one by one", one_by_one), ("all, by `prepare`", prepared)] {
-        println!("  {what:<48} {time:7.3} s  {:5.2} times the whole", time / whole);
+    for (what, time) in [("one by one", one_by_one), ("by `prepare`", prepared)] {
+        println!("| All kernels, {what} | {time:.3} s, {:.2} times the whole |", time / whole);
     }
     Ok(())
 }

@@ -34,9 +34,7 @@ pub fn start() -> (Context, Arc<CudaContext>) {
     let device = driver.device(0).unwrap();
     println!("measuring {} on {driver}", device.name().unwrap());
     if device.name().unwrap().starts_with("Simulated") {
-        println!(
-            "this driver does no work: the times are the bindings' own, and say nothing of a GPU"
-        );
+        println!("this driver is simulated, so the times say nothing of a GPU");
     }
     (device.primary_context().unwrap(), CudaContext::new(0).unwrap())
 }

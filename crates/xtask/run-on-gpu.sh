@@ -6,6 +6,7 @@
 #
 # Each ends within 9 minutes. Each test has a process and a time limit of its own.
 set -u
+shopt -s extglob
 case ${1:-} in
     answers | speed) part=$1 ;;
     *) echo "usage: $0 answers|speed [FILE]" >&2 && exit 2 ;;
@@ -41,9 +42,9 @@ step() {
     grep -E '^(\||### )' "$scratch/output" >>"$scratch/tables"
     why=$(grep -m 1 -o -E '(skipped: |\.\.\. ignored).*|Device not supported' "$scratch/output")
     if ((status == 0)) || [ "$why" = "Device not supported" ]; then
-        grep -v -E '^(running [0-9]+ tests?|test result: .*|test .* \.\.\. (ok|ignored.*)|)$' "$scratch/output"
+        grep -v -E '^(skipped: .*|running [0-9]+ tests?|test result: .*|test .* \.\.\. (ok|ignored.*)|)$' "$scratch/output"
         if [ -n "$why" ]; then
-            skip "$name: ${why#*[:.] }"
+            skip "$name: ${why#@(skipped:|... ignored) }"
         else
             echo "== ok, $((SECONDS - start)) s: $name"
             passed=$((passed + 1))

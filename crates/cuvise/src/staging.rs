@@ -11,9 +11,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::ErrorKind::{MissingFunction, OutOfMemory, Unsupported};
 use crate::handle::{Owned, RawContext, Shared};
 use crate::release::{Deferred, Manner};
-use crate::{ErrorKind, Result, Settings, sys};
+use crate::{Result, Settings, sys};
 
 /// The longest transfer that counts as small.
 pub(crate) const SMALL: usize = 128 << 10;
@@ -66,12 +67,20 @@ impl Staging {
     /// `None` if the system will not pin that much.
     pub fn new(context: &Arc<RawContext>, bytes: usize) -> Result<Option<Self>> {
         let memory = match pin(context, bytes) {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => return Ok(None),
+            Err(error) if matches!(error.kind(), OutOfMemory | Unsupported | MissingFunction) => {
+                return Ok(None);
+            }
             memory => memory?.deferred(Manner::Slow),
         };
         let areas = [0..SMALL_AREA_BYTES, SMALL_AREA_BYTES..bytes];
         let free = areas.map(|area| Mutex::new(FreeRanges(vec![area])));
         Ok(Some(Self { memory: Some(memory), free }))
+    }
+
+    /// Whether most of the area for small transfers is free.
+    pub fn has_plenty(&self) -> bool {
+        let free = self.free[Area::Small as usize].lock();
+        free.0.iter().map(Range::len).sum::<usize>() > SMALL_AREA_BYTES / 2
     }
 
     /// A range of at least `bytes`, if one is free.

@@ -1,6 +1,8 @@
 //! A context: the home of streams, memory and modules on one GPU.
 
+pub(crate) mod cache;
 mod current;
+pub(crate) mod pool;
 mod reset;
 mod usage;
 mod watchers;
@@ -10,13 +12,13 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use self::cache::Caches;
 pub use self::current::CurrentContext;
+use self::pool::Pool;
 use self::reset::Witness;
 pub use self::usage::Usage;
 use self::watchers::Watchers;
 use crate::handle::{RawContext, Tenure};
-use crate::memory::cache::Caches;
-use crate::memory::pool::Pool;
 use crate::order::Timelines;
 use crate::release::{Deferred, Manner};
 use crate::staging::Staging;
@@ -100,7 +102,7 @@ impl Context {
         let releaser = Arc::clone(&raw.releaser);
         let core = ContextCore {
             pool: Pool::new(&device, &raw)?,
-            witness: Witness::new(&raw)?,
+            witness: Witness::new(&raw),
             raw,
             device,
             settings: Mutex::default(),

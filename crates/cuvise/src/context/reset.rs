@@ -12,8 +12,8 @@ use crate::sys::{CUpointer_attribute, CUresult};
 use crate::{CudaVersion, Result, staging};
 
 pub(super) enum Witness {
-    /// Only a primary context can be reset.
-    Unneeded,
+    /// The context is not a primary one, or the driver gave no id.
+    None,
     ContextId(u64),
     /// Before CUDA 12.0 contexts have no id, but allocations have.
     Block {
@@ -23,15 +23,18 @@ pub(super) enum Witness {
 }
 
 impl Witness {
-    pub fn new(context: &Arc<RawContext>) -> Result<Self> {
-        if matches!(context.tenure, Tenure::Created) {
-            return Ok(Self::Unneeded);
-        }
-        if context.api.version >= CudaVersion::new(12, 0) {
-            return context_id(context).map(Self::ContextId);
-        }
-        let memory = staging::pin(context, 1)?.deferred(Manner::Slow);
-        Ok(Self::Block { id: block_id(&memory)?, memory })
+    pub fn new(context: &Arc<RawContext>) -> Self {
+        let block = || -> Result<Self> {
+            let memory = staging::pin(context, 1)?.deferred(Manner::Slow);
+            Ok(Self::Block { id: block_id(&memory)?, memory })
+        };
+        let witness = match context.tenure {
+            Tenure::Created => return Self::None,
+            _ if context.api.version < CudaVersion::new(12, 0) => block(),
+            _ => context_id(context).map(Self::ContextId),
+        };
+        // A context is no less usable for the lack of one.
+        witness.unwrap_or(Self::None)
     }
 
     /// A driver that cannot say, as after a fault, is taken to say no.
@@ -41,8 +44,8 @@ impl Witness {
             Err(error) => error.is(CUresult::CUDA_ERROR_INVALID_VALUE),
         };
         match self {
-            Self::Unneeded => false,
             _ if is_inactive(context) => true,
+            Self::None => false,
             Self::ContextId(id) => is_other(*id, context_id(context)),
             Self::Block { memory, id } => is_other(*id, block_id(memory)),
         }

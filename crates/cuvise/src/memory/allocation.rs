@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use super::cache::BlockCache;
-use super::pool::{self, PoolBlock};
 use super::reservation::Reservation;
+use crate::context::cache::BlockCache;
+use crate::context::pool::{self, PoolBlock};
 use crate::handle::Owned;
 use crate::order::tracker::{self, Means};
 use crate::order::{DriverStream, Ledger, Retained, Tracked, Use};

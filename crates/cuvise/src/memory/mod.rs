@@ -1,15 +1,13 @@
-//! Typed GPU memory: buffers, views of them, and the pool behind them.
+//! Typed GPU memory: buffers, and views of them.
 //!
 //! A [`Buffer`]'s second type parameter says where its memory comes from. Every kind can be viewed,
 //! copied and passed to kernels, and every kind is ordered and freed in the same way.
 
 pub(crate) mod allocation;
 mod buffer;
-pub(crate) mod cache;
 mod growable;
 mod host;
 mod ipc;
-pub(crate) mod pool;
 mod reservation;
 mod view;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::pool;
+use crate::context::pool;
 use crate::handle::{Owned, RawContext};
 use crate::sys::{
     CUdeviceptr, CUmemAllocationGranularity_flags, CUmemAllocationProp, CUmemAllocationType,

@@ -5,7 +5,8 @@
 
 use crate::staging::{Lease, SMALL};
 
-/// The first segment is short, so that many streams with little to upload can each have one.
+/// When memory is scarce a stream's segments start this short, so that many streams with little to
+/// upload can each have one.
 const FIRST_SEGMENT: usize = 4 << 10;
 
 /// Copies start on a cache line.
@@ -33,8 +34,8 @@ impl Ring {
         Some(slot)
     }
 
-    /// How long the next segment should be, for an upload of `bytes`.
-    pub fn next_size(&self, bytes: usize) -> usize {
+    /// How long the next segment should be, for an upload of `bytes`, when memory is scarce.
+    pub fn modest_size(&self, bytes: usize) -> usize {
         let grown = self.segment.as_ref().map_or(FIRST_SEGMENT, |segment| 4 * segment.bytes());
         grown.max(bytes.next_power_of_two()).min(SMALL)
     }

@@ -9,7 +9,7 @@ use super::event::Mark;
 use super::holdings::Held;
 use super::timelines::Timelines;
 use super::tracker::Access;
-use crate::staging::{Area, Lease, Staging};
+use crate::staging::{Area, Lease, SMALL, Staging};
 use crate::{Result, process};
 
 /// How many bytes of small uploads a stream may have waiting before it waits for the oldest.
@@ -86,7 +86,8 @@ impl Timeline {
     /// Gives the ring room for `bytes`, though another thread may take that first.
     #[cold]
     pub fn extend_ring(&self, staging: &Arc<Staging>, all: &Timelines, bytes: usize) -> Result<()> {
-        let size = self.state.lock().guarded.ring.next_size(bytes);
+        let modest = || self.state.lock().guarded.ring.modest_size(bytes);
+        let size = if staging.has_plenty() { SMALL } else { modest() };
         let in_flight = || self.backend.holdings.lock().leased_bytes(Area::Small);
         while in_flight() > MAX_SMALL_IN_FLIGHT && self.wait_for_lease(Area::Small)? {}
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::Stream;
 use crate::api::Api;
+use crate::context::pool;
 use crate::enqueue::{Enqueue, fill};
 use crate::memory::allocation::{Allocation, Memory, Place};
-use crate::memory::{Growable, Managed, Plain, Region, byte_size, pool, processor};
+use crate::memory::{Growable, Managed, Plain, Region, byte_size, processor};
 use crate::release::{Deferred, Manner};
 use crate::sys::CUmemAttach_flags;
 use crate::{Attribute, Buffer, Device, Error, ErrorKind, Pod, Result, process};
