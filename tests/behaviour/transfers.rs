@@ -60,11 +60,11 @@ fn pinned_buffers_are_copied_and_filled_in_stream_order(rig: &Rig) -> Result<()>
     let mut data = pattern((1 << 20) + 6);
     let mut from = rig.context.pinned::<u32>(data.len())?;
     let mut to = rig.context.pinned::<u32>(data.len())?;
-    from.write()?.copy_from_slice(&data);
+    rig.stream.upload(&data, &mut from)?;
     rig.stream.fill(from.slice_mut(..4)?.cast()?, [1u32, 2])?;
     rig.context.stream()?.copy(&from, &mut to)?;
     data[..4].copy_from_slice(&[1, 2, 1, 2]);
-    assert!(*to.read()? == data);
+    assert!(rig.stream.to_host(&to)? == data && *to.read()? == data);
     Ok(())
 }
 

@@ -119,11 +119,13 @@ fn copies_and_fills_within_the_host_return_at_once() {
         let mut corner = context.pinned::<u64>(4)?;
         let gate = Gate::on(&stream)?;
         stream.fill(&mut first, 1 << 32 | 2)?;
-        stream.fill(first.slice_mut(4..)?, 9)?;
+        stream.upload(&[9, 9], first.slice_mut(4..)?)?;
         stream.copy(&first, &mut second)?;
         stream.copy_2d(&second, &mut corner, Rectangle::new(2, 2).source_pitch(3))?;
+        let mut download = pin!(stream.to_host_async(&corner));
+        assert!(poll(download.as_mut()).is_pending());
         gate.open();
-        assert_eq!(*corner.read()?, [1 << 32 | 2, 1 << 32 | 2, 1 << 32 | 2, 9]);
+        assert_eq!(block_on(download)?, [1 << 32 | 2, 1 << 32 | 2, 1 << 32 | 2, 9]);
         Ok(())
     });
 }

@@ -48,7 +48,7 @@ fn memory_threads_and_files_stay_flat() {
         (0..5).try_for_each(|_| batch().map(drop))?;
         let (start, first) = (Instant::now(), batch()?);
         let (mut last, mut batches) = (first, 0);
-        while batches < 3 || start.elapsed() < duration() / 2 {
+        while batches < 3 || start.elapsed() < duration() {
             (last, batches) = (batch()?, batches + 1);
         }
         println!("bytes, threads, files: {first:?}, and {last:?} after {} requests", batches * 200);

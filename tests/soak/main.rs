@@ -1,5 +1,5 @@
 //! A long-lived program's memory stays flat. The simulator keeps each handle on the heap, so this
-//! counts handles too. `CUVISE_SOAK_SECONDS` makes each test run for that long.
+//! counts handles too. `CUVISE_SOAK_SECONDS` makes each test run that long on each of two drivers.
 
 #![cfg(target_os = "linux")]
 #![allow(clippy::undocumented_unsafe_blocks)]

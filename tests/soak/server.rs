@@ -102,7 +102,7 @@ fn soak(machine: &Machine) -> Result<()> {
     let warm_peaks = format!("{peaks:?}");
     let start = Instant::now();
     let mut rounds = 0;
-    while rounds < 2 || start.elapsed() < duration() / 2 {
+    while rounds < 2 || start.elapsed() < duration() {
         round()?;
         rounds += 1;
     }

@@ -1,7 +1,7 @@
 //! Copies and fills that stay among buffers.
 //!
 //! Two kinds of copy are relayed through a scratch buffer on the stream's own GPU. The driver would
-//! block in one from pinned memory to pinned memory, and refuse one between the host and a pool that
+//! block in one from host memory to host memory, and refuse one between the host and a pool that
 //! this GPU has no access to.
 
 use super::Stream;
@@ -55,8 +55,14 @@ impl Stream {
 
     /// Whether an ordinary copy on this stream may touch the region.
     #[inline]
-    pub(super) fn reaches(&self, region: Region<'_>) -> bool {
+    fn reaches(&self, region: Region<'_>) -> bool {
         region.allocation.is_none_or(|it| it.is_open_to(&self.0.context, Means::Copy))
+    }
+
+    /// Whether host memory can be copied to or from the region with no relay.
+    #[inline]
+    pub(super) fn is_near(&self, region: Region<'_>) -> bool {
+        self.reaches(region) && !region.is_pinned()
     }
 
     pub(super) fn copy_bytes(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {

@@ -208,7 +208,7 @@ impl Stream {
     }
 
     fn read_directly(&self, from: Region<'_>, to: &mut Bytes) -> Result<()> {
-        let size = if self.reaches(from) { to.len() } else { RELAY_BYTES };
+        let size = if self.is_near(from) { to.len() } else { RELAY_BYTES };
         for (index, to) in to.chunks_mut(size).enumerate() {
             self.with_near(from.part(index * size, to.len()), |from| {
                 let to = to.as_mut_ptr().cast();
@@ -221,13 +221,13 @@ impl Stream {
         Ok(())
     }
 
-    /// Gives `read` the region, or a copy of it if this stream does not [reach](Self::reaches) it.
+    /// Gives `read` the region, or a copy of it that [is near](Self::is_near).
     fn with_near<T>(
         &self,
         from: Region<'_>,
         read: impl FnOnce(Region<'_>) -> Result<T>,
     ) -> Result<T> {
-        if self.reaches(from) {
+        if self.is_near(from) {
             return read(from);
         }
         let near = self.scratch(from.bytes)?;

@@ -26,14 +26,14 @@ impl Stream {
         let to = to.into();
         same_length(data.len(), to.len())?;
         let data = bytemuck::cast_slice(data);
-        if self.reaches(to.0.region) {
+        if self.is_near(to.0.region) {
             self.write_near(data, to.0.region)
         } else {
             self.write_far(data, to.0.region)
         }
     }
 
-    /// Writes memory that this stream [reaches](Self::reaches).
+    /// Writes memory that [is near](Self::is_near).
     #[inline(always)]
     fn write_near(&self, data: &[u8], to: Region<'_>) -> Result<()> {
         match data.len() {
