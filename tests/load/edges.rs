@@ -100,6 +100,23 @@ impl Drop for Theirs {
 }
 
 #[test]
+fn wait_for_all_streams_leaves_alone_one_that_was_given_back_meanwhile() {
+    on("", |_, context| {
+        let busy = context.stream()?;
+        let theirs = Theirs::new(context)?;
+        let borrowed = unsafe { context.borrow_stream(theirs.0) }?;
+        let gate = Gate::on(&busy)?;
+        thread::scope(|scope| {
+            let waiter = scope.spawn(|| context.synchronize());
+            thread::sleep(MOMENT);
+            drop((borrowed, theirs));
+            gate.open();
+            waiter.join().unwrap()
+        })
+    });
+}
+
+#[test]
 fn borrowed_stream_is_left_alone_once_its_handle_has_gone() {
     on("", |_, context| {
         let is_over = AtomicBool::new(false);

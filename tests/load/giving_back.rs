@@ -52,6 +52,28 @@ fn pinned_buffers_do_not_pile_up_however_far_the_host_runs_ahead() {
 }
 
 #[test]
+fn modules_do_not_pile_up_on_a_stream_that_is_never_idle_or_waited_for() {
+    on("patience=0", |machine, context| {
+        let busy = context.stream()?;
+        let observer = context.stream()?;
+        let mut gate = Gate::on(&busy)?;
+        let (result, calls) = machine.calls(|| -> Result<()> {
+            for _ in 0..100 {
+                drop(context.load_ptx(kernels::SAXPY)?);
+                observer.wait(&busy.event()?)?;
+                std::mem::replace(&mut gate, Gate::on(&busy)?).open();
+                observer.synchronize()?;
+            }
+            cuvise::await_clean_ups();
+            Ok(())
+        });
+        gate.open();
+        assert!(count(&calls, "cuModuleUnload") >= 95);
+        result
+    });
+}
+
+#[test]
 fn pinned_buffer_that_is_used_again_is_zeroed_and_one_that_is_not_is_unpinned() {
     on("", |machine, context| {
         let mut first = context.pinned::<u32>(4)?;

@@ -30,8 +30,9 @@ use crate::{Report, driver};
 /// | `ptxas=PATH` | none | A real assembler that must also accept all PTX |
 /// | `uninitialised`, `races` `=off` | on | Turns a check off |
 /// | `steps=1000000` | 50000000 | The warp instructions that one block may run |
-/// | `patience=10` | 3 | Pinning, freeing and unloading wait for the whole GPU. These are the seconds that they wait for a callback, before a warning ends that. `inf` lets them hang |
-/// | `work=off` | on | Launches and copies do nothing, for timing the caller. With `work=uploads`, an upload of up to 64 KiB still copies its bytes |
+/// | `patience=10` | 3 | The seconds that a call which waits for the whole GPU waits for a callback, or `inf` |
+/// | `work=off` | on | Launches and copies do nothing, for timing the caller |
+/// | `work=uploads` | | The same, but an upload of up to 64 KiB still copies its bytes |
 ///
 /// ```
 /// let machine: cuvise_sim::Machine = "driver=11.2,gpu=v100,devices=2".parse()?;

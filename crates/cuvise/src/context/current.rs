@@ -22,10 +22,13 @@ thread_local! {
 /// Guards may be dropped in any order: the newest that is left decides.
 #[must_use = "the context is current only while this is kept"]
 #[derive(Debug)]
-pub struct CurrentContext {
+pub struct CurrentContext(Entry, PhantomData<*const ()>);
+
+/// What a guard has put on its thread's stack.
+#[derive(Debug)]
+struct Entry {
     context: Context,
     id: u64,
-    stays_on_its_thread: PhantomData<*const ()>,
 }
 
 impl Context {
@@ -39,12 +42,12 @@ impl Context {
         let id = NEXT.fetch_add(1, Relaxed);
         // While the thread exits there is no list, and each guard counts as the newest.
         let _ = GUARDS.try_with(|guards| guards.borrow_mut().push(id));
-        Ok(CurrentContext { context: self.clone(), id, stays_on_its_thread: PhantomData })
+        Ok(CurrentContext(Entry { context: self.clone(), id }, PhantomData))
     }
 }
 
-impl CurrentContext {
-    /// Takes this guard off the list, and says how many newer ones there are.
+impl Entry {
+    /// Takes this entry off the list, and says how many newer ones there are.
     fn sign_off(&self) -> usize {
         let newer = GUARDS.try_with(|guards| {
             let mut guards = guards.borrow_mut();
@@ -61,10 +64,11 @@ impl Drop for CurrentContext {
         if process::is_forked() {
             return;
         }
-        let api = &self.context.0.raw.api;
-        match self.sign_off() {
+        let context = &self.0.context;
+        let api = &context.0.raw.api;
+        match self.0.sign_off() {
             0 => handle::pop(api),
-            newer => remove_beneath(api, self.context.as_raw(), newer),
+            newer => remove_beneath(api, context.as_raw(), newer),
         }
     }
 }

@@ -37,8 +37,10 @@ impl Timeline {
         let held = Held::Resource { _value: Arc::clone(resource) };
         let latest = self.latest_soon();
         let retain = move || {
+            let is_piling_up = self.backend.holdings.lock().uncovered().is_some();
             self.hold(latest.unwrap_or_else(|| self.latest()), held, None);
-            self.collect_passively();
+            // The stream may have nothing to do with it, so it gets an event only when it must.
+            if is_piling_up { self.collect() } else { self.collect_passively() }
         };
         releaser.run(if latest.is_some() { Manner::Quick } else { Manner::Slow }, retain);
     }

@@ -13,6 +13,7 @@ mod transfer;
 mod upload;
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
@@ -33,11 +34,11 @@ use crate::{ArgList, Context, Error, Result, Settings, process};
 /// Dropping the last clone waits for the stream's work.
 #[derive(Clone)]
 #[doc(alias = "CUstream")]
-pub struct Stream(Arc<StreamCore>);
+pub struct Stream(ManuallyDrop<Arc<StreamCore>>);
 
 struct StreamCore {
     timeline: Arc<Timeline>,
-    /// The timeline owns the handle, and lets go of it only after this has been dropped.
+    /// The timeline owns the handle, and lets go of it only in `close`.
     raw: Shared<CUstream>,
     /// The same as in `context`, a step nearer for launches.
     raw_context: Arc<RawContext>,
@@ -100,7 +101,7 @@ impl Stream {
         let timeline = context.0.timelines.add(stream)?;
         let cache = Home::new(Arc::clone(&timeline), settings.block_cache);
         context.0.caches.add(&cache);
-        Ok(Self(Arc::new(StreamCore {
+        let core = StreamCore {
             timeline,
             raw,
             raw_context: Arc::clone(&context.0.raw),
@@ -109,7 +110,8 @@ impl Stream {
             cache,
             staging,
             context: context.clone(),
-        })))
+        };
+        Ok(Self(ManuallyDrop::new(Arc::new(core))))
     }
 
     /// Its context.
@@ -225,24 +227,29 @@ impl Enqueue for Stream {
     }
 }
 
-impl Drop for StreamCore {
+impl StreamCore {
+    fn close(self) {
+        self.context.0.notice_reset();
+        // First, so that its blocks are still freed in stream order.
+        self.cache.close();
+        self.context.0.caches.remove(&self.cache);
+        self.context.0.timelines.close(&self.timeline);
+    }
+}
+
+impl Drop for Stream {
     fn drop(&mut self) {
-        let is_default_stream = self.raw.get().addr() <= 1;
-        if self.is_borrowed && !is_default_stream && process::is_in_callback() {
-            self.timeline.abandon();
+        // SAFETY: the field is not used again.
+        let Some(core) = Arc::into_inner(unsafe { ManuallyDrop::take(&mut self.0) }) else {
+            return;
+        };
+        let is_default_stream = core.raw.get().addr() <= 1;
+        if core.is_borrowed && !is_default_stream && process::is_in_callback() {
+            core.timeline.abandon();
         }
-        let context = self.context.clone();
-        let cache = Arc::clone(&self.cache);
-        let staging = Arc::clone(&self.staging);
-        self.raw_context.releaser.run(Manner::Blocking, move || {
-            context.0.notice_reset();
-            // First, so that its blocks are still freed in stream order.
-            cache.close();
-            context.0.caches.remove(&cache);
-            context.0.timelines.close(&cache.timeline);
-            drop(staging);
-        });
-        self.raw_context.releaser.catch_up();
+        let releaser = Arc::clone(&core.raw_context.releaser);
+        releaser.run(Manner::Blocking, || core.close());
+        releaser.catch_up();
     }
 }
 
