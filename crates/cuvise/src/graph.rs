@@ -13,8 +13,9 @@ use std::{fmt, ptr};
 
 use parking_lot::Mutex;
 
+use crate::args::Values;
 use crate::checked::Destination;
-use crate::enqueue::copy::{self, same_length};
+use crate::enqueue::copy;
 use crate::enqueue::run::{self, Supervise};
 use crate::enqueue::{Enqueue, fill, launch};
 use crate::handle::{Owned, RawContext};
@@ -155,7 +156,7 @@ impl Capture {
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
         self.used();
         // SAFETY: the contract is the caller's.
-        unsafe { launch::submit(self, kernel, launch, &args) }?;
+        unsafe { launch::submit(self, kernel, launch, &args.into_values()) }?;
         self.keep(kernel);
         Ok(())
     }
@@ -167,7 +168,7 @@ impl Capture {
     ///
     /// Those of [`Stream::run`](crate::Stream::run).
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
-        args.bind(|bound| run::submit(self.used(), &kernel.0, launch, &bound))?;
+        args.into_values().bind(|bound| run::submit(self.used(), &kernel.0, launch, &bound))?;
         self.keep(&kernel.0.kernel);
         Ok(())
     }
@@ -184,10 +185,9 @@ impl Capture {
         from: impl Into<View<'a, T>>,
         to: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        let from = from.into();
-        let to = to.into();
-        same_length(from.len(), to.len())?;
-        copy::copy(self.used(), from.region, to.0.region)
+        self.used();
+        copy::between(from.into(), to.into())?
+            .map_or(Ok(()), |[from, to]| copy::copy(self, from, to))
     }
 
     /// Records a [`Stream::copy_2d`](crate::Stream::copy_2d).

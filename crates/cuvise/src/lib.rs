@@ -90,7 +90,7 @@ pub use library::Library;
 pub use load::{InputReport, Linker, Report, Route};
 #[doc(hidden)]
 pub use memory::allocation::Loan;
-pub use memory::{Buffer, View, ViewMut};
+pub use memory::{AsView, AsViewMut, Buffer, View, ViewMut};
 pub use module::Module;
 #[doc(hidden)]
 pub use release::await_clean_ups;

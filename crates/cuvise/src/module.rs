@@ -215,7 +215,7 @@ impl Module {
             ));
         }
         let memory = Memory::Other(Arc::clone(&self.0.raw) as _);
-        Buffer::new(bytes / size_of::<T>(), |bytes| {
+        Buffer::new(user, bytes / size_of::<T>(), |bytes| {
             Ok(Arc::new(Allocation::new(user, address, bytes, Place::Device, memory)))
         })
     }

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::{fmt, ptr};
 
+use crate::args::own_value;
 use crate::args::sealed::{self, Use};
 use crate::memory::Region;
 use crate::sys::{
@@ -257,7 +258,9 @@ impl<'a> TensorMap<'a> {
     }
 }
 
-impl sealed::Arg for &TensorMap<'_> {
+own_value!([] &TensorMap<'_>);
+
+impl sealed::Value for &TensorMap<'_> {
     const SIZE: u32 = size_of::<CUtensorMap>() as u32;
     const CLASS: sealed::Class = sealed::Class::Opaque;
 

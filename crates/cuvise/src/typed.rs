@@ -1,15 +1,17 @@
 //! What the launchers that `Embed` writes are made of.
 
-use crate::{Arg, Buffer, View, ViewMut};
+use crate::{Arg, AsView, AsViewMut, Buffer, View, ViewMut};
 
-/// An argument for a `const T*`: a shared buffer or view of `T`, or an `Option` of one for null.
+/// An argument for a `const T*`: a shared buffer, view or [`AsView`] of `T`, or an `Option` of one for
+/// null.
 #[diagnostic::on_unimplemented(
     message = "the kernel takes a `const {T}*` here, and `{Self}` is not one",
     note = "pass `&Buffer<{T}>` or `View<{T}>`, and check the order of the arguments"
 )]
 pub trait ArgRef<T>: Arg {}
 
-/// An argument for a `T*`: a mutable buffer or view of `T`, or an `Option` of one for null.
+/// An argument for a `T*`: a mutable buffer, view or [`AsViewMut`] of `T`, or an `Option` of one for
+/// null.
 #[diagnostic::on_unimplemented(
     message = "the kernel takes a mutable `{T}*` here, and `{Self}` is not one",
     note = "pass `&mut Buffer<{T}>` or `ViewMut<{T}>`, and check the order of the arguments"
@@ -27,6 +29,8 @@ macro_rules! pointers {
 
 pointers! { ArgRef: [T, K] &Buffer<T, K>, [T] View<'_, T>, [T] &View<'_, T>, [T] &ViewMut<'_, T>, }
 pointers! { ArgMut: [T, K] &mut Buffer<T, K>, [T] ViewMut<'_, T>, [T] &mut ViewMut<'_, T>, }
+pointers! { ArgRef: [T, V: AsView<Element = T> + ?Sized] &V, }
+pointers! { ArgMut: [T, V: AsViewMut<Element = T> + ?Sized] &mut V, }
 
 /// Declares a launcher's `launch`. As this is another crate's macro, a program that forbids
 /// `unsafe` can include launchers, and only a call of `launch` counts against it.

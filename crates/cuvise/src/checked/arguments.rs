@@ -72,10 +72,12 @@ pub(crate) fn spans_of(kernel: &CheckedCore, bound: &Bound<'_>) -> Result<SmallV
         }
     }
     for &index in &kernel.plan.trusts_arguments {
-        let overlaps = |other: &usize| *other != index && spans[index].overlaps(spans[*other]);
-        if let Some(other) =
-            (0..spans.len()).find(overlaps).filter(|_| spans[index].extent.is_mutable())
-        {
+        let may_write = |&other: &usize| {
+            other != index
+                && spans[other].extent.is_mutable()
+                && spans[other].overlaps(spans[index])
+        };
+        if let Some(other) = (0..spans.len()).find(may_write) {
             let cause = format!(
                 "the kernel takes addresses from argument {}, and argument {} may write the same memory",
                 index + 1,

@@ -2,10 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use smallvec::{SmallVec, smallvec};
-
 use super::CheckedCore;
-use crate::args::Span;
 use crate::args::sealed::Views;
 use crate::ptx::check::{Plan, mailbox};
 
@@ -57,26 +54,4 @@ impl CheckedCore {
             self.limits.write_shared(shared_bytes, block);
         }
     }
-}
-
-/// The entries of a [table](crate::ptx::check::Table) of these views.
-pub(crate) fn table_of(arguments: &[Span], declared: &[Span]) -> SmallVec<[[u64; 2]; 32]> {
-    let numbered =
-        |(index, span): (usize, &Span)| Span { extent: span.extent.with_index(index), ..*span };
-    let all = arguments.iter().chain(declared).enumerate().map(numbered);
-    let mut views: SmallVec<[Span; 32]> = all.filter(|span| span.extent.bytes() > 0).collect();
-    views.sort_unstable_by_key(|span| span.address);
-    // Rust's borrows let only shared views overlap. If any other did, the lesser rights would hold.
-    views.dedup_by(|next, kept| {
-        let overlaps = kept.overlaps(*next);
-        if overlaps {
-            let extent = if next.extent.is_mutable() { kept.extent } else { next.extent };
-            let extent = if kept.extent.is_mutable() { extent } else { kept.extent };
-            kept.extent = extent.with_bytes(kept.end().max(next.end()) - kept.address);
-        }
-        overlaps
-    });
-    let mut table = smallvec![[0, 0]];
-    table.extend(views.iter().map(|span| [span.address, span.extent.0]));
-    table
 }

@@ -3,13 +3,15 @@
 mod arguments;
 mod block;
 mod limits;
+mod table;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use self::arguments::{Classes, spans_of};
-pub(crate) use self::block::{Destination, USUAL_WORDS, table_of};
+pub(crate) use self::block::{Destination, USUAL_WORDS};
 use self::limits::Limits;
+pub(crate) use self::table::table_of;
 use crate::function::pack;
 use crate::ptx::check::Plan;
 use crate::violation::Description;

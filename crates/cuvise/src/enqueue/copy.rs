@@ -1,5 +1,7 @@
 //! Copies among buffers, as a single call of the driver makes them.
 
+use std::sync::Arc;
+
 use super::Enqueue;
 use crate::memory::Region;
 use crate::sys::{CUDA_MEMCPY2D, CUmemorytype, CUresult};
@@ -63,12 +65,16 @@ impl Rectangle {
             region,
             pitch: if height == 1 { width } else { pitch } * size_of::<T>(),
         };
-        Ok(Some(RowCopy {
+        let copy = RowCopy {
             from: rows(from.region, source_pitch),
             to: rows(to.0.region, destination_pitch),
             width: width * size_of::<T>(),
             height,
-        }))
+        };
+        if to.0.region.is_alias && overlaps(from.region, to.0.region) && copy.has_shared_bytes() {
+            return if copy.is_onto_itself() { Ok(None) } else { Err(overlap()) };
+        }
+        Ok(Some(copy))
     }
 }
 
@@ -95,6 +101,25 @@ pub(crate) struct RowCopy<'a> {
 }
 
 impl RowCopy<'_> {
+    fn is_onto_itself(&self) -> bool {
+        self.from.region.address == self.to.region.address && self.from.pitch == self.to.pitch
+    }
+
+    /// Whether any row of the destination overlaps one of the source.
+    fn has_shared_bytes(&self) -> bool {
+        let width = self.width as u64;
+        let first_source = self.from.region.address;
+        let pitch = self.from.pitch as u64;
+        (0..self.height).any(|row| {
+            let start = self.to.skip(row).region.address;
+            // Of the source's rows that start before this one ends, only the last can reach it.
+            (start + width - 1).checked_sub(first_source).is_some_and(|distance| {
+                let nearest = (distance / pitch).min(self.height as u64 - 1);
+                first_source + nearest * pitch + width > start
+            })
+        })
+    }
+
     pub fn submit(&self, target: &impl Enqueue) -> Result<()> {
         let Self { from, to, width, height } = *self;
         let description = CUDA_MEMCPY2D {
@@ -125,14 +150,14 @@ impl RowCopy<'_> {
     }
 }
 
-/// Copies between regions that are equally long.
+/// Copies between regions that are equally long, and do not overlap.
 pub(crate) fn copy(target: &impl Enqueue, from: Region<'_>, to: Region<'_>) -> Result<()> {
     assert_eq!(from.bytes, to.bytes);
     if from.bytes == 0 {
         return Ok(());
     }
     let api = &target.raw_context().api;
-    // SAFETY: both ranges are this long and are tracked, and borrowing keeps them apart. The
+    // SAFETY: both ranges are this long and are tracked, and the caller keeps them apart. The
     // driver tells host from device, and one device from another, by the address.
     target.submit(&[from.copy_access(false), to.copy_access(true)], |stream| unsafe {
         call!(api, cuMemcpyAsync(to.address, from.address, from.bytes, stream))
@@ -148,4 +173,31 @@ pub(crate) fn same_length(from: usize, to: usize) -> Result<()> {
         format!("cannot copy {from} elements to {to}"),
         "slice the longer side to the length of the other",
     ))
+}
+
+/// The regions of a copy between two views. `None` if it would change nothing.
+pub(crate) fn between<'a, T>(
+    from: View<'a, T>,
+    to: ViewMut<'a, T>,
+) -> Result<Option<[Region<'a>; 2]>> {
+    same_length(from.len(), to.len())?;
+    let from = from.region;
+    let to = to.0.region;
+    if to.is_alias && overlaps(from, to) {
+        return if from.address == to.address { Ok(None) } else { Err(overlap()) };
+    }
+    Ok(Some([from, to]))
+}
+
+fn overlaps(one: Region<'_>, other: Region<'_>) -> bool {
+    let is_same_memory =
+        one.allocation.zip(other.allocation).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+    is_same_memory && one.address < other.range().end && other.address < one.range().end
+}
+
+fn overlap() -> Error {
+    Error::argument(
+        "the source and the destination of the copy overlap",
+        "copy through a new buffer",
+    )
 }

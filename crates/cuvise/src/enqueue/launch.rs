@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::Enqueue;
 use crate::api::Api;
+use crate::args::Values;
 use crate::sys::{CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUstream};
-use crate::{Args, Error, ErrorKind, Kernel, Result};
+use crate::{Error, ErrorKind, Kernel, Result};
 
 /// The size of a grid, a block or a cluster. It converts from a number, a pair or a triple.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,7 +165,7 @@ pub(crate) unsafe fn submit(
     target: &impl Enqueue,
     kernel: &Kernel,
     launch: Launch,
-    args: &impl Args,
+    args: &impl Values,
 ) -> Result<()> {
     args.bind(|bound| {
         admit_arguments(target, kernel, bound.sizes)?;

@@ -1,5 +1,6 @@
 //! One block of memory: who may use it, and freeing it after its last use.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -50,6 +51,8 @@ pub(crate) enum Memory {
     /// It can be freed in stream order.
     Pooled(PoolBlock),
     Reserved(Arc<Deferred<Reservation>>),
+    /// A range of a larger block, which goes with the last of its parts.
+    Part(Arc<Allocation>),
     /// Anything else: dropping it frees it.
     Other(Retained),
 }
@@ -90,6 +93,36 @@ impl Allocation {
         };
         let block = block.deferred(if reuses { Manner::Reusable(spare) } else { Manner::Slow });
         Ok(Self::new(context, block.get(), bytes, Place::Device, Memory::Other(Arc::new(block))))
+    }
+
+    /// An allocation of its own for `range` of `block`, with no uses so far.
+    pub fn within(block: &Arc<Self>, range: Range<u64>) -> Self {
+        let bytes = (range.end - range.start) as usize;
+        let memory = Memory::Part(Arc::clone(block));
+        Self::new(&block.context, range.start, bytes, block.place, memory)
+    }
+
+    /// Allocations for the bytes before the address `middle` and for the rest, each with its own
+    /// ledger. Only they may be used from then on. `None` if something else refers to this one.
+    pub fn split(self: &mut Arc<Self>, middle: u64) -> Option<[Arc<Self>; 2]> {
+        let whole = Arc::get_mut(self)?;
+        let ranges = [whole.address..middle, middle..whole.range().end];
+        let halves = ranges.map(|range| (whole.ledger.part(&range), range));
+        // A part of a part refers to the block itself, so that no long chain forms.
+        let block = match &self.memory {
+            Some(Memory::Part(block)) => block,
+            _ => &*self,
+        };
+        Some(halves.map(|(ledger, range)| {
+            let mut half = Self::within(block, range);
+            half.ledger = ledger;
+            Arc::new(half)
+        }))
+    }
+
+    /// Its addresses.
+    pub fn range(&self) -> Range<u64> {
+        self.address..self.address + self.bytes as u64
     }
 
     /// Makes the stream of `home` its owner, and lets it go back there when it is dropped.
@@ -195,27 +228,28 @@ impl Drop for Allocation {
         let pending = self.ledger.pending_at_last();
         let home = self.home.take();
         let context = self.context.clone();
-        let retire = move || retire(memory, &pending, home.as_deref(), &context);
+        let retire = move || retire(memory, pending, home.as_deref(), &context);
         self.context.0.raw.releaser.run(Manner::Quick, retire);
     }
 }
 
 /// Frees `memory` after `pending`, without blocking.
-fn retire(memory: Memory, pending: &[Use], home: Option<&Home>, context: &Context) {
+fn retire(memory: Memory, pending: Vec<Use>, home: Option<&Home>, context: &Context) {
     let retained: Retained = match memory {
         Memory::Pooled(mut block) => {
             let last_user = pending.last().map(|last| &last.timeline);
             // SAFETY: `free_after` gives a stream of this context that follows every use.
             let free = |stream| unsafe { block.free_on(stream) };
             if let Some(timeline) = last_user.or(home.map(|home| &home.timeline))
-                && timeline.free_after(pending, &context.0.raw, free)
+                && timeline.free_after(&pending, &context.0.raw, free)
             {
                 return;
             }
             Arc::new(block)
         }
+        Memory::Part(block) => return block.ledger.absorb(pending),
         Memory::Reserved(reservation) => reservation,
         Memory::Other(retained) => retained,
     };
-    context.0.timelines.retain(&retained, pending);
+    context.0.timelines.retain(&retained, &pending);
 }

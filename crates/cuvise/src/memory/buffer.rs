@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::allocation::Allocation;
 use super::view::Region;
-use super::{Ordinary, View, ViewMut, byte_size};
-use crate::Result;
+use super::{HostVisible, Ordinary, View, ViewMut, byte_size};
+use crate::{Context, Error, Pod, Result};
 
 /// An array that the GPU can use.
 ///
@@ -27,6 +27,8 @@ pub struct Buffer<T, K = Ordinary> {
     pub(crate) allocation: Option<Arc<Allocation>>,
     pub(crate) address: u64,
     pub(crate) len: usize,
+    /// `None` if there is an allocation, which has it.
+    context: Option<Context>,
     marker: PhantomData<(T, K)>,
 }
 
@@ -34,15 +36,31 @@ impl<T, K> Buffer<T, K> {
     /// A buffer of `len` elements, with memory from `allocate` unless they take no bytes.
     #[inline]
     pub(crate) fn new(
+        context: &Context,
         len: usize,
         allocate: impl FnOnce(usize) -> Result<Arc<Allocation>>,
     ) -> Result<Self> {
         let allocation = match byte_size::<T>(len)? {
-            0 => None,
-            bytes => Some(allocate(bytes)?),
+            0 => return Ok(Self::without_memory(context, len)),
+            bytes => allocate(bytes)?,
         };
-        let address = allocation.as_ref().map_or(0, |allocation| allocation.address);
-        Ok(Self { allocation, address, len, marker: PhantomData })
+        Ok(Self::at(allocation.address, len, allocation))
+    }
+
+    #[inline]
+    fn at(address: u64, len: usize, allocation: Arc<Allocation>) -> Self {
+        Self { allocation: Some(allocation), address, len, context: None, marker: PhantomData }
+    }
+
+    fn without_memory(context: &Context, len: usize) -> Self {
+        let context = Some(context.clone());
+        Self { allocation: None, address: 0, len, context, marker: PhantomData }
+    }
+
+    /// The context that it was made in.
+    pub fn context(&self) -> &Context {
+        let of_memory = self.allocation.as_ref().map(|allocation| &allocation.context);
+        of_memory.or(self.context.as_ref()).expect("a buffer has memory or a context")
     }
 
     /// The number of elements.
@@ -69,6 +87,7 @@ impl<T, K> Buffer<T, K> {
             address: self.address,
             bytes,
             is_whole: true,
+            is_alias: false,
         }
     }
 
@@ -97,6 +116,120 @@ impl<T, K> Buffer<T, K> {
     /// Mutable views of `..middle` and `middle..`. Work on one does not wait for work on the other.
     pub fn split_at_mut(&mut self, middle: usize) -> Result<(ViewMut<'_, T>, ViewMut<'_, T>)> {
         self.view_mut().split_at(middle)
+    }
+
+    /// The same bytes as elements of another type, with no copy.
+    ///
+    /// GPU memory is aligned for every type. So this also makes a typed buffer from bytes that are
+    /// not aligned on the host, as those of a safetensors file may be:
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let file = [0xff, 0, 0, 0x80, 0x3f, 0, 0, 0, 0x40_u8];
+    /// let weights = stream.to_device(&file[1..])?.cast::<f32>()?;
+    /// assert_eq!(stream.to_host(&weights)?, [1.0, 2.0]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the bytes are not a whole number of
+    /// `U`, or if a [split](Buffer::split_off) left them misaligned for it. The buffer is then
+    /// dropped. To keep it, first try `buffer.view().cast::<U>()`, which fails in the same cases.
+    pub fn cast<U: Pod>(mut self) -> Result<Buffer<U, K>> {
+        Ok(Buffer {
+            len: self.view().cast::<U>()?.len(),
+            address: self.address,
+            allocation: self.allocation.take(),
+            context: self.context.take(),
+            marker: PhantomData,
+        })
+    }
+
+    fn split(&mut self, at: usize) -> Result<Self> {
+        let Some(tail_len) = self.len.checked_sub(at) else {
+            let cause = format!("cannot split a buffer of {} elements at {at}", self.len);
+            return Err(Error::argument(cause, "split it at its length or before"));
+        };
+        if at == 0 {
+            let empty = Self::without_memory(self.context(), 0);
+            return Ok(std::mem::replace(self, empty));
+        }
+        self.len = at;
+        let Some(allocation) = self.allocation.as_mut().filter(|_| tail_len > 0) else {
+            return Ok(Self::without_memory(self.context(), tail_len));
+        };
+        let middle = self.address + (at * size_of::<T>()) as u64;
+        // A graph that uses the buffer knows only its present ledger, so both parts keep that one.
+        let [head, tail] =
+            allocation.split(middle).unwrap_or_else(|| [allocation.clone(), allocation.clone()]);
+        *allocation = head;
+        Ok(Self::at(middle, tail_len, tail))
+    }
+}
+
+impl<T> Buffer<T> {
+    /// Shortens this buffer to `at` elements and returns the rest, as [`Vec::split_off`] does, but
+    /// with no copy. The memory is freed when both are gone.
+    ///
+    /// Work on one part does not wait for work on the other. The exception is a buffer that a
+    /// [`Graph`](crate::Graph) already holds, whose parts stay ordered as one.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let mut keys = stream.to_device(&[1u32, 2, 3, 4, 5])?;
+    /// let values = keys.split_off(2)?;
+    /// assert_eq!(stream.to_host(&keys)?, [1, 2]);
+    /// drop(keys);
+    /// assert_eq!(stream.to_host(&values)?, [3, 4, 5]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument), with the buffer unchanged, if `at` is
+    /// past its end.
+    pub fn split_off(&mut self, at: usize) -> Result<Self> {
+        self.split(at)
+    }
+
+    /// A mutable view that needs no `&mut`: to write through an `Arc`, or to pass one buffer as both
+    /// input and output.
+    ///
+    /// The write is tracked like any other, so operations on the buffer still run one after another.
+    /// Within one kernel, reads of an element that another thread writes may see either value.
+    ///
+    /// ```
+    /// # use std::sync::Arc;
+    /// # use cuvise::Launch;
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+    /// let x = Arc::new(stream.to_device(&[1.0f32, 2.0])?);
+    /// stream.run(&saxpy, Launch::linear(2), (2.0f32, &x, x.alias_mut(), 2u32))?;
+    /// assert_eq!(stream.to_host(&x)?, [3.0, 6.0]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// Two things are refused when they are queued: a copy between ranges that overlap in part, and a
+    /// checked kernel that could overwrite the input that it takes its indices from.
+    #[inline]
+    pub fn alias_mut(&self) -> ViewMut<'_, T> {
+        let region = Region { is_alias: true, ..self.region() };
+        ViewMut(View::new(region, self.len), PhantomData)
+    }
+}
+
+impl<T, K: HostVisible> Buffer<T, K> {
+    /// Like [`split_off`](Buffer::split_off) of an ordinary buffer. The host can borrow one part while
+    /// the GPU works on the other.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument), with the buffer unchanged, if `at` is
+    /// past its end.
+    pub fn split_off(&mut self, at: usize) -> Result<Self> {
+        self.split(at)
     }
 }
 

@@ -13,7 +13,7 @@ impl Context {
     /// without moving it. Only addresses are set aside now.
     #[doc(alias = "cuMemAddressReserve")]
     pub fn growable<T: Pod>(&self, max_len: usize) -> Result<Buffer<T, Growable>> {
-        let mut buffer = Buffer::new(max_len, |bytes| {
+        let mut buffer = Buffer::new(self, max_len, |bytes| {
             let reservation = Reservation::new(&self.0.raw, self.device(), bytes)?;
             let address = reservation.address();
             let releaser = Arc::clone(&self.0.raw.releaser);

@@ -55,7 +55,7 @@ impl Context {
     /// dropped a moment ago and the GPU has finished with it.
     #[doc(alias = "cuMemHostAlloc")]
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Buffer<T, Pinned>> {
-        Buffer::new(len, |bytes| {
+        Buffer::new(self, len, |bytes| {
             let block = self.pinned_block(bytes)?;
             // SAFETY: nothing else uses the memory, and it is this long.
             unsafe { block.get().write_bytes(0, bytes) };

@@ -91,7 +91,7 @@ impl Context {
         }
         let handle = CUipcMemHandle { reserved: bytemuck::cast(shared.handle) };
         let flags = CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS.0;
-        Buffer::new(bytes / size_of::<T>(), |bytes| {
+        Buffer::new(self, bytes / size_of::<T>(), |bytes| {
             // Only the newer function counts how often a handle has been opened.
             // SAFETY: the caller vouches for the handle.
             let open = |api: &Api| unsafe {

@@ -9,12 +9,14 @@ mod growable;
 mod host;
 mod ipc;
 mod reservation;
+mod tensor;
 mod view;
 
 pub use buffer::Buffer;
 pub(crate) use host::processor;
 pub use host::{Advice, HostMut, HostRef, HostVisible};
 pub use ipc::{IpcEvent, IpcMemory};
+pub use tensor::{AsView, AsViewMut};
 pub(crate) use view::Region;
 pub use view::{View, ViewMut};
 

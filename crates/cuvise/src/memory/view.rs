@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use super::allocation::{Access, Allocation, Place};
@@ -19,18 +19,25 @@ pub(crate) struct Region<'a> {
     pub bytes: usize,
     /// Whether it is ordered as a use of the whole allocation.
     pub is_whole: bool,
+    /// Whether it may be written although other views of it exist.
+    pub is_alias: bool,
 }
 
 impl<'a> Region<'a> {
     pub fn of(allocation: &'a Arc<Allocation>) -> Self {
         let Allocation { address, bytes, .. } = **allocation;
-        Self { allocation: Some(allocation), address, bytes, is_whole: true }
+        Self { allocation: Some(allocation), address, bytes, is_whole: true, is_alias: false }
+    }
+
+    /// Its addresses.
+    #[inline(always)]
+    pub fn range(self) -> Range<u64> {
+        self.address..self.address + self.bytes as u64
     }
 
     #[inline(always)]
     pub fn access(self, write: bool) -> Option<Access<'a>> {
-        let range =
-            if self.is_whole { WHOLE } else { self.address..self.address + self.bytes as u64 };
+        let range = if self.is_whole { WHOLE } else { self.range() };
         Some(Access { resource: self.allocation?, range, write, means: Means::Kernel })
     }
 
@@ -118,6 +125,7 @@ impl<'a, T> View<'a, T> {
             address: self.region.address + start as u64 * size_of::<T>() as u64,
             bytes,
             is_whole: self.region.is_whole && len == self.len,
+            is_alias: self.region.is_alias,
         };
         Ok(Self::new(region, len))
     }

@@ -400,6 +400,28 @@ impl<B: Backend> Ledger<B> {
         self.owner.load(Relaxed) == timeline.id
     }
 
+    /// The ledger of `range` alone, which from now on is a buffer of its own.
+    pub fn part(&mut self, range: &Range<u64>) -> Self {
+        let book = self.book.lock();
+        let uses = book.uses.iter().filter_map(|it| it.within(range)).collect();
+        Self {
+            owner: AtomicU64::new(self.owner.load(Relaxed)),
+            latest: self.latest.each_ref().map(|latest| AtomicU64::new(latest.load(Relaxed))),
+            book: Mutex::new(Book { owner: book.owner.clone(), uses }),
+        }
+    }
+
+    /// Takes over the uses of a [`part`](Self::part) that has gone. The ledger may then only be asked
+    /// for what is [pending](Self::pending_at_last), as its owner does not follow them.
+    pub fn absorb(&self, uses: Vec<Use<B>>) {
+        let mut book = self.book.lock();
+        book.uses.retain(|old| !old.is_done());
+        book.uses.extend(uses);
+        if book.uses.len() > MAX_USES {
+            book.merge_older_half();
+        }
+    }
+
     /// Moves the owner's two numbers into the list. The caller holds the owner's lock.
     fn disown(&self, book: &mut Book<B>) {
         let Some(owner) = book.owner.take() else { return };
@@ -489,6 +511,12 @@ impl<B: Backend> Use<B> {
 
     fn is_settled(&self) -> bool {
         self.timeline.is_settled(self.operation)
+    }
+
+    /// The same use, as far as it lies in `range`.
+    fn within(&self, range: &Range<u64>) -> Option<Self> {
+        let range = self.range.start.max(range.start)..self.range.end.min(range.end);
+        (!range.is_empty()).then(|| Self { timeline: Arc::clone(&self.timeline), range, ..*self })
     }
 
     fn conflicts_with<R>(&self, access: &Access<'_, R>) -> bool {

@@ -24,7 +24,7 @@ impl Stream {
 
     /// A buffer whose elements are all `value`.
     pub fn filled<T: Pod>(&self, len: usize, value: T) -> Result<Buffer<T>> {
-        let mut buffer = Buffer::new(len, |bytes| self.allocate(bytes))?;
+        let mut buffer = Buffer::new(&self.0.context, len, |bytes| self.allocate(bytes))?;
         self.fill(&mut buffer, value).map(|()| buffer)
     }
 
@@ -35,13 +35,13 @@ impl Stream {
     /// No element may be read before it is written.
     #[inline]
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::new(len, |bytes| self.allocate(bytes))
+        Buffer::new(&self.0.context, len, |bytes| self.allocate(bytes))
     }
 
     /// A zeroed buffer from outside the pool, which another process can open.
     pub fn plain<T: Pod>(&self, len: usize) -> Result<Buffer<T, Plain>> {
         let context = &self.0.context;
-        Buffer::new(len, |bytes| {
+        Buffer::new(context, len, |bytes| {
             let padded = bytes.next_multiple_of(SHARED_GRANULARITY);
             let mut allocation =
                 context.retrying(padded, || Allocation::plain(context, padded, false))?;
@@ -69,7 +69,7 @@ impl Stream {
         let context = &self.0.context;
         let owner = Deferred::new(owner, Arc::clone(&context.0.raw.releaser), Manner::Foreign);
         let memory = Memory::Other(Arc::new(owner));
-        let mut buffer = Buffer::new(len, |bytes| {
+        let mut buffer = Buffer::new(context, len, |bytes| {
             Ok(Arc::new(Allocation::new(context, address, bytes, Place::Private, memory)))
         })?;
         self.submit(&[buffer.view_mut().access()], |_| Ok(())).map(|()| buffer)
@@ -80,7 +80,7 @@ impl Stream {
     pub fn managed<T: Pod>(&self, len: usize) -> Result<Buffer<T, Managed>> {
         let context = &self.0.context;
         let flags = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0;
-        let mut buffer = Buffer::new(len, |bytes| {
+        let mut buffer = Buffer::new(context, len, |bytes| {
             let place = match context.device().attribute(Attribute::CONCURRENT_MANAGED_ACCESS)? {
                 0 => Place::Device,
                 _ => Place::Managed,
@@ -143,7 +143,7 @@ impl Stream {
 
     /// Bytes that the caller writes before it reads them.
     pub(super) fn scratch(&self, bytes: usize) -> Result<Buffer<u8>> {
-        Buffer::new(bytes, |bytes| self.allocate(bytes))
+        Buffer::new(&self.0.context, bytes, |bytes| self.allocate(bytes))
     }
 
     /// A block of `bytes`, which is not zero, that this stream may use at once.

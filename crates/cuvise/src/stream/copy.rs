@@ -5,7 +5,7 @@
 //! this GPU has no access to.
 
 use super::Stream;
-use crate::enqueue::copy::{RowCopy, Rows, copy, same_length};
+use crate::enqueue::copy::{RowCopy, Rows, between, copy};
 use crate::enqueue::{Enqueue, fill};
 use crate::memory::Region;
 use crate::order::tracker::Means;
@@ -23,10 +23,7 @@ impl Stream {
         from: impl Into<View<'a, T>>,
         to: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        let from = from.into();
-        let to = to.into();
-        same_length(from.len(), to.len())?;
-        self.copy_bytes(from.region, to.0.region)
+        between(from.into(), to.into())?.map_or(Ok(()), |[from, to]| self.copy_bytes(from, to))
     }
 
     /// Copies a rectangle that starts at the first element of each side. Slice them to move it.
@@ -100,9 +97,9 @@ impl Stream {
         let scratch = self.scratch(from.bytes.min(RELAY_BYTES))?;
         for offset in (0..from.bytes).step_by(RELAY_BYTES) {
             let bytes = RELAY_BYTES.min(from.bytes - offset);
-            let between = scratch.region().part(0, bytes);
-            self.copy_bytes(from.part(offset, bytes), between)?;
-            self.copy_bytes(between, to.part(offset, bytes))?;
+            let halfway = scratch.region().part(0, bytes);
+            self.copy_bytes(from.part(offset, bytes), halfway)?;
+            self.copy_bytes(halfway, to.part(offset, bytes))?;
         }
         Ok(())
     }
@@ -111,11 +108,11 @@ impl Stream {
         let width = rows.width;
         let at_a_time = (RELAY_BYTES / width).clamp(1, rows.height);
         let scratch = self.scratch(at_a_time * width)?;
-        let between = Rows { region: scratch.region(), pitch: width };
+        let halfway = Rows { region: scratch.region(), pitch: width };
         for first in (0..rows.height).step_by(at_a_time) {
             let height = at_a_time.min(rows.height - first);
-            RowCopy { from: rows.from.skip(first), to: between, width, height }.submit(self)?;
-            RowCopy { from: between, to: rows.to.skip(first), width, height }.submit(self)?;
+            RowCopy { from: rows.from.skip(first), to: halfway, width, height }.submit(self)?;
+            RowCopy { from: halfway, to: rows.to.skip(first), width, height }.submit(self)?;
         }
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use super::Stream;
+use crate::args::Values;
 use crate::args::sealed::Bound;
 use crate::enqueue::Enqueue;
 use crate::enqueue::launch::{enqueue, explain, submit};
@@ -27,6 +28,7 @@ impl Stream {
     #[doc(alias = "cuLaunchKernel")]
     #[inline(always)]
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
+        let args = args.into_values();
         // SAFETY: the contract is the caller's.
         unsafe {
             match args.bind(

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 use super::Stream;
+use crate::args::Values;
 use crate::args::sealed::Bound;
 use crate::checked::{CheckedCore, Classes, Destination, USUAL_WORDS};
 use crate::enqueue::run::{Supervise, submit};
@@ -51,6 +52,7 @@ impl Stream {
     /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[inline(always)]
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
+        let args = args.into_values();
         let outcome = args.bind(
             #[inline(always)]
             |bound| self.run_owned(&kernel.0, &launch, &bound, &args),
@@ -63,7 +65,7 @@ impl Stream {
     }
 
     #[inline(never)]
-    fn run_any(&self, kernel: &CheckedCore, launch: Launch, args: &impl Args) -> Result<()> {
+    fn run_any(&self, kernel: &CheckedCore, launch: Launch, args: &impl Values) -> Result<()> {
         args.bind(|bound| submit(self, kernel, launch, &bound))
     }
 
@@ -74,10 +76,11 @@ impl Stream {
         checked: &CheckedCore,
         launch: &Launch,
         bound: &Bound<'_>,
-        args: &impl Args,
+        args: &impl Values,
     ) -> Option<Result<()>> {
         let mailbox = self.0.timeline.mailbox_address();
-        if mailbox == 0 || checked.unusual.has_any(bound.classes) {
+        let may_write_its_indices = bound.has_alias && !checked.plan.trusts_arguments.is_empty();
+        if mailbox == 0 || checked.unusual.has_any(bound.classes) || may_write_its_indices {
             return None;
         }
         let mut block = [MaybeUninit::uninit(); USUAL_WORDS];

@@ -16,7 +16,7 @@ impl Stream {
     #[doc(alias = "cuMemcpyHtoD")]
     #[inline]
     pub fn to_device<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
-        let buffer = Buffer::new(data.len(), |bytes| self.allocate(bytes))?;
+        let buffer = Buffer::new(&self.0.context, data.len(), |bytes| self.allocate(bytes))?;
         self.write_near(bytemuck::cast_slice(data), buffer.region()).map(|()| buffer)
     }
 

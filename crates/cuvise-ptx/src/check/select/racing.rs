@@ -20,7 +20,8 @@ impl<'n, 'f, 'a> Changing<'n, 'f, 'a> {
         Self(writes)
     }
 
-    /// Nothing else writes a launch's views while it runs, and a mutable one overlaps no other.
+    /// Nothing else writes a launch's views while it runs. The host sees to it that no mutable
+    /// argument overlaps one that is trusted for this.
     fn includes(&self, need: &Need<'_, '_>) -> bool {
         match need.target {
             Target::Argument(_) => self

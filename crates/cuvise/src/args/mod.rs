@@ -1,15 +1,12 @@
 //! Kernel arguments.
 
+mod list;
+
 use std::ffi::c_void;
-use std::fmt;
-use std::mem::MaybeUninit;
 
-use smallvec::SmallVec;
-
-use crate::memory::Region;
-use crate::memory::allocation::{Access, Loan};
+use crate::memory::allocation::Access;
 use crate::ptx::check::Extent;
-use crate::{Buffer, View, ViewMut};
+use crate::{AsView, AsViewMut, Buffer, View, ViewMut};
 
 #[allow(missing_debug_implementations)]
 pub(crate) mod sealed {
@@ -49,13 +46,24 @@ pub(crate) mod sealed {
         pub(crate) spans: &'a [Span],
         /// The views that are not arguments.
         pub(crate) declared: &'a [Span],
+        /// Whether a mutable argument may overlap another.
+        pub(crate) has_alias: bool,
     }
 
     #[diagnostic::on_unimplemented(
         message = "`{Self}` cannot be a kernel argument",
-        note = "pass a number by value, host data through `to_device`, and a struct as `ByValue(x)`"
+        note = "pass a number by value, host data through `to_device`, and a struct as `ByValue(x)`",
+        note = "a reference to a type of your own can be one if the type has `AsView`"
     )]
     pub trait Arg {
+        type Value: Value;
+
+        /// A program's own type is asked for its view here, once, as it need not answer alike twice.
+        fn into_value(self) -> Self::Value;
+    }
+
+    /// An argument of one of our types, which gives the same answers each time.
+    pub trait Value {
         /// The size of the value that the kernel receives.
         const SIZE: u32;
         const CLASS: Class;
@@ -75,13 +83,25 @@ pub(crate) mod sealed {
         fn span(&self) -> Span {
             Span::default()
         }
+
+        /// Whether it is a mutable view that another argument may overlap.
+        #[inline(always)]
+        fn is_alias(&self) -> bool {
+            false
+        }
     }
 
     #[diagnostic::on_unimplemented(
         message = "`{Self}` is not a list of kernel arguments",
         note = "pass a tuple or an `ArgList`; one argument is `(a,)`"
     )]
-    pub trait Args: Views {
+    pub trait Args {
+        type Values: Values;
+
+        fn into_values(self) -> Self::Values;
+    }
+
+    pub trait Values: Views {
         fn bind<R>(&self, launch: impl FnOnce(Bound<'_>) -> R) -> R;
     }
 
@@ -92,8 +112,9 @@ pub(crate) mod sealed {
     }
 }
 
-use sealed::{Bound, Use};
-pub(crate) use sealed::{Class, Span};
+pub use self::list::ArgList;
+use self::sealed::{Bound, Use};
+pub(crate) use self::sealed::{Class, Span, Value, Values};
 
 impl Span {
     pub(crate) fn end(self) -> u64 {
@@ -112,6 +133,8 @@ impl Span {
 /// | a number, `bool`, `f16`, `bf16`, or an array of numbers | the same |
 /// | `&Buffer<T>`, `View<T>` | `const T*` |
 /// | `&mut Buffer<T>`, `ViewMut<T>`, `&mut ViewMut<T>` | `T*` |
+/// | `&V` where `V` has [`AsView`], as `Arc<Buffer<T>>` does | `const T*` |
+/// | `&mut V` where `V` has [`AsViewMut`] | `T*` |
 /// | an `Option` of any of those buffers | the pointer, or null |
 /// | [`ByValue`] | a struct |
 /// | `*const T`, `*mut T` | a pointer that cuvise does not track. For `run`, it must be null or lie in a declared view |
@@ -128,9 +151,26 @@ impl<A: sealed::Args> Args for A {}
 #[repr(transparent)]
 pub struct ByValue<T: Copy>(pub T);
 
+/// Makes a [`Value`] an argument as it is.
+macro_rules! own_value {
+    ([$($generics:tt)*] $ty:ty) => {
+        impl<$($generics)*> $crate::args::sealed::Arg for $ty {
+            type Value = Self;
+
+            #[inline(always)]
+            fn into_value(self) -> Self {
+                self
+            }
+        }
+    };
+}
+pub(crate) use own_value;
+
 macro_rules! by_value {
     ($class:ident: $([$($generics:tt)*] $ty:ty,)*) => {$(
-        impl<$($generics)*> sealed::Arg for $ty {
+        own_value!([$($generics)*] $ty);
+
+        impl<$($generics)*> Value for $ty {
             const SIZE: u32 = size_of::<Self>() as u32;
             const CLASS: Class = Class::$class;
 
@@ -155,7 +195,10 @@ by_value! { Float: [] half::f16, [] half::bf16, }
 
 macro_rules! by_address {
     ($([$($generics:tt)*] $ty:ty: |$this:ident| $address:expr, $region:expr, $write:expr;)*) => {$(
-        impl<$($generics)*> sealed::Arg for $ty {
+        own_value!([$($generics)*] $ty);
+        own_value!([$($generics)*] Option<$ty>);
+
+        impl<$($generics)*> Value for $ty {
             const SIZE: u32 = 8;
             const CLASS: Class = Class::Buffer;
 
@@ -163,6 +206,12 @@ macro_rules! by_address {
             fn span(&self) -> Span {
                 let $this = self;
                 $region.span::<T>($write)
+            }
+
+            #[inline(always)]
+            fn is_alias(&self) -> bool {
+                let $this = self;
+                $write && $region.is_alias
             }
 
             #[inline(always)]
@@ -182,24 +231,29 @@ macro_rules! by_address {
             }
         }
 
-        impl<$($generics)*> sealed::Arg for Option<$ty> {
+        impl<$($generics)*> Value for Option<$ty> {
             const SIZE: u32 = 8;
             const CLASS: Class = Class::Buffer;
 
             #[inline(always)]
             fn span(&self) -> Span {
-                self.as_ref().map_or(Span::default(), sealed::Arg::span)
+                self.as_ref().map_or(Span::default(), Value::span)
+            }
+
+            #[inline(always)]
+            fn is_alias(&self) -> bool {
+                self.as_ref().is_some_and(Value::is_alias)
             }
 
             #[inline(always)]
             fn value(&self) -> *const c_void {
                 static NULL: u64 = 0;
-                self.as_ref().map_or((&raw const NULL).cast(), sealed::Arg::value)
+                self.as_ref().map_or((&raw const NULL).cast(), Value::value)
             }
 
             #[inline(always)]
             fn buffer<'a>(&self) -> Use<'a> where Self: 'a {
-                self.as_ref().map_or(Use(None), sealed::Arg::buffer)
+                self.as_ref().map_or(Use(None), Value::buffer)
             }
         }
     )*};
@@ -216,32 +270,73 @@ by_address! {
     [T] &mut ViewMut<'_, T>: |it| it.0.region.address, it.0.region, true;
 }
 
+macro_rules! by_view {
+    ($($owner:ident: $reference:ty => $view:ident;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<'a, V: $owner + ?Sized> sealed::Arg for $reference {
+            type Value = $view<'a, V::Element>;
+
+            #[inline(always)]
+            fn into_value(self) -> Self::Value {
+                self.into()
+            }
+        }
+
+        #[diagnostic::do_not_recommend]
+        impl<'a, V: $owner + ?Sized> sealed::Arg for Option<$reference> {
+            type Value = Option<$view<'a, V::Element>>;
+
+            #[inline(always)]
+            fn into_value(self) -> Self::Value {
+                self.map(Into::into)
+            }
+        }
+    )*};
+}
+
+by_view! {
+    AsView: &'a V => View;
+    AsViewMut: &'a mut V => ViewMut;
+}
+
 macro_rules! tuples {
     ($($name:ident)*) => {
         impl<$($name: Arg),*> sealed::Args for ($($name,)*) {
+            type Values = ($($name::Value,)*);
+
+            #[inline(always)]
+            #[allow(non_snake_case, clippy::unused_unit)]
+            fn into_values(self) -> Self::Values {
+                let ($($name,)*) = self;
+                ($($name.into_value(),)*)
+            }
+        }
+
+        impl<$($name: Value),*> Values for ($($name,)*) {
             #[inline(always)]
             #[allow(non_snake_case)]
             fn bind<Out>(&self, launch: impl FnOnce(Bound<'_>) -> Out) -> Out {
                 let ($($name,)*) = self;
                 launch(Bound {
                     pointers: &[$($name.value()),*],
-                    sizes: &[$(<$name as sealed::Arg>::SIZE),*],
+                    sizes: &[$(<$name as Value>::SIZE),*],
                     accesses: &[$($name.buffer().0),*],
-                    classes: &[$(<$name as sealed::Arg>::CLASS),*],
+                    classes: &[$(<$name as Value>::CLASS),*],
                     spans: &[$($name.span()),*],
                     declared: &[],
+                    has_alias: false $(|| $name.is_alias())*,
                 })
             }
         }
 
-        impl<$($name: Arg),*> sealed::Views for ($($name,)*) {
+        impl<$($name: Value),*> sealed::Views for ($($name,)*) {
             #[inline(always)]
             #[allow(non_snake_case, unused)]
             fn visit(&self, mut visit: impl FnMut(usize, Span)) {
                 let ($($name,)*) = self;
                 let mut index = 0;
                 $(
-                    if <$name as sealed::Arg>::CLASS == Class::Buffer {
+                    if <$name as Value>::CLASS == Class::Buffer {
                         visit(index, $name.span());
                     }
                     index += 1;
@@ -255,153 +350,3 @@ macro_rules! tuples {
 }
 
 tuples!(A B C D E F G H I J K L M N O P Q R S T U V W X);
-
-/// Arguments that are put together at run time, and buffers that a kernel reaches through
-/// pointers inside its arguments.
-///
-/// ```
-/// # use cuvise::{ArgList, Launch};
-/// # let context = cuvise_sim::Machine::default().driver()?.device(0)?.primary_context()?;
-/// # let (stream, saxpy) = (context.stream()?, context.library(cuvise_sim::SAXPY)?.checked("saxpy")?);
-/// let x = stream.to_device(&[1.0f32])?;
-/// let mut y = stream.to_device(&[1.0f32])?;
-/// let mut args = ArgList::new();
-/// args.push(2.0f32).push(x.address()).reads(&x).push(&mut y).push(1u32);
-/// stream.run(&saxpy, Launch::linear(1), args)?;
-/// assert_eq!(stream.to_host(&y)?, [3.0]);
-/// # Ok::<(), cuvise::Error>(())
-/// ```
-#[derive(Default)]
-pub struct ArgList<'a> {
-    /// Each value starts a new cell. Padding may be uninitialised.
-    cells: Vec<MaybeUninit<u128>>,
-    sizes: Vec<u32>,
-    classes: Vec<Class>,
-    spans: Vec<Span>,
-    declared: Vec<Span>,
-    accesses: Vec<Option<Access<'a>>>,
-}
-
-fn cells(size: u32) -> usize {
-    size.div_ceil(16) as usize
-}
-
-impl<'a> ArgList<'a> {
-    /// An empty list.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Adds an argument.
-    pub fn push<A: Arg + 'a>(&mut self, arg: A) -> &mut Self {
-        self.accesses.extend(arg.buffer().0.map(Some));
-        self.classes.push(A::CLASS);
-        self.spans.push(arg.span());
-        // SAFETY: `value` points to `SIZE` bytes.
-        unsafe { self.push_raw(arg.value().cast(), A::SIZE) }
-    }
-
-    /// Adds an argument that is given as its bytes.
-    pub fn push_bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.classes.push(Class::Bytes);
-        self.spans.push(Span::default());
-        // SAFETY: the size given is no more than the slice's.
-        unsafe { self.push_raw(bytes.as_ptr(), u32::try_from(bytes.len()).unwrap_or(u32::MAX)) }
-    }
-
-    /// # Safety
-    ///
-    /// `value` must be readable for `size` bytes.
-    unsafe fn push_raw(&mut self, value: *const u8, size: u32) -> &mut Self {
-        let start = self.cells.len();
-        self.cells.resize(start + cells(size), MaybeUninit::zeroed());
-        // SAFETY: the new cells hold at least `size` bytes.
-        unsafe {
-            self.cells[start..]
-                .as_mut_ptr()
-                .cast::<u8>()
-                .copy_from_nonoverlapping(value, size as usize)
-        };
-        self.sizes.push(size);
-        self
-    }
-
-    /// Declares that the work reads a buffer, without passing it.
-    pub fn reads<T: 'a>(&mut self, buffer: impl Into<View<'a, T>>) -> &mut Self {
-        self.declare::<T>(buffer.into().region, false)
-    }
-
-    /// Declares that the work writes a buffer, without passing it.
-    pub fn writes<T: 'a>(&mut self, buffer: impl Into<ViewMut<'a, T>>) -> &mut Self {
-        self.declare::<T>(buffer.into().0.region, true)
-    }
-
-    fn declare<T>(&mut self, region: Region<'a>, write: bool) -> &mut Self {
-        self.accesses.push(region.access(write));
-        self.declared.push(region.span::<T>(write));
-        self
-    }
-
-    /// Keeps graphs off these buffers while another library uses them.
-    #[doc(hidden)]
-    pub fn loans(&self) -> Vec<Loan<'a>> {
-        self.accesses.iter().flatten().map(|it| Loan::new(it.resource, it.write)).collect()
-    }
-
-    pub(crate) fn accesses(&self) -> &[Option<Access<'a>>] {
-        &self.accesses
-    }
-}
-
-impl sealed::Args for ArgList<'_> {
-    fn bind<R>(&self, launch: impl FnOnce(Bound<'_>) -> R) -> R {
-        let mut rest = &self.cells[..];
-        let pointers = self.sizes.iter().map(|&size| {
-            let value;
-            (value, rest) = rest.split_at(cells(size));
-            value.as_ptr().cast()
-        });
-        let pointers: SmallVec<[_; 32]> = pointers.collect();
-        launch(Bound {
-            pointers: &pointers,
-            sizes: &self.sizes,
-            accesses: &self.accesses,
-            classes: &self.classes,
-            spans: &self.spans,
-            declared: &self.declared,
-        })
-    }
-}
-
-/// A list can be launched again, by one thread at a time.
-impl sealed::Args for &mut ArgList<'_> {
-    fn bind<R>(&self, launch: impl FnOnce(Bound<'_>) -> R) -> R {
-        (**self).bind(launch)
-    }
-}
-
-impl sealed::Views for [Span] {
-    fn visit(&self, mut visit: impl FnMut(usize, Span)) {
-        for (index, &span) in self.iter().enumerate() {
-            visit(index, span);
-        }
-    }
-}
-
-impl sealed::Views for ArgList<'_> {
-    fn visit(&self, visit: impl FnMut(usize, Span)) {
-        self.spans.visit(visit);
-    }
-}
-
-impl sealed::Views for &mut ArgList<'_> {
-    fn visit(&self, visit: impl FnMut(usize, Span)) {
-        self.spans.visit(visit);
-    }
-}
-
-impl fmt::Debug for ArgList<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ArgList").field("sizes", &self.sizes).finish_non_exhaustive()
-    }
-}

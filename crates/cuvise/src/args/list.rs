@@ -1,0 +1,183 @@
+//! Arguments that are put together at run time.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+
+use smallvec::SmallVec;
+
+use super::sealed::{self, Bound};
+use super::{Arg, Class, Span, Value, Values};
+use crate::memory::Region;
+use crate::memory::allocation::{Access, Loan};
+use crate::{View, ViewMut};
+
+/// Arguments that are put together at run time, and buffers that a kernel reaches through
+/// pointers inside its arguments.
+///
+/// ```
+/// # use cuvise::{ArgList, Launch};
+/// # let context = cuvise_sim::Machine::default().driver()?.device(0)?.primary_context()?;
+/// # let (stream, saxpy) = (context.stream()?, context.library(cuvise_sim::SAXPY)?.checked("saxpy")?);
+/// let x = stream.to_device(&[1.0f32])?;
+/// let mut y = stream.to_device(&[1.0f32])?;
+/// let mut args = ArgList::new();
+/// args.push(2.0f32).push(x.address()).reads(&x).push(&mut y).push(1u32);
+/// stream.run(&saxpy, Launch::linear(1), args)?;
+/// assert_eq!(stream.to_host(&y)?, [3.0]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+#[derive(Default)]
+pub struct ArgList<'a> {
+    /// Each value starts a new cell. Padding may be uninitialised.
+    cells: Vec<MaybeUninit<u128>>,
+    sizes: Vec<u32>,
+    classes: Vec<Class>,
+    spans: Vec<Span>,
+    declared: Vec<Span>,
+    accesses: Vec<Option<Access<'a>>>,
+    has_alias: bool,
+}
+
+fn cells(size: u32) -> usize {
+    size.div_ceil(16) as usize
+}
+
+impl<'a> ArgList<'a> {
+    /// An empty list.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an argument.
+    pub fn push<A: Arg + 'a>(&mut self, arg: A) -> &mut Self {
+        let arg = arg.into_value();
+        self.accesses.extend(arg.buffer().0.map(Some));
+        self.classes.push(A::Value::CLASS);
+        self.spans.push(arg.span());
+        self.has_alias |= arg.is_alias();
+        // SAFETY: `value` points to `SIZE` bytes.
+        unsafe { self.push_raw(arg.value().cast(), A::Value::SIZE) }
+    }
+
+    /// Adds an argument that is given as its bytes.
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.classes.push(Class::Bytes);
+        self.spans.push(Span::default());
+        // SAFETY: the size given is no more than the slice's.
+        unsafe { self.push_raw(bytes.as_ptr(), u32::try_from(bytes.len()).unwrap_or(u32::MAX)) }
+    }
+
+    /// # Safety
+    ///
+    /// `value` must be readable for `size` bytes.
+    unsafe fn push_raw(&mut self, value: *const u8, size: u32) -> &mut Self {
+        let start = self.cells.len();
+        self.cells.resize(start + cells(size), MaybeUninit::zeroed());
+        // SAFETY: the new cells hold at least `size` bytes.
+        unsafe {
+            self.cells[start..]
+                .as_mut_ptr()
+                .cast::<u8>()
+                .copy_from_nonoverlapping(value, size as usize)
+        };
+        self.sizes.push(size);
+        self
+    }
+
+    /// Declares that the work reads a buffer, without passing it.
+    pub fn reads<T: 'a>(&mut self, buffer: impl Into<View<'a, T>>) -> &mut Self {
+        self.declare::<T>(buffer.into().region, false)
+    }
+
+    /// Declares that the work writes a buffer, without passing it.
+    pub fn writes<T: 'a>(&mut self, buffer: impl Into<ViewMut<'a, T>>) -> &mut Self {
+        self.declare::<T>(buffer.into().0.region, true)
+    }
+
+    fn declare<T>(&mut self, region: Region<'a>, write: bool) -> &mut Self {
+        self.accesses.push(region.access(write));
+        self.declared.push(region.span::<T>(write));
+        self.has_alias |= write && region.is_alias;
+        self
+    }
+
+    /// Keeps graphs off these buffers while another library uses them.
+    #[doc(hidden)]
+    pub fn loans(&self) -> Vec<Loan<'a>> {
+        self.accesses.iter().flatten().map(|it| Loan::new(it.resource, it.write)).collect()
+    }
+
+    pub(crate) fn accesses(&self) -> &[Option<Access<'a>>] {
+        &self.accesses
+    }
+}
+
+impl sealed::Args for ArgList<'_> {
+    type Values = Self;
+
+    fn into_values(self) -> Self {
+        self
+    }
+}
+
+impl Values for ArgList<'_> {
+    fn bind<R>(&self, launch: impl FnOnce(Bound<'_>) -> R) -> R {
+        let mut rest = &self.cells[..];
+        let pointers = self.sizes.iter().map(|&size| {
+            let value;
+            (value, rest) = rest.split_at(cells(size));
+            value.as_ptr().cast()
+        });
+        let pointers: SmallVec<[_; 32]> = pointers.collect();
+        launch(Bound {
+            pointers: &pointers,
+            sizes: &self.sizes,
+            accesses: &self.accesses,
+            classes: &self.classes,
+            spans: &self.spans,
+            declared: &self.declared,
+            has_alias: self.has_alias,
+        })
+    }
+}
+
+/// A list can be launched again, by one thread at a time.
+impl sealed::Args for &mut ArgList<'_> {
+    type Values = Self;
+
+    fn into_values(self) -> Self {
+        self
+    }
+}
+
+impl Values for &mut ArgList<'_> {
+    fn bind<R>(&self, launch: impl FnOnce(Bound<'_>) -> R) -> R {
+        (**self).bind(launch)
+    }
+}
+
+impl sealed::Views for [Span] {
+    fn visit(&self, mut visit: impl FnMut(usize, Span)) {
+        for (index, &span) in self.iter().enumerate() {
+            visit(index, span);
+        }
+    }
+}
+
+impl sealed::Views for ArgList<'_> {
+    fn visit(&self, visit: impl FnMut(usize, Span)) {
+        self.spans.visit(visit);
+    }
+}
+
+impl sealed::Views for &mut ArgList<'_> {
+    fn visit(&self, visit: impl FnMut(usize, Span)) {
+        self.spans.visit(visit);
+    }
+}
+
+impl fmt::Debug for ArgList<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ArgList").field("sizes", &self.sizes).finish_non_exhaustive()
+    }
+}
