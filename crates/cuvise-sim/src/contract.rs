@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use cuvise::contract::{Grant, Right};
 use cuvise_ptx::Signature;
+use cuvise_ptx::check::Plan;
 
 use crate::heap::{Heap, Intent, Kind, Violation};
 use crate::report::Kind as Problem;
@@ -52,6 +53,11 @@ impl Contract {
         DECLARED.try_with(|declared| declared.borrow().clone()).ok().flatten()
     }
 
+    /// The same, with the grants of a graph's launch too.
+    pub fn widened(&self, further: &Self) -> Self {
+        Self { grants: [&self.grants[..], &further.grants].concat(), ..*self }
+    }
+
     pub fn territory(
         &self,
         signature: &Signature,
@@ -62,7 +68,7 @@ impl Contract {
         let mut grants = self.grants.clone();
         for cell in self.grants.iter().filter(|grant| grant.right == Right::ReportThrough) {
             grants.retain(|grant| grant.right != Right::ReportThrough);
-            grants.push(Grant { bytes: 16, right: Right::Read, ..*cell });
+            grants.push(Grant { bytes: 8 * Plan::CELL_WORDS as u64, right: Right::Read, ..*cell });
             let address = heap.word_at(cell.address);
             grants.extend(address.map(|address| Grant { address, right: Right::Report, ..*cell }));
         }

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use cuvise_sys::driver::CUresult;
 
+use crate::contract::Contract;
 use crate::hazard::Point;
 use crate::heap::{self, FIRST_ADDRESS, Intent, Violation};
 use crate::ptx::{self, Environment, Grid};
@@ -88,6 +89,15 @@ impl Rows {
 impl Work {
     pub fn takes_time(&self) -> bool {
         matches!(self, Self::Copy { .. } | Self::Fill { .. } | Self::Launch { .. })
+    }
+
+    /// The same as a node of a graph whose launch has grants of its own.
+    pub fn widened(mut self, further: Option<&Contract>) -> Self {
+        if let (Self::Launch { grid, .. }, Some(further)) = (&mut self, further) {
+            let contract = grid.contract.as_ref().map(|own| own.widened(further));
+            Arc::make_mut(grid).contract = contract;
+        }
+        self
     }
 
     pub fn name(&self) -> String {

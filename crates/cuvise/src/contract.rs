@@ -13,7 +13,7 @@ pub const TABLE_ID: [u8; 16] = *b"cuvise:contract1";
 
 /// Sets the grants of this thread's launches, until it is called with null. A checked kernel may
 /// touch nothing else. An unchecked one may also touch the allocations that its other arguments
-/// point into.
+/// point into. A graph's launch adds the grants to those of each of its kernels.
 pub type Declare = unsafe extern "C" fn(grants: *const Grant, count: usize, is_checked: bool);
 
 /// Memory that a launch may touch.
@@ -40,7 +40,7 @@ pub enum Right {
     Write,
     /// The same, and a write means that a check has failed.
     Report,
-    /// The same for the memory that the first of the two words at the address points to.
+    /// The same for the memory that the first word of the cell at the address points to.
     ReportThrough,
 }
 
@@ -77,8 +77,13 @@ impl Judge {
         let grants = grants.chain(bound.declared.iter().map(|span| Grant::of(*span, 0)));
         let grants: smallvec::SmallVec<[_; 32]> =
             grants.chain(own.into_iter().flatten().copied()).collect();
+        self.granting(&grants, own.is_some(), launch)
+    }
+
+    /// Runs `launch`, of a kernel or of a graph, with `grants` declared.
+    pub fn granting<T>(self, grants: &[Grant], is_checked: bool, launch: impl FnOnce() -> T) -> T {
         // SAFETY: the pointer is to this many grants, which the driver copies.
-        unsafe { self.0(grants.as_ptr(), grants.len(), own.is_some()) };
+        unsafe { self.0(grants.as_ptr(), grants.len(), is_checked) };
         let result = launch();
         // SAFETY: null is allowed.
         unsafe { self.0(std::ptr::null(), 0, false) };

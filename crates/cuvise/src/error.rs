@@ -38,7 +38,7 @@ pub enum ErrorKind {
     InvalidArgument,
     /// A buffer, kernel or graph belongs to another context, device or driver.
     WrongContext,
-    /// The call is not allowed here: in a forked child, a stream callback or a graph capture.
+    /// The call is not allowed here: in a forked child, a stream callback or a graph's recording.
     InvalidState,
     /// Work on the GPU faulted. The process must restart to use the GPU again.
     Fault,
@@ -83,6 +83,14 @@ impl Error {
     pub(crate) fn wrong_context(what: &str) -> Self {
         let cause = format!("{what} belongs to another context, device or driver than the stream");
         Self::new(ErrorKind::WrongContext, cause, "use a stream of the context that made it")
+    }
+
+    #[cold]
+    pub(crate) fn unrecordable(what: &str) -> Self {
+        let cause = format!("{what} cannot be recorded: inside `record` nothing runs yet");
+        let fix =
+            "do it outside the closure; to read a result, return its buffer and replay the graph";
+        Self::new(ErrorKind::InvalidState, cause, fix)
     }
 
     /// Puts a line about what was being done in front.

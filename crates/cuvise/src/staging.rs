@@ -6,13 +6,13 @@
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use crate::ErrorKind::{MissingFunction, OutOfMemory, Unsupported};
 use crate::handle::{Owned, RawContext, Shared};
+use crate::ranges::FreeRanges;
 use crate::release::{Deferred, Manner};
 use crate::{Result, Settings, sys};
 
@@ -73,14 +73,14 @@ impl Staging {
             memory => memory?.deferred(Manner::Slow),
         };
         let areas = [0..SMALL_AREA_BYTES, SMALL_AREA_BYTES..bytes];
-        let free = areas.map(|area| Mutex::new(FreeRanges(vec![area])));
+        let free = areas.map(|area| Mutex::new(FreeRanges::new(area)));
         Ok(Some(Self { memory: Some(memory), free }))
     }
 
     /// Whether most of the area for small transfers is free.
     pub fn has_plenty(&self) -> bool {
         let free = self.free[Area::Small as usize].lock();
-        free.0.iter().map(Range::len).sum::<usize>() > SMALL_AREA_BYTES / 2
+        free.lengths().sum::<usize>() > SMALL_AREA_BYTES / 2
     }
 
     /// A range of at least `bytes`, if one is free.
@@ -138,54 +138,6 @@ impl Drop for Lease {
             && !crate::process::is_forked()
         {
             staging.free[self.area as usize].lock().give_back(*offset..offset + self.bytes);
-        }
-    }
-}
-
-/// In order, and no two of them touching.
-#[derive(Default)]
-struct FreeRanges(Vec<Range<usize>>);
-
-impl FreeRanges {
-    /// Takes the first that fits, which keeps a light load in few cache lines.
-    fn take(&mut self, bytes: usize) -> Option<usize> {
-        let index = self.0.iter().position(|range| range.len() >= bytes)?;
-        let start = self.0[index].start;
-        self.0[index].start += bytes;
-        if self.0[index].is_empty() {
-            self.0.remove(index);
-        }
-        Some(start)
-    }
-
-    fn give_back(&mut self, mut range: Range<usize>) {
-        let index = self.0.partition_point(|free| free.start < range.start);
-        if self.0.get(index).is_some_and(|next| next.start == range.end) {
-            range.end = self.0.remove(index).end;
-        }
-        match self.0[..index].last_mut() {
-            Some(previous) if previous.end == range.start => previous.end = range.end,
-            _ => self.0.insert(index, range),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::FreeRanges;
-
-    #[test]
-    fn ranges_given_back_in_any_order_join_again() {
-        for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
-            let area = 10..40;
-            let mut free = FreeRanges(vec![area]);
-            let starts = [(); 3].map(|()| free.take(10).unwrap());
-            assert_eq!((starts, free.take(1)), ([10, 20, 30], None));
-            for index in order {
-                assert_eq!(free.take(30), None);
-                free.give_back(starts[index]..starts[index] + 10);
-            }
-            assert_eq!(free.take(30), Some(10));
         }
     }
 }

@@ -11,7 +11,8 @@
 //! | 2 for each entry | A view's address and its [`Extent`] |
 //!
 //! A cell has two words: the address of a mailbox's slot, and the number if the block has 0. A graph's
-//! parameters are fixed, so it has a cell of its own, which each replay writes.
+//! parameters are fixed, so it has a cell of its own, which each replay writes. That one has two more
+//! words: how many entries a second table has, which may be 0, and its address.
 
 use super::select::Selection;
 use super::{Kind, Site};
@@ -92,6 +93,9 @@ impl Plan {
     pub const DYNAMIC_SHARED: usize = 3;
     /// The index of the first limit's word.
     pub const LIMITS: usize = 4;
+
+    /// The length of a graph's cell.
+    pub const CELL_WORDS: usize = 4;
 
     pub(super) fn new(
         kernel: &Function<'_>,

@@ -6,6 +6,7 @@ use std::fmt::Write;
 use std::thread::ThreadId;
 
 use super::prelude::*;
+use crate::contract::Contract;
 use crate::queue::Moment;
 use crate::work::Work;
 
@@ -160,8 +161,9 @@ entry_points! {
     fn cuGraphLaunch(call, instance: CUgraphExec, stream: CUstream) via instance {
         let (queue, graph) = (call.stream(stream)?, call.graph(instance.id(), true)?);
         let (nodes, mut previous) = (graph.nodes.clone(), graph.last_replay.take());
+        let further = Contract::current();
         for work in nodes {
-            previous = Some(call.enqueue(queue, work, previous.as_ref())?);
+            previous = Some(call.enqueue(queue, work.widened(further.as_ref()), previous.as_ref())?);
         }
         call.graph(instance.id(), true).map(|graph| graph.last_replay = previous)
     }

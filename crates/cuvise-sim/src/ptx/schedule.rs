@@ -13,6 +13,7 @@ use crate::heap::{Heap, Intent, JUNK, Kind, Viewer, Violation};
 use crate::report::{Report, Site};
 
 /// A launch, checked and ready to run.
+#[derive(Clone)]
 pub(crate) struct Grid {
     pub kernel: Arc<Kernel>,
     pub blocks: [u32; 3],

@@ -107,6 +107,12 @@ impl<'a> ArgList<'a> {
         self.accesses.iter().flatten().map(|it| Loan::new(it.resource, it.write)).collect()
     }
 
+    /// The memory of all its buffers, passed or declared.
+    pub(crate) fn views(&self) -> Vec<Span> {
+        let all = self.spans.iter().chain(&self.declared);
+        all.copied().filter(|span| span.extent.bytes() > 0).collect()
+    }
+
     pub(crate) fn accesses(&self) -> &[Option<Access<'a>>] {
         &self.accesses
     }

@@ -14,7 +14,7 @@ pub(crate) const USUAL_WORDS: usize = 256;
 pub(crate) enum Destination {
     /// A mailbox, under a number that no other launch has there.
     Mailbox { address: u64, number: u64 },
-    /// Two words at this address say, when the launch runs.
+    /// The cell at this address says, when the launch runs.
     Cell(u64),
 }
 

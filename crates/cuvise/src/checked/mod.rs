@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use self::arguments::{Classes, spans_of};
 pub(crate) use self::block::{Destination, USUAL_WORDS};
 use self::limits::Limits;
-pub(crate) use self::table::table_of;
+pub(crate) use self::table::{shared_table_of, table_of};
 use crate::function::pack;
 use crate::ptx::check::Plan;
 use crate::violation::Description;

@@ -16,6 +16,11 @@ pub(crate) fn table_of(arguments: &[Span], declared: &[Span]) -> Entries {
     entries(arguments.iter().chain(declared).enumerate().map(numbered))
 }
 
+/// A table that the kernels of a graph share, so that its entries are no argument's.
+pub(crate) fn shared_table_of(views: &[Span]) -> Entries {
+    entries(views.iter().copied())
+}
+
 /// Entries must not overlap. Where a shared view and a mutable one do, the bytes are mutable.
 fn entries(views: impl Iterator<Item = Span>) -> Entries {
     let views = views.filter(|span| span.extent.bytes() > 0);

@@ -24,7 +24,7 @@ use crate::release::{Deferred, Manner};
 use crate::staging::Staging;
 use crate::sys::{CUcontext, CUlimit, CUresult};
 use crate::violation::Registry;
-use crate::{Device, Error, ErrorKind, Result, Settings, process};
+use crate::{Device, Error, ErrorKind, Result, Settings, journal, process};
 
 /// A context on one GPU. Clones share it, and it lives until they and all that was made in it are
 /// gone. Dropping the last of those gives everything back, which can wait for the GPU.
@@ -134,6 +134,9 @@ impl Context {
     /// libraries' streams alone, and so cannot spoil their graph captures.
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
+        if journal::is_in_record(&self.0.raw) {
+            return Err(Error::unrecordable("a wait"));
+        }
         self.0.timelines.collect_violations(&self.drain()?)
     }
 

@@ -157,6 +157,7 @@ pub(crate) fn copy(target: &impl Enqueue, from: Region<'_>, to: Region<'_>) -> R
         return Ok(());
     }
     let api = &target.raw_context().api;
+    target.expect_overwrite(to);
     // SAFETY: both ranges are this long and are tracked, and the caller keeps them apart. The
     // driver tells host from device, and one device from another, by the address.
     target.submit(&[from.copy_access(false), to.copy_access(true)], |stream| unsafe {

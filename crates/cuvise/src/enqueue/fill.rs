@@ -37,6 +37,7 @@ pub(crate) fn fill(target: &impl Enqueue, to: Region<'_>, pattern: &[u8]) -> Res
         wanted.next_multiple_of(pattern.len()).min(to.bytes)
     };
 
+    target.expect_overwrite(to);
     // SAFETY: each call stays within the region, at an address that is aligned to its unit.
     target.submit(&[to.access(true)], |stream| unsafe {
         let first = &pattern[..unit];

@@ -194,7 +194,7 @@ pub(super) fn admit_arguments(target: &impl Enqueue, kernel: &Kernel, sizes: &[u
     if kernel.0.function.sizes.as_deref().is_some_and(|expected| expected != sizes) {
         return Err(kernel.wrong_arguments(sizes));
     }
-    Ok(())
+    target.expect_launch(kernel)
 }
 
 /// # Safety

@@ -1,11 +1,12 @@
-//! What a stream and a graph capture have in common.
+//! What a stream and a graph's recorder have in common.
 
 use std::sync::Arc;
 
-use crate::Result;
 use crate::handle::RawContext;
+use crate::memory::Region;
 use crate::memory::allocation::Access;
 use crate::sys::CUstream;
+use crate::{Kernel, Result};
 
 /// Somewhere to queue work.
 pub(crate) trait Enqueue {
@@ -18,4 +19,10 @@ pub(crate) trait Enqueue {
         accesses: &[Option<Access<'_>>],
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<()>;
+
+    /// Hears of a kernel before its launch is submitted, since a graph must keep its module.
+    fn expect_launch(&self, kernel: &Kernel) -> Result<()>;
+
+    /// Hears that the next operation sets all of `region`, and reads none of it.
+    fn expect_overwrite(&self, region: Region<'_>);
 }

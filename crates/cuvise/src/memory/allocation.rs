@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use super::reservation::Reservation;
 use crate::context::cache::BlockCache;
 use crate::context::pool::{self, PoolBlock};
 use crate::handle::Owned;
+use crate::journal::{self, Bytes, Effect};
 use crate::order::tracker::{self, Means};
 use crate::order::{DriverStream, Ledger, Retained, Tracked, Use};
 use crate::release::{Deferred, Manner, Spare};
 use crate::sys::CUdeviceptr;
-use crate::{Context, Error, Result, process};
+use crate::{Context, Error, ErrorKind, Result, process};
 
 pub(crate) type Access<'a> = tracker::Access<'a, Arc<Allocation>>;
 
@@ -27,6 +28,8 @@ pub(crate) struct Allocation {
     home: Option<Arc<Home>>,
     /// How many shared and mutable [`Loan`]s there are.
     loans: [AtomicUsize; 2],
+    /// The id of the recording that it was made in, until that has become a graph. Else 0.
+    pub recording: AtomicU64,
     /// `None` only during the drop.
     pub memory: Option<Memory>,
     pub context: Context,
@@ -72,6 +75,7 @@ impl Allocation {
             place,
             home: None,
             loans: Default::default(),
+            recording: AtomicU64::new(0),
             memory: Some(memory),
             context: context.clone(),
         }
@@ -116,6 +120,7 @@ impl Allocation {
         Some(halves.map(|(ledger, range)| {
             let mut half = Self::within(block, range);
             half.ledger = ledger;
+            half.recording = AtomicU64::new(self.recording.load(SeqCst));
             Arc::new(half)
         }))
     }
@@ -123,6 +128,12 @@ impl Allocation {
     /// Its addresses.
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.bytes as u64
+    }
+
+    /// Those of its bytes that lie in `range`.
+    pub fn bytes_in(&self, range: &Range<u64>) -> Bytes {
+        let own = self.range();
+        Bytes::new(&self.context.0.raw, own.start.max(range.start)..own.end.min(range.end))
     }
 
     /// Makes the stream of `home` its owner, and lets it go back there when it is dropped.
@@ -191,12 +202,39 @@ impl Tracked<DriverStream> for Arc<Allocation> {
 pub(crate) fn admit(user: &Context, access: &Access<'_>) -> Result<bool> {
     let owner = &access.resource.context;
     owner.0.raw.check_not_reset()?;
+    if access.resource.recording.load(SeqCst) != 0 {
+        return Err(still_in_recording());
+    }
     if access.resource.is_open_to(user, access.means) {
         return Ok(user == owner);
     }
     let fix = "copy it over with `Stream::copy`, or get peer access from \
                `Context::enable_peer_access`, which opens all but growable and adopted buffers";
     Err(Error::wrong_context("a buffer").with_fix(fix))
+}
+
+#[cold]
+fn still_in_recording() -> Error {
+    let cause = "the buffer was made inside `record`, which has not ended or has failed, so it has no \
+                 contents";
+    let fix = "inside the closure, use it only on the closure's stream; return it, and use it after a \
+               replay";
+    Error::new(ErrorKind::InvalidState, cause, fix)
+}
+
+/// Tells the journal of any graph that this thread is making about work that runs at once.
+#[inline(always)]
+pub(crate) fn note_eager(accesses: &[Option<Access<'_>>]) {
+    #[cold]
+    #[inline(never)]
+    fn note(accesses: &[Option<Access<'_>>]) {
+        for Access { resource, range, write, .. } in accesses.iter().flatten() {
+            journal::note_eager(&resource.bytes_in(range), Effect::of(*write));
+        }
+    }
+    if process::is_alert() {
+        note(accesses);
+    }
 }
 
 /// A use by the host or by another library, which the ledger does not know of while it lasts. Rust's

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::allocation::Allocation;
 use super::view::Region;
 use super::{HostVisible, Ordinary, View, ViewMut, byte_size};
-use crate::{Context, Error, Pod, Result};
+use crate::order::tracker::WHOLE;
+use crate::{Context, Error, Pod, Result, journal, process};
 
 /// An array that the GPU can use.
 ///
@@ -44,6 +45,9 @@ impl<T, K> Buffer<T, K> {
             0 => return Ok(Self::without_memory(context, len)),
             bytes => allocate(bytes)?,
         };
+        if process::is_alert() {
+            journal::note_new(&allocation.bytes_in(&WHOLE));
+        }
         Ok(Self::at(allocation.address, len, allocation))
     }
 

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use super::allocation::{Allocation, Loan, Memory, Place};
+use super::allocation::{Allocation, Loan, Memory, Place, note_eager};
 use super::{Buffer, Managed, Pinned};
 use crate::handle::Owned;
 use crate::release::{Deferred, Manner, Spare};
@@ -155,6 +155,7 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
                 "copy it with `Stream::to_host` and `Stream::upload`",
             ));
         }
+        note_eager(&[self.region().access(write)]);
         let borrow = Some(Loan::new(allocation, write));
         for pending in allocation.ledger.pending().iter().filter(|pending| write || pending.write) {
             pending.timeline.wait_for(pending.operation)?;

@@ -25,7 +25,7 @@ const LONGEST_CAPTURE: Duration = Duration::from_secs(10);
 pub(crate) type Timeline = tracker::Timeline<DriverStream>;
 pub(crate) type Ledger = tracker::Ledger<DriverStream>;
 pub(crate) type Use = tracker::Use<DriverStream>;
-pub(super) type State = tracker::State<DriverStream>;
+pub(crate) type State = tracker::State<DriverStream>;
 
 #[derive(Clone)]
 pub(crate) struct Position {
@@ -136,6 +136,12 @@ impl DriverStream {
 impl Timeline {
     pub(super) fn of(stream: Owned<CUstream>) -> Arc<Self> {
         let guarded = Guarded { stream: Some(stream), is_closing: false, ring: Ring::default() };
+        Self::new(DriverStream::default(), guarded)
+    }
+
+    /// One that has no stream, and takes no work.
+    pub fn closed() -> Arc<Self> {
+        let guarded = Guarded { stream: None, is_closing: true, ring: Ring::default() };
         Self::new(DriverStream::default(), guarded)
     }
 

@@ -36,7 +36,7 @@ mod sync {
 }
 
 pub(crate) use self::backend::DriverStream;
-pub(crate) use self::backend::{Ledger, Position, Timeline, Tracked, Use, create_stream};
+pub(crate) use self::backend::{Ledger, Position, State, Timeline, Tracked, Use, create_stream};
 pub(crate) use self::event::RawEvent;
 pub(crate) use self::holdings::Retained;
 pub(crate) use self::staged::Staged;

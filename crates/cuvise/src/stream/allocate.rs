@@ -6,11 +6,11 @@ use super::Stream;
 use crate::api::Api;
 use crate::context::pool;
 use crate::enqueue::{Enqueue, fill};
-use crate::memory::allocation::{Allocation, Memory, Place};
+use crate::memory::allocation::{Allocation, Memory, Place, note_eager};
 use crate::memory::{Growable, Managed, Plain, Region, byte_size, processor};
 use crate::release::{Deferred, Manner};
 use crate::sys::CUmemAttach_flags;
-use crate::{Attribute, Buffer, Device, Error, ErrorKind, Pod, Result, process};
+use crate::{Attribute, Buffer, Device, Error, ErrorKind, Pod, Result, journal, process};
 
 /// The driver packs smaller allocations together, and sharing one would share its neighbours.
 const SHARED_GRANULARITY: usize = 2 << 20;
@@ -40,8 +40,9 @@ impl Stream {
 
     /// A zeroed buffer from outside the pool, which another process can open.
     pub fn plain<T: Pod>(&self, len: usize) -> Result<Buffer<T, Plain>> {
+        self.refuse_to_record("making a `Plain` buffer")?;
         let context = &self.0.context;
-        Buffer::new(context, len, |bytes| {
+        let buffer = Buffer::new(context, len, |bytes| {
             let padded = bytes.next_multiple_of(SHARED_GRANULARITY);
             let mut allocation =
                 context.retrying(padded, || Allocation::plain(context, padded, false))?;
@@ -49,7 +50,9 @@ impl Stream {
             let allocation = Arc::new(allocation);
             let block = Region { bytes: padded, ..Region::of(&allocation) };
             fill::fill(self, block, &[0]).map(|()| allocation)
-        })
+        })?;
+        note_eager(&[buffer.region().access(true)]);
+        Ok(buffer)
     }
 
     /// Wraps another library's memory. `owner` is dropped after the buffer's last use, on any
@@ -66,18 +69,21 @@ impl Stream {
         len: usize,
         owner: impl Send + Sync + 'static,
     ) -> Result<Buffer<T>> {
+        self.refuse_to_record("adopting memory")?;
         let context = &self.0.context;
         let owner = Deferred::new(owner, Arc::clone(&context.0.raw.releaser), Manner::Foreign);
         let memory = Memory::Other(Arc::new(owner));
         let mut buffer = Buffer::new(context, len, |bytes| {
             Ok(Arc::new(Allocation::new(context, address, bytes, Place::Private, memory)))
         })?;
-        self.submit(&[buffer.view_mut().access()], |_| Ok(())).map(|()| buffer)
+        journal::unnoted(|| self.submit(&[buffer.view_mut().access()], |_| Ok(())))?;
+        Ok(buffer)
     }
 
     /// Zeroed managed memory.
     #[doc(alias = "cuMemAllocManaged")]
     pub fn managed<T: Pod>(&self, len: usize) -> Result<Buffer<T, Managed>> {
+        self.refuse_to_record("making a `Managed` buffer")?;
         let context = &self.0.context;
         let flags = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0;
         let mut buffer = Buffer::new(context, len, |bytes| {
@@ -99,6 +105,7 @@ impl Stream {
     /// cannot move it on request, this does nothing.
     #[doc(alias = "cuMemPrefetchAsync")]
     pub fn prefetch<T>(&self, buffer: &Buffer<T, Managed>, device: Option<&Device>) -> Result<()> {
+        self.refuse_to_record("a prefetch")?;
         let Some(allocation) =
             buffer.allocation.as_ref().filter(|allocation| allocation.is_host_visible())
         else {
@@ -107,14 +114,17 @@ impl Stream {
         let api = &self.raw_context().api;
         let target = processor(allocation, device)?;
         // SAFETY: the range is one managed allocation, kept alive as for any read.
-        self.submit(&[buffer.region().access(false)], |raw| unsafe {
+        let prefetch = |raw| unsafe {
             call!(api, cuMemPrefetchAsync(allocation.address, allocation.bytes, target, raw))
-        })
+        };
+        // It changes no value, so a graph may write what it moves.
+        journal::unnoted(|| self.submit(&[buffer.region().access(false)], prefetch))
     }
 
     /// Lengthens `buffer` to `len` with zeros. Its address and its elements stay as they are.
     #[doc(alias = "cuMemMap")]
     pub fn grow<T: Pod>(&self, buffer: &mut Buffer<T, Growable>, len: usize) -> Result<()> {
+        self.refuse_to_record("growing a buffer")?;
         let (old_len, bytes) = (buffer.len, byte_size::<T>(len)?);
         let capacity = buffer.allocation.as_ref().map_or(0, |allocation| allocation.bytes);
         if len < old_len || bytes > capacity {
@@ -148,13 +158,16 @@ impl Stream {
 
     /// A block of `bytes`, which is not zero, that this stream may use at once.
     #[inline(always)]
-    pub(super) fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
         process::check()?;
         self.0.cache.take(bytes).map_or_else(|| self.allocate_anew(bytes), Ok)
     }
 
     #[inline(never)]
     fn allocate_anew(&self, bytes: usize) -> Result<Arc<Allocation>> {
+        if let Some(recorder) = &self.0.recorder {
+            return recorder.allocate(bytes);
+        }
         let context = &self.0.context;
         let plain = || Allocation::plain(context, bytes, self.0.settings.block_cache);
         let pooled = context.0.pool.as_ref().map(|pool| {

@@ -16,7 +16,8 @@ pub(super) const RELAY_BYTES: usize = 4 << 20;
 
 impl Stream {
     /// Copies between buffers or views of the same length, of any kind and on any GPU. It returns
-    /// at once.
+    /// at once. Inside [`record`](crate::Context::record), another GPU's buffers need
+    /// [peer access](crate::Context::enable_peer_access).
     #[doc(alias = "cuMemcpyAsync", alias = "cuMemcpyDtoD", alias = "cuMemcpyPeer")]
     pub fn copy<'a, T: Pod>(
         &self,
@@ -66,6 +67,10 @@ impl Stream {
         let (Some(source), Some(destination)) = (from.allocation, to.allocation) else {
             return Ok(());
         };
+        if self.0.recorder.is_some() {
+            // A peer copy cannot be captured, and a graph does not block in a copy within the host.
+            return copy(self, from, to);
+        }
         let reaches_both = self.reaches(from) && self.reaches(to);
         if source.is_host_visible() || destination.is_host_visible() {
             let is_within_host = from.is_pinned() && to.is_pinned();

@@ -14,6 +14,7 @@ use super::transfer::next;
 use crate::enqueue::Enqueue;
 use crate::enqueue::copy::same_length;
 use crate::memory::Region;
+use crate::memory::allocation::note_eager;
 use crate::order::{Staged, create_stream};
 use crate::staging::{Area, Lease};
 use crate::{Completion, Error, ErrorKind, Pod, Result, View};
@@ -93,6 +94,8 @@ impl Stream {
     }
 
     fn read_bytes(&self, from: Region<'_>, to: &mut Bytes) -> Result<()> {
+        self.refuse_to_record("a download")?;
+        note_eager(&[from.access(false)]);
         let bytes = to.len();
         if bytes == 0 {
             return Ok(());
@@ -130,6 +133,8 @@ impl Stream {
     }
 
     async fn read_bytes_async(&self, from: Region<'_>, to: &mut Bytes) -> Result<()> {
+        self.refuse_to_record("a download")?;
+        note_eager(&[from.access(false)]);
         let area = Area::for_transfer(to.len());
         let size = self.piece_size(to.len());
         let mut pieces = Pieces { from, size, rest: to.chunks_mut(size).enumerate().peekable() };

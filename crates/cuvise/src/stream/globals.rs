@@ -11,6 +11,7 @@ impl Stream {
     /// comes after all work queued so far in the context, and before all later work.
     #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
     pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
+        self.refuse_to_record("`write_global`")?;
         module.check_writable(name)?;
         let mut variable = module.variable::<T>(name, &self.0.context)?;
         if variable.len() != data.len() {
@@ -25,6 +26,7 @@ impl Stream {
     /// Reads a `__device__` or `__constant__` variable, after all work queued so far in the context.
     #[doc(alias = "cudaMemcpyFromSymbol")]
     pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
+        self.refuse_to_record("`read_global`")?;
         let variable = module.variable(name, &self.0.context)?;
         // SAFETY: the copy fills it before it is read.
         let mut copy = unsafe { self.uninit(variable.len())? };

@@ -1,4 +1,4 @@
-//! Launching kernels and graphs.
+//! Launching kernels that have no checks.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -6,10 +6,9 @@ use std::sync::Arc;
 use super::Stream;
 use crate::args::Values;
 use crate::args::sealed::Bound;
-use crate::enqueue::Enqueue;
 use crate::enqueue::launch::{enqueue, explain, submit};
 use crate::function::pack;
-use crate::{Args, Graph, Kernel, Launch, Result, process};
+use crate::{Args, Kernel, Launch, Result, process};
 
 impl Stream {
     /// Queues a kernel that has no checks in it, after earlier work on the buffers among `args`.
@@ -24,7 +23,9 @@ impl Stream {
     /// - be free of data races. Over its module's variables, that includes other kernels, and a
     ///   `write_global` or `read_global` that another thread is in the middle of.
     ///
-    /// If [`Kernel::parameter_sizes`] is unknown, the arguments must match unchecked.
+    /// If [`Kernel::parameter_sizes`] is unknown, the arguments must match unchecked. Inside
+    /// [`record`](crate::Context::record), all this must hold at every replay, whatever the buffers
+    /// hold then.
     #[doc(alias = "cuLaunchKernel")]
     #[inline(always)]
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
@@ -39,17 +40,6 @@ impl Stream {
                 // Passing copies keeps the fast path's arguments in registers.
                 None => submit(self, kernel, launch.copied(), &{ args }),
             }
-        }
-    }
-
-    /// Queues a graph's work, after earlier work on its buffers.
-    #[doc(alias = "cuGraphLaunch")]
-    pub fn replay(&self, graph: &Graph) -> Result<()> {
-        let accesses = graph.accesses(self.raw_context())?;
-        match graph.checks() {
-            Some(checks) => self.replay_checked(graph, checks, &accesses),
-            // SAFETY: `submit` gives a stream of the graph's context that is ordered by its accesses.
-            None => self.submit(&accesses, |stream| unsafe { graph.launch(stream) }),
         }
     }
 
@@ -70,9 +60,9 @@ impl Stream {
         pointers: &[*const c_void],
         prepare: impl FnOnce(u64),
     ) -> Option<Result<()>> {
-        let context = self.raw_context();
+        let context = &kernel.0.context;
         let shape = launch.resolve(kernel);
-        let is_usual = Arc::ptr_eq(context, &kernel.0.context)
+        let is_usual = Arc::as_ptr(context).addr() == self.0.running_context
             && Some(kernel.0.function.packed_sizes) == pack(bound.sizes);
         if !is_usual || launch.is_special() || shape.is_empty() || process::is_alert() {
             return None;

@@ -2,12 +2,15 @@
 //!
 //! This file makes streams, waits for them and shares them with other libraries. The others queue
 //! work, each of one kind, through [`Enqueue`] or the timeline's own methods.
+//!
+//! The stream that [`Context::record`] gives its closure hands its work to a [`Recorder`] instead.
 
 mod allocate;
 mod copy;
 mod download;
 mod globals;
 mod launch;
+mod replay;
 mod run;
 mod signal;
 mod transfer;
@@ -19,13 +22,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use crate::enqueue::Enqueue;
+use crate::graph::Recorder;
 use crate::handle::{Owned, RawContext, Shared};
-use crate::memory::allocation::{Access, Home, admit};
-use crate::order::{Timeline, create_stream};
+use crate::memory::Region;
+use crate::memory::allocation::{Access, Home, admit, note_eager};
+use crate::order::{State, Timeline, create_stream};
 use crate::release::Manner;
 use crate::staging::Staging;
 use crate::sys::{CUresult, CUstream};
-use crate::{ArgList, Context, Error, Result, Settings, process};
+use crate::{ArgList, Context, Error, ErrorKind, Kernel, Result, Settings, journal, process};
 
 /// A queue of work on a GPU. Clones share it, and any thread may use it.
 ///
@@ -33,16 +38,23 @@ use crate::{ArgList, Context, Error, Result, Settings, process};
 /// one buffer always keep the order in which the program made them.
 ///
 /// Dropping the last clone waits for the stream's work.
+///
+/// The stream inside [`Context::record`] puts its work into a graph, and does not run it.
 #[derive(Clone)]
 #[doc(alias = "CUstream")]
 pub struct Stream(ManuallyDrop<Arc<StreamCore>>);
 
 struct StreamCore {
     timeline: Arc<Timeline>,
-    /// The timeline owns the handle, and lets go of it only in `close`.
+    /// The timeline owns the handle, and lets go of it only in `close`. Or else the recorder does.
     raw: Shared<CUstream>,
     /// The same as in `context`, a step nearer for launches.
     raw_context: Arc<RawContext>,
+    /// The address in `raw_context`, or 0 if there is a recorder. One comparison then shows both that
+    /// a kernel is of this context and that it is to run now.
+    running_context: usize,
+    /// If there is one, the timeline is closed and the cache and the staging are empty.
+    recorder: Option<Arc<Recorder>>,
     is_borrowed: bool,
     settings: Settings,
     cache: Arc<Home>,
@@ -106,6 +118,8 @@ impl Stream {
             timeline,
             raw,
             raw_context: Arc::clone(&context.0.raw),
+            running_context: Arc::as_ptr(&context.0.raw).addr(),
+            recorder: None,
             is_borrowed,
             settings,
             cache,
@@ -113,6 +127,30 @@ impl Stream {
             context: context.clone(),
         };
         Ok(Self(ManuallyDrop::new(Arc::new(core))))
+    }
+
+    /// A stream whose work goes to `recorder`.
+    pub(crate) fn recording(context: &Context, recorder: &Arc<Recorder>) -> Self {
+        let timeline = Timeline::closed();
+        let core = StreamCore {
+            cache: Home::new(Arc::clone(&timeline), false),
+            timeline,
+            raw: Shared(recorder.as_raw()),
+            raw_context: Arc::clone(&context.0.raw),
+            running_context: 0,
+            recorder: Some(Arc::clone(recorder)),
+            is_borrowed: false,
+            settings: context.0.settings(),
+            staging: Arc::default(),
+            context: context.clone(),
+        };
+        Self(ManuallyDrop::new(Arc::new(core)))
+    }
+
+    /// Fails on a stream that records, as no graph can hold `what`.
+    #[inline]
+    fn refuse_to_record(&self, what: &str) -> Result<()> {
+        self.0.recorder.as_ref().map_or(Ok(()), |recorder| Err(recorder.refuse(what)))
     }
 
     /// Its context.
@@ -139,8 +177,9 @@ impl Stream {
 
     /// Waits like [`synchronize`](Self::synchronize), and leaves violations for another wait. Gives
     /// the last operation.
-    fn drain(&self) -> Result<u64> {
+    pub(crate) fn drain(&self) -> Result<u64> {
         process::check()?;
+        self.refuse_to_record("a wait")?;
         let last = self.0.timeline.latest();
         // SAFETY: the stream is alive.
         self.raw_context().with(|api| unsafe { call!(api, cuStreamSynchronize(self.as_raw())) })?;
@@ -153,6 +192,7 @@ impl Stream {
     #[doc(alias = "cuStreamQuery")]
     pub fn is_done(&self) -> Result<bool> {
         process::check()?;
+        self.refuse_to_record("`is_done`")?;
         let last = self.0.timeline.latest_soon();
         // SAFETY: the stream is alive.
         match self.raw_context().with(|api| unsafe { call!(api, cuStreamQuery(self.as_raw())) }) {
@@ -167,12 +207,32 @@ impl Stream {
     /// Lets another library queue work on this stream that uses the buffers in `uses`.
     ///
     /// The stream is ordered after earlier uses of those buffers, and later uses wait for what
-    /// `enqueue` queued, even if it panics. The context is current meanwhile.
+    /// `enqueue` queued, even if it panics. The context is current meanwhile. Only a use that another
+    /// thread makes during `enqueue`, with [`alias_mut`](crate::Buffer::alias_mut) on either side, is
+    /// not ordered.
+    ///
+    /// Inside [`Context::record`], the raw stream is capturing, and must not be used once the
+    /// closure of `record` has ended.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`](ErrorKind::WrongContext) for a buffer of another context.
+    /// [`InvalidState`](ErrorKind::InvalidState) if it is called inside `record`, on another stream than
+    /// the closure's.
     pub fn external<T>(
         &self,
         uses: &ArgList<'_>,
         enqueue: impl FnOnce(CUstream) -> T,
     ) -> Result<T> {
+        if let Some(recorder) = &self.0.recorder {
+            return recorder.external(uses, enqueue);
+        }
+        if journal::is_in_record(self.raw_context()) {
+            let cause = "inside `record`, another library was given an ordinary stream, so its work \
+                         would run once and not be in the graph";
+            let fix = "give it the closure's stream: for cudarc, make a `Bridge` of that one";
+            return Err(Error::new(ErrorKind::InvalidState, cause, fix));
+        }
         let _current = self.0.context.enter()?;
         let _loans = uses.loans();
         // No lock is held in between, so `enqueue` may call cuvise too.
@@ -202,7 +262,19 @@ impl Stream {
         |access| admit(&self.0.context, access)
     }
 
-    /// Like [`submit`](Enqueue::submit), and gives the operation's number.
+    /// Queues one operation that is to run now. The context must be current.
+    #[inline(always)]
+    fn operate<T>(
+        &self,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        note_eager(accesses);
+        self.0.timeline.submit(accesses, self.admit(), enqueue)
+    }
+
+    /// Like [`submit`](Enqueue::submit) on a stream that does not record, and gives the operation's
+    /// number.
     #[inline(always)]
     fn submit_numbered(
         &self,
@@ -210,9 +282,8 @@ impl Stream {
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<u64> {
         let _current = self.0.raw_context.enter()?;
-        self.0.timeline.submit(
+        self.operate(
             accesses,
-            self.admit(),
             #[inline(always)]
             |state| enqueue(self.as_raw()).map(|()| state.operation()),
         )
@@ -231,7 +302,22 @@ impl Enqueue for Stream {
         accesses: &[Option<Access<'_>>],
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<()> {
-        self.submit_numbered(accesses, enqueue).map(drop)
+        match &self.0.recorder {
+            None => self.submit_numbered(accesses, enqueue).map(drop),
+            Some(recorder) => recorder.submit(accesses, enqueue),
+        }
+    }
+
+    #[inline]
+    fn expect_launch(&self, kernel: &Kernel) -> Result<()> {
+        self.0.recorder.as_ref().map_or(Ok(()), |recorder| recorder.expect_launch(kernel))
+    }
+
+    #[inline]
+    fn expect_overwrite(&self, region: Region<'_>) {
+        if let Some(recorder) = &self.0.recorder {
+            recorder.expect_overwrite(region);
+        }
     }
 }
 

@@ -8,12 +8,11 @@ use crate::args::Values;
 use crate::args::sealed::Bound;
 use crate::checked::{CheckedCore, Classes, Destination, USUAL_WORDS};
 use crate::enqueue::run::{Supervise, submit};
-use crate::graph::Checks;
 use crate::memory::allocation::Access;
 use crate::ptx::check::Plan;
 use crate::sys::CUstream;
 use crate::violation::Pinned;
-use crate::{Args, Buffer, CheckedKernel, Graph, Launch, Result, process};
+use crate::{Args, Buffer, CheckedKernel, Launch, Result, process};
 
 impl Stream {
     /// Queues a checked kernel, after earlier work on the buffers among `args`. It can read only
@@ -109,43 +108,8 @@ impl Stream {
         }
     }
 
-    /// Replays a graph of checked kernels, after writing its cell in the same operation.
-    pub(super) fn replay_checked(
-        &self,
-        graph: &Graph,
-        checks: &Checks,
-        accesses: &[Option<Access<'_>>],
-    ) -> Result<()> {
-        let core = &self.0;
-        let timelines = &core.context.0.timelines;
-        let address = self.mailbox()?;
-        let _apart = checks.trusts_constants.then(|| timelines.apart_from_barriers());
-        let _current = core.raw_context.enter()?;
-        let replay = || {
-            core.timeline.submit(accesses, self.admit(), |state| {
-                let words = Destination::Mailbox { address, number: state.operation() }.words();
-                let bytes = bytemuck::bytes_of(&words);
-                let Some(staged) = state.stage(bytes) else { return Ok(false) };
-                let cell = checks.cell.address();
-                // SAFETY: the staged bytes stay until this operation has finished, and the cell is
-                // as long. The stream is of the graph's context, and is ordered by its accesses.
-                unsafe {
-                    call!(
-                        &core.raw_context.api,
-                        cuMemcpyHtoDAsync_v2(cell, staged.cast(), bytes.len(), self.as_raw())
-                    )?;
-                    graph.launch(self.as_raw()).map(|()| true)
-                }
-            })
-        };
-        while !replay()? {
-            core.timeline.extend_ring(&core.staging, timelines, size_of::<[u64; 2]>())?;
-        }
-        Ok(())
-    }
-
     /// The address that this stream's checked kernels report to.
-    fn mailbox(&self) -> Result<u64> {
+    pub(super) fn mailbox(&self) -> Result<u64> {
         process::check()?;
         let core = &self.0;
         match core.timeline.mailbox_address() {
@@ -163,16 +127,22 @@ impl Supervise for Stream {
         accesses: &[Option<Access<'_>>],
         enqueue: impl FnOnce(CUstream, Destination) -> Result<()>,
     ) -> Result<()> {
+        if let Some(recorder) = &self.0.recorder {
+            return recorder.submit_checked(plan, accesses, enqueue);
+        }
         let address = self.mailbox()?;
         let _apart =
             plan.trusts_constants.then(|| self.0.context.0.timelines.apart_from_barriers());
         let _current = self.0.raw_context.enter()?;
-        self.0.timeline.submit(accesses, self.admit(), |state| {
+        self.operate(accesses, |state| {
             enqueue(self.as_raw(), Destination::Mailbox { address, number: state.operation() })
         })
     }
 
     fn upload_table(&self, words: &[u64]) -> Result<Buffer<u64>> {
-        self.to_device(words)
+        match &self.0.recorder {
+            None => self.to_device(words),
+            Some(recorder) => recorder.upload_table(words),
+        }
     }
 }

@@ -34,6 +34,7 @@ impl Stream {
     }
 
     fn event_with(&self, flags: u32) -> Result<Event> {
+        self.refuse_to_record("an event")?;
         let raw = RawEvent::new(self.raw_context(), flags)?;
         // SAFETY: `submit` gives a live stream with its context current.
         let operation = self.submit_numbered(&[], |stream| unsafe { raw.record(stream) })?;
@@ -48,11 +49,12 @@ impl Stream {
     /// Makes later work on this stream wait for `event`, which may be of another GPU.
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &Event) -> Result<()> {
+        self.refuse_to_record("a wait for an event")?;
         if !Arc::ptr_eq(&self.raw_context().api, &event.raw.context().api) {
             return Err(Error::wrong_context("the event"));
         }
         let _current = self.raw_context().enter()?;
-        self.0.timeline.submit(&[], self.admit(), |state| {
+        self.operate(&[], |state| {
             // SAFETY: the stream is alive with its context current, and the driver is the same.
             unsafe { event.raw.hold_back(self.as_raw()) }?;
             if let Some(Position { timeline, operation }) = &event.position {
@@ -73,6 +75,7 @@ impl Stream {
     #[doc(alias = "cuStreamAddCallback", alias = "cuLaunchHostFunc")]
     pub fn callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         process::check()?;
+        self.refuse_to_record("a callback")?;
         let Position { timeline, operation } = self.position(self.0.timeline.latest());
         let with_news = move |outcome: Result<()>| {
             callback(outcome.and_then(|()| timeline.peek_at_violations(operation)));
@@ -98,7 +101,10 @@ impl IntoFuture for &Stream {
     type IntoFuture = Completion;
 
     fn into_future(self) -> Completion {
-        // The callback itself has not finished when it wakes the task.
-        Completion::new(|wake| Ok(Some(self.position(self.add_callback(wake)? - 1))))
+        Completion::new(|wake| {
+            self.refuse_to_record("a wait")?;
+            // The callback itself has not finished when it wakes the task.
+            Ok(Some(self.position(self.add_callback(wake)? - 1)))
+        })
     }
 }

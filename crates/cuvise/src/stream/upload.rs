@@ -8,6 +8,7 @@ use super::transfer::next;
 use crate::enqueue::Enqueue;
 use crate::enqueue::copy::same_length;
 use crate::memory::Region;
+use crate::memory::allocation::note_eager;
 use crate::staging::{Area, Lease, SMALL};
 use crate::{Buffer, Pod, Result, ViewMut};
 
@@ -36,6 +37,9 @@ impl Stream {
     /// Writes memory that [is near](Self::is_near).
     #[inline(always)]
     fn write_near(&self, data: &[u8], to: Region<'_>) -> Result<()> {
+        if let Some(recorder) = &self.0.recorder {
+            return recorder.upload(data, to);
+        }
         match data.len() {
             0 => Ok(()),
             1..=SMALL => self.write_small(data, to),
@@ -57,9 +61,8 @@ impl Stream {
         let context = self.raw_context();
         let _current = context.enter()?;
         loop {
-            let is_sent = self.0.timeline.submit(
+            let is_sent = self.operate(
                 &[to.copy_access(true)],
-                self.admit(),
                 #[inline(always)]
                 |state| {
                     let Some(staged) = state.stage(data) else { return Ok(false) };
@@ -88,6 +91,8 @@ impl Stream {
 
     #[inline(never)]
     fn write_large(&self, data: &[u8], to: Region<'_>) -> Result<()> {
+        // Other threads may queue every piece.
+        note_eager(&[to.access(true)]);
         if !self.stages(data.len()) {
             return self.write_directly(data, to);
         }

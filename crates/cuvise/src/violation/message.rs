@@ -107,10 +107,13 @@ fn meant(subject: &Subject, record: &Record, offset: i64, arguments: usize) -> O
         },
         Subject::Anything(None | Some(Space::Global)) => {
             let offset = record.value.wrapping_sub(record.start);
-            let index = extent.index().filter(|_| offset < extent.bytes() + NEAR)?;
+            if extent.is_null() || offset >= extent.bytes() + NEAR {
+                return None;
+            }
+            let name = extent.index().map_or_else(|| "a declared view".to_owned(), argument);
             let fix = "correct the pointer or its index, and declare each buffer that the kernel reaches \
                        through one with `ArgList::reads` or `writes`";
-            Meant { name: argument(index), extent, offset: offset as i64, fix }
+            Meant { name, extent, offset: offset as i64, fix }
         }
         Subject::Candidate(_) | Subject::Anything(_) => return None,
     })

@@ -27,10 +27,10 @@ use crate::typed::{Flag, Instruction, Opcode, Order, Statement, Suffix};
 /// The parameter that holds the block of a [`Plan`].
 const BLOCK: &str = "$ck_block";
 
-const REGISTERS: &str = " .reg .pred %ck_bad, %ck_on, %ck_p, %ck_q; \
+const REGISTERS: &str = " .reg .pred %ck_bad, %ck_on, %ck_p, %ck_q, %ck_first; \
     .reg .b32 %ck_site, %ck_low, %ck_high, %ck_polls, %ck_a32, %ck_b32, %ck_c32, %ck_d32, %ck_e32, %ck_f32; \
     .reg .b64 %ck_extent, %ck_start, %ck_more, %ck_a64, %ck_b64, %ck_c64, %ck_d64, \
-    %ck_e64, %ck_f64, %ck_g64;";
+    %ck_e64, %ck_f64, %ck_g64, %ck_near_start, %ck_near_extent;";
 
 /// These keep the value that a test has compared, for the report.
 const NOTE_SHORT: &str = "mov.b32 %ck_low, %ck_a32;";

@@ -27,8 +27,10 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         if let Some(condition) = condition {
             self.put(format!("not.pred %ck_p, {condition}; @%ck_p bra {done};"));
         }
-        if need.may_be_global() {
-            self.search_table();
+        let search = need.may_be_global().then(|| self.label());
+        if let Some(search) = &search {
+            self.find_own_table();
+            self.bisect(search);
             self.put(format!("and.b64 %ck_f64, %ck_c64, {};", Extent::BYTES_MASK));
             if need.intent != Intent::Read {
                 self.put("setp.lt.s64 %ck_p, %ck_c64, 0; selp.b64 %ck_f64, %ck_f64, 0, %ck_p;");
@@ -47,6 +49,11 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             });
             self.test_inside("%ck_d64");
         }
+        if let Some(search) = &search {
+            self.put(format!("@!%ck_bad bra {done};"));
+            self.find_second_table(&done);
+            self.put(format!("bra {search};"));
+        }
         self.put(format!("{done}:"));
     }
 
@@ -61,16 +68,44 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         self.put("and.pred %ck_bad, %ck_bad, %ck_p;");
     }
 
-    /// Bisects for the last entry that starts at or before the address. The first starts at 0.
-    fn search_table(&mut self) {
+    /// Puts the launch's table into `%ck_d64`, and its length into `%ck_b32`. `%ck_q` says whether it
+    /// is among the parameters.
+    fn find_own_table(&mut self) {
         let word = 8 * self.plan.table_word();
-        let next = self.label();
+        self.put(
+            "setp.eq.u32 %ck_first, 0, 0; mov.u64 %ck_near_start, 0; mov.u64 %ck_near_extent, 0;",
+        );
         self.put(format!(
             "ld.param.u32 %ck_b32, [{BLOCK}+{word}]; ld.param.u64 %ck_d64, [{BLOCK}+{}];",
             word + 8
         ));
         self.put(format!("setp.eq.u64 %ck_q, %ck_d64, 0; mov.u64 %ck_e64, {BLOCK};"));
         self.put(format!("@%ck_q add.u64 %ck_d64, %ck_e64, {};", word + 16));
+    }
+
+    /// The same for the table of a replay's further views. It goes to `none` if there is no such table,
+    /// or if that has been searched too.
+    fn find_second_table(&mut self, none: &str) {
+        self.put("setp.gt.u64 %ck_p, %ck_near_start, %ck_b64;");
+        self.put(
+            "@%ck_p mov.b64 %ck_b64, %ck_near_start; @%ck_p mov.b64 %ck_c64, %ck_near_extent;",
+        );
+        self.put("mov.b64 %ck_near_start, %ck_b64; mov.b64 %ck_near_extent, %ck_c64;");
+
+        // Only a graph's launch has the number 0, and a cell that is long enough.
+        self.put(format!("ld.param.u64 %ck_d64, [{BLOCK}+{}];", 8 * Plan::NUMBER));
+        self.put(format!("setp.eq.and.u64 %ck_p, %ck_d64, 0, %ck_first; @!%ck_p bra {none};"));
+        self.put(format!("ld.param.u64 %ck_d64, [{BLOCK}+{}];", 8 * Plan::CELL));
+        self.put(
+            "ld.global.v2.u64 {%ck_e64, %ck_d64}, [%ck_d64+16]; cvt.u32.u64 %ck_b32, %ck_e64;",
+        );
+        self.put(format!("setp.eq.u32 %ck_p, %ck_b32, 0; @%ck_p bra {none};"));
+        self.put("setp.ne.u32 %ck_first, 0, 0; setp.ne.u32 %ck_q, 0, 0;");
+    }
+
+    /// Bisects a table for the last entry that starts at or before the address, from the label `next`
+    /// on. The first entry starts at 0.
+    fn bisect(&mut self, next: &str) {
         self.put(format!("{next}: .pragma \"nounroll\"; shr.u32 %ck_c32, %ck_b32, 1;"));
         self.put("sub.u32 %ck_b32, %ck_b32, %ck_c32; mad.wide.u32 %ck_e64, %ck_c32, 16, %ck_d64;");
         self.put("mov.u64 %ck_f64, 0; @%ck_q ld.param.u64 %ck_f64, [%ck_e64]; @!%ck_q ld.global.u64 %ck_f64, [%ck_e64];");

@@ -1,0 +1,140 @@
+//! Making a graph from work that is written for the purpose.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::Arc;
+
+use super::recorder::Recording;
+use super::{Graph, Recorder};
+use crate::args::Values;
+use crate::enqueue::{copy, fill, launch, run};
+use crate::journal::Style;
+use crate::sys::CUstream;
+use crate::{
+    ArgList, Args, CheckedKernel, Context, Error, Kernel, Launch, Pod, Rectangle, Result, View,
+    ViewMut,
+};
+
+/// A graph being recorded by [`Context::capture`]. It offers only what is legal in one; nothing runs
+/// yet.
+pub struct Capture {
+    recorder: Arc<Recorder>,
+    /// Whether it was asked to record anything, even work of no size.
+    is_used: Cell<bool>,
+}
+
+impl Context {
+    /// Records what `record` does with the [`Capture`], in order. To make a graph of code that is
+    /// written for a [`Stream`](crate::Stream), or that allocates, use [`record`](Self::record).
+    ///
+    /// Work given to a stream meanwhile runs as usual, once. So the closure may make and upload the
+    /// graph's inputs that way.
+    ///
+    /// # Errors
+    ///
+    /// That of the closure. [`InvalidArgument`] if it does not use the `Capture` at all.
+    /// [`InvalidState`] if it uses a stream on memory that the graph writes, since replays would not
+    /// repeat that. A value that the graph's own fill or copy replaces before any use does no harm.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    pub fn capture(&self, record: impl FnOnce(&Capture) -> Result<()>) -> Result<Graph> {
+        Graph::new(self, Capture::record(self, record)?)
+    }
+}
+
+impl Graph {
+    /// Like [`rerecord`](Self::rerecord), with a closure such as [`Context::capture`] takes.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Context::capture`]. The graph then stays as it was.
+    pub fn update(&mut self, record: impl FnOnce(&Capture) -> Result<()>) -> Result<()> {
+        self.replace(Capture::record(&self.context, record)?)
+    }
+}
+
+impl Capture {
+    fn record(context: &Context, record: impl FnOnce(&Self) -> Result<()>) -> Result<Recording> {
+        let (recording, ()) = Recorder::run(context, Style::Capture, |recorder| {
+            let capture = Self { recorder: Arc::clone(recorder), is_used: Cell::new(false) };
+            record(&capture)?;
+            if capture.is_used.get() {
+                return Ok(());
+            }
+            let fix = "queue the work on the closure's argument, not on a stream; or use `Context::record`";
+            Err(Error::argument("the capture recorded nothing", fix))
+        })?;
+        Ok(recording)
+    }
+
+    fn used(&self) -> &Recorder {
+        self.is_used.set(true);
+        &self.recorder
+    }
+
+    /// Records a launch, with the values that its arguments have now.
+    ///
+    /// # Safety
+    ///
+    /// The contract of [`Stream::launch`](crate::Stream::launch) must hold at every replay,
+    /// whatever the buffers hold then.
+    pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
+        // SAFETY: the contract is the caller's.
+        unsafe { launch::submit(self.used(), kernel, launch, &args.into_values()) }
+    }
+
+    /// Records a [`Stream::run`](crate::Stream::run), with the values that its arguments have now.
+    /// A replay in which checks fail gives one violation, that of the first kernel to fail.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Stream::run`](crate::Stream::run).
+    pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
+        args.into_values().bind(|bound| run::submit(self.used(), &kernel.0, launch, &bound))
+    }
+
+    /// Records a [`Stream::copy`](crate::Stream::copy). For another GPU's buffers, it needs
+    /// [peer access](Context::enable_peer_access).
+    pub fn copy<'a, T: Pod>(
+        &self,
+        from: impl Into<View<'a, T>>,
+        to: impl Into<ViewMut<'a, T>>,
+    ) -> Result<()> {
+        let recorder = self.used();
+        let regions = copy::between(from.into(), to.into())?;
+        regions.map_or(Ok(()), |[from, to]| copy::copy(recorder, from, to))
+    }
+
+    /// Records a [`Stream::copy_2d`](crate::Stream::copy_2d).
+    pub fn copy_2d<'a, T: Pod>(
+        &self,
+        from: impl Into<View<'a, T>>,
+        to: impl Into<ViewMut<'a, T>>,
+        shape: Rectangle,
+    ) -> Result<()> {
+        let recorder = self.used();
+        shape.between(from.into(), to.into())?.map_or(Ok(()), |rows| rows.submit(recorder))
+    }
+
+    /// Records a [`Stream::fill`](crate::Stream::fill).
+    pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
+        fill::fill(self.used(), to.into().0.region, bytemuck::bytes_of(&value))
+    }
+
+    /// Records what another library queues on the capturing stream, as
+    /// [`Stream::external`](crate::Stream::external) would run it.
+    pub fn external<T>(
+        &self,
+        uses: &ArgList<'_>,
+        enqueue: impl FnOnce(CUstream) -> T,
+    ) -> Result<T> {
+        self.used().external(uses, enqueue)
+    }
+}
+
+impl fmt::Debug for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Capture").finish_non_exhaustive()
+    }
+}
