@@ -1,4 +1,4 @@
-//! A library whose kernels are cudarc's. It needs a driver library: the simulator's, which
+//! cudarc's kernels from a library, and its work in a graph. It needs a driver library: the simulator's, which
 //! `cargo xtask outside` gives it, or a GPU's.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
@@ -7,8 +7,8 @@ use std::error::Error;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
-use cuvise::ErrorKind;
-use cuvise_cudarc::Library;
+use cuvise::{Buffer, Driver, ErrorKind, Stream};
+use cuvise_cudarc::{Bridge, Library};
 
 const FOUR_THREADS: LaunchConfig =
     LaunchConfig { grid_dim: (1, 1, 1), block_dim: (4, 1, 1), shared_mem_bytes: 0 };
@@ -45,5 +45,40 @@ fn kernel_that_cannot_load_fails_alone() -> Result<(), Box<dyn Error>> {
         ["unfit", "invalid", "god"].map(kind),
         [ErrorKind::IncompatibleCode, ErrorKind::InvalidCode, ErrorKind::NotFound]
     );
+    Ok(())
+}
+
+/// Has cudarc copy `x`, as cuBLAS would work on lent buffers, and then clears the first element.
+fn forward(
+    stream: &Stream,
+    bridge: &Bridge,
+    x: &Buffer<u32>,
+) -> Result<Buffer<u32>, Box<dyn Error>> {
+    let mut y = stream.zeroed(x.len())?;
+    let theirs = bridge.cudarc_stream();
+    bridge.lend(|lender| -> Result<(), Box<dyn Error>> {
+        Ok(theirs.memcpy_dtod(&lender.read(x)?, &mut lender.write(&mut y)?)?)
+    })??;
+    stream.fill(y.slice_mut(..1)?, 0)?;
+    Ok(y)
+}
+
+#[test]
+fn work_through_a_bridge_of_the_closures_stream_is_recorded() -> Result<(), Box<dyn Error>> {
+    let context = Driver::load()?.device(0)?.primary_context()?;
+    let stream = context.stream()?;
+    let mut x = stream.zeroed(3)?;
+    let (graph, y) =
+        context.record(|stream| forward(stream, &unsafe { Bridge::new(stream)? }, &x))?;
+    for value in [4, 5] {
+        stream.fill(&mut x, value)?;
+        stream.replay(&graph)?;
+        assert_eq!(stream.to_host(&y)?, [0, value, value]);
+    }
+
+    let of_another_stream = unsafe { Bridge::new(&stream)? };
+    let error = context.record(|stream| forward(stream, &of_another_stream, &x)).unwrap_err();
+    assert!(error.to_string().contains("make a `Bridge` of that one"), "{error}");
+    assert_eq!(stream.to_host(&forward(&stream, &of_another_stream, &x)?)?, [0, 5, 5]);
     Ok(())
 }

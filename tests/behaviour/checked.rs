@@ -40,28 +40,6 @@ pub const TESTS: &[Test] = tests_of![
     replay_reports_to_whichever_stream_it_is_on,
 ];
 
-impl Rig {
-    fn checked(&self, name: &str) -> Result<CheckedKernel> {
-        let ptx = if name == "saxpy" { kernels::SAXPY } else { kernels::EVERYDAY };
-        self.context.library(ptx)?.checked(name)
-    }
-
-    /// The message of the violation that the stream has for us, after which it must have none.
-    #[track_caller]
-    fn violation(&self) -> String {
-        let error = self.stream.synchronize().unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Violation, "{error}");
-        self.stream.synchronize().unwrap();
-        error.to_string()
-    }
-
-    #[track_caller]
-    fn assert_told(&self, words: &str) {
-        let message = self.violation();
-        assert!(message.contains(words), "{message}");
-    }
-}
-
 /// Adds 1 to `n` elements.
 fn add_one<'a>(
     stream: &Stream,

@@ -30,6 +30,8 @@ macro_rules! tests_of {
 
 mod checked;
 mod contexts;
+mod eager_work;
+mod everyday;
 mod graphs;
 mod late_work;
 mod launches;
@@ -38,13 +40,17 @@ mod loading;
 mod memory;
 mod older_forms;
 mod ordering;
+mod recording;
 mod resets;
+mod tensors;
 mod transfers;
 
 use std::process::Command;
 use std::sync::OnceLock;
 
-use cuvise::{Context, Driver, ErrorKind, Kernel, Launch, Result, Stream, View, ViewMut};
+use cuvise::{
+    CheckedKernel, Context, Driver, ErrorKind, Kernel, Launch, Result, Stream, View, ViewMut,
+};
 use cuvise_sim::{Kind, Machine};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
@@ -89,6 +95,37 @@ impl Rig {
         self.context.load_ptx(kernels::RUNTIME)?.kernel(name)
     }
 
+    fn checked(&self, name: &str) -> Result<CheckedKernel> {
+        let ptx = match name {
+            "saxpy" => kernels::SAXPY,
+            "mix" => kernels::RUNTIME,
+            _ => kernels::EVERYDAY,
+        };
+        self.context.library(ptx)?.checked(name)
+    }
+
+    /// The message of the violation that the stream has for us, after which it must have none.
+    #[track_caller]
+    fn violation(&self) -> String {
+        let error = self.stream.synchronize().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Violation, "{error}");
+        self.stream.synchronize().unwrap();
+        error.to_string()
+    }
+
+    #[track_caller]
+    fn assert_told(&self, words: &str) {
+        let message = self.violation();
+        assert!(message.contains(words), "{message}");
+    }
+
+    /// The GPU's memory that buffers take, once all that was dropped has been given back.
+    fn bytes_taken(&self) -> Result<usize> {
+        self.context.trim()?;
+        let usage = self.context.memory_usage()?;
+        Ok(usage.pool_used.unwrap_or(usage.total - usage.free))
+    }
+
     /// Whether the driver is the simulator, in this process or as a library.
     fn is_simulated(&self) -> bool {
         self.context.device().name().unwrap().starts_with("Simulated")
@@ -129,6 +166,13 @@ fn kind<T: std::fmt::Debug>(result: Result<T>) -> ErrorKind {
     result.unwrap_err().kind()
 }
 
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{error}");
+}
+
 fn run(test: &Test, settings: &str, id: String) -> Result<Completion, Failed> {
     let machine = (settings != "gpu").then(|| settings.parse::<Machine>()).transpose()?;
     let driver = machine.as_ref().map_or_else(Driver::load, Machine::driver)?;
@@ -165,6 +209,8 @@ fn main() -> std::process::ExitCode {
         late_work::TESTS,
         checked::TESTS,
         contexts::TESTS,
+        eager_work::TESTS,
+        everyday::TESTS,
         graphs::TESTS,
         launches::TESTS,
         libraries::TESTS,
@@ -172,7 +218,9 @@ fn main() -> std::process::ExitCode {
         memory::TESTS,
         older_forms::TESTS,
         ordering::TESTS,
+        recording::TESTS,
         resets::TESTS,
+        tensors::TESTS,
         transfers::TESTS,
     ];
     let cases = tests.into_iter().flatten().flat_map(|test| {

@@ -89,10 +89,15 @@ impl Bridge {
     /// Shows `stream` to cudarc. It must be of a primary context, and of the driver library that
     /// cudarc loads.
     ///
+    /// To put cuBLAS into a graph, make a bridge of the stream inside [`Context::record`], and move the
+    /// handle there with its `set_stream`. A bridge of another stream refuses to lend meanwhile.
+    ///
     /// # Safety
     ///
     /// Whatever holds [`cudarc_stream`](Self::cudarc_stream), such as a `CudaBlas`, must be dropped
     /// before the last clone of `stream` and the bridge. Nothing may begin a graph capture on it.
+    /// The stream of `record` may be given work only inside that closure, and a graph must not be
+    /// replayed once a library has freed memory of its own that the recorded work uses.
     pub unsafe fn new(stream: &Stream) -> Result<Self> {
         let context = stream.context();
         let refuse = |cause, fix| Err(Error::new(ErrorKind::WrongContext, cause, fix));

@@ -94,6 +94,15 @@ impl Pages {
 pub(crate) enum Store {
     Small(Vec<u8>),
     Large(Pages),
+    Registered(Registered),
+}
+
+/// The program's own memory, which it keeps valid for as long as it is registered.
+#[derive(Clone, Copy)]
+pub(crate) struct Registered {
+    pub host: u64,
+    pub len: usize,
+    pub is_read_only: bool,
 }
 
 impl Store {
@@ -117,6 +126,12 @@ impl Store {
                     std::slice::from_raw_parts_mut(map.as_mut_ptr().add(range.start), range.len())
                 }
             }
+            Self::Registered(Registered { host, len, .. }) => {
+                assert!(range.start <= range.end && range.end <= *len);
+                let start = std::ptr::with_exposed_provenance_mut(*host as usize + range.start);
+                // SAFETY: as above. Callers write only where `Allocation::allows` it.
+                unsafe { std::slice::from_raw_parts_mut(start, range.len()) }
+            }
         }
     }
 }
@@ -138,6 +153,18 @@ pub(crate) struct Allocation {
 impl Allocation {
     pub fn is_host_visible(&self) -> bool {
         matches!(self.kind, Kind::Pinned | Kind::Managed)
+    }
+
+    pub fn registered(&self) -> Option<Registered> {
+        match self.bytes {
+            Store::Registered(registered) => Some(registered),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn allows(&self, intent: Intent) -> bool {
+        intent.only_reads() || !self.registered().is_some_and(|it| it.is_read_only)
     }
 
     pub fn name(&self, start: u64) -> String {
@@ -320,6 +347,9 @@ impl Heap {
                 allocation,
                 "to which this context has no access",
             );
+        }
+        if !allocation.allows(intent) {
+            return complain(Problem::OutOfBounds, allocation, "which are read-only");
         }
         match allocation.written.as_mut().map(|written| written.get(range.clone())) {
             Some(written) if intent.overwrites() => written.fill(1),

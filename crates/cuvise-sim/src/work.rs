@@ -134,6 +134,13 @@ impl Call<'_> {
             let Some((start, allocation)) = found else {
                 return Err(self.heap.stray(first, len, intent));
             };
+            if !allocation.allows(intent) {
+                let name = allocation.name(start);
+                return Err((
+                    Kind::OutOfBounds,
+                    format!("{intent} of {name}, which are read-only"),
+                ));
+            }
             let offset = (address - start) as usize;
             let taken = left.min(allocation.len - offset);
             pieces.push((start, offset..offset + taken));

@@ -47,6 +47,7 @@ mod function;
 mod future;
 mod graph;
 mod handle;
+mod identity;
 mod journal;
 mod kernel;
 mod library;
@@ -57,6 +58,7 @@ mod module;
 mod names;
 mod order;
 mod process;
+mod profile;
 mod ranges;
 mod release;
 mod settings;
@@ -85,6 +87,7 @@ pub use future::Completion;
 pub use graph::{Capture, Graph};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
+pub use identity::Uuid;
 pub use kernel::{Kernel, KernelAttribute};
 #[doc(hidden)]
 pub use library::Catalog;
@@ -94,6 +97,7 @@ pub use load::{InputReport, Linker, Report, Route};
 pub use memory::allocation::Loan;
 pub use memory::{AsView, AsViewMut, Buffer, View, ViewMut};
 pub use module::Module;
+pub use profile::NvtxRange;
 #[doc(hidden)]
 pub use release::await_clean_ups;
 pub use settings::Settings;

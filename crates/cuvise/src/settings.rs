@@ -1,4 +1,4 @@
-//! What can be tuned about memory and transfers.
+//! What can be tuned about memory, transfers and waits.
 
 use std::num::NonZero;
 
@@ -10,6 +10,7 @@ pub struct Settings {
     pub(crate) staging: bool,
     pub(crate) chunk_bytes: usize,
     pub(crate) copy_threads: usize,
+    pub(crate) sleeping_waits: bool,
 }
 
 impl Default for Settings {
@@ -19,6 +20,7 @@ impl Default for Settings {
             staging: true,
             chunk_bytes: 2 << 20,
             copy_threads: std::thread::available_parallelism().map_or(1, NonZero::get).min(4),
+            sleeping_waits: false,
         }
     }
 }
@@ -46,5 +48,13 @@ impl Settings {
     /// the number of cores, up to 4.
     pub fn copy_threads(self, threads: usize) -> Self {
         Self { copy_threads: threads.clamp(1, 8), ..self }
+    }
+
+    /// Whether a thread that waits for the GPU sleeps. By default the driver decides, and usually
+    /// spins, which ends the wait a little sooner and takes a whole core. This covers every wait for a
+    /// stream's work, downloads and events too, and changes nothing for other libraries.
+    #[doc(alias = "CU_EVENT_BLOCKING_SYNC", alias = "CU_CTX_SCHED_BLOCKING_SYNC")]
+    pub fn sleeping_waits(self, sleeping_waits: bool) -> Self {
+        Self { sleeping_waits, ..self }
     }
 }

@@ -1,10 +1,11 @@
-//! Programs that know nothing of cuvise, run on the simulator's C library.
+//! Programs that know nothing of cuvise: clients of the simulator's C library, and a profiler.
 
+use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
-use crate::shell::{cargo, run, workspace};
+use crate::shell::{cargo, output, run, workspace};
 use crate::{bundle, parts};
 
 pub fn check() -> Result<()> {
@@ -39,5 +40,48 @@ pub fn check() -> Result<()> {
         "cuda-bindings-12.9.2",
         &["cuda-bindings==12.9.2", "cuda-pathfinder==1.2.3"],
     )?;
-    run(python.env("PYTHONPATH", bindings).env("CUVISE_SIM", "driver=12.9"))
+    run(python.env("PYTHONPATH", bindings).env("CUVISE_SIM", "driver=12.9"))?;
+
+    profiler()
+}
+
+/// Attaches a tool that is built against NVIDIA's NVTX headers to the example `profile`.
+fn profiler() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let tool = scratch.path().join("libtool.so");
+    run(Command::new("gcc")
+        .args(["-shared", "-fPIC", "-Wall", "-Werror", "-o"])
+        .arg(&tool)
+        .arg("-I")
+        .arg(parts::wheel("nvidia-nvtx==13.5.76")?.join("nvidia/cu13/include"))
+        .arg(workspace().join("tests/outside/nvtx_tool.c")))?;
+    let with = |library: &Path| {
+        output(
+            cargo()
+                .args(["run", "--quiet", "--example=profile"])
+                .env("NVTX_INJECTION64_PATH", library),
+        )
+    };
+
+    let printed = with(&tool)?;
+    let handles =
+        printed.lines().find_map(|line| line.strip_prefix("context ")?.split_once(", stream "));
+    let (context, stream) = handles.context("the example printed no handles")?;
+    let calls: Vec<_> = printed.lines().filter_map(|line| line.strip_prefix("nvtx: ")).collect();
+    let expected = [
+        &format!("context {context} is engine"),
+        &format!("stream {stream} is requests"),
+        "start one request as 10000000001",
+        "start upload as 10000000002",
+        "end 10000000002",
+        "end 10000000001",
+    ];
+    ensure!(calls == expected, "the profiler got {calls:#?}");
+
+    // A tool that is missing, or is no tool, stops nothing.
+    for library in [&scratch.path().join("missing.so"), Path::new("libc.so.6")] {
+        ensure!(!with(library)?.contains("nvtx:"));
+    }
+    println!("a profiler gets the ranges and the names");
+    Ok(())
 }

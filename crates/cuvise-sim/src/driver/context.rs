@@ -139,6 +139,14 @@ impl Call<'_> {
 }
 
 entry_points! {
+    fn cuProfilerStart(call) via 0 {
+        call.current().map(drop)
+    }
+
+    fn cuProfilerStop(call) via 0 {
+        call.current().map(drop)
+    }
+
     fn cuDevicePrimaryCtxRetain(call, out: *mut CUcontext, device: CUdevice) via device {
         let (id, context) = call.primary(device)?;
         (context.retains, context.is_active) = (context.retains.map(|retains| retains + 1), true);

@@ -134,7 +134,11 @@ impl Call<'_> {
     /// By the numbers of `CUdevice_attribute`. One that a driver knows and we do not is 0.
     fn attribute(&self, attribute: u32, device: usize) -> Status<i32> {
         let config = self.config;
-        let known = if config.is_at_least(11, 2) { 200 } else { 111 };
+        let known = match config {
+            _ if config.is_at_least(11, 2) => 200,
+            _ if config.is_at_least(11, 1) => 114,
+            _ => 111,
+        };
         ensure((1..known).contains(&attribute), INVALID_VALUE)?;
         Ok(match attribute {
             1..=3 => 1024,
@@ -153,15 +157,22 @@ impl Call<'_> {
             75 => config.gpu.major().into(),
             76 => config.gpu.minor().into(),
             81 => config.max_shared() as i32 + 1024,
-            89 => config.concurrent_managed.into(),
+            89 | 91 => config.concurrent_managed.into(),
             97 => config.max_shared() as i32,
             106 => 32,
             115 => config.has_pools.into(),
             120 | 127 => (config.gpu.number() >= 90).into(),
-            15 | 19 | 31 | 41 | 78 | 83 | 95 | 102 => 1,
+            15 | 19 | 31 | 41 | 78 | 83 | 95 | 99 | 102 | 113 => 1,
             _ => 0,
         })
     }
+}
+
+/// Writes as much of `text` as fits `len` bytes, with its NUL.
+unsafe fn put_text(out: *mut c_char, len: c_int, text: &str) -> Status {
+    ensure(len > 0 && !out.is_null(), INVALID_VALUE)?;
+    let bytes = text.bytes().take(len as usize - 1).chain([0]);
+    bytes.enumerate().try_for_each(|(index, byte)| put(out.add(index), byte as c_char))
 }
 
 entry_points! {
@@ -170,9 +181,12 @@ entry_points! {
     }
 
     fn cuDeviceGetName(call, out: *mut c_char, len: c_int, device: CUdevice) via device {
-        call.device(device).and(ensure(len > 0 && !out.is_null(), INVALID_VALUE))?;
-        let name = format!("Simulated {}", call.config.gpu);
-        name.bytes().take(len as usize - 1).chain([0]).enumerate().try_for_each(|(index, byte)| put(out.add(index), byte as c_char))
+        call.device(device)?;
+        put_text(out, len, &format!("Simulated {}", call.config.gpu))
+    }
+
+    fn cuDeviceGetPCIBusId(call, out: *mut c_char, len: c_int, device: CUdevice) via device {
+        put_text(out, len, &format!("0000:{:02X}:00.0", call.device(device)? + 1))
     }
 
     fn cuDeviceGetUuid(call, out: *mut CUuuid, device: CUdevice) via device {

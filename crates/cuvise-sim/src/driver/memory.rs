@@ -77,7 +77,7 @@ impl Call<'_> {
     }
 
     /// The GPU of the context that an allocation belongs to.
-    fn device_of(&mut self, start: u64) -> Status<usize> {
+    pub fn device_of(&mut self, start: u64) -> Status<usize> {
         let context = self.heap.at(start).ok_or(INVALID_VALUE)?.context;
         self.contexts.get(&context).map(|context| context.device).ok_or(INVALID_VALUE)
     }
@@ -99,6 +99,7 @@ impl Call<'_> {
     /// This may wait too, but that is not promised, so here the memory goes first.
     fn unpin(&mut self, start: u64) -> Status {
         let device = self.device_of(start)?;
+        ensure(self.heap.at(start).is_some_and(|it| it.registered().is_none()), INVALID_VALUE)?;
         self.free(start, |kind| kind == Kind::Pinned)?;
         self.stall(device, "cuMemFreeHost");
         Ok(())
@@ -146,7 +147,8 @@ entry_points! {
     }
 
     fn cuMemHostGetDevicePointer_v2(call, out: *mut CUdeviceptr, host: *mut c_void, _flags: c_uint) via 0 {
-        ensure(!call.is_pageable(host.id()), INVALID_VALUE).and_then(|()| put(out, host.id()))
+        let known = (!call.is_pageable(host.id())).then_some(host.id());
+        put(out, known.or_else(|| call.registered_at(host.id())).ok_or(INVALID_VALUE)?)
     }
 
     fn cuMemFree_v2(call, address: CUdeviceptr) via 0 {

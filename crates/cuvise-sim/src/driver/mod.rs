@@ -30,6 +30,7 @@ mod launch;
 mod memory;
 mod module;
 mod pool;
+mod registered;
 mod sharing;
 mod stream;
 mod tensor_map;
@@ -170,6 +171,7 @@ pub(crate) fn table(shared: &Arc<Shared>) -> DriverApi {
     for register in areas.into_iter().chain([
         module::register,
         pool::register,
+        registered::register,
         sharing::register,
         stream::register,
         tensor_map::register,

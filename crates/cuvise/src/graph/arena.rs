@@ -92,7 +92,8 @@ impl Arena {
         // Much free memory in gaps that are all too short is the sign of sizes that keep growing. A
         // block with room to spare then keeps the total proportional to the largest of them.
         let outgrown: usize = self.blocks.iter().flat_map(|block| block.gaps_for(size)).sum();
-        let generous = if outgrown / 2 > size { size.saturating_mul(2) } else { size };
+        let generous = size.midpoint(outgrown).clamp(size, size.saturating_mul(2));
+        let generous = generous / ALIGNMENT * ALIGNMENT;
         let memory = match new_block(generous) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory && generous > size => {
                 new_block(size)

@@ -9,6 +9,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::arena::{Arena, Output};
 use super::needs::{Checks, Needs};
+use crate::api::Api;
 use crate::checked::Destination;
 use crate::enqueue::run::Supervise;
 use crate::enqueue::{Enqueue, copy, fill};
@@ -121,16 +122,14 @@ impl Recorder {
     }
 
     fn end_capture(&self) -> Result<Owned<CUgraph>> {
-        let mut graph = ptr::null_mut();
-        self.stream.context.own(
+        let end = |api: &Api| {
+            let mut graph = ptr::null_mut();
             // SAFETY: the stream is alive.
-            |api| {
-                unsafe { call!(api, cuStreamEndCapture(self.stream.get(), &mut graph)) }
-                    .map(|()| graph)
-            },
-            // SAFETY: the graph is ours.
-            |api, raw| unsafe { call!(api, cuGraphDestroy(raw)) },
-        )
+            unsafe { call!(api, cuStreamEndCapture(self.stream.get(), &mut graph)) }?;
+            Ok(graph)
+        };
+        // SAFETY: the graph is ours.
+        self.stream.context.own(end, |api, raw| unsafe { call!(api, cuGraphDestroy(raw)) })
     }
 
     /// Ends the capture if it is still going on.

@@ -23,6 +23,8 @@ pub(crate) type Home = BlockCache<Arc<Allocation>>;
 pub(crate) struct Allocation {
     pub ledger: Ledger,
     pub address: CUdeviceptr,
+    /// Where the host has it, if it is host-visible. Only registered memory can have two addresses.
+    pub host_address: u64,
     pub bytes: usize,
     pub place: Place,
     home: Option<Arc<Home>>,
@@ -71,6 +73,7 @@ impl Allocation {
         Self {
             ledger: Ledger::new(None),
             address,
+            host_address: address,
             bytes,
             place,
             home: None,
@@ -103,7 +106,9 @@ impl Allocation {
     pub fn within(block: &Arc<Self>, range: Range<u64>) -> Self {
         let bytes = (range.end - range.start) as usize;
         let memory = Memory::Part(Arc::clone(block));
-        Self::new(&block.context, range.start, bytes, block.place, memory)
+        let mut part = Self::new(&block.context, range.start, bytes, block.place, memory);
+        part.host_address = block.on_host(range.start);
+        part
     }
 
     /// Allocations for the bytes before the address `middle` and for the rest, each with its own
@@ -123,6 +128,11 @@ impl Allocation {
             half.recording = AtomicU64::new(self.recording.load(SeqCst));
             Arc::new(half)
         }))
+    }
+
+    /// The host's address for the byte that the GPU has at `address`.
+    pub fn on_host(&self, address: u64) -> u64 {
+        self.host_address + (address - self.address)
     }
 
     /// Its addresses.

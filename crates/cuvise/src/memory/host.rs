@@ -161,7 +161,7 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
             pending.timeline.wait_for(pending.operation)?;
             pending.timeline.collect_violations(pending.operation)?;
         }
-        Ok((borrow, ptr::with_exposed_provenance_mut(self.address as usize)))
+        Ok((borrow, ptr::with_exposed_provenance_mut(allocation.on_host(self.address) as usize)))
     }
 }
 

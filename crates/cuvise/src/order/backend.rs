@@ -44,6 +44,8 @@ pub(crate) struct DriverStream {
     /// Whether it is known that the unfinished work will never run, as after a fault.
     pub(super) has_stopped: AtomicBool,
     pub(super) news: News,
+    /// Whether the host sleeps in a wait for it.
+    pub(super) sleeps: bool,
 }
 
 pub(crate) struct Guarded {
@@ -92,7 +94,8 @@ impl tracker::Backend for DriverStream {
         let stream = guarded.stream.as_ref().ok_or_else(|| self.why_closed())?;
         let context = &stream.context;
         let _current = context.enter()?;
-        let new = || RawEvent::new(context, RawEvent::UNTIMED).map(Arc::new);
+        let flags = RawEvent::UNTIMED | RawEvent::sleeping(self.sleeps);
+        let new = || RawEvent::new(context, flags).map(Arc::new);
         if self.is_abandoned.load(SeqCst) {
             // An event that was never recorded counts as complete.
             return synchronize_context(context).and_then(|()| new());
@@ -134,9 +137,9 @@ impl DriverStream {
 }
 
 impl Timeline {
-    pub(super) fn of(stream: Owned<CUstream>) -> Arc<Self> {
+    pub(super) fn of(stream: Owned<CUstream>, sleeps: bool) -> Arc<Self> {
         let guarded = Guarded { stream: Some(stream), is_closing: false, ring: Ring::default() };
-        Self::new(DriverStream::default(), guarded)
+        Self::new(DriverStream { sleeps, ..DriverStream::default() }, guarded)
     }
 
     /// One that has no stream, and takes no work.

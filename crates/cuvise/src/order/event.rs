@@ -15,6 +15,11 @@ pub(crate) struct RawEvent(Owned<CUevent>);
 impl RawEvent {
     pub const UNTIMED: u32 = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
 
+    /// The flag that makes a wait for the event sleep, if it should.
+    pub fn sleeping(sleeps: bool) -> u32 {
+        if sleeps { CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 } else { 0 }
+    }
+
     pub fn new(context: &Arc<RawContext>, flags: u32) -> Result<Self> {
         // SAFETY: the driver checks the flags.
         Self::own(context, |api| unsafe { fetch!(api, cuEventCreate(flags)) })

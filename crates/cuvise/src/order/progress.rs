@@ -46,6 +46,12 @@ impl Timeline {
         self.wait_for_mark(&mark)
     }
 
+    /// Blocks until all work so far has finished, other libraries' included. Unlike the driver's wait
+    /// for a stream, it sleeps if the timeline's events do.
+    pub fn wait_for_end(&self) -> Result<()> {
+        self.mark_end()?.map_or(Ok(()), |mark| self.wait_for_mark(&mark))
+    }
+
     /// Like [`wait_for`](Self::wait_for), for an operation that something is held for.
     pub(super) fn wait_for_release(&self, operation: u64) -> Result<()> {
         let checkpoint = self.backend.holdings.lock().checkpoint_for(operation);
@@ -177,6 +183,10 @@ impl Timeline {
     fn drain(&self, context: &RawContext, stream: CUstream) -> Result<()> {
         if self.backend.is_abandoned.load(SeqCst) {
             return synchronize_context(context);
+        }
+        if self.backend.sleeps {
+            // If this fails, the wait below says why.
+            let _ = self.wait_for_end();
         }
         // SAFETY: `close` has not let go of the stream, and a borrowed one's handle is still being
         // dropped.

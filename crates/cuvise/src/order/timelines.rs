@@ -31,8 +31,8 @@ pub(crate) struct Timelines {
 }
 
 impl Timelines {
-    pub fn add(&self, stream: Owned<CUstream>) -> Result<Arc<Timeline>> {
-        let timeline = Timeline::of(stream);
+    pub fn add(&self, stream: Owned<CUstream>, sleeps: bool) -> Result<Arc<Timeline>> {
+        let timeline = Timeline::of(stream, sleeps);
         let barrier = self.barrier.lock();
         if let Some((own, mark)) = &*barrier {
             timeline.hold_back_for(own, mark)?;

@@ -111,7 +111,7 @@ impl Stream {
         let settings = context.0.settings();
         let staging = context.0.staging(&settings)?;
         let raw = Shared(stream.get());
-        let timeline = context.0.timelines.add(stream)?;
+        let timeline = context.0.timelines.add(stream, settings.sleeping_waits)?;
         let cache = Home::new(Arc::clone(&timeline), settings.block_cache);
         context.0.caches.add(&cache);
         let core = StreamCore {
@@ -181,8 +181,13 @@ impl Stream {
         process::check()?;
         self.refuse_to_record("a wait")?;
         let last = self.0.timeline.latest();
-        // SAFETY: the stream is alive.
-        self.raw_context().with(|api| unsafe { call!(api, cuStreamSynchronize(self.as_raw())) })?;
+        if self.0.settings.sleeping_waits {
+            self.0.timeline.wait_for_end()?;
+        } else {
+            self.raw_context()
+                // SAFETY: the stream is alive.
+                .with(|api| unsafe { call!(api, cuStreamSynchronize(self.as_raw())) })?;
+        }
         self.0.timeline.finished(last);
         self.raw_context().releaser.catch_up();
         Ok(last)

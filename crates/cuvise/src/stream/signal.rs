@@ -35,7 +35,8 @@ impl Stream {
 
     fn event_with(&self, flags: u32) -> Result<Event> {
         self.refuse_to_record("an event")?;
-        let raw = RawEvent::new(self.raw_context(), flags)?;
+        let sleeping = RawEvent::sleeping(self.0.settings.sleeping_waits);
+        let raw = RawEvent::new(self.raw_context(), flags | sleeping)?;
         // SAFETY: `submit` gives a live stream with its context current.
         let operation = self.submit_numbered(&[], |stream| unsafe { raw.record(stream) })?;
         Ok(Event {
