@@ -61,7 +61,8 @@ fn each_use_of_what_the_graph_writes_is_refused(rig: &Rig) -> Result<()> {
     let checked = rig.checked("mix")?;
     let mut x = stream.zeroed::<u32>(4)?;
     let other_graph = rig.context.capture(|graph| graph.fill(&mut x, 1))?;
-    let uses: [&dyn Fn(&mut Buffer<u32>) -> Result<()>; 9] = [
+    type Use<'a> = &'a dyn Fn(&mut Buffer<u32>) -> Result<()>;
+    let uses: [Use<'_>; 9] = [
         &|x| stream.fill(x.slice_mut(3..)?, 0),
         &|x| stream.upload(&[0; 4], x),
         &|x| stream.to_host(&*x).map(drop),

@@ -196,8 +196,6 @@ pub(crate) fn note_eager(bytes: &Bytes, effect: Effect) {
 }
 
 /// Notes that the bytes are a new buffer, so that what was done to them before no longer counts.
-#[cold]
-#[inline(never)]
 pub(crate) fn note_new(bytes: &Bytes) {
     each_open(|journal| journal.entries.lock().eager.retain(|it| !it.entry.bytes.overlap(bytes)));
 }

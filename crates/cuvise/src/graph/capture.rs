@@ -133,6 +133,11 @@ impl Capture {
     }
 }
 
+/// The recorder ends the capture. This is here because a program may rely on `Capture: Drop`.
+impl Drop for Capture {
+    fn drop(&mut self) {}
+}
+
 impl fmt::Debug for Capture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Capture").finish_non_exhaustive()

@@ -166,6 +166,7 @@ impl Recorder {
     }
 
     /// Records a copy to `to` from a buffer that keeps `data` for as long as the graph lives.
+    #[inline(never)]
     pub fn upload(&self, data: &[u8], to: Region<'_>) -> Result<()> {
         copy::copy(self, self.constant(data)?.region(), to)
     }

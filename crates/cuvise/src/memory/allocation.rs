@@ -146,6 +146,13 @@ impl Allocation {
         Bytes::new(&self.context.0.raw, own.start.max(range.start)..own.end.min(range.end))
     }
 
+    /// Tells the journal of any graph that this thread is making that these bytes are a new buffer.
+    #[cold]
+    #[inline(never)]
+    pub fn note_new(&self) {
+        journal::note_new(&self.bytes_in(&self.range()));
+    }
+
     /// Makes the stream of `home` its owner, and lets it go back there when it is dropped.
     pub fn at_home(mut self, home: &Arc<Home>) -> Self {
         self.ledger = Ledger::new(Some(&home.timeline));

@@ -8,8 +8,7 @@ use std::sync::Arc;
 use super::allocation::Allocation;
 use super::view::Region;
 use super::{HostVisible, Ordinary, View, ViewMut, byte_size};
-use crate::order::tracker::WHOLE;
-use crate::{Context, Error, Pod, Result, journal, process};
+use crate::{Context, Error, Pod, Result, process};
 
 /// An array that the GPU can use.
 ///
@@ -35,7 +34,7 @@ pub struct Buffer<T, K = Ordinary> {
 
 impl<T, K> Buffer<T, K> {
     /// A buffer of `len` elements, with memory from `allocate` unless they take no bytes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         context: &Context,
         len: usize,
@@ -46,7 +45,7 @@ impl<T, K> Buffer<T, K> {
             bytes => allocate(bytes)?,
         };
         if process::is_alert() {
-            journal::note_new(&allocation.bytes_in(&WHOLE));
+            allocation.note_new();
         }
         Ok(Self::at(allocation.address, len, allocation))
     }
@@ -56,6 +55,7 @@ impl<T, K> Buffer<T, K> {
         Self { allocation: Some(allocation), address, len, context: None, marker: PhantomData }
     }
 
+    #[cold]
     fn without_memory(context: &Context, len: usize) -> Self {
         let context = Some(context.clone());
         Self { allocation: None, address: 0, len, context, marker: PhantomData }
