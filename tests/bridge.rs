@@ -82,3 +82,25 @@ fn work_through_a_bridge_of_the_closures_stream_is_recorded() -> Result<(), Box<
     assert_eq!(stream.to_host(&forward(&stream, &of_another_stream, &x)?)?, [0, 5, 5]);
     Ok(())
 }
+
+/// As with a cuBLAS handle that was left on its old stream.
+#[test]
+fn lent_buffer_that_is_used_outside_the_recording_is_an_error() -> Result<(), Box<dyn Error>> {
+    let context = Driver::load()?.device(0)?.primary_context()?;
+    let stream = context.stream()?;
+    let ordinary = unsafe { Bridge::new(&stream)? };
+    let x = stream.filled(3, 1u32)?;
+    let recorded = context.record(|stream| -> Result<(), Box<dyn Error>> {
+        let bridge = unsafe { Bridge::new(stream)? };
+        let mut y = stream.zeroed(3)?;
+        bridge.lend(|lender| {
+            Ok(ordinary
+                .cudarc_stream()
+                .memcpy_dtod(&lender.read(&x)?, &mut lender.write(&mut y)?)?)
+        })?
+    });
+    let error = recorded.unwrap_err().to_string();
+    assert!(error.contains("`set_stream`"), "{error}");
+    assert_eq!(stream.to_host(&x)?, [1; 3]);
+    Ok(())
+}

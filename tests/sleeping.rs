@@ -86,3 +86,23 @@ fn every_wait_sleeps_if_it_is_asked_to_and_none_otherwise() -> Result<()> {
     MACHINE.finish().unwrap();
     Ok(())
 }
+
+/// The copy goes straight to the caller's memory, so the call must not return before it has ended.
+#[test]
+fn download_is_waited_for_even_if_no_event_can_be_recorded() -> Result<()> {
+    const CUDA_ERROR_OUT_OF_MEMORY: u32 = 2;
+    let machine = Machine::default();
+    let context = machine.context()?;
+    context.configure(Settings::default().sleeping_waits(true).staging(false));
+    let stream = context.stream()?;
+    let sevens = stream.filled(1 << 20, 7u8)?;
+    for successes in [1, 0] {
+        machine.fail_after("cuEventRecord", successes, CUDA_ERROR_OUT_OF_MEMORY);
+    }
+    let mut host = vec![0; 1 << 20];
+    stream.download(&sevens, &mut host)?;
+    assert!(host.iter().all(|&byte| byte == 7));
+    drop((sevens, stream, context));
+    machine.finish().unwrap();
+    Ok(())
+}

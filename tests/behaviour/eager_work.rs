@@ -12,8 +12,13 @@ pub const TESTS: &[Test] = tests_of![
     record_refuses_it_too,
     inputs_may_be_made_and_uploaded,
     scratch_that_the_graph_replaces_first_may_be_made,
+    result_that_a_kernel_only_writes_may_be_made,
+    result_that_a_kernel_writes_at_varying_places_is_refused,
+    record_refuses_inputs_that_are_computed_or_set_late,
     other_ranges_and_other_threads_are_no_concern,
 ];
+
+type Use<'a> = &'a dyn Fn(&mut Buffer<u32>) -> Result<()>;
 
 /// Records `to = 3 * to + from + 1`.
 fn step(
@@ -61,7 +66,6 @@ fn each_use_of_what_the_graph_writes_is_refused(rig: &Rig) -> Result<()> {
     let checked = rig.checked("mix")?;
     let mut x = stream.zeroed::<u32>(4)?;
     let other_graph = rig.context.capture(|graph| graph.fill(&mut x, 1))?;
-    type Use<'a> = &'a dyn Fn(&mut Buffer<u32>) -> Result<()>;
     let uses: [Use<'_>; 9] = [
         &|x| stream.fill(x.slice_mut(3..)?, 0),
         &|x| stream.upload(&[0; 4], x),
@@ -100,7 +104,7 @@ fn input_that_changes_between_two_reads_is_refused(rig: &Rig) -> Result<()> {
         }
         Ok(())
     });
-    assert_refused(captured, InvalidState, "between two uses");
+    assert_refused(captured, InvalidState, "after a use in the graph");
     Ok(())
 }
 
@@ -159,6 +163,83 @@ fn scratch_that_the_graph_replaces_first_may_be_made(rig: &Rig) -> Result<()> {
         step(rig, graph, None, &mut sum)
     });
     assert_refused(half_replaced, InvalidState, "the graph writes them");
+    Ok(())
+}
+
+fn result_that_a_kernel_only_writes_may_be_made(rig: &Rig) -> Result<()> {
+    let checked = rig.checked("gather")?;
+    let of_module = rig.context.load_ptx(kernels::EVERYDAY)?.kernel("gather")?;
+    let of_library = rig.context.library(kernels::EVERYDAY)?.kernel("gather")?;
+    let from = rig.stream.to_device(&[10u32, 20, 30, 40])?;
+    let indices = rig.stream.to_device(&[3, 2, 1, 0])?;
+    let mut output = rig.stream.zeroed(4)?;
+    for unchecked in [None, Some(&of_module), Some(&of_library)] {
+        let graph = rig.context.capture(|graph| {
+            let mut result = rig.stream.zeroed::<u32>(4)?;
+            let arguments = (&from, &indices, &mut result, 4);
+            match unchecked {
+                Some(kernel) => unsafe { graph.launch(kernel, Launch::linear(4), arguments) },
+                None => graph.run(&checked, Launch::linear(4), arguments),
+            }?;
+            step(rig, graph, None, &mut result)?;
+            graph.copy(&result, &mut output)
+        })?;
+        assert_eq!(twice(rig, &graph, &output)?, [[121, 91, 61, 31]; 2]);
+    }
+
+    let also_the_input = rig.context.capture(|graph| {
+        let x = rig.stream.zeroed::<u32>(4)?;
+        graph.run(&checked, Launch::linear(4), (&x, &indices, x.alias_mut(), 4))
+    });
+    assert_refused(also_the_input, InvalidState, "the graph writes them");
+    let by_no_thread = rig.context.capture(|graph| {
+        let mut sum = rig.stream.zeroed::<u32>(4)?;
+        graph.run(&checked, Launch::linear(0), (&from, &indices, &mut sum, 4))?;
+        step(rig, graph, None, &mut sum)
+    });
+    assert_refused(by_no_thread, InvalidState, "the graph writes them");
+    Ok(())
+}
+
+/// Each replay would leave its 1 beside those of earlier ones.
+fn result_that_a_kernel_writes_at_varying_places_is_refused(rig: &Rig) -> Result<()> {
+    let one_hot = rig.context.library(kernels::OUTPUTS)?.checked("one_hot")?;
+    let index = rig.stream.zeroed::<u32>(1)?;
+    let captured = rig.context.capture(|graph| {
+        graph.run(&one_hot, Launch::new(1, 1), (&index, &mut rig.stream.zeroed::<f32>(4)?))
+    });
+    assert_refused(captured, InvalidState, "`Context::record`");
+    Ok(())
+}
+
+fn record_refuses_inputs_that_are_computed_or_set_late(rig: &Rig) -> Result<()> {
+    let kernel = rig.kernel("mix")?;
+    let x = rig.stream.zeroed(4)?;
+    let mut input = rig.stream.zeroed(4)?;
+    let mut output = rig.stream.zeroed(4)?;
+    let computations: [Use<'_>; 3] = [
+        &|input| rig.stream.copy(&x, input),
+        &|input| mix(&rig.stream, &kernel, Some(x.view()), input, 1),
+        &|input| mix(&rig.stream, &kernel, None, input, 1),
+    ];
+    for compute in computations {
+        let recorded = rig
+            .context
+            .record(|stream| compute(&mut input).and_then(|()| stream.copy(&input, &mut output)));
+        assert_refused(recorded, InvalidState, "computed");
+    }
+    let late = rig.context.record(|stream| {
+        stream.copy(&input, &mut output)?;
+        rig.stream.fill(&mut input, 1)
+    });
+    assert_refused(late, InvalidState, "after a use in the graph");
+
+    let (graph, ()) = rig.context.record(|stream| {
+        rig.stream.fill(&mut input, 7)?;
+        rig.stream.upload(&[1, 2], input.slice_mut(2..)?)?;
+        stream.copy(&input, &mut output)
+    })?;
+    assert_eq!(twice(rig, &graph, &output)?, [[7, 7, 1, 2]; 2]);
     Ok(())
 }
 

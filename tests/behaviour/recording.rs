@@ -239,12 +239,16 @@ fn unrecordable(rig: &Rig, stream: &Stream) -> Result<Vec<Result<()>>> {
         stream.prefetch(&managed, None),
         stream.grow(&mut growable, 4),
         unsafe { stream.adopt::<u32>(x.address(), 4, ()) }.map(drop),
+        cuvise::dlpack::export(rig.stream.zeroed::<u32>(4)?, &[4], stream).map(drop),
     ])
 }
 
 fn what_no_graph_can_hold_is_refused_and_spoils_nothing(rig: &Rig) -> Result<()> {
+    let module = rig.context.load_ptx(kernels::RUNTIME)?;
     let (graph, output) = rig.context.record(|stream| {
         let mut outcomes = unrecordable(rig, stream)?;
+        outcomes.push(rig.stream.write_global(&module, "launches", &[1u32]));
+        outcomes.push(rig.stream.read_global::<u32>(&module, "launches").map(drop));
         outcomes.push(stream.context().synchronize());
         for outcome in outcomes {
             assert_refused(outcome, InvalidState, "cannot be recorded");

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::thread;
 
-use cuvise::ErrorKind::InvalidArgument;
+use cuvise::ErrorKind::{InvalidArgument, InvalidState};
 use cuvise::{ArgList, AsView, AsViewMut, Buffer, Error, Launch, Rectangle, Result, View, ViewMut};
 
 use crate::{Rig, Test, assert_refused, kind, mix};
@@ -22,6 +22,7 @@ pub const TESTS: &[Test] = tests_of![
     part_is_the_bound_of_a_checked_kernel,
     cast_keeps_the_bytes_and_their_order_of_work,
     threads_write_through_a_shared_owner_in_turn,
+    shared_owner_is_not_written_behind_another_librarys_back,
     one_buffer_is_input_and_output,
     kernel_may_not_overwrite_its_own_indices,
     copy_between_overlapping_ranges_is_refused,
@@ -193,6 +194,26 @@ fn threads_write_through_a_shared_owner_in_turn(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
+fn shared_owner_is_not_written_behind_another_librarys_back(rig: &Rig) -> Result<()> {
+    let other = rig.context.stream()?;
+    let x = other.filled(4, 1u32)?;
+    rig.stream.external(ArgList::new().reads(x.slice(..2)?), |_| -> Result<()> {
+        // A stream that has read the buffer, and follows all its uses, is still asked about a write.
+        rig.stream.synchronize()?;
+        assert_eq!(other.to_host(&x)?, [1; 4]);
+        assert_refused(other.fill(x.alias_mut(), 2), InvalidState, "another library has borrowed");
+        other.fill(x.alias_mut().into_slice(2..)?, 3)?;
+        rig.stream.fill(x.alias_mut().into_slice(..1)?, 4)
+    })??;
+    rig.stream.external(ArgList::new().writes(x.alias_mut()), |_| {
+        assert_refused(other.to_host(&x), InvalidState, "another library has borrowed");
+        let lent_twice = other.external(ArgList::new().reads(&x), |_| ());
+        assert_refused(lent_twice, InvalidState, "another library has borrowed");
+    })?;
+    assert_eq!(other.to_host(&x)?, [4, 1, 3, 3]);
+    Ok(())
+}
+
 fn one_buffer_is_input_and_output(rig: &Rig) -> Result<()> {
     let x = rig.stream.to_device(&[1.0f32, 2.0])?;
     rig.stream.run(&rig.checked("saxpy")?, Launch::linear(2), (2.0f32, &x, x.alias_mut(), 2u32))?;
@@ -225,7 +246,7 @@ fn kernel_may_not_overwrite_its_own_indices(rig: &Rig) -> Result<()> {
         rig.stream.run(&gather, Launch::linear(2), (&from, both.slice(..2)?, to, 2i32))
     };
     gather_into(2)?;
-    assert_refused(gather_into(1), InvalidArgument, "takes addresses from argument 2");
+    assert_refused(gather_into(1), InvalidArgument, "of accesses, from argument 2");
 
     // Whole buffers that the stream owns would take the short way.
     let indices = rig.stream.zeroed::<i32>(2)?;

@@ -79,7 +79,7 @@ fn address_reaches_from_itself_to_the_end_of_its_declared_view() {
     args.push(start).push(start).push(start).push(1).writes(&mut x);
     let error =
         stream.run(&library.checked("gather").unwrap(), Launch::linear(1), args).unwrap_err();
-    assert!(error.to_string().contains("takes addresses from argument 2"), "{error}");
+    assert!(error.to_string().contains("of accesses, from argument 2"), "{error}");
 }
 
 #[test]

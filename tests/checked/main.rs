@@ -8,6 +8,7 @@ mod case;
 mod generate;
 mod host;
 mod judge;
+mod outputs;
 mod real;
 mod trial;
 mod written;

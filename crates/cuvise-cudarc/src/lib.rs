@@ -19,8 +19,9 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use cudarc::driver::sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_ACTIVE;
 use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, DriverError,
     SyncOnDrop,
@@ -75,11 +76,14 @@ pub struct Lender<'a> {
     bridge: &'a Bridge,
     lent: RefCell<ArgList<'a>>,
     loans: RefCell<Vec<Loan<'a>>>,
+    /// What went wrong in a call from cudarc, which has no way to fail.
+    failure: OnceLock<Error>,
 }
 
 /// A buffer as cudarc's libraries take it. They can write it if `WRITE` is true.
 pub struct Lent<'l, T, const WRITE: bool> {
     bridge: &'l Bridge,
+    failure: &'l OnceLock<Error>,
     address: u64,
     len: usize,
     marker: PhantomData<T>,
@@ -137,9 +141,21 @@ impl Bridge {
 
     /// Runs `work` with the context current. What it queues on the buffers that it is lent keeps
     /// its place among cuvise's work on them.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidState`](ErrorKind::InvalidState) inside [`Context::record`], if a lent buffer was used on
+    /// another stream than the bridge's. The graph would lack that work.
     pub fn lend<'a, T>(&'a self, work: impl FnOnce(&Lender<'a>) -> T) -> Result<T> {
         let _current = self.ours.context().enter()?;
-        Ok(work(&Lender { bridge: self, lent: RefCell::default(), loans: RefCell::default() }))
+        let mut lender = Lender {
+            bridge: self,
+            lent: RefCell::default(),
+            loans: RefCell::default(),
+            failure: OnceLock::new(),
+        };
+        let output = work(&lender);
+        lender.failure.take().map_or(Ok(output), Err)
     }
 
     /// Takes over one of cudarc's buffers. It is freed after its last use.
@@ -167,12 +183,7 @@ impl<'a> Lender<'a> {
     pub fn read<T: 'a>(&self, buffer: impl Into<View<'a, T>>) -> Result<Lent<'_, T, false>> {
         let view = buffer.into();
         self.order(self.lent.borrow_mut().reads(view))?;
-        Ok(Lent {
-            bridge: self.bridge,
-            address: view.address(),
-            len: view.len(),
-            marker: PhantomData,
-        })
+        Ok(self.lent_at(view.address(), view.len()))
     }
 
     /// Lends a buffer or view to be written.
@@ -180,12 +191,16 @@ impl<'a> Lender<'a> {
         let view = buffer.into();
         let (address, len) = (view.address(), view.len());
         self.order(self.lent.borrow_mut().writes(view))?;
-        Ok(Lent { bridge: self.bridge, address, len, marker: PhantomData })
+        Ok(self.lent_at(address, len))
     }
 
-    /// Orders the stream after earlier work on `lent`, and keeps graphs away until the end.
+    fn lent_at<T, const WRITE: bool>(&self, address: u64, len: usize) -> Lent<'_, T, WRITE> {
+        Lent { bridge: self.bridge, failure: &self.failure, address, len, marker: PhantomData }
+    }
+
+    /// Orders the stream after earlier work on `lent`, and keeps other work away until the end.
     fn order(&self, lent: &ArgList<'a>) -> Result<()> {
-        self.loans.replace(lent.loans());
+        self.loans.replace(lent.loans(&self.bridge.ours));
         self.bridge.ours.external(lent, |_| ())
     }
 }
@@ -211,11 +226,28 @@ impl<T, const WRITE: bool> DeviceSlice<T> for Lent<'_, T, WRITE> {
 impl<T, const WRITE: bool> DevicePtr<T> for Lent<'_, T, WRITE> {
     /// A use on any stream but the bridge's is ordered by waiting before and after it.
     fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (u64, SyncOnDrop<'a>) {
-        let other =
-            Some(stream).filter(|stream| stream.cu_stream() != self.bridge.theirs.cu_stream());
-        other.inspect(|other| other.context().record_err(self.bridge.theirs.synchronize()));
-        (self.address, SyncOnDrop::Sync(other))
+        let Bridge { theirs, ours } = self.bridge;
+        if stream.cu_stream() == theirs.cu_stream() {
+            return (self.address, SyncOnDrop::Sync(None));
+        }
+        if theirs.capture_status() == Ok(CU_STREAM_CAPTURE_STATUS_ACTIVE) {
+            // The work is going to run, so it must follow the buffer's real uses, on whatever stream.
+            // `trim` is the one wait for them that `record` allows.
+            let error = ours.context().trim().err().unwrap_or_else(outside_the_graph);
+            let _ = self.failure.set(error);
+        } else {
+            stream.context().record_err(theirs.synchronize());
+        }
+        (self.address, SyncOnDrop::Sync(Some(stream)))
     }
+}
+
+fn outside_the_graph() -> Error {
+    Error::new(
+        ErrorKind::InvalidState,
+        "inside `record`, cudarc used a lent buffer on another stream, so the graph lacks that work",
+        "move the library's handle to `Bridge::cudarc_stream` with its `set_stream`",
+    )
 }
 
 impl<T> DevicePtrMut<T> for Lent<'_, T, true> {

@@ -119,6 +119,7 @@ pub fn export<T: Element>(
         export.release();
     }
 
+    stream.refuse_to_record("a DLPack export")?;
     let mut dimensions: Vec<_> =
         shape.iter().map(|&extent| i64::try_from(extent).unwrap_or(-1)).collect();
     let Some((strides, _)) = dense(&dimensions).filter(|dense| dense.1 == buffer.len()) else {

@@ -46,8 +46,17 @@ pub(crate) enum Style {
 /// Eager work that replays would disagree with.
 pub(crate) struct Conflict {
     pub range: Range<u64>,
-    /// If not, the graph reads the bytes both before and after they were changed.
-    pub is_written_by_graph: bool,
+    pub clash: Clash,
+}
+
+/// What else happens to the bytes of a [`Conflict`].
+#[derive(Clone, Copy)]
+pub(crate) enum Clash {
+    WrittenByGraph,
+    /// The graph has read them by the time that they change.
+    AlreadyRead,
+    /// The graph reads them, and would not compute them anew when their own inputs change.
+    Computed,
 }
 
 pub(crate) struct Journal {
@@ -120,6 +129,12 @@ impl Journal {
         self.entries.lock().recorded.push(Entry { bytes, effect });
     }
 
+    /// Whether the closure has written any of these bytes on an ordinary stream.
+    pub fn has_eager_write(&self, bytes: &Bytes) -> bool {
+        let writes = |it: &Eager| it.entry.effect != Effect::Read && it.entry.bytes.overlap(bytes);
+        self.entries.lock().eager.iter().any(writes)
+    }
+
     /// Whether the closure has used a buffer on an ordinary stream.
     pub fn has_had_eager_work(&self) -> bool {
         self.entries.lock().has_had_eager
@@ -127,7 +142,7 @@ impl Journal {
 
     pub fn conflict(&self) -> Option<Conflict> {
         let entries = self.entries.lock();
-        entries.eager.iter().find_map(|eager| eager.conflict(&entries.recorded))
+        entries.eager.iter().find_map(|eager| eager.conflict(&entries.recorded, self.style))
     }
 }
 
@@ -138,7 +153,7 @@ impl Drop for Watch {
 }
 
 impl Eager {
-    fn conflict(&self, recorded: &[Entry]) -> Option<Conflict> {
+    fn conflict(&self, recorded: &[Entry], style: Style) -> Option<Conflict> {
         let Entry { bytes, effect } = &self.entry;
         let concerns = |entry: &&Entry| entry.bytes.overlap(bytes);
         let (before, after) = recorded.split_at(self.position);
@@ -154,9 +169,17 @@ impl Eager {
         let is_written_by_graph = writes.any(|write| {
             at_stake.iter().any(|range| !common(range, &write.bytes.range).is_empty())
         });
-        let is_changed_midway = *effect != Effect::Read && is_used_before && is_used_after;
-        (is_written_by_graph || is_changed_midway)
-            .then(|| Conflict { range: bytes.range.clone(), is_written_by_graph })
+        // `record` stands for a direct run. In `capture`, work on a stream is known to run once, so
+        // an input may be computed there, or set after the last operation that reads it.
+        let is_strict = style == Style::Record;
+        let clash = match effect {
+            _ if is_written_by_graph => Clash::WrittenByGraph,
+            Effect::Read => return None,
+            _ if is_used_before && (is_used_after || is_strict) => Clash::AlreadyRead,
+            Effect::Change if is_used_after && is_strict => Clash::Computed,
+            _ => return None,
+        };
+        Some(Conflict { range: bytes.range.clone(), clash })
     }
 }
 

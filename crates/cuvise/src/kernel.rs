@@ -1,7 +1,8 @@
 //! A kernel of a loaded module.
 
+use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::function::{self, Function};
 use crate::handle::RawContext;
@@ -18,6 +19,7 @@ pub(crate) struct KernelCore {
     pub context: Arc<RawContext>,
     name: String,
     module: Module,
+    pure_outputs: OnceLock<BTreeSet<usize>>,
 }
 
 /// A numeric property of a kernel.
@@ -63,7 +65,14 @@ impl Kernel {
             context: Arc::clone(&module.context().0.raw),
             name: name.to_owned(),
             module: module.clone(),
+            pure_outputs: OnceLock::new(),
         }))
+    }
+
+    /// Whether it never reads this argument, and always sets the same bytes of it. The first call
+    /// reads the kernel's PTX.
+    pub(crate) fn has_pure_output(&self, index: usize) -> bool {
+        self.0.pure_outputs.get_or_init(|| self.module().pure_outputs(self.name())).contains(&index)
     }
 
     /// Its name.

@@ -94,7 +94,7 @@ pub use library::Catalog;
 pub use library::Library;
 pub use load::{InputReport, Linker, Report, Route};
 #[doc(hidden)]
-pub use memory::allocation::Loan;
+pub use memory::loan::Loan;
 pub use memory::{AsView, AsViewMut, Buffer, View, ViewMut};
 pub use module::Module;
 pub use profile::NvtxRange;

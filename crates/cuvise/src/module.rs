@@ -1,7 +1,7 @@
 //! Loaded code, and its variables.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::CString;
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -13,7 +13,7 @@ use crate::handle::Owned;
 use crate::memory::allocation::{Allocation, Memory, Place};
 use crate::names::{self, Aliases};
 use crate::order::Retained;
-use crate::ptx::check::{OWN_VARIABLES, TWIN_SUFFIX};
+use crate::ptx::check::{OWN_VARIABLES, TWIN_SUFFIX, pure_outputs};
 use crate::ptx::{Signature, Target};
 use crate::release::{Deferred, Manner};
 use crate::sys::{CUfunction, CUmodule, CUresult};
@@ -45,6 +45,8 @@ pub(crate) struct Symbols {
     pub aliases: Aliases,
     /// What the source was compiled for, where that is known.
     pub target: Option<Target>,
+    /// The PTX of each input that has some, as it was before any checks went in.
+    pub ptx: Vec<Arc<[u8]>>,
     /// `None` unless a library cut the module out.
     pub cut: Option<CutSymbols>,
 }
@@ -54,6 +56,8 @@ pub(crate) struct Symbols {
 pub(crate) struct CutSymbols {
     /// The variables that other modules of the library have a copy of.
     pub duplicated: Vec<String>,
+    /// What was cut out, with no checks in it.
+    pub ptx: Arc<[u8]>,
 }
 
 impl Module {
@@ -109,6 +113,12 @@ impl Module {
     /// The mangled name if `name` is a name expression, or else `name`.
     fn symbol<'a>(&'a self, name: &'a str) -> &'a str {
         self.0.symbols.aliases.resolve(name)
+    }
+
+    /// The [pure outputs](pure_outputs) of a kernel. It has none if its PTX does not show them.
+    pub(crate) fn pure_outputs(&self, name: &str) -> BTreeSet<usize> {
+        let of_input = |ptx: &Arc<[u8]>| pure_outputs(ptx, self.symbol(name));
+        self.0.symbols.ptx.iter().find_map(of_input).unwrap_or_default()
     }
 
     pub(crate) fn function(&self, name: &str) -> Result<Function> {

@@ -22,6 +22,7 @@ mod emit;
 mod flatten;
 mod kinds;
 pub mod mailbox;
+mod outputs;
 mod plan;
 mod select;
 mod site;
@@ -30,6 +31,7 @@ mod source;
 use std::collections::BTreeSet;
 
 pub use self::kinds::Kind;
+pub use self::outputs::pure_outputs;
 pub use self::plan::{Extent, Limit, Plan, Region, Table};
 pub use self::site::{Cause, Member, Place, Reading, Site, Subject};
 use self::source::Source;

@@ -8,8 +8,9 @@ use smallvec::SmallVec;
 use super::sealed::{self, Bound};
 use super::{Arg, Class, Span, Value, Values};
 use crate::memory::Region;
-use crate::memory::allocation::{Access, Loan};
-use crate::{View, ViewMut};
+use crate::memory::allocation::Access;
+use crate::memory::loan::{Borrower, Loan};
+use crate::{Stream, View, ViewMut};
 
 /// Arguments that are put together at run time, and buffers that a kernel reaches through
 /// pointers inside its arguments.
@@ -101,10 +102,11 @@ impl<'a> ArgList<'a> {
         self
     }
 
-    /// Keeps graphs off these buffers while another library uses them.
+    /// Keeps graphs and other streams off these buffers while another library uses them on `stream`.
     #[doc(hidden)]
-    pub fn loans(&self) -> Vec<Loan<'a>> {
-        self.accesses.iter().flatten().map(|it| Loan::new(it.resource, it.write)).collect()
+    pub fn loans(&self, stream: &Stream) -> Vec<Loan<'a>> {
+        let borrower = Borrower::Stream(stream.timeline().id());
+        self.accesses.iter().flatten().map(|access| Loan::new(access, borrower)).collect()
     }
 
     /// The memory of all its buffers, passed or declared.

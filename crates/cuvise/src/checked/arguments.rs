@@ -79,7 +79,7 @@ pub(crate) fn spans_of(kernel: &CheckedCore, bound: &Bound<'_>) -> Result<SmallV
         };
         if let Some(other) = (0..spans.len()).find(may_write) {
             let cause = format!(
-                "the kernel takes addresses from argument {}, and argument {} may write the same memory",
+                "the kernel takes addresses, or the conditions of accesses, from argument {}, and argument {} may write the same memory",
                 index + 1,
                 other + 1
             );

@@ -8,6 +8,7 @@ use super::Enqueue;
 use crate::Result;
 use crate::api::Api;
 use crate::memory::Region;
+use crate::order::tracker::Means;
 use crate::sys::CUstream;
 
 /// The seed is at least this part of the whole, which bounds the copies at four.
@@ -39,7 +40,7 @@ pub(crate) fn fill(target: &impl Enqueue, to: Region<'_>, pattern: &[u8]) -> Res
 
     target.expect_overwrite(to);
     // SAFETY: each call stays within the region, at an address that is aligned to its unit.
-    target.submit(&[to.access(true)], |stream| unsafe {
+    target.submit(&[to.access_by(Means::Fill, true)], |stream| unsafe {
         let first = &pattern[..unit];
         set_run(api, to.address, first, seed / unit, stream)?;
         for (index, word) in pattern.chunks(unit).enumerate().filter(|&(_, word)| word != first) {

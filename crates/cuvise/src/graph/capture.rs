@@ -28,13 +28,16 @@ impl Context {
     /// written for a [`Stream`](crate::Stream), or that allocates, use [`record`](Self::record).
     ///
     /// Work given to a stream meanwhile runs as usual, once. So the closure may make and upload the
-    /// graph's inputs that way.
+    /// graph's inputs that way, and buffers for results that the graph replaces before it reads them:
+    /// by a fill, a copy, or a kernel whose PTX shows that it only writes them, at fixed places. Such a
+    /// kernel is taken to set the whole view that it is given.
     ///
     /// # Errors
     ///
     /// That of the closure. [`InvalidArgument`] if it does not use the `Capture` at all.
-    /// [`InvalidState`] if it uses a stream on memory that the graph writes, since replays would not
-    /// repeat that. A value that the graph's own fill or copy replaces before any use does no harm.
+    /// [`InvalidState`] if it makes any other use of a stream on memory that the graph writes, or
+    /// changes an input between two uses, since replays would not repeat that. Only the calling
+    /// thread's work is seen.
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     /// [`InvalidState`]: crate::ErrorKind::InvalidState
@@ -80,8 +83,10 @@ impl Capture {
     /// The contract of [`Stream::launch`](crate::Stream::launch) must hold at every replay,
     /// whatever the buffers hold then.
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
+        let args = args.into_values();
+        args.bind(|bound| self.recorder.expect_outputs(kernel, launch, &bound));
         // SAFETY: the contract is the caller's.
-        unsafe { launch::submit(self.used(), kernel, launch, &args.into_values()) }
+        unsafe { launch::submit(self.used(), kernel, launch, &args) }
     }
 
     /// Records a [`Stream::run`](crate::Stream::run), with the values that its arguments have now.
@@ -91,7 +96,10 @@ impl Capture {
     ///
     /// Those of [`Stream::run`](crate::Stream::run).
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
-        args.into_values().bind(|bound| run::submit(self.used(), &kernel.0, launch, &bound))
+        args.into_values().bind(|bound| {
+            self.recorder.expect_outputs(&kernel.0.kernel, launch, &bound);
+            run::submit(self.used(), &kernel.0, launch, &bound)
+        })
     }
 
     /// Records a [`Stream::copy`](crate::Stream::copy). For another GPU's buffers, it needs

@@ -122,7 +122,7 @@ impl Graph {
     /// `stream` must be alive, of the graph's context and ordered by its [accesses](Self::accesses),
     /// and the cell of its [checks](Self::checks) must have been written.
     pub(crate) unsafe fn launch(&self, stream: CUstream) -> Result<()> {
-        if self.needs.accesses().any(|access| access.resource.is_lent_against(access.write)) {
+        if self.needs.accesses().any(|access| access.resource.loans.are_against(access.write)) {
             let cause = "the host or another library has borrowed a buffer that the graph uses";
             return Err(Error::new(
                 ErrorKind::InvalidState,

@@ -33,7 +33,9 @@ impl Context {
     ///
     /// The closure may make ordinary buffers, upload, copy, fill, launch, and let other libraries in
     /// through [`Stream::external`]. Each replay does all of that again, with the numbers and the host
-    /// data of the recording. So keep what changes in buffers that were made before.
+    /// data of the recording. So keep what changes in buffers that were made before. The closure's
+    /// Rust code does not run again: to carry a state from one replay to the next, write or
+    /// [`copy`](Stream::copy) it into such a buffer, as `self.state = next` would happen only once.
     ///
     /// The graph owns the memory of the buffers that are made here, and a dropped one makes room for
     /// later ones. Those that are still alive afterwards hold zeros, and then each replay's results.
@@ -45,8 +47,10 @@ impl Context {
     /// That of the closure. In it, whatever else the stream is asked for, such as a wait or a download,
     /// fails with [`InvalidState`]. So does a clone of the stream once the closure has ended.
     ///
-    /// [`InvalidState`] too if the closure uses another stream on memory that the graph writes, since
-    /// replays would not repeat that. [`InvalidArgument`] if it uses only other streams.
+    /// [`InvalidState`] too if the closure uses another stream on memory that the graph writes, or to
+    /// compute what the graph reads, since replays would not repeat that. It may fill or upload an
+    /// input there, before its first use. Only the calling thread's work is seen. [`InvalidArgument`]
+    /// if it uses only other streams.
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     /// [`InvalidState`]: crate::ErrorKind::InvalidState

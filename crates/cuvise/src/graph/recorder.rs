@@ -10,17 +10,20 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use super::arena::{Arena, Output};
 use super::needs::{Checks, Needs};
 use crate::api::Api;
+use crate::args::sealed::Bound;
 use crate::checked::Destination;
 use crate::enqueue::run::Supervise;
 use crate::enqueue::{Enqueue, copy, fill};
 use crate::handle::{Owned, RawContext};
-use crate::journal::{self, Bytes, Conflict, Effect, Journal, Style};
+use crate::journal::{self, Bytes, Clash, Conflict, Effect, Journal, Style};
 use crate::memory::Region;
 use crate::memory::allocation::{Access, Allocation, admit};
 use crate::order::create_stream;
 use crate::ptx::check::Plan;
 use crate::sys::{CUgraph, CUstream, CUstreamCaptureMode};
-use crate::{ArgList, Buffer, Context, Error, ErrorKind, Kernel, Pod, Result, Stream, process};
+use crate::{
+    ArgList, Buffer, Context, Error, ErrorKind, Kernel, Launch, Pod, Result, Stream, process,
+};
 
 pub(crate) struct Recorder {
     id: u64,
@@ -181,6 +184,26 @@ impl Recorder {
         self.submit(uses.accesses(), |_| Ok(())).map(|()| enqueue(self.as_raw()))
     }
 
+    /// Hears of the arguments of the next launch. One that the closure has set outside the graph does
+    /// no harm if the kernel only replaces it, as with a zeroed buffer for a result.
+    pub fn expect_outputs(&self, kernel: &Kernel, launch: Launch, bound: &Bound<'_>) {
+        if process::is_forked() || launch.resolve(kernel).is_empty() {
+            return;
+        }
+        let views = || bound.spans.iter().chain(bound.declared);
+        for (index, span) in bound.spans.iter().enumerate() {
+            let range = span.address..span.address + span.extent.bytes();
+            let bytes = Bytes::new(&self.stream.context, range);
+            if span.extent.is_mutable()
+                && self.journal.has_eager_write(&bytes)
+                && views().filter(|view| view.overlaps(*span)).count() == 1
+                && kernel.has_pure_output(index)
+            {
+                self.journal.note_recorded(bytes, Effect::Overwrite);
+            }
+        }
+    }
+
     fn constant<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
         let supplier = self.supplier()?;
         journal::unnoted(|| supplier.to_device(data))
@@ -275,12 +298,18 @@ fn has_ended() -> Error {
 }
 
 fn refusal(conflict: &Conflict, style: Style) -> Error {
-    let Conflict { range, is_written_by_graph } = conflict;
+    let Conflict { range, clash } = conflict;
     let bytes = format!("the {} bytes at {:#x}", range.end - range.start, range.start);
-    let cause = if *is_written_by_graph {
-        format!("the closure used {bytes} outside the graph, and the graph writes them")
-    } else {
-        format!("the closure changed {bytes} outside the graph, between two uses in the graph")
+    let cause = match clash {
+        Clash::WrittenByGraph => {
+            format!("the closure used {bytes} outside the graph, and the graph writes them")
+        }
+        Clash::AlreadyRead => {
+            format!("the closure changed {bytes} outside the graph, after a use in the graph")
+        }
+        Clash::Computed => {
+            format!("the closure computed {bytes} outside the graph, and the graph uses them")
+        }
     };
     let fix = match style {
         Style::Capture => {

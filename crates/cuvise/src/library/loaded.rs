@@ -24,12 +24,12 @@ impl Loaded {
         if cut.has_state() {
             return Self::checked(recipe, cut);
         }
-        Ok(Self { module: load(recipe, cut, &cut.text())?, plans: Arc::default() })
+        Ok(Self { module: load(recipe, cut, None)?, plans: Arc::default() })
     }
 
     pub fn checked(recipe: &Recipe, cut: &Cut<'_>) -> Result<Self> {
         let attempt = cut.checked().and_then(|checked| {
-            let module = load(recipe, cut, &checked.text)?;
+            let module = load(recipe, cut, Some(&checked.text))?;
             let plans =
                 checked.plans.into_iter().map(|plan| plan.map(Arc::new).map_err(Error::from));
             Ok(Self::with_plans(module, cut, plans))
@@ -37,7 +37,7 @@ impl Loaded {
         match attempt {
             // The originals do not fail with their twins.
             Err(error) if cut.has_state() && is_lasting(&error) => {
-                let module = load(recipe, cut, &cut.text())?;
+                let module = load(recipe, cut, None)?;
                 Ok(Self::with_plans(module, cut, std::iter::repeat(Err(error))))
             }
             attempt => attempt,
@@ -59,7 +59,10 @@ impl Loaded {
     }
 }
 
-fn load(recipe: &Recipe, cut: &Cut<'_>, text: &str) -> Result<Module> {
+/// Loads the `checked` text of `cut`, or else its own.
+fn load(recipe: &Recipe, cut: &Cut<'_>, checked: Option<&str>) -> Result<Module> {
+    let text = cut.text();
     let duplicated = cut.build.duplicated_by(cut.kernels);
-    recipe.load(cut.source, text, CutSymbols { duplicated })
+    let symbols = CutSymbols { duplicated, ptx: text.as_bytes().into() };
+    recipe.load(cut.source, checked.unwrap_or(&text), symbols)
 }

@@ -10,6 +10,7 @@ mod toolkit;
 
 use std::fmt;
 use std::path::Path;
+use std::sync::Arc;
 
 use self::input::{Input, Kind, Piece, Unit};
 use self::jit::Options;
@@ -282,7 +283,7 @@ impl<'a> Linker<'a> {
         loop {
             let attempt = attempts.remove(0);
             let error = match self.attempt(&units, attempt, link) {
-                Ok(loaded) => return Ok(self.finish(loaded, retries)),
+                Ok(loaded) => return Ok(self.finish(&units, loaded, retries)),
                 Err(error) => error,
             };
             // The driver's own word on its limit beats our table, now and for later loads.
@@ -299,7 +300,7 @@ impl<'a> Linker<'a> {
                 // The toolkit's linker takes the library that suits itself.
                 let loaded = self.assemble(&units[..self.inputs.len()], attempt, &error)?;
                 retries.push(error);
-                return Ok(self.finish(loaded, retries));
+                return Ok(self.finish(&units, loaded, retries));
             }
             if attempts.is_empty() || !plan::is_worth_another(&error) {
                 return Err(error);
@@ -310,14 +311,20 @@ impl<'a> Linker<'a> {
 
     fn finish(
         &self,
+        units: &[Unit<'_>],
         Loaded { raw, pieces, log, route }: Loaded<'_>,
         retries: Vec<Error>,
     ) -> Module {
+        let ptx = match &self.recipe.cut {
+            Some(cut) => vec![Arc::clone(&cut.ptx)],
+            None => units.iter().filter_map(|unit| unit.ptx.as_deref().map(Arc::from)).collect(),
+        };
         let symbols = Symbols {
             signatures: pieces.iter().flat_map(|piece| &piece.signatures).cloned().collect(),
             variables: pieces.iter().flat_map(|piece| &piece.variables).cloned().collect(),
             aliases: self.recipe.aliases.clone(),
             target: pieces.iter().filter_map(|piece| piece.target).min_by_key(|it| it.arch()),
+            ptx,
             cut: self.recipe.cut.clone(),
         };
         let report = Report::new(route, &pieces, self.recipe.log.clone() + &log, retries);

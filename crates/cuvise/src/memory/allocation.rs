@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use super::loan::Loans;
 use super::reservation::Reservation;
 use crate::context::cache::BlockCache;
 use crate::context::pool::{self, PoolBlock};
@@ -28,8 +29,7 @@ pub(crate) struct Allocation {
     pub bytes: usize,
     pub place: Place,
     home: Option<Arc<Home>>,
-    /// How many shared and mutable [`Loan`]s there are.
-    loans: [AtomicUsize; 2],
+    pub loans: Loans,
     /// The id of the recording that it was made in, until that has become a graph. Else 0.
     pub recording: AtomicU64,
     /// `None` only during the drop.
@@ -77,7 +77,7 @@ impl Allocation {
             bytes,
             place,
             home: None,
-            loans: Default::default(),
+            loans: Loans::default(),
             recording: AtomicU64::new(0),
             memory: Some(memory),
             context: context.clone(),
@@ -181,12 +181,6 @@ impl Allocation {
         matches!(self.place, Place::Pinned | Place::Managed)
     }
 
-    /// Whether a use would conflict with a [`Loan`].
-    pub fn is_lent_against(&self, write: bool) -> bool {
-        let [shared, mutable] = &self.loans;
-        mutable.load(SeqCst) > 0 || write && shared.load(SeqCst) > 0
-    }
-
     /// Whether a stream of `user` can reach it by these means.
     #[inline]
     pub fn is_open_to(&self, user: &Context, means: Means) -> bool {
@@ -202,8 +196,8 @@ impl Allocation {
                 (Place::Pinned | Place::Managed, _) | (_, Means::PeerCopy) => true,
                 (Place::Device | Place::Private, Means::Copy) => true,
                 (Place::Pool, Means::Copy) => is_same_gpu || is_peer(),
-                (Place::Pool | Place::Device, Means::Kernel) => is_peer(),
-                (Place::Private, Means::Kernel) => false,
+                (Place::Pool | Place::Device, Means::Kernel | Means::Fill) => is_peer(),
+                (Place::Private, Means::Kernel | Means::Fill) => false,
             }
     }
 }
@@ -245,32 +239,15 @@ pub(crate) fn note_eager(accesses: &[Option<Access<'_>>]) {
     #[cold]
     #[inline(never)]
     fn note(accesses: &[Option<Access<'_>>]) {
+        let may_read = |access: &Access<'_>| !access.write || access.means == Means::Kernel;
+        let is_computed = accesses.iter().flatten().any(may_read);
         for Access { resource, range, write, .. } in accesses.iter().flatten() {
-            journal::note_eager(&resource.bytes_in(range), Effect::of(*write));
+            let effect = if is_computed { Effect::of(*write) } else { Effect::Overwrite };
+            journal::note_eager(&resource.bytes_in(range), effect);
         }
     }
     if process::is_alert() {
         note(accesses);
-    }
-}
-
-/// A use by the host or by another library, which the ledger does not know of while it lasts. Rust's
-/// borrow keeps other work away, except for a graph: that borrows nothing, and must look for loans.
-#[derive(Debug)]
-pub struct Loan<'a>(&'a AtomicUsize);
-
-impl<'a> Loan<'a> {
-    /// Take it before ordering the use: a replay that has missed it is then in the ledger.
-    pub(crate) fn new(allocation: &'a Allocation, write: bool) -> Self {
-        let count = &allocation.loans[usize::from(write)];
-        count.fetch_add(1, SeqCst);
-        Self(count)
-    }
-}
-
-impl Drop for Loan<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, SeqCst);
     }
 }
 

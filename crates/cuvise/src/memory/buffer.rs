@@ -201,7 +201,8 @@ impl<T> Buffer<T> {
     /// input and output.
     ///
     /// The write is tracked like any other, so operations on the buffer still run one after another.
-    /// Within one kernel, reads of an element that another thread writes may see either value.
+    /// Within one kernel, reads of an element that another thread writes may see either value. A long
+    /// upload or download is several operations, and another thread's may come between them.
     ///
     /// ```
     /// # use std::sync::Arc;
@@ -215,8 +216,9 @@ impl<T> Buffer<T> {
     /// # Ok::<(), cuvise::Error>(())
     /// ```
     ///
-    /// Two things are refused when they are queued: a copy between ranges that overlap in part, and a
-    /// checked kernel that could overwrite the input that it takes its indices from.
+    /// Three things are refused when they are queued: a copy between ranges that overlap in part, a
+    /// checked kernel that could overwrite an input that decides its accesses, and a use that conflicts
+    /// with another stream's [`external`](crate::Stream::external) while that lasts.
     #[inline]
     pub fn alias_mut(&self) -> ViewMut<'_, T> {
         let region = Region { is_alias: true, ..self.region() };

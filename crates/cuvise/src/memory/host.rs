@@ -5,7 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use super::allocation::{Allocation, Loan, Memory, Place, note_eager};
+use super::allocation::{Allocation, Memory, Place, note_eager};
+use super::loan::{Borrower, Loan};
 use super::{Buffer, Managed, Pinned};
 use crate::handle::Owned;
 use crate::release::{Deferred, Manner, Spare};
@@ -155,8 +156,9 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
                 "copy it with `Stream::to_host` and `Stream::upload`",
             ));
         }
-        note_eager(&[self.region().access(write)]);
-        let borrow = Some(Loan::new(allocation, write));
+        let access = self.region().copy_access(write);
+        note_eager(std::slice::from_ref(&access));
+        let borrow = access.map(|access| Loan::new(&access, Borrower::Host));
         for pending in allocation.ledger.pending().iter().filter(|pending| write || pending.write) {
             pending.timeline.wait_for(pending.operation)?;
             pending.timeline.collect_violations(pending.operation)?;
@@ -190,7 +192,7 @@ macro_rules! host_guard {
 
             fn deref(&self) -> &[T] {
                 // SAFETY: the elements are initialised and aligned, and no conflicting work is
-                // pending. Borrowing the buffer bars new work by streams, and `Borrow` by graphs.
+                // pending. Borrowing the buffer bars new work by streams, and the `Loan` by graphs.
                 unsafe { &*self.elements }
             }
         }

@@ -8,6 +8,7 @@ mod buffer;
 mod growable;
 mod host;
 mod ipc;
+pub(crate) mod loan;
 mod registered;
 mod reservation;
 mod tensor;

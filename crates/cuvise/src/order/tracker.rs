@@ -79,10 +79,11 @@ impl<R> Clone for Access<'_, R> {
 
 type Admit<'f, R, E> = dyn Fn(&Access<'_, R>) -> Result<bool, E> + 'f;
 
-/// How an operation reaches a buffer. Each reaches more memory of other contexts than the last.
+/// How an operation reaches a buffer. Each reaches all the memory of other contexts that the last does.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Means {
     Kernel,
+    Fill,
     Copy,
     PeerCopy,
 }
@@ -188,7 +189,8 @@ impl<B: Backend> Timeline<B> {
     /// of its work.
     ///
     /// `admit` fails if the stream may not make an access, and else says whether it may become the
-    /// owner. It is not asked about what the stream owns already.
+    /// owner. It is not asked about what the stream owns already. It runs under the ledgers' locks, so
+    /// no use can be recorded between its answer and this one.
     #[inline(always)]
     pub fn submit<R: Tracked<B>, T>(
         self: &Arc<Self>,
@@ -274,15 +276,13 @@ impl<B: Backend> Timeline<B> {
         accesses: &[Option<Access<'_, R>>],
         admit: &Admit<'_, R, B::Error>,
     ) -> Result<MutexGuard<'s, State<B>>, B::Error> {
-        let mut ledgers = SmallVec::<[(&Ledger<B>, bool); 8]>::new();
-        for access in accesses.iter().flatten() {
-            ledgers.push((access.resource.ledger(), admit(access)?));
-        }
+        let mut ledgers: SmallVec<[&Ledger<B>; 8]> =
+            accesses.iter().flatten().map(|access| access.resource.ledger()).collect();
         let address = |ledger: &Ledger<B>| std::ptr::from_ref(ledger).addr();
-        ledgers.sort_unstable_by_key(|&(ledger, may_own)| (address(ledger), may_own));
-        ledgers.dedup_by_key(|entry| address(entry.0));
+        ledgers.sort_unstable_by_key(|ledger| address(ledger));
+        ledgers.dedup_by_key(|ledger| address(ledger));
         let index = |access: &Access<'_, R>| {
-            ledgers.partition_point(|entry| address(entry.0) < address(access.resource.ledger()))
+            ledgers.partition_point(|ledger| address(ledger) < address(access.resource.ledger()))
         };
 
         // The other timelines to lock. A pass that finds more starts again with them, and there
@@ -295,12 +295,16 @@ impl<B: Backend> Timeline<B> {
             let mut state = self.state.lock();
             locked.extend(after.iter().map(|other| other.state.lock()));
             let mut books: SmallVec<[_; 8]> =
-                ledgers.iter().map(|entry| entry.0.book.lock()).collect();
+                ledgers.iter().map(|ledger| ledger.book.lock()).collect();
+            let mut may_own: SmallVec<[bool; 8]> = smallvec![true; ledgers.len()];
+            for access in accesses.iter().flatten() {
+                may_own[index(access)] &= admit(access)?;
+            }
 
             let slot =
                 |timeline: &Self| others.binary_search_by_key(&timeline.id, |other| other.id).ok();
             let mut unlocked = Vec::new();
-            for (book, (ledger, _)) in books.iter_mut().zip(&ledgers) {
+            for (book, ledger) in books.iter_mut().zip(&ledgers) {
                 match &book.owner {
                     Some(owner) if owner.id != self.id && slot(owner).is_none() => {
                         unlocked.push(Arc::clone(owner))
@@ -353,7 +357,7 @@ impl<B: Backend> Timeline<B> {
                     range: access.range.clone(),
                 });
             }
-            for (book, &(ledger, may_own)) in books.iter_mut().zip(&ledgers) {
+            for ((book, ledger), may_own) in books.iter_mut().zip(&ledgers).zip(may_own) {
                 // An owner looks at no list, so it must have heard of all that is on it.
                 let is_behind = |earlier: &Use<B>| match earlier.is_done() {
                     true => earlier.timeline.id == self.id || earlier.is_settled(),

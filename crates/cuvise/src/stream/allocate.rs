@@ -51,7 +51,7 @@ impl Stream {
             let block = Region { bytes: padded, ..Region::of(&allocation) };
             fill::fill(self, block, &[0]).map(|()| allocation)
         })?;
-        note_eager(&[buffer.region().access(true)]);
+        note_eager(&[buffer.region().copy_access(true)]);
         Ok(buffer)
     }
 

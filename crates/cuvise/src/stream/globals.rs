@@ -4,14 +4,14 @@
 //! access from the host is ordered against all streams of the context.
 
 use super::Stream;
-use crate::{Error, Module, Pod, Result};
+use crate::{Error, Module, Pod, Result, journal};
 
 impl Stream {
     /// Sets a `__device__` or `__constant__` variable to `data`, which must be as long. The write
     /// comes after all work queued so far in the context, and before all later work.
     #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
     pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
-        self.refuse_to_record("`write_global`")?;
+        self.refuse_in_record("`write_global`")?;
         module.check_writable(name)?;
         let mut variable = module.variable::<T>(name, &self.0.context)?;
         if variable.len() != data.len() {
@@ -26,12 +26,21 @@ impl Stream {
     /// Reads a `__device__` or `__constant__` variable, after all work queued so far in the context.
     #[doc(alias = "cudaMemcpyFromSymbol")]
     pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
-        self.refuse_to_record("`read_global`")?;
+        self.refuse_in_record("`read_global`")?;
         let variable = module.variable(name, &self.0.context)?;
         // SAFETY: the copy fills it before it is read.
         let mut copy = unsafe { self.uninit(variable.len())? };
         self.as_barrier(|| self.copy(&variable, &mut copy))?;
         self.to_host(&copy)
+    }
+
+    /// On an ordinary stream too, since nothing shows which recorded kernels use the variable.
+    fn refuse_in_record(&self, what: &str) -> Result<()> {
+        self.refuse_to_record(what)?;
+        if journal::is_in_record(&self.0.raw_context) {
+            return Err(Error::unrecordable(what));
+        }
+        Ok(())
     }
 
     fn as_barrier(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {

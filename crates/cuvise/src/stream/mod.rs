@@ -149,7 +149,7 @@ impl Stream {
 
     /// Fails on a stream that records, as no graph can hold `what`.
     #[inline]
-    fn refuse_to_record(&self, what: &str) -> Result<()> {
+    pub(crate) fn refuse_to_record(&self, what: &str) -> Result<()> {
         self.0.recorder.as_ref().map_or(Ok(()), |recorder| Err(recorder.refuse(what)))
     }
 
@@ -181,9 +181,9 @@ impl Stream {
         process::check()?;
         self.refuse_to_record("a wait")?;
         let last = self.0.timeline.latest();
-        if self.0.settings.sleeping_waits {
-            self.0.timeline.wait_for_end()?;
-        } else {
+        // Callers free host memory after an error, so a lack of events must not end the wait.
+        let has_slept = self.0.settings.sleeping_waits && self.0.timeline.wait_for_end().is_ok();
+        if !has_slept {
             self.raw_context()
                 // SAFETY: the stream is alive.
                 .with(|api| unsafe { call!(api, cuStreamSynchronize(self.as_raw())) })?;
@@ -212,9 +212,9 @@ impl Stream {
     /// Lets another library queue work on this stream that uses the buffers in `uses`.
     ///
     /// The stream is ordered after earlier uses of those buffers, and later uses wait for what
-    /// `enqueue` queued, even if it panics. The context is current meanwhile. Only a use that another
-    /// thread makes during `enqueue`, with [`alias_mut`](crate::Buffer::alias_mut) on either side, is
-    /// not ordered.
+    /// `enqueue` queued, even if it panics. The context is current meanwhile. Until `enqueue` returns,
+    /// a conflicting use on another stream, which [`alias_mut`](crate::Buffer::alias_mut) makes
+    /// possible, is refused.
     ///
     /// Inside [`Context::record`], the raw stream is capturing, and must not be used once the
     /// closure of `record` has ended.
@@ -223,7 +223,7 @@ impl Stream {
     ///
     /// [`WrongContext`](ErrorKind::WrongContext) for a buffer of another context.
     /// [`InvalidState`](ErrorKind::InvalidState) if it is called inside `record`, on another stream than
-    /// the closure's.
+    /// the closure's, or if another stream has lent one of the buffers for a conflicting use.
     pub fn external<T>(
         &self,
         uses: &ArgList<'_>,
@@ -239,7 +239,7 @@ impl Stream {
             return Err(Error::new(ErrorKind::InvalidState, cause, fix));
         }
         let _current = self.0.context.enter()?;
-        let _loans = uses.loans();
+        let _loans = uses.loans(self);
         // No lock is held in between, so `enqueue` may call cuvise too.
         self.submit(uses.accesses(), |_| Ok(()))?;
         let outcome = catch_unwind(AssertUnwindSafe(|| enqueue(self.as_raw())));
@@ -264,7 +264,11 @@ impl Stream {
 
     #[inline(always)]
     fn admit(&self) -> impl Fn(&Access<'_>) -> Result<bool> {
-        |access| admit(&self.0.context, access)
+        |access| {
+            let is_ours = admit(&self.0.context, access)?;
+            let is_free = access.resource.loans.admit(self.0.timeline.id(), access)?;
+            Ok(is_ours && is_free)
+        }
     }
 
     /// Queues one operation that is to run now. The context must be current.

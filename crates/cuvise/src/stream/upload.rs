@@ -92,7 +92,7 @@ impl Stream {
     #[inline(never)]
     fn write_large(&self, data: &[u8], to: Region<'_>) -> Result<()> {
         // Other threads may queue every piece.
-        note_eager(&[to.access(true)]);
+        note_eager(&[to.copy_access(true)]);
         if !self.stages(data.len()) {
             return self.write_directly(data, to);
         }

@@ -40,17 +40,23 @@ pub(in crate::check) struct Loop {
 
 impl Flow {
     pub fn of(body: &Body<'_>) -> Self {
-        let mut blocks = reachable(split(body));
+        let mut flow = Self::of_blocks(split(body));
+        flow.homes = vec![None; body.statements.len()];
+        for (id, block) in flow.blocks.iter().enumerate() {
+            flow.homes[block.statements.clone()].fill(Some(id));
+        }
+        flow
+    }
+
+    /// The graph of `blocks`, which starts at the first. It knows no statements.
+    fn of_blocks(blocks: Vec<Block>) -> Self {
+        let mut blocks = reachable(blocks);
         for id in 0..blocks.len() {
             for successor in blocks[id].successors.clone() {
                 blocks[successor].predecessors.push(id);
             }
         }
-        let mut homes = vec![None; body.statements.len()];
-        for (id, block) in blocks.iter().enumerate() {
-            homes[block.statements.clone()].fill(Some(id));
-        }
-        let mut flow = Self { blocks, homes };
+        let mut flow = Self { blocks, homes: Vec::new() };
         flow.find_dominators();
         flow.number_dominated();
         flow
@@ -117,6 +123,54 @@ impl Flow {
             }
         }
         frontiers
+    }
+
+    /// For each block, the nearest one that all paths from it go through, unless they trap. `None` if
+    /// they meet only at the kernel's end.
+    pub fn meeting_points(&self, body: &Body<'_>) -> Vec<Option<BlockId>> {
+        // These are the dominators of the reversed graph, in which block `id` is `id + 1`, and the end
+        // is 0. Its blocks keep that number in place of their statements, since they get sorted.
+        let reversed = |number: usize, successors: Vec<BlockId>| Block {
+            statements: number..number,
+            successors: successors.into_iter().map(|id| id + 1).collect(),
+            ..Block::default()
+        };
+        let ends = (0..self.blocks.len()).filter(|&id| self.may_end(body, id));
+        let mut blocks = vec![reversed(0, ends.collect())];
+        for (id, block) in self.blocks.iter().enumerate() {
+            blocks.push(reversed(id + 1, block.predecessors.clone()));
+        }
+        let blocks = Self::of_blocks(blocks).blocks;
+
+        let original = |block: &Block| block.statements.start.checked_sub(1);
+        let mut points = vec![None; self.blocks.len()];
+        for block in &blocks {
+            if let Some(id) = original(block) {
+                points[id] = original(&blocks[block.dominator]);
+            }
+        }
+        points
+    }
+
+    /// The blocks that can run after `first` and before `last`, or before the end if that is `None`.
+    pub fn between(&self, first: BlockId, last: Option<BlockId>) -> FxHashSet<BlockId> {
+        let mut found = FxHashSet::default();
+        let mut pending = self.blocks[first].successors.clone();
+        while let Some(id) = pending.pop() {
+            if Some(id) != last && found.insert(id) {
+                pending.extend(&self.blocks[id].successors);
+            }
+        }
+        found
+    }
+
+    fn may_end(&self, body: &Body<'_>, id: BlockId) -> bool {
+        let Block { statements, successors, .. } = &self.blocks[id];
+        match body.statements[statements.clone()].last() {
+            Some(Statement::Instruction(last)) if last.mnemonic.opcode == Opcode::Exit => true,
+            Some(Statement::Instruction(last)) if last.mnemonic.opcode == Opcode::Trap => false,
+            _ => successors.is_empty(),
+        }
     }
 
     /// The blocks, in runs such that a thread which enters one's first block goes on through all of

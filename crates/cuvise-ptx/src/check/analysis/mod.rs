@@ -16,7 +16,7 @@ mod origin;
 mod values;
 
 pub(super) use self::flow::{Flow, table_of};
-pub(super) use self::influence::Influence;
+pub(super) use self::influence::{Influence, Registers};
 pub(super) use self::number::{Numbers, Sum, Term};
 pub(super) use self::origin::{Origins, Parameters, Root};
 pub(super) use self::values::{Holder, Value, ValueId, Values, mask};

@@ -3,8 +3,8 @@
 use crate::check::analysis::{Facts, Parameters, Root, Storage, Sum, ValueId};
 use crate::syntax::Space;
 use crate::typed::{
-    Access, Address, Extent, Instruction, Intent, Meaning, Memory, Opcode, Operand, StateSpace,
-    Type,
+    Access, Address, Extent, Instruction, Intent, Meaning, Memory, Name, Opcode, Operand,
+    StateSpace, Type,
 };
 
 /// What the rows of a matrix for `wmma` must be aligned to.
@@ -97,8 +97,7 @@ impl<'f, 'a> Need<'f, 'a> {
         let space = access.space.map(StateSpace::base).or(named);
         let base = facts.values.base(address, at);
         let bits = base.map_or(64, |base| facts.values.bits[base]);
-        let is_addressable =
-            |base: crate::typed::Name<'_>| base.register().is_some() || named == space;
+        let is_addressable = |base: Name<'_>| base.register().is_some() || named == space;
         let is_global = space.is_none_or(|space| space == Space::Global);
         if !address.base.is_none_or(is_addressable) || bits != 64 && (bits != 32 || is_global) {
             return Err("its address is not one of its space");
@@ -149,6 +148,22 @@ impl<'f, 'a> Need<'f, 'a> {
     pub fn guard(&self, facts: &Facts<'_, 'a>) -> Option<Option<(ValueId, bool)>> {
         let Some(guard) = self.instruction.guard else { return Some(None) };
         Some(Some((facts.values.read(&facts.flow, guard.predicate, self.at)?, guard.is_negated)))
+    }
+
+    /// The names that decide where it goes, and whether it is made.
+    pub fn inputs(&self) -> impl Iterator<Item = Name<'a>> {
+        let operand = match self.rest {
+            Rest::Unless(operand) | Rest::Size(operand) | Rest::Rows { stride: operand, .. } => {
+                Some(operand)
+            }
+            Rest::Nothing | Rest::Lanes(_) => None,
+        };
+        let guard = self.instruction.guard.map(|guard| guard.predicate);
+        self.address
+            .base
+            .into_iter()
+            .chain(guard)
+            .chain(operand.into_iter().flat_map(Operand::names))
     }
 
     pub fn may_be_global(&self) -> bool {

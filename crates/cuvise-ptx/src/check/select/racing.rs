@@ -1,6 +1,6 @@
 //! What other threads can do to a thread's tests and loops.
 
-use super::{Need, Rest, Selection, Target, barrier_operands, member_mask};
+use super::{Need, Selection, Target, barrier_operands, member_mask};
 use crate::check::analysis::{Facts, Influence, instructions_in};
 use crate::syntax::Space;
 use crate::typed::{Instruction, Intent, Name, Opcode, Operand, Order, Statement};
@@ -40,16 +40,7 @@ pub(super) fn pin_loads<'a>(
     needs: &[Need<'_, 'a>],
     selection: &mut Selection<'_, 'a>,
 ) {
-    let mut tested: Vec<Name<'a>> = Vec::new();
-    for need in needs {
-        tested.extend(need.address.base);
-        tested.extend(need.instruction.guard.map(|guard| guard.predicate));
-        if let Rest::Unless(operand) | Rest::Size(operand) | Rest::Rows { stride: operand, .. } =
-            need.rest
-        {
-            tested.extend(operand.names());
-        }
-    }
+    let mut tested: Vec<Name<'a>> = needs.iter().flat_map(Need::inputs).collect();
     for (_, instruction) in facts.instructions() {
         let (number, threads) = barrier_operands(instruction);
         tested.extend(
