@@ -81,6 +81,17 @@ with_library() {
     step 40 "$2, with $file" env "LD_LIBRARY_PATH=$scratch:$(dirname "$file"):${LD_LIBRARY_PATH:-}" "example/$2"
 }
 
+# Nsight Systems must report the range that the example marks.
+under_nsight_systems() {
+    if ! command -v nsys >/dev/null || [ -n "${CUVISE_SIM:-}" ]; then
+        skip "profile under Nsight Systems: it needs nsys and a real GPU"
+        return
+    fi
+    step 40 "profile under Nsight Systems" bash -o pipefail -c \
+        'nsys profile --capture-range=cudaProfilerApi --stats=true --output "$0" example/profile |
+            grep "one request"' "$scratch/profile"
+}
+
 answers() {
     step 20 saxpy example/saxpy
     each 20 conformance driver_keeps_the_rules
@@ -88,6 +99,7 @@ answers() {
     step 45 stalls bench/gpu stalls $quick
     each 20 behaviour checked::
     each 20 launchers
+    each 30 gpt2 on_the_gpu
     each 60 rewrites
     each 40 generated
     each 20 behaviour --skip late_work:: --skip checked::
@@ -95,10 +107,12 @@ answers() {
     each 20 triton
     each 30 fp8
     each 40 random_programs
+    each 40 recorded_programs
     each 30 parts
     each 15 bridge
     with_library cublas cublas
     with_library nccl all_reduce
+    under_nsight_systems
     if command -v python3 >/dev/null; then
         step 60 "DLPack with PyTorch" python3 exchange.py example/libexchange.so
     else
@@ -109,6 +123,7 @@ answers() {
 
 speed() {
     step 45 checks bench/gpu checks $quick
+    step 40 "GPT-2" bench/gpt2 $quick
     step 35 launches bench/gpu launches $quick
     step 65 uploads bench/gpu uploads $quick
     step 75 downloads bench/gpu downloads $quick

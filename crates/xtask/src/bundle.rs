@@ -8,12 +8,12 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::shell::{cargo, output, run, workspace};
-use crate::{candle, parts};
+use crate::{candle, gpt2, parts};
 
 const MAX_BUNDLE_BYTES: u64 = 40 << 20;
 
 /// What `run-on-gpu.sh` runs.
-const BUNDLED: [&str; 18] = [
+const BUNDLED: [&str; 20] = [
     "--test=behaviour",
     "--test=bridge",
     "--test=candle",
@@ -23,16 +23,21 @@ const BUNDLED: [&str; 18] = [
     "--test=launchers",
     "--test=parts",
     "--test=random_programs",
+    "--test=recorded_programs",
     "--test=rewrites",
     "--test=samples",
     "--test=triton",
     "--example=all_reduce",
     "--example=cublas",
     "--example=exchange",
+    "--example=profile",
     "--example=saxpy",
     "--bench=gpu",
     "--bench=library",
 ];
+
+/// What it runs of `examples/gpt2`, and the place of each in the bundle.
+const BUNDLED_OF_GPT2: [(&str, &str); 2] = [("answers", "test/gpt2"), ("speed", "bench/gpt2")];
 
 /// Builds in release mode, and returns cargo's record of each thing built.
 fn build(arguments: &[&str]) -> Result<Vec<Value>> {
@@ -90,6 +95,7 @@ pub fn gpu_bundle(check: bool) -> Result<()> {
         fs::create_dir_all(root.join(kind))?;
         run(Command::new("strip").arg(path).arg("-o").arg(root.join(kind).join(name)))?;
     }
+    add_gpt2(&root)?;
     fs::copy(workspace().join("tests/outside/torch/exchange.py"), root.join("exchange.py"))?;
     candle::copy_for_tests(&root.join("candle"))?;
     fs::copy(workspace().join("crates/xtask/run-on-gpu.sh"), root.join("run"))?;
@@ -106,6 +112,19 @@ pub fn gpu_bundle(check: bool) -> Result<()> {
     ensure!(bytes < MAX_BUNDLE_BYTES, "the bundle has {bytes} bytes, over the limit of 40 MiB");
     println!("{} ({:.1} MiB)", archive.display(), bytes as f64 / f64::from(1 << 20));
     if check { run_on_simulator(&root) } else { Ok(()) }
+}
+
+fn add_gpt2(bundle: &Path) -> Result<()> {
+    let mut arguments = vec![gpt2::MANIFEST, "--locked", "--no-default-features", "--features=gpu"];
+    arguments.extend(["--test=answers", "--bench=speed"]);
+    let built = build(&arguments)?;
+    for (name, place) in BUNDLED_OF_GPT2 {
+        let artifact = built.iter().find(|artifact| artifact["target"]["name"] == name);
+        let program = artifact.and_then(|artifact| artifact["executable"].as_str());
+        let program = program.with_context(|| format!("cargo built no `{name}` for gpt2"))?;
+        run(Command::new("strip").arg(program).arg("-o").arg(bundle.join(place)))?;
+    }
+    Ok(())
 }
 
 fn run_on_simulator(bundle: &Path) -> Result<()> {

@@ -1,16 +1,27 @@
-//! Compiling `kernels/` with the newest NVRTC, so that tests load PTX newer than any driver.
+//! Compiling our kernels with the newest NVRTC, so that tests load PTX newer than any driver.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use cuvise_toolkit::{Embed, Toolkits};
 
 use crate::{parts, shell};
 
+const FOLDERS: [&str; 2] = ["kernels", "examples/gpt2/kernels"];
+
 /// Renews the PTX that is checked in beside each source, or with `check` compares it.
 pub fn compile(check: bool) -> Result<()> {
-    let (kernels, scratch) = (shell::workspace().join("kernels"), tempfile::tempdir()?);
-    for entry in fs::read_dir(&kernels)? {
+    for folder in FOLDERS {
+        compile_folder(&shell::workspace().join(folder), check)?;
+    }
+    println!("kernels {}", if check { "match their sources" } else { "compiled" });
+    Ok(())
+}
+
+fn compile_folder(kernels: &Path, check: bool) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    for entry in fs::read_dir(kernels)? {
         let entry = entry?;
         if entry.path().extension().is_some_and(|extension| extension == "cu") {
             fs::copy(entry.path(), scratch.path().join(entry.file_name()))?;
@@ -30,6 +41,5 @@ pub fn compile(check: bool) -> Result<()> {
             }
         }
     }
-    println!("kernels {}", if check { "match their sources" } else { "compiled" });
     Ok(())
 }

@@ -6,6 +6,7 @@ mod bundle;
 mod candle;
 mod checked;
 mod corpus;
+mod gpt2;
 mod images;
 mod instructions;
 mod judge;
@@ -32,7 +33,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Compile kernels/*.cu with NVRTC 13.5
+    /// Compile kernels/*.cu and the kernels of examples/gpt2 with NVRTC 13.5
     Kernels {
         /// Only compare with what is checked in
         #[arg(long)]
@@ -117,6 +118,12 @@ enum Task {
         #[arg(long, conflicts_with_all = ["quick", "bench"])]
         mutants: bool,
     },
+    /// Lint examples/gpt2, and hold its logits against those of Hugging Face transformers
+    Gpt2 {
+        /// Use only a tiny random model and recorded answers, so neither PyTorch nor a download
+        #[arg(long)]
+        quick: bool,
+    },
     /// Read the objects, programs and libraries that nvcc makes (needs g++ and binutils)
     Images,
     /// Run known-answer kernels, described by DIR/cases.json, on the simulator
@@ -149,6 +156,7 @@ fn main() -> anyhow::Result<()> {
         Task::Checked { bench: true, .. } => checked::bench(),
         Task::Checked { mutants: true, .. } => checked::mutants(),
         Task::Checked { dirs, quick, .. } => checked::check(&dirs, quick),
+        Task::Gpt2 { quick } => gpt2::check(quick),
         Task::Images => images::check(),
         Task::Vectors { dir } => vectors::run(&dir),
     }

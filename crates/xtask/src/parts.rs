@@ -1,4 +1,4 @@
-//! NVIDIA's real parts, fetched on first use into a cache outside the repository.
+//! NVIDIA's real parts and other tools, fetched on first use into a cache outside the repository.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -77,6 +77,9 @@ pub const OLD_NVRTCS: [&str; 5] = ["11.1.1", "11.2.2", "11.3.1", "11.5.2", "11.6
 pub const DRIVERS: [(&str, &str); 3] =
     [("575.57.08", "12.9"), ("590.48.01", "13.1"), ("595.45.04", "13.2")];
 
+/// conda-forge's packages that give the reference for `examples/gpt2`.
+const TRANSFORMERS: [&str; 3] = ["python=3.13", "pytorch-cpu=2.14.1", "transformers=5.9.0"];
+
 /// The cache folder: `CUVISE_PARTS`, or `cuvise-parts` in the user's cache.
 pub fn root() -> Result<PathBuf> {
     if let Some(folder) = env::var_os("CUVISE_PARTS") {
@@ -137,6 +140,11 @@ pub fn conda(name: &str, arguments: &[&str]) -> Result<PathBuf> {
             .arg(folder)
             .args(arguments))
     })
+}
+
+/// A conda environment whose Python has Hugging Face transformers, and PyTorch for the CPU.
+pub fn transformers() -> Result<PathBuf> {
+    conda(&TRANSFORMERS.join("-").replace('=', "-"), &TRANSFORMERS)
 }
 
 /// The ptxas of one release, such as `12.2`.
