@@ -6,12 +6,14 @@ use cuvise::Launch;
 
 fn main() -> cuvise::Result<()> {
     let context = machine::context()?;
-    let (stream, saxpy) = (context.stream()?, context.library(kernels::SAXPY)?.checked("saxpy")?);
-    let (velocity, mut position) = (stream.filled(64, 2.0f32)?, stream.zeroed::<f32>(64)?);
+    let stream = context.stream()?;
+    let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
+    let mut position = stream.zeroed::<f32>(64)?;
 
-    let ten_steps = context.capture(|graph| {
+    let (ten_steps, ()) = context.record(|stream| {
+        let velocity = stream.filled(64, 2.0f32)?;
         (0..10).try_for_each(|_| {
-            graph.run(&saxpy, Launch::linear(64), (0.25f32, &velocity, &mut position, 64u32))
+            stream.run(&saxpy, Launch::linear(64), (0.25f32, &velocity, &mut position, 64u32))
         })
     })?;
     for _ in 0..20 {
