@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use hf_hub::progress::{DownloadEvent, FileStatus, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, split_id};
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 
@@ -50,7 +50,9 @@ impl ProgressHandler for Bar {
         match event {
             DownloadEvent::Start { total_bytes, .. } => self.0.set_length(*total_bytes),
             DownloadEvent::Progress { files } => {
-                self.advance_to(files.iter().map(|file| file.bytes_completed).sum());
+                // A file from the cache is complete without ever being in progress.
+                let arriving = files.iter().filter(|file| file.status == FileStatus::InProgress);
+                self.advance_to(arriving.map(|file| file.bytes_completed).sum());
             }
             DownloadEvent::AggregateProgress { bytes_completed, .. } => {
                 self.advance_to(*bytes_completed);

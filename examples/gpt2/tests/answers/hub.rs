@@ -66,6 +66,9 @@ fn downloads_a_model_once_and_then_needs_no_network() -> Result<()> {
     assert!(progress.contains("downloading model.safetensors: 100% of "), "{progress}");
     assert_eq!(String::from_utf8(first.stdout)?, expected);
     assert!(home.path().join("hub/models--tests--tiny").is_dir());
+
+    let second = by_name("tests/tiny", &hub, &home).output()?;
+    assert!(second.status.success() && !String::from_utf8(second.stderr)?.contains("downloading"));
     assert_eq!(printed(by_name("tests/tiny", &hangs_up, &home))?, expected);
     Ok(())
 }
