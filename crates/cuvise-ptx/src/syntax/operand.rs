@@ -14,6 +14,8 @@ pub enum Operand<'a> {
     Name(&'a str, i64),
     /// `!%p`
     Not(&'a str),
+    /// `-%r`, which only `vmad` takes.
+    Negated(&'a str),
     /// `%r|%p`
     Pair(&'a str, &'a str),
     /// `{a, b}|%p`, as a texture gives.
@@ -124,6 +126,7 @@ fn primary<'a>(lexer: &mut Lexer<'a>, depth: usize) -> Result<Operand<'a>, Refus
                 (b'~', Operand::Integer(value)) => Operand::Integer(!value),
                 (b'!', Operand::Integer(value)) => Operand::Integer((value == 0).into()),
                 (b'!', Operand::Name(name, 0)) => Operand::Not(name),
+                (b'-', Operand::Name(name, 0)) => Operand::Negated(name),
                 _ => return Err(lexer.error(lexer.at, "this sign needs a constant")),
             }
         }
@@ -201,6 +204,7 @@ impl fmt::Display for Operand<'_> {
             Self::Name(name, 0) => f.write_str(name),
             Self::Name(name, offset) => write!(f, "{name}+{offset}"),
             Self::Not(name) => write!(f, "!{name}"),
+            Self::Negated(name) => write!(f, "-{name}"),
             Self::Pair(a, b) => write!(f, "{a}|{b}"),
             Self::VectorPair(items, b) => write!(f, "{{{}}}|{b}", joined(items)),
             Self::Integer(value) => write!(f, "{}", *value as i64),

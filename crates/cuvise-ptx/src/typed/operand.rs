@@ -14,6 +14,8 @@ pub enum Operand<'a> {
     Offset(Name<'a>, i64),
     /// `!%p`
     Not(Name<'a>),
+    /// `-%r`, which only `vmad` takes.
+    Negated(Name<'a>),
     /// `_`: a result that is thrown away.
     Sink,
     /// A whole number, in two's complement.
@@ -58,6 +60,7 @@ impl<'a> Operand<'a> {
             Written::Name(text, 0) => plain(text),
             Written::Name(text, offset) => Self::Offset(name(text), offset),
             Written::Not(text) => Self::Not(name(text)),
+            Written::Negated(text) => Self::Negated(name(text)),
             Written::Pair(first, second) => Self::Pair(Box::new([plain(first), plain(second)])),
             Written::VectorPair(first, second) => {
                 Self::Pair(Box::new([Self::Vector(each(first)), plain(second)]))
@@ -102,7 +105,8 @@ impl<'a> Operand<'a> {
     /// Every name in it, left to right.
     pub fn names(&self) -> Vec<Name<'a>> {
         let own = match *self {
-            Self::Name(name) | Self::Offset(name, _) | Self::Not(name) => Some(name),
+            Self::Name(name) | Self::Offset(name, _) => Some(name),
+            Self::Not(name) | Self::Negated(name) => Some(name),
             Self::Address(Address { base, .. }) => base,
             _ => None,
         };
@@ -143,6 +147,7 @@ impl fmt::Display for Operand<'_> {
             Self::Name(name) => name.fmt(f),
             Self::Offset(name, offset) => write!(f, "{name}+{offset}"),
             Self::Not(name) => write!(f, "!{name}"),
+            Self::Negated(name) => write!(f, "-{name}"),
             Self::Sink => f.write_str("_"),
             Self::Integer(value) => syntax::Operand::Integer(*value).fmt(f),
             Self::Single(bits) => syntax::Operand::Single(*bits).fmt(f),

@@ -225,6 +225,7 @@ impl<'a> Frame<'a> {
             Operand::Offset(name, offset) => {
                 format!("{}+{offset}", self.name(source, names, *name)?)
             }
+            Operand::Negated(name) => format!("-{}", self.name(source, names, *name)?),
             Operand::Not(name) => format!("!{}", self.name(source, names, *name)?),
             Operand::Address(Address { coordinates, .. }) if !coordinates.is_empty() => {
                 return Err("its address has coordinates");
