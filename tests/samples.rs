@@ -154,7 +154,7 @@ fn each_planted_bug_is_reported_and_its_twin_passes() {
             );
             let mut x = stream.zeroed::<u32>(64).unwrap();
             unsafe { stream.launch(&kernel, Launch::new(1, 64), (&mut x, bug)).unwrap() };
-            assert_eq!(stream.synchronize().is_err(), bug, "{name}");
+            assert_eq!(stream.to_host(&x).is_err(), bug, "{name}");
             machine.reports()
         });
         let (report, site) = (&planted[0], planted[0].site().unwrap());

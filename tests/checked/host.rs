@@ -63,15 +63,15 @@ fn address_reaches_from_itself_to_the_end_of_its_declared_view() {
     let context = context();
     let stream = context.stream().unwrap();
     let library = context.library(kernels::EVERYDAY).unwrap();
-    let mut x = stream.to_device(&[1.0f32, 2.0, 3.0]).unwrap();
+    let mut x = stream.to_device(&[1.0f32, 2.0, 3.0, 4.0, 5.0]).unwrap();
     let start = x.address();
     let mut add = |n: u32| {
         let mut args = ArgList::new();
-        args.push(start + 4).push(start as *const f32).push(n).writes(&mut x);
+        args.push(start + 12).push(start as *const f32).push(n).writes(&mut x);
         stream.run(&library.checked("add_bias")?, Launch::new(1, n), args)?;
         stream.to_host(&x)
     };
-    assert_eq!(add(1).unwrap(), [1.0, 3.0, 3.0]);
+    assert_eq!(add(1).unwrap(), [1.0, 2.0, 3.0, 5.0, 5.0]);
     assert_eq!(add(3).unwrap_err().kind(), ErrorKind::Violation);
 
     // Its indices could change between their test and their use.

@@ -2,30 +2,42 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use cuvise::{Error, ErrorKind};
 use cuvise_ptx::{Arch, CudaVersion, PtxVersion};
 
-/// Each preset's name, architecture, GiB of memory and multiprocessors.
-const GPUS: &[(&str, u16, usize, u32)] = &[
-    ("gtx1080", 61, 8, 20),
-    ("v100", 70, 16, 80),
-    ("t4", 75, 16, 40),
-    ("a100", 80, 80, 108),
-    ("rtx3090", 86, 24, 82),
-    ("rtx4090", 89, 24, 128),
-    ("h100", 90, 80, 132),
-    ("b200", 100, 180, 148),
-    ("rtx5090", 120, 32, 170),
-];
+use crate::gpu::{Board, Multiprocessor};
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+
+const GRID_STEPS: u64 = 4_000_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Checks {
+    /// Without this, no value counts as undefined.
     pub uninitialised: bool,
+    /// Without this, no race of any kind is looked for.
     pub races: bool,
+    pub global_races: bool,
+    pub barriers: bool,
+    pub shuffles: bool,
+    pub recycling: bool,
     pub views: bool,
+    /// Whether bulk copies land only when they are waited for.
+    pub late_bulk: bool,
+    /// Whether the program goes on after a bug that it can outlive.
+    pub only_warns: bool,
     pub step_limit: u64,
+    grid_steps: Option<u64>,
+}
+
+impl Checks {
+    pub fn grid_step_limit(&self) -> u64 {
+        self.grid_steps.unwrap_or(GRID_STEPS.max(self.step_limit.saturating_mul(2)))
+    }
 }
 
 /// How much of the work that it is given a machine does.
@@ -42,8 +54,7 @@ pub(crate) struct Config {
     pub driver: CudaVersion,
     pub gpu: Arch,
     pub devices: usize,
-    pub memory: usize,
-    pub multiprocessors: u32,
+    pub board: Board,
     pub max_threads: u32,
     pub max_ptx: Option<PtxVersion>,
     pub has_pools: bool,
@@ -57,6 +68,8 @@ pub(crate) struct Config {
     /// How long a call that waits for the whole GPU waits for a callback. `None` is for ever.
     pub patience: Option<Duration>,
     pub effort: Effort,
+    /// How many of the host's cores one launch may use.
+    pub cores: usize,
     pub checks: Checks,
 }
 
@@ -66,8 +79,7 @@ impl Default for Config {
             driver: CudaVersion::new(13, 0),
             gpu: Arch::new(86),
             devices: 1,
-            memory: 24 << 30,
-            multiprocessors: 82,
+            board: Board::DEFAULT,
             max_threads: 1024,
             max_ptx: None,
             has_pools: true,
@@ -79,10 +91,18 @@ impl Default for Config {
             ptxas: None,
             patience: Some(Duration::from_secs(3)),
             effort: Effort::Full,
+            cores: *CORES,
             checks: Checks {
                 uninitialised: true,
                 races: true,
+                global_races: true,
+                barriers: true,
+                shuffles: true,
+                recycling: true,
                 views: true,
+                late_bulk: true,
+                only_warns: false,
+                grid_steps: None,
                 step_limit: 50_000_000,
             },
         }
@@ -108,20 +128,17 @@ impl Config {
         let either = |yes, no| (value == yes || value == no).then_some(value == yes);
         match key {
             "driver" => self.driver = parsed(value)?,
-            "gpu" => {
-                let named = GPUS.iter().find(|gpu| gpu.0.eq_ignore_ascii_case(value));
-                self.gpu = named.map(|gpu| Arch::new(gpu.1)).or_else(|| parsed(value))?;
-                if let Some(&(_, _, gib, multiprocessors)) = named {
-                    (self.memory, self.multiprocessors) = (gib << 30, multiprocessors);
-                }
-            }
+            "gpu" => match Board::named(value) {
+                Some(preset) => (self.gpu, self.board) = preset,
+                None => self.gpu = parsed(value)?,
+            },
             "devices" => self.devices = parsed(value).filter(|&count| count <= 64)?,
             "memory" => {
                 let units = [("GiB", 30), ("MiB", 20), ("KiB", 10), ("", 0)];
                 let (number, shift) = units
                     .iter()
                     .find_map(|(unit, shift)| Some((value.strip_suffix(unit)?, shift)))?;
-                self.memory = parsed::<usize>(number)?.checked_mul(1 << shift)?;
+                self.board.memory = parsed::<usize>(number)?.checked_mul(1 << shift)?;
             }
             "max_threads" => {
                 self.max_threads = parsed(value).filter(|threads| (1..=1024).contains(threads))?
@@ -140,6 +157,14 @@ impl Config {
             "work" => self.effort = if either("on", "off")? { Effort::Full } else { Effort::None },
             "uninitialised" => self.checks.uninitialised = either("on", "off")?,
             "races" => self.checks.races = either("on", "off")?,
+            "global_races" => self.checks.global_races = either("on", "off")?,
+            "barriers" => self.checks.barriers = either("on", "off")?,
+            "shuffles" => self.checks.shuffles = either("on", "off")?,
+            "recycling" => self.checks.recycling = either("on", "off")?,
+            "bulk" => self.checks.late_bulk = either("late", "early")?,
+            "findings" => self.checks.only_warns = either("warn", "fail")?,
+            "cores" => self.cores = parsed(value).filter(|cores| (1..=1024).contains(cores))?,
+            "grid_steps" => self.checks.grid_steps = Some(parsed(value)?),
             "views" => self.checks.views = either("on", "off")?,
             "steps" => self.checks.step_limit = parsed(value)?,
             _ => return None,
@@ -151,16 +176,7 @@ impl Config {
         self.driver >= CudaVersion::new(major, minor)
     }
 
-    /// The most shared memory that a block can opt in to.
-    pub fn max_shared(&self) -> usize {
-        let kib = match self.gpu.number() {
-            ..70 => 48,
-            70..75 => 96,
-            75 => 64,
-            80 | 87 => 163,
-            90..120 => 227,
-            _ => 99,
-        };
-        kib << 10
+    pub fn multiprocessor(&self) -> Multiprocessor {
+        Multiprocessor::of(self.gpu)
     }
 }

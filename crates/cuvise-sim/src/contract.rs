@@ -10,8 +10,10 @@ use cuvise::contract::{Grant, Right};
 use cuvise_ptx::Signature;
 use cuvise_ptx::check::Plan;
 
-use crate::heap::{Heap, Intent, Kind, Violation};
-use crate::report::Kind as Problem;
+use crate::access::{Intent, Manner};
+use crate::heap::{Allocation, Heap, Kind};
+use crate::memory::Permit;
+use crate::report::{Kind as Problem, Violation};
 
 thread_local! {
     /// What holds for the launches that this thread makes now.
@@ -103,53 +105,62 @@ impl Contract {
 }
 
 impl Territory {
-    /// Fails if the access breaks the contract. Otherwise says whether it reports a failed check.
-    #[inline]
-    pub fn admit(
+    /// Cuts a permit for a whole allocation down to the views around an access, or fails if the access
+    /// breaks the contract.
+    pub fn narrow(
         &self,
-        heap: &mut Heap,
+        permit: &mut Permit,
+        allocation: &Allocation,
         address: u64,
         len: usize,
-        intent: Intent,
-    ) -> Result<bool, Violation> {
-        let end = address.saturating_add(len as u64);
-        let allows = |grant: &&Grant| intent.only_reads() || grant.right != Right::Read;
-        let mut covered = address;
-        while let Some(grant) =
-            self.grants.iter().filter(allows).find(|it| range(it).contains(&covered))
-        {
-            covered = range(grant).end;
-            if covered >= end {
-                return Ok(grant.right == Right::Report && !intent.only_reads());
-            }
-        }
-        let halves = [address, address.wrapping_add(2)];
-        let has_half = |grant: &Grant| {
-            grant.right == Right::Write && halves.iter().any(|it| range(grant).contains(it))
-        };
-        let may_be_wide = self.has_wide_atomics && len == 4 && intent != Intent::Write;
-        if may_be_wide && self.grants.iter().any(has_half) {
-            return Ok(false);
-        }
-        self.judge_stranger(heap, address, len, intent).map(|()| false)
-    }
-
-    #[cold]
-    fn judge_stranger(
-        &self,
-        heap: &mut Heap,
-        address: u64,
-        len: usize,
-        intent: Intent,
+        manner: Manner,
     ) -> Result<(), Violation> {
-        // What lies in no allocation gets the report that any launch would.
-        let Some((start, allocation)) = heap.find(address) else { return Ok(()) };
-        let whole = start..start + allocation.len as u64;
-        if matches!(allocation.kind, Kind::Variable | Kind::Malloc)
-            || whole.end - address < len as u64
-        {
+        if matches!(allocation.kind, Kind::Variable | Kind::Malloc | Kind::Workspace) {
             return Ok(());
         }
+        let whole = permit.addresses.clone();
+        let end = address + len as u64;
+        let holding = |address: u64| {
+            let allows = |grant: &&Grant| !manner.writes() || grant.right != Right::Read;
+            self.grants.iter().filter(allows).find(|it| range(it).contains(&address))
+        };
+        let mut covered = holding(address).map_or(address..address, range);
+        while covered.end < end
+            && let Some(next) = holding(covered.end)
+        {
+            covered.end = range(next).end;
+        }
+        if covered.end < end {
+            let has_half = |it: &Grant| {
+                it.right == Right::Write
+                    && [address, address + 2].iter().any(|half| range(it).contains(half))
+            };
+            let may_be_wide = self.has_wide_atomics && len == 4 && manner.intent() != Intent::Write;
+            if !may_be_wide || !self.grants.iter().any(has_half) {
+                return Err(self.breach(allocation, whole, address, len, manner));
+            }
+            covered = address..end;
+            permit.is_once = true;
+        }
+        permit.addresses = covered.start.max(whole.start)..covered.end.min(whole.end);
+        let may_write = |it: &Grant| {
+            it.right != Right::Read && it.address < covered.end && covered.start < range(it).end
+        };
+        permit.is_constant = !self.grants.iter().any(may_write);
+        permit.reports_failure =
+            manner.writes() && holding(address).is_some_and(|it| it.right == Right::Report);
+        Ok(())
+    }
+
+    fn breach(
+        &self,
+        allocation: &Allocation,
+        whole: Range<u64>,
+        address: u64,
+        len: usize,
+        manner: Manner,
+    ) -> Violation {
+        let start = whole.start;
         let distance = |grant: &&Grant| {
             address
                 .abs_diff(address.clamp(grant.address, range(grant).end.max(grant.address + 1) - 1))
@@ -160,10 +171,10 @@ impl Territory {
             let offset = address - start;
             let name = allocation.name(start);
             let message = format!(
-                "{intent} of {len} bytes at offset {offset} of {name}, which the launch was not given; \
+                "{manner} of {len} bytes at offset {offset} of {name}, which the launch was not given; \
                  declare the buffer with `ArgList::reads` or `writes`"
             );
-            return Err((Problem::OutOfBounds, message));
+            return Violation { kind: Problem::OutOfBounds, message };
         };
         let view = match nearest.argument {
             0 => "a declared view".to_owned(),
@@ -177,9 +188,9 @@ impl Territory {
             "outside that view"
         };
         let message = format!(
-            "{intent} of {len} bytes at offset {offset} of the {} bytes of {view}, {why}",
+            "{manner} of {len} bytes at offset {offset} of the {} bytes of {view}, {why}",
             nearest.bytes
         );
-        Err((Problem::OutOfBounds, message))
+        Violation { kind: Problem::OutOfBounds, message }
     }
 }

@@ -1,33 +1,14 @@
 //! Races between streams, found with vector clocks: two uses of the same bytes conflict unless one
 //! is ordered before the other, whichever happened to run first.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::heap::Intent;
+use crate::access::Intent;
+use crate::clock::{Clock, Point};
 
-/// An operation: its queue, and its number there.
-pub(crate) type Point = (u64, u64);
-
-/// The latest operation of each queue that something is ordered after.
-#[derive(Clone, Default)]
-pub(crate) struct Clock(pub BTreeMap<u64, u64>);
-
-impl Clock {
-    pub fn include(&mut self, (queue, number): Point) {
-        let known = self.0.entry(queue).or_default();
-        *known = number.max(*known);
-    }
-
-    pub fn join(&mut self, other: &Self) {
-        other.0.iter().for_each(|(&queue, &number)| self.include((queue, number)));
-    }
-
-    pub fn covers(&self, (queue, number): Point) -> bool {
-        self.0.get(&queue).copied().unwrap_or(0) >= number
-    }
-}
+/// What an operation touches in more pieces than this, in one allocation, is forgotten.
+const MAX_RANGES: usize = 1 << 16;
 
 /// Byte ranges. They are sorted and apart after `tidy`.
 #[derive(Clone, Default)]
@@ -36,10 +17,12 @@ struct Ranges(Vec<Range<usize>>);
 impl Ranges {
     #[inline]
     fn add(&mut self, range: Range<usize>) {
+        let is_full = self.0.len() >= MAX_RANGES;
         match self.0.last_mut() {
             Some(last) if last.start <= range.start && range.start <= last.end => {
                 last.end = last.end.max(range.end)
             }
+            _ if is_full => {}
             _ => {
                 if self.0.len() == self.0.capacity() && self.0.len() >= 1024 {
                     self.tidy();
@@ -119,7 +102,7 @@ impl History {
         for (mut ranges, intent) in std::mem::take(&mut self.current).into_iter().zip([
             Intent::Read,
             Intent::Write,
-            Intent::Atomic,
+            Intent::Update,
         ]) {
             if ranges.0.is_empty() {
                 continue;
@@ -130,9 +113,13 @@ impl History {
                 let is_ordered = clock.covers(earlier.point);
                 let conflicts = !is_ordered && (intent == Intent::Write || earlier.intent != intent);
                 if let Some(offset) = conflicts.then(|| ranges.first_common(&earlier.ranges)).flatten() {
-                    race = Some(format!("the {intent} by {what} is not ordered after the {} by {}, at offset {offset}", earlier.intent, earlier.what));
+                    let Use { intent: theirs, what: other, .. } = earlier;
+                    race = Some(format!(
+                        "the {intent} by {what} is not ordered after the {theirs} by {other}, at offset {offset}"
+                    ));
                 }
-                !(is_ordered && (intent == Intent::Write || earlier.intent == intent) && ranges.covers(&earlier.ranges))
+                let stands_for_it = intent == Intent::Write || earlier.intent == intent;
+                !(is_ordered && stands_for_it && ranges.covers(&earlier.ranges))
             });
             self.uses.drain(..self.uses.len().saturating_sub(1023));
             self.uses.push(Use { point, what: Arc::clone(what), intent, ranges });

@@ -1,57 +1,19 @@
 //! The simulated address space: every allocation, what has been written, and who touched it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
+use std::fmt::Display;
 use std::ops::Range;
-use std::sync::Arc;
 
-use memmap2::{MmapOptions, MmapRaw};
-
-use crate::config::Checks;
+use crate::access::{Intent, Manner};
+use crate::contents::{Contents, Pages, Registered, Store};
 use crate::hazard::History;
-use crate::report::Kind as Problem;
+use crate::report::{Kind as Problem, Violation};
 
-/// What new memory holds.
-pub(crate) const JUNK: u8 = 0xcd;
+/// How many turns through a cache an allocation remembers while no work catches up with them.
+const MAX_TURNS: usize = 4096;
 
 /// Device addresses start here, where no host pointer can be. They are never used twice.
 pub(crate) const FIRST_ADDRESS: u64 = 1 << 57;
-
-pub(crate) type Violation = (Problem, String);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Intent {
-    #[default]
-    Read,
-    Write,
-    Atomic,
-    /// An atomic access that needs no earlier value.
-    AtomicWrite,
-    /// An atomic or volatile load.
-    AtomicRead,
-}
-
-impl Intent {
-    pub fn is_atomic(self) -> bool {
-        matches!(self, Self::Atomic | Self::AtomicWrite | Self::AtomicRead)
-    }
-
-    pub fn only_reads(self) -> bool {
-        matches!(self, Self::Read | Self::AtomicRead)
-    }
-
-    pub fn overwrites(self) -> bool {
-        matches!(self, Self::Write | Self::AtomicWrite)
-    }
-}
-
-impl fmt::Display for Intent {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(
-            ["read", "write", "atomic access", "atomic write", "atomic read"][*self as usize],
-        )
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -63,6 +25,8 @@ pub(crate) enum Kind {
     Mapped(bool),
     Variable,
     Malloc,
+    /// A cooperative launch's own.
+    Workspace,
     /// Another process's.
     Opened,
 }
@@ -75,65 +39,12 @@ pub(crate) struct Viewer {
     pub granted: Vec<u64>,
 }
 
-/// Zeroed host memory that costs only the pages that are touched. Only the machine's lock, and the
-/// rules that the simulated program must keep, guard its bytes.
-#[derive(Clone)]
-pub(crate) struct Pages(Arc<MmapRaw>);
-
-impl Pages {
-    pub fn new(len: usize) -> Option<Self> {
-        Some(Self(Arc::new(MmapOptions::new().len(len).no_reserve_swap().map_anon().ok()?.into())))
-    }
-
-    pub fn of_file(file: &std::fs::File) -> Option<Self> {
-        MmapRaw::map_raw(file).ok().map(|map| Self(Arc::new(map)))
-    }
-}
-
-/// A page is too much for the many small allocations of a test.
-pub(crate) enum Store {
-    Small(Vec<u8>),
-    Large(Pages),
-    Registered(Registered),
-}
-
-/// The program's own memory, which it keeps valid for as long as it is registered.
+/// A program's own cache took an allocation in, or gave it out again.
 #[derive(Clone, Copy)]
-pub(crate) struct Registered {
-    pub host: u64,
-    pub len: usize,
-    pub is_read_only: bool,
-}
-
-impl Store {
-    fn new(len: usize) -> Option<Self> {
-        if len <= 64 << 10 {
-            Some(Self::Small(vec![0; len]))
-        } else {
-            Pages::new(len).map(Self::Large)
-        }
-    }
-
-    #[inline]
-    pub fn get(&mut self, range: Range<usize>) -> &mut [u8] {
-        match self {
-            Self::Small(bytes) => &mut bytes[range],
-            Self::Large(Pages(map)) => {
-                assert!(range.start <= range.end && range.end <= map.len());
-                // SAFETY: the range is inside the mapping. The caller holds the machine's lock, and
-                // a program may not touch memory that queued work is using.
-                unsafe {
-                    std::slice::from_raw_parts_mut(map.as_mut_ptr().add(range.start), range.len())
-                }
-            }
-            Self::Registered(Registered { host, len, .. }) => {
-                assert!(range.start <= range.end && range.end <= *len);
-                let start = std::ptr::with_exposed_provenance_mut(*host as usize + range.start);
-                // SAFETY: as above. Callers write only where `Allocation::allows` it.
-                unsafe { std::slice::from_raw_parts_mut(start, range.len()) }
-            }
-        }
-    }
+pub(crate) struct Turn {
+    /// How many operations the machine had been given by then.
+    pub sequence: u64,
+    pub is_dropped: bool,
 }
 
 pub(crate) struct Allocation {
@@ -144,31 +55,91 @@ pub(crate) struct Allocation {
     pub context: u64,
     /// Where it came from, for reports.
     pub origin: String,
-    pub bytes: Store,
-    /// Non-zero for each byte written. `None` where the host can write unseen.
-    pub written: Option<Store>,
+    /// Empty while a launch has borrowed it.
+    pub contents: Contents,
+    pub registered: Option<Registered>,
     pub history: History,
+    /// The turns that running work has not come to yet.
+    turns: VecDeque<Turn>,
+    is_dropped: bool,
 }
 
 impl Allocation {
+    pub fn new(kind: Kind, len: usize, context: u64, origin: String, contents: Contents) -> Self {
+        let registered = match contents.bytes {
+            Store::Registered(registered) => Some(registered),
+            _ => None,
+        };
+        let history = History::default();
+        Self {
+            id: 0,
+            kind,
+            len,
+            context,
+            origin,
+            contents,
+            registered,
+            history,
+            turns: VecDeque::new(),
+            is_dropped: false,
+        }
+    }
+
     pub fn is_host_visible(&self) -> bool {
         matches!(self.kind, Kind::Pinned | Kind::Managed)
     }
 
-    pub fn registered(&self) -> Option<Registered> {
-        match self.bytes {
-            Store::Registered(registered) => Some(registered),
-            _ => None,
-        }
-    }
-
-    #[inline]
-    pub fn allows(&self, intent: Intent) -> bool {
-        intent.only_reads() || !self.registered().is_some_and(|it| it.is_read_only)
+    fn allows(&self, intent: Intent) -> bool {
+        !intent.writes() || !self.registered.is_some_and(|it| it.is_read_only)
     }
 
     pub fn name(&self, start: u64) -> String {
         format!("the {} bytes at {start:#x} from {}", self.len, self.origin)
+    }
+
+    pub fn add_turn(&mut self, turn: Turn) {
+        self.turns.pop_back_if(|last| last.sequence == turn.sequence);
+        self.turns.drain(..self.turns.len().saturating_sub(MAX_TURNS));
+        self.turns.push_back(turn);
+    }
+
+    /// Brings it to the state in which the `sequence`-th operation finds it, and fails if that is dropped.
+    pub fn catch_up(
+        &mut self,
+        sequence: u64,
+        start: u64,
+        range: Range<usize>,
+        what: impl Display,
+    ) -> Result<(), Violation> {
+        let due = self.turns.partition_point(|turn| turn.sequence <= sequence);
+        if let Some(last) = self.turns.drain(..due).next_back() {
+            self.is_dropped = last.is_dropped;
+            self.contents.forget();
+        }
+        if self.is_dropped {
+            let why = "whose buffer was dropped and is kept for reuse";
+            return Err(self.refusal(Problem::UseAfterFree, start, range, what, why));
+        }
+        Ok(())
+    }
+
+    fn refusal(
+        &self,
+        kind: Problem,
+        start: u64,
+        range: Range<usize>,
+        what: impl Display,
+        why: &str,
+    ) -> Violation {
+        let name = self.name(start);
+        Violation {
+            kind,
+            message: format!(
+                "{what} of {} bytes at offset {} of {name}, {why}",
+                range.len(),
+                range.start
+            ),
+        }
     }
 }
 
@@ -198,26 +169,16 @@ impl Heap {
         context: u64,
         origin: String,
     ) -> Option<u64> {
-        let (address, mut bytes, written) = if matches!(kind, Kind::Pinned | Kind::Managed) {
+        let (address, contents) = if matches!(kind, Kind::Pinned | Kind::Managed) {
             let pages = Pages::new(len)?;
-            (pages.0.as_mut_ptr().expose_provenance() as u64, Store::Large(pages), None)
+            let address = pages.address();
+            let mut contents = Contents::new(Store::Large(pages), None);
+            contents.fill_with_junk();
+            (address, contents)
         } else {
-            (self.reserve(len, 256)?, Store::new(len)?, Some(Store::new(len)?))
+            (self.reserve(len, 256)?, Contents::fresh(len)?)
         };
-        bytes.get(0..len.min(1 << 20)).fill(JUNK);
-        self.insert(
-            address,
-            Allocation {
-                id: 0,
-                kind,
-                len,
-                context,
-                origin,
-                bytes,
-                written,
-                history: History::default(),
-            },
-        );
+        self.insert(address, Allocation::new(kind, len, context, origin, contents));
         Some(address)
     }
 
@@ -255,7 +216,7 @@ impl Heap {
     /// The eight bytes at `address`, read with no check.
     pub fn word_at(&mut self, address: u64) -> Option<u64> {
         let (start, allocation) = self.find(address)?;
-        let rest = allocation.bytes.get((address - start) as usize..allocation.len);
+        let rest = allocation.contents.bytes.get((address - start) as usize..allocation.len);
         rest.first_chunk().copied().map(u64::from_le_bytes)
     }
 
@@ -286,85 +247,97 @@ impl Heap {
         )
     }
 
-    #[cold]
-    pub fn stray(&self, address: u64, len: usize, intent: Intent) -> Violation {
-        let is_live = self
-            .live
-            .range(..=address)
-            .next_back()
-            .is_some_and(|(start, it)| address - start < it.len as u64);
-        match self.freed.iter().find(|(range, _)| range.contains(&address)).filter(|_| !is_live) {
-            Some((_, name)) => (
-                Problem::UseAfterFree,
-                format!("{intent} of {len} bytes at {address:#x}, in {name}, which were freed"),
-            ),
-            None => (
-                Problem::OutOfBounds,
-                format!("{intent} of {len} bytes at {address:#x}{}", self.describe(address)),
-            ),
+    /// Notes an access by the running operation, for the check between streams.
+    pub fn touch(&mut self, start: u64, range: Range<usize>, intent: Intent) {
+        if self.live.get_mut(&start).is_some_and(|it| it.history.touch(range, intent)) {
+            self.touched.push(start);
         }
     }
 
-    /// The `len` bytes at `address`, as `element`s of which each must have been written if read.
-    #[inline]
-    pub fn kernel_access(
+    pub fn is_pageable(&mut self, address: u64) -> bool {
+        address < FIRST_ADDRESS && self.find(address).is_none()
+    }
+
+    /// The allocations that hold `len` bytes at `address`: one, or several that are mapped in a row.
+    pub fn pieces(
         &mut self,
         address: u64,
         len: usize,
-        element: usize,
         intent: Intent,
-        viewer: &Viewer,
-        checks: Checks,
-    ) -> Result<&mut [u8], Violation> {
-        let holds = |(&start, it): (&u64, &Allocation)| {
-            (address - start).saturating_add(len as u64) <= it.len as u64
-        };
-        if !self.live.range(..=address).next_back().is_some_and(holds) {
-            return Err(self.stray(address, len, intent));
+    ) -> Result<Vec<(u64, Range<usize>)>, Violation> {
+        let mut pieces = Vec::new();
+        let mut done = 0;
+        while done < len {
+            let next = address + done as u64;
+            let holds_the_rest =
+                |start: u64, it: &Allocation| len - done <= it.len - (next - start) as usize;
+            let found = self.find(next).filter(|(start, it)| {
+                matches!(it.kind, Kind::Mapped(_)) || holds_the_rest(*start, it)
+            });
+            let Some((start, allocation)) = found else {
+                return Err(self.stray(address, len, intent));
+            };
+            if !allocation.allows(intent) {
+                let message =
+                    format!("{intent} of {}, which are read-only", allocation.name(start));
+                return Err(Violation { kind: Problem::OutOfBounds, message });
+            }
+            let offset = (next - start) as usize;
+            let taken = (len - done).min(allocation.len - offset);
+            pieces.push((start, offset..offset + taken));
+            done += taken;
         }
-        let Some((&start, allocation)) = self.live.range_mut(..=address).next_back() else {
+        Ok(pieces)
+    }
+
+    #[cold]
+    pub fn stray(&self, address: u64, len: usize, what: impl Display) -> Violation {
+        let before = self.live.range(..=address).next_back();
+        let is_live = before.is_some_and(|(start, it)| address - start < it.len as u64);
+        let access = format!("{what} of {len} bytes at {address:#x}");
+        match self.freed.iter().find(|(range, _)| range.contains(&address)).filter(|_| !is_live) {
+            Some((_, name)) => Violation {
+                kind: Problem::UseAfterFree,
+                message: format!("{access}, in {name}, which were freed"),
+            },
+            None => {
+                Violation { kind: Problem::OutOfBounds, message: access + &self.describe(address) }
+            }
+        }
+    }
+
+    /// The allocation that a kernel's access is in, and where it starts, if the kernel may use it so.
+    pub fn for_kernel(
+        &mut self,
+        address: u64,
+        len: usize,
+        manner: Manner,
+        viewer: &Viewer,
+        sequence: u64,
+    ) -> Result<(u64, &mut Allocation), Violation> {
+        if self.find(address).is_none_or(|(start, it)| (address - start) as usize + len > it.len) {
+            return Err(self.stray(address, len, manner));
+        }
+        let Some((start, allocation)) = self.find(address) else {
             unreachable!("it was just found")
         };
         let range = (address - start) as usize..(address - start) as usize + len;
-        let complain = |problem, it: &Allocation, why| {
-            Err((
-                problem,
-                format!(
-                    "{intent} of {len} bytes at offset {} of {}, {why}",
-                    range.start,
-                    it.name(start)
-                ),
-            ))
-        };
-        let key = if let Kind::Pooled(pool) = allocation.kind { pool } else { allocation.context };
-        if allocation.kind == Kind::Mapped(false)
-            || allocation.context != viewer.context
-                && !allocation.is_host_visible()
-                && !viewer.granted.contains(&key)
-        {
-            return complain(
-                Problem::OutOfBounds,
-                allocation,
-                "to which this context has no access",
-            );
-        }
-        if !allocation.allows(intent) {
-            return complain(Problem::OutOfBounds, allocation, "which are read-only");
-        }
-        match allocation.written.as_mut().map(|written| written.get(range.clone())) {
-            Some(written) if intent.overwrites() => written.fill(1),
-            Some(written)
-                if checks.uninitialised
-                    && written.contains(&0)
-                    && written.chunks(element).any(|element| !element.contains(&1)) =>
-            {
-                return complain(Problem::Uninitialised, allocation, "which nothing has written");
+        let owner =
+            if let Kind::Pooled(pool) = allocation.kind { pool } else { allocation.context };
+        let is_open = allocation.context == viewer.context
+            || allocation.is_host_visible()
+            || viewer.granted.contains(&owner);
+        let why = match allocation.kind {
+            kind if !is_open || kind == Kind::Mapped(false) => {
+                "to which this context has no access"
             }
-            _ => {}
-        }
-        if checks.races && allocation.history.touch(range.clone(), intent) {
-            self.touched.push(start);
-        }
-        Ok(allocation.bytes.get(range))
+            _ if !allocation.allows(manner.intent()) => "which are read-only",
+            _ => {
+                return allocation
+                    .catch_up(sequence, start, range, manner)
+                    .map(|()| (start, allocation));
+            }
+        };
+        Err(allocation.refusal(Problem::OutOfBounds, start, range, manner, why))
     }
 }

@@ -24,20 +24,38 @@
 //!
 //! A pass here says nothing about timing, about the weak memory model, or about machine code.
 
+mod access;
+mod check;
+mod clock;
+mod code;
 mod config;
+mod contents;
 mod contract;
+mod decode;
 mod driver;
+mod exec;
+mod finding;
+mod findings;
+mod gpu;
 mod hazard;
 mod heap;
+mod lanes;
+mod launch;
 mod machine;
-mod ptx;
+mod memory;
+mod number;
+mod objects;
+mod perform;
 mod queue;
 mod report;
+mod shape;
 mod state;
+mod tensor;
+mod window;
 mod work;
 
 #[doc(hidden)]
-pub use machine::drop_in;
+pub use driver::{drop_in, played_release};
 pub use machine::{Machine, each_driver};
 pub use report::{Kind, Report, Site};
 

@@ -2,14 +2,15 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cuvise::{Context, Driver, Error, ErrorKind, Result};
 use cuvise_sys::driver::{CUresult, DriverApi};
 
 use crate::config::Config;
-use crate::state::Shared;
-use crate::{Report, driver};
+use crate::driver;
+use crate::report::Report;
+use crate::state::{Injection, Shared};
 
 /// A simulated computer with a CUDA driver and GPUs. Clones share it, and up to 255 can exist at
 /// once, so tests run in parallel. The default is driver 13.0 with one sm_86 GPU.
@@ -67,7 +68,7 @@ impl Machine {
 
     /// The bugs found so far. Each but a leak is also printed, and faults its context.
     pub fn reports(&self) -> Vec<Report> {
-        self.0.state.lock().reports.clone()
+        self.0.state.lock().findings.reports.clone()
     }
 
     /// Fails with the first bug found, or with a leak if a context is still alive. Call it when
@@ -96,7 +97,9 @@ impl Machine {
 
     /// Like [`fail`](Self::fail), after letting `successes` such calls through.
     pub fn fail_after(&self, function: &str, successes: usize, code: u32) {
-        self.0.state.lock().injected.push((function.to_owned(), successes, CUresult(code)));
+        let injection =
+            Injection { function: function.to_owned(), successes, code: CUresult(code) };
+        self.0.state.lock().injected.push(injection);
     }
 
     /// Makes every later call fail, as the driver does while a process exits.
@@ -180,24 +183,4 @@ pub fn each_driver(drivers: &[&str], settings: &str, test: impl Fn(&Context) -> 
             panic!("on driver {driver}: {error}");
         }
     }
-}
-
-/// The functions of the process-wide machine that `CUVISE_SIM` describes, for the C library.
-#[inline]
-pub fn drop_in() -> &'static DriverApi {
-    static MACHINE: OnceLock<(DriverApi, Option<Arc<Shared>>)> = OnceLock::new();
-    let start = || {
-        // Programs that know nothing of us rely on what real drivers do with pageable memory.
-        let defaults = Config { late_pageable: false, ..Config::default() };
-        let config = defaults
-            .clone()
-            .with(&std::env::var("CUVISE_SIM").unwrap_or_default())
-            .unwrap_or_else(|error| {
-                eprintln!("cuvise-sim: CUVISE_SIM: {error}");
-                Config { init_error: CUresult::CUDA_ERROR_INVALID_VALUE.0, ..defaults }
-            });
-        let shared = Shared::register(config, 0..1);
-        (shared.as_ref().map(driver::table).unwrap_or_default(), shared)
-    };
-    &MACHINE.get_or_init(start).0
 }

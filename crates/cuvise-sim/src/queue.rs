@@ -1,75 +1,45 @@
 //! Streams as queues of deferred work. Nothing runs until the host waits, and then only what it
-//! waits for, so a missing wait shows every time.
+//! waits for, so a missing wait shows every time. One operation runs at a time.
 
-use std::cell::Cell;
-use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use cuvise_sys::driver::CUresult;
 use parking_lot::MutexGuard;
 
-use crate::hazard::{Clock, Point};
-use crate::state::{Call, Status};
-use crate::work::{Watch, Work};
+use crate::clock::{Clock, Point};
+use crate::objects::{Moment, Operation, Pool, Queue};
+use crate::state::{Call, IS_WORKER, Status};
+use crate::work::Work;
 
 /// A longer queue makes room by running its oldest work.
 const DEPTH: usize = 1024;
 
-thread_local! {
-    /// Whether this is the thread that runs host callbacks.
-    pub(crate) static IS_WORKER: Cell<bool> = const { Cell::new(false) };
-}
-
-/// A place in the work, with all that it is ordered after and its time on the critical path.
-#[derive(Clone, Default)]
-pub(crate) struct Moment {
-    pub point: Point,
-    pub clock: Clock,
-    pub time: u64,
-}
-
-#[derive(Default)]
-pub(crate) struct Queue {
-    pub context: u64,
-    pub flags: u32,
-    pub priority: i32,
-    pub is_legacy: bool,
-    pub is_closed: bool,
-    pub capture: Option<u64>,
-    pub latest: Moment,
-    pub pending: VecDeque<Operation>,
-    /// What a query last called unfinished. The next query lets it finish.
-    pub polled: u64,
-}
-
-pub(crate) struct Operation {
-    pub work: Work,
-    pub clock: Clock,
-    after: Vec<Point>,
-    pub watch: Vec<Watch>,
-}
-
-impl Queue {
-    fn done(&self) -> u64 {
-        self.latest.point.1 - self.pending.len() as u64
-    }
-
-    pub fn is_blocking(&self) -> bool {
-        self.flags & 1 == 0
-    }
-}
+/// Clocks keep their entries for closed queues until there are this many more of those than of others.
+const SPARE_ENTRIES: usize = 256;
 
 impl Call<'_> {
     pub fn open_queue(&mut self, queue: Queue) -> u64 {
         let id = self.handle();
-        self.queues
-            .insert(id, Queue { latest: Moment { point: (id, 0), ..Moment::default() }, ..queue });
+        let latest = Moment { point: Point { queue: id, number: 0 }, ..Moment::default() };
+        self.queues.insert(id, Queue { latest, ..queue });
         id
     }
 
     pub fn queue(&mut self, id: u64) -> Status<&mut Queue> {
         self.queues.get_mut(&id).ok_or(CUresult::CUDA_ERROR_INVALID_HANDLE)
+    }
+
+    /// The legacy stream and the blocking streams of a context wait for each other.
+    fn tied_to(&self, queue: &Queue) -> Vec<&Queue> {
+        if queue.is_legacy {
+            let is_tied =
+                |it: &&Queue| it.context == queue.context && !it.is_legacy && it.is_blocking();
+            return self.queues.values().filter(is_tied).collect();
+        }
+        let legacy =
+            self.contexts.get(&queue.context).and_then(|context| context.default_queues.get(&None));
+        Vec::from_iter(legacy.and_then(|id| self.queues.get(id)).filter(|_| queue.is_blocking()))
     }
 
     /// Queues `work` after `waits`, or records it if the stream is capturing.
@@ -78,46 +48,48 @@ impl Call<'_> {
             return self.record(capture, id, work).map(|()| Moment::default());
         }
         let queue = &self.queues[&id];
-        // The legacy stream and the blocking streams of a context wait for each other.
-        let is_tied = |other: &&Queue| {
-            other.context == queue.context
-                && other.is_legacy != queue.is_legacy
-                && other.is_blocking()
-                && queue.is_blocking()
-        };
-        let tied: Vec<_> = self.queues.values().filter(is_tied).collect();
+        let tied = self.tied_to(queue);
         if let Some(capture) = tied.iter().find_map(|other| other.capture) {
             return Err(self.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT));
         }
+        let point = Point { queue: id, number: queue.latest.point.number + 1 };
         let mut moment = Moment {
-            point: (id, queue.latest.point.1 + 1),
-            clock: self.host.clone(),
-            time: self.host_time,
+            point,
+            clock: queue.latest.clock.clone(),
+            time: self.host_time.max(queue.latest.time),
         };
         let mut after = Vec::new();
-        for earlier in tied.iter().map(|other| &other.latest).chain(waits).chain([&queue.latest]) {
-            moment.clock.join(&earlier.clock);
+        for earlier in tied.iter().map(|other| &other.latest).chain(waits) {
             moment.time = moment.time.max(earlier.time);
-            after.push(earlier.point);
+            if !queue.latest.clock.covers(earlier.point) {
+                moment.clock.join(&earlier.clock);
+                after.push(earlier.point);
+            }
         }
-        moment.clock.include(moment.point);
-        moment.clock.0.retain(|queue, _| self.queues.contains_key(queue));
+        moment.clock.join(&self.host);
+        moment.clock.include(point);
         moment.time += u64::from(work.takes_time());
         self.critical_path = self.critical_path.max(moment.time);
 
-        let is_callback = matches!(work, Work::Host(_));
-        if is_callback {
+        if matches!(work, Work::Host(_)) {
             self.summon_worker()?;
-            self.goals.push_back(moment.point);
+            self.goals.push_back(point);
         }
-        let operation =
-            Operation { watch: self.watch(&work), work, clock: moment.clock.clone(), after };
+        let watches = self.watch(&work);
+        let operation = Operation {
+            work,
+            point,
+            clock: moment.clock.clone(),
+            sequence: self.operations,
+            after,
+            watches,
+        };
+        self.operations += 1;
         let queue = self.queue(id)?;
         queue.latest = moment.clone();
-        queue.pending.push_back(operation);
-        let is_full = queue.pending.len() > DEPTH;
-        if is_full {
-            self.run_to((id, moment.point.1 - DEPTH as u64));
+        queue.pending.push_back(Arc::new(operation));
+        if queue.pending.len() > DEPTH {
+            self.run_to(Point { number: point.number - DEPTH as u64, ..point });
         }
         Ok(moment)
     }
@@ -128,21 +100,24 @@ impl Call<'_> {
             return Ok(());
         }
         let shared = Arc::clone(self.shared);
+        // The system may create a thread that then dies before it runs any code of ours.
+        let (has_started, start) = mpsc::sync_channel(1);
         let work = move || {
             IS_WORKER.set(true);
+            let _ = has_started.send(());
             let mut call = shared.lock();
             while let Some(goal) = call.goals.pop_front() {
                 call.run_to(goal);
             }
             call.has_worker = false;
         };
-        std::thread::Builder::new().spawn(work).or(Err(CUresult::CUDA_ERROR_OUT_OF_MEMORY))?;
-        self.has_worker = true;
-        Ok(())
+        let thread = std::thread::Builder::new().spawn(work);
+        self.has_worker = thread.is_ok() && start.recv().is_ok();
+        if self.has_worker { Ok(()) } else { Err(CUresult::CUDA_ERROR_OUT_OF_MEMORY) }
     }
 
-    pub fn is_done(&self, (id, number): Point) -> bool {
-        self.queues.get(&id).is_none_or(|queue| queue.done() >= number)
+    pub fn is_done(&self, point: Point) -> bool {
+        self.queues.get(&point.queue).is_none_or(|queue| queue.done() >= point.number)
     }
 
     /// Runs `goal` and all that it depends on.
@@ -150,44 +125,47 @@ impl Call<'_> {
         self.run_until(goal, None);
     }
 
+    /// Waits until no other thread is running a launch.
+    pub fn await_launch(&mut self) {
+        while self.is_launching {
+            self.shared.progress.wait(&mut self.state);
+        }
+    }
+
     /// Like `run_to`, but gives up at `deadline` if a callback is in the way. Says if it got there.
     fn run_until(&mut self, goal: Point, deadline: Option<Instant>) -> bool {
         let mut goals = vec![goal];
-        while let Some(&(id, number)) = goals.last() {
-            let queue = self.queues.get(&id).filter(|queue| queue.done() < number);
-            let Some((context, next, front)) = queue
-                .and_then(|queue| Some((queue.context, queue.done() + 1, queue.pending.front()?)))
+        while let Some(&goal) = goals.last() {
+            let queue = self.queues.get(&goal.queue).filter(|queue| queue.done() < goal.number);
+            let Some((context, front)) =
+                queue.and_then(|it| Some((it.context, Arc::clone(it.pending.front()?))))
             else {
                 goals.pop();
                 continue;
             };
-            if let Some(&first) = front.after.iter().find(|&&point| !self.is_done(point)) {
-                goals.push(first);
-                continue;
-            }
-            if let Work::Host(callback) = &front.work {
-                if !IS_WORKER.get() {
-                    match deadline {
-                        Some(deadline) if Instant::now() >= deadline => return false,
-                        Some(deadline) => {
-                            _ = self.shared.progress.wait_until(&mut self.state, deadline)
-                        }
-                        None => self.shared.progress.wait(&mut self.state),
-                    }
+            let before = goals.len();
+            goals.extend(front.after.iter().rev().filter(|&&point| !self.is_done(point)));
+            match (&front.work, deadline) {
+                _ if goals.len() > before => continue,
+                (Work::Host(callback), _) if IS_WORKER.get() => {
+                    self.observe(&front.clock);
+                    self.callbacks_run += 1;
+                    let fault = self.healthy(context).err();
+                    MutexGuard::unlocked(&mut self.state, || callback(fault));
+                    self.shared.progress.notify_all();
+                }
+                (Work::Host(_), Some(deadline)) if Instant::now() >= deadline => return false,
+                (Work::Host(_), Some(deadline)) => {
+                    self.shared.progress.wait_until(&mut self.state, deadline);
                     continue;
                 }
-                let (callback, clock) = (Arc::clone(callback), front.clock.clone());
-                self.observe(&clock);
-                self.callbacks_run += 1;
-                let fault = self.contexts.get(&context).and_then(|context| context.fault);
-                MutexGuard::unlocked(&mut self.state, || callback(fault));
-                self.shared.progress.notify_all();
+                (work, _) if self.is_launching || matches!(work, Work::Host(_)) => {
+                    self.shared.progress.wait(&mut self.state);
+                    continue;
+                }
+                _ => self.execute(context, &front),
             }
-            if let Some(operation) =
-                self.queues.get_mut(&id).and_then(|queue| queue.pending.pop_front())
-            {
-                self.execute(context, (id, next), operation);
-            }
+            self.queues.get_mut(&goal.queue).map(|queue| queue.pending.pop_front());
         }
         true
     }
@@ -229,21 +207,22 @@ impl Call<'_> {
 
     pub fn drain(&mut self, id: u64) -> Status {
         let queue = self.queue(id)?;
-        match (queue.capture, queue.context, queue.latest.clone()) {
-            (Some(capture), ..) => {
-                Err(self.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED))
-            }
-            (None, context, latest) => self.wait(context, &latest),
+        if let Some(capture) = queue.capture {
+            return Err(self.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
         }
+        let context = queue.context;
+        let latest = queue.latest.clone();
+        self.wait(context, &latest)
     }
 
     /// The first query about unfinished work says so. The second lets it finish, so polling ends.
     pub fn query(&mut self, context: u64, moment: &Moment) -> Status {
-        let (id, number) = moment.point;
+        let Point { queue, number } = moment.point;
         if !self.is_done(moment.point) {
-            let is_first = std::mem::replace(&mut self.queue(id)?.polled, number) != number;
-            // A query must not block behind a callback, and the worker is on its way there anyway.
-            if is_first || !self.run_until(moment.point, Some(Instant::now())) {
+            let is_first = std::mem::replace(&mut self.queue(queue)?.polled, number) != number;
+            // A query must not block behind another thread's work, which gets there anyway.
+            if is_first || self.is_launching || !self.run_until(moment.point, Some(Instant::now()))
+            {
                 return Err(CUresult::CUDA_ERROR_NOT_READY);
             }
         }
@@ -256,17 +235,34 @@ impl Call<'_> {
         state.host.join(clock);
         let printed = std::mem::take(&mut state.unflushed);
         if self.shared.slot == 0 {
-            print!("{printed}")
+            print!("{printed}");
         } else {
-            state.output += &printed
+            state.output += &printed;
         }
-        state.pools.values_mut().for_each(crate::driver::Pool::release_excess);
+        state.pools.values_mut().for_each(Pool::release_excess);
         if state.queues.values().all(|queue| queue.pending.is_empty()) {
-            state
-                .queues
-                .retain(|_, queue| !(queue.is_closed && state.host.covers(queue.latest.point)));
-            state.host.0.retain(|id, _| state.queues.contains_key(id));
-            state.floor = state.host.clone();
+            self.forget_closed_queues();
+            self.floor = self.host.clone();
+        }
+    }
+
+    fn forget_closed_queues(&mut self) {
+        let state = &mut *self.state;
+        let is_over =
+            |_: &u64, queue: &mut Queue| queue.is_closed && state.host.covers(queue.latest.point);
+        state.forgotten_queues += state.queues.extract_if(.., is_over).count();
+        if state.forgotten_queues < state.queues.len() + SPARE_ENTRIES {
+            return;
+        }
+        state.forgotten_queues = 0;
+        let old = std::mem::take(&mut state.host);
+        state
+            .queues
+            .keys()
+            .for_each(|&queue| state.host.include(Point { queue, number: old.latest(queue) }));
+        // What the host knows is known to all later work, so a queue loses nothing by this.
+        for queue in state.queues.values_mut().filter(|queue| old.covers(queue.latest.point)) {
+            queue.latest.clock = state.host.clone();
         }
     }
 }

@@ -15,7 +15,8 @@ pub enum Kind {
     Misaligned,
     /// A use of freed memory, an unloaded module or a destroyed stream.
     UseAfterFree,
-    /// A kernel read global or shared memory that nothing had written.
+    /// A value from memory that nothing had written, or from a lane that took no part in a shuffle, was
+    /// used or downloaded.
     Uninitialised,
     /// Two threads used the same shared memory with no barrier between them.
     SharedRace,
@@ -25,7 +26,7 @@ pub enum Kind {
     HostRace,
     /// Every thread of a block is waiting.
     Deadlock,
-    /// A block ran past the step limit.
+    /// A block or a launch ran past its step limit.
     StepLimit,
     /// A kernel's `assert` failed.
     Assertion,
@@ -37,6 +38,12 @@ pub enum Kind {
     Unsupported,
     /// A bug in the simulator itself.
     Internal,
+    /// Two threads of a launch used the same global memory, and nothing ordered them.
+    GlobalRace,
+    /// Threads met at different barriers, where all must be at the same one.
+    DivergentBarrier,
+    /// A kernel's calls, pending copies or output would take too much of the host's memory.
+    ResourceLimit,
 }
 
 impl Kind {
@@ -51,6 +58,12 @@ impl Kind {
             _ => CUresult::CUDA_ERROR_LAUNCH_FAILED,
         }
     }
+}
+
+/// A bad access, before it is known whose it is.
+pub(crate) struct Violation {
+    pub kind: Kind,
+    pub message: String,
 }
 
 /// Where in a kernel something happened.
@@ -80,6 +93,11 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), site: None }
+    }
+
+    pub(crate) fn followed_by(mut self, more: &str) -> Self {
+        self.message += more;
+        self
     }
 
     pub(crate) fn at(self, site: Site) -> Self {

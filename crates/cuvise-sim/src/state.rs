@@ -3,7 +3,7 @@
 //! A handle carries its machine's slot in its upper bits. A call with no handle is for the machine
 //! of the thread's current context.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -12,11 +12,14 @@ use std::sync::{Arc, Weak};
 use cuvise_sys::driver::CUresult;
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 
+use crate::clock::{Clock, Point};
 use crate::config::Config;
-use crate::driver::{Capture, Event, Function, Graph, Link, Module, Opened, Physical, Pool};
-use crate::hazard::{Clock, Point};
-use crate::heap::{self, Heap, Viewer};
-use crate::queue::Queue;
+use crate::findings::Findings;
+use crate::heap::{self, Heap};
+use crate::objects::{
+    Capture, Context, Event, Function, Graph, Library, LibraryKernel, Link, Module, Opened,
+    Physical, Pool, Queue,
+};
 use crate::report::{Kind, Report};
 
 pub(crate) type Status<T = ()> = Result<T, CUresult>;
@@ -28,6 +31,10 @@ static MACHINES: [RwLock<Weak<Shared>>; 256] = [const { RwLock::new(Weak::new())
 thread_local! {
     /// The context stack. It has no destructor, so that other destructors can use the driver.
     pub(crate) static STACK: Stack = const { Stack { contexts: [const { Cell::new(0) }; DEPTH], len: Cell::new(0) } };
+    /// Whether this is the thread that runs host callbacks.
+    pub(crate) static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+    /// The bug behind the latest error that this thread was given, if there was one.
+    pub(crate) static CAUSE: RefCell<Option<Arc<Report>>> = const { RefCell::new(None) };
 }
 
 const DEPTH: usize = 256;
@@ -56,27 +63,16 @@ pub(crate) struct Shared {
     pub config: Config,
     pub process: u32,
     pub state: Mutex<State>,
-    /// Signalled when a host callback has run.
+    /// Signalled when a host callback or a launch has run.
     pub progress: Condvar,
 }
 
-pub(crate) struct Context {
-    /// Unlike its handle, this changes with each reset.
-    pub id: u64,
-    pub device: usize,
-    /// For a primary context, how often it is retained.
-    pub retains: Option<u32>,
-    pub is_active: bool,
-    pub flags: u32,
-    pub fault: Option<CUresult>,
-    pub viewer: Viewer,
-    /// The queue of the legacy default stream, and of each thread's own.
-    pub default_queues: HashMap<Option<std::thread::ThreadId>, u64>,
-    /// By `CUlimit`.
-    pub limits: [usize; 3],
-    pub heap_left: usize,
-    pub has_used_heap: bool,
-    pub has_printed: bool,
+/// A failure that a test has asked for.
+pub(crate) struct Injection {
+    pub function: String,
+    /// How many more calls of it succeed first.
+    pub successes: usize,
+    pub code: CUresult,
 }
 
 #[derive(Default)]
@@ -93,6 +89,8 @@ pub(crate) struct State {
     pub events: HashMap<u64, Event>,
     pub modules: HashMap<u64, Module>,
     pub functions: HashMap<u64, Function>,
+    pub libraries: HashMap<u64, Library>,
+    pub kernels: HashMap<u64, LibraryKernel>,
     pub links: HashMap<u64, Link>,
     pub pools: BTreeMap<u64, Pool>,
     pub graphs: HashMap<u64, Graph>,
@@ -105,6 +103,12 @@ pub(crate) struct State {
     /// Handles of destroyed streams and events, which real drivers also give out again.
     pub recycled: Vec<u64>,
 
+    /// How many operations have been queued.
+    pub operations: u64,
+    /// Whether a thread is running a launch, with the machine unlocked.
+    pub is_launching: bool,
+    /// How many queues have gone since the clocks were last tidied.
+    pub forgotten_queues: usize,
     /// What the host has seen finish, and how far along the critical path that was.
     pub host: Clock,
     pub host_time: u64,
@@ -118,11 +122,11 @@ pub(crate) struct State {
     /// Whether a call that waits for the whole GPU has given up on a callback.
     pub has_lost_patience: bool,
 
-    pub reports: Vec<Report>,
+    pub findings: Findings,
     pub unflushed: String,
     pub output: String,
     pub log: Option<Vec<&'static str>>,
-    pub injected: Vec<(String, usize, CUresult)>,
+    pub injected: Vec<Injection>,
     pub stand_ins: Vec<String>,
 }
 
@@ -166,8 +170,15 @@ impl Shared {
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
         let state = self.state.lock();
-        let fault = state.reports.iter().find(|report| report.kind() != Kind::Leak);
-        fault.or(state.reports.first()).cloned().or_else(|| leaks(&state)).map_or(Ok(()), Err)
+        let reports = &state.findings.reports;
+        let fault = reports.iter().find(|report| report.kind() != Kind::Leak);
+        fault.or(reports.first()).cloned().or_else(|| leaks(&state)).map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        eprint!("{}", self.state.get_mut().findings.summary());
     }
 }
 
@@ -181,7 +192,7 @@ fn leaks(state: &State) -> Option<Report> {
         (contexts, "contexts"),
         (pools, "pools"),
         (pooled, "pool allocations"),
-        (state.graphs.len(), "graphs"),
+        (state.graphs.len() - state.captures.len(), "graphs"),
         (state.physical.len() + state.reserved.len(), "pieces of virtual memory"),
     ])
 }
@@ -211,12 +222,28 @@ impl Call<'_> {
         (self.shared.slot as u64 + 1) << SLOT_SHIFT | NEXT.fetch_add(1, Relaxed) << 4
     }
 
+    /// The code that this call of a function must fail with, if any.
+    pub fn injected_failure(&mut self, name: &str) -> Option<CUresult> {
+        let is_meant =
+            |it: &Injection| it.function == name || name.split('_').next() == Some(&it.function);
+        let index = self.injected.iter().position(is_meant)?;
+        let Some(left) = self.injected[index].successes.checked_sub(1) else {
+            return Some(self.injected.remove(index).code);
+        };
+        self.injected[index].successes = left;
+        None
+    }
+
     /// A live context that has not faulted.
     pub fn healthy(&mut self, handle: u64) -> Status<&mut Context> {
         match self.contexts.get_mut(&handle) {
             None => Err(CUresult::CUDA_ERROR_INVALID_CONTEXT),
             Some(context) if !context.is_active => Err(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED),
-            Some(context) => context.fault.map_or(Ok(context), Err),
+            Some(Context { fault: Some(fault), .. }) => {
+                let _ = CAUSE.try_with(|cause| cause.replace(Some(Arc::clone(fault))));
+                Err(fault.kind().code())
+            }
+            Some(context) => Ok(context),
         }
     }
 
@@ -225,13 +252,17 @@ impl Call<'_> {
         self.healthy(current()).map(|context| (current(), context.device))
     }
 
-    /// Notes a bug, and faults the context that it happened in.
+    /// Notes a bug, and faults the context that it happened in unless it may be outlived.
     pub fn fail(&mut self, context: u64, report: Report) {
-        eprintln!("cuvise-sim: {report}");
-        if let Some(context) = self.contexts.get_mut(&context) {
-            context.fault.get_or_insert(report.kind().code());
+        let can_be_outlived =
+            matches!(report.kind(), Kind::Uninitialised | Kind::StreamRace | Kind::HostRace);
+        if can_be_outlived && self.config.checks.only_warns {
+            return self.findings.warn(report);
         }
-        self.reports.push(report);
+        if let Some(context) = self.contexts.get_mut(&context) {
+            context.fault.get_or_insert_with(|| Arc::new(report.clone()));
+        }
+        self.findings.add(report);
     }
 }
 

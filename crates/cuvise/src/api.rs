@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::OnceLock;
 
-use crate::contract::Judge;
+use crate::contract::{Judge, Witness};
 use crate::sys::{CUresult, DriverApi};
 use crate::{CudaVersion, Error, ErrorKind, status};
 
@@ -36,8 +36,9 @@ pub(crate) struct Api {
     pub origin: String,
     /// The first call that reported a sticky error.
     pub fault: OnceLock<(&'static str, CUresult)>,
-    /// `None` on a real driver.
+    /// Both are `None` on a real driver.
     pub judge: Option<Judge>,
+    pub witness: Option<Witness>,
     pub _backing: Box<dyn Any + Send + Sync>,
 }
 
@@ -48,7 +49,7 @@ impl Api {
         if code == CUresult::CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER {
             return self.missing(call).with_code(code);
         }
-        let (kind, cause, fix) = status::explain(code);
+        let (kind, cause, mut fix) = status::explain(code);
         let mut cause = format!("{call} failed with {}: {cause}", status::name(code));
         if kind == ErrorKind::Fault {
             let &(first_call, first) = self.fault.get_or_init(|| (call, code));
@@ -56,6 +57,10 @@ impl Api {
                 "\n  the first fault was {}, reported by {first_call}",
                 status::name(first)
             );
+            if let Some(finding) = self.witness.and_then(|witness| witness.finding_behind(code)) {
+                cause += &format!("\n  the simulator found {finding}");
+                fix = "correct that bug; the process must restart to use the GPU again";
+            }
         }
         Error::new(kind, cause, fix).with_call(call).with_code(code)
     }

@@ -1,12 +1,13 @@
-//! Telling a simulated driver what a launch may touch, so that it can hold the kernel to that.
+//! Telling a simulated driver what a real one never learns: what a launch may touch, and which blocks
+//! lie in a cache. It tells in turn which bug is behind an error.
 //!
-//! The simulator offers one function through `cuGetExportTable`. A real driver does not know the
-//! table's id, and launches on it then pay nothing for this.
+//! The simulator offers two tables through `cuGetExportTable`. A real driver does not know their ids,
+//! and work on it then pays nothing for this.
 
 use std::ffi::c_void;
 
 use crate::args::{Class, Span, sealed::Bound};
-use crate::sys::{CUresult, CUuuid, DriverApi};
+use crate::sys::{CUcontext, CUresult, CUuuid, DriverApi};
 
 /// The id of the table, whose only entry is a [`Declare`].
 pub const TABLE_ID: [u8; 16] = *b"cuvise:contract1";
@@ -15,6 +16,23 @@ pub const TABLE_ID: [u8; 16] = *b"cuvise:contract1";
 /// touch nothing else. An unchecked one may also touch the allocations that its other arguments
 /// point into. A graph's launch adds the grants to those of each of its kernels.
 pub type Declare = unsafe extern "C" fn(grants: *const Grant, count: usize, is_checked: bool);
+
+/// The id of the table that is a [`Witness`].
+pub const WITNESS_ID: [u8; 16] = *b"cuvise:witness:1";
+
+/// A longer finding is cut.
+const MAX_FINDING: usize = 4096;
+
+/// The functions of a driver that looks for bugs.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Witness {
+    /// Says that the allocation at `address` has gone into a cache, or has come out as a new one. That
+    /// holds for all work that is queued from now on.
+    pub recycle: extern "C" fn(context: CUcontext, address: u64, is_dropped: bool),
+    /// Writes the bug behind this thread's latest error, if that had `code`, and gives its length.
+    pub finding: unsafe extern "C" fn(code: CUresult, buffer: *mut u8, capacity: usize) -> usize,
+}
 
 /// Memory that a launch may touch.
 #[derive(Clone, Copy, Debug)]
@@ -48,18 +66,44 @@ pub enum Right {
 #[derive(Clone, Copy)]
 pub(crate) struct Judge(Declare);
 
+/// # Safety
+///
+/// `table` must be that of a driver that has been initialised, and `id` that of a `T`.
+unsafe fn exported<T: Copy>(table: &DriverApi, id: [u8; 16]) -> Option<T> {
+    let id = CUuuid { bytes: bytemuck::cast(id) };
+    let mut exported: *const c_void = std::ptr::null();
+    // SAFETY: both pointers are valid.
+    let code = unsafe { table.cuGetExportTable?(&mut exported, &id) };
+    let exported = (code == CUresult::CUDA_SUCCESS).then_some(exported.cast::<T>())?;
+    // SAFETY: whoever knows the id has a table of this form.
+    unsafe { exported.as_ref() }.copied()
+}
+
+impl Witness {
+    /// # Safety
+    ///
+    /// `table` must be that of a driver that has been initialised.
+    pub(crate) unsafe fn of(table: &DriverApi) -> Option<Self> {
+        // SAFETY: the caller's promise, and this id names such a table.
+        unsafe { exported(table, WITNESS_ID) }
+    }
+
+    /// The bug behind the error that this thread has just been given.
+    pub(crate) fn finding_behind(self, code: CUresult) -> Option<String> {
+        let mut buffer = [0; MAX_FINDING];
+        // SAFETY: the buffer has room for that many bytes.
+        let len = unsafe { (self.finding)(code, buffer.as_mut_ptr(), buffer.len()) };
+        (len > 0).then(|| String::from_utf8_lossy(&buffer[..len]).into_owned())
+    }
+}
+
 impl Judge {
     /// # Safety
     ///
     /// `table` must be that of a driver that has been initialised.
     pub unsafe fn of(table: &DriverApi) -> Option<Self> {
-        let id = CUuuid { bytes: bytemuck::cast(TABLE_ID) };
-        let mut exported: *const c_void = std::ptr::null();
-        // SAFETY: both pointers are valid.
-        let code = unsafe { table.cuGetExportTable?(&mut exported, &id) };
-        let exported = (code == CUresult::CUDA_SUCCESS).then_some(exported.cast::<Declare>())?;
-        // SAFETY: whoever knows the id has a table of this form.
-        unsafe { exported.as_ref() }.copied().map(Self)
+        // SAFETY: the caller's promise, and this id names such a table.
+        unsafe { exported(table, TABLE_ID) }.map(Self)
     }
 
     /// Runs `launch` with its views declared. A checked kernel also has the grants `own`.

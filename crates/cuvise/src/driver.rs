@@ -10,7 +10,7 @@ use cuvise_sys::Library;
 use parking_lot::Mutex;
 
 use crate::api::Api;
-use crate::contract::Judge;
+use crate::contract::{Judge, Witness};
 use crate::sys::DriverApi;
 use crate::{CudaVersion, Error, ErrorKind, PtxVersion, Result, locate, process};
 
@@ -92,8 +92,15 @@ impl Driver {
         process::check()?;
         process::watch_for_forks();
         let (origin, fault, _backing) = (name.into(), OnceLock::new(), Box::new(backing));
-        let mut api =
-            Api { table, version: CudaVersion::OLDEST, origin, fault, judge: None, _backing };
+        let mut api = Api {
+            table,
+            version: CudaVersion::OLDEST,
+            origin,
+            fault,
+            judge: None,
+            witness: None,
+            _backing,
+        };
         // SAFETY: the caller vouches for the table, and neither call has a precondition.
         let version =
             unsafe { call!(&api, cuInit(0)).and_then(|()| fetch!(&api, cuDriverGetVersion())) };
@@ -107,6 +114,8 @@ impl Driver {
         }
         // SAFETY: the driver has been initialised.
         api.judge = unsafe { Judge::of(&api.table) };
+        // SAFETY: as above.
+        api.witness = unsafe { Witness::of(&api.table) };
         let ptx_limit = Mutex::new(api.version.max_ptx());
         Ok(Self(Arc::new(DriverCore {
             api: Arc::new(api),

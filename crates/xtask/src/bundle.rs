@@ -70,9 +70,13 @@ pub fn sim_driver(folder: &Path) -> Result<()> {
     // The second name is a link to the first, so that a process which opens both gets one machine.
     names.iter().for_each(|name| drop(fs::remove_file(folder.join(name))));
     fs::copy(library.context("cargo built no library")?, folder.join(names[0]))?;
-    Ok(names[1..]
+    names[1..]
         .iter()
-        .try_for_each(|name| fs::hard_link(folder.join(names[0]), folder.join(name)))?)
+        .try_for_each(|name| fs::hard_link(folder.join(names[0]), folder.join(name)))?;
+    if cfg!(unix) {
+        fs::copy(workspace().join("crates/cuvise-sim-driver/run.sh"), folder.join("run"))?;
+    }
+    Ok(())
 }
 
 /// Packs the bundle. With `check`, it then runs on the simulator's library.

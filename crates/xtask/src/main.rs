@@ -52,7 +52,7 @@ enum Task {
     Package,
     /// Count the host's instructions per operation (needs valgrind)
     Instructions,
-    /// Write the simulator as DIR/libcuda.so.1 and DIR/libcuda.so
+    /// Write the simulator as DIR/libcuda.so.1, and DIR/run, which runs a program on it
     SimDriver { dir: PathBuf },
     /// Pack the hardware tests and benchmarks for a GPU host with no Rust
     GpuBundle {

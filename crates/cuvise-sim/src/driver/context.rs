@@ -1,11 +1,11 @@
 //! Contexts, and each thread's stack of them.
 
 use super::prelude::*;
-use crate::heap::{Kind, Viewer};
-use crate::state::{self, Context, STACK};
+use crate::heap::Kind;
+use crate::objects::Context;
+use crate::state::{self, STACK};
 
 const INVALID_CONTEXT: CUresult = CUresult::CUDA_ERROR_INVALID_CONTEXT;
-const LIMITS: [usize; 3] = [1024, 1 << 20, 8 << 20];
 
 #[inline]
 pub(super) fn push(context: u64) -> Status {
@@ -21,36 +21,21 @@ pub(super) fn push(context: u64) -> Status {
 }
 
 #[inline]
-pub(super) unsafe fn pop(out: *mut CUcontext) -> Status {
+pub(super) fn pop() -> Status<u64> {
     let top = state::current();
     ensure(top != 0, INVALID_CONTEXT)?;
     STACK.with(|stack| stack.len.update(|len| len - 1));
-    put(out, raw(top)).or(Ok(()))
+    Ok(top)
+}
+
+fn or_current(context: CUcontext) -> u64 {
+    if context.is_null() { state::current() } else { context.id() }
 }
 
 impl Call<'_> {
     fn create(&mut self, device: usize, retains: Option<u32>, flags: u32) -> u64 {
         let id = self.handle();
-        let (viewer, default_queues) =
-            (Viewer { context: id, granted: Vec::new() }, Default::default());
-        let (is_active, limits, heap_left) = (retains.is_none(), LIMITS, LIMITS[2]);
-        self.contexts.insert(
-            id,
-            Context {
-                id,
-                device,
-                retains,
-                is_active,
-                flags,
-                fault: None,
-                viewer,
-                default_queues,
-                limits,
-                heap_left,
-                has_used_heap: false,
-                has_printed: false,
-            },
-        );
+        self.contexts.insert(id, Context::new(id, id, device, retains, flags));
         id
     }
 
@@ -74,6 +59,13 @@ impl Call<'_> {
             .map(|(&id, _)| id);
         let id = found.unwrap_or_else(|| self.create(device, Some(0), 0));
         Ok((id, self.contexts.get_mut(&id).ok_or(INVALID_CONTEXT)?))
+    }
+
+    /// For a call that needs some context of a device, and has been given none.
+    pub(super) fn activate_primary(&mut self, device: CUdevice) -> Status<u64> {
+        let (id, context) = self.primary(device)?;
+        context.is_active = true;
+        Ok(id)
     }
 
     fn queues_of(&self, context: u64) -> Vec<u64> {
@@ -104,7 +96,9 @@ impl Call<'_> {
             .count();
         state.queues.retain(|_, queue| queue.context != id);
         let events = state.events.extract_if(|_, event| event.context == id).count();
-        let modules = state.modules.extract_if(|_, module| module.context == id).count();
+        let modules = state.modules.extract_if(|_, module| module.context == id);
+        let modules = modules.filter(|(_, module)| module.library.is_none()).count();
+        state.functions.retain(|_, function| state.modules.contains_key(&function.module));
         let links = state.links.extract_if(|_, link| link.context == id).count();
         let owned = state.heap.live.iter().filter(|(_, it)| {
             it.context == id && !matches!(it.kind, Kind::Pooled(_) | Kind::Mapped(_))
@@ -116,17 +110,11 @@ impl Call<'_> {
 
         let new_id = self.handle();
         let Some(context) = self.contexts.get_mut(&id) else { return };
-        context.id = new_id;
-        let was_healthy = context.fault.take().is_none();
-        (
-            context.is_active,
-            context.limits,
-            context.heap_left,
-            context.has_used_heap,
-            context.has_printed,
-        ) = (false, LIMITS, LIMITS[2], false, false);
-        context.default_queues.clear();
-        context.viewer.granted.clear();
+        let was_healthy = context.fault.is_none();
+        *context = Context {
+            is_active: false,
+            ..Context::new(new_id, id, context.device, context.retains, context.flags)
+        };
         let counts = [
             (allocations, "allocations"),
             (streams, "streams"),
@@ -134,144 +122,263 @@ impl Call<'_> {
             (modules, "modules"),
             (links, "link states"),
         ];
-        self.reports.extend(state::leak(&counts).filter(|_| audits && was_healthy));
+        self.findings.reports.extend(state::leak(&counts).filter(|_| audits && was_healthy));
     }
 }
 
-entry_points! {
-    fn cuProfilerStart(call) via 0 {
-        call.current().map(drop)
-    }
+unsafe extern "C" fn cuProfilerStart() -> CUresult {
+    serve("cuProfilerStart", CURRENT, |call| call.current().map(drop))
+}
 
-    fn cuProfilerStop(call) via 0 {
-        call.current().map(drop)
-    }
+unsafe extern "C" fn cuProfilerStop() -> CUresult {
+    serve("cuProfilerStop", CURRENT, |call| call.current().map(drop))
+}
 
-    fn cuDevicePrimaryCtxRetain(call, out: *mut CUcontext, device: CUdevice) via device {
+unsafe extern "C" fn cuDevicePrimaryCtxRetain(out: *mut CUcontext, device: CUdevice) -> CUresult {
+    serve("cuDevicePrimaryCtxRetain", device, |call| {
         let (id, context) = call.primary(device)?;
         (context.retains, context.is_active) = (context.retains.map(|retains| retains + 1), true);
         put(out, raw(id))
-    }
+    })
+}
 
-    fn cuDevicePrimaryCtxRelease_v2(call, device: CUdevice) via device {
+unsafe extern "C" fn cuDevicePrimaryCtxRelease_v2(device: CUdevice) -> CUresult {
+    serve("cuDevicePrimaryCtxRelease_v2", device, |call| {
         let (id, context) = call.primary(device)?;
-        let left = context.retains.and_then(|retains| retains.checked_sub(1)).ok_or(INVALID_CONTEXT)?;
+        let left =
+            context.retains.and_then(|retains| retains.checked_sub(1)).ok_or(INVALID_CONTEXT)?;
         context.retains = Some(left);
         if left == 0 {
             call.reset(id, true);
         }
         Ok(())
-    }
+    })
+}
 
-    fn cuDevicePrimaryCtxReset_v2(call, device: CUdevice) via device {
+unsafe extern "C" fn cuDevicePrimaryCtxReset_v2(device: CUdevice) -> CUresult {
+    serve("cuDevicePrimaryCtxReset_v2", device, |call| {
         call.primary(device).map(|(id, _)| id).map(|id| call.reset(id, false))
-    }
+    })
+}
 
-    fn cuDevicePrimaryCtxSetFlags(call, device: CUdevice, flags: c_uint) via device {
+unsafe extern "C" fn cuDevicePrimaryCtxSetFlags(device: CUdevice, flags: c_uint) -> CUresult {
+    serve("cuDevicePrimaryCtxSetFlags", device, |call| {
         let (_, context) = call.primary(device)?;
-        ensure(!context.is_active, CUresult::CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE).map(|()| context.flags = flags)
-    }
+        ensure(!context.is_active, CUresult::CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE)
+            .map(|()| context.flags = flags)
+    })
+}
 
-    fn cuDevicePrimaryCtxSetFlags_v2(call, device: CUdevice, flags: c_uint) via device {
+unsafe extern "C" fn cuDevicePrimaryCtxSetFlags_v2(device: CUdevice, flags: c_uint) -> CUresult {
+    serve("cuDevicePrimaryCtxSetFlags_v2", device, |call| {
         call.primary(device).map(|(_, context)| context.flags = flags)
-    }
+    })
+}
 
-    fn cuDevicePrimaryCtxGetState(call, device: CUdevice, flags: *mut c_uint, active: *mut c_int) via device {
+unsafe extern "C" fn cuDevicePrimaryCtxGetState(
+    device: CUdevice,
+    flags: *mut c_uint,
+    active: *mut c_int,
+) -> CUresult {
+    serve("cuDevicePrimaryCtxGetState", device, |call| {
         let (_, context) = call.primary(device)?;
         put(flags, context.flags).and(put(active, context.is_active.into()))
-    }
+    })
+}
 
-    fn cuCtxCreate_v2(call, out: *mut CUcontext, flags: c_uint, device: CUdevice) via device {
-        call.create_current(out, flags, device)
-    }
+unsafe extern "C" fn cuCtxCreate_v2(
+    out: *mut CUcontext,
+    flags: c_uint,
+    device: CUdevice,
+) -> CUresult {
+    serve("cuCtxCreate_v2", device, |call| call.create_current(out, flags, device))
+}
 
-    fn cuCtxCreate_v3(call, out: *mut CUcontext, _affinity: *mut CUexecAffinityParam, _count: c_int, flags: c_uint, device: CUdevice) via device {
-        call.create_current(out, flags, device)
-    }
+unsafe extern "C" fn cuCtxCreate_v3(
+    out: *mut CUcontext,
+    _affinity: *mut CUexecAffinityParam,
+    _count: c_int,
+    flags: c_uint,
+    device: CUdevice,
+) -> CUresult {
+    serve("cuCtxCreate_v3", device, |call| call.create_current(out, flags, device))
+}
 
-    fn cuCtxCreate_v4(call, out: *mut CUcontext, _parameters: *mut CUctxCreateParams, flags: c_uint, device: CUdevice) via device {
-        call.create_current(out, flags, device)
-    }
+unsafe extern "C" fn cuCtxCreate_v4(
+    out: *mut CUcontext,
+    _parameters: *mut CUctxCreateParams,
+    flags: c_uint,
+    device: CUdevice,
+) -> CUresult {
+    serve("cuCtxCreate_v4", device, |call| call.create_current(out, flags, device))
+}
 
-    fn cuCtxDestroy_v2(call, context: CUcontext) via context {
-        ensure(call.contexts.get(&context.id()).is_some_and(|context| context.retains.is_none()), INVALID_CONTEXT)?;
+unsafe extern "C" fn cuCtxDestroy_v2(context: CUcontext) -> CUresult {
+    serve("cuCtxDestroy_v2", context, |call| {
+        ensure(
+            call.contexts.get(&context.id()).is_some_and(|context| context.retains.is_none()),
+            INVALID_CONTEXT,
+        )?;
         call.reset(context.id(), true);
         call.contexts.remove(&context.id());
-        if state::current() == context.id() { pop(std::ptr::null_mut()) } else { Ok(()) }
-    }
+        if state::current() == context.id() { pop().map(drop) } else { Ok(()) }
+    })
+}
 
-    fn cuCtxPushCurrent_v2(call, context: CUcontext) via context {
-        ensure(call.contexts.contains_key(&context.id()), INVALID_CONTEXT).and_then(|()| push(context.id()))
-    }
+unsafe extern "C" fn cuCtxPushCurrent_v2(context: CUcontext) -> CUresult {
+    serve("cuCtxPushCurrent_v2", context, |call| {
+        ensure(call.contexts.contains_key(&context.id()), INVALID_CONTEXT)
+            .and_then(|()| push(context.id()))
+    })
+}
 
-    fn cuCtxPopCurrent_v2(_call, out: *mut CUcontext) via 0 {
-        pop(out)
-    }
+unsafe extern "C" fn cuCtxPopCurrent_v2(out: *mut CUcontext) -> CUresult {
+    serve("cuCtxPopCurrent_v2", CURRENT, |_| pop().map(|top| offer(out, raw(top))))
+}
 
-    fn cuCtxSetCurrent(call, context: CUcontext) via context {
+unsafe extern "C" fn cuCtxSetCurrent(context: CUcontext) -> CUresult {
+    serve("cuCtxSetCurrent", context, |call| {
         ensure(context.is_null() || call.contexts.contains_key(&context.id()), INVALID_CONTEXT)?;
-        let _ = pop(std::ptr::null_mut());
+        let _ = pop();
         if context.is_null() { Ok(()) } else { push(context.id()) }
-    }
+    })
+}
 
-    fn cuCtxGetDevice(call, out: *mut CUdevice) via 0 {
+unsafe extern "C" fn cuCtxGetDevice(out: *mut CUdevice) -> CUresult {
+    serve("cuCtxGetDevice", CURRENT, |call| {
         let (_, device) = call.current()?;
         put(out, call.device_handle(device))
-    }
+    })
+}
 
-    fn cuCtxGetDevice_v2(call, out: *mut CUdevice, context: CUcontext) via context {
-        let device = call.healthy(if context.is_null() { state::current() } else { context.id() })?.device;
+unsafe extern "C" fn cuCtxGetDevice_v2(out: *mut CUdevice, context: CUcontext) -> CUresult {
+    serve("cuCtxGetDevice_v2", context, |call| {
+        let device = call.healthy(or_current(context))?.device;
         put(out, call.device_handle(device))
-    }
+    })
+}
 
-    fn cuCtxGetId(call, context: CUcontext, out: *mut u64) via context {
-        put(out, call.healthy(if context.is_null() { state::current() } else { context.id() })?.id)
-    }
+unsafe extern "C" fn cuCtxGetId(context: CUcontext, out: *mut u64) -> CUresult {
+    serve("cuCtxGetId", context, |call| put(out, call.healthy(or_current(context))?.id))
+}
 
-    fn cuCtxSynchronize(call) via 0 {
-        call.synchronize(state::current())
-    }
+unsafe extern "C" fn cuCtxSynchronize() -> CUresult {
+    serve("cuCtxSynchronize", CURRENT, |call| call.synchronize(state::current()))
+}
 
-    fn cuCtxSynchronize_v2(call, context: CUcontext) via context {
-        call.synchronize(if context.is_null() { state::current() } else { context.id() })
-    }
+unsafe extern "C" fn cuCtxSynchronize_v2(context: CUcontext) -> CUresult {
+    serve("cuCtxSynchronize_v2", context, |call| call.synchronize(or_current(context)))
+}
 
-    fn cuCtxGetFlags(call, out: *mut c_uint) via 0 {
-        put(out, call.healthy(state::current())?.flags)
-    }
+unsafe extern "C" fn cuCtxGetFlags(out: *mut c_uint) -> CUresult {
+    serve("cuCtxGetFlags", CURRENT, |call| put(out, call.healthy(state::current())?.flags))
+}
 
-    fn cuCtxSetFlags(call, flags: c_uint) via 0 {
+unsafe extern "C" fn cuCtxSetFlags(flags: c_uint) -> CUresult {
+    serve("cuCtxSetFlags", CURRENT, |call| {
         call.healthy(state::current()).map(|context| context.flags = flags)
-    }
+    })
+}
 
-    fn cuCtxGetLimit(call, out: *mut usize, limit: CUlimit) via 0 {
-        put(out, *call.healthy(state::current())?.limits.get(limit.0 as usize).ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)?)
-    }
+unsafe extern "C" fn cuCtxGetLimit(out: *mut usize, limit: CUlimit) -> CUresult {
+    serve("cuCtxGetLimit", CURRENT, |call| {
+        put(
+            out,
+            *call
+                .healthy(state::current())?
+                .limits
+                .get(limit.0 as usize)
+                .ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)?,
+        )
+    })
+}
 
-    fn cuCtxSetLimit(call, limit: CUlimit, value: usize) via 0 {
+unsafe extern "C" fn cuCtxSetLimit(limit: CUlimit, value: usize) -> CUresult {
+    serve("cuCtxSetLimit", CURRENT, |call| {
         call.synchronize(state::current())?;
         let context = call.healthy(state::current())?;
         match limit {
             CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE => ensure(!context.has_printed, INVALID_VALUE)?,
-            CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE => ensure(!context.has_used_heap, INVALID_VALUE).map(|()| context.heap_left = value)?,
+            CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE => ensure(!context.has_used_heap, INVALID_VALUE)?,
             _ => {}
         }
-        context.limits.get_mut(limit.0 as usize).map(|limit| *limit = value).ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)
-    }
-
-    fn cuCtxGetStreamPriorityRange(call, least: *mut c_int, greatest: *mut c_int) via 0 {
-        call.current().map(|_| _ = (put(least, 0), put(greatest, -5)))
-    }
-
-    fn cuCtxEnablePeerAccess(call, peer: CUcontext, _flags: c_uint) via peer {
-        let (theirs, (own, ours)) = (call.healthy(peer.id())?.device, call.current()?);
-        ensure(call.config.has_peers && ours != theirs, CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)?;
-        let granted = &mut call.healthy(own)?.viewer.granted;
-        ensure(!granted.contains(&peer.id()), CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED).map(|()| granted.push(peer.id()))
-    }
+        context
+            .limits
+            .get_mut(limit.0 as usize)
+            .map(|limit| *limit = value)
+            .ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)
+    })
 }
 
-#[inline(never)]
-pub(super) unsafe fn get_current(slot: usize, out: *mut CUcontext) -> CUresult {
-    super::dispatch("cuCtxGetCurrent", slot, &mut |_| put(out, raw(state::current())))
+unsafe extern "C" fn cuCtxGetStreamPriorityRange(
+    least: *mut c_int,
+    greatest: *mut c_int,
+) -> CUresult {
+    serve("cuCtxGetStreamPriorityRange", CURRENT, |call| {
+        call.current()?;
+        offer(least, 0);
+        offer(greatest, -5);
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn cuCtxEnablePeerAccess(peer: CUcontext, _flags: c_uint) -> CUresult {
+    serve("cuCtxEnablePeerAccess", peer, |call| {
+        let (theirs, (own, ours)) = (call.healthy(peer.id())?.device, call.current()?);
+        ensure(
+            call.config.has_peers && ours != theirs,
+            CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,
+        )?;
+        let granted = &mut call.healthy(own)?.viewer.granted;
+        ensure(!granted.contains(&peer.id()), CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+            .map(|()| granted.push(peer.id()))
+    })
+}
+
+unsafe extern "C" fn cuCtxDisablePeerAccess(peer: CUcontext) -> CUresult {
+    serve("cuCtxDisablePeerAccess", peer, |call| {
+        let granted = &mut call.healthy(state::current())?.viewer.granted;
+        ensure(granted.contains(&peer.id()), CUresult::CUDA_ERROR_PEER_ACCESS_NOT_ENABLED)?;
+        granted.retain(|&it| it != peer.id());
+        Ok(())
+    })
+}
+
+unsafe extern "C" fn cuCtxGetApiVersion(context: CUcontext, out: *mut c_uint) -> CUresult {
+    /// Every context since CUDA 3.2 has this one.
+    const VERSION: c_uint = 3020;
+    serve("cuCtxGetApiVersion", context, |call| {
+        call.healthy(or_current(context)).and_then(|_| put(out, VERSION))
+    })
+}
+
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuProfilerStart = Some(cuProfilerStart);
+    table.cuProfilerStop = Some(cuProfilerStop);
+    table.cuDevicePrimaryCtxRetain = Some(cuDevicePrimaryCtxRetain);
+    table.cuDevicePrimaryCtxRelease_v2 = Some(cuDevicePrimaryCtxRelease_v2);
+    table.cuDevicePrimaryCtxReset_v2 = Some(cuDevicePrimaryCtxReset_v2);
+    table.cuDevicePrimaryCtxSetFlags = Some(cuDevicePrimaryCtxSetFlags);
+    table.cuDevicePrimaryCtxSetFlags_v2 = Some(cuDevicePrimaryCtxSetFlags_v2);
+    table.cuDevicePrimaryCtxGetState = Some(cuDevicePrimaryCtxGetState);
+    table.cuCtxCreate_v2 = Some(cuCtxCreate_v2);
+    table.cuCtxCreate_v3 = Some(cuCtxCreate_v3);
+    table.cuCtxCreate_v4 = Some(cuCtxCreate_v4);
+    table.cuCtxDestroy_v2 = Some(cuCtxDestroy_v2);
+    table.cuCtxPushCurrent_v2 = Some(cuCtxPushCurrent_v2);
+    table.cuCtxPopCurrent_v2 = Some(cuCtxPopCurrent_v2);
+    table.cuCtxSetCurrent = Some(cuCtxSetCurrent);
+    table.cuCtxGetDevice = Some(cuCtxGetDevice);
+    table.cuCtxGetDevice_v2 = Some(cuCtxGetDevice_v2);
+    table.cuCtxGetId = Some(cuCtxGetId);
+    table.cuCtxSynchronize = Some(cuCtxSynchronize);
+    table.cuCtxSynchronize_v2 = Some(cuCtxSynchronize_v2);
+    table.cuCtxGetFlags = Some(cuCtxGetFlags);
+    table.cuCtxSetFlags = Some(cuCtxSetFlags);
+    table.cuCtxGetLimit = Some(cuCtxGetLimit);
+    table.cuCtxSetLimit = Some(cuCtxSetLimit);
+    table.cuCtxGetStreamPriorityRange = Some(cuCtxGetStreamPriorityRange);
+    table.cuCtxEnablePeerAccess = Some(cuCtxEnablePeerAccess);
+    table.cuCtxDisablePeerAccess = Some(cuCtxDisablePeerAccess);
+    table.cuCtxGetApiVersion = Some(cuCtxGetApiVersion);
 }

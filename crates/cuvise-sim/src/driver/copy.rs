@@ -1,7 +1,8 @@
 //! Copies and fills. The blocking forms use the legacy stream, and block no more than they must.
 
 use super::prelude::*;
-use crate::heap::{Intent, Kind};
+use crate::access::Intent;
+use crate::heap::Kind;
 use crate::work::{Rows, Source, Work};
 
 const MAX_PITCH: usize = i32::MAX as usize;
@@ -9,11 +10,14 @@ const MAX_PITCH: usize = i32::MAX as usize;
 impl Call<'_> {
     fn check(&mut self, rows: Rows) -> Status {
         ensure(rows.height == 1 || (rows.width..=MAX_PITCH).contains(&rows.pitch), INVALID_VALUE)?;
-        if rows.span().is_some_and(|span| self.pieces(rows.address, span, Intent::Read).is_ok()) {
+        if rows
+            .span()
+            .is_some_and(|span| self.heap.pieces(rows.address, span, Intent::Read).is_ok())
+        {
             return Ok(());
         }
         rows.each().try_for_each(|row| {
-            self.pieces(row, rows.width, Intent::Read).map(drop).or(Err(INVALID_VALUE))
+            self.heap.pieces(row, rows.width, Intent::Read).map(drop).or(Err(INVALID_VALUE))
         })
     }
 
@@ -34,14 +38,14 @@ impl Call<'_> {
     }
 
     /// With no stream, the copy is one of the blocking forms.
-    fn transfer(&mut self, to: Rows, from: Rows, stream: Option<CUstream>) -> Status {
+    unsafe fn transfer(&mut self, to: Rows, from: Rows, stream: Option<CUstream>) -> Status {
         let (is_blocking, stream) = (stream.is_none(), stream.unwrap_or(raw(0)));
         let id = self.stream(stream)?;
         if to.width == 0 || to.height == 0 {
             return Ok(());
         }
         for side in [to, from] {
-            if self.is_pageable(side.address) {
+            if self.heap.is_pageable(side.address) {
                 ensure(side.address != 0, INVALID_VALUE)
             } else {
                 self.check(side).and_then(|()| self.check_pool_access(id, side.address))
@@ -49,7 +53,7 @@ impl Call<'_> {
         }
         let is_early =
             is_blocking || !self.config.late_pageable && self.queues[&id].capture.is_none();
-        let is_staged = is_early && self.is_pageable(from.address);
+        let is_staged = is_early && self.heap.is_pageable(from.address);
         let is_within_host = self.is_on_host(to.address)
             && self.is_on_host(from.address)
             && self.queues[&id].capture.is_none();
@@ -57,68 +61,74 @@ impl Call<'_> {
             self.heap.find(address).is_none_or(|(_, allocation)| allocation.is_host_visible())
         };
         let waits = is_blocking && (is_host(to.address) || !is_staged && is_host(from.address))
-            || is_early && self.is_pageable(to.address)
+            || is_early && self.heap.is_pageable(to.address)
             || is_within_host;
-        let from = match self.is_pageable(from.address) {
-            true if is_staged => Source::Staged(Self::stage(from).into()),
+        let from = match self.heap.is_pageable(from.address) {
+            true if is_staged => Source::Staged(from.read_host().into()),
             true => Source::Pageable(from),
             false => Source::Memory(from),
         };
-        let is_to_pageable = self.is_pageable(to.address);
+        let is_to_pageable = self.heap.is_pageable(to.address);
         self.submit(stream, Work::Copy { to, from, is_to_pageable })?;
         if waits { self.drain(id) } else { Ok(()) }
     }
 
-    fn line(&mut self, to: u64, from: u64, bytes: usize, stream: Option<CUstream>) -> Status {
+    unsafe fn line(
+        &mut self,
+        to: u64,
+        from: u64,
+        bytes: usize,
+        stream: Option<CUstream>,
+    ) -> Status {
         self.transfer(Rows::line(to, bytes), Rows::line(from, bytes), stream)
     }
 
     unsafe fn rectangle(&mut self, copy: *const CUDA_MEMCPY2D, stream: Option<CUstream>) -> Status {
         let copy = copy.as_ref().ok_or(INVALID_VALUE)?;
-        let side = |ty, host: *const c_void, device: u64, x: usize, y: usize, pitch: usize| {
-            let base = match ty {
-                CUmemorytype::CU_MEMORYTYPE_HOST => host.expose_provenance() as u64,
-                CUmemorytype::CU_MEMORYTYPE_ARRAY => return Err(NOT_SUPPORTED),
-                _ => device,
-            };
-            Ok(Rows {
-                address: base.wrapping_add(y.wrapping_mul(pitch).wrapping_add(x) as u64),
-                width: copy.WidthInBytes,
-                height: copy.Height,
-                pitch,
-            })
+        let rows = |base: u64, x: usize, y: usize, pitch: usize| Rows {
+            address: base.wrapping_add(y.wrapping_mul(pitch).wrapping_add(x) as u64),
+            width: copy.WidthInBytes,
+            height: copy.Height,
+            pitch,
         };
-        let to = side(
-            copy.dstMemoryType,
-            copy.dstHost,
-            copy.dstDevice,
-            copy.dstXInBytes,
-            copy.dstY,
-            copy.dstPitch,
-        )?;
+        let to = base(copy.dstMemoryType, copy.dstHost, copy.dstDevice)?;
+        let from = base(copy.srcMemoryType, copy.srcHost, copy.srcDevice)?;
         self.transfer(
-            to,
-            side(
-                copy.srcMemoryType,
-                copy.srcHost,
-                copy.srcDevice,
-                copy.srcXInBytes,
-                copy.srcY,
-                copy.srcPitch,
-            )?,
+            rows(to, copy.dstXInBytes, copy.dstY, copy.dstPitch),
+            rows(from, copy.srcXInBytes, copy.srcY, copy.srcPitch),
             stream,
         )
     }
 
-    fn fill_rows(&mut self, to: Rows, pattern: &[u8], stream: CUstream) -> Status {
-        let id = self.stream(stream)?;
+    unsafe fn volume(&mut self, copy: *const CUDA_MEMCPY3D, stream: Option<CUstream>) -> Status {
+        planes(copy.as_ref().ok_or(INVALID_VALUE)?)?
+            .try_for_each(|[to, from]| self.transfer(to, from, stream))
+    }
+
+    /// A copy for a graph, which touches pageable memory each time that it runs.
+    pub(super) fn deferred_copy(&mut self, to: Rows, from: Rows) -> Status<Work> {
+        let [is_to_pageable, is_from_pageable] =
+            [to, from].map(|side| self.heap.is_pageable(side.address));
+        for (side, is_pageable) in [(to, is_to_pageable), (from, is_from_pageable)] {
+            if is_pageable { ensure(side.address != 0, INVALID_VALUE) } else { self.check(side) }?;
+        }
+        let from = if is_from_pageable { Source::Pageable(from) } else { Source::Memory(from) };
+        Ok(Work::Copy { to, from, is_to_pageable })
+    }
+
+    pub(super) fn checked_fill(&mut self, to: Rows, pattern: &[u8]) -> Status<Work> {
         let unit = pattern.len();
         let is_aligned = to.address.is_multiple_of(unit as u64)
             && (to.height == 1 || to.pitch.is_multiple_of(unit));
         ensure(is_aligned, INVALID_VALUE)?;
-        self.check(to)?;
+        self.check(to).map(|()| Work::Fill { to, pattern: pattern.to_vec() })
+    }
+
+    fn fill_rows(&mut self, to: Rows, pattern: &[u8], stream: CUstream) -> Status {
+        let id = self.stream(stream)?;
+        let work = self.checked_fill(to, pattern)?;
         self.check_pool_access(id, to.address)?;
-        self.submit(stream, Work::Fill { to, pattern: pattern.to_vec() })
+        self.submit(stream, work)
     }
 
     fn fill(&mut self, address: u64, pattern: &[u8], count: usize, stream: CUstream) -> Status {
@@ -145,67 +155,234 @@ impl Call<'_> {
     }
 }
 
+/// Where one side of a copy of rows starts.
+fn base(ty: CUmemorytype, on_host: *const c_void, on_device: u64) -> Status<u64> {
+    match ty {
+        CUmemorytype::CU_MEMORYTYPE_HOST => Ok(host(on_host)),
+        CUmemorytype::CU_MEMORYTYPE_ARRAY => Err(NOT_SUPPORTED),
+        _ => Ok(on_device),
+    }
+}
+
+/// The destination and the source of each plane of a copy.
+pub(super) fn planes(copy: &CUDA_MEMCPY3D) -> Status<impl Iterator<Item = [Rows; 2]>> {
+    let to = base(copy.dstMemoryType, copy.dstHost, copy.dstDevice)?;
+    let from = base(copy.srcMemoryType, copy.srcHost, copy.srcDevice)?;
+    let rows = |base: u64, [x, y, z]: [usize; 3], pitch: usize, rows_per_plane: usize| {
+        let row = z.wrapping_mul(rows_per_plane).wrapping_add(y);
+        let address = base.wrapping_add(row.wrapping_mul(pitch).wrapping_add(x) as u64);
+        Rows { address, width: copy.WidthInBytes, height: copy.Height, pitch }
+    };
+    Ok((0..copy.Depth).map(move |plane| {
+        [
+            rows(
+                to,
+                [copy.dstXInBytes, copy.dstY, copy.dstZ.wrapping_add(plane)],
+                copy.dstPitch,
+                copy.dstHeight,
+            ),
+            rows(
+                from,
+                [copy.srcXInBytes, copy.srcY, copy.srcZ.wrapping_add(plane)],
+                copy.srcPitch,
+                copy.srcHeight,
+            ),
+        ]
+    }))
+}
+
 fn host(pointer: *const c_void) -> u64 {
     pointer.expose_provenance() as u64
 }
 
-entry_points! {
-    fn cuMemcpy(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize) via 0 { call.line(to, from, bytes, None) }
-    fn cuMemcpyHtoD_v2(call, to: CUdeviceptr, from: *const c_void, bytes: usize) via 0 { call.line(to, host(from), bytes, None) }
-    fn cuMemcpyDtoH_v2(call, to: *mut c_void, from: CUdeviceptr, bytes: usize) via 0 { call.line(host(to), from, bytes, None) }
-    fn cuMemcpyDtoD_v2(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize) via 0 { call.line(to, from, bytes, None) }
-    fn cuMemcpy2D_v2(call, copy: *const CUDA_MEMCPY2D) via 0 { call.rectangle(copy, None) }
+unsafe extern "C" fn cuMemcpy(to: CUdeviceptr, from: CUdeviceptr, bytes: usize) -> CUresult {
+    serve("cuMemcpy", CURRENT, |call| call.line(to, from, bytes, None))
+}
 
-    fn cuMemcpyAsync(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream) via stream {
-        call.line(to, from, bytes, Some(stream))
-    }
+unsafe extern "C" fn cuMemcpyHtoD_v2(
+    to: CUdeviceptr,
+    from: *const c_void,
+    bytes: usize,
+) -> CUresult {
+    serve("cuMemcpyHtoD_v2", CURRENT, |call| call.line(to, host(from), bytes, None))
+}
 
-    fn cuMemcpyHtoDAsync_v2(call, to: CUdeviceptr, from: *const c_void, bytes: usize, stream: CUstream) via stream {
-        call.line(to, host(from), bytes, Some(stream))
-    }
+unsafe extern "C" fn cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize) -> CUresult {
+    serve("cuMemcpyDtoH_v2", CURRENT, |call| call.line(host(to), from, bytes, None))
+}
 
-    fn cuMemcpyDtoHAsync_v2(call, to: *mut c_void, from: CUdeviceptr, bytes: usize, stream: CUstream) via stream {
-        call.line(host(to), from, bytes, Some(stream))
-    }
+unsafe extern "C" fn cuMemcpyDtoD_v2(to: CUdeviceptr, from: CUdeviceptr, bytes: usize) -> CUresult {
+    serve("cuMemcpyDtoD_v2", CURRENT, |call| call.line(to, from, bytes, None))
+}
 
-    fn cuMemcpyDtoDAsync_v2(call, to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: CUstream) via stream {
-        call.line(to, from, bytes, Some(stream))
-    }
+unsafe extern "C" fn cuMemcpy2D_v2(copy: *const CUDA_MEMCPY2D) -> CUresult {
+    serve("cuMemcpy2D_v2", CURRENT, |call| call.rectangle(copy, None))
+}
 
-    fn cuMemcpyPeerAsync(call, to: CUdeviceptr, _into: CUcontext, from: CUdeviceptr, _out_of: CUcontext, bytes: usize, stream: CUstream) via stream {
+unsafe extern "C" fn cuMemcpyAsync(
+    to: CUdeviceptr,
+    from: CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemcpyAsync", stream, |call| call.line(to, from, bytes, Some(stream)))
+}
+
+unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
+    to: CUdeviceptr,
+    from: *const c_void,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemcpyHtoDAsync_v2", stream, |call| call.line(to, host(from), bytes, Some(stream)))
+}
+
+unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
+    to: *mut c_void,
+    from: CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemcpyDtoHAsync_v2", stream, |call| call.line(host(to), from, bytes, Some(stream)))
+}
+
+unsafe extern "C" fn cuMemcpyDtoDAsync_v2(
+    to: CUdeviceptr,
+    from: CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemcpyDtoDAsync_v2", stream, |call| call.line(to, from, bytes, Some(stream)))
+}
+
+unsafe extern "C" fn cuMemcpyPeerAsync(
+    to: CUdeviceptr,
+    _into: CUcontext,
+    from: CUdeviceptr,
+    _out_of: CUcontext,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemcpyPeerAsync", stream, |call| {
         // It names its contexts, so the stream's need not be current.
         let (id, to, from) = (call.stream(stream)?, Rows::line(to, bytes), Rows::line(from, bytes));
         call.check(to).and(call.check(from))?;
-        call.enqueue(id, Work::Copy { to, from: Source::Memory(from), is_to_pageable: false }, None).map(drop)
-    }
+        call.enqueue(id, Work::Copy { to, from: Source::Memory(from), is_to_pageable: false }, None)
+            .map(drop)
+    })
+}
 
-    fn cuMemcpy2DAsync_v2(call, copy: *const CUDA_MEMCPY2D, stream: CUstream) via stream { call.rectangle(copy, Some(stream)) }
+unsafe extern "C" fn cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: CUstream) -> CUresult {
+    serve("cuMemcpy2DAsync_v2", stream, |call| call.rectangle(copy, Some(stream)))
+}
 
-    fn cuMemsetD8_v2(call, to: CUdeviceptr, value: u8, count: usize) via 0 { call.fill_now(to, &[value], count) }
-    fn cuMemsetD16_v2(call, to: CUdeviceptr, value: u16, count: usize) via 0 { call.fill_now(to, &value.to_le_bytes(), count) }
-    fn cuMemsetD32_v2(call, to: CUdeviceptr, value: u32, count: usize) via 0 { call.fill_now(to, &value.to_le_bytes(), count) }
+unsafe extern "C" fn cuMemsetD8_v2(to: CUdeviceptr, value: u8, count: usize) -> CUresult {
+    serve("cuMemsetD8_v2", CURRENT, |call| call.fill_now(to, &[value], count))
+}
 
-    fn cuMemsetD8Async(call, to: CUdeviceptr, value: u8, count: usize, stream: CUstream) via stream {
-        call.fill(to, &[value], count, stream)
-    }
+unsafe extern "C" fn cuMemsetD16_v2(to: CUdeviceptr, value: u16, count: usize) -> CUresult {
+    serve("cuMemsetD16_v2", CURRENT, |call| call.fill_now(to, &value.to_le_bytes(), count))
+}
 
-    fn cuMemsetD16Async(call, to: CUdeviceptr, value: u16, count: usize, stream: CUstream) via stream {
-        call.fill(to, &value.to_le_bytes(), count, stream)
-    }
+unsafe extern "C" fn cuMemsetD32_v2(to: CUdeviceptr, value: u32, count: usize) -> CUresult {
+    serve("cuMemsetD32_v2", CURRENT, |call| call.fill_now(to, &value.to_le_bytes(), count))
+}
 
-    fn cuMemsetD32Async(call, to: CUdeviceptr, value: u32, count: usize, stream: CUstream) via stream {
-        call.fill(to, &value.to_le_bytes(), count, stream)
-    }
+unsafe extern "C" fn cuMemsetD8Async(
+    to: CUdeviceptr,
+    value: u8,
+    count: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemsetD8Async", stream, |call| call.fill(to, &[value], count, stream))
+}
 
-    fn cuMemsetD2D8Async(call, to: CUdeviceptr, pitch: usize, value: u8, count: usize, height: usize, stream: CUstream) via stream {
+unsafe extern "C" fn cuMemsetD16Async(
+    to: CUdeviceptr,
+    value: u16,
+    count: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemsetD16Async", stream, |call| call.fill(to, &value.to_le_bytes(), count, stream))
+}
+
+unsafe extern "C" fn cuMemsetD32Async(
+    to: CUdeviceptr,
+    value: u32,
+    count: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemsetD32Async", stream, |call| call.fill(to, &value.to_le_bytes(), count, stream))
+}
+
+unsafe extern "C" fn cuMemsetD2D8Async(
+    to: CUdeviceptr,
+    pitch: usize,
+    value: u8,
+    count: usize,
+    height: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemsetD2D8Async", stream, |call| {
         call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
-    }
+    })
+}
 
-    fn cuMemsetD2D16Async(call, to: CUdeviceptr, pitch: usize, value: u16, count: usize, height: usize, stream: CUstream) via stream {
+unsafe extern "C" fn cuMemsetD2D16Async(
+    to: CUdeviceptr,
+    pitch: usize,
+    value: u16,
+    count: usize,
+    height: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemsetD2D16Async", stream, |call| {
         call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
-    }
+    })
+}
 
-    fn cuMemsetD2D32Async(call, to: CUdeviceptr, pitch: usize, value: u32, count: usize, height: usize, stream: CUstream) via stream {
+unsafe extern "C" fn cuMemsetD2D32Async(
+    to: CUdeviceptr,
+    pitch: usize,
+    value: u32,
+    count: usize,
+    height: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemsetD2D32Async", stream, |call| {
         call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
-    }
+    })
+}
+
+unsafe extern "C" fn cuMemcpy3D_v2(copy: *const CUDA_MEMCPY3D) -> CUresult {
+    serve("cuMemcpy3D_v2", CURRENT, |call| call.volume(copy, None))
+}
+
+unsafe extern "C" fn cuMemcpy3DAsync_v2(copy: *const CUDA_MEMCPY3D, stream: CUstream) -> CUresult {
+    serve("cuMemcpy3DAsync_v2", stream, |call| call.volume(copy, Some(stream)))
+}
+
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuMemcpy = Some(cuMemcpy);
+    table.cuMemcpyHtoD_v2 = Some(cuMemcpyHtoD_v2);
+    table.cuMemcpyDtoH_v2 = Some(cuMemcpyDtoH_v2);
+    table.cuMemcpyDtoD_v2 = Some(cuMemcpyDtoD_v2);
+    table.cuMemcpy2D_v2 = Some(cuMemcpy2D_v2);
+    table.cuMemcpyAsync = Some(cuMemcpyAsync);
+    table.cuMemcpyHtoDAsync_v2 = Some(cuMemcpyHtoDAsync_v2);
+    table.cuMemcpyDtoHAsync_v2 = Some(cuMemcpyDtoHAsync_v2);
+    table.cuMemcpyDtoDAsync_v2 = Some(cuMemcpyDtoDAsync_v2);
+    table.cuMemcpyPeerAsync = Some(cuMemcpyPeerAsync);
+    table.cuMemcpy2DAsync_v2 = Some(cuMemcpy2DAsync_v2);
+    table.cuMemsetD8_v2 = Some(cuMemsetD8_v2);
+    table.cuMemsetD16_v2 = Some(cuMemsetD16_v2);
+    table.cuMemsetD32_v2 = Some(cuMemsetD32_v2);
+    table.cuMemsetD8Async = Some(cuMemsetD8Async);
+    table.cuMemsetD16Async = Some(cuMemsetD16Async);
+    table.cuMemsetD32Async = Some(cuMemsetD32Async);
+    table.cuMemsetD2D8Async = Some(cuMemsetD2D8Async);
+    table.cuMemsetD2D16Async = Some(cuMemsetD2D16Async);
+    table.cuMemsetD2D32Async = Some(cuMemsetD2D32Async);
+    table.cuMemcpy3D_v2 = Some(cuMemcpy3D_v2);
+    table.cuMemcpy3DAsync_v2 = Some(cuMemcpy3DAsync_v2);
 }

@@ -6,8 +6,6 @@ use super::prelude::*;
 use crate::config::Effort;
 use crate::state;
 
-const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
-
 macro_rules! nothing {
     ($table:ident: $($name:ident($($ty:ty),*);)*) => {$({
         unsafe extern "C" fn $name($(_: $ty),*) -> CUresult {
@@ -56,7 +54,7 @@ pub(super) fn register(table: &mut DriverApi, effort: Effort) {
         super::context::push(context.id()).err().unwrap_or(SUCCESS)
     }
     unsafe extern "C" fn pop(out: *mut CUcontext) -> CUresult {
-        super::context::pop(out).err().unwrap_or(SUCCESS)
+        super::context::pop().map(|top| offer(out, raw(top))).err().unwrap_or(SUCCESS)
     }
     unsafe extern "C" fn event(out: *mut CUevent, _: c_uint) -> CUresult {
         *out = raw(16);

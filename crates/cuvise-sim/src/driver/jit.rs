@@ -2,42 +2,36 @@
 
 use std::process::Command;
 
-use cuvise_image::Cubin;
+use cuvise_ptx::Fitter;
 use cuvise_ptx::syntax::Header;
-use cuvise_ptx::{Fitter, Outline};
 
 use super::prelude::*;
+use crate::objects::Log;
 
 /// A result code, and a line for the error log.
 pub(super) type Refused = (CUresult, String);
 
 pub(super) const INVALID_PTX: CUresult = CUresult::CUDA_ERROR_INVALID_PTX;
-const NO_BINARY: CUresult = CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU;
 
-/// The caller's option arrays, which the driver keeps writing to.
-#[derive(Default)]
-pub(super) struct Options {
-    /// The addresses of the error log and of the slot for its size, and its capacity.
-    log: (usize, usize, usize),
-    text: String,
-}
-
-impl Options {
-    pub unsafe fn read(
+impl Log {
+    /// Reads a compiler's options, of which only the log matters here.
+    pub(super) unsafe fn of_options(
         count: c_uint,
         keys: *mut CUjit_option,
         values: *mut *mut c_void,
     ) -> Status<Self> {
-        ensure(count == 0 || !keys.is_null() && !values.is_null(), INVALID_VALUE)?;
-        let mut options = Self::default();
-        for index in 0..count as usize {
-            let (slot, number) = (values.add(index), values.add(index).read().addr() as u32);
-            match *keys.add(index) {
+        ensure(count == 0 || !values.is_null(), INVALID_VALUE)?;
+        let mut log = Self::default();
+        for (index, &key) in items(keys, count as usize)?.iter().enumerate() {
+            let slot = values.add(index);
+            let number = slot.read().addr() as u32;
+            match key {
                 CUjit_option::CU_JIT_ERROR_LOG_BUFFER => {
-                    options.log.0 = slot.read().expose_provenance()
+                    log.buffer = slot.read().expose_provenance()
                 }
                 CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES => {
-                    (options.log.1, options.log.2) = (slot.expose_provenance(), number as usize)
+                    log.size_slot = slot.expose_provenance();
+                    log.capacity = number as usize;
                 }
                 CUjit_option::CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES
                 | CUjit_option::CU_JIT_WALL_TIME => slot.write(std::ptr::null_mut()),
@@ -45,22 +39,20 @@ impl Options {
                 _ => {}
             }
         }
-        Ok(options)
+        Ok(log)
     }
 
     /// Logs a refusal, cut to the buffer, and writes back how much of it is used.
-    pub unsafe fn conclude<T>(&mut self, outcome: Result<T, Refused>) -> Status<T> {
+    pub(super) unsafe fn conclude<T>(&mut self, outcome: Result<T, Refused>) -> Status<T> {
         self.text.extend(outcome.as_ref().err().map(|(_, line)| format!("{line}\n")));
-        if let (buffer @ 1.., slot, capacity @ 1..) = self.log {
-            let (buffer, len) = (
-                std::ptr::with_exposed_provenance_mut::<u8>(buffer),
-                self.text.len().min(capacity - 1),
-            );
+        if self.buffer != 0 && self.capacity > 0 {
+            let buffer = std::ptr::with_exposed_provenance_mut::<u8>(self.buffer);
+            let len = self.text.len().min(self.capacity - 1);
             if len > 0 {
                 buffer.copy_from_nonoverlapping(self.text.as_ptr(), len);
                 buffer.add(len).write(0);
             }
-            std::ptr::with_exposed_provenance_mut::<usize>(slot).write(len);
+            std::ptr::with_exposed_provenance_mut::<usize>(self.size_slot).write(len);
         }
         outcome.map_err(|(code, _)| code)
     }
@@ -149,28 +141,5 @@ impl Call<'_> {
                 format!("cannot run {}: {error}", ptxas.display()),
             )),
         }
-    }
-
-    /// The PTX that a test has registered to run in place of a cubin.
-    pub(super) fn admit_cubin(&self, bytes: &[u8]) -> Result<String, Refused> {
-        let cubin = Cubin::parse(bytes)
-            .map_err(|error| (CUresult::CUDA_ERROR_INVALID_IMAGE, error.to_string()))?;
-        if !cubin.runs_on(self.config.gpu) || !cubin.loads_with(self.config.driver) {
-            return Err((NO_BINARY, String::new()));
-        }
-        let names = |kernels: &[cuvise_ptx::Signature]| {
-            kernels
-                .iter()
-                .map(|kernel| kernel.name().to_owned())
-                .collect::<std::collections::BTreeSet<_>>()
-        };
-        let suits = |ptx: &&String| {
-            Outline::parse(ptx)
-                .is_ok_and(|outline| names(outline.kernels()) == names(cubin.kernels()))
-        };
-        self.stand_ins.iter().rfind(suits).cloned().ok_or((
-            NO_BINARY,
-            "the simulator cannot run machine code, and has no stand-in for this cubin".into(),
-        ))
     }
 }

@@ -1,10 +1,10 @@
 //! Allocating and freeing outside pools.
 
 use super::prelude::*;
-use crate::heap::{Intent, Kind};
+use crate::access::Intent;
+use crate::clock::Point;
+use crate::heap::Kind;
 use crate::report::{self, Report};
-
-pub(super) const OUT_OF_MEMORY: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
 
 impl Call<'_> {
     pub fn free_bytes(&self, device: usize) -> usize {
@@ -14,7 +14,7 @@ impl Call<'_> {
             .filter(|pool| pool.device == device)
             .map(|pool| pool.reserved)
             .sum();
-        self.config.memory.saturating_sub(pooled + self.used.get(&device).unwrap_or(&0))
+        self.config.board.memory.saturating_sub(pooled + self.used.get(&device).unwrap_or(&0))
     }
 
     pub fn charge(&mut self, device: usize, bytes: usize) -> Status {
@@ -62,10 +62,12 @@ impl Call<'_> {
             .filter(|allocation| accepts(allocation.kind))
             .ok_or(INVALID_VALUE)?;
         allocation.history.touch(0..allocation.len, Intent::Write);
-        let race =
-            allocation.history.commit((0, 0), &state.host, &"the host's free".into(), |point| {
-                !state.queues.contains_key(&point.0)
-            });
+        let race = allocation.history.commit(
+            Point::default(),
+            &state.host,
+            &"the host's free".into(),
+            |point| !state.queues.contains_key(&point.queue),
+        );
         let (context, name) = (allocation.context, allocation.name(start));
         if let Some(race) =
             race.filter(|_| self.config.checks.races && self.healthy(context).is_ok())
@@ -99,7 +101,7 @@ impl Call<'_> {
     /// This may wait too, but that is not promised, so here the memory goes first.
     fn unpin(&mut self, start: u64) -> Status {
         let device = self.device_of(start)?;
-        ensure(self.heap.at(start).is_some_and(|it| it.registered().is_none()), INVALID_VALUE)?;
+        ensure(self.heap.at(start).is_some_and(|it| it.registered.is_none()), INVALID_VALUE)?;
         self.free(start, |kind| kind == Kind::Pinned)?;
         self.stall(device, "cuMemFreeHost");
         Ok(())
@@ -123,73 +125,172 @@ impl Call<'_> {
         self.current()?;
         let is_managed =
             self.heap.find(address).is_some_and(|(_, allocation)| allocation.kind == Kind::Managed);
-        ensure(is_managed && self.pieces(address, bytes, Intent::Read).is_ok(), INVALID_VALUE)?;
+        ensure(
+            is_managed && self.heap.pieces(address, bytes, Intent::Read).is_ok(),
+            INVALID_VALUE,
+        )?;
         ensure(self.config.concurrent_managed, CUresult::CUDA_ERROR_INVALID_DEVICE)
     }
 }
 
-entry_points! {
-    fn cuMemAlloc_v2(call, out: *mut CUdeviceptr, bytes: usize) via 0 {
+unsafe extern "C" fn cuMemAlloc_v2(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
+    serve("cuMemAlloc_v2", CURRENT, |call| {
         put(out, call.allocate(Kind::Plain, bytes, "cuMemAlloc".into())?)
-    }
+    })
+}
 
-    fn cuMemAllocManaged(call, out: *mut CUdeviceptr, bytes: usize, flags: c_uint) via 0 {
+unsafe extern "C" fn cuMemAllocManaged(
+    out: *mut CUdeviceptr,
+    bytes: usize,
+    flags: c_uint,
+) -> CUresult {
+    serve("cuMemAllocManaged", CURRENT, |call| {
         ensure(matches!(flags, 1 | 2), INVALID_VALUE)?;
         put(out, call.allocate(Kind::Managed, bytes, "cuMemAllocManaged".into())?)
-    }
+    })
+}
 
-    fn cuMemHostAlloc(call, out: *mut *mut c_void, bytes: usize, _flags: c_uint) via 0 {
-        call.pin(out, bytes)
-    }
+unsafe extern "C" fn cuMemHostAlloc(
+    out: *mut *mut c_void,
+    bytes: usize,
+    _flags: c_uint,
+) -> CUresult {
+    serve("cuMemHostAlloc", CURRENT, |call| call.pin(out, bytes))
+}
 
-    fn cuMemAllocHost_v2(call, out: *mut *mut c_void, bytes: usize) via 0 {
-        call.pin(out, bytes)
-    }
+unsafe extern "C" fn cuMemAllocHost_v2(out: *mut *mut c_void, bytes: usize) -> CUresult {
+    serve("cuMemAllocHost_v2", CURRENT, |call| call.pin(out, bytes))
+}
 
-    fn cuMemHostGetDevicePointer_v2(call, out: *mut CUdeviceptr, host: *mut c_void, _flags: c_uint) via 0 {
-        let known = (!call.is_pageable(host.id())).then_some(host.id());
+unsafe extern "C" fn cuMemHostGetDevicePointer_v2(
+    out: *mut CUdeviceptr,
+    host: *mut c_void,
+    _flags: c_uint,
+) -> CUresult {
+    serve("cuMemHostGetDevicePointer_v2", CURRENT, |call| {
+        let known = (!call.heap.is_pageable(host.id())).then_some(host.id());
         put(out, known.or_else(|| call.registered_at(host.id())).ok_or(INVALID_VALUE)?)
-    }
+    })
+}
 
-    fn cuMemFree_v2(call, address: CUdeviceptr) via 0 {
-        if address == 0 { Ok(()) } else { call.free_device(address) }
-    }
+unsafe extern "C" fn cuMemFree_v2(address: CUdeviceptr) -> CUresult {
+    serve(
+        "cuMemFree_v2",
+        CURRENT,
+        |call| {
+            if address == 0 { Ok(()) } else { call.free_device(address) }
+        },
+    )
+}
 
-    fn cuMemFreeHost(call, host: *mut c_void) via 0 {
-        call.unpin(host.id())
-    }
+unsafe extern "C" fn cuMemFreeHost(host: *mut c_void) -> CUresult {
+    serve("cuMemFreeHost", CURRENT, |call| call.unpin(host.id()))
+}
 
-    fn cuPointerGetAttribute(call, out: *mut c_void, attribute: CUpointer_attribute, address: CUdeviceptr) via 0 {
-        ensure(attribute == CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID, NOT_SUPPORTED)?;
-        put(out.cast(), call.heap.find(address).ok_or(INVALID_VALUE)?.1.id)
-    }
-
-    fn cuMemGetInfo_v2(call, free: *mut usize, total: *mut usize) via 0 {
+unsafe extern "C" fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) -> CUresult {
+    serve("cuMemGetInfo_v2", CURRENT, |call| {
         let (_, device) = call.current()?;
-        put(free, call.free_bytes(device)).and(put(total, call.config.memory))
-    }
+        put(free, call.free_bytes(device)).and(put(total, call.config.board.memory))
+    })
+}
 
-    fn cuMemGetAddressRange_v2(call, base: *mut CUdeviceptr, size: *mut usize, address: CUdeviceptr) via 0 {
-        call.heap.find(address).map(|(start, allocation)| _ = (put(base, start), put(size, allocation.len))).ok_or(CUresult::CUDA_ERROR_NOT_FOUND)
-    }
+unsafe extern "C" fn cuMemGetAddressRange_v2(
+    base: *mut CUdeviceptr,
+    size: *mut usize,
+    address: CUdeviceptr,
+) -> CUresult {
+    serve("cuMemGetAddressRange_v2", CURRENT, |call| {
+        call.heap
+            .find(address)
+            .map(|(start, allocation)| _ = (put(base, start), put(size, allocation.len)))
+            .ok_or(CUresult::CUDA_ERROR_NOT_FOUND)
+    })
+}
 
-    fn cuMemAdvise(call, address: CUdeviceptr, bytes: usize, _advice: CUmem_advise, _device: CUdevice) via 0 {
-        call.managed(address, bytes)
-    }
+unsafe extern "C" fn cuMemAdvise(
+    address: CUdeviceptr,
+    bytes: usize,
+    _advice: CUmem_advise,
+    _device: CUdevice,
+) -> CUresult {
+    serve("cuMemAdvise", CURRENT, |call| call.managed(address, bytes))
+}
 
-    fn cuMemAdvise_v2(call, address: CUdeviceptr, bytes: usize, _advice: CUmem_advise, _place: CUmemLocation) via 0 {
-        call.managed(address, bytes)
-    }
+unsafe extern "C" fn cuMemAdvise_v2(
+    address: CUdeviceptr,
+    bytes: usize,
+    _advice: CUmem_advise,
+    _place: CUmemLocation,
+) -> CUresult {
+    serve("cuMemAdvise_v2", CURRENT, |call| call.managed(address, bytes))
+}
 
-    fn cuMemPrefetchAsync(call, address: CUdeviceptr, bytes: usize, _device: CUdevice, stream: CUstream) via stream {
+unsafe extern "C" fn cuMemPrefetchAsync(
+    address: CUdeviceptr,
+    bytes: usize,
+    _device: CUdevice,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemPrefetchAsync", stream, |call| {
         call.stream(stream).and_then(|_| call.managed(address, bytes))
-    }
+    })
+}
 
-    fn cuMemPrefetchAsync_v2(call, address: CUdeviceptr, bytes: usize, _place: CUmemLocation, _flags: c_uint, stream: CUstream) via stream {
+unsafe extern "C" fn cuMemPrefetchAsync_v2(
+    address: CUdeviceptr,
+    bytes: usize,
+    _place: CUmemLocation,
+    _flags: c_uint,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemPrefetchAsync_v2", stream, |call| {
         call.stream(stream).and_then(|_| call.managed(address, bytes))
-    }
+    })
+}
 
-    fn cuStreamAttachMemAsync(call, stream: CUstream, address: CUdeviceptr, _bytes: usize, _flags: c_uint) via stream {
-        call.stream(stream).and(ensure(call.heap.at(address).is_some_and(|it| it.kind == Kind::Managed), INVALID_VALUE))
-    }
+unsafe extern "C" fn cuStreamAttachMemAsync(
+    stream: CUstream,
+    address: CUdeviceptr,
+    _bytes: usize,
+    _flags: c_uint,
+) -> CUresult {
+    serve("cuStreamAttachMemAsync", stream, |call| {
+        call.stream(stream).and(ensure(
+            call.heap.at(address).is_some_and(|it| it.kind == Kind::Managed),
+            INVALID_VALUE,
+        ))
+    })
+}
+
+unsafe extern "C" fn cuMemAllocPitch_v2(
+    out: *mut CUdeviceptr,
+    pitch: *mut usize,
+    width: usize,
+    height: usize,
+    element: c_uint,
+) -> CUresult {
+    serve("cuMemAllocPitch_v2", CURRENT, |call| {
+        ensure(matches!(element, 4 | 8 | 16), INVALID_VALUE)?;
+        let row = width.checked_next_multiple_of(512).ok_or(OUT_OF_MEMORY)?;
+        put(pitch, row)?;
+        put(out, call.allocate(Kind::Plain, row.saturating_mul(height), "cuMemAllocPitch".into())?)
+    })
+}
+
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuMemAlloc_v2 = Some(cuMemAlloc_v2);
+    table.cuMemAllocManaged = Some(cuMemAllocManaged);
+    table.cuMemHostAlloc = Some(cuMemHostAlloc);
+    table.cuMemAllocHost_v2 = Some(cuMemAllocHost_v2);
+    table.cuMemHostGetDevicePointer_v2 = Some(cuMemHostGetDevicePointer_v2);
+    table.cuMemFree_v2 = Some(cuMemFree_v2);
+    table.cuMemFreeHost = Some(cuMemFreeHost);
+    table.cuMemGetInfo_v2 = Some(cuMemGetInfo_v2);
+    table.cuMemGetAddressRange_v2 = Some(cuMemGetAddressRange_v2);
+    table.cuMemAdvise = Some(cuMemAdvise);
+    table.cuMemAdvise_v2 = Some(cuMemAdvise_v2);
+    table.cuMemPrefetchAsync = Some(cuMemPrefetchAsync);
+    table.cuMemPrefetchAsync_v2 = Some(cuMemPrefetchAsync_v2);
+    table.cuStreamAttachMemAsync = Some(cuStreamAttachMemAsync);
+    table.cuMemAllocPitch_v2 = Some(cuMemAllocPitch_v2);
 }

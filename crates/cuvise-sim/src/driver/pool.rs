@@ -1,30 +1,9 @@
 //! Stream-ordered allocation.
 
-use std::collections::HashSet;
-
-use super::memory::OUT_OF_MEMORY;
 use super::prelude::*;
 use crate::heap::Kind;
+use crate::objects::Pool;
 use crate::work::Work;
-
-#[derive(Default)]
-pub(crate) struct Pool {
-    pub device: usize,
-    pub is_default: bool,
-    pub reserved: usize,
-    used: usize,
-    threshold: u64,
-    /// Allocations that have not been freed. A free counts at once, as later work could reuse it.
-    live: HashSet<u64>,
-    is_destroyed: bool,
-}
-
-impl Pool {
-    /// What happens at each wait by the host.
-    pub fn release_excess(&mut self) {
-        self.reserved = self.reserved.min(self.threshold as usize).max(self.used);
-    }
-}
 
 impl Call<'_> {
     fn pool(&mut self, pool: CUmemoryPool) -> Status<&mut Pool> {
@@ -87,73 +66,149 @@ impl Call<'_> {
     }
 }
 
-entry_points! {
-    fn cuMemPoolCreate(call, out: *mut CUmemoryPool, properties: *const CUmemPoolProps) via 0 {
-        let device = call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id)?;
+unsafe extern "C" fn cuMemPoolCreate(
+    out: *mut CUmemoryPool,
+    properties: *const CUmemPoolProps,
+) -> CUresult {
+    serve("cuMemPoolCreate", CURRENT, |call| {
+        let device =
+            call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id)?;
         put(out, call.add_pool(device, false)?)
-    }
+    })
+}
 
-    fn cuDeviceGetDefaultMemPool(call, out: *mut CUmemoryPool, device: CUdevice) via device {
+unsafe extern "C" fn cuDeviceGetDefaultMemPool(
+    out: *mut CUmemoryPool,
+    device: CUdevice,
+) -> CUresult {
+    serve("cuDeviceGetDefaultMemPool", device, |call| {
         put(out, call.add_pool(call.device(device)?, true)?)
-    }
+    })
+}
 
-    fn cuDeviceGetMemPool(call, out: *mut CUmemoryPool, device: CUdevice) via device {
-        put(out, call.add_pool(call.device(device)?, true)?)
-    }
+unsafe extern "C" fn cuDeviceGetMemPool(out: *mut CUmemoryPool, device: CUdevice) -> CUresult {
+    serve("cuDeviceGetMemPool", device, |call| put(out, call.add_pool(call.device(device)?, true)?))
+}
 
-    fn cuMemPoolDestroy(call, handle: CUmemoryPool) via handle {
+unsafe extern "C" fn cuMemPoolDestroy(handle: CUmemoryPool) -> CUresult {
+    serve("cuMemPoolDestroy", handle, |call| {
         let pool = call.pool(handle)?;
         ensure(!pool.is_default, INVALID_VALUE)?;
         pool.is_destroyed = true;
         call.return_to_pool(handle.id(), 0, 0);
         Ok(())
-    }
+    })
+}
 
-    fn cuMemPoolSetAttribute(call, pool: CUmemoryPool, attribute: CUmemPool_attribute, value: *mut c_void) via pool {
+unsafe extern "C" fn cuMemPoolSetAttribute(
+    pool: CUmemoryPool,
+    attribute: CUmemPool_attribute,
+    value: *mut c_void,
+) -> CUresult {
+    serve("cuMemPoolSetAttribute", pool, |call| {
         ensure(attribute == CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, NOT_SUPPORTED)?;
         call.pool(pool)?.threshold = *value.cast::<u64>().as_ref().ok_or(INVALID_VALUE)?;
         Ok(())
-    }
+    })
+}
 
-    fn cuMemPoolGetAttribute(call, pool: CUmemoryPool, attribute: CUmemPool_attribute, out: *mut c_void) via pool {
+unsafe extern "C" fn cuMemPoolGetAttribute(
+    pool: CUmemoryPool,
+    attribute: CUmemPool_attribute,
+    out: *mut c_void,
+) -> CUresult {
+    serve("cuMemPoolGetAttribute", pool, |call| {
         let (has_statistics, pool) = (call.config.is_at_least(11, 3), call.pool(pool)?);
-        put(out.cast(), match attribute {
-            CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold,
-            CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT if has_statistics => pool.reserved as u64,
-            CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT if has_statistics => pool.used as u64,
-            _ => return Err(INVALID_VALUE),
-        })
-    }
+        put(
+            out.cast(),
+            match attribute {
+                CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold,
+                CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT if has_statistics => {
+                    pool.reserved as u64
+                }
+                CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT if has_statistics => {
+                    pool.used as u64
+                }
+                _ => return Err(INVALID_VALUE),
+            },
+        )
+    })
+}
 
-    fn cuMemPoolTrimTo(call, pool: CUmemoryPool, keep: usize) via pool {
+unsafe extern "C" fn cuMemPoolTrimTo(pool: CUmemoryPool, keep: usize) -> CUresult {
+    serve("cuMemPoolTrimTo", pool, |call| {
         call.pool(pool).map(|pool| pool.reserved = pool.reserved.min(keep).max(pool.used))
-    }
+    })
+}
 
-    fn cuMemPoolSetAccess(call, pool: CUmemoryPool, access: *const CUmemAccessDesc, count: usize) via pool {
+unsafe extern "C" fn cuMemPoolSetAccess(
+    pool: CUmemoryPool,
+    access: *const CUmemAccessDesc,
+    count: usize,
+) -> CUresult {
+    serve("cuMemPoolSetAccess", pool, |call| {
         call.pool(pool).map(drop).and(ensure(!access.is_null(), INVALID_VALUE))?;
         for access in std::slice::from_raw_parts(access, count) {
             let device = call.device(access.location.__bindgen_anon_1.id)?;
-            call.contexts.values_mut().filter(|context| context.device == device).for_each(|context| context.viewer.granted.push(pool.id()));
+            call.contexts
+                .values_mut()
+                .filter(|context| context.device == device)
+                .for_each(|context| context.viewer.granted.push(pool.id()));
         }
         Ok(())
-    }
+    })
+}
 
-    fn cuMemAllocAsync(call, out: *mut CUdeviceptr, bytes: usize, stream: CUstream) via stream {
+unsafe extern "C" fn cuMemAllocAsync(
+    out: *mut CUdeviceptr,
+    bytes: usize,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemAllocAsync", stream, |call| {
         let pool = call.current().and_then(|(_, device)| call.add_pool(device, true))?;
         put(out, call.allocate_from(pool, bytes, stream)?)
-    }
+    })
+}
 
-    fn cuMemAllocFromPoolAsync(call, out: *mut CUdeviceptr, bytes: usize, pool: CUmemoryPool, stream: CUstream) via pool {
+unsafe extern "C" fn cuMemAllocFromPoolAsync(
+    out: *mut CUdeviceptr,
+    bytes: usize,
+    pool: CUmemoryPool,
+    stream: CUstream,
+) -> CUresult {
+    serve("cuMemAllocFromPoolAsync", pool, |call| {
         put(out, call.allocate_from(pool, bytes, stream)?)
-    }
+    })
+}
 
-    fn cuMemFreeAsync(call, address: CUdeviceptr, stream: CUstream) via stream {
+unsafe extern "C" fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) -> CUresult {
+    serve("cuMemFreeAsync", stream, |call| {
         call.outside_capture(stream)?;
         if address == 0 {
             return Ok(());
         }
-        let Some((Kind::Pooled(pool), bytes)) = call.heap.at(address).map(|it| (it.kind, it.len)) else { return Err(INVALID_VALUE) };
-        ensure(call.pools.get(&pool).is_some_and(|pool| pool.live.contains(&address)), INVALID_VALUE)?;
+        let Some((Kind::Pooled(pool), bytes)) = call.heap.at(address).map(|it| (it.kind, it.len))
+        else {
+            return Err(INVALID_VALUE);
+        };
+        ensure(
+            call.pools.get(&pool).is_some_and(|pool| pool.live.contains(&address)),
+            INVALID_VALUE,
+        )?;
         call.submit(stream, Work::Free(address)).map(|()| call.return_to_pool(pool, address, bytes))
-    }
+    })
+}
+
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuMemPoolCreate = Some(cuMemPoolCreate);
+    table.cuDeviceGetDefaultMemPool = Some(cuDeviceGetDefaultMemPool);
+    table.cuDeviceGetMemPool = Some(cuDeviceGetMemPool);
+    table.cuMemPoolDestroy = Some(cuMemPoolDestroy);
+    table.cuMemPoolSetAttribute = Some(cuMemPoolSetAttribute);
+    table.cuMemPoolGetAttribute = Some(cuMemPoolGetAttribute);
+    table.cuMemPoolTrimTo = Some(cuMemPoolTrimTo);
+    table.cuMemPoolSetAccess = Some(cuMemPoolSetAccess);
+    table.cuMemAllocAsync = Some(cuMemAllocAsync);
+    table.cuMemAllocFromPoolAsync = Some(cuMemAllocFromPoolAsync);
+    table.cuMemFreeAsync = Some(cuMemFreeAsync);
 }

@@ -3,10 +3,9 @@
 //! A machine without concurrent managed access plays Windows, where the GPU has such memory at another
 //! address than the host.
 
-use super::memory::OUT_OF_MEMORY;
 use super::prelude::*;
-use crate::hazard::History;
-use crate::heap::{Allocation, Kind, Registered, Store};
+use crate::contents::{Contents, Registered, Store};
+use crate::heap::{Allocation, Kind};
 
 const ALL_FLAGS: c_uint = 15;
 const PAGE: u64 = 4096;
@@ -14,7 +13,7 @@ const PAGE: u64 = 4096;
 impl Call<'_> {
     /// Each piece of registered memory, with the GPU's address for it.
     fn registrations(&self) -> impl Iterator<Item = (u64, Registered)> {
-        self.heap.live.iter().filter_map(|(&start, it)| Some((start, it.registered()?)))
+        self.heap.live.iter().filter_map(|(&start, it)| Some((start, it.registered?)))
     }
 
     /// The GPU's address for a byte of registered memory.
@@ -50,16 +49,10 @@ impl Call<'_> {
             let in_page = host % PAGE;
             self.heap.reserve(len + in_page as usize, PAGE).ok_or(OUT_OF_MEMORY)? + in_page
         };
-        let allocation = Allocation {
-            id: 0,
-            kind: Kind::Pinned,
-            len,
-            context,
-            origin: "cuMemHostRegister".into(),
-            bytes: Store::Registered(Registered { host, len, is_read_only }),
-            written: None,
-            history: History::default(),
-        };
+        let contents =
+            Contents::new(Store::Registered(Registered { host, len, is_read_only }), None);
+        let allocation =
+            Allocation::new(Kind::Pinned, len, context, "cuMemHostRegister".into(), contents);
         self.heap.insert(address, allocation);
         Ok(())
     }
@@ -75,12 +68,21 @@ impl Call<'_> {
     }
 }
 
-entry_points! {
-    fn cuMemHostRegister_v2(call, host: *mut c_void, bytes: usize, flags: c_uint) via 0 {
+unsafe extern "C" fn cuMemHostRegister_v2(
+    host: *mut c_void,
+    bytes: usize,
+    flags: c_uint,
+) -> CUresult {
+    serve("cuMemHostRegister_v2", CURRENT, |call| {
         call.register_host(host.expose_provenance() as u64, bytes, flags)
-    }
+    })
+}
 
-    fn cuMemHostUnregister(call, host: *mut c_void) via 0 {
-        call.unregister_host(host.id())
-    }
+unsafe extern "C" fn cuMemHostUnregister(host: *mut c_void) -> CUresult {
+    serve("cuMemHostUnregister", CURRENT, |call| call.unregister_host(host.id()))
+}
+
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuMemHostRegister_v2 = Some(cuMemHostRegister_v2);
+    table.cuMemHostUnregister = Some(cuMemHostUnregister);
 }

@@ -2,28 +2,14 @@
 
 use std::fs::File;
 
-use super::memory::OUT_OF_MEMORY;
 use super::prelude::*;
 use super::stream::INTERPROCESS;
-use crate::heap::{Allocation, Kind, Pages, Store};
+use crate::access::Intent;
+use crate::contents::{Contents, Pages, Store};
+use crate::heap::{Allocation, Kind};
+use crate::objects::{Opened, Physical};
 
 const GRANULARITY: usize = 2 << 20;
-
-/// Memory from `cuMemCreate`. It lasts while its handle or a mapping does.
-pub(crate) struct Physical {
-    device: usize,
-    len: usize,
-    pages: [Pages; 2],
-    is_released: bool,
-    mappings: Vec<u64>,
-}
-
-/// Another process's memory, as one context has it open.
-pub(crate) struct Opened {
-    name: String,
-    context: u64,
-    count: usize,
-}
 
 fn granular(bytes: usize) -> Status {
     ensure(bytes > 0 && bytes.is_multiple_of(GRANULARITY), INVALID_VALUE)
@@ -40,8 +26,7 @@ impl Call<'_> {
 
     /// The starts of the mappings that exactly fill a range.
     fn mappings(&mut self, address: u64, bytes: usize) -> Status<Vec<u64>> {
-        let pieces =
-            self.pieces(address, bytes, crate::heap::Intent::Read).or(Err(INVALID_VALUE))?;
+        let pieces = self.heap.pieces(address, bytes, Intent::Read).or(Err(INVALID_VALUE))?;
         let mut is_whole = |(start, range): &(u64, std::ops::Range<usize>)| {
             self.heap
                 .at(*start)
@@ -57,25 +42,12 @@ impl Call<'_> {
         kind: Kind,
         len: usize,
         bytes: Pages,
-        written: Option<Pages>,
+        marks: Option<Pages>,
     ) -> Status {
-        let (context, origin) = (
-            self.current()?.0,
-            if kind == Kind::Opened { "another process" } else { "cuMemMap" }.into(),
-        );
-        self.heap.insert(
-            address,
-            Allocation {
-                id: 0,
-                kind,
-                len,
-                context,
-                origin,
-                bytes: Store::Large(bytes),
-                written: written.map(Store::Large),
-                history: Default::default(),
-            },
-        );
+        let (context, _) = self.current()?;
+        let origin = if kind == Kind::Opened { "another process" } else { "cuMemMap" };
+        let contents = Contents::new(Store::Large(bytes), marks.map(Store::Large));
+        self.heap.insert(address, Allocation::new(kind, len, context, origin.into(), contents));
         Ok(())
     }
 
@@ -112,14 +84,16 @@ impl Call<'_> {
 
     /// Moves an allocation into a file that another process can map, and returns the file's name.
     fn export(&mut self, address: u64) -> Option<Vec<u8>> {
+        self.await_launch();
         let state = &mut *self.state;
         let allocation =
             state.heap.at(address).filter(|allocation| allocation.kind == Kind::Plain)?;
         if let std::collections::hash_map::Entry::Vacant(entry) = state.exported.entry(address) {
             let mut file = tempfile::Builder::new().prefix(&prefix()).tempfile().ok()?;
-            std::io::Write::write_all(&mut file, allocation.bytes.get(0..allocation.len)).ok()?;
-            (allocation.bytes, allocation.written) =
-                (Store::Large(Pages::of_file(file.as_file())?), None);
+            std::io::Write::write_all(&mut file, allocation.contents.bytes.get(0..allocation.len))
+                .ok()?;
+            allocation.contents =
+                Contents::new(Store::Large(Pages::of_file(file.as_file())?), None);
             entry.insert(file);
         }
         Some(state.exported[&address].path().file_name()?.as_encoded_bytes().to_vec())
@@ -142,79 +116,176 @@ fn unpack(handle: [c_char; 64]) -> Status<String> {
     ensure(!name.starts_with(&prefix()), CUresult::CUDA_ERROR_INVALID_CONTEXT).map(|()| name)
 }
 
-entry_points! {
-    fn cuMemGetAllocationGranularity(_call, out: *mut usize, _properties: *const CUmemAllocationProp, _option: CUmemAllocationGranularity_flags) via 0 {
-        put(out, GRANULARITY)
-    }
+unsafe extern "C" fn cuMemGetAllocationGranularity(
+    out: *mut usize,
+    _properties: *const CUmemAllocationProp,
+    _option: CUmemAllocationGranularity_flags,
+) -> CUresult {
+    serve("cuMemGetAllocationGranularity", CURRENT, |_| put(out, GRANULARITY))
+}
 
-    fn cuMemAddressReserve(call, out: *mut CUdeviceptr, bytes: usize, _alignment: usize, _hint: CUdeviceptr, _flags: u64) via 0 {
-        let address = granular(bytes).and_then(|()| call.heap.reserve(bytes, GRANULARITY as u64).ok_or(OUT_OF_MEMORY))?;
+unsafe extern "C" fn cuMemAddressReserve(
+    out: *mut CUdeviceptr,
+    bytes: usize,
+    _alignment: usize,
+    _hint: CUdeviceptr,
+    _flags: u64,
+) -> CUresult {
+    serve("cuMemAddressReserve", CURRENT, |call| {
+        let address = granular(bytes)
+            .and_then(|()| call.heap.reserve(bytes, GRANULARITY as u64).ok_or(OUT_OF_MEMORY))?;
         call.reserved.insert(address, bytes);
         put(out, address)
-    }
+    })
+}
 
-    fn cuMemAddressFree(call, address: CUdeviceptr, bytes: usize) via 0 {
-        let is_unmapped = call.reserved.get(&address) == Some(&bytes) && call.heap.live.range(address..address + bytes as u64).next().is_none();
+unsafe extern "C" fn cuMemAddressFree(address: CUdeviceptr, bytes: usize) -> CUresult {
+    serve("cuMemAddressFree", CURRENT, |call| {
+        let is_unmapped = call.reserved.get(&address) == Some(&bytes)
+            && call.heap.live.range(address..address + bytes as u64).next().is_none();
         ensure(is_unmapped, INVALID_VALUE).map(|()| _ = call.reserved.remove(&address))
-    }
+    })
+}
 
-    fn cuMemCreate(call, out: *mut CUmemGenericAllocationHandle, len: usize, properties: *const CUmemAllocationProp, _flags: u64) via 0 {
-        let device = granular(len).and(call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id))?;
-        let (pages, id) = (Pages::new(len).zip(Pages::new(len)).ok_or(OUT_OF_MEMORY)?.into(), call.handle());
+unsafe extern "C" fn cuMemCreate(
+    out: *mut CUmemGenericAllocationHandle,
+    len: usize,
+    properties: *const CUmemAllocationProp,
+    _flags: u64,
+) -> CUresult {
+    serve("cuMemCreate", CURRENT, |call| {
+        let device = granular(len).and(
+            call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id),
+        )?;
+        let bytes = Pages::new(len).ok_or(OUT_OF_MEMORY)?;
+        let marks = Pages::new(len).ok_or(OUT_OF_MEMORY)?;
+        let id = call.handle();
         call.charge(device, len)?;
-        call.physical.insert(id, Physical { device, len, pages, is_released: false, mappings: Vec::new() });
+        call.physical.insert(
+            id,
+            Physical { device, len, bytes, marks, is_released: false, mappings: Vec::new() },
+        );
         put(out, id)
-    }
+    })
+}
 
-    fn cuMemRelease(call, handle: CUmemGenericAllocationHandle) via 0 {
-        call.physical.get_mut(&handle).map(|memory| memory.is_released = true).ok_or(INVALID_VALUE).map(|()| call.sweep())
-    }
+unsafe extern "C" fn cuMemRelease(handle: CUmemGenericAllocationHandle) -> CUresult {
+    serve("cuMemRelease", CURRENT, |call| {
+        call.physical
+            .get_mut(&handle)
+            .map(|memory| memory.is_released = true)
+            .ok_or(INVALID_VALUE)
+            .map(|()| call.sweep())
+    })
+}
 
-    fn cuMemMap(call, address: CUdeviceptr, bytes: usize, offset: usize, handle: CUmemGenericAllocationHandle, _flags: u64) via 0 {
-        let is_reserved = call.reserved.range(..=address).next_back().is_some_and(|(start, &len)| ((address - start) as usize).saturating_add(bytes) <= len);
-        granular(bytes).and(ensure(is_reserved && offset == 0 && call.heap.find(address).is_none(), INVALID_VALUE))?;
-        let memory = call.physical.get_mut(&handle).filter(|memory| !memory.is_released && memory.len == bytes).ok_or(INVALID_VALUE)?;
+unsafe extern "C" fn cuMemMap(
+    address: CUdeviceptr,
+    bytes: usize,
+    offset: usize,
+    handle: CUmemGenericAllocationHandle,
+    _flags: u64,
+) -> CUresult {
+    serve("cuMemMap", CURRENT, |call| {
+        let is_reserved =
+            call.reserved.range(..=address).next_back().is_some_and(|(start, &len)| {
+                ((address - start) as usize).saturating_add(bytes) <= len
+            });
+        granular(bytes).and(ensure(
+            is_reserved && offset == 0 && call.heap.find(address).is_none(),
+            INVALID_VALUE,
+        ))?;
+        let memory = call
+            .physical
+            .get_mut(&handle)
+            .filter(|memory| !memory.is_released && memory.len == bytes)
+            .ok_or(INVALID_VALUE)?;
         memory.mappings.push(address);
-        let [pages, written] = memory.pages.clone();
-        call.map(address, Kind::Mapped(false), bytes, pages, Some(written))
-    }
+        let [pages, marks] = [&memory.bytes, &memory.marks].map(Pages::clone);
+        call.map(address, Kind::Mapped(false), bytes, pages, Some(marks))
+    })
+}
 
-    fn cuMemSetAccess(call, address: CUdeviceptr, bytes: usize, _access: *const CUmemAccessDesc, _count: usize) via 0 {
-        call.mappings(address, bytes)?.into_iter().try_for_each(|start| call.heap.at(start).map(|it| it.kind = Kind::Mapped(true)).ok_or(INVALID_VALUE))
-    }
+unsafe extern "C" fn cuMemSetAccess(
+    address: CUdeviceptr,
+    bytes: usize,
+    _access: *const CUmemAccessDesc,
+    _count: usize,
+) -> CUresult {
+    serve("cuMemSetAccess", CURRENT, |call| {
+        call.mappings(address, bytes)?.into_iter().try_for_each(|start| {
+            call.heap.at(start).map(|it| it.kind = Kind::Mapped(true)).ok_or(INVALID_VALUE)
+        })
+    })
+}
 
-    fn cuMemUnmap(call, address: CUdeviceptr, bytes: usize) via 0 {
+unsafe extern "C" fn cuMemUnmap(address: CUdeviceptr, bytes: usize) -> CUresult {
+    serve("cuMemUnmap", CURRENT, |call| {
         for start in call.mappings(address, bytes)? {
             call.free(start, |_| true)?;
-            call.physical.values_mut().for_each(|memory| memory.mappings.retain(|&mapping| mapping != start));
+            call.physical
+                .values_mut()
+                .for_each(|memory| memory.mappings.retain(|&mapping| mapping != start));
         }
         call.sweep();
         Ok(())
-    }
+    })
+}
 
-    fn cuIpcGetMemHandle(call, out: *mut CUipcMemHandle, address: CUdeviceptr) via 0 {
+unsafe extern "C" fn cuIpcGetMemHandle(out: *mut CUipcMemHandle, address: CUdeviceptr) -> CUresult {
+    serve("cuIpcGetMemHandle", CURRENT, |call| {
         put(out, CUipcMemHandle { reserved: pack(&call.export(address).ok_or(INVALID_VALUE)?) })
-    }
+    })
+}
 
-    fn cuIpcOpenMemHandle(call, out: *mut CUdeviceptr, handle: CUipcMemHandle, _flags: c_uint) via 0 {
-        put(out, call.open(handle, false)?)
-    }
+unsafe extern "C" fn cuIpcOpenMemHandle(
+    out: *mut CUdeviceptr,
+    handle: CUipcMemHandle,
+    _flags: c_uint,
+) -> CUresult {
+    serve("cuIpcOpenMemHandle", CURRENT, |call| put(out, call.open(handle, false)?))
+}
 
-    fn cuIpcOpenMemHandle_v2(call, out: *mut CUdeviceptr, handle: CUipcMemHandle, _flags: c_uint) via 0 {
-        put(out, call.open(handle, true)?)
-    }
+unsafe extern "C" fn cuIpcOpenMemHandle_v2(
+    out: *mut CUdeviceptr,
+    handle: CUipcMemHandle,
+    _flags: c_uint,
+) -> CUresult {
+    serve("cuIpcOpenMemHandle_v2", CURRENT, |call| put(out, call.open(handle, true)?))
+}
 
-    fn cuIpcCloseMemHandle(call, address: CUdeviceptr) via 0 {
-        call.close(address)
-    }
+unsafe extern "C" fn cuIpcCloseMemHandle(address: CUdeviceptr) -> CUresult {
+    serve("cuIpcCloseMemHandle", CURRENT, |call| call.close(address))
+}
 
-    fn cuIpcGetEventHandle(call, out: *mut CUipcEventHandle, event: CUevent) via event {
+unsafe extern "C" fn cuIpcGetEventHandle(out: *mut CUipcEventHandle, event: CUevent) -> CUresult {
+    serve("cuIpcGetEventHandle", event, |call| {
         ensure(call.event(event)?.flags & INTERPROCESS != 0, INVALID_HANDLE)?;
         put(out, CUipcEventHandle { reserved: pack(prefix().as_bytes()) })
-    }
+    })
+}
 
-    // A shared event's work ran when it was recorded, so here it is always complete.
-    fn cuIpcOpenEventHandle(call, out: *mut CUevent, handle: CUipcEventHandle) via 0 {
-        unpack(handle.reserved).and_then(|_| call.create_event(out, CUevent_flags::CU_EVENT_DISABLE_TIMING.0))
-    }
+// A shared event's work ran when it was recorded, so here it is always complete.
+unsafe extern "C" fn cuIpcOpenEventHandle(out: *mut CUevent, handle: CUipcEventHandle) -> CUresult {
+    serve("cuIpcOpenEventHandle", CURRENT, |call| {
+        unpack(handle.reserved)
+            .and_then(|_| call.create_event(out, CUevent_flags::CU_EVENT_DISABLE_TIMING.0))
+    })
+}
+
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuMemGetAllocationGranularity = Some(cuMemGetAllocationGranularity);
+    table.cuMemAddressReserve = Some(cuMemAddressReserve);
+    table.cuMemAddressFree = Some(cuMemAddressFree);
+    table.cuMemCreate = Some(cuMemCreate);
+    table.cuMemRelease = Some(cuMemRelease);
+    table.cuMemMap = Some(cuMemMap);
+    table.cuMemSetAccess = Some(cuMemSetAccess);
+    table.cuMemUnmap = Some(cuMemUnmap);
+    table.cuIpcGetMemHandle = Some(cuIpcGetMemHandle);
+    table.cuIpcOpenMemHandle = Some(cuIpcOpenMemHandle);
+    table.cuIpcOpenMemHandle_v2 = Some(cuIpcOpenMemHandle_v2);
+    table.cuIpcCloseMemHandle = Some(cuIpcCloseMemHandle);
+    table.cuIpcGetEventHandle = Some(cuIpcGetEventHandle);
+    table.cuIpcOpenEventHandle = Some(cuIpcOpenEventHandle);
 }

@@ -1,26 +1,26 @@
 //! Streams, events and host callbacks.
 
-use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::sync::Arc;
 
 use super::prelude::*;
-use crate::queue::{Moment, Queue};
+use crate::objects::{CapturePoint, Event, Moment, Queue};
 use crate::report::{Kind, Report};
 use crate::state;
 use crate::work::Work;
 
-#[derive(Clone, Default)]
-pub(crate) struct Event {
-    pub context: u64,
-    pub flags: u32,
-    recorded: Option<Moment>,
-    time: Arc<OnceLock<Instant>>,
-    /// The capture that it was last recorded in, and the stream and its count of nodes then.
-    captured: Option<(u64, u64, usize)>,
-}
-
 const NO_TIMING: u32 = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
 pub(super) const INTERPROCESS: u32 = CUevent_flags::CU_EVENT_INTERPROCESS.0;
+
+/// A function of the program's, which does not run once its context has faulted.
+pub(super) unsafe fn host_function(function: CUhostFn, data: *mut c_void) -> Status<Work> {
+    let function = function.ok_or(INVALID_VALUE)?;
+    let data = data.expose_provenance();
+    Ok(Work::Host(Arc::new(move |fault| {
+        if fault.is_none() {
+            function(std::ptr::with_exposed_provenance_mut(data));
+        }
+    })))
+}
 
 impl Call<'_> {
     /// The queue of a stream, which may be one of the current context's default streams.
@@ -95,7 +95,9 @@ impl Call<'_> {
     fn host_event(&mut self, event: CUevent) -> Status<(u64, Moment)> {
         let event = self.event(event)?;
         match event.captured {
-            Some((capture, ..)) => Err(self.spoil(capture, CUresult::CUDA_ERROR_CAPTURED_EVENT)),
+            Some(CapturePoint { capture, .. }) => {
+                Err(self.spoil(capture, CUresult::CUDA_ERROR_CAPTURED_EVENT))
+            }
             None => self
                 .forbid_in_capture()
                 .map(|()| (event.context, event.recorded.unwrap_or_default())),
@@ -113,83 +115,143 @@ impl Call<'_> {
     }
 }
 
-entry_points! {
-    fn cuStreamCreate(call, out: *mut CUstream, flags: c_uint) via 0 {
-        call.create_stream(out, flags, 0)
-    }
+unsafe extern "C" fn cuStreamCreate(out: *mut CUstream, flags: c_uint) -> CUresult {
+    serve("cuStreamCreate", CURRENT, |call| call.create_stream(out, flags, 0))
+}
 
-    fn cuStreamCreateWithPriority(call, out: *mut CUstream, flags: c_uint, priority: c_int) via 0 {
-        call.create_stream(out, flags, priority)
-    }
+unsafe extern "C" fn cuStreamCreateWithPriority(
+    out: *mut CUstream,
+    flags: c_uint,
+    priority: c_int,
+) -> CUresult {
+    serve("cuStreamCreateWithPriority", CURRENT, |call| call.create_stream(out, flags, priority))
+}
 
-    fn cuStreamDestroy_v2(call, stream: CUstream) via stream {
+unsafe extern "C" fn cuStreamDestroy_v2(stream: CUstream) -> CUresult {
+    serve("cuStreamDestroy_v2", stream, |call| {
         let id = call.streams.remove(&stream.id()).ok_or(INVALID_HANDLE)?;
         call.recycled.push(stream.id());
         call.queue(id).map(|queue| queue.is_closed = true)
-    }
+    })
+}
 
-    fn cuStreamSynchronize(call, stream: CUstream) via stream {
+unsafe extern "C" fn cuStreamSynchronize(stream: CUstream) -> CUresult {
+    serve("cuStreamSynchronize", stream, |call| {
         let id = call.stream(stream)?;
         call.forbid_in_capture().and_then(|()| call.drain(id))
-    }
+    })
+}
 
-    fn cuStreamQuery(call, stream: CUstream) via stream {
+unsafe extern "C" fn cuStreamQuery(stream: CUstream) -> CUresult {
+    serve("cuStreamQuery", stream, |call| {
         let id = call.stream(stream)?;
         call.forbid_in_capture()?;
-        let Queue { capture: None, context, ref latest, .. } = call.queues[&id] else { return call.drain(id) };
+        let Queue { capture: None, context, ref latest, .. } = call.queues[&id] else {
+            return call.drain(id);
+        };
         call.query(context, &latest.clone())
-    }
+    })
+}
 
-    fn cuStreamGetPriority(call, stream: CUstream, out: *mut c_int) via stream {
+unsafe extern "C" fn cuStreamGetPriority(stream: CUstream, out: *mut c_int) -> CUresult {
+    serve("cuStreamGetPriority", stream, |call| {
         call.stream(stream).and_then(|id| put(out, call.queues[&id].priority))
-    }
+    })
+}
 
-    fn cuStreamGetFlags(call, stream: CUstream, out: *mut c_uint) via stream {
+unsafe extern "C" fn cuStreamGetFlags(stream: CUstream, out: *mut c_uint) -> CUresult {
+    serve("cuStreamGetFlags", stream, |call| {
         call.stream(stream).and_then(|id| put(out, call.queues[&id].flags))
-    }
+    })
+}
 
-    fn cuStreamGetCtx(call, stream: CUstream, out: *mut CUcontext) via stream {
+unsafe extern "C" fn cuStreamGetCtx(stream: CUstream, out: *mut CUcontext) -> CUresult {
+    serve("cuStreamGetCtx", stream, |call| {
         call.stream(stream).and_then(|id| put(out, raw(call.queues[&id].context)))
-    }
+    })
+}
 
-    fn cuStreamWaitEvent(call, stream: CUstream, event: CUevent, _flags: c_uint) via event {
+unsafe extern "C" fn cuStreamWaitEvent(
+    stream: CUstream,
+    event: CUevent,
+    _flags: c_uint,
+) -> CUresult {
+    serve("cuStreamWaitEvent", event, |call| {
         let (id, event) = (call.stream(stream)?, call.event(event)?);
         match (event.captured, call.queues[&id].capture) {
             (Some(source), _) => call.join_capture(id, source),
-            (None, Some(capture)) if event.recorded.is_some() => Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_ISOLATION)),
+            (None, Some(capture)) if event.recorded.is_some() => {
+                Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_ISOLATION))
+            }
             _ => call.enqueue(id, Work::Mark(None), event.recorded.as_ref()).map(drop),
         }
-    }
+    })
+}
 
-    fn cuStreamAddCallback(call, stream: CUstream, callback: CUstreamCallback, data: *mut c_void, _flags: c_uint) via stream {
-        let (id, callback, handle, data) = (call.stream(stream)?, callback.ok_or(INVALID_VALUE)?, stream.id(), data.expose_provenance());
+unsafe extern "C" fn cuStreamAddCallback(
+    stream: CUstream,
+    callback: CUstreamCallback,
+    data: *mut c_void,
+    _flags: c_uint,
+) -> CUresult {
+    serve("cuStreamAddCallback", stream, |call| {
+        let (id, callback, handle, data) = (
+            call.stream(stream)?,
+            callback.ok_or(INVALID_VALUE)?,
+            stream.id(),
+            data.expose_provenance(),
+        );
         if let Some(capture) = call.queues[&id].capture {
             return Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
         }
-        let run = move |fault: Option<CUresult>| callback(raw(handle), fault.unwrap_or(CUresult::CUDA_SUCCESS), std::ptr::with_exposed_provenance_mut(data));
+        let run = move |fault: Option<CUresult>| {
+            callback(
+                raw(handle),
+                fault.unwrap_or(CUresult::CUDA_SUCCESS),
+                std::ptr::with_exposed_provenance_mut(data),
+            )
+        };
         call.submit(stream, Work::Host(Arc::new(run)))
-    }
+    })
+}
 
-    fn cuLaunchHostFunc(call, stream: CUstream, callback: CUhostFn, data: *mut c_void) via stream {
-        let (callback, data) = (callback.ok_or(INVALID_VALUE)?, data.expose_provenance());
-        call.submit(stream, Work::Host(Arc::new(move |fault| if fault.is_none() { callback(std::ptr::with_exposed_provenance_mut(data)) })))
-    }
+unsafe extern "C" fn cuLaunchHostFunc(
+    stream: CUstream,
+    callback: CUhostFn,
+    data: *mut c_void,
+) -> CUresult {
+    serve("cuLaunchHostFunc", stream, |call| call.submit(stream, host_function(callback, data)?))
+}
 
-    fn cuEventCreate(call, out: *mut CUevent, flags: c_uint) via 0 {
-        call.create_event(out, flags)
-    }
+unsafe extern "C" fn cuEventCreate(out: *mut CUevent, flags: c_uint) -> CUresult {
+    serve("cuEventCreate", CURRENT, |call| call.create_event(out, flags))
+}
 
-    fn cuEventDestroy_v2(call, event: CUevent) via event {
-        call.events.remove(&event.id()).map(|_| call.recycled.push(event.id())).ok_or(INVALID_HANDLE)
-    }
+unsafe extern "C" fn cuEventDestroy_v2(event: CUevent) -> CUresult {
+    serve("cuEventDestroy_v2", event, |call| {
+        call.events
+            .remove(&event.id())
+            .map(|_| call.recycled.push(event.id()))
+            .ok_or(INVALID_HANDLE)
+    })
+}
 
-    fn cuEventRecord(call, handle: CUevent, stream: CUstream) via handle {
+unsafe extern "C" fn cuEventRecord(handle: CUevent, stream: CUstream) -> CUresult {
+    serve("cuEventRecord", handle, |call| {
         let (id, mut event) = (call.stream(stream)?, call.event(handle)?);
         ensure(call.queues[&id].context == event.context, INVALID_HANDLE)?;
-        event.captured = call.queues[&id].capture.map(|capture| (capture, id, call.captures[&capture].len()));
+        event.captured = call.queues[&id].capture.map(|capture| CapturePoint {
+            capture,
+            queue: id,
+            nodes: call.captures[&capture].queues.len(),
+        });
         if event.captured.is_none() {
             event.time = Arc::default();
-            let moment = event.recorded.insert(call.enqueue(id, Work::Mark(Some(Arc::clone(&event.time))), None)?);
+            let moment = event.recorded.insert(call.enqueue(
+                id,
+                Work::Mark(Some(Arc::clone(&event.time))),
+                None,
+            )?);
             // Another process cannot make our work run, so it runs now.
             if event.flags & INTERPROCESS != 0 {
                 call.run_to(moment.point);
@@ -197,21 +259,82 @@ entry_points! {
         }
         call.events.insert(handle.id(), event);
         Ok(())
-    }
+    })
+}
 
-    fn cuEventSynchronize(call, event: CUevent) via event {
+unsafe extern "C" fn cuEventSynchronize(event: CUevent) -> CUresult {
+    serve("cuEventSynchronize", event, |call| {
         call.host_event(event).and_then(|(context, moment)| call.wait(context, &moment))
-    }
+    })
+}
 
-    fn cuEventQuery(call, event: CUevent) via event {
+unsafe extern "C" fn cuEventQuery(event: CUevent) -> CUresult {
+    serve("cuEventQuery", event, |call| {
         call.host_event(event).and_then(|(context, moment)| call.query(context, &moment))
-    }
+    })
+}
 
-    fn cuEventElapsedTime(call, out: *mut f32, start: CUevent, end: CUevent) via start {
-        call.elapsed(out, start, end)
-    }
+unsafe extern "C" fn cuEventElapsedTime(out: *mut f32, start: CUevent, end: CUevent) -> CUresult {
+    serve("cuEventElapsedTime", start, |call| call.elapsed(out, start, end))
+}
 
-    fn cuEventElapsedTime_v2(call, out: *mut f32, start: CUevent, end: CUevent) via start {
-        call.elapsed(out, start, end)
-    }
+unsafe extern "C" fn cuEventElapsedTime_v2(
+    out: *mut f32,
+    start: CUevent,
+    end: CUevent,
+) -> CUresult {
+    serve("cuEventElapsedTime_v2", start, |call| call.elapsed(out, start, end))
+}
+
+unsafe extern "C" fn cuStreamGetId(stream: CUstream, out: *mut u64) -> CUresult {
+    serve("cuStreamGetId", stream, |call| put(out, call.stream(stream)?))
+}
+
+unsafe extern "C" fn cuStreamGetCtx_v2(
+    stream: CUstream,
+    out: *mut CUcontext,
+    green: *mut CUgreenCtx,
+) -> CUresult {
+    offer(green, raw(0));
+    cuStreamGetCtx(stream, out)
+}
+
+unsafe extern "C" fn cuStreamGetDevice(stream: CUstream, out: *mut CUdevice) -> CUresult {
+    serve("cuStreamGetDevice", stream, |call| {
+        let id = call.stream(stream)?;
+        put(out, call.device_handle(call.contexts[&call.queues[&id].context].device))
+    })
+}
+
+unsafe extern "C" fn cuEventRecordWithFlags(
+    event: CUevent,
+    stream: CUstream,
+    flags: c_uint,
+) -> CUresult {
+    if flags == 0 { cuEventRecord(event, stream) } else { NOT_SUPPORTED }
+}
+
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuStreamCreate = Some(cuStreamCreate);
+    table.cuStreamCreateWithPriority = Some(cuStreamCreateWithPriority);
+    table.cuStreamDestroy_v2 = Some(cuStreamDestroy_v2);
+    table.cuStreamSynchronize = Some(cuStreamSynchronize);
+    table.cuStreamQuery = Some(cuStreamQuery);
+    table.cuStreamGetPriority = Some(cuStreamGetPriority);
+    table.cuStreamGetFlags = Some(cuStreamGetFlags);
+    table.cuStreamGetCtx = Some(cuStreamGetCtx);
+    table.cuStreamWaitEvent = Some(cuStreamWaitEvent);
+    table.cuStreamAddCallback = Some(cuStreamAddCallback);
+    table.cuLaunchHostFunc = Some(cuLaunchHostFunc);
+    table.cuEventCreate = Some(cuEventCreate);
+    table.cuEventDestroy_v2 = Some(cuEventDestroy_v2);
+    table.cuEventRecord = Some(cuEventRecord);
+    table.cuEventSynchronize = Some(cuEventSynchronize);
+    table.cuEventQuery = Some(cuEventQuery);
+    table.cuEventElapsedTime = Some(cuEventElapsedTime);
+    table.cuEventElapsedTime_v2 = Some(cuEventElapsedTime_v2);
+    table.cuStreamGetId = Some(cuStreamGetId);
+    table.cuStreamGetCtx_v2 = Some(cuStreamGetCtx_v2);
+    table.cuStreamGetDevice = Some(cuStreamGetDevice);
+    table.cuEventRecordWithFlags = Some(cuEventRecordWithFlags);
 }

@@ -1,71 +1,167 @@
-//! Checking tensor maps. The instructions that use them are not implemented, so a map holds only
-//! the tensor's address and one bit.
+//! Checking and encoding tensor maps.
 
 use super::prelude::*;
+use crate::tensor::{Field, MAP_BYTES, TensorMap};
 
 /// On Blackwell this bit of the second word says that a tensor is large. Like some real drivers,
 /// this one wrongly sets it for a small tensor that is not dense, and the caller must clear it.
 const LARGE_TENSOR_BIT: u64 = 1 << 21;
 const LARGE_TENSOR_BYTES: u64 = 128 << 10;
 
+/// For each `CUtensorMapDataType`, the number that `tensormap.replace` has for it.
+const ELEMENT_TYPES: [u64; 13] = [0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12];
+
 /// What both kinds of map have in common.
-struct Tensor {
+struct Tensor<'a> {
+    ty: CUtensorMapDataType,
+    address: *mut c_void,
+    extents: &'a [u64],
+    strides: &'a [u64],
+    steps: &'a [u32],
+    interleave: CUtensorMapInterleave,
+    swizzle: CUtensorMapSwizzle,
+    fill: CUtensorMapFloatOOBfill,
+}
+
+impl Tensor<'_> {
+    /// Checks a tensor whose boxes are `width` elements wide.
+    fn encode(&self, call: &mut Call<'_>, width: u32) -> Status<TensorMap> {
+        call.current()?;
+        ensure(call.config.gpu.number() >= 90, NOT_SUPPORTED)?;
+        let mut map = TensorMap([0; MAP_BYTES]);
+        map.set(Field::ElementType, *ELEMENT_TYPES.get(self.ty.0 as usize).ok_or(INVALID_VALUE)?);
+        let size = map.element().ok_or(INVALID_VALUE)?.bytes() as u64;
+        let row = u64::from(width) * size;
+        let is_valid = self.extents.iter().all(|extent| (1..=1 << 32).contains(extent))
+            && self.steps.iter().all(|step| (1..=8).contains(step))
+            && self.strides.iter().all(|&stride| stride % 16 == 0 && stride < 1 << 40)
+            && (self.swizzle.0 == 0 || row <= 16 << self.swizzle.0.min(3))
+            && row.is_multiple_of(16)
+            && self.address.addr().is_multiple_of(16);
+        ensure(is_valid, INVALID_VALUE)?;
+
+        map.set(Field::Address, self.address.id());
+        map.set(Field::LastAxis, self.strides.len() as u64);
+        map.set(Field::Interleave, self.interleave.0.into());
+        map.set(Field::Swizzle, self.swizzle.0.into());
+        map.set(Field::FillsWithNan, self.fill.0.into());
+        map.set(Field::BoxExtent(0), width.into());
+        for (axis, (&extent, &step)) in self.extents.iter().zip(self.steps).enumerate() {
+            map.set(Field::Extent(axis), extent);
+            map.set(Field::Step(axis), step.into());
+        }
+        let mut is_dense = true;
+        let mut span = size * self.extents[0];
+        for (axis, &stride) in self.strides.iter().enumerate() {
+            map.set(Field::Stride(axis), stride);
+            is_dense &= stride == span;
+            span = span.saturating_add(stride.saturating_mul(self.extents[axis + 1] - 1));
+        }
+        let is_blackwell = (100..130).contains(&call.config.gpu.number());
+        if is_blackwell && (span >= LARGE_TENSOR_BYTES || !is_dense) {
+            map.set(Field::Flags, LARGE_TENSOR_BIT);
+        }
+        Ok(map)
+    }
+}
+
+unsafe fn put_map(out: *mut CUtensorMap, map: TensorMap) -> Status {
+    ensure(out.addr().is_multiple_of(64), INVALID_VALUE)?;
+    put(out.cast(), map.0)
+}
+
+unsafe extern "C" fn cuTensorMapEncodeTiled(
+    out: *mut CUtensorMap,
     ty: CUtensorMapDataType,
     rank: u32,
     address: *mut c_void,
     extents: *const u64,
     strides: *const u64,
+    tile: *const u32,
     steps: *const u32,
+    interleave: CUtensorMapInterleave,
     swizzle: CUtensorMapSwizzle,
+    _promotion: CUtensorMapL2promotion,
+    fill: CUtensorMapFloatOOBfill,
+) -> CUresult {
+    serve("cuTensorMapEncodeTiled", CURRENT, |call| {
+        let rank @ 1..=5 = rank as usize else { return Err(INVALID_VALUE) };
+        let tile = items(tile, rank)?;
+        ensure(tile.iter().all(|extent| (1..=256).contains(extent)), INVALID_VALUE)?;
+        let tensor = Tensor {
+            ty,
+            address,
+            extents: items(extents, rank)?,
+            strides: items(strides, rank - 1)?,
+            steps: items(steps, rank)?,
+            interleave,
+            swizzle,
+            fill,
+        };
+        let mut map = tensor.encode(call, tile[0])?;
+        tile.iter()
+            .enumerate()
+            .for_each(|(axis, &extent)| map.set(Field::BoxExtent(axis), extent.into()));
+        put_map(out, map)
+    })
 }
 
-/// Checks a tensor whose pieces are `row` elements wide, and writes its map.
-unsafe fn encode(call: &mut Call<'_>, out: *mut CUtensorMap, tensor: Tensor, row: u32) -> Status {
-    const SIZES: [u32; 13] = [1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4];
-    let Tensor { ty, rank, address, extents, strides, steps, swizzle } = tensor;
-    call.current().and(ensure(call.config.gpu.number() >= 90, NOT_SUPPORTED))?;
-    let size = *SIZES.get(ty.0 as usize).ok_or(INVALID_VALUE)?;
-    let row = row * size;
-    let is_valid = (0..rank as usize).all(|axis| {
-        let stride = if axis == 0 { 0 } else { *strides.add(axis - 1) };
-        (1..=1 << 32).contains(&*extents.add(axis))
-            && (1..=8).contains(&*steps.add(axis))
-            && stride % 16 == 0
-            && stride < 1 << 40
-    });
-    let fits_swizzle = swizzle.0 == 0 || row <= 16 << swizzle.0.min(3);
-    ensure(
-        is_valid
-            && fits_swizzle
-            && row.is_multiple_of(16)
-            && address.addr().is_multiple_of(16)
-            && out.addr().is_multiple_of(64),
-        INVALID_VALUE,
-    )?;
-    let mut is_dense = true;
-    let mut span = u64::from(size) * *extents;
-    for axis in 1..rank as usize {
-        let stride = *strides.add(axis - 1);
-        is_dense &= stride == span;
-        span = span.saturating_add(stride.saturating_mul(*extents.add(axis) - 1));
-    }
-    let is_blackwell = (100..130).contains(&call.config.gpu.number());
-    let mut words = [0_u64; 16];
-    words[0] = address.id();
-    if is_blackwell && (span >= LARGE_TENSOR_BYTES || !is_dense) {
-        words[1] = LARGE_TENSOR_BIT;
-    }
-    put(out.cast(), words)
+unsafe extern "C" fn cuTensorMapEncodeIm2col(
+    out: *mut CUtensorMap,
+    ty: CUtensorMapDataType,
+    rank: u32,
+    address: *mut c_void,
+    extents: *const u64,
+    strides: *const u64,
+    lower: *const c_int,
+    upper: *const c_int,
+    channels: u32,
+    pixels: u32,
+    steps: *const u32,
+    interleave: CUtensorMapInterleave,
+    swizzle: CUtensorMapSwizzle,
+    _promotion: CUtensorMapL2promotion,
+    fill: CUtensorMapFloatOOBfill,
+) -> CUresult {
+    serve("cuTensorMapEncodeIm2col", CURRENT, |call| {
+        let rank @ 3..=5 = rank as usize else { return Err(INVALID_VALUE) };
+        ensure((1..=256).contains(&channels) && (1..=1024).contains(&pixels), INVALID_VALUE)?;
+        let tensor = Tensor {
+            ty,
+            address,
+            extents: items(extents, rank)?,
+            strides: items(strides, rank - 1)?,
+            steps: items(steps, rank)?,
+            interleave,
+            swizzle,
+            fill,
+        };
+        let mut map = tensor.encode(call, channels)?;
+        map.set(Field::Pixels, pixels.into());
+        for (axis, (&lower, &upper)) in
+            items(lower, rank - 2)?.iter().zip(items(upper, rank - 2)?).enumerate()
+        {
+            map.set(Field::LowerCorner(axis), lower as u64);
+            map.set(Field::UpperCorner(axis), upper as u64);
+        }
+        put_map(out, map)
+    })
 }
 
-entry_points! {
-    fn cuTensorMapEncodeTiled(call, out: *mut CUtensorMap, ty: CUtensorMapDataType, rank: u32, address: *mut c_void, extents: *const u64, strides: *const u64, tile: *const u32, steps: *const u32, _interleave: CUtensorMapInterleave, swizzle: CUtensorMapSwizzle, _promotion: CUtensorMapL2promotion, _fill: CUtensorMapFloatOOBfill) via 0 {
-        ensure((1..=5).contains(&rank) && (0..rank as usize).all(|axis| (1..=256).contains(&*tile.add(axis))), INVALID_VALUE)?;
-        encode(call, out, Tensor { ty, rank, address, extents, strides, steps, swizzle }, *tile)
-    }
+unsafe extern "C" fn cuTensorMapReplaceAddress(
+    map: *mut CUtensorMap,
+    address: *mut c_void,
+) -> CUresult {
+    serve("cuTensorMapReplaceAddress", CURRENT, |_| {
+        ensure(!map.is_null() && address.addr().is_multiple_of(16), INVALID_VALUE)?;
+        let mut changed = TensorMap(map.cast::<[u8; MAP_BYTES]>().read());
+        changed.set(Field::Address, address.id());
+        put_map(map, changed)
+    })
+}
 
-    fn cuTensorMapEncodeIm2col(call, out: *mut CUtensorMap, ty: CUtensorMapDataType, rank: u32, address: *mut c_void, extents: *const u64, strides: *const u64, _lower: *const c_int, _upper: *const c_int, channels: u32, pixels: u32, steps: *const u32, _interleave: CUtensorMapInterleave, swizzle: CUtensorMapSwizzle, _promotion: CUtensorMapL2promotion, _fill: CUtensorMapFloatOOBfill) via 0 {
-        ensure((3..=5).contains(&rank) && (1..=256).contains(&channels) && (1..=1024).contains(&pixels), INVALID_VALUE)?;
-        encode(call, out, Tensor { ty, rank, address, extents, strides, steps, swizzle }, channels)
-    }
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuTensorMapEncodeTiled = Some(cuTensorMapEncodeTiled);
+    table.cuTensorMapEncodeIm2col = Some(cuTensorMapEncodeIm2col);
+    table.cuTensorMapReplaceAddress = Some(cuTensorMapReplaceAddress);
 }

@@ -4,13 +4,20 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::order::Timeline;
 
 const MAX_BLOCK_BYTES: usize = 1 << 20;
 const MAX_BLOCKS: usize = 256;
 const MAX_BYTES: usize = 32 << 20;
+
+/// Added to the size of a watched block, so that only the slow way of taking one finds it. A cache that
+/// nobody watches then pays nothing for the feature.
+const WATCHED: usize = 1 << (usize::BITS - 1);
+
+/// Is told of a block as it goes in, with `true`, and as it comes out to be used again.
+pub(crate) type Watcher<T> = fn(&T, bool);
 
 /// Sizes must match exactly. Rounding them up would hide overruns from checking tools.
 ///
@@ -24,8 +31,9 @@ struct Shelf<T> {
     /// Oldest first.
     blocks: VecDeque<Block<T>>,
     bytes: usize,
-    /// The largest block that it takes, which is 0 if it is switched off or has closed.
+    /// The largest block that it takes at once, which is 0 if it is off, watched or closed.
     max_block_bytes: usize,
+    watcher: Option<Watcher<T>>,
 }
 
 struct Block<T> {
@@ -34,9 +42,11 @@ struct Block<T> {
 }
 
 impl<T> BlockCache<T> {
-    pub fn new(timeline: Arc<Timeline>, is_on: bool) -> Arc<Self> {
-        let max_block_bytes = if is_on { MAX_BLOCK_BYTES } else { 0 };
-        let shelf = Mutex::new(Shelf { blocks: VecDeque::new(), bytes: 0, max_block_bytes });
+    pub fn new(timeline: Arc<Timeline>, is_on: bool, watcher: Option<Watcher<T>>) -> Arc<Self> {
+        let watcher = watcher.filter(|_| is_on);
+        let max_block_bytes = if is_on && watcher.is_none() { MAX_BLOCK_BYTES } else { 0 };
+        let shelf =
+            Mutex::new(Shelf { blocks: VecDeque::new(), bytes: 0, max_block_bytes, watcher });
         Arc::new(Self { timeline, shelf })
     }
 
@@ -54,7 +64,7 @@ impl<T> BlockCache<T> {
     pub fn put(&self, memory: T, bytes: usize) {
         let mut shelf = self.shelf.lock();
         if bytes > shelf.max_block_bytes {
-            return drop(shelf);
+            return self.put_if_watched(shelf, memory, bytes);
         }
         shelf.bytes += bytes;
         shelf.blocks.push_back(Block { bytes, memory });
@@ -65,6 +75,18 @@ impl<T> BlockCache<T> {
         }
     }
 
+    #[cold]
+    fn put_if_watched(&self, mut shelf: MutexGuard<'_, Shelf<T>>, memory: T, bytes: usize) {
+        let Some(watcher) = shelf.watcher.filter(|_| bytes <= MAX_BLOCK_BYTES) else {
+            return drop(shelf);
+        };
+        watcher(&memory, true);
+        shelf.bytes += bytes;
+        shelf.blocks.push_back(Block { bytes: bytes | WATCHED, memory });
+        drop(shelf);
+        self.evict(MAX_BLOCKS, MAX_BYTES);
+    }
+
     /// Drops the oldest blocks until the rest are within both bounds.
     #[cold]
     fn evict(&self, max_blocks: usize, max_bytes: usize) {
@@ -73,14 +95,17 @@ impl<T> BlockCache<T> {
         while (shelf.blocks.len() > max_blocks || shelf.bytes > max_bytes)
             && let Some(block) = shelf.blocks.pop_front()
         {
-            shelf.bytes -= block.bytes;
+            shelf.bytes -= block.bytes & !WATCHED;
             evicted.push(block);
         }
     }
 
     /// Drops all blocks, and takes no more.
     pub fn close(&self) {
-        self.shelf.lock().max_block_bytes = 0;
+        let mut shelf = self.shelf.lock();
+        shelf.max_block_bytes = 0;
+        shelf.watcher = None;
+        drop(shelf);
         self.evict(0, 0);
     }
 }
@@ -88,8 +113,10 @@ impl<T> BlockCache<T> {
 impl<T> Shelf<T> {
     #[inline(never)]
     fn take_older(&mut self, bytes: usize) -> Option<Block<T>> {
-        let index = self.blocks.iter().rposition(|block| block.bytes == bytes)?;
-        self.blocks.remove(index)
+        let index = self.blocks.iter().rposition(|block| block.bytes & !WATCHED == bytes)?;
+        let block = self.blocks.remove(index)?;
+        self.watcher.inspect(|watcher| watcher(&block.memory, false));
+        Some(block)
     }
 }
 

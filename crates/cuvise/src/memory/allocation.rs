@@ -94,12 +94,23 @@ impl Allocation {
         let raw = &context.0.raw;
         let spare = Spare::Device(bytes);
         let block: Owned<CUdeviceptr> = match reuses.then(|| raw.releaser.take_back(spare)) {
-            Some(Some(block)) => block,
+            Some(Some(block)) => Self::renewed(context, block),
             // SAFETY: the driver checks the size.
             _ => raw.own(|api| unsafe { fetch!(api, cuMemAlloc_v2(bytes)) }, pool::free)?,
         };
         let block = block.deferred(if reuses { Manner::Reusable(spare) } else { Manner::Slow });
         Ok(Self::new(context, block.get(), bytes, Place::Device, Memory::Other(Arc::new(block))))
+    }
+
+    /// Tells a simulator that a block counts as new again.
+    fn renewed(context: &Context, block: Owned<CUdeviceptr>) -> Owned<CUdeviceptr> {
+        tell_witness(context, block.get(), false);
+        block
+    }
+
+    /// Tells a simulator that this block has gone into a cache, or come out of it.
+    pub fn note_turn(self: &Arc<Self>, is_dropped: bool) {
+        tell_witness(&self.context, self.address, is_dropped);
     }
 
     /// An allocation of its own for `range` of `block`, with no uses so far.
@@ -202,6 +213,12 @@ impl Allocation {
     }
 }
 
+fn tell_witness(context: &Context, address: CUdeviceptr, is_dropped: bool) {
+    if let Some(witness) = context.0.raw.api.witness {
+        (witness.recycle)(context.as_raw(), address, is_dropped);
+    }
+}
+
 impl Tracked<DriverStream> for Arc<Allocation> {
     #[inline(always)]
     fn ledger(&self) -> &Ledger {
@@ -259,6 +276,10 @@ impl Drop for Allocation {
         }
         let pending = self.ledger.pending_at_last();
         let home = self.home.take();
+        if home.is_some() && matches!(memory, Memory::Other(_)) {
+            // It may wait at the releaser, to be taken back.
+            tell_witness(&self.context, self.address, true);
+        }
         let context = self.context.clone();
         let retire = move || retire(memory, pending, home.as_deref(), &context);
         self.context.0.raw.releaser.run(Manner::Quick, retire);

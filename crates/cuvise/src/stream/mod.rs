@@ -25,7 +25,7 @@ use crate::enqueue::Enqueue;
 use crate::graph::Recorder;
 use crate::handle::{Owned, RawContext, Shared};
 use crate::memory::Region;
-use crate::memory::allocation::{Access, Home, admit, note_eager};
+use crate::memory::allocation::{Access, Allocation, Home, admit, note_eager};
 use crate::order::{State, Timeline, create_stream};
 use crate::release::Manner;
 use crate::staging::Staging;
@@ -112,7 +112,8 @@ impl Stream {
         let staging = context.0.staging(&settings)?;
         let raw = Shared(stream.get());
         let timeline = context.0.timelines.add(stream, settings.sleeping_waits)?;
-        let cache = Home::new(Arc::clone(&timeline), settings.block_cache);
+        let watcher = context.0.raw.api.witness.map(|_| Allocation::note_turn as _);
+        let cache = Home::new(Arc::clone(&timeline), settings.block_cache, watcher);
         context.0.caches.add(&cache);
         let core = StreamCore {
             timeline,
@@ -133,7 +134,7 @@ impl Stream {
     pub(crate) fn recording(context: &Context, recorder: &Arc<Recorder>) -> Self {
         let timeline = Timeline::closed();
         let core = StreamCore {
-            cache: Home::new(Arc::clone(&timeline), false),
+            cache: Home::new(Arc::clone(&timeline), false, None),
             timeline,
             raw: Shared(recorder.as_raw()),
             raw_context: Arc::clone(&context.0.raw),

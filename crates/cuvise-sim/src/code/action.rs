@@ -1,0 +1,85 @@
+//! One step of a function.
+
+use super::compute::Compute;
+use super::matrix::Matrix;
+use super::memory::{Atomic, Copying, Load, MapEdit, Mbarrier, Stack, Store};
+use super::warp::{Barrier, Exchange};
+use crate::access::{Ordering, Scope};
+use crate::lanes::{Destination, Slot};
+
+pub(crate) struct Step {
+    pub guard: Option<Guard>,
+    pub action: Action,
+    /// The number of the instruction that it came from.
+    pub place: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Guard {
+    pub predicate: Slot,
+    pub is_negated: bool,
+}
+
+/// What a step does in the lanes that run it.
+#[repr(u8)]
+pub(crate) enum Action {
+    Compute(Compute),
+    /// Gives the mask of the lanes that run it.
+    ActiveMask(Destination),
+    /// Gives the time, shifted right, where an instruction takes `ticks`.
+    Clock {
+        to: Destination,
+        ticks: u64,
+        shift: u32,
+    },
+
+    Load(Load),
+    Store(Store),
+    Atomic(Box<Atomic>),
+    Fence(Scope, Ordering),
+    Stack(Stack),
+    Copy(Box<Copying>),
+    Mbarrier(Box<Mbarrier>),
+    EditMap(Box<MapEdit>),
+
+    Exchange(Box<Exchange>),
+    Matrix(Box<Matrix>),
+    Barrier(Box<Barrier>),
+    ArriveInCluster,
+    WaitForCluster,
+    /// Waits for the four warps that run `wgmma` together.
+    WaitForGroup,
+
+    /// Goes to a step.
+    Jump(usize),
+    /// Goes to the one of `targets` that a register selects.
+    Select {
+        index: Slot,
+        targets: Vec<usize>,
+    },
+    Call(Box<Call>),
+    Return,
+    Exit,
+    /// Lets other lanes and warps go first.
+    Yield,
+    Trap,
+    Unsupported,
+}
+
+pub(crate) struct Call {
+    /// A register that holds the function's address.
+    pub target: Slot,
+    pub arguments: Vec<Passed>,
+    pub results: Vec<Passed>,
+}
+
+/// Where an argument or a result is kept.
+#[derive(Clone, Copy)]
+pub(crate) enum Passed {
+    Register(Destination),
+    /// In the function's frame of local memory.
+    Frame {
+        offset: u64,
+        size: usize,
+    },
+}

@@ -1,0 +1,29 @@
+//! From the typed view of PTX to [`code`](crate::code).
+//!
+//! Decoding must consume every suffix of an instruction. A form that is not implemented therefore
+//! becomes a step that refuses it by name when it is reached, and is never guessed at.
+
+mod barrier;
+mod bits;
+mod compare;
+mod control;
+mod convert;
+mod copy;
+mod decoder;
+mod float;
+mod function;
+mod instruction;
+mod integer;
+mod kernel;
+mod link;
+mod matrix;
+mod memory;
+mod moves;
+mod operand;
+mod slots;
+mod unit;
+mod video;
+mod warp;
+
+pub(crate) use self::link::link;
+pub(crate) use self::unit::Placer;

@@ -1,0 +1,133 @@
+//! What each file of entry points needs.
+
+pub(super) use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub(super) use cuvise_sys::driver::*;
+
+use crate::report::{Kind, Report};
+use crate::state::{self, CAUSE, IS_WORKER, Shared};
+pub(super) use crate::state::{Call, Status};
+
+pub(super) const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
+pub(super) const INVALID_VALUE: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
+pub(super) const INVALID_HANDLE: CUresult = CUresult::CUDA_ERROR_INVALID_HANDLE;
+pub(super) const NOT_FOUND: CUresult = CUresult::CUDA_ERROR_NOT_FOUND;
+pub(super) const NOT_SUPPORTED: CUresult = CUresult::CUDA_ERROR_NOT_SUPPORTED;
+pub(super) const OUT_OF_MEMORY: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
+
+/// In place of a handle, it finds the machine of the thread's current context.
+pub(super) const CURRENT: CUcontext = std::ptr::null_mut();
+
+/// An argument by which a call finds its machine.
+pub(super) trait Handle: Copy {
+    fn id(self) -> u64;
+
+    fn slot(self) -> usize {
+        state::slot_of(self.id())
+    }
+}
+
+/// For the calls that have no such argument, and so exist once for each machine.
+#[derive(Clone, Copy)]
+pub(super) struct InSlot(pub usize);
+
+impl<T> Handle for *mut T {
+    fn id(self) -> u64 {
+        self.addr() as u64
+    }
+}
+
+/// A device is its machine's slot and its ordinal, a byte each. Plain 0 is no handle at all.
+impl Handle for CUdevice {
+    fn id(self) -> u64 {
+        self as u64 & 0xff
+    }
+
+    fn slot(self) -> usize {
+        if self > 0xff { self as usize >> 8 } else { state::slot_of(0) }
+    }
+}
+
+impl Handle for InSlot {
+    fn id(self) -> u64 {
+        0
+    }
+
+    fn slot(self) -> usize {
+        self.0
+    }
+}
+
+pub(super) fn raw<T>(id: u64) -> *mut T {
+    std::ptr::without_provenance_mut(id as usize)
+}
+
+pub(super) fn ensure(condition: bool, otherwise: CUresult) -> Status {
+    if condition { Ok(()) } else { Err(otherwise) }
+}
+
+/// # Safety
+///
+/// `out` must be null or valid for a write.
+pub(super) unsafe fn put<T>(out: *mut T, value: T) -> Status {
+    ensure(!out.is_null(), INVALID_VALUE).map(|()| out.write_unaligned(value))
+}
+
+/// Like `put`, for a result that the caller need not ask for.
+pub(super) unsafe fn offer<T>(out: *mut T, value: T) {
+    let _ = put(out, value);
+}
+
+/// The `count` items at `first`, which may be null if there are none.
+pub(super) unsafe fn items<'a, T>(first: *const T, count: usize) -> Status<&'a [T]> {
+    match count {
+        0 => Ok(&[]),
+        _ => ensure(!first.is_null(), INVALID_VALUE)
+            .map(|()| std::slice::from_raw_parts(first, count)),
+    }
+}
+
+pub(super) unsafe fn text<'a>(text: *const c_char) -> Status<std::borrow::Cow<'a, str>> {
+    ensure(!text.is_null(), INVALID_VALUE)
+        .map(|()| std::ffi::CStr::from_ptr(text).to_string_lossy())
+}
+
+/// Runs the body of an entry point on the machine that `via` belongs to.
+pub(super) fn serve(
+    name: &'static str,
+    via: impl Handle,
+    mut body: impl FnMut(&mut Call<'_>) -> Status,
+) -> CUresult {
+    dispatch(name, via.slot(), &mut body)
+}
+
+/// What happens around every call. A panic in the simulator becomes an error.
+fn dispatch(
+    name: &'static str,
+    slot: usize,
+    body: &mut dyn FnMut(&mut Call<'_>) -> Status,
+) -> CUresult {
+    let Some(shared) = Shared::at(slot) else { return CUresult::CUDA_ERROR_INVALID_CONTEXT };
+    if shared.process != std::process::id() {
+        return CUresult::CUDA_ERROR_NOT_INITIALIZED;
+    }
+    let call = &mut shared.lock();
+    call.log.iter_mut().for_each(|log| log.push(name));
+    if let Some(code) = call.injected_failure(name) {
+        let _ = CAUSE.try_with(|cause| cause.replace(None));
+        return code;
+    }
+    let outcome = match name {
+        _ if IS_WORKER.get() => Err(CUresult::CUDA_ERROR_NOT_PERMITTED),
+        _ if call.is_shut_down => Err(CUresult::CUDA_ERROR_DEINITIALIZED),
+        "cuInit" | "cuDriverGetVersion" => body(call),
+        _ if !call.is_initialised => Err(CUresult::CUDA_ERROR_NOT_INITIALIZED),
+        _ => catch_unwind(AssertUnwindSafe(|| body(call))).unwrap_or_else(|_| {
+            let report = Report::new(Kind::Internal, format!("the simulator panicked in {name}"));
+            call.fail(state::current(), report);
+            Err(CUresult::CUDA_ERROR_UNKNOWN)
+        }),
+    };
+    outcome.err().unwrap_or(SUCCESS)
+}

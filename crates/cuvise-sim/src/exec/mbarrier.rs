@@ -1,0 +1,179 @@
+//! Barriers in shared memory, which count arrivals and the bytes of bulk copies.
+
+use super::pending::Signalled;
+use super::step::Cx;
+use crate::access::{Intent, Manner, Ordering, Scope};
+use crate::check::Doubt;
+use crate::code::{BarrierChange, Mbarrier};
+use crate::finding::Outcome;
+use crate::lanes::{ballot, lanes};
+use crate::memory::Access;
+use crate::report::Kind;
+use crate::window::shared_offset;
+
+const COUNT: u64 = (1 << 20) - 1;
+const UPDATE: Manner = Manner::new(Intent::Update, Scope::Cluster);
+const TEST: Manner = Manner::new(Intent::Read, Scope::Cluster);
+
+/// An `mbarrier`'s 64 bits: the phase, then 21 bits of bytes in flight and 20 of each count.
+#[derive(Clone, Copy)]
+struct State {
+    phase: u64,
+    in_flight: i64,
+    expected: u64,
+    pending: u64,
+}
+
+impl State {
+    fn unpack(word: u64) -> Self {
+        Self {
+            phase: word >> 63,
+            in_flight: (word << 1) as i64 >> 43,
+            expected: word >> 20 & COUNT,
+            pending: word & COUNT,
+        }
+    }
+
+    fn pack(self) -> u64 {
+        let counts = (self.expected & COUNT) << 20 | self.pending & COUNT;
+        self.phase << 63 | (self.in_flight as u64) << 43 >> 1 | counts
+    }
+
+    /// The next phase, if this one is complete.
+    fn settled(self) -> Self {
+        match (self.pending, self.in_flight) {
+            (0, 0) => Self { phase: self.phase ^ 1, pending: self.expected, ..self },
+            _ => self,
+        }
+    }
+}
+
+impl Cx<'_, '_, '_> {
+    /// Says whether some lane has found a phase unfinished, and so should let others run.
+    pub fn mbarrier(&mut self, step: &Mbarrier) -> Outcome<bool> {
+        let addresses = self.addresses(step.at)?;
+        let mut results = [0; 32];
+        let mut previous = None;
+        for lane in lanes(self.mask) {
+            let address = addresses[lane];
+            let value = |slot| self.registers[slot][lane];
+            let bytes = |slot| i64::from(value(slot) as u32);
+            results[lane] = match step.change {
+                BarrierChange::Init { count } => {
+                    let count = value(count);
+                    let fresh = State { phase: 0, in_flight: 0, expected: count, pending: count };
+                    self.set_state(lane, address, fresh, Some(Manner::WRITE)).map(|()| 0)?
+                }
+                BarrierChange::Invalidate => self.state(lane, address).map(|_| 0)?,
+                BarrierChange::Arrive { count, bytes: more, drops } => {
+                    self.arrive_at(lane, address, value(count) & COUNT, bytes(more), drops)?
+                }
+                BarrierChange::CompleteBytes(fewer) => {
+                    self.arrive_at(lane, address, 0, -bytes(fewer), false)?
+                }
+                BarrierChange::Test { phase, is_parity } => {
+                    let awaited = if is_parity { value(phase) & 1 } else { value(phase) >> 63 };
+                    // Whole warps wait at one barrier, and one look serves them all.
+                    let has_ended = match previous {
+                        Some((asked, answer)) if asked == (address, awaited) => answer,
+                        _ => self.has_ended(lane, address, awaited)?,
+                    };
+                    previous = Some(((address, awaited), has_ended));
+                    has_ended.into()
+                }
+            };
+        }
+        if let Some(to) = step.to {
+            self.write(to, &results, Doubt::default());
+        }
+        self.team.steps += 8;
+        Ok(previous.is_some() && ballot(&results) != self.mask)
+    }
+
+    fn state(&mut self, lane: usize, address: u64) -> Outcome<State> {
+        let addresses = [address; 32];
+        let access = Access::new(&addresses, 1 << lane, 8, TEST, self.actor);
+        self.team.memory.load(&access, self.team.parcel)?;
+        let doubt = self.team.memory.doubt_of(&access, self.team.parcel, 0..8);
+        self.team.memory.depend(self.actor, doubt, "an mbarrier")?;
+        Ok(State::unpack(self.team.parcel.number(access.bytes_of(lane))))
+    }
+
+    /// With no manner, the change is made by a copy and not by the thread.
+    fn set_state(
+        &mut self,
+        lane: usize,
+        address: u64,
+        state: State,
+        manner: Option<Manner>,
+    ) -> Outcome {
+        let addresses = [address; 32];
+        let access = Access::new(&addresses, 1 << lane, 8, manner.unwrap_or(UPDATE), self.actor);
+        self.team.parcel.define();
+        self.team.parcel.set_number(access.bytes_of(lane), state.pack());
+        self.team.memory.store(&Access { is_watched: manner.is_some(), ..access }, self.team.parcel)
+    }
+
+    /// Orders what the warp has done before whatever follows the end of the barrier's phase.
+    pub(super) fn release_to(&mut self, lane: usize, address: u64) -> Outcome {
+        let addresses = [address; 32];
+        let access = Access::new(&addresses, 1 << lane, 8, UPDATE, self.actor);
+        self.team.memory.synchronise(&access, Ordering { acquires: false, releases: true })
+    }
+
+    /// Gives the state from before.
+    fn arrive_at(
+        &mut self,
+        lane: usize,
+        address: u64,
+        count: u64,
+        bytes: i64,
+        drops: bool,
+    ) -> Outcome<u64> {
+        let before = self.state_after_copies(lane, address)?;
+        let Some(pending) = before.pending.checked_sub(count) else {
+            return self.fail(Kind::Trap, lane, "more arrivals at an mbarrier than it expects");
+        };
+        let expected = before.expected.wrapping_sub(if drops { count } else { 0 });
+        let after = State { pending, expected, in_flight: before.in_flight + bytes, ..before };
+        self.set_state(lane, address, after.settled(), Some(UPDATE))?;
+        self.release_to(lane, address)?;
+        Ok(before.pack())
+    }
+
+    fn has_ended(&mut self, lane: usize, address: u64, phase: u64) -> Outcome<bool> {
+        if self.state(lane, address)?.phase == phase
+            && self.state_after_copies(lane, address)?.phase == phase
+        {
+            return Ok(false);
+        }
+        let addresses = [address; 32];
+        let access = Access::new(&addresses, 1 << lane, 8, TEST, self.actor);
+        self.team.memory.synchronise(&access, Ordering { acquires: true, releases: false })?;
+        Ok(true)
+    }
+
+    /// A barrier's copies land when they are all that its phase still waits for.
+    fn state_after_copies(&mut self, lane: usize, address: u64) -> Outcome<State> {
+        let block = self.team.memory.block_at(address, self.actor.warp);
+        let is_its = |copy: &Signalled| {
+            Some(copy.block) == block && shared_offset(copy.barrier) == shared_offset(address)
+        };
+        loop {
+            let state = self.state(lane, address)?;
+            let first = self.team.copies.signalled.iter().position(is_its);
+            let Some(index) = first.filter(|_| state.pending == 0) else { return Ok(state) };
+            let copy = self.team.copies.signalled.remove(index);
+            self.team.copies.batches -= copy.batches.len();
+            self.complete(lane, &copy)?;
+        }
+    }
+
+    /// Lands a copy, and tells its barrier.
+    pub(super) fn complete(&mut self, lane: usize, copy: &Signalled) -> Outcome {
+        copy.batches.iter().try_for_each(|batch| batch.land(&mut self.team.memory, batch.mask))?;
+        let state = self.state(lane, copy.barrier)?;
+        let after = State { in_flight: state.in_flight - copy.bytes as i64, ..state };
+        self.set_state(lane, copy.barrier, after.settled(), None)
+    }
+}

@@ -1,0 +1,31 @@
+//! Running decoded kernels.
+//!
+//! A launch runs its teams in order, and a team its warps in turn. Each step works on all the lanes of a
+//! warp that are at it. Results and reports depend on nothing but the program: teams that run on other
+//! cores count only if running them in order would have given the same.
+
+mod atomic;
+mod builtin;
+mod call;
+mod copy;
+mod exchange;
+mod frame;
+mod grid;
+mod matrix;
+mod mbarrier;
+mod meeting;
+mod path;
+mod pending;
+mod printf;
+mod product;
+mod schedule;
+mod step;
+mod team;
+mod tiles;
+mod transfer;
+mod wait;
+mod warp;
+mod worker;
+
+pub(crate) use self::grid::Grid;
+pub(crate) use self::schedule::{Finished, run};

@@ -1,0 +1,33 @@
+//! A bug in a running kernel, before it is told in the kernel's own terms as a [`Report`].
+
+use crate::access::Actor;
+use crate::code::Kernel;
+use crate::report::{Kind, Report, Site};
+use crate::shape::{Shape, point};
+
+pub(crate) struct Finding {
+    pub kind: Kind,
+    pub message: String,
+    pub actor: Actor,
+    pub lane: usize,
+}
+
+pub(crate) type Outcome<T = ()> = Result<T, Box<Finding>>;
+
+impl Finding {
+    #[cold]
+    pub fn new(kind: Kind, actor: Actor, lane: usize, message: impl Into<String>) -> Box<Self> {
+        Box::new(Self { kind, message: message.into(), actor, lane })
+    }
+
+    pub fn into_report(self, kernel: &Kernel, shape: &Shape, team: u64) -> Report {
+        let place = kernel.place(self.actor.place);
+        Report::new(self.kind, self.message).at(Site {
+            kernel: kernel.signature.name().to_owned(),
+            block: shape.block_index(team, self.actor.warp / shape.warps_per_block()),
+            thread: point(shape.thread_number(self.actor.warp, self.lane) as u64, shape.block),
+            line: place.line,
+            source: place.source.as_deref().map(str::to_owned),
+        })
+    }
+}

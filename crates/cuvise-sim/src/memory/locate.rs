@@ -1,0 +1,258 @@
+//! Finding the memory that a warp's addresses are in.
+
+use std::ops::Range;
+
+use cuvise_ptx::syntax::Space;
+
+use super::parcel::Access;
+use super::view::View;
+use crate::finding::{Finding, Outcome};
+use crate::lanes::{ALL, first_lane, lanes, lanes_where, vectorised};
+use crate::report::{Kind, Violation};
+use crate::window::{FIRST_LOCAL, FIRST_PARAM, WINDOW, rank_of, shared_offset, space_of, window};
+
+#[derive(Clone, Copy)]
+pub(super) enum Home {
+    Global {
+        loan: usize,
+        is_constant: bool,
+    },
+    /// By its number among the team's variables.
+    Shared(usize),
+    Arguments,
+    Local,
+}
+
+/// How the addresses of a warp stand to each other.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pattern {
+    Uniform,
+    /// All 32 lanes, each right after the one before.
+    Consecutive,
+    Scattered,
+}
+
+/// Lanes whose bytes are all in one allocation or variable.
+pub(super) struct Group {
+    pub home: Home,
+    /// The address of the home's first byte.
+    pub base: u64,
+    pub lanes: u32,
+    pub pattern: Pattern,
+    /// The offsets that hold all the lanes' bytes.
+    pub span: Range<usize>,
+}
+
+/// The least and greatest of the lanes' addresses, and all their bits.
+struct Survey {
+    pattern: Pattern,
+    least: u64,
+    greatest: u64,
+    bits: u64,
+}
+
+impl Group {
+    #[inline(always)]
+    pub fn offset(&self, address: u64) -> usize {
+        address.wrapping_sub(self.base) as usize
+    }
+}
+
+#[inline(always)]
+fn survey(access: &Access<'_>, mask: u32) -> Survey {
+    let first = access.addresses[first_lane(mask)];
+    if mask != ALL {
+        let addresses = lanes(mask).map(|lane| access.addresses[lane]);
+        return scattered(first, addresses);
+    }
+    vectorised(
+        #[inline(always)]
+        || {
+            let step = access.len as u64;
+            let mut not_uniform = 0;
+            let mut not_consecutive = 0;
+            for (lane, address) in access.addresses.iter().enumerate() {
+                not_uniform |= address ^ first;
+                not_consecutive |=
+                    address ^ first.wrapping_add(u64::from(lane as u32 * step as u32));
+            }
+            if not_uniform == 0 {
+                Survey { pattern: Pattern::Uniform, least: first, greatest: first, bits: first }
+            } else if not_consecutive == 0 {
+                let greatest = first.saturating_add(31 * step);
+                Survey { pattern: Pattern::Consecutive, least: first, greatest, bits: first | step }
+            } else {
+                scattered(first, access.addresses.iter().copied())
+            }
+        },
+    )
+}
+
+#[inline(always)]
+fn scattered(first: u64, addresses: impl Iterator<Item = u64>) -> Survey {
+    let mut survey = Survey { pattern: Pattern::Scattered, least: first, greatest: first, bits: 0 };
+    for address in addresses {
+        survey.least = survey.least.min(address);
+        survey.greatest = survey.greatest.max(address);
+        survey.bits |= address;
+    }
+    survey
+}
+
+impl View<'_, '_> {
+    /// The group of the first of `left`. `None` if that lane is out of bounds and findings only warn.
+    #[inline(always)]
+    pub(super) fn locate(&mut self, access: &Access<'_>, left: u32) -> Outcome<Option<Group>> {
+        let Survey { pattern, least, greatest, bits } = survey(access, left);
+        if bits & (access.alignment - 1) != 0 {
+            self.check_alignment(access, left)?;
+        }
+        let Some((home, base, addresses)) = self.home(access, first_lane(left))? else {
+            return Ok(None);
+        };
+        let last = addresses.end - access.len as u64;
+        let span = |least: u64, greatest: u64| {
+            (least - base) as usize..(greatest - base) as usize + access.len
+        };
+        Ok(Some(if addresses.start <= least && greatest <= last {
+            Group { home, base, lanes: left, pattern, span: span(least, greatest) }
+        } else {
+            let lanes = lanes_where(left, |lane| {
+                (addresses.start..=last).contains(&access.addresses[lane])
+            });
+            Group {
+                home,
+                base,
+                lanes,
+                pattern: Pattern::Scattered,
+                span: span(addresses.start, last),
+            }
+        }))
+    }
+
+    #[cold]
+    pub fn check_alignment(&mut self, access: &Access<'_>, mask: u32) -> Outcome {
+        let Access { len, alignment, manner, actor, .. } = *access;
+        let is_off = |&lane: &usize| !access.addresses[lane].is_multiple_of(alignment);
+        let Some(lane) = lanes(mask).find(is_off) else { return Ok(()) };
+        let generic = access.addresses[lane];
+        let address = generic - window(space_of(generic));
+        let place = self.in_turn(actor)?.1.describe(generic);
+        let message = format!(
+            "{manner} of {len} bytes at {address:#x}, which is not a multiple of {alignment}{place}"
+        );
+        Err(Finding::new(Kind::Misaligned, actor, access.thread(lane), message))
+    }
+
+    /// What one lane's bytes are in, where that starts, and the addresses there that may be used.
+    #[inline(always)]
+    fn home(
+        &mut self,
+        access: &Access<'_>,
+        lane: usize,
+    ) -> Outcome<Option<(Home, u64, Range<u64>)>> {
+        let address = access.addresses[lane];
+        let (home, base, size) = match space_of(address) {
+            Space::Shared => match self.shared_variable(address, access.actor.warp) {
+                Some((index, base)) => {
+                    (Home::Shared(index), base, self.own.shared[index].bytes.extent().len())
+                }
+                None => return self.stray(access, lane),
+            },
+            Space::Param if address % WINDOW >= FIRST_PARAM => {
+                let size = if access.manner.writes() {
+                    0
+                } else {
+                    self.own.arguments.bytes.extent().len()
+                };
+                (Home::Arguments, window(Space::Param) + FIRST_PARAM, size)
+            }
+            space @ (Space::Local | Space::Param) => {
+                // Lanes with a higher top than the first get a group of their own, and those with a lower
+                // one are checked as they are reached.
+                let base = window(space);
+                let addresses =
+                    base + FIRST_LOCAL..base + self.own.locals[access.actor.warp].tops[lane];
+                if address < addresses.start || address + access.len as u64 > addresses.end {
+                    return self.stray(access, lane);
+                }
+                return Ok(Some((Home::Local, base, addresses)));
+            }
+            _ => return self.global_home(access, lane),
+        };
+        if (address - base) as usize + access.len > size {
+            return self.stray(access, lane);
+        }
+        Ok(Some((home, base, base..base + size as u64)))
+    }
+
+    /// The number of the team's variable that starts at or before an address, and where it does.
+    #[inline(always)]
+    fn shared_variable(&self, address: u64, warp: usize) -> Option<(usize, u64)> {
+        let layout = &self.own.kernel.shared;
+        let offset = shared_offset(address);
+        let area = layout.area_at(offset)?;
+        let block = self.block_at(address, warp)?;
+        Some((block * layout.areas.len() + area, address - offset + layout.areas[area].start))
+    }
+
+    /// The number in its team of the block whose shared memory an address is in.
+    #[inline(always)]
+    pub fn block_at(&self, address: u64, warp: usize) -> Option<usize> {
+        let shape = &self.own.shape;
+        let is_alone = self.own.shared.len() == self.own.kernel.shared.areas.len();
+        let own = if is_alone { 0 } else { warp / shape.warps_per_block() };
+        let Some(rank) = rank_of(address) else { return Some(own) };
+        let cluster = shape.blocks_per_cluster();
+        (rank < cluster as u64).then(|| own - own % cluster + rank as usize)
+    }
+
+    #[inline(always)]
+    fn global_home(
+        &mut self,
+        access: &Access<'_>,
+        lane: usize,
+    ) -> Outcome<Option<(Home, u64, Range<u64>)>> {
+        let address = access.addresses[lane];
+        let intent = access.manner.intent();
+        let window = match self.global().window(address, access.len, intent) {
+            Some(window) => window.clone(),
+            None => {
+                let (global, host) = self.in_turn(access.actor)?;
+                match host.permit(address, access.len, access.manner) {
+                    Ok(permit) => global.open(permit, intent),
+                    Err(violation) => return self.refused(access, lane, violation).map(|()| None),
+                }
+            }
+        };
+        let home = Home::Global { loan: window.loan, is_constant: window.is_constant };
+        Ok(Some((home, self.global().loans[window.loan].start, window.addresses)))
+    }
+
+    /// An access that is near an allocation would harm nothing on a GPU, or do so in silence.
+    #[cold]
+    fn refused(&mut self, access: &Access<'_>, lane: usize, violation: Violation) -> Outcome {
+        let finding =
+            Finding::new(violation.kind, access.actor, access.thread(lane), violation.message);
+        if self.in_turn(access.actor)?.1.describe(access.addresses[lane]).is_empty() {
+            return Err(finding);
+        }
+        self.object(violation.kind, access.actor, |_| finding)
+    }
+
+    /// An access outside the shared, local or parameter memory that there is.
+    #[cold]
+    pub(super) fn stray<T>(&mut self, access: &Access<'_>, lane: usize) -> Outcome<Option<T>> {
+        let Access { len, manner, actor, .. } = *access;
+        self.object(Kind::OutOfBounds, actor, |view| {
+            let place = view.describe(access.addresses[lane], actor.warp, lane);
+            Finding::new(
+                Kind::OutOfBounds,
+                actor,
+                access.thread(lane),
+                format!("{manner} of {len} bytes at {place}"),
+            )
+        })?;
+        Ok(None)
+    }
+}
