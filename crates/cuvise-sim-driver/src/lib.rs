@@ -27,3 +27,14 @@ macro_rules! export {
 }
 
 cuvise_sys::with_driver_functions!(export);
+
+macro_rules! export_refusing {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name() -> CUresult {
+            cuvise_sim::refuse_interop()
+        }
+    )*};
+}
+
+cuvise_sim::with_interop_functions!(export_refusing);

@@ -55,7 +55,7 @@ mod window;
 mod work;
 
 #[doc(hidden)]
-pub use driver::{drop_in, played_release};
+pub use driver::{drop_in, played_release, refuse_interop};
 pub use machine::{Machine, each_driver};
 pub use report::{Kind, Report, Site};
 

@@ -12,7 +12,7 @@ use crate::code::{Kernel, Program};
 use crate::contents::Pages;
 use crate::heap::Viewer;
 use crate::report::Report;
-use crate::work::{Watch, Work};
+use crate::work::{UserObject, Watch, Work};
 
 pub(crate) struct Context {
     /// Unlike its handle, this changes with each reset.
@@ -133,6 +133,7 @@ pub(crate) struct Capture {
 #[derive(Clone, Default)]
 pub(crate) struct Graph {
     pub nodes: Vec<Node>,
+    pub objects: Vec<Arc<UserObject>>,
     pub is_instance: bool,
     pub last_replay: Option<Moment>,
 }

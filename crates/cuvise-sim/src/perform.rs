@@ -73,7 +73,7 @@ impl Call<'_> {
         };
         match work {
             Work::Mark(time) => time.iter().for_each(|time| _ = time.set(Instant::now())),
-            Work::Host(_) => {}
+            Work::Host(_) | Work::Hold(_) => {}
             Work::Launch(launch) => self.launch(context, launch, *sequence)?,
             &(Work::Allocate(address) | Work::Free(address)) => {
                 let len = self.heap.at(address).map(|allocation| allocation.len);

@@ -21,6 +21,7 @@ use crate::objects::{
     Physical, Pool, Queue,
 };
 use crate::report::{Kind, Report};
+use crate::work::UserObject;
 
 pub(crate) type Status<T = ()> = Result<T, CUresult>;
 
@@ -94,6 +95,8 @@ pub(crate) struct State {
     pub links: HashMap<u64, Link>,
     pub pools: BTreeMap<u64, Pool>,
     pub graphs: HashMap<u64, Graph>,
+    /// The references to each that the program holds.
+    pub user_objects: HashMap<u64, Vec<Arc<UserObject>>>,
     pub captures: HashMap<u64, Capture>,
     pub physical: HashMap<u64, Physical>,
     pub reserved: BTreeMap<u64, usize>,

@@ -1,5 +1,6 @@
 //! What a stream can be asked to do.
 
+use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -28,6 +29,25 @@ pub(crate) enum Work {
     /// A pool allocation comes into being.
     Allocate(u64),
     Free(u64),
+    /// Keeps a graph's objects until the work before it has run.
+    Hold(#[expect(dead_code, reason = "they are only dropped")] Vec<Arc<UserObject>>),
+}
+
+/// A value of the program's, which is destroyed when nothing refers to it any more.
+pub(crate) struct UserObject {
+    pub handle: u64,
+    pub value: usize,
+    pub destroy: unsafe extern "C" fn(*mut c_void),
+}
+
+impl Drop for UserObject {
+    /// As a real driver does, it uses a thread of its own. If none can start, the value is leaked.
+    fn drop(&mut self) {
+        let Self { value, destroy, .. } = *self;
+        // SAFETY: the program gave this function for this value, to be called once on any thread.
+        let run = move || unsafe { destroy(std::ptr::with_exposed_provenance_mut(value)) };
+        let _ = std::thread::Builder::new().spawn(run);
+    }
 }
 
 #[derive(Clone)]
@@ -131,7 +151,7 @@ impl Work {
             Self::Allocate(_) => "its allocation".into(),
             Self::Free(_) => "its release".into(),
             Self::Host(_) => "a callback".into(),
-            Self::Mark(_) => "an event".into(),
+            Self::Mark(_) | Self::Hold(_) => "an event".into(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::interop;
 use super::prelude::*;
 use super::table::{exists, table};
 use crate::config::Config;
@@ -98,7 +99,7 @@ unsafe extern "C" fn find(
         DriverApi::first_release(symbol).is_some_and(|first| first <= version as u32)
     };
     let mut addresses = symbols.filter(is_old_enough).map(|symbol| drop_in().address(&symbol));
-    let address = addresses.find(|address| !address.is_null());
+    let address = addresses.find(|address| !address.is_null()).or_else(|| interop::address(&name));
     offer(status, CUdriverProcAddressQueryResult(address.is_none().into()));
     put(out, address.unwrap_or_default().cast_mut()).err().unwrap_or(SUCCESS)
 }

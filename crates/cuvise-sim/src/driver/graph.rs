@@ -69,7 +69,8 @@ impl Call<'_> {
         ensure(flags < 16 && flags & 5 != 5, INVALID_VALUE)?;
         self.current()?;
         let nodes = self.graph(graph)?.in_order()?;
-        put(out, self.add_graph(Graph { nodes, is_instance: true, last_replay: None }))
+        let objects = self.graph(graph)?.objects.clone();
+        put(out, self.add_graph(Graph { nodes, objects, is_instance: true, last_replay: None }))
     }
 
     unsafe fn update(
@@ -87,6 +88,7 @@ impl Call<'_> {
         }
         put(verdict, CUgraphExecUpdateResult::CU_GRAPH_EXEC_UPDATE_SUCCESS)?;
         old.iter_mut().zip(nodes).for_each(|(old, new)| old.task = new.task);
+        self.instance(instance)?.objects = self.graph(graph)?.objects.clone();
         Ok(())
     }
 }
@@ -175,7 +177,9 @@ unsafe extern "C" fn cuGraphLaunch(instance: CUgraphExec, stream: CUstream) -> C
     serve("cuGraphLaunch", instance, |call| {
         let queue = call.stream(stream)?;
         let graph = call.instance(instance)?;
-        let all: Vec<_> = graph.nodes.iter().flat_map(|node| node.task.work()).cloned().collect();
+        let mut all: Vec<_> =
+            graph.nodes.iter().flat_map(|node| node.task.work()).cloned().collect();
+        all.extend((!graph.objects.is_empty()).then(|| Work::Hold(graph.objects.clone())));
         let mut previous = graph.last_replay.take();
         let further = Contract::current();
         for work in all {

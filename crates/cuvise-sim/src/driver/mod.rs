@@ -17,6 +17,7 @@ mod function;
 mod graph;
 mod idle;
 mod image;
+mod interop;
 mod jit;
 mod launch;
 mod library;
@@ -33,6 +34,8 @@ mod sharing;
 mod stream;
 mod table;
 mod tensor_map;
+mod user_object;
 
 pub use self::drop_in::{drop_in, played_release};
+pub use self::interop::refuse_interop;
 pub(crate) use self::table::table;

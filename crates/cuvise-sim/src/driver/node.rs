@@ -224,7 +224,9 @@ unsafe extern "C" fn cuGraphAddChildGraphNode(
             .flat_map(|node| node.task.work())
             .cloned()
             .collect();
-        call.add_node(out, graph, items(after, count)?, Task::Child(all))
+        call.add_node(out, graph, items(after, count)?, Task::Child(all))?;
+        let objects = call.graph(child)?.objects.clone();
+        call.graph(graph).map(|graph| graph.objects.extend(objects))
     })
 }
 

@@ -1,6 +1,8 @@
 //! The tables through which cuvise tells the simulator what a driver never learns, and asks it what a
 //! driver cannot say.
 
+use std::sync::Once;
+
 use cuvise::contract::{Declare, TABLE_ID, WITNESS_ID, Witness};
 
 use super::prelude::*;
@@ -26,9 +28,11 @@ unsafe extern "C" fn export_table<const IS_JUDGE: bool, const IS_WITNESS: bool>(
         Some(TABLE_ID) => IS_JUDGE.then_some((&raw const DECLARE).cast()),
         Some(WITNESS_ID) => IS_WITNESS.then_some((&raw const WITNESS).cast()),
         _ => {
-            eprintln!(
-                "cuvise-sim: cuGetExportTable is not implemented for NVIDIA's private tables"
-            );
+            // NVIDIA's compilers ask for one on every run, and do without.
+            static TOLD: Once = Once::new();
+            TOLD.call_once(|| {
+                eprintln!("cuvise-sim: cuGetExportTable has none of NVIDIA's own tables")
+            });
             None
         }
     };

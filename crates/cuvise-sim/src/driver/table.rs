@@ -5,11 +5,12 @@ use cuvise_sys::driver::DriverApi;
 use super::{
     attribute, capture, context, copy, device, function, graph, idle, launch, library, link,
     memory, module, node, pointer, pool, private, registered, sharing, stream, tensor_map,
+    user_object,
 };
 use crate::config::{Config, Effort};
 use crate::state::Shared;
 
-const AREAS: [fn(&mut DriverApi); 19] = [
+const AREAS: [fn(&mut DriverApi); 20] = [
     attribute::register,
     capture::register,
     context::register,
@@ -29,6 +30,7 @@ const AREAS: [fn(&mut DriverApi); 19] = [
     sharing::register,
     stream::register,
     tensor_map::register,
+    user_object::register,
 ];
 
 /// The functions that this machine's driver has, and the simulator implements.

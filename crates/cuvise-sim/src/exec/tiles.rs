@@ -1,10 +1,13 @@
 //! The steps of tensor cores that only move data.
 
+use cuvise_ptx::syntax::Space;
+
 use super::step::Cx;
 use crate::code::{Address, EightByEight, Fragment, Tile};
 use crate::finding::Outcome;
 use crate::lanes::{first_lane, first_lanes, has_lane};
 use crate::report::Kind;
+use crate::window::space_of;
 
 /// The bytes of a row of `ldmatrix`, and of each of its elements.
 const ROW: usize = 16;
@@ -23,8 +26,10 @@ impl Cx<'_, '_, '_> {
         let size = tile.fragment.ty.bytes();
         let columns = tile.fragment.columns;
         let elements = tile.fragment.rows * columns;
-        // The manual asks for the size of a fragment, and no load is wider than 16 bytes.
-        let alignment = (elements * size / 32).clamp(1, 16);
+        // The manual asks for the size of a fragment, and no load is wider than 16 bytes. Programs rely on
+        // GPUs reading narrow elements from global memory a word at a time.
+        let is_by_words = size < 4 && space_of(start) == Space::Global;
+        let alignment = if is_by_words { 4 } else { (elements * size / 32).clamp(1, 16) };
         if !start.is_multiple_of(alignment as u64) || !(stride * size).is_multiple_of(alignment) {
             let message = format!(
                 "the rows of a matrix at {start:#x}, {stride} elements apart, are not aligned to {alignment} bytes"
