@@ -1,41 +1,179 @@
-//! The interpreter on saxpy, in thread-instructions a second, beside a native loop. These are not
-//! a GPU's times.
+//! The simulator's speed on a matvec, a tiled matmul and a softmax, and the memory of its race checks.
+//! These are not a GPU's times.
+//!
+//! `cargo xtask sim-speed` names the last release's C library in `CUVISE_RELEASED_SIM`, which then runs
+//! the same kernels, in turns with this one.
 
-use criterion::{Criterion, Throughput};
-use cuvise::Launch;
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::path::Path;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use cuvise::{Buffer, Context, Driver, Kernel, Launch, Stream};
 use cuvise_sim::Machine;
 
-const LEN: usize = 1 << 18;
+const PTX: &str = include_str!("../tests/simulator/kernels/speed.ptx");
+const ROUNDS: usize = 9;
 
-fn main() {
-    let instructions =
-        kernels::SAXPY.lines().filter(|line| line.ends_with(';') && !line.contains(".reg")).count();
-    let mut criterion = Criterion::default().sample_size(10).configure_from_args();
-    let mut group = criterion.benchmark_group("saxpy");
-    group.throughput(Throughput::Elements((instructions * LEN) as u64));
-    for (name, settings) in [
-        ("bounds checks", "races=off,uninitialised=off"),
-        ("and uninitialised reads", "races=off"),
-        ("and races", ""),
-    ] {
-        let context = settings.parse::<Machine>().unwrap().context().unwrap();
-        let (stream, saxpy) = (
-            context.stream().unwrap(),
-            context.load_ptx(kernels::SAXPY).unwrap().kernel("saxpy").unwrap(),
-        );
-        let (x, mut y) = (stream.filled(LEN, 1.0f32).unwrap(), stream.zeroed::<f32>(LEN).unwrap());
-        // SAFETY: saxpy reads x[..n] and writes y[..n].
-        let mut launch = || unsafe {
-            stream.launch(&saxpy, Launch::linear(LEN), (2.0f32, &x, &mut y, LEN as u32))
-        };
-        group.bench_function(name, |bencher| {
-            bencher.iter(|| launch().and_then(|()| stream.synchronize()).unwrap())
-        });
+/// The bytes on the heap now, and at most. They are counted only while memory is measured, as
+/// cores that share a counter slow each other down.
+static IN_USE: AtomicIsize = AtomicIsize::new(0);
+static PEAK: AtomicIsize = AtomicIsize::new(OFF);
+const OFF: isize = -1;
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn count(change: isize) {
+    if PEAK.load(Relaxed) != OFF {
+        PEAK.fetch_max(IN_USE.fetch_add(change, Relaxed) + change, Relaxed);
     }
-    let (x, mut y) = (vec![1.0f32; LEN], vec![0.0f32; LEN]);
-    group.bench_function("native loop", |bencher| {
-        bencher.iter(|| {
-            std::hint::black_box(&mut y).iter_mut().zip(&x).for_each(|(y, x)| *y += 2.0 * x)
+}
+
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        count(-(layout.size() as isize));
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+struct Work {
+    title: &'static str,
+    kernel: &'static str,
+    launch: Launch,
+    n: u32,
+    /// The floats of the two inputs and of the output.
+    lens: [usize; 3],
+}
+
+struct Ready {
+    stream: Stream,
+    kernel: Kernel,
+    buffers: [Buffer<f32>; 3],
+}
+
+impl Work {
+    fn prepare(&self, context: &Context) -> Result<Ready> {
+        let stream = context.stream()?;
+        let [a, b, c] = self
+            .lens
+            .map(|len| stream.to_device(&Vec::from_iter((0..len).map(|it| (it % 13) as f32))));
+        stream.synchronize()?;
+        Ok(Ready {
+            kernel: context.load_ptx(PTX)?.kernel(self.kernel)?,
+            buffers: [a?, b?, c?],
+            stream,
         })
-    });
+    }
+
+    fn milliseconds(&self, ready: &mut Ready) -> Result<f64> {
+        let Ready { stream, kernel, buffers: [a, b, c] } = ready;
+        let start = Instant::now();
+        unsafe { stream.launch(kernel, self.launch, (&*a, &*b, c, self.n))? };
+        stream.synchronize()?;
+        Ok(start.elapsed().as_secs_f64() * 1e3)
+    }
+
+    fn peak_bytes(&self, settings: &str) -> Result<f64> {
+        let mut ready = self.prepare(&simulated(settings)?)?;
+        IN_USE.store(0, Relaxed);
+        PEAK.store(0, Relaxed);
+        self.milliseconds(&mut ready)?;
+        Ok(PEAK.swap(OFF, Relaxed) as f64)
+    }
+}
+
+fn simulated(settings: &str) -> Result<Context> {
+    Ok(settings.parse::<Machine>()?.context()?)
+}
+
+/// A copy of the library is a machine of its own.
+fn released(library: &Path, settings: &str) -> Result<Context> {
+    let copy = tempfile::NamedTempFile::new()?;
+    std::fs::copy(library, &copy)?;
+    unsafe { std::env::set_var("CUVISE_SIM", settings) };
+    Ok(unsafe { Driver::open(copy.path()) }?.device(0)?.primary_context()?)
+}
+
+fn time(works: &[Work]) -> Result<()> {
+    let mut machines = Vec::new();
+    for (checks, settings) in [("race checks off", "races=off"), ("every check", "")] {
+        if let Some(library) = std::env::var_os("CUVISE_RELEASED_SIM") {
+            machines
+                .push((format!("last release, {checks}"), released(library.as_ref(), settings)?));
+        }
+        machines.push((format!("one core, {checks}"), simulated(&format!("cores=1,{settings}"))?));
+        machines.push((format!("two cores, {checks}"), simulated(&format!("cores=2,{settings}"))?));
+    }
+    for work in works {
+        let mut all: Vec<_> =
+            machines.iter().map(|(_, context)| work.prepare(context)).collect::<Result<_>>()?;
+        let mut times = vec![Vec::new(); all.len()];
+        for _ in 0..ROUNDS {
+            for (ready, times) in all.iter_mut().zip(&mut times) {
+                times.push(work.milliseconds(ready)?);
+            }
+        }
+        println!("{}, median of {ROUNDS}", work.title);
+        let answer = all[0].stream.to_host(&all[0].buffers[2])?;
+        for (((name, _), ready), mut times) in machines.iter().zip(&all).zip(times) {
+            ensure!(ready.stream.to_host(&ready.buffers[2])? == answer, "{name}: another answer");
+            times.sort_by(f64::total_cmp);
+            println!("  {:8.1} ms  {name}", times[ROUNDS / 2]);
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let matvec = Work {
+        title: "matvec of 2048 by 2048",
+        kernel: "matvec",
+        launch: Launch::new(256, 256),
+        n: 2048,
+        lens: [2048 * 2048, 2048, 2048],
+    };
+    let matmul = Work {
+        title: "matmul of 256 by 256",
+        kernel: "matmul",
+        launch: Launch::new([16, 16], [16, 16]),
+        n: 256,
+        lens: [256 * 256; 3],
+    };
+    let softmax = Work {
+        title: "softmax of 512 rows of 4096",
+        kernel: "softmax",
+        launch: Launch::new(512, 256),
+        n: 4096,
+        lens: [512 * 4096, 1, 512 * 4096],
+    };
+    let one_block = Work {
+        title: "softmax of 4 Mi floats in one block",
+        launch: Launch::new(1, 256),
+        n: 1 << 22,
+        lens: [1 << 22, 1, 1 << 22],
+        ..softmax
+    };
+    let works = [matvec, matmul, softmax, one_block];
+    time(&works[..3])?;
+
+    // With no views, the checks cannot know that an input is never written, and keep more.
+    println!("memory of the race checks, as a multiple of what the kernel touches");
+    for work in &works {
+        let touched = 4.0 * work.lens.iter().sum::<usize>() as f64;
+        let extra = work.peak_bytes("cores=1,views=off")?
+            - work.peak_bytes("cores=1,views=off,races=off")?;
+        println!("  {:8.2}     {}", extra / touched, work.title);
+    }
+    Ok(())
 }

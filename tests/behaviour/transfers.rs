@@ -122,8 +122,8 @@ fn shared_buffer_has_a_zeroed_block_of_its_own(rig: &Rig) -> Result<()> {
 }
 
 fn kernel_fetches_a_tile_of_a_small_strided_tensor(rig: &Rig) -> Result<()> {
-    if rig.is_simulated() || rig.context.device().arch().number() < 90 {
-        return rig.skip("it needs a real GPU of sm_90 or later");
+    if rig.context.device().arch().number() < 90 {
+        return rig.skip("it needs sm_90 or later");
     }
     let data = pattern(64 * 32);
     let tensor = rig.stream.to_device(&data)?;

@@ -16,6 +16,7 @@ mod package;
 mod parts;
 mod real;
 mod shell;
+mod sim_speed;
 mod tables;
 mod toolkits;
 mod vectors;
@@ -33,7 +34,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Compile kernels/*.cu and the kernels of examples/gpt2 with NVRTC 13.5
+    /// Compile the kernels of the tests and the examples with NVRTC 13.5
     Kernels {
         /// Only compare with what is checked in
         #[arg(long)]
@@ -54,6 +55,8 @@ enum Task {
     Instructions,
     /// Write the simulator as DIR/libcuda.so.1, and DIR/run, which runs a program on it
     SimDriver { dir: PathBuf },
+    /// Time the simulator beside that of the last release
+    SimSpeed,
     /// Pack the hardware tests and benchmarks for a GPU host with no Rust
     GpuBundle {
         /// Then run it on the simulator's C library
@@ -135,6 +138,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bindings { check } => bindings::generate(check),
         Task::Kernels { check } => kernels::compile(check),
         Task::SimDriver { dir } => bundle::sim_driver(&dir),
+        Task::SimSpeed => sim_speed::bench(),
         Task::Api { check: true, .. } => api::list(api::Mode::Check),
         Task::Api { release: true, .. } => api::list(api::Mode::Release),
         Task::Api { .. } => api::list(api::Mode::Write),

@@ -117,6 +117,4 @@ cudaError_t cudaGetDeviceCount(int* count) { return cudaError_t(cuDeviceGetCount
 cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidDevice; }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaPeekAtLastError() { return cudaSuccess; }
-const char* cudaGetErrorString(cudaError_t) { return "a driver call failed"; }
-const char* cudaGetErrorName(cudaError_t) { return "a driver call failed"; }
 }

@@ -132,9 +132,19 @@ pub(crate) struct BulkCopy {
 }
 
 pub(crate) enum BulkSource {
-    Bytes { to: Address, from: Address, size: Slot },
+    Bytes(BulkBytes),
     FromTensor { to: Address, tensor: TensorPlace },
     ToTensor { tensor: TensorPlace, from: Address },
+}
+
+pub(crate) struct BulkBytes {
+    pub to: Address,
+    pub from: Address,
+    pub size: Slot,
+    /// How many bytes at the start and at the end are left out.
+    pub margins: [Slot; 2],
+    /// A bit for each byte that is copied, of every 16.
+    pub byte_mask: Slot,
 }
 
 /// A box in a tensor.

@@ -18,8 +18,8 @@ pub(crate) use self::matrix::{
     EightByEight, Fragment, GroupProduct, Layout, LeftOperand, Matrix, Product, Scale, Tile,
 };
 pub(crate) use self::memory::{
-    Address, Atomic, BarrierChange, BulkCopy, BulkSource, Completion, Copying, Load, MapEdit,
-    Mbarrier, SmallCopy, SourceSize, Stack, Store, TensorPlace,
+    Address, Atomic, BarrierChange, BulkBytes, BulkCopy, BulkSource, Completion, Copying, Load,
+    MapEdit, Mbarrier, SmallCopy, SourceSize, Stack, Store, TensorPlace,
 };
 pub(crate) use self::program::{Builtin, Callee, Code, Function, Kernel, Place, Preset, Program};
 pub(crate) use self::shared::SharedLayout;

@@ -6,8 +6,8 @@ use cuvise_ptx::typed::{Flag, Operand, Operation, Order, Qualifier, Scope, Type}
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{
-    Action, BarrierChange, BulkCopy, BulkSource, Completion, Copying, MapEdit, Mbarrier, SmallCopy,
-    SourceSize, TensorPlace,
+    Action, BarrierChange, BulkBytes, BulkCopy, BulkSource, Completion, Copying, MapEdit, Mbarrier,
+    SmallCopy, SourceSize, TensorPlace,
 };
 use crate::number::{Reduction, Ty, U32, U64};
 use crate::tensor::Field;
@@ -95,11 +95,25 @@ pub(super) fn bulk(d: &mut Decoder<'_, '_>) -> Decoded {
     let mut next = || operands.next().unwrap_or_default();
     let is_tensor = matches!(d.opcode, CpAsyncBulkTensor | CpReduceAsyncBulkTensor);
     let mut source = match to_space {
-        _ if !is_tensor => BulkSource::Bytes {
-            to: d.address(0, to_space)?,
-            from: d.address(1, from_space)?,
-            size: d.input(next(), U32)?,
-        },
+        _ if !is_tensor => {
+            let size = d.input(next(), U32)?;
+            let margins = match d.has(Flag::IgnoreOob) {
+                true => [d.input(next(), U32)?, d.input(next(), U32)?],
+                false => [d.constant(0); 2],
+            };
+            let byte_mask = match d.has(Flag::CpMask) {
+                true => d.input(d.operands.len() - 1, U32)?,
+                false => d.constant(u16::MAX.into()),
+            };
+            let to = d.address(0, to_space)?;
+            BulkSource::Bytes(BulkBytes {
+                to,
+                from: d.address(1, from_space)?,
+                size,
+                margins,
+                byte_mask,
+            })
+        }
         Some(Space::Shared) => {
             BulkSource::FromTensor { to: d.address(0, to_space)?, tensor: tensor_place(d, 1)? }
         }

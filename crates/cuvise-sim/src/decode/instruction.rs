@@ -5,8 +5,8 @@ use cuvise_ptx::typed::Type;
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::{
-    barrier, bits, compare, control, convert, copy, float, integer, matrix, memory, moves, video,
-    warp,
+    barrier, bits, cluster, compare, control, convert, copy, float, integer, matrix, memory, moves,
+    video, warp,
 };
 use crate::code::Action;
 use crate::number::Ty;
@@ -44,6 +44,8 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         }
         CpAsyncBulkCommitGroup | CpAsyncBulkWaitGroup => copy::bulk_group(d),
         Tensormap => copy::edit_map(d),
+        StAsync | RedAsync => cluster::write(d),
+        Clusterlaunchcontrol => cluster::launch_control(d),
 
         Bar | Barrier => barrier::block(d),
         BarrierCluster => barrier::cluster(d),
@@ -67,8 +69,7 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
 
         Tex | Tld4 | Txq | Suld | Sust | Sured | Suq | Istypep => Err(Reject::Unsupported),
         Tcgen05 | Spcompress | Spdecompress | Clmad => Err(Reject::Unsupported),
-        Multimem | Fabric | Clusterlaunchcontrol | MbarrierCheckLayout => Err(Reject::Unsupported),
-        RedAsync | StAsync | StBulk => Err(Reject::Unsupported),
+        Multimem | Fabric | StBulk | MbarrierCheckLayout => Err(Reject::Unsupported),
     }
 }
 

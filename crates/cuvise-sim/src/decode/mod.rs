@@ -5,6 +5,7 @@
 
 mod barrier;
 mod bits;
+mod cluster;
 mod compare;
 mod control;
 mod convert;

@@ -126,11 +126,12 @@ impl Call<'_> {
         let run = || {
             let folder = tempfile::tempdir()?;
             std::fs::write(folder.path().join("input.ptx"), text)?;
-            let target = Header::parse(text)
-                .ok()
-                .map(|header| header.target)
-                .filter(|target| target.arch() == self.config.gpu);
-            let arch = format!("-arch={}", target.unwrap_or(self.config.gpu.into()));
+            // A target that ends in `a` or `f` needs that ending on the GPU's own name, which may be a newer one.
+            let target =
+                Header::parse(text).map(|header| header.target.to_string()).unwrap_or_default();
+            let ending =
+                target.rsplit(|letter: char| letter.is_ascii_digit()).next().unwrap_or_default();
+            let arch = format!("-arch={}{ending}", self.config.gpu);
             Command::new(ptxas).current_dir(&folder).args(["-c", &arch, "input.ptx"]).output()
         };
         match run() {

@@ -6,7 +6,7 @@ use cuvise_ptx::Signature;
 
 use super::prelude::*;
 use crate::contract::Contract;
-use crate::exec::Grid;
+use crate::exec::{self, Grid};
 use crate::objects::Function;
 use crate::shape::Shape;
 use crate::work::{Launch, Work};
@@ -104,6 +104,13 @@ impl Call<'_> {
         }
         let shape = Shape { blocks, block, cluster, dynamic_shared: shared, is_cooperative };
         let grid = Grid { kernel, shape, arguments, workspace: 0, multiprocessors };
+        if self.config.checks.only_warns
+            && let Err(report) = exec::check_size(&grid, self.config.checks)
+        {
+            // The program can go on only if the launch is refused before it starts.
+            self.findings.warn(report);
+            return Err(CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+        }
         Ok(Work::Launch(Arc::new(Launch { grid, module, contract: Contract::current() })))
     }
 

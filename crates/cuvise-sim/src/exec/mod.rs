@@ -6,6 +6,7 @@
 
 mod atomic;
 mod builtin;
+mod bulk;
 mod call;
 mod copy;
 mod exchange;
@@ -28,4 +29,4 @@ mod warp;
 mod worker;
 
 pub(crate) use self::grid::Grid;
-pub(crate) use self::schedule::{Finished, run};
+pub(crate) use self::schedule::{Finished, check_size, run};

@@ -67,11 +67,30 @@ pub(crate) fn run(
     Finished { outcome, warnings: launch.worker.memory.warnings }
 }
 
+/// Fails if only to start the warps of a grid would take too long.
+pub(crate) fn check_size(grid: &Grid, checks: Checks) -> Result<(), Report> {
+    let warps = grid.shape.teams().saturating_mul(grid.shape.warps_per_team() as u64);
+    check_steps(grid, checks, warps.saturating_mul(STEPS_PER_WARP))
+}
+
+fn check_steps(grid: &Grid, checks: Checks, steps: u64) -> Result<(), Report> {
+    let limit = checks.grid_step_limit();
+    if steps <= limit {
+        return Ok(());
+    }
+    let message = format!(
+        "the {:?} blocks of `{}` take over {limit} warp instructions; \
+         launch fewer, or raise the setting `grid_steps`",
+        grid.shape.blocks,
+        grid.kernel.signature.name()
+    );
+    Err(Report::new(Kind::StepLimit, message))
+}
+
 impl Launch<'_> {
     fn run(&mut self, host: &mut dyn Host) -> Result<(), Report> {
         let all = self.grid.shape.teams();
-        let warps = all.saturating_mul(self.grid.shape.warps_per_team() as u64);
-        self.check_steps(warps.saturating_mul(STEPS_PER_WARP))?;
+        check_size(self.grid, self.checks)?;
         // After a wave that came to little, ever more teams run in their turn before the next.
         let mut in_turn: u64 = 1;
         while self.teams < all {
@@ -88,24 +107,10 @@ impl Launch<'_> {
         Ok(())
     }
 
-    fn check_steps(&self, steps: u64) -> Result<(), Report> {
-        let limit = self.checks.grid_step_limit();
-        if steps <= limit {
-            return Ok(());
-        }
-        let name = self.grid.kernel.signature.name();
-        let message = format!(
-            "the {:?} blocks of `{name}` take over {limit} warp instructions; \
-             launch fewer, or raise the setting `grid_steps`",
-            self.grid.shape.blocks
-        );
-        Err(Report::new(Kind::StepLimit, message))
-    }
-
     fn count(&mut self, steps: u64) -> Result<(), Report> {
         self.teams += 1;
         self.steps += steps;
-        self.check_steps(self.steps)
+        check_steps(self.grid, self.checks, self.steps)
     }
 
     fn run_in_turn(&mut self, host: &mut dyn Host) -> Result<(), Report> {

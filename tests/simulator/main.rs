@@ -1,7 +1,24 @@
-//! What the simulator promises about itself.
+//! What the simulator promises about itself. With `--features gpu`, the tests of instructions and of
+//! correct kernels run on the GPU, which then judges what the simulator is held to.
 
-use cuvise::{ErrorKind, Launch};
+#![allow(clippy::undocumented_unsafe_blocks)]
+
+#[path = "../host/mod.rs"]
+mod host;
+
+mod cores;
+mod instructions;
+mod limits;
+mod mistakes;
+mod recycling;
+mod tensor_cores;
+
+use cuvise::{Context, ErrorKind, Kernel, Launch};
 use cuvise_sim::Machine;
+
+fn kernel(context: &Context, ptx: &str, name: &str) -> Kernel {
+    context.load_ptx(ptx).unwrap().kernel(name).unwrap()
+}
 
 #[test]
 #[cfg(target_os = "linux")]
