@@ -16,7 +16,7 @@ use cuvise::{Buffer, Context, Driver, Kernel, Launch, Stream};
 use cuvise_sim::Machine;
 
 const PTX: &str = include_str!("../tests/simulator/kernels/speed.ptx");
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
 
 /// The bytes on the heap now, and at most. They are counted only while memory is measured, as
 /// cores that share a counter slow each other down.
@@ -115,22 +115,38 @@ fn time(works: &[Work]) -> Result<()> {
         machines.push((format!("one core, {checks}"), simulated(&format!("cores=1,{settings}"))?));
         machines.push((format!("two cores, {checks}"), simulated(&format!("cores=2,{settings}"))?));
     }
-    for work in works {
-        let mut all: Vec<_> =
-            machines.iter().map(|(_, context)| work.prepare(context)).collect::<Result<_>>()?;
-        let mut times = vec![Vec::new(); all.len()];
-        for _ in 0..ROUNDS {
-            for (ready, times) in all.iter_mut().zip(&mut times) {
-                times.push(work.milliseconds(ready)?);
-            }
+    works.iter().try_for_each(|work| time_one(work, &machines))
+}
+
+fn time_one(work: &Work, machines: &[(String, Context)]) -> Result<()> {
+    let mut all: Vec<_> =
+        machines.iter().map(|(_, context)| work.prepare(context)).collect::<Result<_>>()?;
+    // What the host's two cores can give: two machines that share nothing, each on one.
+    let mut first = work.prepare(&simulated("cores=1")?)?;
+    let mut second = work.prepare(&simulated("cores=1")?)?;
+    let mut times = vec![Vec::new(); all.len() + 1];
+    for _ in 0..ROUNDS {
+        for (ready, times) in all.iter_mut().zip(&mut times) {
+            times.push(work.milliseconds(ready)?);
         }
-        println!("{}, median of {ROUNDS}", work.title);
-        let answer = all[0].stream.to_host(&all[0].buffers[2])?;
-        for (((name, _), ready), mut times) in machines.iter().zip(&all).zip(times) {
-            ensure!(ready.stream.to_host(&ready.buffers[2])? == answer, "{name}: another answer");
-            times.sort_by(f64::total_cmp);
-            println!("  {:8.1} ms  {name}", times[ROUNDS / 2]);
-        }
+        let both = std::thread::scope(|scope| {
+            let other = scope.spawn(|| work.milliseconds(&mut second));
+            anyhow::Ok(work.milliseconds(&mut first)?.max(other.join().expect("no panic")?))
+        });
+        times[all.len()].push(both? / 2.0);
+    }
+    let answer = first.stream.to_host(&first.buffers[2])?;
+    for ((name, _), ready) in machines.iter().zip(&all) {
+        ensure!(ready.stream.to_host(&ready.buffers[2])? == answer, "{name}: another answer");
+    }
+    println!("{}: the best and the median of {ROUNDS}, in ms", work.title);
+    let names = machines
+        .iter()
+        .map(|(name, _)| name.as_str())
+        .chain(["half of two launches at once, every check"]);
+    for (name, mut times) in names.zip(times) {
+        times.sort_by(f64::total_cmp);
+        println!("  {:8.1} {:8.1}  {name}", times[0], times[ROUNDS / 2]);
     }
     Ok(())
 }
@@ -146,7 +162,7 @@ fn main() -> Result<()> {
     let matmul = Work {
         title: "matmul of 256 by 256",
         kernel: "matmul",
-        launch: Launch::new([16, 16], [16, 16]),
+        launch: Launch::new((16, 16), (16, 16)),
         n: 256,
         lens: [256 * 256; 3],
     };

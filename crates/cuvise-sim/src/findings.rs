@@ -22,7 +22,7 @@ impl Findings {
     pub fn warn(&mut self, report: Report) {
         let place = match report.site() {
             Some(site) => format!("`{}`, PTX line {}", site.kernel, site.line),
-            None => "a copy, a fill or the order of streams".into(),
+            None => "the work of streams".into(),
         };
         let count = self.warnings.entry((report.kind(), place)).or_default();
         *count += 1;

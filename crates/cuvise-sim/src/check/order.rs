@@ -16,6 +16,10 @@ const SCOPES: [Scope; 3] = [Scope::Block, Scope::Cluster, Scope::Gpu];
 /// Addresses share this many records, which bounds their memory.
 const BUCKETS: u64 = 65_521;
 
+/// The most memory that a team's records take. Past it, further addresses all share one.
+const MAX_BYTES: usize = 64 << 20;
+const OVERFLOW: Location = Location { bucket: BUCKETS, level: 0, group: 0 };
+
 /// What is on its way through memory, for each of [`SCOPES`].
 #[derive(Clone, Default)]
 struct Transit {
@@ -205,6 +209,9 @@ impl Orders {
         let Some(transit) = &self.warps[warp].known.transit else { return };
         for level in levels(scope).filter(|&level| !transit.fenced[level].is_empty()) {
             let location = self.location(warp, address, level);
+            let has_room = self.left.len() * (128 + 4 * self.warps.len()) < MAX_BYTES;
+            let location =
+                if has_room || self.left.contains_key(&location) { location } else { OVERFLOW };
             self.left.entry(location).or_default().join(&transit.fenced[level]);
         }
         let [.., Knowledge { releases, .. }] = &transit.fenced;
@@ -216,7 +223,9 @@ impl Orders {
     /// An atomic read. `signals` is given for global memory.
     pub fn observe(&mut self, warp: usize, address: u64, scope: Scope, signals: Option<&Signals>) {
         for level in levels(scope).filter(|_| !self.left.is_empty()) {
-            if let Some(left) = self.left.get(&self.location(warp, address, level)) {
+            if let Some(left) =
+                self.left.get(&self.location(warp, address, level)).or(self.left.get(&OVERFLOW))
+            {
                 self.warps[warp].known.transit.get_or_insert_default().observed[level].join(left);
             }
         }

@@ -69,11 +69,15 @@ impl Mask {
 
     /// The stretches of set bits within `range`, in order.
     pub fn ranges_in(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
-        let next = move |from: usize, flip: u64| {
-            let mut rest =
-                words(from..range.end).map(|(word, bits)| (word, (self.0[word] ^ flip) & bits));
-            let (word, bits) = rest.find(|&(_, bits)| bits != 0)?;
-            Some(word * 64 + bits.trailing_zeros() as usize)
+        // The first bit from `from` on that differs from those of `skipped`.
+        let next = move |from: usize, skipped: u64| {
+            let mut word = from / 64;
+            let mut bits = (self.0.get(word)? ^ skipped) & u64::MAX << (from % 64);
+            while bits == 0 && word * 64 < range.end {
+                word += 1;
+                bits = self.0.get(word)? ^ skipped;
+            }
+            Some(word * 64 + bits.trailing_zeros() as usize).filter(|&bit| bit < range.end)
         };
         let mut end = range.start;
         std::iter::from_fn(move || {

@@ -8,8 +8,10 @@ use super::order::Viewpoint;
 use super::page::{PAGE, PageId, pages};
 use crate::access::{Intent, Manner};
 
-/// The memory that stamps may take: this, and three times the pages that have any.
+/// The memory that stamps may take: the first, and three times what has been touched, up to the second.
+/// Past that they are all dropped, and only later accesses can race with each other.
 const FREE_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 1 << 30;
 
 /// The widest cell.
 const MAX_GRAIN: usize = 16;
@@ -64,6 +66,8 @@ pub(crate) struct Race {
 pub(crate) struct Stamps {
     pages: FxHashMap<PageId, Page>,
     stock: Stock,
+    /// The bytes of all accesses, which is no less than what they touch.
+    accessed: usize,
 }
 
 /// The memory of planes.
@@ -190,14 +194,11 @@ impl Page {
         changes_nothing: impl Fn() -> bool,
     ) -> Option<Stamp> {
         let racing = |plane: &Plane| plane.get(cell).filter(|it| it.races_with(stamp, by)).copied();
-        let mut rival = racing(&self.writes)
-            .or_else(|| self.atomic_rival(cell, stamp, by))
-            .or_else(|| racing(&self.reads))
-            .or_else(|| racing(&self.other_reads));
-        let is_stamped = |plane: &Plane| plane.get(cell).is_some_and(|it| it.epoch > 0);
-        let was_written = || is_stamped(&self.writes) || is_stamped(&self.atomic_writes);
+        let writer = racing(&self.writes).or_else(|| self.atomic_rival(cell, stamp, by));
+        let mut rival =
+            writer.or_else(|| racing(&self.reads)).or_else(|| racing(&self.other_reads));
         let was_agreed = || self.writes.get(cell).is_some_and(|it| it.lane & AGREED != 0);
-        if (rival.is_some() && was_written() || was_agreed()) && changes_nothing() {
+        if (writer.is_some() || was_agreed()) && changes_nothing() {
             rival = None;
             stamp.lane |= AGREED;
         }
@@ -210,6 +211,7 @@ impl Page {
 
 impl Stamps {
     pub fn clear(&mut self) {
+        self.accessed = 0;
         for (_, mut page) in self.pages.drain() {
             page.planes().into_iter().for_each(|plane| self.stock.give_back(std::mem::take(plane)));
         }
@@ -225,7 +227,9 @@ impl Stamps {
     /// Records an access, and gives the first earlier one that it races with.
     #[inline]
     pub fn note(&mut self, touch: &Touch<'_>, by: Viewpoint<'_>) -> Option<Race> {
-        if self.stock.bytes_in_use > FREE_BYTES + 3 * PAGE * self.pages.len() {
+        self.accessed += touch.bytes.len();
+        let touched = self.accessed.min(PAGE * self.pages.len());
+        if self.stock.bytes_in_use > MAX_BYTES.min(FREE_BYTES + 3 * touched) {
             self.clear();
         }
         let grain = 1 << (touch.bytes.start | touch.len | MAX_GRAIN).trailing_zeros();

@@ -5,7 +5,7 @@ use crate::lanes::{Destination, Slot};
 use crate::number::{Format, Ty};
 
 pub(crate) enum Matrix {
-    Product(Product),
+    Product(Box<Product>),
     GroupProduct(GroupProduct),
     LoadTile(Tile),
     StoreTile(Tile),

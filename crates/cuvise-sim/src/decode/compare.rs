@@ -4,6 +4,7 @@ use cuvise_ptx::typed::{Comparison, Flag, Opcode, Operation};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};
+use crate::lanes::{Destination, Slot};
 use crate::number::{Mode, PRED, Reduction, Round, Ty, single};
 
 /// Whether a comparison holds, for each way in which two numbers can stand.
@@ -103,10 +104,7 @@ fn set_predicate(d: &mut Decoder<'_, '_>, ty: Ty) -> Decoded {
     let is_plain = test.joins.is_none() && !test.flushes;
     match d.outputs(0)?[..] {
         [to] if is_plain && ty.format().is_none() => {
-            let rank = ty.rank();
-            d.compute(Compute::vector(to, [a, b], move |[a, b]| {
-                relation.holds(rank(a), rank(b)).into()
-            }))
+            d.compute(compare_integers(to, [a, b], ty, relation))
         }
         [to] if is_plain && ty.is_single() => {
             d.compute(Compute::vector(to, [a, b], move |[a, b]| {
@@ -121,6 +119,23 @@ fn set_predicate(d: &mut Decoder<'_, '_>, ty: Ty) -> Decoded {
         }
         _ => Err(Reject::Mismatch),
     }
+}
+
+/// Each relation is a test for "equal" or for "less", of the inputs in some order, or its opposite.
+fn compare_integers(to: Destination, [a, b]: [Slot; 2], ty: Ty, relation: Relation) -> Compute {
+    let Relation { less, equal, greater, .. } = relation;
+    let rank = ty.rank();
+    if less == greater {
+        let [if_equal, otherwise] = [equal, less].map(u64::from);
+        return Compute::vector(
+            to,
+            [a, b],
+            move |[a, b]| if rank(a) == rank(b) { if_equal } else { otherwise },
+        );
+    }
+    let inputs = if less == equal { [b, a] } else { [a, b] };
+    let opposite = u64::from(equal);
+    Compute::vector(to, inputs, move |[a, b]| u64::from(rank(a) < rank(b)) ^ opposite)
 }
 
 fn set(d: &mut Decoder<'_, '_>, ty: Ty) -> Decoded {

@@ -143,3 +143,64 @@ impl<'m, 'a> Linker<'m, 'a, '_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use cuvise_ptx::syntax::Variable;
+
+    use super::*;
+    use crate::code::Action;
+
+    struct NoMemory;
+
+    impl Placer for NoMemory {
+        fn allocate(&mut self, variable: &Variable<'_>, _: usize) -> Result<u64, String> {
+            Err(format!("no room for {}", variable.name))
+        }
+
+        fn initialise(&mut self, _: u64, _: &[u8]) {}
+    }
+
+    fn kernel(body: &str) -> Result<Program, String> {
+        let text = format!(
+            ".version 8.0 .target sm_90\n.entry k() {{ .reg .b32 %r<200>; .reg .pred %p;\n{body} }}"
+        );
+        link(&[text], &mut NoMemory)
+    }
+
+    #[test]
+    fn what_a_compiler_would_refuse_fails_with_its_line() {
+        for (body, complaint) in [
+            ("jump %r0;", "Not a name of any known instruction: 'jump'"),
+            ("add.u32 %r0, %r1;", "Arguments mismatch for instruction 'add'"),
+            ("add.u32 %r0, %r1, %r200;", "Unknown symbol '%r200'"),
+            ("@%q ret;", "Unknown symbol '%q'"),
+            ("bra nowhere;", "Unknown symbol 'nowhere'"),
+        ] {
+            assert_eq!(kernel(body).err(), Some(format!("line 3; error   : {complaint}")));
+        }
+    }
+
+    #[test]
+    fn a_suffix_that_is_not_understood_is_never_ignored() {
+        for body in
+            ["add.shiny.u32 %r0, %r1, 1;", "add.ftz.u32 %r0, %r1, 1;", "cvt.rs.f16.f32 %r0, %r1;"]
+        {
+            let program = kernel(body).unwrap();
+            assert!(
+                matches!(program.kernels[0].function().steps[0].action, Action::Unsupported),
+                "{body}"
+            );
+        }
+    }
+
+    #[test]
+    fn registers_share_a_slot_unless_a_label_lies_between_their_uses() {
+        let slots = |between: fn(usize) -> String| {
+            let step = |index| format!("{} not.b32 %r{}, %r{index};", between(index), index + 1);
+            kernel(&String::from_iter((0..100).map(step))).unwrap().kernels[0].function().slots
+        };
+        assert_eq!(slots(|_| String::new()), 3);
+        assert_eq!(slots(|index| format!("L{index}:")), 101);
+    }
+}

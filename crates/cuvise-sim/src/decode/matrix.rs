@@ -81,7 +81,7 @@ pub(super) fn product(d: &mut Decoder<'_, '_>) -> Decoded {
         saturates: d.has(Flag::Satfinite),
         is_xor,
     };
-    emit(d, Matrix::Product(product))
+    emit(d, Matrix::Product(Box::new(product)))
 }
 
 fn scales(d: &mut Decoder<'_, '_>, ty: Ty, kind: Option<&str>) -> Decoded<[Scale; 2]> {

@@ -4,7 +4,7 @@ use cuvise_ptx::syntax::Space;
 
 use super::step::Cx;
 use crate::code::{Address, EightByEight, Fragment, Tile};
-use crate::finding::Outcome;
+use crate::finding::{Finding, Outcome};
 use crate::lanes::{first_lane, first_lanes, has_lane};
 use crate::report::Kind;
 use crate::window::space_of;
@@ -26,15 +26,22 @@ impl Cx<'_, '_, '_> {
         let size = tile.fragment.ty.bytes();
         let columns = tile.fragment.columns;
         let elements = tile.fragment.rows * columns;
-        // The manual asks for the size of a fragment, and no load is wider than 16 bytes. Programs rely on
-        // GPUs reading narrow elements from global memory a word at a time.
-        let is_by_words = size < 4 && space_of(start) == Space::Global;
-        let alignment = if is_by_words { 4 } else { (elements * size / 32).clamp(1, 16) };
-        if !start.is_multiple_of(alignment as u64) || !(stride * size).is_multiple_of(alignment) {
+        // The manual asks for the size of a fragment, and no load is wider than 16 bytes.
+        let alignment = (elements * size / 32).clamp(1, 16);
+        let offsets = start | (stride * size) as u64;
+        if !offsets.is_multiple_of(alignment as u64) {
             let message = format!(
-                "the rows of a matrix at {start:#x}, {stride} elements apart, are not aligned to {alignment} bytes"
+                "the rows of a matrix at {start:#x}, {stride} elements apart, are not aligned to \
+                 {alignment} bytes"
             );
-            return self.fail(Kind::Misaligned, first_lane(self.mask), message);
+            let finding =
+                Finding::new(Kind::Misaligned, self.actor, first_lane(self.mask), message);
+            // A GPU reads narrow elements of global memory a word at a time, and so outlives this.
+            let is_by_words = size < 4 && space_of(start) == Space::Global;
+            if !is_by_words || !offsets.is_multiple_of(4) {
+                return Err(finding);
+            }
+            self.team.memory.object(Kind::Misaligned, self.actor, |_| finding)?;
         }
         let steps = if tile.is_by_rows { [stride, 1] } else { [1, stride] };
         let offset =

@@ -7,7 +7,7 @@ use crate::access::Manner;
 use crate::check::Doubt;
 use crate::code::{Load, MapEdit, Stack, Store};
 use crate::finding::Outcome;
-use crate::lanes::{ALL, Lanes, first_lane, lanes, vectorised};
+use crate::lanes::{ALL, Destination, Lanes, first_lane, lanes, vectorised};
 use crate::memory::{Access, Parcel};
 use crate::report::Kind;
 use crate::tensor::{MAP_BYTES, TensorMap};
@@ -20,35 +20,47 @@ pub(super) const STACK_OVERFLOW: &str = "the stack has outgrown 512 KiB of local
 impl Cx<'_, '_, '_> {
     #[inline(never)]
     pub fn load(&mut self, load: &Load) -> Outcome {
-        vectorised(
-            #[inline(always)]
-            || -> Outcome {
-                let addresses = self.addresses(load.at)?;
-                let size = load.ty.bits as usize / 8;
-                let len = size * load.to.len();
-                let access = Access::new(&addresses, self.mask, len, load.manner, self.actor);
-                if load.manner.is_atomic() {
-                    self.team.memory.synchronise(&access, load.ordering)?;
-                }
-                match load.used_bytes {
-                    None => self.team.memory.load(&access, self.team.parcel)?,
-                    Some(used) => self.load_in_part(&access, used)?,
-                }
-                for (index, &to) in load.to.iter().enumerate() {
-                    let element = index * size..(index + 1) * size;
-                    let mut values = self.team.parcel.unpack(len, element.start, size);
-                    if load.ty.is_signed() {
-                        let extend = load.ty.extension();
-                        values.iter_mut().for_each(|value| *value = extend(*value));
-                    }
-                    let doubt = self.team.memory.doubt_of(&access, self.team.parcel, element);
-                    self.registers.write(to, self.mask, &values);
-                    self.doubts.set(to.slot, self.mask, doubt);
-                }
-                Ok(())
-            },
-        )?;
+        let size = load.ty.bits as usize / 8;
+        // The commonest size gets code of its own, in which it is a constant.
+        match load.to[..] {
+            [to] if size == 4 => vectorised(
+                #[inline(always)]
+                || self.load_into(&[to], 4, load),
+            ),
+            _ => vectorised(
+                #[inline(always)]
+                || self.load_into(&load.to, size, load),
+            ),
+        }?;
         self.team.check_scratch(self.actor, first_lane(self.mask))
+    }
+
+    #[inline(always)]
+    fn load_into(&mut self, registers: &[Destination], size: usize, load: &Load) -> Outcome {
+        self.rely_on(load.at.base, "an address")?;
+        let addresses = load.at.all(self.registers);
+        let len = size * registers.len();
+        let access = Access::new(&addresses, self.mask, len, load.manner, self.actor);
+        if load.manner.is_atomic() {
+            self.team.memory.synchronise(&access, load.ordering)?;
+        }
+        match load.used_bytes {
+            None if self.team.memory.load_plainly(access, self.team.parcel)? => {}
+            None => self.team.memory.load(&access, self.team.parcel)?,
+            Some(used) => self.load_in_part(&access, used)?,
+        }
+        for (index, &to) in registers.iter().enumerate() {
+            let element = index * size..(index + 1) * size;
+            let mut values = self.team.parcel.unpack(len, element.start, size);
+            if load.ty.is_signed() {
+                let extend = load.ty.extension();
+                values.iter_mut().for_each(|value| *value = extend(*value));
+            }
+            self.registers.write(to, self.mask, &values);
+            let doubt = self.team.memory.doubt_of(&access, self.team.parcel, element);
+            self.doubts.set(to.slot, self.mask, doubt);
+        }
+        Ok(())
     }
 
     /// Loads only the bytes that are used, of a load that a compiler has widened. The rest are zero.

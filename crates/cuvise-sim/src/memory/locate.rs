@@ -7,7 +7,7 @@ use cuvise_ptx::syntax::Space;
 use super::parcel::Access;
 use super::view::View;
 use crate::finding::{Finding, Outcome};
-use crate::lanes::{ALL, first_lane, lanes, lanes_where, vectorised};
+use crate::lanes::{ALL, first_lane, lanes, lanes_where};
 use crate::report::{Kind, Violation};
 use crate::window::{FIRST_LOCAL, FIRST_PARAM, WINDOW, rank_of, shared_offset, space_of, window};
 
@@ -58,43 +58,41 @@ impl Group {
     }
 }
 
+/// That of all 32 lanes.
 #[inline(always)]
-fn survey(access: &Access<'_>, mask: u32) -> Survey {
-    let first = access.addresses[first_lane(mask)];
-    if mask != ALL {
-        let addresses = lanes(mask).map(|lane| access.addresses[lane]);
-        return scattered(first, addresses);
+fn pattern_of(access: Access<'_>) -> Pattern {
+    let first = access.addresses[0];
+    let mut not_uniform = 0;
+    let mut not_consecutive = 0;
+    for (lane, address) in access.addresses.iter().enumerate() {
+        not_uniform |= address ^ first;
+        not_consecutive |= address ^ first.wrapping_add(u64::from(lane as u32 * access.len as u32));
     }
-    vectorised(
-        #[inline(always)]
-        || {
-            let step = access.len as u64;
-            let mut not_uniform = 0;
-            let mut not_consecutive = 0;
-            for (lane, address) in access.addresses.iter().enumerate() {
-                not_uniform |= address ^ first;
-                not_consecutive |=
-                    address ^ first.wrapping_add(u64::from(lane as u32 * step as u32));
-            }
-            if not_uniform == 0 {
-                Survey { pattern: Pattern::Uniform, least: first, greatest: first, bits: first }
-            } else if not_consecutive == 0 {
-                let greatest = first.saturating_add(31 * step);
-                Survey { pattern: Pattern::Consecutive, least: first, greatest, bits: first | step }
-            } else {
-                scattered(first, access.addresses.iter().copied())
-            }
-        },
-    )
+    match (not_uniform, not_consecutive) {
+        (0, _) => Pattern::Uniform,
+        (_, 0) => Pattern::Consecutive,
+        _ => Pattern::Scattered,
+    }
 }
 
 #[inline(always)]
-fn scattered(first: u64, addresses: impl Iterator<Item = u64>) -> Survey {
-    let mut survey = Survey { pattern: Pattern::Scattered, least: first, greatest: first, bits: 0 };
-    for address in addresses {
-        survey.least = survey.least.min(address);
-        survey.greatest = survey.greatest.max(address);
-        survey.bits |= address;
+fn survey(access: &Access<'_>, mask: u32) -> Survey {
+    let pattern = if mask == ALL { pattern_of(*access) } else { Pattern::Scattered };
+    let first = access.addresses[first_lane(mask)];
+    let mut survey = Survey { pattern, least: first, greatest: first, bits: first };
+    match pattern {
+        Pattern::Uniform => {}
+        Pattern::Consecutive => {
+            survey.greatest = first.saturating_add(31 * access.len as u64);
+            survey.bits |= access.len as u64;
+        }
+        Pattern::Scattered => {
+            for address in lanes(mask).map(|lane| access.addresses[lane]) {
+                survey.least = survey.least.min(address);
+                survey.greatest = survey.greatest.max(address);
+                survey.bits |= address;
+            }
+        }
     }
     survey
 }
@@ -128,6 +126,51 @@ impl View<'_, '_> {
                 span: span(addresses.start, last),
             }
         }))
+    }
+
+    /// The same, if all 32 lanes are aligned and in one shared variable or one window that is open.
+    #[inline(always)]
+    pub(super) fn locate_whole_warp(&self, access: Access<'_>) -> Option<Group> {
+        if access.mask != ALL {
+            return None;
+        }
+        let first = access.addresses[0];
+        let (home, base, open) = match space_of(first) {
+            Space::Shared => {
+                let (index, base) = self.shared_variable(first, access.actor.warp)?;
+                let size = self.own.shared[index].bytes.extent().len();
+                (Home::Shared(index), base, base..base + size as u64)
+            }
+            Space::Global => {
+                let window = self.global().window(first, access.len, access.manner.intent())?;
+                let home = Home::Global { loan: window.loan, is_constant: window.is_constant };
+                (home, self.global().loans[window.loan].start, window.addresses.clone())
+            }
+            _ => return None,
+        };
+        let pattern = pattern_of(access);
+        let len = access.len as u64;
+        let last = open.end - len;
+        // It is not zero if the address is misaligned, or one of the distances to the ends is negative.
+        let fault = |address: u64| {
+            (address.wrapping_sub(open.start) | last.wrapping_sub(address)) >> 63
+                | address & (access.alignment - 1)
+        };
+        let (faults, used) = match pattern {
+            Pattern::Uniform => (fault(first), first..first + len),
+            Pattern::Consecutive => {
+                (fault(first) | fault(first + 31 * len), first..first + 32 * len)
+            }
+            Pattern::Scattered => {
+                let mut faults = 0;
+                for &address in access.addresses {
+                    faults |= fault(address);
+                }
+                (faults, open.clone())
+            }
+        };
+        let span = (used.start - base) as usize..(used.end - base) as usize;
+        (faults == 0).then_some(Group { home, base, lanes: ALL, pattern, span })
     }
 
     #[cold]

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::access::{Actor, Manner};
 use crate::contents::{DEFINED, Mark};
-use crate::lanes::{Lanes, has_lane, lanes, vectorised};
+use crate::lanes::{Lanes, lanes, vectorised};
 
 /// The most that one lane moves at once.
 const MAX_LEN: usize = 32;
@@ -76,19 +76,30 @@ impl<'a> Access<'a> {
         lane * self.len..(lane + 1) * self.len
     }
 
+    /// The lanes whose address is `step` more than that of the lane before.
+    pub(super) fn steps_by(&self, step: u64) -> u32 {
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut mask = 0;
+                for lane in 1..32 {
+                    mask |= u64::from(
+                        self.addresses[lane] == self.addresses[lane - 1].wrapping_add(step),
+                    ) << lane;
+                }
+                mask as u32
+            },
+        )
+    }
+
     /// The lanes of `mask`, in order.
     #[inline(always)]
-    pub(super) fn runs(&self, mut mask: u32) -> impl Iterator<Item = Run> {
-        std::iter::from_fn(move || {
-            let lane = lanes(mask).next()?;
-            let address = self.addresses[lane];
-            let follows = |&next: &usize| {
-                has_lane(mask, next)
-                    && self.addresses[next] == address + ((next - lane) * self.len) as u64
-            };
-            let count = 1 + (lane + 1..32).take_while(follows).count();
-            mask &= (u64::MAX << (lane + count)) as u32;
-            Some(Run { lane, count, address })
+    pub(super) fn runs(&self, mask: u32) -> impl Iterator<Item = Run> {
+        let adjacent = mask & mask << 1;
+        let following = if adjacent == 0 { 0 } else { adjacent & self.steps_by(self.len as u64) };
+        lanes(mask & !following).map(move |lane| {
+            let count = 1 + (following >> lane >> 1).trailing_ones() as usize;
+            Run { lane, count, address: self.addresses[lane] }
         })
     }
 }
@@ -150,17 +161,14 @@ impl Parcel {
     /// The number of `size` bytes at `offset` in each lane's `len`.
     #[inline(always)]
     pub fn unpack(&self, len: usize, offset: usize, size: usize) -> Lanes {
-        vectorised(
-            #[inline(always)]
-            || match size {
-                4 if len == 4 => self.numbers::<4>(4, 0),
-                8 if len == 8 => self.numbers::<8>(8, 0),
-                1 => self.numbers::<1>(len, offset),
-                2 => self.numbers::<2>(len, offset),
-                4 => self.numbers::<4>(len, offset),
-                _ => self.numbers::<8>(len, offset),
-            },
-        )
+        match size {
+            4 if len == 4 => self.numbers::<4>(4, 0),
+            8 if len == 8 => self.numbers::<8>(8, 0),
+            1 => self.numbers::<1>(len, offset),
+            2 => self.numbers::<2>(len, offset),
+            4 => self.numbers::<4>(len, offset),
+            _ => self.numbers::<8>(len, offset),
+        }
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use super::view::{Reach, View};
 use crate::access::{Actor, Intent, Ordering, Scope};
 use crate::check::{Rival, Stamp, Touch};
 use crate::finding::{Finding, Outcome};
-use crate::lanes::{has_lane, lanes};
+use crate::lanes::lanes;
 use crate::report::Kind;
 use crate::window::{in_rank, space_of};
 
@@ -52,11 +52,10 @@ impl View<'_, '_> {
             }
             Pattern::Uniform => 1 | 1 << 31,
             // Two readers of a word are all that is remembered.
-            Pattern::Scattered => (1..31).fold(group.lanes, |mask, lane| {
-                let is_like =
-                    |other| has_lane(group.lanes, other) & (address(other) == address(lane));
-                mask & !(u32::from(is_like(lane - 1) & is_like(lane + 1)) << lane)
-            }),
+            Pattern::Scattered => {
+                let repeating = access.steps_by(0) & group.lanes & group.lanes << 1;
+                group.lanes & !(repeating & repeating >> 1)
+            }
         };
         access.runs(mask).try_for_each(|run| self.watch(access, group, run, None))
     }

@@ -8,8 +8,26 @@ use crate::finding::Outcome;
 use crate::lanes::{ALL, first_lane, lanes};
 
 impl View<'_, '_> {
+    /// Does a load if it is of the usual kind, and says whether it was: a whole warp reads defined bytes
+    /// of one allocation or variable. It is meant to be inlined where the size is a constant.
+    #[inline(always)]
+    pub fn load_plainly(&mut self, access: Access<'_>, parcel: &mut Parcel) -> Outcome<bool> {
+        let Some(group) = self.locate_whole_warp(access) else { return Ok(false) };
+        let is_defined = |contents: &&Contents| contents.marks(group.span.clone()).is_none();
+        let contents = self.contents(group.home).filter(is_defined);
+        let Some(contents) = contents.filter(|_| self.overlaid(group.home).is_none()) else {
+            return Ok(false);
+        };
+        parcel.define();
+        gather(contents.bytes.get(group.span.clone()), &access, &group, parcel);
+        if self.watches(&access, &group)? {
+            self.watch_reads(&access, &group)?;
+        }
+        Ok(true)
+    }
+
     /// Fills the lanes' bytes of `parcel`, and their marks.
-    #[inline]
+    #[inline(never)]
     pub fn load(&mut self, access: &Access<'_>, parcel: &mut Parcel) -> Outcome {
         parcel.define();
         let mut left = access.mask;
@@ -118,13 +136,7 @@ impl View<'_, '_> {
             && parcel.is_defined()
             && self.overlaid(group.home).is_none()
         {
-            let bytes = contents.bytes.get(group.span.clone());
-            match access.len {
-                4 => gather(4, bytes, access, group, parcel),
-                8 => gather(8, bytes, access, group, parcel),
-                16 => gather(16, bytes, access, group, parcel),
-                len => gather(len, bytes, access, group, parcel),
-            }
+            gather(contents.bytes.get(group.span.clone()), access, group, parcel);
             return Ok(());
         }
         runs(access, group).try_for_each(|run| self.read_run(access, group, run, parcel))
@@ -214,12 +226,24 @@ pub(super) fn runs(access: &Access<'_>, group: &Group) -> impl Iterator<Item = R
     whole.into_iter().chain(access.runs(if is_whole { 0 } else { group.lanes }))
 }
 
-/// Copies from `bytes`, which are the group's span. It is inlined for each common `len`.
+/// Copies from `bytes`, which are the group's span.
 #[inline(always)]
-fn gather(len: usize, bytes: &[u8], access: &Access<'_>, group: &Group, parcel: &mut Parcel) {
+fn gather(bytes: &[u8], access: &Access<'_>, group: &Group, parcel: &mut Parcel) {
+    // With a constant size, each lane's copy is one instruction.
+    match access.len {
+        1 => gather_sized(1, bytes, access, group, parcel),
+        2 => gather_sized(2, bytes, access, group, parcel),
+        4 => gather_sized(4, bytes, access, group, parcel),
+        8 => gather_sized(8, bytes, access, group, parcel),
+        16 => gather_sized(16, bytes, access, group, parcel),
+        len => gather_sized(len, bytes, access, group, parcel),
+    }
+}
+
+#[inline(always)]
+fn gather_sized(len: usize, bytes: &[u8], access: &Access<'_>, group: &Group, parcel: &mut Parcel) {
     let to = &mut parcel.bytes[..32 * len];
     let first = group.base + group.span.start as u64;
-    let source = |address: u64| &bytes[(address - first) as usize..][..len];
     match group.pattern {
         Pattern::Consecutive => to.copy_from_slice(&bytes[..32 * len]),
         Pattern::Uniform => {
@@ -227,12 +251,13 @@ fn gather(len: usize, bytes: &[u8], access: &Access<'_>, group: &Group, parcel: 
         }
         Pattern::Scattered if group.lanes == ALL => {
             for (to, &address) in to.chunks_exact_mut(len).zip(access.addresses) {
-                to.copy_from_slice(source(address));
+                to.copy_from_slice(&bytes[(address - first) as usize..][..len]);
             }
         }
         Pattern::Scattered => {
             for lane in lanes(group.lanes) {
-                to[lane * len..][..len].copy_from_slice(source(access.addresses[lane]));
+                let from = &bytes[(access.addresses[lane] - first) as usize..][..len];
+                to[lane * len..][..len].copy_from_slice(from);
             }
         }
     }

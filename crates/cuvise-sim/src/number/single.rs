@@ -64,7 +64,7 @@ pub fn exp2(x: f32) -> f32 {
     let rest = (x - (shifted - ROUNDER)) * std::f64::consts::LN_2;
     let mut series = 1.0 / 39_916_800.0;
     for factorial in FACTORIALS {
-        series = series * rest + 1.0 / factorial;
+        series = rest.mul_add(series, 1.0 / factorial);
     }
     (series * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52)) as f32
 }
