@@ -105,6 +105,8 @@ answers() {
     each 20 behaviour --skip late_work:: --skip checked::
     each 30 samples each_sample
     each 20 triton
+    each 20 conformance clients::
+    each 30 simulator instructions:: correct_twins tensor_cores:: --skip mistakes_with
     each 30 fp8
     each 40 random_programs
     each 40 recorded_programs

@@ -22,6 +22,7 @@ macro_rules! new {
     }};
 }
 
+mod clients;
 mod planted;
 mod resources;
 mod work;

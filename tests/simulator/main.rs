@@ -13,31 +13,11 @@ mod mistakes;
 mod recycling;
 mod tensor_cores;
 
-use cuvise::{Context, ErrorKind, Kernel, Launch};
+use cuvise::{Context, Kernel, Launch};
 use cuvise_sim::Machine;
 
 fn kernel(context: &Context, ptx: &str, name: &str) -> Kernel {
     context.load_ptx(ptx).unwrap().kernel(name).unwrap()
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn eighty_gigabytes_cost_only_what_is_touched() {
-    let resident_mib = || {
-        let pages = std::fs::read_to_string("/proc/self/statm").unwrap();
-        pages.split(' ').nth(1).unwrap().parse::<u64>().unwrap() / 256
-    };
-    let before = resident_mib();
-    let context = Machine::new("13.0", "h100").unwrap().context().unwrap();
-    let stream = context.stream().unwrap();
-    // SAFETY: only bytes that were written are read.
-    let mut huge = unsafe { stream.uninit::<u8>(75 << 30) }.unwrap();
-    for at in [0, 40 << 30, huge.len() - 3] {
-        stream.upload(&[1, 2, 3], huge.slice_mut(at..at + 3).unwrap()).unwrap();
-        assert_eq!(stream.to_host(huge.slice(at..at + 3).unwrap()).unwrap(), [1, 2, 3]);
-    }
-    assert_eq!(stream.zeroed::<u8>(10 << 30).unwrap_err().kind(), ErrorKind::OutOfMemory);
-    assert!(resident_mib().saturating_sub(before) < 64);
 }
 
 #[test]

@@ -49,7 +49,6 @@ fn hopper_product(context: &Context, bug: i32) -> Result<bool> {
             (&left, &right, &out, bug),
         )?
     };
-    drop(out);
     Ok(stream.to_host(&result)? == product_of(&a, &b))
 }
 

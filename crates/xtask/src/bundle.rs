@@ -13,7 +13,7 @@ use crate::{candle, gpt2, parts};
 const MAX_BUNDLE_BYTES: u64 = 40 << 20;
 
 /// What `run-on-gpu.sh` runs.
-const BUNDLED: [&str; 20] = [
+const BUNDLED: [&str; 21] = [
     "--test=behaviour",
     "--test=bridge",
     "--test=candle",
@@ -26,6 +26,7 @@ const BUNDLED: [&str; 20] = [
     "--test=recorded_programs",
     "--test=rewrites",
     "--test=samples",
+    "--test=simulator",
     "--test=triton",
     "--example=all_reduce",
     "--example=cublas",

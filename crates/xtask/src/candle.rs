@@ -6,14 +6,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cuvise::Arch;
 use cuvise::ptx::cut::Builds;
 use cuvise::ptx::{Fitter, syntax, typed};
-use serde_json::Value;
 
 use crate::judge::{Judge, complaint, in_parallel};
-use crate::shell::{cargo, output, run};
+use crate::shell::{cargo, run};
 use crate::{bundle, parts};
 
 const VERSION: &str = "0.11.1";
@@ -59,27 +58,6 @@ enum Fate {
     Refused(String),
 }
 
-/// The crate's sources, which Cargo fetches for a package that depends on it.
-fn sources() -> Result<PathBuf> {
-    let package = tempfile::tempdir()?;
-    let manifest = package.path().join("Cargo.toml");
-    let text = format!(
-        "[package]\nname = \"fetch\"\nedition = \"2024\"\n[lib]\npath = \"lib.rs\"\n\
-         [dependencies]\ncandle-kernels = \"={VERSION}\"\n"
-    );
-    fs::write(&manifest, text)?;
-    let metadata = output(
-        cargo()
-            .args(["metadata", "--quiet", "--format-version=1", "--manifest-path"])
-            .arg(manifest),
-    )?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
-    let mut packages = metadata["packages"].as_array().into_iter().flatten();
-    let found = packages.find(|package| package["name"] == "candle-kernels");
-    let path = found.and_then(|package| package["manifest_path"].as_str());
-    Ok(Path::new(path.context("cargo did not fetch candle-kernels")?).with_file_name("src"))
-}
-
 fn build(modules: &[&str], archs: &[u16]) -> Result<Vec<Built>> {
     let folder = parts::root()?.join(format!("candle-kernels-{VERSION}"));
     let built =
@@ -88,7 +66,7 @@ fn build(modules: &[&str], archs: &[u16]) -> Result<Vec<Built>> {
         archs.iter().flat_map(|&arch| modules.iter().map(move |it| (*it, arch))).collect();
     let missing: Vec<_> = all.iter().copied().filter(|&it| !built(it).path.exists()).collect();
     if !missing.is_empty() {
-        let sources = sources()?;
+        let sources = parts::crate_source("candle-kernels", VERSION)?.join("src");
         let nvcc = parts::newest_toolkit()?.join("bin/nvcc");
         fs::create_dir_all(&folder)?;
         in_parallel(&missing, |&(module, arch)| {

@@ -5,6 +5,7 @@ mod bindings;
 mod bundle;
 mod candle;
 mod checked;
+mod clients;
 mod corpus;
 mod gpt2;
 mod images;
@@ -90,6 +91,12 @@ enum Task {
     Windows,
     /// Run programs that know nothing of cuvise on the simulator's C library
     Outside,
+    /// Run the suites of numba-cuda and cubecl, and Triton, cuda.core and CUB, on the simulator
+    Clients {
+        /// Take a sample of each
+        #[arg(long)]
+        quick: bool,
+    },
     /// Fit every PTX file below the folders for real assemblers and driver JITs
     Corpus {
         #[arg(required = true)]
@@ -154,6 +161,7 @@ fn main() -> anyhow::Result<()> {
         Task::Toolkits { quick, .. } => toolkits::test(quick),
         Task::Windows => windows::check(),
         Task::Outside => outside::check(),
+        Task::Clients { quick } => clients::check(quick),
         Task::Corpus { dirs, quick } => corpus::sweep(&dirs, quick),
         Task::Candle { bench: true, .. } => candle::bench(),
         Task::Candle { quick, .. } => candle::check(quick),

@@ -5,8 +5,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+use serde_json::Value;
 
-use crate::shell::run;
+use crate::shell::{cargo, output, run};
 
 /// The wheels that the checked-in bindings are generated from.
 pub const HEADERS: [&str; 5] = [
@@ -16,6 +17,9 @@ pub const HEADERS: [&str; 5] = [
     "nvidia-nvvm==13.5.79",
     "nvidia-nvjitlink==13.5.79",
 ];
+
+/// CUB, Thrust and libcu++, for the newest toolkit.
+pub const CCCL: &str = "nvidia-cuda-cccl==13.3.5.0.6";
 
 /// Whole toolkits as pip installs them, by name.
 const TOOLKITS: [(&str, &[&str]); 5] = [
@@ -52,7 +56,7 @@ const TOOLKITS: [(&str, &[&str]); 5] = [
     (
         "cu13",
         &[
-            "nvidia-cuda-cccl==13.3.5.0.6",
+            CCCL,
             "nvidia-cuda-nvcc==13.5.37",
             HEADERS[0],
             HEADERS[1],
@@ -130,6 +134,28 @@ pub fn toolkit(name: &str) -> Result<PathBuf> {
     let found = TOOLKITS.iter().find(|(known, _)| *known == name);
     let (_, wheels) = found.with_context(|| format!("no toolkit is pinned as {name}"))?;
     site_packages(&format!("boîte à outils {name}"), wheels)
+}
+
+/// The folder of a crate from the registry, which Cargo fetches for a package that depends on it.
+pub fn crate_source(name: &str, version: &str) -> Result<PathBuf> {
+    let package = tempfile::tempdir()?;
+    let manifest = package.path().join("Cargo.toml");
+    let text = format!(
+        "[package]\nname = \"fetch\"\nedition = \"2024\"\n[lib]\npath = \"lib.rs\"\n\
+         [dependencies]\n{name} = \"={version}\"\n"
+    );
+    fs::write(&manifest, text)?;
+    let metadata = output(
+        cargo()
+            .args(["metadata", "--quiet", "--format-version=1", "--manifest-path"])
+            .arg(manifest),
+    )?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let mut packages = metadata["packages"].as_array().into_iter().flatten();
+    let found = packages.find(|package| package["name"] == name);
+    let manifest = found.and_then(|package| package["manifest_path"].as_str());
+    let folder = manifest.map(Path::new).and_then(Path::parent);
+    Ok(folder.with_context(|| format!("cargo did not fetch {name}"))?.to_owned())
 }
 
 /// Creates a conda environment from conda-forge.

@@ -18,6 +18,7 @@ use crate::shell::{run, workspace};
 
 pub fn check() -> Result<()> {
     ["11.8", "12.2", "12.9"].into_iter().try_for_each(assembler_takes_what_we_link)?;
+    renamed_chip_keeps_its_old_name()?;
     parts::DRIVERS.into_iter().try_for_each(driver_has_what_we_bind)?;
     images_load(tempfile::tempdir()?.path())
 }
@@ -51,6 +52,14 @@ fn assembler_takes_what_we_link(release: &str) -> Result<()> {
     let mistyped = context.linker().ptx(SAXPY.replace("fma.rn.f32", "fma.rn.f64")).link();
     ensure!(mistyped.is_err(), "the real assembler was not asked");
     println!("ptxas {release} refuses the original PTX and assembles what we link");
+    Ok(())
+}
+
+/// The assemblers of CUDA 13 know `sm_101` only as `sm_110`, but a driver loads PTX for either.
+fn renamed_chip_keeps_its_old_name() -> Result<()> {
+    let settings = format!("gpu=sm_110,ptxas={}", parts::ptxas("13.5")?.display());
+    let context = settings.parse::<Machine>()?.context()?;
+    context.load_ptx(".version 8.8 .target sm_101a .address_size 64 .entry k() { ret; }")?;
     Ok(())
 }
 
