@@ -5,8 +5,8 @@ use cuvise::Launch;
 use crate::host::{self, Host};
 use crate::kernel;
 
-/// A line has a result, three inputs and PTX, with `|` between the first five. The PTX gets the inputs in
-/// `%a`, `%b` and `%c` and its lane in `%lane`, and lane 5 must leave the result in `%r`.
+/// A line has a result, three inputs and PTX, with `|` between the first five. The PTX gets the
+/// inputs in `%a`, `%b` and `%c` and its lane in `%lane`, and lane 5 must leave the result in `%r`.
 const CASES: &str = include_str!("instructions.txt");
 
 fn word(text: &str) -> u32 {

@@ -134,3 +134,31 @@ fn block_scaled_mma_scales_each_half_of_each_line() {
     unsafe { stream.launch(&product, Launch::new(1, 32), (&a, &b, &scales, &mut c)) }.unwrap();
     assert_eq!(stream.to_host(&c).unwrap(), product_of(&values[..16 * 64], &values[16 * 64..]));
 }
+
+#[test]
+fn matrix_that_is_aligned_only_to_words_is_a_bug_that_a_program_can_outlive() {
+    const LOAD: &str = ".version 7.0 .target sm_80 .address_size 64
+        .entry load(.param .u64 matrix) {
+            .reg .b64 %at; .reg .b32 %r<8>;
+            ld.param.u64 %at, [matrix];
+            wmma.load.a.sync.aligned.row.m16n16k16.global.f16
+                {%r0, %r1, %r2, %r3, %r4, %r5, %r6, %r7}, [%at], 16;
+        }";
+    for (settings, start, is_reported, runs) in [
+        ("", 16, false, true),
+        ("", 2, true, false),
+        ("findings=warn", 2, true, true),
+        ("findings=warn", 1, true, false),
+    ] {
+        let machine: Machine = settings.parse().unwrap();
+        let context = machine.context().unwrap();
+        let stream = context.stream().unwrap();
+        let halves = stream.zeroed::<f16>(512).unwrap();
+        let matrix = halves.slice(start..).unwrap();
+        unsafe { stream.launch(&kernel(&context, LOAD, "load"), Launch::new(1, 32), (matrix,)) }
+            .unwrap();
+        assert_eq!(stream.synchronize().is_ok(), runs, "{settings} at {start}");
+        let kind = machine.reports().first().map(|report| report.kind());
+        assert_eq!(kind, is_reported.then_some(Kind::Misaligned), "{settings} at {start}");
+    }
+}

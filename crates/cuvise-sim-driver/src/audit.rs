@@ -1,8 +1,8 @@
 //! Making NVRTC and nvJitLink put line information, and so the PTX, into the cubins that they build.
 //!
-//! `run` names this library as the loader's auditor (see `rtld-audit(7)`). It is then asked about each
-//! symbol that a program binds or looks up in a compiler, wherever that compiler was found. An auditor has
-//! a C library of its own, so nothing here allocates.
+//! `run` names this library as the loader's auditor (see `rtld-audit(7)`). It is then asked about
+//! each symbol that a program binds or looks up in a compiler, wherever that compiler was found. An
+//! auditor has a C library of its own, so nothing here allocates.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -22,7 +22,8 @@ const MAX_OPTIONS: usize = 1024;
 /// `nvrtcCompileProgram` and `nvJitLinkCreate` both have this form.
 type TakesOptions = unsafe extern "C" fn(*mut c_void, c_int, *const *const c_char) -> c_int;
 
-/// A process may load several releases of each compiler, and each function needs a wrapper of its own.
+/// A process may load several releases of each compiler, and each function needs a wrapper of its
+/// own.
 const WRAPPERS: [TakesOptions; 8] = [
     wrapper::<0>,
     wrapper::<1>,

@@ -65,7 +65,10 @@ fn merged(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
         }
         (Node::Leaf(_), Node::Fork { .. }) => unreachable!("a fork is wider than a leaf"),
     };
-    let has_them = |node: &&Arc<Node>| matches!(&***node, Node::Fork { halves: own, .. } if own.iter().zip(&halves).all(|(a, b)| Arc::ptr_eq(a, b)));
+    let has_them = |node: &&Arc<Node>| match &***node {
+        Node::Fork { halves: own, .. } => own.iter().zip(&halves).all(|(a, b)| Arc::ptr_eq(a, b)),
+        Node::Leaf(_) => false,
+    };
     let same = [wide, narrow].into_iter().find(has_them).cloned();
     same.unwrap_or_else(|| Arc::new(Node::Fork { queue, bit, halves }))
 }

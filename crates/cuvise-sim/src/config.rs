@@ -113,10 +113,13 @@ impl Config {
     /// Applies comma-separated `key=value` settings.
     pub fn with(mut self, settings: &str) -> Result<Self, Error> {
         for setting in settings.split(',').map(str::trim).filter(|setting| !setting.is_empty()) {
-            setting.split_once('=').and_then(|(key, value)| self.set(key.trim(), value.trim())).ok_or_else(|| {
-                let fix = "write settings like `driver=12.2,gpu=sm_86`; the docs of `cuvise_sim::Machine` list them";
-                Error::new(ErrorKind::InvalidArgument, format!("the simulator has no setting `{setting}`"), fix)
-            })?;
+            let pair = setting.split_once('=');
+            if pair.and_then(|(key, value)| self.set(key.trim(), value.trim())).is_none() {
+                let cause = format!("the simulator has no setting `{setting}`");
+                let fix = "write settings like `driver=12.2,gpu=sm_86`; \
+                           the docs of `cuvise_sim::Machine` list them";
+                return Err(Error::new(ErrorKind::InvalidArgument, cause, fix));
+            }
         }
         Ok(self)
     }

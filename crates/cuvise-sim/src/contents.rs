@@ -29,8 +29,9 @@ pub(crate) struct Registered {
     pub is_read_only: bool,
 }
 
-/// Bytes. Only one operation of a machine runs at a time, and it borrows one store's bytes at a time to
-/// write them. That, and the rules that the simulated program must keep, guard those that are shared.
+/// Bytes. Only one operation of a machine runs at a time, and it borrows one store's bytes at a
+/// time to write them. That, and the rules that the simulated program must keep, guard those that
+/// are shared.
 pub(crate) enum Store {
     /// A page is too much for the many small allocations of a test.
     Small(Vec<u8>),
@@ -105,7 +106,8 @@ impl Store {
     pub fn get(&self, range: Range<usize>) -> &[u8] {
         match self {
             Self::Small(bytes) => &bytes[range],
-            // SAFETY: the range is inside the memory, and a program may not change what queued work uses.
+            // SAFETY: the range is inside the memory, and a program may not change what queued work
+            // uses.
             _ => unsafe { std::slice::from_raw_parts(self.foreign(&range), range.len()) },
         }
     }

@@ -105,8 +105,8 @@ impl Contract {
 }
 
 impl Territory {
-    /// Cuts a permit for a whole allocation down to the views around an access, or fails if the access
-    /// breaks the contract.
+    /// Cuts a permit for a whole allocation down to the views around an access, or fails if the
+    /// access breaks the contract.
     pub fn narrow(
         &self,
         permit: &mut Permit,

@@ -9,6 +9,8 @@ use crate::clock::{Clock, Point};
 
 /// What an operation touches in more pieces than this, in one allocation, is forgotten.
 const MAX_RANGES: usize = 1 << 16;
+/// An allocation remembers this many uses, the newest.
+const MAX_USES: usize = 1024;
 
 /// Byte ranges. They are sorted and apart after `tidy`.
 #[derive(Clone, Default)]
@@ -99,11 +101,8 @@ impl History {
     ) -> Option<String> {
         self.uses.retain(|earlier| !is_ancient(earlier.point));
         let mut race = None;
-        for (mut ranges, intent) in std::mem::take(&mut self.current).into_iter().zip([
-            Intent::Read,
-            Intent::Write,
-            Intent::Update,
-        ]) {
+        let intents = [Intent::Read, Intent::Write, Intent::Update];
+        for (mut ranges, intent) in std::mem::take(&mut self.current).into_iter().zip(intents) {
             if ranges.0.is_empty() {
                 continue;
             }
@@ -111,17 +110,19 @@ impl History {
             self.writes += u64::from(intent != Intent::Read);
             self.uses.retain(|earlier| {
                 let is_ordered = clock.covers(earlier.point);
-                let conflicts = !is_ordered && (intent == Intent::Write || earlier.intent != intent);
-                if let Some(offset) = conflicts.then(|| ranges.first_common(&earlier.ranges)).flatten() {
+                let conflicts =
+                    !is_ordered && (intent == Intent::Write || earlier.intent != intent);
+                if conflicts && let Some(offset) = ranges.first_common(&earlier.ranges) {
                     let Use { intent: theirs, what: other, .. } = earlier;
                     race = Some(format!(
-                        "the {intent} by {what} is not ordered after the {theirs} by {other}, at offset {offset}"
+                        "the {intent} by {what} is not ordered after the {theirs} by {other}, \
+                         at offset {offset}"
                     ));
                 }
                 let stands_for_it = intent == Intent::Write || earlier.intent == intent;
                 !(is_ordered && stands_for_it && ranges.covers(&earlier.ranges))
             });
-            self.uses.drain(..self.uses.len().saturating_sub(1023));
+            self.uses.drain(..self.uses.len().saturating_sub(MAX_USES - 1));
             self.uses.push(Use { point, what: Arc::clone(what), intent, ranges });
         }
         race

@@ -103,7 +103,8 @@ impl Allocation {
         self.turns.push_back(turn);
     }
 
-    /// Brings it to the state in which the `sequence`-th operation finds it, and fails if that is dropped.
+    /// Brings it to the state in which the `sequence`-th operation finds it, and fails if that is
+    /// dropped.
     pub fn catch_up(
         &mut self,
         sequence: u64,

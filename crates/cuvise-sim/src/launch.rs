@@ -16,8 +16,8 @@ use crate::report::{Kind, Report, Violation};
 use crate::state::{Call, Shared};
 use crate::work::Launch;
 
-/// The least that a `malloc` takes of the heap, and the most allocations that may be live in a machine.
-/// Each costs the host some hundred bytes of records.
+/// The least that a `malloc` takes of the heap, and the most allocations that may be live in a
+/// machine. Each costs the host some hundred bytes of records.
 const MIN_MALLOC: usize = 64;
 const MAX_ALLOCATIONS: usize = 1 << 20;
 

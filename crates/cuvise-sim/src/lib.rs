@@ -2,7 +2,8 @@
 //!
 //! It sits under the driver's C API, so all of cuvise works on it, and it runs PTX in an
 //! interpreter. Where hardware is forgiving it is strict: work runs as late as CUDA allows, and
-//! bad addresses, uninitialised reads, races, deadlocks and leaks are [reported](Report).
+//! bad addresses, undefined values, races, divergent barriers, deadlocks and leaks are
+//! [reported](Report).
 //!
 //! ```
 //! use cuvise::Launch;
@@ -22,7 +23,7 @@
 //! # Ok::<(), cuvise::Error>(())
 //! ```
 //!
-//! A pass here says nothing about timing, about the weak memory model, or about machine code.
+//! A pass here says nothing about timing or about machine code, and one order of threads runs.
 
 mod access;
 mod check;

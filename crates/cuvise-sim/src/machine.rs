@@ -22,18 +22,33 @@ use crate::state::{Injection, Shared};
 /// | `driver=12.2` | 13.0 | Only this release's functions, PTX versions and targets exist |
 /// | `gpu=sm_90` | sm_86 | An architecture, or one of `gtx1080 v100 t4 a100 rtx3090 rtx4090 h100 b200 rtx5090` |
 /// | `devices=2` | 1 | How many GPUs |
-/// | `memory=64MiB` | 24GiB | Each GPU's memory. Only what is touched costs host memory |
+/// | `memory=64MiB` | the preset's, or 24GiB | Each GPU's memory. Only what is touched costs host memory |
 /// | `max_threads=128` | 1024 | The largest block of any kernel |
 /// | `max_ptx=7.4` | the driver's | For a driver that takes less than its version says |
 /// | `pools`, `jit`, `peers`, `concurrent_managed` `=off` | on | Takes a feature away |
 /// | `pageable=early` | late | When an asynchronous copy touches ordinary host memory |
 /// | `init_error=803` | 0 | What `cuInit` returns |
 /// | `ptxas=PATH` | none | A real assembler that must also accept all PTX |
-/// | `uninitialised`, `races`, `views` `=off` | on | Turns a check off |
-/// | `steps=1000000` | 50000000 | The warp instructions that one block may run |
 /// | `patience=10` | 3 | The seconds that a call which waits for the whole GPU waits for a callback, or `inf` |
 /// | `work=off` | on | Launches and copies do nothing, for timing the caller |
 /// | `work=uploads` | | The same, but an upload of up to 64 KiB still copies its bytes |
+/// | `cores=1` | all | How many of the host's cores a launch uses. No result depends on it |
+///
+/// These are for the checks:
+///
+/// | Setting | Default | Meaning |
+/// |---|---|---|
+/// | `findings=warn` | fail | Print a bug that the program can outlive, and go on |
+/// | `races=off` | on | No check for races: between threads, streams, or a stream and the host |
+/// | `global_races=off` | on | No check for races between threads in global memory |
+/// | `barriers=off` | on | Threads may meet at different aligned barriers |
+/// | `uninitialised=off` | on | No value counts as undefined |
+/// | `shuffles=off` | on | A value from a lane that took no part in a shuffle counts as defined |
+/// | `recycling=off` | on | A block in cuvise's cache counts as live, and keeps what it held |
+/// | `views=off` | on | A launch from cuvise is not held to its views |
+/// | `bulk=early` | late | A bulk copy lands at once, and not when it is waited for |
+/// | `steps=1000000` | 50000000 | The warp instructions that one block may run |
+/// | `grid_steps=1000000` | 4000000000 | The same for a launch. The default is at least twice `steps` |
 ///
 /// ```
 /// let machine: cuvise_sim::Machine = "driver=11.2,gpu=v100,devices=2".parse()?;
@@ -66,7 +81,8 @@ impl Machine {
         driver::table(&self.0)
     }
 
-    /// The bugs found so far. Each but a leak is also printed, and faults its context.
+    /// The bugs found so far. Each but a leak is also printed, and faults its context, unless
+    /// it is a warning. Of the warnings of one kind in one place, only the first is here.
     pub fn reports(&self) -> Vec<Report> {
         self.0.state.lock().findings.reports.clone()
     }
@@ -108,7 +124,8 @@ impl Machine {
     }
 
     /// Has `ptx` run in place of any valid cubin with the same kernels, since the simulator
-    /// cannot run machine code. Other cubins get `CUDA_ERROR_NO_BINARY_FOR_GPU`.
+    /// cannot run machine code. Of other cubins it runs the PTX that they carry, as those built with
+    /// `-lineinfo` do. The rest get `CUDA_ERROR_NO_BINARY_FOR_GPU`.
     pub fn stand_in(&self, ptx: &str) {
         self.0.state.lock().stand_ins.push(ptx.to_owned());
     }

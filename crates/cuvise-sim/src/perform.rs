@@ -145,7 +145,8 @@ impl Call<'_> {
         let mut cargo = Cargo::default();
         match from {
             Source::Staged(bytes) => cargo.bytes = bytes.to_vec(),
-            // SAFETY: the program gave this memory as a copy's source, and must keep it until that ends.
+            // SAFETY: the program gave this memory as a copy's source, and must keep it until that
+            // ends.
             Source::Pageable(from) => cargo.bytes = unsafe { from.read_host() },
             Source::Memory(from) => {
                 self.visit(*from, Intent::Read, sequence, |contents, address, range| {
@@ -177,7 +178,8 @@ impl Call<'_> {
         sequence: u64,
     ) -> Result<(), Violation> {
         if is_pageable {
-            // SAFETY: the program gave this memory as a copy's destination, and must keep it until that ends.
+            // SAFETY: the program gave this memory as a copy's destination, and must keep it until
+            // that ends.
             unsafe { to.write_host(&cargo.bytes) };
             return Ok(());
         }

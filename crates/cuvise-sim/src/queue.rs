@@ -15,7 +15,8 @@ use crate::work::Work;
 /// A longer queue makes room by running its oldest work.
 const DEPTH: usize = 1024;
 
-/// Clocks keep their entries for closed queues until there are this many more of those than of others.
+/// Clocks keep their entries for closed queues until there are this many more of those than of
+/// others.
 const SPARE_ENTRIES: usize = 256;
 
 impl Call<'_> {

@@ -15,8 +15,8 @@ pub enum Kind {
     Misaligned,
     /// A use of freed memory, an unloaded module or a destroyed stream.
     UseAfterFree,
-    /// A value from memory that nothing had written, or from a lane that took no part in a shuffle, was
-    /// used or downloaded.
+    /// A value from memory that nothing had written, or from a lane that took no part in a shuffle,
+    /// was used or downloaded.
     Uninitialised,
     /// Two threads used the same shared memory with no barrier between them.
     SharedRace,

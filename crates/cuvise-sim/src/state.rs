@@ -31,7 +31,7 @@ static MACHINES: [RwLock<Weak<Shared>>; 256] = [const { RwLock::new(Weak::new())
 
 thread_local! {
     /// The context stack. It has no destructor, so that other destructors can use the driver.
-    pub(crate) static STACK: Stack = const { Stack { contexts: [const { Cell::new(0) }; DEPTH], len: Cell::new(0) } };
+    pub(crate) static STACK: Stack = const { Stack::new() };
     /// Whether this is the thread that runs host callbacks.
     pub(crate) static IS_WORKER: Cell<bool> = const { Cell::new(false) };
     /// The bug behind the latest error that this thread was given, if there was one.
@@ -44,6 +44,12 @@ const DEPTH: usize = 256;
 pub(crate) struct Stack {
     pub contexts: [Cell<u64>; DEPTH],
     pub len: Cell<usize>,
+}
+
+impl Stack {
+    const fn new() -> Self {
+        Self { contexts: [const { Cell::new(0) }; DEPTH], len: Cell::new(0) }
+    }
 }
 
 /// The thread's current context, or 0.

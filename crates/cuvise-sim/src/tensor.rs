@@ -1,7 +1,7 @@
 //! Tensor maps, and the bytes that a copy through one moves.
 //!
-//! A map's 128 bytes are opaque to programs, so their layout here is the simulator's own. A kernel may
-//! build one from zeros with `tensormap.replace`, so any bytes decode.
+//! A map's 128 bytes are opaque to programs, so their layout here is the simulator's own. A kernel
+//! may build one from zeros with `tensormap.replace`, so any bytes decode.
 
 use cuvise_ptx::typed::Type;
 
@@ -102,8 +102,8 @@ impl TensorMap {
         format.filter(|_| self.get(Field::FillsWithNan) != 0).map_or(0, |format| format.nan())
     }
 
-    /// The pieces of the box at `start`, which lies at `shared`. `filter` is for the `im2col` mode. An
-    /// error names what the simulator lacks, or what is wrong with the map.
+    /// The pieces of the box at `start`, which lies at `shared`. `filter` is for the `im2col` mode.
+    /// An error names what the simulator lacks, or what is wrong with the map.
     pub fn pieces(
         &self,
         start: &[i64],

@@ -139,8 +139,8 @@ impl Ledger {
         pages(owner, 0..len).for_each(|(id, _)| _ = self.pages.remove(&id));
     }
 
-    /// An access of an earlier team that races with `touch`, and the first byte where it does. `own` is
-    /// what the running team did before, and `known` what the warp is ordered after.
+    /// An access of an earlier team that races with `touch`, and the first byte where it does.
+    /// `own` is what the running team did before, and `known` what the warp is ordered after.
     #[inline]
     pub fn rival(
         &self,

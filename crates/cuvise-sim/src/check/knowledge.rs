@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 const MAX_INTERVALS: usize = 16;
 
-/// Some of a launch's releases at the scope of the GPU, which are numbered in the order that they ran.
-/// A set that gets too ragged fills its smallest gap.
+/// Some of a launch's releases at the scope of the GPU, which are numbered in the order that they
+/// ran. A set that gets too ragged fills its smallest gap.
 #[derive(Clone, Default)]
 pub(crate) struct Releases(Vec<RangeInclusive<u64>>);
 

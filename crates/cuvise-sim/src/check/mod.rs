@@ -1,8 +1,9 @@
 //! The checks on a running kernel. They keep their own records, and know nothing of instructions.
 //!
 //! Races are found at two levels. Within a team, [`stamps`] remembers who last used each word, and
-//! [`order`] says by vector clocks whether that came before. Between teams, which run one after another,
-//! [`footprint`] keeps only a mask of the bytes that were used, and the release that covers them.
+//! [`order`] says by vector clocks whether that came before. Between teams, which run one after
+//! another, [`footprint`] keeps only a mask of the bytes that were used, and the release that
+//! covers them.
 //!
 //! Wherever a record is coarser than the truth, it errs toward silence.
 

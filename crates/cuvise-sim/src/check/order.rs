@@ -1,9 +1,9 @@
 //! Which accesses of a team come before which, by PTX's memory model.
 //!
-//! A warp is the unit: a fence in one lane counts for all, and any instruction that lanes wait for each
-//! other at orders all of them. A fence sets aside what the warp is ordered after. A later atomic write
-//! leaves that at its address, an atomic read picks it up there, and the reader's next fence makes it
-//! the reader's own. Each of those steps holds only within its scope.
+//! A warp is the unit: a fence in one lane counts for all, and any instruction that lanes wait for
+//! each other at orders all of them. A fence sets aside what the warp is ordered after. A later
+//! atomic write leaves that at its address, an atomic read picks it up there, and the reader's next
+//! fence makes it the reader's own. Each of those steps holds only within its scope.
 
 use rustc_hash::FxHashMap;
 
@@ -168,7 +168,8 @@ impl Orders {
         self.warps[warp].known.join(gathering);
     }
 
-    /// All that a warp is ordered after, itself included. `release` is its number, at the GPU's scope.
+    /// All that a warp is ordered after, itself included. `release` is its number, at the GPU's
+    /// scope.
     fn snapshot(&mut self, warp: usize, release: Option<u64>) -> Knowledge {
         let mut all = self.warps[warp].known.seen.clone();
         all.include(warp, self.warps[warp].epoch, self.warps.len());

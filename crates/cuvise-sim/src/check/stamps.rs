@@ -8,8 +8,8 @@ use super::order::Viewpoint;
 use super::page::{PAGE, PageId, pages};
 use crate::access::{Intent, Manner};
 
-/// The memory that stamps may take: the first, and three times what has been touched, up to the second.
-/// Past that they are all dropped, and only later accesses can race with each other.
+/// The memory that stamps may take: the first, and three times what has been touched, up to the
+/// second. Past that they are all dropped, and only later accesses can race with each other.
 const FREE_BYTES: usize = 4 << 20;
 const MAX_BYTES: usize = 1 << 30;
 

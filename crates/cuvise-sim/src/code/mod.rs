@@ -1,8 +1,8 @@
 //! Decoded kernels: what [`decode`](crate::decode) makes and [`exec`](crate::exec) runs.
 //!
-//! An instruction becomes one or a few [`Step`]s. Every input of a step is a register, constants and
-//! addresses included. Arithmetic is a function over registers, and all else is plain data, so nothing
-//! here knows of memory, of checks or of other warps.
+//! An instruction becomes one or a few [`Step`]s. Every input of a step is a register, constants
+//! and addresses included. Arithmetic is a function over registers, and all else is plain data, so
+//! nothing here knows of memory, of checks or of other warps.
 
 mod action;
 mod compute;

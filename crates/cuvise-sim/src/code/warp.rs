@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use crate::lanes::{Destination, Slot};
 use crate::number::{Reduction, Ty};
 
-/// An instruction that waits for the lanes in a mask, which may arrive at different places in the code.
+/// An instruction that waits for the lanes in a mask, which may arrive at different places in the
+/// code.
 pub(crate) struct Exchange {
     pub kind: ExchangeKind,
     pub members: Slot,

@@ -1,5 +1,5 @@
-//! Instructions that write to the shared memory of a cluster, and tell an `mbarrier` there. They land at
-//! once.
+//! Instructions that write to the shared memory of a cluster, and tell an `mbarrier` there. They
+//! land at once.
 
 use cuvise_ptx::syntax::Space;
 use cuvise_ptx::typed::{Flag, Opcode, Qualifier, Type};
@@ -31,7 +31,8 @@ pub(super) fn write(d: &mut Decoder<'_, '_>) -> Decoded {
     }
 }
 
-/// A block may ask to do the work of one that has not started. That may always be refused, and here is.
+/// A block may ask to do the work of one that has not started. That may always be refused, and here
+/// is.
 pub(super) fn launch_control(d: &mut Decoder<'_, '_>) -> Decoded {
     let zero = d.constant(0);
     if d.has(Flag::QueryCancel) {

@@ -41,7 +41,9 @@ pub(super) fn register_slot(table: &mut DriverApi, slot: usize) {
     }
     macro_rules! grid {
         ($($high:literal)*; $lows:tt) => { [$(grid!(@row $high $lows)),*] };
-        (@row $high:literal [$($low:literal)*]) => { [$(register::<$high, $low> as fn(&mut DriverApi)),*] };
+        (@row $high:literal [$($low:literal)*]) => {
+            [$(register::<$high, $low> as fn(&mut DriverApi)),*]
+        };
     }
     let slots =
         grid!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15; [0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15]);

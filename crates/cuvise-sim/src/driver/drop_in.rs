@@ -10,8 +10,8 @@ use crate::state::Shared;
 
 const SLOT: usize = 0;
 
-/// The functions of the machine that `CUVISE_SIM` describes: exactly those of the driver that it plays.
-/// One that the simulator lacks says so, and answers `CUDA_ERROR_NOT_SUPPORTED`.
+/// The functions of the machine that `CUVISE_SIM` describes: exactly those of the driver that it
+/// plays. One that the simulator lacks says so, and answers `CUDA_ERROR_NOT_SUPPORTED`.
 #[inline]
 pub fn drop_in() -> &'static DriverApi {
     static MACHINE: OnceLock<(DriverApi, Option<Arc<Shared>>)> = OnceLock::new();

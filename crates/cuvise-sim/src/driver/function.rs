@@ -112,7 +112,8 @@ impl Call<'_> {
         Ok(())
     }
 
-    /// The largest block of those that put the most threads on a multiprocessor, and how many fill the GPU.
+    /// The largest block of those that put the most threads on a multiprocessor, and how many fill
+    /// the GPU.
     unsafe fn best_block(
         &mut self,
         grid: *mut c_int,

@@ -25,8 +25,8 @@ impl Task {
 }
 
 impl Graph {
-    /// Of the nodes that are free to run, the newest goes first, so that a missing edge shows. It fails
-    /// if there is a cycle.
+    /// Of the nodes that are free to run, the newest goes first, so that a missing edge shows. It
+    /// fails if there is a cycle.
     pub(super) fn in_order(&self) -> Status<Vec<Node>> {
         let mut followers = HashMap::<u64, Vec<usize>>::new();
         for (index, node) in self.nodes.iter().enumerate() {

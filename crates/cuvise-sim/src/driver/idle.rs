@@ -70,7 +70,10 @@ pub(super) fn register(table: &mut DriverApi, effort: Effort) {
         cuMemAllocFromPoolAsync(CUmemoryPool, CUstream);
     }
     nothing! { table:
-        cuLaunchKernel(CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream, *mut *mut c_void, *mut *mut c_void);
+        cuLaunchKernel(
+            CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream,
+            *mut *mut c_void, *mut *mut c_void
+        );
         cuMemcpyHtoDAsync_v2(CUdeviceptr, *const c_void, usize, CUstream);
         cuMemcpyDtoHAsync_v2(*mut c_void, CUdeviceptr, usize, CUstream);
         cuMemcpyAsync(CUdeviceptr, CUdeviceptr, usize, CUstream);

@@ -92,18 +92,13 @@ impl Call<'_> {
         let suits = |ptx: &&String| {
             Outline::parse(ptx).is_ok_and(|it| names(it.kernels()) == names(cubin.kernels()))
         };
-        match self
-            .stand_ins
-            .iter()
-            .rfind(suits)
-            .map_or_else(|| carried_ptx(bytes), |ptx| vec![ptx.clone()])
-        {
-            texts if texts.is_empty() => {
-                let message = "the simulator cannot run machine code, and has no stand-in for this cubin; \
-                               one that is built with -lineinfo carries its PTX";
-                Err((NO_BINARY, message.into()))
-            }
-            texts => Ok(texts),
+        let stand_in = self.stand_ins.iter().rfind(suits);
+        let texts = stand_in.map_or_else(|| carried_ptx(bytes), |ptx| vec![ptx.clone()]);
+        if texts.is_empty() {
+            let message = "the simulator cannot run machine code, and has no stand-in for this \
+                           cubin; one that is built with -lineinfo carries its PTX";
+            return Err((NO_BINARY, message.into()));
         }
+        Ok(texts)
     }
 }

@@ -1,5 +1,5 @@
-//! The functions that every driver has and the bindings leave out: those for OpenGL, EGL and VDPAU, and
-//! one of an old profiler. Clients look them up all the same.
+//! The functions that every driver has and the bindings leave out: those for OpenGL, EGL and VDPAU,
+//! and one of an old profiler. Clients look them up all the same.
 
 use super::prelude::*;
 

@@ -114,7 +114,8 @@ impl Call<'_> {
             Some((line, construct)) => Err((
                 INVALID_PTX,
                 format!(
-                    "ptxas application ptx input, line {line}; error   : Feature '{construct}' requires a later .version or .target"
+                    "ptxas application ptx input, line {line}; error   : \
+                     Feature '{construct}' requires a later .version or .target"
                 ),
             )),
             None => Ok(text),
@@ -126,7 +127,8 @@ impl Call<'_> {
         let run = || {
             let folder = tempfile::tempdir()?;
             std::fs::write(folder.path().join("input.ptx"), text)?;
-            // A target that ends in `a` or `f` needs that ending on the GPU's own name, which may be a newer one.
+            // A target that ends in `a` or `f` needs that ending on the GPU's own name, which may
+            // be a newer one.
             let target =
                 Header::parse(text).map(|header| header.target.to_string()).unwrap_or_default();
             let ending =

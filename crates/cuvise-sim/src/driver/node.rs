@@ -7,7 +7,8 @@ use super::stream::host_function;
 use crate::objects::{Graph, Node, Task};
 use crate::work::{Rows, Work};
 
-/// Writes as many of `all` as the caller has room for, and how many there are. With no array it only counts.
+/// Writes as many of `all` as the caller has room for, and how many there are. With no array it
+/// only counts.
 unsafe fn tell_list(all: &[u64], out: *mut CUgraphNode, count: *mut usize) -> Status {
     let room = *count.as_ref().ok_or(INVALID_VALUE)?;
     if out.is_null() {

@@ -1,7 +1,7 @@
 //! Pinning the program's own memory.
 //!
-//! A machine without concurrent managed access plays Windows, where the GPU has such memory at another
-//! address than the host.
+//! A machine without concurrent managed access plays Windows, where the GPU has such memory at
+//! another address than the host.
 
 use super::prelude::*;
 use crate::contents::{Contents, Registered, Store};

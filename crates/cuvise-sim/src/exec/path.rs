@@ -91,8 +91,9 @@ impl<'k> Warp<'k> {
         Cx { registers, doubts, mask: path.mask, actor, team }
     }
 
-    /// Takes out the path to run, merged with any at the same place, and says at which step it will meet
-    /// the next one. The deepest call and then the lowest step goes first, which brings paths together.
+    /// Takes out the path to run, merged with any at the same place, and says at which step it will
+    /// meet the next one. The deepest call and then the lowest step goes first, which brings paths
+    /// together.
     pub fn next_path(&mut self) -> Option<(Path, usize)> {
         if self.paths.iter().all(|path| path.wait != Wait::No) {
             let turns = self.paths.iter_mut().filter(|path| path.wait == Wait::Turn);

@@ -1,7 +1,7 @@
 //! Asynchronous copies that have been started, and land only when they are waited for.
 //!
-//! A copy reads its source when it starts. If it is to shared memory, the race checks hear of its write
-//! then too, and its destination is undefined until it lands.
+//! A copy reads its source when it starts. If it is to shared memory, the race checks hear of its
+//! write then too, and its destination is undefined until it lands.
 
 use crate::access::{Actor, Intent, Manner, Scope};
 use crate::contents::SPOILED;

@@ -66,7 +66,8 @@ impl Cx<'_, '_, '_> {
         }
         text += rest;
         if !self.team.memory.in_turn(self.actor)?.1.print(&text) {
-            let message = "kernels have printed over 64 MiB since the host last waited; is `printf` in a loop?";
+            let message = "kernels have printed over 64 MiB since the host last waited; \
+                           is `printf` in a loop?";
             return self.fail(Kind::ResourceLimit, lane, message);
         }
         Ok(arguments.count)

@@ -1,5 +1,5 @@
-//! Matrix products. They are summed in `f64` and rounded once; hardware keeps fewer bits, in a way that
-//! NVIDIA leaves unspecified.
+//! Matrix products. They are summed in `f64` and rounded once; hardware keeps fewer bits, in a way
+//! that NVIDIA leaves unspecified.
 
 use std::ops::Range;
 

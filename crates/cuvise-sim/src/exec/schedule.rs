@@ -1,8 +1,8 @@
 //! Running the teams of a launch, on as many cores as pays.
 //!
 //! A *wave* of teams runs at once. Each sees memory as it was before the wave, and keeps its writes
-//! aside. They then count in order, up to the first that has touched bytes which an earlier one did, or
-//! has met anything else that depends on order. That one runs again in its turn.
+//! aside. They then count in order, up to the first that has touched bytes which an earlier one
+//! did, or has met anything else that depends on order. That one runs again in its turn.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};

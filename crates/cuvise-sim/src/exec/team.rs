@@ -56,8 +56,8 @@ impl Team<'_, '_> {
         if self.register_bytes + self.copies.size() + self.memory.own.local_bytes <= limit {
             return Ok(());
         }
-        let message = "the registers, stacks and pending copies of the threads that run together need over \
-                       1 GiB of the host's memory; is a recursion too deep?";
+        let message = "the registers, stacks and pending copies of the threads that run together \
+                       need over 1 GiB of the host's memory; is a recursion too deep?";
         Err(Finding::new(Kind::ResourceLimit, actor, lane, message))
     }
 }

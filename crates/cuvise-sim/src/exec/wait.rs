@@ -112,8 +112,8 @@ impl<'k> Warp<'k> {
         Ok(())
     }
 
-    /// The lanes of a warp must meet at the same aligned barrier. So must all threads, where it waits for
-    /// all; warps that do different jobs say how many they are.
+    /// The lanes of a warp must meet at the same aligned barrier. So must all threads, where it
+    /// waits for all; warps that do different jobs say how many they are.
     fn check_alignment(
         &self,
         path: Path,

@@ -51,8 +51,8 @@ impl View<'_, '_> {
         window(Intent::Write).or(window(Intent::Read)).map(|window| window.loan)
     }
 
-    /// The lanes of a load in which none of the bytes `element` is defined. With some defined, the rest
-    /// are probably padding.
+    /// The lanes of a load in which none of the bytes `element` is defined. With some defined, the
+    /// rest are probably padding.
     #[inline(always)]
     pub fn doubt_of(
         &mut self,
@@ -109,8 +109,8 @@ impl View<'_, '_> {
             .for_each(|mark| *mark = own);
     }
 
-    /// Marks the bytes `element` of a store's undefined lanes. To store one in global memory is to use
-    /// it, unless it has only been moved.
+    /// Marks the bytes `element` of a store's undefined lanes. To store one in global memory is to
+    /// use it, unless it has only been moved.
     pub fn spoil(
         &mut self,
         access: &Access<'_>,

@@ -35,7 +35,8 @@ impl Local {
         }
     }
 
-    /// The bytes and the marks at some addresses. What it takes of the host's memory is added to `size`.
+    /// The bytes and the marks at some addresses. What it takes of the host's memory is added to
+    /// `size`.
     pub(super) fn get(
         &mut self,
         lane: usize,

@@ -151,7 +151,8 @@ impl View<'_, '_> {
         let pattern = pattern_of(access);
         let len = access.len as u64;
         let last = open.end - len;
-        // It is not zero if the address is misaligned, or one of the distances to the ends is negative.
+        // It is not zero if the address is misaligned, or one of the distances to the ends is
+        // negative.
         let fault = |address: u64| {
             (address.wrapping_sub(open.start) | last.wrapping_sub(address)) >> 63
                 | address & (access.alignment - 1)
@@ -211,8 +212,8 @@ impl View<'_, '_> {
                 (Home::Arguments, window(Space::Param) + FIRST_PARAM, size)
             }
             space @ (Space::Local | Space::Param) => {
-                // Lanes with a higher top than the first get a group of their own, and those with a lower
-                // one are checked as they are reached.
+                // Lanes with a higher top than the first get a group of their own, and those with a
+                // lower one are checked as they are reached.
                 let base = window(space);
                 let addresses =
                     base + FIRST_LOCAL..base + self.own.locals[access.actor.warp].tops[lane];

@@ -1,8 +1,8 @@
 //! Memory as a launch reaches it: through `load`, `store` and `atomic` on a [`View`].
 //!
-//! Each takes the addresses of a whole warp, checks them, and moves a [`Parcel`]. Allocations are lent to
-//! the launch by a [`Host`] as it first touches them, so it needs no lock and no search of the machine's
-//! heap after that.
+//! Each takes the addresses of a whole warp, checks them, and moves a [`Parcel`]. Allocations are
+//! lent to the launch by a [`Host`] as it first touches them, so it needs no lock and no search of
+//! the machine's heap after that.
 
 mod explain;
 mod global;

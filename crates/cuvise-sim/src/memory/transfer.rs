@@ -8,8 +8,8 @@ use crate::finding::Outcome;
 use crate::lanes::{ALL, first_lane, lanes};
 
 impl View<'_, '_> {
-    /// Does a load if it is of the usual kind, and says whether it was: a whole warp reads defined bytes
-    /// of one allocation or variable. It is meant to be inlined where the size is a constant.
+    /// Does a load if it is of the usual kind, and says whether it was: a whole warp reads defined
+    /// bytes of one allocation or variable. It is meant to be inlined where the size is a constant.
     #[inline(always)]
     pub fn load_plainly(&mut self, access: Access<'_>, parcel: &mut Parcel) -> Outcome<bool> {
         let Some(group) = self.locate_whole_warp(access) else { return Ok(false) };

@@ -20,8 +20,8 @@ use crate::shape::Shape;
 pub(crate) enum Reach<'a> {
     /// It is this team's turn.
     Direct(&'a mut Global, &'a mut dyn Host),
-    /// The team runs ahead of its turn, beside others. It writes to an overlay, and gives up as soon as it
-    /// meets anything that depends on the order of teams.
+    /// The team runs ahead of its turn, beside others. It writes to an overlay, and gives up as
+    /// soon as it meets anything that depends on the order of teams.
     Ahead(&'a Global),
 }
 
