@@ -6,20 +6,22 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use cuvise_toolkit::{Embed, Toolkits};
 
+use crate::judge::in_parallel;
 use crate::{parts, shell};
 
 const FOLDERS: [&str; 3] = ["kernels", "tests/simulator/kernels", "examples/gpt2/kernels"];
 
 /// Renews the PTX that is checked in beside each source, or with `check` compares it.
 pub fn compile(check: bool) -> Result<()> {
-    for folder in FOLDERS {
-        compile_folder(&shell::workspace().join(folder), check)?;
-    }
+    let toolkit = parts::toolkit("cu13")?;
+    in_parallel(&FOLDERS, |folder| {
+        compile_folder(&shell::workspace().join(folder), &toolkit, check)
+    })?;
     println!("kernels {}", if check { "match their sources" } else { "compiled" });
     Ok(())
 }
 
-fn compile_folder(kernels: &Path, check: bool) -> Result<()> {
+fn compile_folder(kernels: &Path, toolkit: &Path, check: bool) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     for entry in fs::read_dir(kernels)? {
         let entry = entry?;
@@ -27,7 +29,7 @@ fn compile_folder(kernels: &Path, check: bool) -> Result<()> {
             fs::copy(entry.path(), scratch.path().join(entry.file_name()))?;
         }
     }
-    Embed::new(&scratch).toolkits(Toolkits::at(parts::toolkit("cu13")?)).check_in()?;
+    Embed::new(&scratch).toolkits(Toolkits::at(toolkit)).check_in()?;
 
     for entry in fs::read_dir(&scratch)? {
         let entry = entry?;
