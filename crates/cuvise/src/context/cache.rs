@@ -64,34 +64,35 @@ impl<T> BlockCache<T> {
     pub fn put(&self, memory: T, bytes: usize) {
         let mut shelf = self.shelf.lock();
         if bytes > shelf.max_block_bytes {
-            return self.put_if_watched(shelf, memory, bytes);
+            return Self::put_if_watched(shelf, memory, bytes);
         }
         shelf.bytes += bytes;
         shelf.blocks.push_back(Block { bytes, memory });
         let is_over = shelf.blocks.len() > MAX_BLOCKS || shelf.bytes > MAX_BYTES;
         drop(shelf);
         if is_over {
-            self.evict(MAX_BLOCKS, MAX_BYTES);
+            Self::evict(&self.shelf, MAX_BLOCKS, MAX_BYTES);
         }
     }
 
     #[cold]
-    fn put_if_watched(&self, mut shelf: MutexGuard<'_, Shelf<T>>, memory: T, bytes: usize) {
+    fn put_if_watched(mut shelf: MutexGuard<'_, Shelf<T>>, memory: T, bytes: usize) {
         let Some(watcher) = shelf.watcher.filter(|_| bytes <= MAX_BLOCK_BYTES) else {
             return drop(shelf);
         };
         watcher(&memory, true);
         shelf.bytes += bytes;
         shelf.blocks.push_back(Block { bytes: bytes | WATCHED, memory });
+        let lock = MutexGuard::mutex(&shelf);
         drop(shelf);
-        self.evict(MAX_BLOCKS, MAX_BYTES);
+        Self::evict(lock, MAX_BLOCKS, MAX_BYTES);
     }
 
     /// Drops the oldest blocks until the rest are within both bounds.
     #[cold]
-    fn evict(&self, max_blocks: usize, max_bytes: usize) {
+    fn evict(shelf: &Mutex<Shelf<T>>, max_blocks: usize, max_bytes: usize) {
         let mut evicted = Vec::new();
-        let mut shelf = self.shelf.lock();
+        let mut shelf = shelf.lock();
         while (shelf.blocks.len() > max_blocks || shelf.bytes > max_bytes)
             && let Some(block) = shelf.blocks.pop_front()
         {
@@ -106,7 +107,7 @@ impl<T> BlockCache<T> {
         shelf.max_block_bytes = 0;
         shelf.watcher = None;
         drop(shelf);
-        self.evict(0, 0);
+        Self::evict(&self.shelf, 0, 0);
     }
 }
 
@@ -132,7 +133,7 @@ impl<T: Send> Cache for BlockCache<T> {
     }
 
     fn empty(&self) {
-        self.evict(0, 0);
+        Self::evict(&self.shelf, 0, 0);
     }
 }
 
