@@ -4,7 +4,20 @@ use std::{ptr, thread};
 use cuvise::sys::CUstreamCaptureMode;
 use cuvise::{Buffer, Capture, CudaVersion, ErrorKind, Kernel, Launch, Result};
 
-use crate::kind;
+use crate::{Rig, Test, kind};
+
+pub const TESTS: &[Test] = tests_of![
+    #[alone]
+    graph_replays_after_its_inputs_went_out_of_scope,
+    #[alone]
+    update_changes_arguments_or_the_whole_shape,
+    #[alone]
+    drops_on_any_thread_do_not_spoil_a_capture,
+    #[alone]
+    panic_or_error_in_a_capture_leaves_everything_usable,
+    #[alone]
+    replay_is_refused_while_the_host_borrows_its_buffer,
+];
 
 fn record(
     graph: &Capture,
@@ -16,80 +29,110 @@ fn record(
     unsafe { graph.launch(kernel, Launch::linear(4), (from, to, k, 4u32)) }
 }
 
-tests! {
-    #[alone]
-    fn graph_replays_after_its_inputs_went_out_of_scope(rig) {
-        let mut sum = rig.stream.zeroed(4)?;
-        let graph = {
-            let (kernel, input) = (rig.kernel("mix")?, rig.stream.filled(4, 1u32)?);
-            rig.context.capture(|graph| record(graph, &kernel, Some(&input), &mut sum, 0))?
-        };
-        let (_reused, other) = (rig.stream.filled(4, 99u32)?, rig.context.stream()?);
-        [&rig.stream, &other, &rig.stream].into_iter().try_for_each(|stream| stream.replay(&graph))?;
-        drop(graph);
-        assert_eq!(other.to_host(&sum)?, [13; 4]);
+fn graph_replays_after_its_inputs_went_out_of_scope(rig: &Rig) -> Result<()> {
+    let mut sum = rig.stream.zeroed(4)?;
+    let graph = {
+        let (kernel, input) = (rig.kernel("mix")?, rig.stream.filled(4, 1u32)?);
+        rig.context.capture(|graph| record(graph, &kernel, Some(&input), &mut sum, 0))?
+    };
+    let (_reused, other) = (rig.stream.filled(4, 99u32)?, rig.context.stream()?);
+    [&rig.stream, &other, &rig.stream].into_iter().try_for_each(|stream| stream.replay(&graph))?;
+    drop(graph);
+    assert_eq!(other.to_host(&sum)?, [13; 4]);
+    Ok(())
+}
+
+fn update_changes_arguments_or_the_whole_shape(rig: &Rig) -> Result<()> {
+    let (kernel, mut x) = (rig.kernel("mix")?, rig.stream.zeroed(4)?);
+    let mut graph = rig.context.capture(|graph| record(graph, &kernel, None, &mut x, 1))?;
+    rig.stream.replay(&graph)?;
+    graph.update(|graph| record(graph, &kernel, None, &mut x, 2))?;
+    rig.stream.replay(&graph)?;
+    assert_eq!(rig.stream.to_host(&x)?, [5; 4]);
+    graph.update(|graph| {
+        graph.fill(&mut x, 10).and_then(|()| record(graph, &kernel, None, &mut x, 3))
+    })?;
+    rig.stream.replay(&graph)?;
+    assert_eq!(rig.stream.to_host(&x)?, [33; 4]);
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    match graph.write_dot(file.path()) {
+        Ok(()) => assert!(std::fs::read_to_string(file.path()).unwrap().contains("digraph")),
+        Err(error) => assert!(
+            rig.driver.version() < CudaVersion::new(11, 3)
+                && error.kind() == ErrorKind::MissingFunction
+        ),
     }
+    Ok(())
+}
 
-    #[alone]
-    fn update_changes_arguments_or_the_whole_shape(rig) {
-        let (kernel, mut x) = (rig.kernel("mix")?, rig.stream.zeroed(4)?);
-        let mut graph = rig.context.capture(|graph| record(graph, &kernel, None, &mut x, 1))?;
-        rig.stream.replay(&graph)?;
-        graph.update(|graph| record(graph, &kernel, None, &mut x, 2))?;
-        rig.stream.replay(&graph)?;
-        assert_eq!(rig.stream.to_host(&x)?, [5; 4]);
-        graph.update(|graph| graph.fill(&mut x, 10).and_then(|()| record(graph, &kernel, None, &mut x, 3)))?;
-        rig.stream.replay(&graph)?;
-        assert_eq!(rig.stream.to_host(&x)?, [33; 4]);
+fn drops_on_any_thread_do_not_spoil_a_capture(rig: &Rig) -> Result<()> {
+    let doomed = || {
+        (
+            rig.stream.zeroed::<u8>(2 << 20).unwrap(),
+            rig.kernel("mix").unwrap(),
+            rig.context.stream().unwrap(),
+        )
+    };
+    let (kernel, mut x) = (rig.kernel("mix")?, rig.stream.zeroed(4)?);
+    let churn = || {
+        drop(doomed());
+        thread::scope(|scope| scope.spawn(|| drop(doomed())).join().unwrap());
+        rig.context.trim()
+    };
+    let graph = rig
+        .context
+        .capture(|graph| churn().and_then(|()| record(graph, &kernel, None, &mut x, 1)))?;
 
-        let file = tempfile::NamedTempFile::new().unwrap();
-        match graph.write_dot(file.path()) {
-            Ok(()) => assert!(std::fs::read_to_string(file.path()).unwrap().contains("digraph")),
-            Err(error) => assert!(rig.driver.version() < CudaVersion::new(11, 3) && error.kind() == ErrorKind::MissingFunction),
-        }
+    // Another library's capture, in the strictest mode.
+    let (api, mut theirs, mut captured, _current) =
+        (rig.driver.table(), ptr::null_mut(), ptr::null_mut(), rig.context.enter()?);
+    unsafe {
+        assert_eq!(api.cuStreamCreate.unwrap()(&mut theirs, 1).0, 0);
+        assert_eq!(
+            api.cuStreamBeginCapture_v2.unwrap()(
+                theirs,
+                CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL
+            )
+            .0,
+            0
+        );
+        churn()?;
+        assert_eq!(api.cuStreamEndCapture.unwrap()(theirs, &mut captured).0, 0);
+        assert_eq!(
+            api.cuGraphDestroy.unwrap()(captured).0 + api.cuStreamDestroy_v2.unwrap()(theirs).0,
+            0
+        );
     }
+    rig.stream.replay(&graph)?;
+    assert_eq!(rig.stream.to_host(&x)?, [1; 4]);
+    Ok(())
+}
 
-    #[alone]
-    fn drops_on_any_thread_do_not_spoil_a_capture(rig) {
-        let doomed = || (rig.stream.zeroed::<u8>(2 << 20).unwrap(), rig.kernel("mix").unwrap(), rig.context.stream().unwrap());
-        let (kernel, mut x) = (rig.kernel("mix")?, rig.stream.zeroed(4)?);
-        let churn = || {
-            drop(doomed());
-            thread::scope(|scope| scope.spawn(|| drop(doomed())).join().unwrap());
-            rig.context.trim()
-        };
-        let graph = rig.context.capture(|graph| churn().and_then(|()| record(graph, &kernel, None, &mut x, 1)))?;
+fn panic_or_error_in_a_capture_leaves_everything_usable(rig: &Rig) -> Result<()> {
+    let mut x = rig.stream.zeroed::<u32>(4)?;
+    assert!(
+        catch_unwind(AssertUnwindSafe(|| rig
+            .context
+            .capture(|graph| graph.fill(&mut x, 1).map(|()| panic!("on purpose")))))
+        .is_err()
+    );
+    let short = rig.stream.zeroed(3)?;
+    assert_eq!(
+        kind(rig.context.capture(|graph| graph.copy(&short, &mut x))),
+        ErrorKind::InvalidArgument
+    );
+    assert_eq!(rig.stream.to_host(&x)?, [0; 4]);
+    Ok(())
+}
 
-        // Another library's capture, in the strictest mode.
-        let (api, mut theirs, mut captured, _current) = (rig.driver.table(), ptr::null_mut(), ptr::null_mut(), rig.context.enter()?);
-        unsafe {
-            assert_eq!(api.cuStreamCreate.unwrap()(&mut theirs, 1).0, 0);
-            assert_eq!(api.cuStreamBeginCapture_v2.unwrap()(theirs, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).0, 0);
-            churn()?;
-            assert_eq!(api.cuStreamEndCapture.unwrap()(theirs, &mut captured).0, 0);
-            assert_eq!(api.cuGraphDestroy.unwrap()(captured).0 + api.cuStreamDestroy_v2.unwrap()(theirs).0, 0);
-        }
-        rig.stream.replay(&graph)?;
-        assert_eq!(rig.stream.to_host(&x)?, [1; 4]);
-    }
-
-    #[alone]
-    fn panic_or_error_in_a_capture_leaves_everything_usable(rig) {
-        let mut x = rig.stream.zeroed::<u32>(4)?;
-        assert!(catch_unwind(AssertUnwindSafe(|| rig.context.capture(|graph| graph.fill(&mut x, 1).map(|()| panic!("on purpose"))))).is_err());
-        let short = rig.stream.zeroed(3)?;
-        assert_eq!(kind(rig.context.capture(|graph| graph.copy(&short, &mut x))), ErrorKind::InvalidArgument);
-        assert_eq!(rig.stream.to_host(&x)?, [0; 4]);
-    }
-
-    #[alone]
-    fn replay_is_refused_while_the_host_borrows_its_buffer(rig) {
-        let (x, mut pinned) = (rig.stream.filled(4, 8u32)?, rig.context.pinned(4)?);
-        let graph = rig.context.capture(|graph| graph.copy(&x, &mut pinned))?;
-        let borrowed = pinned.read()?;
-        assert_eq!(kind(rig.stream.replay(&graph)), ErrorKind::InvalidState);
-        drop(borrowed);
-        rig.stream.replay(&graph)?;
-        assert_eq!(*pinned.read()?, [8; 4]);
-    }
+fn replay_is_refused_while_the_host_borrows_its_buffer(rig: &Rig) -> Result<()> {
+    let (x, mut pinned) = (rig.stream.filled(4, 8u32)?, rig.context.pinned(4)?);
+    let graph = rig.context.capture(|graph| graph.copy(&x, &mut pinned))?;
+    let borrowed = pinned.read()?;
+    assert_eq!(kind(rig.stream.replay(&graph)), ErrorKind::InvalidState);
+    drop(borrowed);
+    rig.stream.replay(&graph)?;
+    assert_eq!(*pinned.read()?, [8; 4]);
+    Ok(())
 }

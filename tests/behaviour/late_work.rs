@@ -4,6 +4,7 @@
 //! takes the wait away, and the answer must then be wrong. Otherwise the first time proved nothing.
 
 use cuvise::{ArgList, Buffer, Kernel, Launch, Result, Stream, View, ViewMut};
+use cuvise_sim::Kind;
 use pollster::block_on;
 
 use crate::{Rig, Test};
@@ -92,11 +93,14 @@ fn check(
         let mut old = rig.stream.filled(1, OLD)?;
         if is_control {
             assert!(rig.machine.iter().all(|machine| machine.reports().is_empty()));
-            rig.plants_race.set(()).unwrap();
         }
         let answer = scenario(&late, &mut new, &mut old);
-        // The simulator answers the control's race with a fault.
-        let _ = late.stream.synchronize();
+        // The simulator answers the control's race with a fault. It cannot see the host read pinned
+        // memory, so that control shows itself by its answer alone.
+        let has_faulted = late.stream.synchronize().is_err();
+        if is_control && has_faulted {
+            rig.plant(Kind::StreamRace);
+        }
         match answer {
             Err(_) if is_control && rig.is_simulated() => {}
             answer if is_control => assert_ne!(answer?, NEW, "the control shows no missing wait"),

@@ -3,20 +3,6 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, missing_docs, missing_debug_implementations)]
 
-/// Defines tests, and `TESTS`. One marked `alone` gets a process of its own.
-macro_rules! tests {
-    ($($(#[$mode:ident])? fn $name:ident($rig:ident) $body:block)*) => {
-        pub const TESTS: &[crate::Test] = &[$(crate::Test {
-            name: concat!(module_path!(), "::", stringify!($name)),
-            is_alone: !stringify!($($mode)?).is_empty(),
-            run: |$rig| {
-                $body;
-                Ok(())
-            },
-        }),*];
-    };
-}
-
 /// Lists ordinary functions as tests. One marked `alone` gets a process of its own.
 macro_rules! tests_of {
     ($($(#[$mode:ident])? $name:ident,)*) => {
@@ -36,6 +22,7 @@ mod graphs;
 mod late_work;
 mod launches;
 mod libraries;
+mod limits;
 mod loading;
 mod memory;
 mod older_forms;
@@ -77,6 +64,13 @@ pub struct Test {
     run: fn(&Rig) -> Result<()>,
 }
 
+impl Test {
+    /// Its name without that of the crate.
+    fn short_name(&self) -> &'static str {
+        self.name.trim_start_matches("behaviour::")
+    }
+}
+
 pub struct Rig {
     driver: Driver,
     context: Context,
@@ -86,8 +80,8 @@ pub struct Rig {
     id: String,
     /// Why the test could not be done on this machine.
     skipped: OnceLock<&'static str>,
-    /// Set by a test that goes on to plant a race, which the simulator must then find.
-    plants_race: OnceLock<()>,
+    /// The bug that the test makes on purpose, which the simulator must then find.
+    planted: OnceLock<Kind>,
 }
 
 impl Rig {
@@ -129,6 +123,11 @@ impl Rig {
     /// Whether the driver is the simulator, in this process or as a library.
     fn is_simulated(&self) -> bool {
         self.context.device().name().unwrap().starts_with("Simulated")
+    }
+
+    /// Says that the test makes a bug of this kind on purpose. Any other finding still fails it.
+    fn plant(&self, kind: Kind) {
+        self.planted.set(kind).unwrap();
     }
 
     /// Has the test count as ignored. Not for one that runs `alone`.
@@ -184,23 +183,26 @@ fn run(test: &Test, settings: &str, id: String) -> Result<Completion, Failed> {
         machine: machine.clone(),
         id,
         skipped: OnceLock::new(),
-        plants_race: OnceLock::new(),
+        planted: OnceLock::new(),
     };
     (test.run)(&rig)?;
     let completion = rig.skipped.get().map_or(Completion::Completed, Completion::ignored_with);
-    let plants_race = rig.plants_race.get().is_some();
+    let planted = rig.planted.get().copied();
     drop(rig);
-    // A test with a process of its own may fault, or leave things for the exit.
-    match machine.map(|machine| machine.finish()) {
-        Some(Err(report)) if plants_race && report.kind() == Kind::StreamRace => Ok(completion),
-        Some(Err(report))
-            if !test.name.contains("fault")
-                && !test.name.contains("exit")
-                && !test.name.contains("forgotten") =>
-        {
-            Err(report.into())
-        }
-        _ => Ok(completion),
+    machine.map_or(Ok(()), |machine| judge(&machine, planted))?;
+    Ok(completion)
+}
+
+/// Fails unless the simulator has found the planted bug, if there is one, and no other.
+fn judge(machine: &Machine, planted: Option<Kind>) -> Result<(), Failed> {
+    let verdict = machine.finish();
+    let mut findings = machine.reports().into_iter().chain(verdict.clone().err());
+    if let Some(other) = findings.find(|finding| Some(finding.kind()) != planted) {
+        return Err(other.into());
+    }
+    match planted {
+        Some(kind) if verdict.is_ok() => Err(format!("the planted {kind:?} was not found").into()),
+        _ => Ok(()),
     }
 }
 
@@ -214,6 +216,7 @@ fn main() -> std::process::ExitCode {
         graphs::TESTS,
         launches::TESTS,
         libraries::TESTS,
+        limits::TESTS,
         loading::TESTS,
         memory::TESTS,
         older_forms::TESTS,
@@ -226,11 +229,11 @@ fn main() -> std::process::ExitCode {
     let cases = tests.into_iter().flatten().flat_map(|test| {
         MACHINES
             .iter()
-            .map(move |machine| (test, *machine, format!("{} [{machine}]", &test.name[11..])))
+            .map(move |machine| (test, *machine, format!("{} [{machine}]", test.short_name())))
     });
     if let Ok(wanted) = std::env::var(CHILD) {
         let (test, machine, id) =
-            cases.into_iter().find(|case| case.2 == wanted).expect("a known test");
+            cases.into_iter().find(|(_, _, id)| *id == wanted).expect("a known test");
         run(test, machine, id).unwrap();
         return std::process::ExitCode::SUCCESS;
     }
