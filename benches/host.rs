@@ -36,8 +36,10 @@ fn case(criterion: &mut Criterion, name: &str, mut operation: impl FnMut()) {
 }
 
 fn launcher(context: &Context, saxpy: &Kernel) -> impl FnMut() + use<> {
-    let (stream, saxpy) = (context.stream().unwrap(), saxpy.clone());
-    let (x, mut y) = (stream.to_device(&KIB).unwrap(), stream.to_device(&KIB).unwrap());
+    let stream = context.stream().unwrap();
+    let saxpy = saxpy.clone();
+    let x = stream.to_device(&KIB).unwrap();
+    let mut y = stream.to_device(&KIB).unwrap();
     move || unsafe {
         stream.launch(&saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32)).unwrap()
     }
@@ -56,19 +58,21 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
     unsafe { api.cuCtxSetCurrent.unwrap()(ptr::null_mut()) };
     case(criterion, "launch/cuvise, no context current", launcher(context, saxpy));
 
-    let (_current, stream) = (context.enter().unwrap(), context.stream().unwrap());
+    let _current = context.enter().unwrap();
+    let stream = context.stream().unwrap();
     case(criterion, "launch/cuvise", launcher(context, saxpy));
     case(criterion, "run/cuvise", runner(context));
     case(criterion, "to_device/cuvise", || drop(stream.to_device(&KIB).unwrap()));
-    let (x, mut y) = (stream.to_device(&KIB).unwrap(), stream.to_device(&KIB).unwrap());
+    let x = stream.to_device(&KIB).unwrap();
+    let mut y = stream.to_device(&KIB).unwrap();
     case(criterion, "round trip/cuvise", || {
         let mut y = stream.zeroed::<f32>(256).unwrap();
         unsafe { stream.launch(saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32)).unwrap() };
         stream.to_host(&y).unwrap();
     });
 
-    let (launch, mut values) =
-        (api.cuLaunchKernel.unwrap(), (2.0f32, x.address(), y.address(), 256u32));
+    let launch = api.cuLaunchKernel.unwrap();
+    let mut values = (2.0f32, x.address(), y.address(), 256u32);
     let mut pointers: [*mut c_void; 4] = [
         (&raw mut values.0).cast(),
         (&raw mut values.1).cast(),
@@ -106,7 +110,9 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
     });
 
     unsafe {
-        let (raw, mut graph, mut instance) = (stream.as_raw(), ptr::null_mut(), ptr::null_mut());
+        let raw = stream.as_raw();
+        let mut graph = ptr::null_mut();
+        let mut instance = ptr::null_mut();
         let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         api.cuStreamBeginCapture_v2.unwrap()(raw, mode);
         (0..1000).for_each(|_| bare_launch());
@@ -142,8 +148,9 @@ fn threads(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
         criterion.bench_function(&format!("launch/cuvise, threads: {count}"), |bencher| {
             bencher.iter_custom(|iterations| {
                 let work = || {
-                    let (mut launch, _current, start) =
-                        (launcher(context, saxpy), context.enter().unwrap(), Instant::now());
+                    let mut launch = launcher(context, saxpy);
+                    let _current = context.enter().unwrap();
+                    let start = Instant::now();
                     (0..iterations).for_each(|_| launch());
                     start.elapsed()
                 };
@@ -174,7 +181,8 @@ fn theirs(criterion: &mut Criterion, context: &Arc<CudaContext>, ptx: &str) {
         } else {
             context.new_stream().unwrap()
         };
-        let (x, mut y) = (stream.clone_htod(&KIB).unwrap(), stream.clone_htod(&KIB).unwrap());
+        let x = stream.clone_htod(&KIB).unwrap();
+        let mut y = stream.clone_htod(&KIB).unwrap();
         let shape =
             LaunchConfig { grid_dim: (1, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
         let launch = |y: &mut cudarc::driver::CudaSlice<f32>| {

@@ -9,13 +9,15 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 
 fn rank(device: &Device, ranks: usize, id: Id) -> Result<()> {
     let context = device.primary_context()?;
-    let (stream, _current) = (context.stream()?, context.enter()?);
+    let stream = context.stream()?;
+    let _current = context.enter()?;
     // SAFETY: `comm` is dropped first.
     let bridge = unsafe { Bridge::new(&stream)? };
     let comm = Comm::from_rank(bridge.cudarc_stream().clone(), device.ordinal(), ranks, id)
         .map_err(|error| format!("{error:?}"))?;
 
-    let (own, mut sum) = (stream.filled(4, 1.0f32)?, stream.zeroed::<f32>(4)?);
+    let own = stream.filled(4, 1.0f32)?;
+    let mut sum = stream.zeroed::<f32>(4)?;
     bridge.lend(|lender| -> Result<_> {
         Ok(comm
             .all_reduce(&lender.read(&own)?, &mut lender.write(&mut sum)?, &ReduceOp::Sum)
@@ -26,8 +28,8 @@ fn rank(device: &Device, ranks: usize, id: Id) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let (devices, id) =
-        (Driver::load()?.devices()?, Id::new().map_err(|error| format!("{error:?}"))?);
+    let devices = Driver::load()?.devices()?;
+    let id = Id::new().map_err(|error| format!("{error:?}"))?;
     let ranks = devices.len();
     let threads: Vec<_> = devices
         .into_iter()

@@ -20,7 +20,8 @@ fn main() -> cuvise::Result<()> {
     println!("choice: {}", context.compiler().choice()?.reason());
     let module = context.compile(Program::new(SOURCE).name_expression("raise<3>"))?;
 
-    let (stream, cube) = (context.stream()?, module.kernel("raise<3>")?);
+    let stream = context.stream()?;
+    let cube = module.kernel("raise<3>")?;
     let mut data = stream.to_device(&[1.0f32, 2.0, 3.0])?;
     // SAFETY: each of the three threads reads and writes one element.
     unsafe { stream.launch(&cube, Launch::new(1, 3), (&mut data,))? };

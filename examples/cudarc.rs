@@ -7,7 +7,8 @@ use cuvise_cudarc::Bridge;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let context = Driver::load()?.device(0)?.primary_context()?;
-    let (stream, other) = (context.stream()?, context.stream()?);
+    let stream = context.stream()?;
+    let other = context.stream()?;
     // SAFETY: all that holds cudarc's stream is declared later, so dropped earlier.
     let bridge = unsafe { Bridge::new(&stream)? };
     let theirs = bridge.cudarc_stream();
@@ -16,7 +17,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // compiles only the kernels that are asked for.
     let ptx = cudarc::nvrtc::compile_ptx(include_str!("../kernels/saxpy.cu"))?.to_src();
     let saxpy = cuvise_cudarc::Library::new(theirs.context(), &ptx)?.load_function("saxpy")?;
-    let (x, mut y) = (theirs.clone_htod(&[1.0f32, 2.0])?, theirs.alloc_zeros::<f32>(2)?);
+    let x = theirs.clone_htod(&[1.0f32, 2.0])?;
+    let mut y = theirs.alloc_zeros::<f32>(2)?;
     // SAFETY: saxpy reads x[..n] and writes y[..n].
     unsafe {
         theirs
@@ -28,8 +30,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             .launch(LaunchConfig::for_num_elems(2))?
     };
 
-    let (from_cudarc, mut sum, mut copy) =
-        (bridge.adopt(y)?, other.filled(2, 10.0f32)?, other.zeroed::<f32>(2)?);
+    let from_cudarc = bridge.adopt(y)?;
+    let mut sum = other.filled(2, 10.0f32)?;
+    let mut copy = other.zeroed::<f32>(2)?;
     // SAFETY: as above.
     unsafe {
         other.launch(

@@ -10,14 +10,18 @@ const CHUNKS: usize = 16;
 fn main() -> cuvise::Result<()> {
     let context = machine::context()?;
     let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
-    let (up, compute, down) = (context.stream()?, context.stream()?, context.stream()?);
-    let (mut input, mut output) =
-        (context.pinned::<f32>(CHUNK * CHUNKS)?, context.pinned::<f32>(CHUNK * CHUNKS)?);
+    let up = context.stream()?;
+    let compute = context.stream()?;
+    let down = context.stream()?;
+    let mut input = context.pinned::<f32>(CHUNK * CHUNKS)?;
+    let mut output = context.pinned::<f32>(CHUNK * CHUNKS)?;
     input.write()?.iter_mut().enumerate().for_each(|(index, value)| *value = index as f32);
 
-    let (ones, mut buffers) = (up.filled(CHUNK, 1.0f32)?, [up.zeroed(CHUNK)?, up.zeroed(CHUNK)?]);
+    let ones = up.filled(CHUNK, 1.0f32)?;
+    let mut buffers = [up.zeroed(CHUNK)?, up.zeroed(CHUNK)?];
     for chunk in 0..CHUNKS {
-        let (buffer, range) = (&mut buffers[chunk % 2], chunk * CHUNK..(chunk + 1) * CHUNK);
+        let buffer = &mut buffers[chunk % 2];
+        let range = chunk * CHUNK..(chunk + 1) * CHUNK;
         up.copy(input.slice(range.clone())?, &mut *buffer)?;
         compute.run(&saxpy, Launch::linear(CHUNK), (0.5f32, &ones, &mut *buffer, CHUNK as u32))?;
         down.copy(&*buffer, output.slice_mut(range)?)?;

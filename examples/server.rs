@@ -9,8 +9,10 @@ async fn serve(
     saxpy: &CheckedKernel,
     request: Vec<f32>,
 ) -> cuvise::Result<Vec<f32>> {
-    let (stream, len) = (context.stream()?, request.len());
-    let (x, mut y) = (stream.to_device(&request)?, stream.filled(len, 1.0f32)?);
+    let stream = context.stream()?;
+    let len = request.len();
+    let x = stream.to_device(&request)?;
+    let mut y = stream.filled(len, 1.0f32)?;
     stream.run(saxpy, Launch::linear(len), (2.0f32, &x, &mut y, len as u32))?;
     stream.to_host_async(&y).await
 }

@@ -36,8 +36,8 @@ fn cost<F: FnMut()>(
     let [(calls, _), (_, allocations)] = ["on", "off"].map(|work| {
         let machine: Machine = format!("{settings},work={work}").parse().unwrap();
         let context = machine.context().unwrap();
-        let (mut operation, _current) =
-            (prepare(&context), entered.then(|| context.enter().unwrap()));
+        let mut operation = prepare(&context);
+        let _current = entered.then(|| context.enter().unwrap());
         operation();
         let (allocations, calls) = machine.calls(|| {
             let before = ALLOCATIONS.get();
@@ -50,11 +50,10 @@ fn cost<F: FnMut()>(
 }
 
 fn launch(context: &Context) -> impl FnMut() + use<> {
-    let (stream, saxpy) = (
-        context.stream().unwrap(),
-        context.load_ptx(kernels::SAXPY).unwrap().kernel("saxpy").unwrap(),
-    );
-    let (x, mut y) = (stream.zeroed::<f32>(4).unwrap(), stream.zeroed::<f32>(4).unwrap());
+    let stream = context.stream().unwrap();
+    let saxpy = context.load_ptx(kernels::SAXPY).unwrap().kernel("saxpy").unwrap();
+    let x = stream.zeroed::<f32>(4).unwrap();
+    let mut y = stream.zeroed::<f32>(4).unwrap();
     move || unsafe { stream.launch(&saxpy, Launch::linear(4), (2.0f32, &x, &mut y, 4u32)).unwrap() }
 }
 

@@ -13,7 +13,8 @@ fn program() -> cuvise::Result<()> {
     unsafe { stream.launch(&saxpy, Launch::linear(3), (2.0f32, &x, &mut y, 3u32))? };
     assert_eq!(stream.to_host(&y)?, [12.0, 24.0, 36.0]);
 
-    let (main_ptx, library_ptx) = (kernels::CALLER, &String::from(kernels::LIBRARY));
+    let main_ptx = kernels::CALLER;
+    let library_ptx = &String::from(kernels::LIBRARY);
     let module = context.linker().ptx(main_ptx).ptx(library_ptx).link()?;
     let _current = context.enter()?;
     module.kernel("call_library").map(drop)

@@ -73,7 +73,8 @@ fn missing_symbol_is_an_error_on_use() {
 fn caches_are_emptied_before_memory_runs_out() {
     for pools in ["on", "off"] {
         cuvise_sim::each_driver(&["12.2"], &format!("memory=4MiB,pools={pools}"), |context| {
-            let (first, second) = (context.stream()?, context.stream()?);
+            let first = context.stream()?;
+            let second = context.stream()?;
             drop([first.zeroed::<u8>(1 << 20)?, first.zeroed(1 << 20)?, first.zeroed(2 << 20)?]);
             let _all = second.zeroed::<u8>(4 << 20)?;
             let error = second.zeroed::<u8>(1).unwrap_err();
@@ -89,11 +90,13 @@ fn caches_are_emptied_before_memory_runs_out() {
 
 fn workload(machine: &Machine) -> Result<Vec<u32>> {
     let context = machine.context()?;
-    let (first, second) = (context.stream()?, context.stream()?);
+    let first = context.stream()?;
+    let second = context.stream()?;
     let kernel = context.linker().ptx(kernels::RUNTIME).link()?.kernel("mix")?;
-    let (large, mut small) =
-        (first.to_device(&vec![1u32; 300_000])?, second.to_device(&[2u32; 4])?);
-    let (mut pinned, mut growable) = (context.pinned::<u32>(4)?, context.growable::<u32>(4)?);
+    let large = first.to_device(&vec![1u32; 300_000])?;
+    let mut small = second.to_device(&[2u32; 4])?;
+    let mut pinned = context.pinned::<u32>(4)?;
+    let mut growable = context.growable::<u32>(4)?;
     first.grow(&mut growable, 4)?;
     unsafe { second.launch(&kernel, Launch::linear(4), (&large, &mut small, 0u32, 4u32))? };
     drop(large);
@@ -114,7 +117,8 @@ fn each_driver_call_in_turn_fails_without_a_leak_or_a_wrong_result() {
         let machine: Machine = settings.parse().unwrap();
         let (result, calls) = machine.calls(|| workload(&machine));
         assert_eq!(result.unwrap(), [7; 8]);
-        let (mut seen, mut errors) = (HashMap::new(), 0);
+        let mut seen = HashMap::new();
+        let mut errors = 0;
         for &name in &calls {
             let earlier = *seen.entry(name).and_modify(|count| *count += 1).or_insert(0);
             let machine: Machine = settings.parse().unwrap();

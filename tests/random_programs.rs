@@ -30,22 +30,18 @@ fn program(
         (0..4).map(|index| (streams[index].zeroed::<u32>(LEN).unwrap(), [0u32; LEN])).collect();
     for _ in 0..operations {
         random.shuffle(&mut slots);
-        let ([(from, from_model), (to, to_model), ..], stream, k) =
-            (&mut slots[..], &streams[random.usize(..4)], random.u32(..))
-        else {
-            unreachable!()
-        };
+        let stream = &streams[random.usize(..4)];
+        let k = random.u32(..);
+        let [(from, from_model), (to, to_model), ..] = &mut slots[..] else { unreachable!() };
         let (start, len) = if random.bool() {
             (0, LEN)
         } else {
             (random.usize(..LEN / 2), random.usize(..=LEN / 2))
         };
         let range = start..start + len;
-        let (source, target, model) = (
-            from.slice(range.clone())?,
-            to.slice_mut(range.clone())?,
-            &mut to_model[range.clone()],
-        );
+        let source = from.slice(range.clone())?;
+        let target = to.slice_mut(range.clone())?;
+        let model = &mut to_model[range.clone()];
         match random.u32(..20) {
             0..5 => unsafe {
                 stream
@@ -64,7 +60,10 @@ fn program(
             13..15 => stream
                 .upload(&from_model[range.clone()], target)
                 .map(|()| model.copy_from_slice(&from_model[range]))?,
-            15..17 => (*to, *to_model) = (stream.filled(LEN, k)?, [k; LEN]),
+            15..17 => {
+                *to = stream.filled(LEN, k)?;
+                *to_model = [k; LEN];
+            }
             17 => assert_eq!(stream.to_host(source)?, from_model[range]),
             18 => context
                 .stream()?
@@ -92,8 +91,8 @@ fn random_programs_match_a_sequential_model() {
         std::env::var("CUVISE_OPERATIONS").map_or(16_000, |count| count.parse().unwrap());
     let test = |context: &Context| {
         let streams = (0..4).map(|_| context.stream()).collect::<Result<Vec<_>>>()?;
-        let (kernel, common) =
-            (context.load_ptx(kernels::RUNTIME)?.kernel("mix")?, streams[0].filled(LEN, 1)?);
+        let kernel = context.load_ptx(kernels::RUNTIME)?.kernel("mix")?;
+        let common = streams[0].filled(LEN, 1)?;
         let run = |seed| {
             program(context, &streams, &kernel, &common, Rng::with_seed(seed), operations / 16)
         };

@@ -17,14 +17,18 @@ fn saxpy(version: &str, target: &str) -> String {
 
 /// The code and the log that `cuLinkAddData` gives for the PTX as it is.
 fn link_unfitted(context: &Context, ptx: &str) -> (u32, String) {
-    let (api, _current) = (context.device().driver().table(), context.enter().unwrap());
-    let (ptx, mut log, mut state) = (CString::new(ptx).unwrap(), [0u8; 512], ptr::null_mut());
+    let api = context.device().driver().table();
+    let _current = context.enter().unwrap();
+    let ptx = CString::new(ptx).unwrap();
+    let mut log = [0u8; 512];
+    let mut state = ptr::null_mut();
     let mut keys =
         [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast::<c_void>(), 512 as _];
     let code = unsafe {
         api.cuLinkCreate_v2.unwrap()(2, keys.as_mut_ptr(), values.as_mut_ptr(), &mut state);
-        let (data, len) = (ptx.as_ptr().cast_mut().cast(), ptx.count_bytes() + 1);
+        let data = ptx.as_ptr().cast_mut().cast();
+        let len = ptx.count_bytes() + 1;
         let code = api.cuLinkAddData_v2.unwrap()(
             state,
             CUjitInputType::CU_JIT_INPUT_PTX,
@@ -43,8 +47,10 @@ fn link_unfitted(context: &Context, ptx: &str) -> (u32, String) {
 
 /// Links and runs the PTX, and returns the report.
 fn run(context: &Context, ptx: &str) -> cuvise::Report {
-    let (module, stream) = (context.linker().ptx(ptx).link().unwrap(), context.stream().unwrap());
-    let (x, mut y) = (stream.filled(2, 1.0f32).unwrap(), stream.filled(2, 5.0f32).unwrap());
+    let module = context.linker().ptx(ptx).link().unwrap();
+    let stream = context.stream().unwrap();
+    let x = stream.filled(2, 1.0f32).unwrap();
+    let mut y = stream.filled(2, 5.0f32).unwrap();
     unsafe {
         stream
             .launch(&module.kernel("saxpy").unwrap(), Launch::linear(2), (2.0f32, &x, &mut y, 2u32))
@@ -136,7 +142,8 @@ fn driver_13_with_the_two_argument_get_device() {
         .unwrap()
         .primary_context()
         .unwrap();
-    let (_current, mut device) = (context.enter().unwrap(), -1);
+    let _current = context.enter().unwrap();
+    let mut device = -1;
 
     // A binding that prefers `_v2` passes whatever is in the second argument's register.
     let leftover = ptr::without_provenance_mut(0x7ffe_1234);

@@ -37,7 +37,8 @@ fn each_sample_matches_its_reference() {
         let check = |name, len: u32, expected: &dyn Fn(u32) -> u32| {
             let words = run(name);
             if let Some(index) = (0..len).find(|&index| words[index as usize] != expected(index)) {
-                let (actual, expected) = (words[index as usize], expected(index));
+                let actual = words[index as usize];
+                let expected = expected(index);
                 let mismatch =
                     format!("{name}[{index}] for {driver}: {actual:#x}, not {expected:#x}");
                 mismatches.borrow_mut().push(mismatch);
@@ -148,16 +149,15 @@ fn each_planted_bug_is_reported_and_its_twin_passes() {
         let [twin, planted] = [false, true].map(|bug| {
             let machine: Machine = "steps=100000".parse().unwrap();
             let context = machine.context().unwrap();
-            let (stream, kernel) = (
-                context.stream().unwrap(),
-                context.load_ptx(kernels::BUGS).unwrap().kernel(name).unwrap(),
-            );
+            let stream = context.stream().unwrap();
+            let kernel = context.load_ptx(kernels::BUGS).unwrap().kernel(name).unwrap();
             let mut x = stream.zeroed::<u32>(64).unwrap();
             unsafe { stream.launch(&kernel, Launch::new(1, 64), (&mut x, bug)).unwrap() };
             assert_eq!(stream.to_host(&x).is_err(), bug, "{name}");
             machine.reports()
         });
-        let (report, site) = (&planted[0], planted[0].site().unwrap());
+        let report = &planted[0];
+        let site = planted[0].site().unwrap();
         assert!(
             twin.is_empty() && report.kind() == kind && report.to_string().contains(words),
             "{report}"

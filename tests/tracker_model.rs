@@ -75,10 +75,12 @@ fn scenario() {
             uses: Mutex::default(),
         }));
     let spawn = |_| {
-        let (streams, buffers) = (streams.clone(), Arc::clone(&buffers));
+        let streams = streams.clone();
+        let buffers = Arc::clone(&buffers);
         shuttle::thread::spawn(move || {
             for _ in 0..4 {
-                let (mut random, index) = (thread_rng(), thread_rng().gen_range(0..3_usize));
+                let mut random = thread_rng();
+                let index = thread_rng().gen_range(0..3_usize);
                 let mut access = |resource| -> Option<Access<'_, Buffer>> {
                     let range = [WHOLE, WHOLE, 0..4, 4..8][random.gen_range(0..4)].clone();
                     random.gen_bool(0.7).then(|| Access {
@@ -88,8 +90,8 @@ fn scenario() {
                         means: Means::Kernel,
                     })
                 };
-                let (accesses, stream) =
-                    ([access(&buffers[1]), access(&buffers[0])], &streams[index]);
+                let accesses = [access(&buffers[1]), access(&buffers[0])];
+                let stream = &streams[index];
                 let enqueue = |_: &mut tracker::State<Model>| {
                     let mut clock = stream.backend.0.lock().unwrap();
                     clock[index] += 1;

@@ -15,10 +15,12 @@ fn run<T: Pod + Arg>(ptx: &str, launch: Launch, [a, b]: [&[T]; 2], size: usize) 
     let host = Host::new("driver=12.2,gpu=a100");
     let result = {
         let context = &host.context;
-        let (stream, module) = (context.stream().unwrap(), context.load_ptx(ptx).unwrap());
+        let stream = context.stream().unwrap();
+        let module = context.load_ptx(ptx).unwrap();
         let kernel = module.kernel(module.signatures()[0].name()).unwrap();
         let mut out = unsafe { stream.uninit::<T>(a.len()) }.unwrap();
-        let (a, b) = (stream.to_device(a).unwrap(), stream.to_device(b).unwrap());
+        let a = stream.to_device(a).unwrap();
+        let b = stream.to_device(b).unwrap();
         let arguments = (&a, &b, &mut out, size as u32, 0u64, 0u64);
         unsafe { stream.launch(&kernel, launch, arguments) }.unwrap();
         stream.to_host(&out).unwrap()
@@ -39,7 +41,8 @@ fn narrow<T>(numbers: &[f32], convert: fn(f32) -> T) -> Vec<T> {
 
 #[test]
 fn add_masks_its_last_block() {
-    let (a, b) = (numbers(1, 2500), numbers(2, 2500));
+    let a = numbers(1, 2500);
+    let b = numbers(2, 2500);
     let sum: Vec<_> = a.iter().zip(&b).map(|(a, b)| a + b).collect();
     assert_eq!(run(include_str!("data/triton/add_fp32.ptx"), Launch::grid(3), [&a, &b], 2500), sum);
 
@@ -67,7 +70,8 @@ fn matmul_on_tensor_cores_is_exact() {
     }
     // The kernel computes one tile.
     let n = 64;
-    let (a, b) = (numbers(4, n * n), numbers(5, n * n));
+    let a = numbers(4, n * n);
+    let b = numbers(5, n * n);
     let dot = |at: usize| (0..n).map(|k| a[at / n * n + k] * b[k * n + at % n]).sum();
     let product: Vec<_> = (0..n * n).map(dot).collect();
 

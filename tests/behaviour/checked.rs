@@ -318,7 +318,8 @@ fn argument_of_another_kind_is_refused_before_anything_is_queued(rig: &Rig) -> R
     let histogram = rig.checked("histogram")?;
     let x = rig.stream.filled(3, 1.0f32)?;
     let mut y = rig.stream.zeroed::<f32>(3)?;
-    let (stream, launch) = (&rig.stream, Launch::linear(3));
+    let stream = &rig.stream;
+    let launch = Launch::linear(3);
     stream.run(&saxpy, launch, (1.0f32, &x, &mut y, 3u32))?;
     let raw = x.address() as *const f32;
     for (result, words) in [

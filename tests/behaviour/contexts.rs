@@ -30,7 +30,8 @@ fn current(rig: &Rig) -> CUcontext {
 }
 
 fn round_trip(rig: &Rig) -> Result<()> {
-    let (stream, kernel) = (rig.context.stream()?, rig.kernel("mix")?);
+    let stream = rig.context.stream()?;
+    let kernel = rig.kernel("mix")?;
     let mut buffer = stream.to_device(&[1u32, 2])?;
     mix(&stream, &kernel, None, &mut buffer, 1)?;
     assert_eq!(stream.to_host(&buffer)?, [4, 7]);
@@ -83,8 +84,10 @@ fn another_librarys_context_stays_current(rig: &Rig) -> Result<()> {
 fn buffers_cross_contexts_only_by_copy_or_peer_access(rig: &Rig) -> Result<()> {
     let device = rig.driver.devices()?.pop().unwrap();
     let other = device.create_context()?;
-    let (stream, kernel) = (other.stream()?, other.load_ptx(kernels::RUNTIME)?.kernel("mix")?);
-    let (ours, mut theirs) = (rig.stream.filled(4, 2u32)?, stream.zeroed::<u32>(4)?);
+    let stream = other.stream()?;
+    let kernel = other.load_ptx(kernels::RUNTIME)?.kernel("mix")?;
+    let ours = rig.stream.filled(4, 2u32)?;
+    let mut theirs = stream.zeroed::<u32>(4)?;
     stream.copy(&ours, &mut theirs)?;
     assert_eq!(
         kind(mix(&stream, &kernel, Some(ours.view()), &mut theirs, 0)),
@@ -109,7 +112,8 @@ fn buffers_cross_contexts_only_by_copy_or_peer_access(rig: &Rig) -> Result<()> {
 }
 
 fn replay_is_refused_while_another_library_uses_its_buffer(rig: &Rig) -> Result<()> {
-    let (mut shared, mut copy) = (rig.stream.filled(4, 7u8)?, rig.stream.zeroed(4)?);
+    let mut shared = rig.stream.filled(4, 7u8)?;
+    let mut copy = rig.stream.zeroed(4)?;
     let writes = rig.context.capture(|graph| graph.fill(&mut shared, 1))?;
     let reads = rig.context.capture(|graph| graph.copy(&shared, &mut copy))?;
     let other = rig.context.stream()?;
@@ -126,7 +130,8 @@ fn replay_is_refused_while_another_library_uses_its_buffer(rig: &Rig) -> Result<
 }
 
 fn capture_that_uses_a_stream_by_mistake_is_refused(rig: &Rig) -> Result<()> {
-    let (mut buffer, mut empty) = (rig.stream.zeroed::<u8>(4)?, rig.stream.zeroed::<u8>(0)?);
+    let mut buffer = rig.stream.zeroed::<u8>(4)?;
+    let mut empty = rig.stream.zeroed::<u8>(0)?;
     assert_eq!(
         kind(rig.context.capture(|_| rig.stream.fill(&mut buffer, 1))),
         ErrorKind::InvalidArgument
@@ -136,7 +141,8 @@ fn capture_that_uses_a_stream_by_mistake_is_refused(rig: &Rig) -> Result<()> {
 }
 
 fn callback_drops_a_buffer_while_the_queue_behind_it_is_full(rig: &Rig) -> Result<()> {
-    let (doomed, mut busy) = (rig.stream.zeroed::<u8>(16)?, rig.stream.zeroed::<u8>(16)?);
+    let doomed = rig.stream.zeroed::<u8>(16)?;
+    let mut busy = rig.stream.zeroed::<u8>(16)?;
     rig.stream.callback(move |_| {
         std::thread::sleep(std::time::Duration::from_millis(300));
         drop(doomed);
@@ -169,7 +175,8 @@ fn forked_child_gets_errors_and_the_parent_goes_on(rig: &Rig) -> Result<()> {
     #[cfg(unix)]
     {
         let buffer = rig.stream.filled(4, 1u32)?;
-        let (child, mut status) = (unsafe { libc::fork() }, 0);
+        let child = unsafe { libc::fork() };
+        let mut status = 0;
         if child == 0 {
             let is_refused = [
                 kind(rig.stream.to_host(&buffer)),

@@ -32,10 +32,12 @@ fn record(
 fn graph_replays_after_its_inputs_went_out_of_scope(rig: &Rig) -> Result<()> {
     let mut sum = rig.stream.zeroed(4)?;
     let graph = {
-        let (kernel, input) = (rig.kernel("mix")?, rig.stream.filled(4, 1u32)?);
+        let kernel = rig.kernel("mix")?;
+        let input = rig.stream.filled(4, 1u32)?;
         rig.context.capture(|graph| record(graph, &kernel, Some(&input), &mut sum, 0))?
     };
-    let (_reused, other) = (rig.stream.filled(4, 99u32)?, rig.context.stream()?);
+    let _reused = rig.stream.filled(4, 99u32)?;
+    let other = rig.context.stream()?;
     [&rig.stream, &other, &rig.stream].into_iter().try_for_each(|stream| stream.replay(&graph))?;
     drop(graph);
     assert_eq!(other.to_host(&sum)?, [13; 4]);
@@ -43,7 +45,8 @@ fn graph_replays_after_its_inputs_went_out_of_scope(rig: &Rig) -> Result<()> {
 }
 
 fn update_changes_arguments_or_the_whole_shape(rig: &Rig) -> Result<()> {
-    let (kernel, mut x) = (rig.kernel("mix")?, rig.stream.zeroed(4)?);
+    let kernel = rig.kernel("mix")?;
+    let mut x = rig.stream.zeroed(4)?;
     let mut graph = rig.context.capture(|graph| record(graph, &kernel, None, &mut x, 1))?;
     rig.stream.replay(&graph)?;
     graph.update(|graph| record(graph, &kernel, None, &mut x, 2))?;
@@ -74,7 +77,8 @@ fn drops_on_any_thread_do_not_spoil_a_capture(rig: &Rig) -> Result<()> {
             rig.context.stream().unwrap(),
         )
     };
-    let (kernel, mut x) = (rig.kernel("mix")?, rig.stream.zeroed(4)?);
+    let kernel = rig.kernel("mix")?;
+    let mut x = rig.stream.zeroed(4)?;
     let churn = || {
         drop(doomed());
         thread::scope(|scope| scope.spawn(|| drop(doomed())).join().unwrap());
@@ -85,8 +89,10 @@ fn drops_on_any_thread_do_not_spoil_a_capture(rig: &Rig) -> Result<()> {
         .capture(|graph| churn().and_then(|()| record(graph, &kernel, None, &mut x, 1)))?;
 
     // Another library's capture, in the strictest mode.
-    let (api, mut theirs, mut captured, _current) =
-        (rig.driver.table(), ptr::null_mut(), ptr::null_mut(), rig.context.enter()?);
+    let api = rig.driver.table();
+    let mut theirs = ptr::null_mut();
+    let mut captured = ptr::null_mut();
+    let _current = rig.context.enter()?;
     unsafe {
         assert_eq!(api.cuStreamCreate.unwrap()(&mut theirs, 1).0, 0);
         assert_eq!(
@@ -127,7 +133,8 @@ fn panic_or_error_in_a_capture_leaves_everything_usable(rig: &Rig) -> Result<()>
 }
 
 fn replay_is_refused_while_the_host_borrows_its_buffer(rig: &Rig) -> Result<()> {
-    let (x, mut pinned) = (rig.stream.filled(4, 8u32)?, rig.context.pinned(4)?);
+    let x = rig.stream.filled(4, 8u32)?;
+    let mut pinned = rig.context.pinned(4)?;
     let graph = rig.context.capture(|graph| graph.copy(&x, &mut pinned))?;
     let borrowed = pinned.read()?;
     assert_eq!(kind(rig.stream.replay(&graph)), ErrorKind::InvalidState);

@@ -186,7 +186,8 @@ fn replay_waits_for_a_late_write(rig: &Rig) -> Result<()> {
 fn foreign_work_waits_for_a_late_write(rig: &Rig) -> Result<()> {
     check(rig, |late, new, old| {
         let mut result = rig.stream.filled(1, OLD)?;
-        let (to, from) = (result.address(), old.address());
+        let to = result.address();
+        let from = old.address();
         let copy = rig.driver.table().cuMemcpyAsync.unwrap();
         late.copy(&*new, &mut *old)?;
         let mut uses = ArgList::new();

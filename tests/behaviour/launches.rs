@@ -29,7 +29,8 @@ struct Padded {
 }
 
 fn wrong_arguments_are_refused_before_the_driver_sees_them(rig: &Rig) -> Result<()> {
-    let (kernel, mut x) = (rig.kernel("mix")?, rig.stream.zeroed::<u32>(4)?);
+    let kernel = rig.kernel("mix")?;
+    let mut x = rig.stream.zeroed::<u32>(4)?;
     assert_eq!(kernel.parameter_sizes(), Some(&[8, 8, 4, 4][..]));
     let few =
         unsafe { rig.stream.launch(&kernel, Launch::linear(4), (0u64, &mut x, 1u32)) }.unwrap_err();
@@ -46,7 +47,8 @@ fn wrong_arguments_are_refused_before_the_driver_sees_them(rig: &Rig) -> Result<
 }
 
 fn bad_shapes_name_the_limit(rig: &Rig) -> Result<()> {
-    let (kernel, mut x) = (rig.kernel("reverse")?, rig.stream.zeroed::<u32>(4)?);
+    let kernel = rig.kernel("reverse")?;
+    let mut x = rig.stream.zeroed::<u32>(4)?;
     assert_eq!(kernel.default_block(), [64, 1, 1]);
     for (shape, hint) in [
         (Launch::new(1, 65), "1 to 64 threads"),
@@ -71,10 +73,8 @@ fn linear_launch_covers_every_element_and_may_be_empty(rig: &Rig) -> Result<()> 
 }
 
 fn halves_are_elements_and_arguments(rig: &Rig) -> Result<()> {
-    let (mut x, mut y) = (
-        rig.stream.to_device(&[f16::from_f32(1.5); 3])?,
-        rig.stream.to_device(&[bf16::from_f32(-3.0); 3])?,
-    );
+    let mut x = rig.stream.to_device(&[f16::from_f32(1.5); 3])?;
+    let mut y = rig.stream.to_device(&[bf16::from_f32(-3.0); 3])?;
     unsafe {
         rig.stream.launch(
             &rig.kernel("scale_halves")?,
@@ -100,8 +100,10 @@ fn padded_struct_reaches_a_declared_buffer(rig: &Rig) -> Result<()> {
 }
 
 fn large_shared_memory_needs_the_opt_in(rig: &Rig) -> Result<()> {
-    let (kernel, words): (_, Vec<u32>) = (rig.kernel("reverse")?, (0..14_000).collect());
-    let (mut x, shape) = (rig.stream.to_device(&words)?, Launch::grid(1).shared_memory(56_000));
+    let kernel = rig.kernel("reverse")?;
+    let words = Vec::from_iter(0..14_000u32);
+    let mut x = rig.stream.to_device(&words)?;
+    let shape = Launch::grid(1).shared_memory(56_000);
     let error = unsafe { rig.stream.launch(&kernel, shape, (&mut x, 14_000u32)) }.unwrap_err();
     assert!(error.fix().contains("allow_shared_memory(56000)"), "{error}");
     assert_eq!(kind(kernel.allow_shared_memory(1 << 30)), InvalidArgument);
@@ -114,8 +116,9 @@ fn large_shared_memory_needs_the_opt_in(rig: &Rig) -> Result<()> {
 }
 
 fn cooperative_blocks_wait_for_each_other(rig: &Rig) -> Result<()> {
-    let (kernel, mut arrived, mut seen) =
-        (rig.kernel("rendezvous")?, rig.stream.zeroed::<u32>(1)?, rig.stream.zeroed::<u32>(6)?);
+    let kernel = rig.kernel("rendezvous")?;
+    let mut arrived = rig.stream.zeroed::<u32>(1)?;
+    let mut seen = rig.stream.zeroed::<u32>(6)?;
     let room = kernel.blocks_per_multiprocessor(1, 0)?
         * rig.context.device().attribute(Attribute::MULTIPROCESSORS)? as u32;
     assert!(kernel.best_occupancy(0)?.1 >= 32);
@@ -157,7 +160,8 @@ fn clusters_share_memory_where_the_gpu_has_them(rig: &Rig) -> Result<()> {
 fn dependent_launch_sees_its_predecessor(rig: &Rig) -> Result<()> {
     let ptx = ".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry k(.param .u64 p) {\n.reg .b64 %a;\n\
         griddepcontrol.wait;\nld.param.u64 %a, [p];\nred.add.u32 [%a], 1;\n}";
-    let (kernel, mut x) = (rig.context.load_ptx(ptx)?.kernel("k")?, rig.stream.zeroed::<u32>(1)?);
+    let kernel = rig.context.load_ptx(ptx)?.kernel("k")?;
+    let mut x = rig.stream.zeroed::<u32>(1)?;
     for _ in 0..3 {
         unsafe { rig.stream.launch(&kernel, Launch::new(1, 1).dependent(), (&mut x,))? };
     }
@@ -166,7 +170,8 @@ fn dependent_launch_sees_its_predecessor(rig: &Rig) -> Result<()> {
 }
 
 fn tensor_maps_are_checked_and_passed(rig: &Rig) -> Result<()> {
-    let (tensor, mut is_set) = (rig.stream.zeroed::<f32>(4096)?, rig.stream.zeroed::<u32>(1)?);
+    let tensor = rig.stream.zeroed::<f32>(4096)?;
+    let mut is_set = rig.stream.zeroed::<u32>(1)?;
     for layout in [
         Layout::tiled(&[64, 65], &[8, 8]),
         Layout::tiled(&[64, 64], &[8]),
@@ -197,7 +202,8 @@ fn tensor_maps_are_checked_and_passed(rig: &Rig) -> Result<()> {
 }
 
 fn every_error_after_a_fault_names_it(rig: &Rig) -> Result<()> {
-    let (kernel, x) = (rig.kernel("mix")?, rig.stream.zeroed::<u32>(4)?);
+    let kernel = rig.kernel("mix")?;
+    let x = rig.stream.zeroed::<u32>(4)?;
     rig.plant(Kind::OutOfBounds);
     unsafe { rig.stream.launch(&kernel, Launch::linear(4), (0u64, 256u64, 1u32, 4u32))? };
     let woken = pollster::block_on(rig.stream.into_future()).unwrap_err();

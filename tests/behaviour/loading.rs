@@ -37,10 +37,8 @@ fn ptx_newer_than_the_driver_runs_loaded_or_linked(rig: &Rig) -> Result<()> {
         );
         assert_eq!(module.report().route(), Route::Driver);
 
-        let (x, mut y) = (
-            rig.stream.to_device(&[1.0f32, 2.0, 3.0])?,
-            rig.stream.to_device(&[10.0f32, 20.0, 30.0])?,
-        );
+        let x = rig.stream.to_device(&[1.0f32, 2.0, 3.0])?;
+        let mut y = rig.stream.to_device(&[10.0f32, 20.0, 30.0])?;
         unsafe {
             rig.stream.launch(
                 &module.kernel("saxpy")?,
@@ -127,7 +125,8 @@ fn unknown_kernel_lists_the_near_ones(rig: &Rig) -> Result<()> {
 }
 
 fn module_variables_are_ordered_against_every_stream(rig: &Rig) -> Result<()> {
-    let (weigh, other) = (rig.kernel("weigh")?, rig.context.stream()?);
+    let weigh = rig.kernel("weigh")?;
+    let other = rig.context.stream()?;
     let mut x = other.filled(4, 1.0f32)?;
     unsafe { other.launch(&weigh, Launch::new(1, 4), (&mut x,))? };
     rig.stream.write_global(weigh.module(), "weights", &[10.0f32; 4])?;

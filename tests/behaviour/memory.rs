@@ -36,7 +36,8 @@ fn every_size_round_trips_and_the_slice_is_free_at_once(rig: &Rig) -> Result<()>
         let stream = rig.context.stream()?;
         for len in [0, 1, 1000, 32_768, 32_769, 600_001, 2_200_003] {
             let mut data = pattern(len);
-            let (expected, buffer) = (data.clone(), stream.to_device(&data)?);
+            let expected = data.clone();
+            let buffer = stream.to_device(&data)?;
             data.fill(0);
             assert!(stream.to_host(&buffer)? == expected, "{len}");
             stream.download(&buffer, &mut data)?;
@@ -57,7 +58,8 @@ fn many_uploads_wrap_the_ring_without_mixing(rig: &Rig) -> Result<()> {
 }
 
 fn bad_lengths_are_errors(rig: &Rig) -> Result<()> {
-    let (a, mut b) = (rig.stream.zeroed::<u32>(3)?, rig.stream.zeroed::<u32>(4)?);
+    let a = rig.stream.zeroed::<u32>(3)?;
+    let mut b = rig.stream.zeroed::<u32>(4)?;
     assert_eq!(kind(rig.stream.copy(&a, &mut b)), InvalidArgument);
     assert_eq!(kind(rig.stream.upload(&[1], &mut b)), InvalidArgument);
     assert_eq!(kind(rig.stream.download(&a, &mut [0])), InvalidArgument);
@@ -90,8 +92,8 @@ fn any_value_fills_any_view(rig: &Rig) -> Result<()> {
 }
 
 fn rectangle_is_copied_row_by_row(rig: &Rig) -> Result<()> {
-    let (from, mut to) =
-        (rig.stream.to_device(&[0u16, 1, 2, 3, 4, 5, 6, 7, 8])?, rig.stream.zeroed(4)?);
+    let from = rig.stream.to_device(&[0u16, 1, 2, 3, 4, 5, 6, 7, 8])?;
+    let mut to = rig.stream.zeroed(4)?;
     rig.stream.copy_2d(from.slice(4..)?, &mut to, Rectangle::new(2, 2).source_pitch(3))?;
     assert_eq!(rig.stream.to_host(&to)?, [4, 5, 7, 8]);
     assert_eq!(
@@ -102,7 +104,8 @@ fn rectangle_is_copied_row_by_row(rig: &Rig) -> Result<()> {
 }
 
 fn pinned_buffer_waits_before_it_is_read_reused_or_freed(rig: &Rig) -> Result<()> {
-    let (mut pinned, mut device) = (rig.context.pinned::<u32>(64)?, rig.stream.zeroed(64)?);
+    let mut pinned = rig.context.pinned::<u32>(64)?;
+    let mut device = rig.stream.zeroed(64)?;
     pinned.write()?.fill(1);
     rig.stream.copy(&pinned, &mut device)?;
     pinned.write()?.fill(2);
@@ -116,7 +119,8 @@ fn pinned_buffer_waits_before_it_is_read_reused_or_freed(rig: &Rig) -> Result<()
 }
 
 fn pinned_buffer_forgotten_mid_copy_only_leaks(rig: &Rig) -> Result<()> {
-    let (mut pinned, mut device) = (rig.context.pinned::<u32>(4)?, rig.stream.zeroed(4)?);
+    let mut pinned = rig.context.pinned::<u32>(4)?;
+    let mut device = rig.stream.zeroed(4)?;
     let mut guard = pinned.write()?;
     guard.fill(6);
     std::mem::forget(guard);
@@ -194,7 +198,8 @@ fn another_process_writes_a_shared_buffer(rig: &Rig) -> Result<()> {
     }
     let mut buffer = rig.stream.plain::<u32>(4)?;
     rig.stream.fill(&mut buffer, 2)?;
-    let (memory, (_event, event)) = (buffer.share()?, rig.stream.shared_event()?);
+    let memory = buffer.share()?;
+    let (_event, event) = rig.stream.shared_event()?;
     rig.rerun(
         &memory
             .to_bytes()
@@ -209,8 +214,8 @@ fn another_process_writes_a_shared_buffer(rig: &Rig) -> Result<()> {
 }
 
 fn dlpack_round_trips_without_a_copy(rig: &Rig) -> Result<()> {
-    let (buffer, consumer) =
-        (rig.stream.to_device(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?, rig.context.stream()?);
+    let buffer = rig.stream.to_device(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+    let consumer = rig.context.stream()?;
     let address = buffer.address();
     let (back, shape) =
         unsafe { dlpack::import::<f32>(dlpack::export(buffer, &[2, 3], &consumer)?, &consumer)? };

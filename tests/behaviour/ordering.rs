@@ -18,9 +18,11 @@ pub const TESTS: &[Test] = tests_of![
 ];
 
 fn buffer_dropped_on_another_stream_outlives_its_kernel(rig: &Rig) -> Result<()> {
-    let (kernel, other) = (rig.kernel("mix")?, rig.context.stream()?);
+    let kernel = rig.kernel("mix")?;
+    let other = rig.context.stream()?;
     for len in [100, 300_000] {
-        let (from, mut to) = (rig.stream.filled(len, 4u32)?, other.zeroed::<u32>(100)?);
+        let from = rig.stream.filled(len, 4u32)?;
+        let mut to = other.zeroed::<u32>(100)?;
         mix(&other, &kernel, Some(from.view()), &mut to, 0)?;
         drop(from);
         let _reused = rig.stream.filled(len, 9u32)?;
@@ -38,8 +40,8 @@ fn buffer_outlives_its_stream(rig: &Rig) -> Result<()> {
 }
 
 fn writer_waits_for_two_readers(rig: &Rig) -> Result<()> {
-    let (readers, mut source) =
-        ([rig.context.stream()?, rig.context.stream()?], rig.stream.filled(50, 1u32)?);
+    let readers = [rig.context.stream()?, rig.context.stream()?];
+    let mut source = rig.stream.filled(50, 1u32)?;
     let mut copies = [readers[0].zeroed(50)?, readers[1].zeroed(50)?];
     readers.iter().zip(&mut copies).try_for_each(|(reader, copy)| reader.copy(&source, copy))?;
     rig.stream.fill(&mut source, 2)?;
@@ -49,8 +51,9 @@ fn writer_waits_for_two_readers(rig: &Rig) -> Result<()> {
 }
 
 fn split_views_on_two_streams_overlap(rig: &Rig) -> Result<()> {
-    let (kernel, other, mut buffer) =
-        (rig.kernel("mix")?, rig.context.stream()?, rig.stream.zeroed::<u32>(4)?);
+    let kernel = rig.kernel("mix")?;
+    let other = rig.context.stream()?;
+    let mut buffer = rig.stream.zeroed::<u32>(4)?;
     let (mut left, mut right) = buffer.split_at_mut(2)?;
     for _ in 0..5 {
         mix(&rig.stream, &kernel, None, &mut left, 1)?;
@@ -65,16 +68,20 @@ fn split_views_on_two_streams_overlap(rig: &Rig) -> Result<()> {
 }
 
 fn three_stream_pipeline_is_near_its_ideal_length(rig: &Rig) -> Result<()> {
-    let (kernel, [up, compute, down]) =
-        (rig.kernel("mix")?, [rig.context.stream()?, rig.context.stream()?, rig.context.stream()?]);
+    let kernel = rig.kernel("mix")?;
+    let up = rig.context.stream()?;
+    let compute = rig.context.stream()?;
+    let down = rig.context.stream()?;
+
     let mut inputs = [(); 2].map(|()| up.zeroed::<u32>(32).unwrap());
     let mut outputs = [(); 2].map(|()| down.zeroed::<u32>(32).unwrap());
-    let (mut source, mut results) =
-        (rig.context.pinned::<u32>(3200)?, rig.context.pinned::<u32>(3200)?);
+    let mut source = rig.context.pinned::<u32>(3200)?;
+    let mut results = rig.context.pinned::<u32>(3200)?;
     source.write()?.fill(1);
     for chunk in 0..100 {
-        let (input, output, range) =
-            (&mut inputs[chunk % 2], &mut outputs[chunk % 2], 32 * chunk..32 * chunk + 32);
+        let input = &mut inputs[chunk % 2];
+        let output = &mut outputs[chunk % 2];
+        let range = 32 * chunk..32 * chunk + 32;
         up.copy(source.slice(range.clone())?, &mut *input)?;
         mix(&compute, &kernel, Some(input.view()), &mut *output, 0)?;
         down.copy(&*output, results.slice_mut(range)?)?;
@@ -88,7 +95,8 @@ fn three_stream_pipeline_is_near_its_ideal_length(rig: &Rig) -> Result<()> {
 }
 
 fn events_time_and_order(rig: &Rig) -> Result<()> {
-    let (start, urgent) = (rig.stream.timed_event()?, rig.context.stream_with_priority(i32::MIN)?);
+    let start = rig.stream.timed_event()?;
+    let urgent = rig.context.stream_with_priority(i32::MIN)?;
     assert!(urgent.priority()? < 0);
     urgent.wait(&start)?;
     let end = urgent.timed_event()?;
@@ -98,8 +106,9 @@ fn events_time_and_order(rig: &Rig) -> Result<()> {
 }
 
 fn callback_may_drop_buffers_but_not_call_the_driver(rig: &Rig) -> Result<()> {
-    let (buffer, stream, (sender, receiver)) =
-        (rig.stream.zeroed::<u8>(2 << 20)?, rig.stream.clone(), mpsc::channel());
+    let buffer = rig.stream.zeroed::<u8>(2 << 20)?;
+    let stream = rig.stream.clone();
+    let (sender, receiver) = mpsc::channel();
     rig.stream.callback(move |status| {
         drop(buffer);
         sender.send((status.is_ok(), kind(stream.synchronize()))).unwrap();
@@ -125,9 +134,10 @@ fn futures_wake_and_can_be_cancelled(rig: &Rig) -> Result<()> {
 }
 
 fn foreign_work_on_a_borrowed_stream_is_ordered(rig: &Rig) -> Result<()> {
-    let (owner, mut buffer) = (rig.context.stream()?, rig.stream.filled(8, 1u32)?);
-    let (borrowed, address) =
-        (unsafe { rig.context.borrow_stream(owner.as_raw())? }, buffer.address());
+    let owner = rig.context.stream()?;
+    let mut buffer = rig.stream.filled(8, 1u32)?;
+    let borrowed = unsafe { rig.context.borrow_stream(owner.as_raw())? };
+    let address = buffer.address();
     let memset = rig.driver.table().cuMemsetD32Async.unwrap();
     assert_eq!(
         borrowed

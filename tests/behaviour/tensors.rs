@@ -50,7 +50,8 @@ fn split_is_as_for_a_vector(rig: &Rig) -> Result<()> {
 
 fn parts_follow_the_work_before_the_split(rig: &Rig) -> Result<()> {
     let kernel = rig.kernel("mix")?;
-    let [second, third] = [rig.context.stream()?, rig.context.stream()?];
+    let second = rig.context.stream()?;
+    let third = rig.context.stream()?;
     let mut rest = rig.stream.filled(600, 1u32)?;
     mix(&second, &kernel, None, rest.slice_mut(300..)?, 1)?;
     let mut parts = Vec::new();

@@ -11,14 +11,13 @@ use crate::EMPTY;
 fn planted(kind: Kind, program: unsafe fn(&DriverApi, [CUstream; 2], CUdeviceptr, *mut u8, bool)) {
     for bug in [false, true] {
         let machine = Machine::default();
-        let (context, api) = (machine.context().unwrap(), machine.table());
+        let context = machine.context().unwrap();
+        let api = machine.table();
         unsafe {
             let _current = context.enter().unwrap();
-            let (streams, memory, pinned) = (
-                [new!(api.cuStreamCreate(1)), new!(api.cuStreamCreate(1))],
-                new!(api.cuMemAlloc_v2(8)),
-                new!(api.cuMemHostAlloc(8, 0)),
-            );
+            let streams = [new!(api.cuStreamCreate(1)), new!(api.cuStreamCreate(1))];
+            let memory = new!(api.cuMemAlloc_v2(8));
+            let pinned = new!(api.cuMemHostAlloc(8, 0));
             program(&api, streams, memory, pinned.cast(), bug);
             let _ = [
                 code!(api.cuCtxSynchronize()),
@@ -83,10 +82,12 @@ fn simulator_catches_bugs_in_host_code() {
 #[test]
 fn pinned_memory_freed_under_a_copy_is_reported_with_race_checks_off() {
     let machine: Machine = "races=off".parse().unwrap();
-    let (context, api) = (machine.context().unwrap(), machine.table());
+    let context = machine.context().unwrap();
+    let api = machine.table();
     let _current = context.enter().unwrap();
     unsafe {
-        let (memory, pinned) = (new!(api.cuMemAlloc_v2(8)), new!(api.cuMemHostAlloc(8, 0)));
+        let memory = new!(api.cuMemAlloc_v2(8));
+        let pinned = new!(api.cuMemHostAlloc(8, 0));
         code!(api.cuMemcpyDtoHAsync_v2(pinned, memory, 8, new!(api.cuStreamCreate(1))));
         code!(api.cuMemFreeHost(pinned));
         code!(api.cuCtxSynchronize());

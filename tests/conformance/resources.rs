@@ -59,7 +59,8 @@ unsafe fn modules(api: &DriverApi) -> Vec<Row> {
     };
     // Whether adding `ptx` with these options fails, and whether completing the link does.
     let link_sized = |ptx: &CStr, nul: usize, options: &mut [CUjit_option]| {
-        let (mut state, mut values) = (null_mut(), [null_mut::<c_void>(); 1]);
+        let mut state = null_mut();
+        let mut values = [null_mut::<c_void>(); 1];
         code!(api.cuLinkCreate_v2(0, null_mut(), null_mut(), &mut state));
         let added = code!(api.cuLinkAddData_v2(
             state,
@@ -165,7 +166,8 @@ unsafe fn rows(api: &DriverApi) -> Vec<Row> {
 }
 
 unsafe fn pool(api: &DriverApi, device: CUdevice) -> Vec<Row> {
-    let (pool, mut threshold) = (new!(api.cuDeviceGetDefaultMemPool(device)), 1u64);
+    let pool = new!(api.cuDeviceGetDefaultMemPool(device));
+    let mut threshold = 1u64;
     let attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
     code!(api.cuMemPoolGetAttribute(pool, attribute, (&raw mut threshold).cast()));
     let block = new!(api.cuMemAllocAsync(16, null_mut()));

@@ -11,9 +11,13 @@ use crate::{EMPTY, Row};
 const GLOBAL: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 pub unsafe fn probe(context: &Context) -> Vec<Row> {
-    let (api, mut rows) = (context.device().driver().table(), Vec::new());
+    let api = context.device().driver().table();
+    let mut rows = Vec::new();
     let mut expect = |rule, expected, actual| rows.push((rule, expected, actual));
-    let (mut address, mut state, mut graph, mut name) = (0, null_mut(), null_mut(), c"".as_ptr());
+    let mut address = 0;
+    let mut state = null_mut();
+    let mut graph = null_mut();
+    let mut name = c"".as_ptr();
 
     expect(
         "retaining does not make a context current",
@@ -40,9 +44,11 @@ pub unsafe fn probe(context: &Context) -> Vec<Row> {
         )),
     );
     let _current = context.enter().unwrap();
-    let (stream, other, memory) =
-        (new!(api.cuStreamCreate(1)), new!(api.cuStreamCreate(0)), new!(api.cuMemAlloc_v2(1024)));
-    let (timed, untimed) = (new!(api.cuEventCreate(0)), new!(api.cuEventCreate(2)));
+    let stream = new!(api.cuStreamCreate(1));
+    let other = new!(api.cuStreamCreate(0));
+    let memory = new!(api.cuMemAlloc_v2(1024));
+    let timed = new!(api.cuEventCreate(0));
+    let untimed = new!(api.cuEventCreate(2));
 
     expect("zero bytes cannot be allocated", 1, code!(api.cuMemAlloc_v2(&mut address, 0)));
     expect("allocations are aligned to 256", 0, memory as u32 % 256);
@@ -85,10 +91,9 @@ pub unsafe fn probe(context: &Context) -> Vec<Row> {
         222,
         code!(api.cuModuleLoadData(&mut module, c".version 9.9\n.target sm_75\n".as_ptr().cast())),
     );
-    let (mut log, mut keys) = (
-        [0xffu8; 16],
-        [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES],
-    );
+    let mut log = [0xffu8; 16];
+    let mut keys =
+        [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast::<c_void>(), 8 as _];
     code!(api.cuModuleLoadDataEx(
         &mut module,

@@ -35,7 +35,8 @@ fn hopper_product(context: &Context, bug: i32) -> Result<bool> {
     let halves = |values: &[f32]| {
         stream.to_device(&Vec::from_iter(values.iter().copied().map(f16::from_f32)))
     };
-    let (left, right) = (halves(&a)?, halves(&b)?);
+    let left = halves(&a)?;
+    let right = halves(&b)?;
     let mut result = stream.zeroed::<f32>(64 * 8)?;
     let swizzled =
         |rows: u32| Layout::tiled(&[64, rows.into()], &[64, rows]).swizzle(Swizzle::Bytes128);

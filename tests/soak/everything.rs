@@ -9,8 +9,10 @@ use crate::{duration, heap_bytes, take_turn, threads_at_rest};
 
 /// Makes and drops one of nearly everything, beside a stream and a buffer that live on.
 fn request(context: &Context, lasting: &Stream, ones: &Buffer<f32>) -> Result<()> {
-    let (stream, saxpy) = (context.stream()?, context.load_ptx(kernels::SAXPY)?.kernel("saxpy")?);
-    let (mut y, mut pinned) = (lasting.to_device(&[1.0f32; 64])?, context.pinned::<f32>(64)?);
+    let stream = context.stream()?;
+    let saxpy = context.load_ptx(kernels::SAXPY)?.kernel("saxpy")?;
+    let mut y = lasting.to_device(&[1.0f32; 64])?;
+    let mut pinned = context.pinned::<f32>(64)?;
     let launch = Launch::linear(64);
     let graph = context
         .capture(|graph| unsafe { graph.launch(&saxpy, launch, (2.0f32, ones, &mut y, 64u32)) })?;
@@ -46,10 +48,13 @@ fn memory_threads_and_files_stay_flat() {
         };
         // The simulator remembers its last 1,024 frees, so that list must fill first.
         (0..5).try_for_each(|_| batch().map(drop))?;
-        let (start, first) = (Instant::now(), batch()?);
-        let (mut last, mut batches) = (first, 0);
+        let start = Instant::now();
+        let first = batch()?;
+        let mut last = first;
+        let mut batches = 0;
         while batches < 3 || start.elapsed() < duration() {
-            (last, batches) = (batch()?, batches + 1);
+            last = batch()?;
+            batches += 1;
         }
         println!("bytes, threads, files: {first:?}, and {last:?} after {} requests", batches * 200);
         // Tables keep their largest size.

@@ -52,7 +52,9 @@ fn checked_in_ptx_is_the_same_from_any_folder() {
 #[test]
 fn checked_in_ptx_serves_until_a_header_changes() {
     let [kernels, out, nothing] = [(); 3].map(|()| tempfile::tempdir().unwrap());
-    let (kernels, out, nothing) = (&kernels.path().join("kernels"), out.path(), nothing.path());
+    let kernels = &kernels.path().join("kernels");
+    let out = out.path();
+    let nothing = nothing.path();
     fs::create_dir(kernels).unwrap();
     let source = "#include \"value.h\"\n\
                   extern \"C\" __global__ void run(float* data) { *data = VALUE; }";

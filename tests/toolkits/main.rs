@@ -83,7 +83,8 @@ fn simulated(driver: &str, gpu: &str) -> Context {
 
 /// Runs the kernel `name` in one block, with a thread for each number.
 fn run_on(module: &cuvise::Module, context: &Context, name: &str, data: &[f32]) -> Vec<f32> {
-    let (stream, kernel) = (context.stream().unwrap(), module.kernel(name).unwrap());
+    let stream = context.stream().unwrap();
+    let kernel = module.kernel(name).unwrap();
     let mut buffer = stream.to_device(data).unwrap();
     let block = Launch::new(1u32, data.len() as u32);
     // SAFETY: each kernel here touches one number per thread.
@@ -125,7 +126,8 @@ fn with_small_files(mut command: Command, bytes: u64, signal: libc::sighandler_t
 }
 
 fn assert_passes(output: &std::process::Output) {
-    let (out, err) = (&output.stdout, &output.stderr);
+    let out = &output.stdout;
+    let err = &output.stderr;
     let text = String::from_utf8_lossy(out) + String::from_utf8_lossy(err);
     assert!(output.status.success() && text.contains("1 passed"), "{text}");
 }

@@ -34,7 +34,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 pub fn describe(cache: &Cache) -> String {
     let Some(folder) = cache.folder() else { return "off".into() };
-    let (usage, mebibytes) = (cache.usage(), |bytes| bytes as f64 / f64::from(1 << 20));
+    let usage = cache.usage();
+    let mebibytes = |bytes| bytes as f64 / f64::from(1 << 20);
     let entries =
         format!("{} {}", usage.entries(), if usage.entries() == 1 { "entry" } else { "entries" });
     format!(
@@ -46,6 +47,7 @@ pub fn describe(cache: &Cache) -> String {
 }
 
 pub fn to_json(cache: &Cache) -> Value {
-    let (folder, usage) = (cache.folder().map(|folder| folder.to_string_lossy()), cache.usage());
+    let folder = cache.folder().map(|folder| folder.to_string_lossy());
+    let usage = cache.usage();
     json!({ "folder": folder, "entries": usage.entries(), "bytes": usage.bytes(), "limit": cache.limit() })
 }

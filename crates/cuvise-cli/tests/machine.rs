@@ -61,7 +61,8 @@ fn compile_without_a_toolkit_says_what_to_install_and_keeps_the_output() {
 #[test]
 fn clearing_the_cache_leaves_other_files() {
     let folder = tempfile::tempdir().unwrap();
-    let (entry, other) = (folder.path().join("cache/v1"), folder.path().join("cache/notes.txt"));
+    let entry = folder.path().join("cache/v1");
+    let other = folder.path().join("cache/notes.txt");
     fs::create_dir_all(&entry).unwrap();
     fs::write(entry.join("ab".repeat(32)), "12345").unwrap();
     fs::write(&other, "mine").unwrap();

@@ -170,7 +170,8 @@ impl Bridge {
         let _current = self.ours.context().enter()?;
         // With its tracking off, cudarc would not order this stream after the slice's own.
         self.theirs.join(slice.stream()).map_err(from_cudarc)?;
-        let (len, address) = (slice.len(), slice.device_ptr_mut(&self.theirs).0);
+        let len = slice.len();
+        let address = slice.device_ptr_mut(&self.theirs).0;
         // SAFETY: the slice owns these elements, and our stream now follows all work on them.
         unsafe {
             self.ours.adopt(address, len, Theirs(ManuallyDrop::new(slice), self.ours.context()))
@@ -189,7 +190,8 @@ impl<'a> Lender<'a> {
     /// Lends a buffer or view to be written.
     pub fn write<T: 'a>(&self, buffer: impl Into<ViewMut<'a, T>>) -> Result<Lent<'_, T, true>> {
         let view = buffer.into();
-        let (address, len) = (view.address(), view.len());
+        let address = view.address();
+        let len = view.len();
         self.order(self.lent.borrow_mut().writes(view))?;
         Ok(self.lent_at(address, len))
     }

@@ -29,7 +29,8 @@ fn check_coff(bytes: &[u8]) -> Option<()> {
     let table = 20 + number::<2>(bytes, 16)? as usize;
     (0..number::<2>(bytes, 2)? as usize).try_for_each(|index| {
         let header = bytes.get(table + index * 40..)?.get(..40)?;
-        let (size, offset) = (number::<4>(header, 16)?, number::<4>(header, 20)?);
+        let size = number::<4>(header, 16)?;
+        let offset = number::<4>(header, 20)?;
         (offset == 0 || offset + size <= bytes.len() as u64).then_some(())
     })
 }

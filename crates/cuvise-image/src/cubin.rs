@@ -133,7 +133,10 @@ fn attributes(mut section: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
 }
 
 fn signature(name: &str, info: &[u8]) -> Signature {
-    let (mut found, mut bytes, mut max_block, mut required_block) = (Vec::new(), 0, None, None);
+    let mut found = Vec::new();
+    let mut bytes = 0;
+    let mut max_block = None;
+    let mut required_block = None;
     for (id, value) in attributes(info) {
         let word = |offset| number::<4>(value, offset).unwrap_or(0) as u32;
         match id {

@@ -146,7 +146,8 @@ impl<'a> Entry<'a> {
         if !self.is_compressed() {
             return Ok(self.payload.into());
         }
-        let (stored, claimed) = (self.payload.len() as u64, self.unpacked_size);
+        let stored = self.payload.len() as u64;
+        let claimed = self.unpacked_size;
         if claimed > MAX_TEXT as u64 || claimed > stored.saturating_mul(MAX_RATIO).max(1 << 24) {
             return Err(ImageError(format!(
                 "the input seems to be a decompression bomb: a fatbin entry of {stored} bytes claims to hold {claimed}"

@@ -50,9 +50,8 @@ fn header_is_lowered_to_what_driver_and_gpu_both_take() {
 
 #[test]
 fn policies_and_dropped_gpus() {
-    let (ptx, kind) = (module("9.5", "sm_80"), |fitter: Fitter, ptx: &str| {
-        fitter.fit(ptx).err().map(|refusal| refusal.kind())
-    });
+    let ptx = module("9.5", "sm_80");
+    let kind = |fitter: Fitter, ptx: &str| fitter.fit(ptx).err().map(|refusal| refusal.kind());
     assert_eq!(kind(fitter("12.2", "sm_75"), &ptx), None);
     assert_eq!(
         kind(fitter("12.2", "sm_75").policy(Policy::Strict), &ptx),
@@ -96,7 +95,8 @@ fn unknown_syntax_passes_through() {
 
 #[test]
 fn files_as_people_save_them_fit_like_clean_ones() {
-    let (clean, fitter) = (module("9.5", "sm_89"), fitter("11.4", "sm_86"));
+    let clean = module("9.5", "sm_89");
+    let fitter = fitter("11.4", "sm_86");
     let expected = fitter.fit(&clean).unwrap().text().to_owned();
     assert_eq!(
         expected.lines().position(|line| line == "ret;"),

@@ -94,7 +94,8 @@ impl Drop for Import {
 
 /// The strides of a dense row-major tensor, and its number of elements.
 fn dense(shape: &[i64]) -> Option<(Vec<i64>, usize)> {
-    let (mut strides, mut len) = (vec![0; shape.len()], 1_i64);
+    let mut strides = vec![0; shape.len()];
+    let mut len = 1_i64;
     for (stride, &extent) in strides.iter_mut().zip(shape).rev() {
         *stride = len;
         len = len.checked_mul(extent).filter(|_| extent >= 0)?;

@@ -91,7 +91,9 @@ impl Driver {
     ) -> Result<Self> {
         process::check()?;
         process::watch_for_forks();
-        let (origin, fault, _backing) = (name.into(), OnceLock::new(), Box::new(backing));
+        let origin = name.into();
+        let fault = OnceLock::new();
+        let _backing = Box::new(backing);
         let mut api = Api {
             table,
             version: CudaVersion::OLDEST,

@@ -70,7 +70,9 @@ impl Error {
     #[cold]
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        let (lines, fix, log) = (vec![cause.into()], fix.into(), String::new());
+        let lines = vec![cause.into()];
+        let fix = fix.into();
+        let log = String::new();
         Self(Box::new(Details { kind, lines, fix, call: None, code: None, log, refusal: None }))
     }
 

@@ -64,7 +64,9 @@ fn sizes_from_driver(context: &RawContext, function: CUfunction) -> Result<Optio
     if context.api.version < CudaVersion::new(12, 4) {
         return Ok(None);
     }
-    let (mut sizes, mut offset, mut size) = (Vec::new(), 0, 0);
+    let mut sizes = Vec::new();
+    let mut offset = 0;
+    let mut size = 0;
     loop {
         // SAFETY: the caller holds the function's module, and both pointers are valid for a write.
         match context.with(|api| unsafe {

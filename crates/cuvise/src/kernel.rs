@@ -115,8 +115,8 @@ impl Kernel {
     /// Lets launches ask for up to `bytes` of dynamic shared memory. It never lowers the limit,
     /// which all users of the function share.
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
-        let (limit, bytes) =
-            (KernelAttribute::MAX_DYNAMIC_SHARED_BYTES, i32::try_from(bytes).unwrap_or(i32::MAX));
+        let limit = KernelAttribute::MAX_DYNAMIC_SHARED_BYTES;
+        let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
         if self.attribute(limit)? >= bytes {
             return Ok(());
         }

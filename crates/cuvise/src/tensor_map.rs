@@ -175,7 +175,8 @@ impl<'a> TensorMap<'a> {
     }
 
     fn encode<T: Element>(tensor: View<'a, T>, layout: &Layout, write: bool) -> Result<Self> {
-        let (rank, region) = (layout.extents.len(), tensor.region);
+        let rank = layout.extents.len();
+        let region = tensor.region;
         let steps = layout.steps.clone().unwrap_or_else(|| vec![1; rank]);
         let has_rank = match &layout.piece {
             Piece::Tile(tile) => tile.len() == rank,
@@ -199,8 +200,10 @@ impl<'a> TensorMap<'a> {
         strides.push(0);
 
         let address = ptr::without_provenance_mut::<c_void>(region.address as usize);
-        let (extents, strides, steps, rank) =
-            (layout.extents.as_ptr(), strides.as_ptr(), steps.as_ptr(), rank as u32);
+        let extents = layout.extents.as_ptr();
+        let strides = strides.as_ptr();
+        let steps = steps.as_ptr();
+        let rank = rank as u32;
         let interleave = CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
         let swizzle = CUtensorMapSwizzle(layout.swizzle as u32);
         let promotion = CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;

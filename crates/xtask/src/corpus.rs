@@ -131,7 +131,8 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
     for driver in &parts::DRIVERS[..if quick { 1 } else { 3 }] {
         judges.push(Judge::jit(*driver)?);
     }
-    let (mut refused, mut disagreements) = (BTreeMap::<String, usize>::new(), 0);
+    let mut refused = BTreeMap::<String, usize>::new();
+    let mut disagreements = 0;
     println!(
         "{:<18} {:>6} {:>9} {:>12} {:>7} {:>8}",
         "judge", "cases", "as it is", "header only", "fitted", "refused"

@@ -33,7 +33,8 @@ fn compile_folder(kernels: &Path, toolkit: &Path, check: bool) -> Result<()> {
 
     for entry in fs::read_dir(&scratch)? {
         let entry = entry?;
-        let (name, fresh) = (entry.file_name(), fs::read(entry.path())?);
+        let name = entry.file_name();
+        let fresh = fs::read(entry.path())?;
         // The simulator's documentation examples have a copy of their own.
         let copy = shell::workspace().join("crates/cuvise-sim/src").join(&name);
         for path in [kernels.join(name)].into_iter().chain(copy.exists().then_some(copy)) {

@@ -12,7 +12,8 @@ use crate::shell::{cargo, output, run, workspace};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn check() -> Result<()> {
-    let (root, stage) = (workspace().canonicalize()?, tempfile::tempdir()?);
+    let root = workspace().canonicalize()?;
+    let stage = tempfile::tempdir()?;
     let stage = stage.path();
     bundle::sim_driver(stage)?;
     run(cargo()

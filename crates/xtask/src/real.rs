@@ -29,7 +29,8 @@ fn kernel(name: &str) -> Result<String> {
 
 fn run_saxpy(module: &Module) -> Result<()> {
     let stream = module.context().stream()?;
-    let (x, mut y) = (stream.filled(2, 1.0_f32)?, stream.filled(2, 5.0_f32)?);
+    let x = stream.filled(2, 1.0_f32)?;
+    let mut y = stream.filled(2, 5.0_f32)?;
     // SAFETY: saxpy reads x[..n] and writes y[..n].
     unsafe {
         stream.launch(&module.kernel("saxpy")?, Launch::linear(2), (2.0_f32, &x, &mut y, 2_u32))
@@ -64,8 +65,8 @@ fn renamed_chip_keeps_its_old_name() -> Result<()> {
 }
 
 fn driver_has_what_we_bind((version, release): (&str, &str)) -> Result<()> {
-    let (path, release) =
-        (parts::driver(version)?.join("libcuda.so.1"), release.parse::<CudaVersion>()?);
+    let path = parts::driver(version)?.join("libcuda.so.1");
+    let release = release.parse::<CudaVersion>()?;
     // SAFETY: it is NVIDIA's driver.
     let (library, opened) = unsafe { (Library::open(&path)?, Driver::open(&path)) };
     let expected = DriverApi::SYMBOLS

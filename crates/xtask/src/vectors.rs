@@ -19,12 +19,10 @@ fn bytes(case: &Value, key: &str) -> Result<Vec<u8>> {
 
 fn launch(machine: &Machine, case: &Value, ptx: &str, len: usize) -> Result<Vec<u8>> {
     let context = machine.context()?;
-    let (stream, kernel) = (
-        context.stream()?,
-        context.load_ptx(ptx)?.kernel(case["entry"].as_str().context("no entry")?)?,
-    );
-    let (mut input, mut output) =
-        (stream.to_device(&bytes(case, "input_hex_le")?)?, stream.zeroed::<u8>(len)?);
+    let stream = context.stream()?;
+    let kernel = context.load_ptx(ptx)?.kernel(case["entry"].as_str().context("no entry")?)?;
+    let mut input = stream.to_device(&bytes(case, "input_hex_le")?)?;
+    let mut output = stream.zeroed::<u8>(len)?;
     let mut args = ArgList::new();
     for name in case["args"]
         .as_array()
@@ -62,9 +60,11 @@ fn agrees(actual: &[u8], expected: &[u8], ty: &Value, tolerance: f64) -> bool {
 
 pub fn run(folder: &Path) -> Result<()> {
     let cases: Vec<Value> = serde_json::from_str(&fs::read_to_string(folder.join("cases.json"))?)?;
-    let (mut wrong, mut refused) = (0, 0);
+    let mut wrong = 0;
+    let mut refused = 0;
     for case in &cases {
-        let (name, expected) = (&case["name"], bytes(case, "expected_hex_le")?);
+        let name = &case["name"];
+        let expected = bytes(case, "expected_hex_le")?;
         let ptx = fs::read_to_string(folder.join(case["file"].as_str().context("no file")?))?;
         // The vectors test arithmetic, and some of them are careless about the rest.
         let machine: Machine = "driver=13.5,gpu=sm_120,races=off,uninitialised=off".parse()?;

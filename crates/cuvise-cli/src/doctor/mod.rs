@@ -76,7 +76,8 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
 
 impl Findings {
     fn examine(asked: &Machine) -> Self {
-        let (toolkits, mut problems) = (Toolkits::find(), Vec::new());
+        let toolkits = Toolkits::find();
+        let mut problems = Vec::new();
         let driver = Driver::load().map_err(|error| problems.push(Problem::of(&error))).ok();
         let gpus = driver.as_ref().map_or(Ok(Vec::new()), Driver::devices);
         let gpus = gpus.map_err(|error| problems.push(Problem::of(&error))).unwrap_or_default();
@@ -86,7 +87,8 @@ impl Findings {
         let gpu =
             asked.gpu.map(|gpu| gpu.arch).or(gpus.first().map(Device::arch)).unwrap_or(COMMON_GPU);
         let compiler = Compiler::new(version, gpu).toolkits(toolkits.clone()).cache(Cache::off());
-        let (machine, trials) = ((version, gpu), Vec::new());
+        let machine = (version, gpu);
+        let trials = Vec::new();
         let mut findings = Self { driver, gpus, toolkits, machine, compiler, trials, problems };
         findings.check_settings();
         findings.try_ptx();
@@ -156,7 +158,8 @@ impl Findings {
 /// Loads a trial kernel, runs it, and checks what it stored.
 fn launch<'a>(gpu: &Device, add: impl FnOnce(Linker<'a>) -> Linker<'a>) -> cuvise::Result<()> {
     let context = gpu.primary_context()?;
-    let (stream, kernel) = (context.stream()?, add(context.linker()).load()?.kernel("trial")?);
+    let stream = context.stream()?;
+    let kernel = add(context.linker()).load()?.kernel("trial")?;
     let mut out = stream.to_device(&[0_u32])?;
     // SAFETY: each thread writes out[0], and there is one.
     unsafe { stream.launch(&kernel, Launch::new(1, 1), (&mut out,))? };

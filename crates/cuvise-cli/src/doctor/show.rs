@@ -31,7 +31,8 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
         );
     }
 
-    let (count, listed) = (toolkits.iter().count(), if verbose { usize::MAX } else { SHORT_LIST });
+    let count = toolkits.iter().count();
+    let listed = if verbose { usize::MAX } else { SHORT_LIST };
     for toolkit in toolkits.iter().take(listed) {
         row("toolkit", toolkit);
         if verbose {

@@ -31,7 +31,8 @@ impl Assembler {
     /// Its first complaint, if it has any.
     pub fn objection(&self, ptx: &str, gpu: Arch) -> Result<Option<String>> {
         let folder = tempfile::tempdir()?;
-        let (input, target) = (folder.path().join("input.ptx"), Outline::parse(ptx)?.target());
+        let input = folder.path().join("input.ptx");
+        let target = Outline::parse(ptx)?.target();
         std::fs::write(&input, ptx)?;
         let arch = format!("-arch={}", if target.arch() == gpu { target } else { gpu.into() });
         let output = Command::new(&self.path)

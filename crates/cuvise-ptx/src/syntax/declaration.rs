@@ -117,7 +117,9 @@ impl<'a> Variable<'a> {
         space: Space,
     ) -> Result<Option<Self>, Refusal> {
         let at = lexer.at;
-        let (mut ty, mut lanes, mut align) = ("", 1, None);
+        let mut ty = "";
+        let mut lanes = 1;
+        let mut align = None;
         // After `.ptr`, `.align` describes what the parameter points to.
         let mut pointee = false;
         while let Some(directive) = lexer.directive()? {
@@ -214,7 +216,8 @@ impl<'a> Variable<'a> {
     /// Parses a declaration inside a function, given the span of its statement.
     pub fn parse_statement(text: &'a str, span: Span) -> Result<Vec<Self>, Refusal> {
         let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
-        let (mut linkage, mut all) = (Linkage::Private, Vec::new());
+        let mut linkage = Linkage::Private;
+        let mut all = Vec::new();
         while let Some(directive) = lexer.directive()? {
             match (Space::parse(directive), Linkage::parse(directive)) {
                 (Some(space), _) => {

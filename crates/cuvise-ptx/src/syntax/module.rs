@@ -115,7 +115,9 @@ impl Header {
             version.map_err(|error| lexer.error(start, format!("`.version`: {error}")))?;
         let version_span = start..lexer.at;
 
-        let (mut target, mut target_spans, mut debug) = (None, Vec::new(), None);
+        let mut target = None;
+        let mut target_spans = Vec::new();
+        let mut debug = None;
         while lexer.peek()? == Token::Directive(".target") {
             lexer.next()?;
             let mut before = lexer.at;

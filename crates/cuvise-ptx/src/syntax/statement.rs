@@ -109,7 +109,8 @@ impl<'a> Statements<'a> {
             operands = lexer.skip_blank()?;
         }
         let end = self.finish()?;
-        let (span, operands) = (start..end + 1, operands..end);
+        let span = start..end + 1;
+        let operands = operands..end;
         Ok(Some(Statement::Instruction(Instruction { guard, mnemonic, span, operands })))
     }
 

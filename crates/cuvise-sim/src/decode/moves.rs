@@ -32,7 +32,8 @@ pub(super) fn mov(d: &mut Decoder<'_, '_>) -> Decoded {
         return d.copy(to, from);
     }
     let total = (ty.bits * ty.count) as usize * count;
-    let [written, given] = [to.len(), from.len()].map(|parts| total / parts.max(1));
+    let written = total / to.len().max(1);
+    let given = total / from.len().max(1);
     if ![written, given].iter().all(|bits| bits.is_power_of_two() && *bits <= 64) {
         return Err(Reject::Mismatch);
     }

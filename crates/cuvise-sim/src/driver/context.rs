@@ -137,7 +137,8 @@ unsafe extern "C" fn cuProfilerStop() -> CUresult {
 unsafe extern "C" fn cuDevicePrimaryCtxRetain(out: *mut CUcontext, device: CUdevice) -> CUresult {
     serve("cuDevicePrimaryCtxRetain", device, |call| {
         let (id, context) = call.primary(device)?;
-        (context.retains, context.is_active) = (context.retains.map(|retains| retains + 1), true);
+        context.retains = context.retains.map(|retains| retains + 1);
+        context.is_active = true;
         put(out, raw(id))
     })
 }
@@ -324,7 +325,8 @@ unsafe extern "C" fn cuCtxGetStreamPriorityRange(
 
 unsafe extern "C" fn cuCtxEnablePeerAccess(peer: CUcontext, _flags: c_uint) -> CUresult {
     serve("cuCtxEnablePeerAccess", peer, |call| {
-        let (theirs, (own, ours)) = (call.healthy(peer.id())?.device, call.current()?);
+        let theirs = call.healthy(peer.id())?.device;
+        let (own, ours) = call.current()?;
         ensure(
             call.config.has_peers && ours != theirs,
             CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED,

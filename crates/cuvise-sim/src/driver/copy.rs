@@ -39,7 +39,8 @@ impl Call<'_> {
 
     /// With no stream, the copy is one of the blocking forms.
     unsafe fn transfer(&mut self, to: Rows, from: Rows, stream: Option<CUstream>) -> Status {
-        let (is_blocking, stream) = (stream.is_none(), stream.unwrap_or(raw(0)));
+        let is_blocking = stream.is_none();
+        let stream = stream.unwrap_or(raw(0));
         let id = self.stream(stream)?;
         if to.width == 0 || to.height == 0 {
             return Ok(());
@@ -265,7 +266,9 @@ unsafe extern "C" fn cuMemcpyPeerAsync(
 ) -> CUresult {
     serve("cuMemcpyPeerAsync", stream, |call| {
         // It names its contexts, so the stream's need not be current.
-        let (id, to, from) = (call.stream(stream)?, Rows::line(to, bytes), Rows::line(from, bytes));
+        let id = call.stream(stream)?;
+        let to = Rows::line(to, bytes);
+        let from = Rows::line(from, bytes);
         call.check(to).and(call.check(from))?;
         call.enqueue(id, Work::Copy { to, from: Source::Memory(from), is_to_pageable: false }, None)
             .map(drop)

@@ -68,7 +68,8 @@ impl Call<'_> {
             &"the host's free".into(),
             |point| !state.queues.contains_key(&point.queue),
         );
-        let (context, name) = (allocation.context, allocation.name(start));
+        let context = allocation.context;
+        let name = allocation.name(start);
         if let Some(race) =
             race.filter(|_| self.config.checks.races && self.healthy(context).is_ok())
         {

@@ -47,12 +47,14 @@ impl Call<'_> {
         bytes: usize,
         stream: CUstream,
     ) -> Status<u64> {
-        let ((context, _), device) = (self.current()?, self.pool(handle)?.device);
+        let (context, _) = self.current()?;
+        let device = self.pool(handle)?.device;
         self.outside_capture(stream)?;
         if bytes == 0 {
             return Ok(0);
         }
-        let (free, pool) = (self.free_bytes(device), self.pool(handle)?);
+        let free = self.free_bytes(device);
+        let pool = self.pool(handle)?;
         ensure(bytes <= free + pool.reserved - pool.used, OUT_OF_MEMORY)?;
         let address = self
             .heap
@@ -118,7 +120,8 @@ unsafe extern "C" fn cuMemPoolGetAttribute(
     out: *mut c_void,
 ) -> CUresult {
     serve("cuMemPoolGetAttribute", pool, |call| {
-        let (has_statistics, pool) = (call.config.is_at_least(11, 3), call.pool(pool)?);
+        let has_statistics = call.config.is_at_least(11, 3);
+        let pool = call.pool(pool)?;
         put(
             out.cast(),
             match attribute {

@@ -36,8 +36,8 @@ impl Call<'_> {
             let context = self.queue(id)?.context;
             return self.healthy(context).map(|_| id);
         }
-        let ((context, _), thread) =
-            (self.current()?, (stream.id() == 2).then(|| std::thread::current().id()));
+        let (context, _) = self.current()?;
+        let thread = (stream.id() == 2).then(|| std::thread::current().id());
         if let Some(&id) = self.healthy(context)?.default_queues.get(&thread) {
             return Ok(id);
         }
@@ -49,7 +49,8 @@ impl Call<'_> {
 
     /// Queues work, which needs the stream's own context to be current.
     pub fn submit(&mut self, stream: CUstream, work: Work) -> Status {
-        let (id, (context, _)) = (self.stream(stream)?, self.current()?);
+        let id = self.stream(stream)?;
+        let (context, _) = self.current()?;
         ensure(self.queue(id)?.context == context, CUresult::CUDA_ERROR_INVALID_CONTEXT)?;
         self.enqueue(id, work, None).map(drop)
     }
@@ -66,21 +67,20 @@ impl Call<'_> {
     ) -> Status {
         let (context, _) = self.current()?;
         ensure(flags <= 1, INVALID_VALUE)?;
-        let (queue, handle) = (
-            self.open_queue(Queue {
-                context,
-                flags,
-                priority: priority.clamp(-5, 0),
-                ..Queue::default()
-            }),
-            self.recycled_handle(),
-        );
+        let queue = self.open_queue(Queue {
+            context,
+            flags,
+            priority: priority.clamp(-5, 0),
+            ..Queue::default()
+        });
+        let handle = self.recycled_handle();
         self.streams.insert(handle, queue);
         put(out, raw(handle))
     }
 
     pub unsafe fn create_event(&mut self, out: *mut CUevent, flags: c_uint) -> Status {
-        let ((context, _), handle) = (self.current()?, self.recycled_handle());
+        let (context, _) = self.current()?;
+        let handle = self.recycled_handle();
         ensure(flags < 8 && (flags & INTERPROCESS == 0 || flags & NO_TIMING != 0), INVALID_VALUE)?;
         self.events.insert(handle, Event { context, flags, ..Event::default() });
         put(out, raw(handle))
@@ -110,7 +110,8 @@ impl Call<'_> {
             ensure(event.flags & NO_TIMING == 0 && event.recorded.is_some(), INVALID_HANDLE)?;
             event.time.get().copied().ok_or(CUresult::CUDA_ERROR_NOT_READY)
         };
-        let (start, end) = (time(start)?, time(end)?);
+        let start = time(start)?;
+        let end = time(end)?;
         put(out, ((end - start).as_secs_f32() - (start - end).as_secs_f32()) * 1e3)
     }
 }
@@ -177,7 +178,8 @@ unsafe extern "C" fn cuStreamWaitEvent(
     _flags: c_uint,
 ) -> CUresult {
     serve("cuStreamWaitEvent", event, |call| {
-        let (id, event) = (call.stream(stream)?, call.event(event)?);
+        let id = call.stream(stream)?;
+        let event = call.event(event)?;
         match (event.captured, call.queues[&id].capture) {
             (Some(source), _) => call.join_capture(id, source),
             (None, Some(capture)) if event.recorded.is_some() => {
@@ -195,12 +197,10 @@ unsafe extern "C" fn cuStreamAddCallback(
     _flags: c_uint,
 ) -> CUresult {
     serve("cuStreamAddCallback", stream, |call| {
-        let (id, callback, handle, data) = (
-            call.stream(stream)?,
-            callback.ok_or(INVALID_VALUE)?,
-            stream.id(),
-            data.expose_provenance(),
-        );
+        let id = call.stream(stream)?;
+        let callback = callback.ok_or(INVALID_VALUE)?;
+        let handle = stream.id();
+        let data = data.expose_provenance();
         if let Some(capture) = call.queues[&id].capture {
             return Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
         }
@@ -238,7 +238,8 @@ unsafe extern "C" fn cuEventDestroy_v2(event: CUevent) -> CUresult {
 
 unsafe extern "C" fn cuEventRecord(handle: CUevent, stream: CUstream) -> CUresult {
     serve("cuEventRecord", handle, |call| {
-        let (id, mut event) = (call.stream(stream)?, call.event(handle)?);
+        let id = call.stream(stream)?;
+        let mut event = call.event(handle)?;
         ensure(call.queues[&id].context == event.context, INVALID_HANDLE)?;
         event.captured = call.queues[&id].capture.map(|capture| CapturePoint {
             capture,

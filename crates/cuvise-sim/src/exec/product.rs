@@ -172,7 +172,8 @@ impl Cx<'_, '_, '_> {
             _ => self.gather(d),
         };
         self.team.steps += (d.rows * d.columns * depth / 64) as u64;
-        let [right, addend] = [Factor::new(right, types[1]), Factor::new(addend, d.ty)];
+        let right = Factor::new(right, types[1]);
+        let addend = Factor::new(addend, d.ty);
         self.scatter(d, &multiply(&left, &right, addend, d.columns, d.ty, product.saturates));
         Ok(())
     }

@@ -50,8 +50,8 @@ fn damaged_entry_is_a_miss_and_is_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let cache = Cache::at(folder.path());
     assert!(!is_hit(&cache, "one") && !is_hit(&cache, "two"));
-    let (path, of_another_key) =
-        (file_of(&cache, "one"), fs::read(file_of(&cache, "two")).unwrap());
+    let path = file_of(&cache, "one");
+    let of_another_key = fs::read(file_of(&cache, "two")).unwrap();
     let whole = fs::read(&path).unwrap();
     let flipped = |at: usize| [&whole[..at], &[!whole[at]], &whole[at + 1..]].concat();
     let damages = (0..whole.len()).flat_map(|at| [whole[..at].to_vec(), flipped(at)]);

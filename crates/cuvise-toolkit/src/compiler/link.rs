@@ -152,7 +152,8 @@ impl Compiler {
         release: CudaVersion,
         link: &Link<'a>,
     ) -> Result<Plan<'a>> {
-        let (driver, gpu) = (self.machine.driver, self.machine.gpu);
+        let driver = self.machine.driver;
+        let gpu = self.machine.gpu;
         let unsuitable = |why| Err(Error::unsuitable(choice.path, format!("CUDA {release} {why}")));
         let (way, arch) = self.machine.way(release, &compiled_by(release));
         let to_ptx = link.emit == Emit::Ptx

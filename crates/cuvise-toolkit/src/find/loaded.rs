@@ -44,7 +44,8 @@ pub(super) fn libraries() -> Vec<PathBuf> {
         fn GetModuleFileNameW(module: Handle, name: *mut u16, length: u32) -> u32;
     }
 
-    let (mut modules, mut needed) = ([std::ptr::null_mut(); 1024], 0);
+    let mut modules = [std::ptr::null_mut(); 1024];
+    let mut needed = 0;
     let bytes = size_of_val(&modules) as u32;
     // SAFETY: `bytes` is the size of the list. On failure `needed` stays 0.
     unsafe { K32EnumProcessModules(GetCurrentProcess(), modules.as_mut_ptr(), bytes, &mut needed) };

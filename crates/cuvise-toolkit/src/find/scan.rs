@@ -19,7 +19,8 @@ pub(super) fn root(origin: Origin, root: &Path, platform: Platform) -> Vec<Toolk
     let mut trees = vec![(Tree::read(&own, platform), root.join("conda-meta"), None)];
 
     let site = root.parent().filter(|_| root.ends_with("nvidia")).unwrap_or(root);
-    let (mut separate, wheels) = (Vec::new(), site.join("nvidia"));
+    let mut separate = Vec::new();
+    let wheels = site.join("nvidia");
     for name in names_in(&wheels) {
         if let Some(major) = wheel_major(&name) {
             trees.push((Tree::read(&[wheels.join(name)], platform), site.to_owned(), Some(major)));
@@ -180,7 +181,8 @@ impl Tree {
         let majors: BTreeSet<_> =
             self.files.iter().map(|(_, part)| major_of(part).or(newest)).collect();
         let toolkit = |major: Option<u16>| {
-            let (mut parts, mut builtins) = (BTreeMap::new(), Vec::new());
+            let mut parts = BTreeMap::new();
+            let mut builtins = Vec::new();
             for (file, part) in
                 self.files.iter().filter(|(_, part)| major_of(part).or(newest) == major)
             {

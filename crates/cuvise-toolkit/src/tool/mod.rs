@@ -81,7 +81,8 @@ impl<H: Copy, R> Owned<H, R> {
         size: Option<unsafe extern "C" fn(H, *mut usize) -> R>,
         get: Option<unsafe extern "C" fn(H, *mut T) -> R>,
     ) -> Vec<u8> {
-        let (Some((size, get)), mut length) = (size.zip(get), 0) else { return Vec::new() };
+        let Some((size, get)) = size.zip(get) else { return Vec::new() };
+        let mut length = 0;
         // SAFETY: the handle is alive.
         unsafe { size(self.handle, &mut length) };
         // nvJitLink ends a log with a NUL that its size does not always count.

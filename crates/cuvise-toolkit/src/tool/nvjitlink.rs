@@ -30,7 +30,8 @@ impl<'a> NvJitLink<'a> {
         };
         // SAFETY: the library is nvJitLink, and is never unloaded.
         let api = unsafe { NvJitLinkApi::from_lookup(lookup) };
-        let (mut major, mut minor) = (12, early.unwrap_or(0).into());
+        let mut major = 12;
+        let mut minor = early.unwrap_or(0).into();
         // SAFETY: both pointers are to live integers.
         let status = api.nvJitLinkVersion.map(|version| unsafe { version(&mut major, &mut minor) });
         if status.is_some_and(|status| status != OK) {
@@ -64,7 +65,8 @@ impl<'a> NvJitLink<'a> {
         let Self { path, api, release } = self;
         let cause = || format!("cannot link with nvJitLink {release}");
         let mut list = CStrings::new(options)?;
-        let (destroy, mut handle) = (function!(api.nvJitLinkDestroy, path), ptr::null_mut());
+        let destroy = function!(api.nvJitLinkDestroy, path);
+        let mut handle = ptr::null_mut();
         // SAFETY: the array has `count` strings, which outlive the handle.
         let status = unsafe {
             function!(api.nvJitLinkCreate, path)(
@@ -100,8 +102,8 @@ impl<'a> NvJitLink<'a> {
             |input: &Input<'_>| Ok((c_string(&input.name)?, [&*input.bytes, &[0]].concat()));
         let prepared = inputs.iter().map(prepare).collect::<Result<Vec<_>>>()?;
         for (input, (name, bytes)) in inputs.iter().zip(&prepared) {
-            let (ty, length) =
-                (type_of(input), input.bytes.len() + usize::from(input.form == Form::Ptx));
+            let ty = type_of(input);
+            let length = input.bytes.len() + usize::from(input.form == Form::Ptx);
             // SAFETY: the bytes are alive. They are text, or a compiler's output.
             let status = unsafe {
                 function!(api.nvJitLinkAddData, path)(

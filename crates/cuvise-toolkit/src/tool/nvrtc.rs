@@ -36,7 +36,8 @@ impl<'a> Nvrtc<'a> {
         let library = open(path)?;
         // SAFETY: the library is NVRTC, and is never unloaded.
         let api = unsafe { NvrtcApi::from_lookup(|name| library.symbol(name)) };
-        let (mut major, mut minor) = (0, 0);
+        let mut major = 0;
+        let mut minor = 0;
         // SAFETY: both pointers are to live integers.
         if unsafe { function!(api.nvrtcVersion, path)(&mut major, &mut minor) } != OK {
             return Err(Error::unsuitable(path, "it is a stub for linking"));
@@ -84,7 +85,8 @@ impl<'a> Nvrtc<'a> {
         let options = CStrings::new(&request.options)?;
         let expressions = CStrings::new(&program.name_expressions)?;
 
-        let (destroy, mut handle) = (function!(api.nvrtcDestroyProgram, path), ptr::null_mut());
+        let destroy = function!(api.nvrtcDestroyProgram, path);
+        let mut handle = ptr::null_mut();
         // SAFETY: every string outlives the program, and both arrays have `count` of them.
         let status = unsafe {
             function!(api.nvrtcCreateProgram, path)(

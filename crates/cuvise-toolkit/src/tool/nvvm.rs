@@ -25,7 +25,8 @@ pub(crate) fn compile(path: &Path, choice: &Choice<'_>, ir: &Ir) -> Result<Compi
 
     with_large_stack(|| {
         let mut options = CStrings::new(arch.iter().chain(&ir.options))?;
-        let (destroy, mut handle) = (function!(api.nvvmDestroyProgram, path), ptr::null_mut());
+        let destroy = function!(api.nvvmDestroyProgram, path);
+        let mut handle = ptr::null_mut();
         // SAFETY: the pointer is to a live handle.
         if unsafe { function!(api.nvvmCreateProgram, path)(&mut handle) } != OK {
             return Err(Error::unsuitable(path, "nvvmCreateProgram failed"));
@@ -41,18 +42,21 @@ pub(crate) fn compile(path: &Path, choice: &Choice<'_>, ir: &Ir) -> Result<Compi
                 explain(refused(cause, is_option, &log()), ir, choice)
             })
         };
-        let (count, options) = (options.count(), options.pointers.as_mut_ptr());
+        let count = options.count();
+        let options = options.pointers.as_mut_ptr();
         // SAFETY: the program, the buffers and the options are alive. Text is parsed with checks,
         // and the caller vouched for bitcode. Compiling IR that fails to verify could abort.
         let ptx = unsafe {
-            let (bytes, length) = (ir.bytes.as_ptr().cast(), ir.bytes.len());
+            let bytes = ir.bytes.as_ptr().cast();
+            let length = ir.bytes.len();
             check(function!(api.nvvmAddModuleToProgram, path)(
                 handle,
                 bytes,
                 length,
                 c"module".as_ptr(),
             ))?;
-            let (bytes, length) = (libdevice.as_ptr().cast(), libdevice.len());
+            let bytes = libdevice.as_ptr().cast();
+            let length = libdevice.len();
             check(function!(api.nvvmLazyAddModuleToProgram, path)(
                 handle,
                 bytes,

@@ -340,8 +340,8 @@ pub(crate) fn explain(error: Error, kernel: &Kernel, shape: Shape) -> Error {
     if error.kind() != ErrorKind::InvalidArgument {
         return error;
     }
-    let (threads, max_threads) =
-        (block.into_iter().fold(1, u32::saturating_mul), kernel.0.function.max_threads);
+    let threads = block.into_iter().fold(1, u32::saturating_mul);
+    let max_threads = kernel.0.function.max_threads;
     let fix = match kernel.0.function.required_block {
         Some(required) if required != block => {
             format!("the kernel requires blocks of {required:?}: use `Launch::grid`")

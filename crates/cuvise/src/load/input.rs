@@ -195,7 +195,8 @@ impl<'a> Unit<'a> {
 
     /// The machine code if `machine_code` asks for it or there is no PTX, else the fitted PTX.
     pub fn piece(&'a self, fitter: &Fitter, machine_code: bool) -> Result<Piece<'a>> {
-        let (name, text) = (self.name, self.ptx.as_deref());
+        let name = self.name;
+        let text = self.ptx.as_deref();
         if let Some(Binary { ty, bytes, cubin }) =
             self.binary.as_ref().filter(|_| machine_code || text.is_none())
         {

@@ -202,7 +202,8 @@ pub(super) fn link(
                 )
             })?;
         }
-        let (mut image, mut size) = (ptr::null_mut(), 0);
+        let mut image = ptr::null_mut();
+        let mut size = 0;
         // SAFETY: the image is the driver's own output, and lives as long as the state.
         unsafe {
             context

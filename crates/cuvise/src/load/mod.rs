@@ -254,7 +254,8 @@ impl<'a> Linker<'a> {
         let result = result.or_else(|error| self.recover(error));
         let result = result.map_err(|error| {
             let names: Vec<_> = self.inputs.iter().map(|input| input.name.as_str()).collect();
-            let (verb, names) = (if link { "link" } else { "load" }, names.join(", "));
+            let verb = if link { "link" } else { "load" };
+            let names = names.join(", ");
             error.during(format!(
                 "cannot {verb} {names} for {} on driver {}",
                 device.arch(),
@@ -271,7 +272,8 @@ impl<'a> Linker<'a> {
     fn climb(&self, link: bool, library: Option<&Input<'_>>) -> Result<Module> {
         self.check_inputs()?;
         let device = self.recipe.context.device();
-        let (driver, gpu) = (device.driver(), device.arch());
+        let driver = device.driver();
+        let gpu = device.arch();
         let inputs = || self.inputs.iter().chain(library);
         let contents = inputs().map(Input::read).collect::<Result<Vec<_>>>()?;
         let units = inputs().zip(&contents).map(|(input, bytes)| {
@@ -279,7 +281,8 @@ impl<'a> Linker<'a> {
         });
         let units = units.collect::<Result<Vec<_>>>()?;
 
-        let (mut attempts, mut retries) = (plan::attempts(&units, driver.max_ptx()), Vec::new());
+        let mut attempts = plan::attempts(&units, driver.max_ptx());
+        let mut retries = Vec::new();
         loop {
             let attempt = attempts.remove(0);
             let error = match self.attempt(&units, attempt, link) {

@@ -27,7 +27,8 @@ impl Context {
     /// ```
     #[doc(alias = "nvrtcCompileProgram", alias = "compile_ptx")]
     pub fn compile(&self, program: impl Into<Program>) -> Result<Module> {
-        let (program, compiler) = (program.into(), self.compiler());
+        let program = program.into();
+        let compiler = self.compiler();
         let compiled = compiler.compile(&program)?;
         self.linker().compiled(&compiled).named(program.name()).compiler(compiler).load()
     }
@@ -136,7 +137,8 @@ impl<'a> Linker<'a> {
         let device = self.recipe.context.device();
         let input = Input::memory(Kind::Any, 1, b"");
         let cubin = compiled.cubin().unwrap_or_default();
-        let (driver, gpu) = (device.driver().version(), device.arch());
+        let driver = device.driver().version();
+        let gpu = device.arch();
         let image = Unit::new(&input, cubin, driver, gpu, self.recipe.policy)?;
         // The report tells what was done for the tool that succeeded.
         let fitter = Fitter::new(compiled.release(), gpu).policy(self.recipe.policy);

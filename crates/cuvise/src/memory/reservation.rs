@@ -51,7 +51,8 @@ impl Reservation {
 
     /// Maps memory behind the first `bytes`, which are within the range.
     pub fn back(&self, bytes: usize, device: &Device) -> Result<()> {
-        let (context, mut mappings) = (&self.range.context, self.mappings.lock());
+        let context = &self.range.context;
+        let mut mappings = self.mappings.lock();
         let mapped: usize = mappings.iter().map(|mapping| mapping.get().1).sum();
         let Some(size @ 1..) = bytes.next_multiple_of(self.granularity).checked_sub(mapped) else {
             return Ok(());

@@ -133,7 +133,8 @@ impl<'a, T> View<'a, T> {
     /// The same bytes as elements of another type. Their size and alignment must suit it.
     pub fn cast<U: Pod>(self) -> Result<View<'a, U>> {
         let Region { address, bytes, .. } = self.region;
-        let (size, alignment) = (size_of::<U>(), align_of::<U>());
+        let size = size_of::<U>();
+        let alignment = align_of::<U>();
         if bytes.checked_rem(size) != Some(0) || !address.is_multiple_of(alignment as u64) {
             let cause = format!(
                 "{bytes} bytes at {address:#x} cannot be viewed as `{}`",

@@ -125,7 +125,8 @@ impl Stream {
     #[doc(alias = "cuMemMap")]
     pub fn grow<T: Pod>(&self, buffer: &mut Buffer<T, Growable>, len: usize) -> Result<()> {
         self.refuse_to_record("growing a buffer")?;
-        let (old_len, bytes) = (buffer.len, byte_size::<T>(len)?);
+        let old_len = buffer.len;
+        let bytes = byte_size::<T>(len)?;
         let capacity = buffer.allocation.as_ref().map_or(0, |allocation| allocation.bytes);
         if len < old_len || bytes > capacity {
             let cause = format!(

@@ -15,7 +15,8 @@ impl Stream {
         module.check_writable(name)?;
         let mut variable = module.variable::<T>(name, &self.0.context)?;
         if variable.len() != data.len() {
-            let (has, given) = (variable.len() * size_of::<T>(), size_of_val(data));
+            let has = variable.len() * size_of::<T>();
+            let given = size_of_val(data);
             let cause = format!("`{name}` has {has} bytes, and the data has {given}");
             return Err(Error::argument(cause, "match its element type and its length"));
         }

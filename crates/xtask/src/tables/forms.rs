@@ -95,8 +95,8 @@ pub fn parse(text: &str) -> Vec<Form> {
 /// Each way to make the choices in `pattern`, the first of which has this number.
 fn choices(pattern: &str, number: usize) -> Vec<String> {
     let Some(choice) = CHOICE.captures(pattern) else { return vec![pattern.to_owned()] };
-    let (before, after) =
-        (&pattern[..choice.get_match().start()], &pattern[choice.get_match().end()..]);
+    let before = &pattern[..choice.get_match().start()];
+    let after = &pattern[choice.get_match().end()..];
     let choose = |option| {
         let after = after.replace(&format!("${number}"), option);
         choices(&format!("{before}{option}{after}"), number + 1)

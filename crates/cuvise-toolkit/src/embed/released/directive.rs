@@ -17,7 +17,8 @@ pub(super) fn includes(text: &str) -> impl Iterator<Item = Include<'_>> {
         if start < end {
             return None;
         }
-        let (before, after) = (&text[..start], &text[start + word.len()..]);
+        let before = &text[..start];
+        let after = &text[start + word.len()..];
         let operand = if before.ends_with("__has_") {
             // Without parentheses it is the test for the feature itself.
             after.trim_start_matches("_next").trim_start().strip_prefix('(')?
