@@ -2,7 +2,7 @@
 
 use criterion::{Criterion, SamplingMode, Throughput};
 use cuvise::ptx::Fitter;
-use cuvise::ptx::cut::Builds;
+use cuvise::ptx::internal::cut::Builds;
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();

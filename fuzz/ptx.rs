@@ -2,8 +2,9 @@
 
 #![no_main]
 
-use cuvise_ptx::cut::Builds;
-use cuvise_ptx::{Arch, CudaVersion, Fitter, Policy, syntax, typed};
+use cuvise_ptx::internal::cut::Builds;
+use cuvise_ptx::internal::{syntax, typed};
+use cuvise_ptx::{Arch, CudaVersion, Fitter, Policy};
 
 const MACHINES: [(CudaVersion, Arch); 4] = [
     (CudaVersion::new(11, 0), Arch::new(52)),

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 
+use cuvise::sys::CUresult;
 use cuvise::{Driver, ErrorKind, Launch, Result};
 use cuvise_sim::Machine;
 
@@ -122,7 +123,7 @@ fn each_driver_call_in_turn_fails_without_a_leak_or_a_wrong_result() {
         for &name in &calls {
             let earlier = *seen.entry(name).and_modify(|count| *count += 1).or_insert(0);
             let machine: Machine = settings.parse().unwrap();
-            machine.fail_after(name, earlier, 999);
+            machine.fail_after(name, earlier, CUresult::CUDA_ERROR_UNKNOWN.0);
             // A failed pop leaves its context on the thread's stack.
             match std::thread::scope(|scope| scope.spawn(|| workload(&machine)).join().unwrap()) {
                 Ok(result) => assert_eq!(result, [7; 8], "{name} #{earlier}"),

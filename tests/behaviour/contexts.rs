@@ -3,6 +3,7 @@ use std::sync::OnceLock;
 use std::{ptr, thread};
 
 use cuvise::sys::CUcontext;
+use cuvise::sys::CUresult;
 use cuvise::{Buffer, ErrorKind, Result, Stream};
 use cuvise_sim::Kind;
 
@@ -25,7 +26,10 @@ pub const TESTS: &[Test] = tests_of![
 
 fn current(rig: &Rig) -> CUcontext {
     let mut context = ptr::null_mut();
-    assert_eq!(unsafe { rig.driver.table().cuCtxGetCurrent.unwrap()(&mut context) }.0, 0);
+    assert_eq!(
+        unsafe { rig.driver.table().cuCtxGetCurrent.unwrap()(&mut context) },
+        CUresult::CUDA_SUCCESS
+    );
     context
 }
 

@@ -1,6 +1,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{ptr, thread};
 
+use cuvise::sys::CUresult;
 use cuvise::sys::CUstreamCaptureMode;
 use cuvise::{Buffer, Capture, CudaVersion, ErrorKind, Kernel, Launch, Result};
 
@@ -94,7 +95,7 @@ fn drops_on_any_thread_do_not_spoil_a_capture(rig: &Rig) -> Result<()> {
     let mut captured = ptr::null_mut();
     let _current = rig.context.enter()?;
     unsafe {
-        assert_eq!(api.cuStreamCreate.unwrap()(&mut theirs, 1).0, 0);
+        assert_eq!(api.cuStreamCreate.unwrap()(&mut theirs, 1), CUresult::CUDA_SUCCESS);
         assert_eq!(
             api.cuStreamBeginCapture_v2.unwrap()(
                 theirs,
@@ -104,7 +105,7 @@ fn drops_on_any_thread_do_not_spoil_a_capture(rig: &Rig) -> Result<()> {
             0
         );
         churn()?;
-        assert_eq!(api.cuStreamEndCapture.unwrap()(theirs, &mut captured).0, 0);
+        assert_eq!(api.cuStreamEndCapture.unwrap()(theirs, &mut captured), CUresult::CUDA_SUCCESS);
         assert_eq!(
             api.cuGraphDestroy.unwrap()(captured).0 + api.cuStreamDestroy_v2.unwrap()(theirs).0,
             0

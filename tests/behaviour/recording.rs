@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 use cuvise::ErrorKind::{InvalidArgument, InvalidState, OutOfMemory, WrongContext};
+use cuvise::sys::CUresult;
 use cuvise::{ArgList, Buffer, CheckedKernel, Error, Launch, Result, Stream};
 use pollster::block_on;
 
@@ -491,7 +492,7 @@ fn other_library_records_on_the_closures_stream_only(rig: &Rig) -> Result<()> {
     let set_to_nine = |stream: &Stream, x: &mut Buffer<u32>| {
         let address = x.address();
         stream.external(ArgList::new().writes(x), |raw| {
-            assert_eq!(unsafe { set(address, 9, 4, raw) }.0, 0)
+            assert_eq!(unsafe { set(address, 9, 4, raw) }, CUresult::CUDA_SUCCESS)
         })
     };
     let mut before = rig.stream.zeroed(4)?;

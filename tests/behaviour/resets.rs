@@ -3,6 +3,7 @@
 use std::ptr::null_mut;
 
 use cuvise::sys::CUcontext;
+use cuvise::sys::CUresult;
 use cuvise::{ErrorKind, Result};
 
 use crate::{Rig, Test, kind};
@@ -16,7 +17,10 @@ pub const TESTS: &[Test] = tests_of![
 
 fn current(rig: &Rig) -> CUcontext {
     let mut context = null_mut();
-    assert_eq!(unsafe { rig.driver.table().cuCtxGetCurrent.unwrap()(&mut context) }.0, 0);
+    assert_eq!(
+        unsafe { rig.driver.table().cuCtxGetCurrent.unwrap()(&mut context) },
+        CUresult::CUDA_SUCCESS
+    );
     context
 }
 
@@ -56,8 +60,14 @@ fn primary_context_works_again_after_another_library_has_reset_it(rig: &Rig) -> 
     let stale = rig.stream.to_device(&[1u32; 4])?;
     rig.stream.synchronize()?;
     unsafe {
-        assert_eq!(api.cuDevicePrimaryCtxReset_v2.unwrap()(device.as_raw()).0, 0);
-        assert_eq!(api.cuDevicePrimaryCtxRetain.unwrap()(&mut null_mut(), device.as_raw()).0, 0);
+        assert_eq!(
+            api.cuDevicePrimaryCtxReset_v2.unwrap()(device.as_raw()),
+            CUresult::CUDA_SUCCESS
+        );
+        assert_eq!(
+            api.cuDevicePrimaryCtxRetain.unwrap()(&mut null_mut(), device.as_raw()),
+            CUresult::CUDA_SUCCESS
+        );
     }
     let context = device.primary_context()?;
     assert_ne!(context, rig.context, "the reset was not noticed");

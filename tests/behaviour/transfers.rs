@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 
+use cuvise::sys::CUresult;
 use cuvise::tensor_map::{Layout, TensorMap};
 use cuvise::{Launch, Pod, Rectangle, Result, Settings};
 use pollster::block_on;
@@ -114,7 +115,7 @@ fn shared_buffer_has_a_zeroed_block_of_its_own(rig: &Rig) -> Result<()> {
     let mut base = 0;
     let mut bytes = 0;
     let _current = rig.context.enter()?;
-    assert_eq!(unsafe { find(&mut base, &mut bytes, buffer.address()) }.0, 0);
+    assert_eq!(unsafe { find(&mut base, &mut bytes, buffer.address()) }, CUresult::CUDA_SUCCESS);
     assert_eq!((base, bytes, buffer.len()), (buffer.address(), 2 << 20, 3));
     let block = unsafe { rig.stream.adopt::<u8>(base, bytes, ()) }?;
     assert!(rig.stream.to_host(&block)? == vec![0; bytes]);

@@ -1,6 +1,6 @@
 //! Which arguments `capture` takes a kernel to replace.
 
-use cuvise::ptx::check::pure_outputs;
+use cuvise::ptx::internal::check::pure_outputs;
 
 fn outputs(kernel: &str) -> Option<Vec<usize>> {
     pure_outputs(kernels::OUTPUTS.as_bytes(), kernel).map(Vec::from_iter)

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use cuvise::f16;
-use cuvise::ptx::cut::Builds;
+use cuvise::ptx::internal::cut::Builds;
 use fastrand::Rng;
 
 use crate::case::{Argument, Case, Memory};

@@ -191,8 +191,8 @@ fn idle_lanes_of_ldmatrix_may_hold_any_address_and_the_others_may_not() {
 #[test]
 fn oldest_target_is_raised_to_one_with_atomics() {
     let ptx = ".version 1.4\n.target sm_10, map_f64_to_f32\n.entry k() { trap; }";
-    let builds = cuvise::ptx::cut::Builds::new([ptx]).unwrap();
-    let checked = cuvise::ptx::check::check(&builds, &builds.all()[0], &["k"]).unwrap();
+    let builds = cuvise::ptx::internal::cut::Builds::new([ptx]).unwrap();
+    let checked = cuvise::ptx::internal::check::check(&builds, &builds.all()[0], &["k"]).unwrap();
     assert!(checked.text.contains(".target sm_11, map_f64_to_f32"));
 }
 
@@ -200,8 +200,8 @@ fn oldest_target_is_raised_to_one_with_atomics() {
 fn cache_policy_never_reaches_the_gpu() {
     let ptx =
         module("", "", "ld.global.L2::cache_hint.u32 %r0, [%out], %d0; st.global.u32 [%out+4], 3;");
-    let builds = cuvise::ptx::cut::Builds::new([&ptx]).unwrap();
-    let checked = cuvise::ptx::check::check(&builds, &builds.all()[0], &["k"]).unwrap();
+    let builds = cuvise::ptx::internal::cut::Builds::new([&ptx]).unwrap();
+    let checked = cuvise::ptx::internal::check::check(&builds, &builds.all()[0], &["k"]).unwrap();
     assert!(!checked.text.contains("cache_hint"));
     assert_eq!(Bench::of(&ptx).run(1, 0).unwrap(), [0, 3, 0, 0]);
 }

@@ -9,14 +9,14 @@ use cuvise::sys::*;
 use cuvise::{Context, Driver};
 use cuvise_sim::Machine;
 
+use crate::{INVALID_VALUE, SUCCESS};
+
 /// `*x = 10 * *x + digit`
 const APPEND: &CStr = c".version 7.0 .target sm_70 .address_size 64
     .visible .global .u32 seven = 7;
     .visible .entry append(.param .u64 x, .param .u32 digit) { .reg .b64 %p; .reg .b32 %x, %d;
         ld.param.u64 %p, [x]; ld.param.u32 %d, [digit];
         ld.u32 %x, [%p]; mad.lo.u32 %x, %x, 10, %d; st.u32 [%p], %x; ret; }";
-
-const INVALID_VALUE: u32 = CUresult::CUDA_ERROR_INVALID_VALUE.0;
 
 fn with_context(test: unsafe fn(&DriverApi, &Context)) {
     let driver =
@@ -43,7 +43,7 @@ unsafe fn library(api: &DriverApi) -> CUlibrary {
 
 unsafe fn word_at(api: &DriverApi, address: CUdeviceptr) -> u32 {
     let mut word = 0u32;
-    assert_eq!(code!(api.cuMemcpyDtoH_v2((&raw mut word).cast(), address, 4)), 0);
+    assert_eq!(code!(api.cuMemcpyDtoH_v2((&raw mut word).cast(), address, 4)), SUCCESS);
     word
 }
 
@@ -55,7 +55,7 @@ fn kernel_of_a_library_launches_as_a_function() {
         assert_eq!(new!(api.cuLibraryGetKernelCount(library)), 1);
         assert_eq!(CStr::from_ptr(new!(api.cuKernelGetName(kernel))), c"append");
         let missing = code!(api.cuLibraryGetKernel(&mut null_mut(), library, c"other".as_ptr()));
-        assert_eq!(missing, CUresult::CUDA_ERROR_NOT_FOUND.0);
+        assert_eq!(missing, CUresult::CUDA_ERROR_NOT_FOUND);
 
         let mut seven = new!(api.cuLibraryGetGlobal(null_mut(), library, c"seven".as_ptr()));
         let mut digit = 3u32;
@@ -74,10 +74,10 @@ fn kernel_of_a_library_launches_as_a_function() {
                 arguments.as_mut_ptr(),
                 null_mut()
             ));
-            assert_eq!(code, 0);
+            assert_eq!(code, SUCCESS);
         }
         assert_eq!(word_at(api, seven), 733);
-        assert_eq!(code!(api.cuLibraryUnload(library)), 0);
+        assert_eq!(code!(api.cuLibraryUnload(library)), SUCCESS);
     });
 }
 
@@ -118,14 +118,14 @@ fn nodes_run_in_the_order_of_their_edges_and_a_cycle_is_refused() {
                 [three, one].as_ptr(),
                 2
             )),
-            0
+            SUCCESS
         );
         let mut edges = 0;
-        assert_eq!(code!(api.cuGraphGetEdges(graph, null_mut(), null_mut(), &mut edges)), 0);
+        assert_eq!(code!(api.cuGraphGetEdges(graph, null_mut(), null_mut(), &mut edges)), SUCCESS);
         assert_eq!(edges, 5);
 
         let instance = new!(api.cuGraphInstantiateWithFlags(new!(api.cuGraphClone(graph)), 0));
-        assert_eq!(code!(api.cuGraphLaunch(instance, null_mut())), 0);
+        assert_eq!(code!(api.cuGraphLaunch(instance, null_mut())), SUCCESS);
         assert_eq!(word_at(api, x), 9231);
 
         code!(api.cuGraphAddDependencies(graph, &one, &two, 1));
@@ -166,12 +166,12 @@ fn graph_of_a_capture_keeps_a_user_object_until_it_is_destroyed() {
             1,
             1
         ));
-        assert_eq!(code!(api.cuGraphRetainUserObject(graph, object, 1, 1)), 0);
+        assert_eq!(code!(api.cuGraphRetainUserObject(graph, object, 1, 1)), SUCCESS);
         let mut ended = null_mut();
-        assert_eq!(code!(api.cuStreamEndCapture(stream, &mut ended)), 0);
+        assert_eq!(code!(api.cuStreamEndCapture(stream, &mut ended)), SUCCESS);
         assert_eq!(ended, graph);
         assert_eq!(receiver.try_recv(), Err(mpsc::TryRecvError::Empty));
-        assert_eq!(code!(api.cuGraphDestroy(graph)), 0);
+        assert_eq!(code!(api.cuGraphDestroy(graph)), SUCCESS);
         assert_eq!(
             receiver.recv_timeout(Duration::from_secs(10)),
             Err(mpsc::RecvTimeoutError::Disconnected)
@@ -196,7 +196,7 @@ fn pointer_attributes_tell_the_kinds_of_memory_apart() {
                     outs.as_mut_ptr(),
                     address
                 )),
-                0
+                SUCCESS
             );
             values
         };

@@ -6,18 +6,22 @@
 #![allow(clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
 
 use std::ffi::CStr;
+use std::fmt::Debug;
 
 use cuvise::Driver;
+use cuvise::sys::CUresult;
 use cuvise_sim::Machine;
 
+/// Calls a driver function, and gives its result code.
 macro_rules! code {
-    ($api:ident.$name:ident($($arg:expr),*)) => { $api.$name.unwrap()($($arg),*).0 };
+    ($api:ident.$name:ident($($arg:expr),*)) => { $api.$name.unwrap()($($arg),*) };
 }
 
+/// Calls one that must succeed, and gives what it writes to its first parameter.
 macro_rules! new {
     ($api:ident.$name:ident($($arg:expr),*)) => {{
         let mut out = std::mem::zeroed();
-        assert_eq!(code!($api.$name(&mut out $(, $arg)*)), 0, stringify!($name));
+        assert_eq!(code!($api.$name(&mut out $(, $arg)*)), $crate::SUCCESS, stringify!($name));
         out
     }};
 }
@@ -30,20 +34,41 @@ mod work;
 const EMPTY: &CStr =
     c".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry k() .reqntid 32 { ret; }";
 
-/// A rule, the answer that it should give, and the answer that it gave.
-type Row = (&'static str, u32, u32);
+const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
+const INVALID_VALUE: CUresult = CUresult::CUDA_ERROR_INVALID_VALUE;
+
+/// What the probes have found so far.
+#[derive(Default)]
+struct Rules {
+    count: usize,
+    differences: Vec<String>,
+}
+
+impl Rules {
+    fn expect<T: Debug + PartialEq>(&mut self, rule: &str, expected: T, actual: T) {
+        self.count += 1;
+        if actual != expected {
+            self.differences.push(format!("{rule}: {actual:?}, not {expected:?}"));
+        }
+    }
+
+    fn expect_success(&mut self, rule: &str, codes: &[CUresult]) {
+        let failure = codes.iter().copied().find(|&code| code != SUCCESS);
+        self.expect(rule, SUCCESS, failure.unwrap_or(SUCCESS));
+    }
+}
 
 #[test]
 fn driver_keeps_the_rules() {
     let driver =
         if cfg!(feature = "gpu") { Driver::load() } else { Machine::default().driver() }.unwrap();
     let context = driver.device(0).unwrap().primary_context().unwrap();
-    let rows = [work::probe, resources::probe].map(|probe| unsafe { probe(&context) }).concat();
-    let differences: Vec<_> = rows
-        .iter()
-        .filter(|row| row.1 != row.2)
-        .map(|(rule, expected, actual)| format!("{rule}: {actual}, not {expected}"))
-        .collect();
-    println!("{} of {} rules hold on {driver}", rows.len() - differences.len(), rows.len());
+    let mut rules = Rules::default();
+    unsafe {
+        work::probe(&context, &mut rules);
+        resources::probe(&context, &mut rules);
+    }
+    let Rules { count, differences } = rules;
+    println!("{} of {count} rules hold on {driver}", count - differences.len());
     assert!(differences.is_empty(), "{}", differences.join("\n"));
 }

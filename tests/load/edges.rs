@@ -7,6 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use cuvise::sys::CUresult;
 use cuvise::sys::CUstream;
 use cuvise::{Context, ErrorKind, Launch, Result, dlpack};
 
@@ -64,7 +65,7 @@ fn exported_tensor_outlives_the_work_of_a_stream_that_is_closing() {
         let _current = context.enter()?;
         let gate = Gate::on(&consumer)?;
         let memset = machine.table().cuMemsetD32Async.unwrap();
-        assert_eq!(unsafe { memset(address, 1, 4, consumer.as_raw()) }.0, 0);
+        assert_eq!(unsafe { memset(address, 1, 4, consumer.as_raw()) }, CUresult::CUDA_SUCCESS);
         let closer = thread::spawn(|| drop(consumer));
         thread::sleep(MOMENT);
         // A tensor of another type is refused, which calls its deleter.
@@ -95,7 +96,7 @@ impl Theirs {
 impl Drop for Theirs {
     fn drop(&mut self) {
         let destroy = self.1.device().driver().table().cuStreamDestroy_v2.unwrap();
-        assert_eq!(unsafe { destroy(self.0) }.0, 0);
+        assert_eq!(unsafe { destroy(self.0) }, CUresult::CUDA_SUCCESS);
     }
 }
 
@@ -182,7 +183,10 @@ fn context_that_is_asked_for_after_a_reset_works_and_the_old_one_says_why_not() 
             let mut buffer = stale.to_device(&[7u32; 4])?;
             let pinned = old.pinned::<u8>(4)?;
             let api = machine.table();
-            assert_eq!(unsafe { api.cuDevicePrimaryCtxReset_v2.unwrap()(device.as_raw()) }.0, 0);
+            assert_eq!(
+                unsafe { api.cuDevicePrimaryCtxReset_v2.unwrap()(device.as_raw()) },
+                CUresult::CUDA_SUCCESS
+            );
             if retains_again {
                 unsafe { api.cuDevicePrimaryCtxRetain.unwrap()(&mut null_mut(), device.as_raw()) };
             }

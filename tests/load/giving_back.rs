@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, mpsc};
 
+use cuvise::sys::CUresult;
 use cuvise::{Device, ErrorKind, Launch, Result};
 use cuvise_sim::Machine;
 
@@ -11,7 +12,7 @@ use crate::{DRIVERS, Gate, count, eventually, on, on_each_driver, second_gpu};
 fn is_active(device: &Device) -> bool {
     let get_state = device.driver().table().cuDevicePrimaryCtxGetState.unwrap();
     let mut active = 0;
-    assert_eq!(unsafe { get_state(device.as_raw(), &mut 0, &mut active) }.0, 0);
+    assert_eq!(unsafe { get_state(device.as_raw(), &mut 0, &mut active) }, CUresult::CUDA_SUCCESS);
     active != 0
 }
 
@@ -34,7 +35,7 @@ fn pinned_blocks_held(lag: usize, size_of_item: fn(usize) -> usize) -> usize {
                     event.synchronize()?;
                 }
             }
-            cuvise::await_clean_ups();
+            cuvise::internal::await_clean_ups();
             Ok(())
         });
         held = count(&calls, "cuMemHostAlloc") - count(&calls, "cuMemFreeHost");
@@ -64,7 +65,7 @@ fn modules_do_not_pile_up_on_a_stream_that_is_never_idle_or_waited_for() {
                 std::mem::replace(&mut gate, Gate::on(&busy)?).open();
                 observer.synchronize()?;
             }
-            cuvise::await_clean_ups();
+            cuvise::internal::await_clean_ups();
             Ok(())
         });
         gate.open();

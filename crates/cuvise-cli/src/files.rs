@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use cuvise_image::search;
+use cuvise_image::internal::is_binary;
 
 /// Enough to tell an image from text.
 const MAGIC_BYTES: u64 = 32;
@@ -20,7 +20,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
         };
         let mut bytes = Vec::new();
         reader.by_ref().take(MAGIC_BYTES).read_to_end(&mut bytes)?;
-        let limit = if search::is_binary(&bytes) { u64::MAX } else { cuvise::ptx::MAX_TEXT as u64 };
+        let limit = if is_binary(&bytes) { u64::MAX } else { cuvise::ptx::MAX_TEXT as u64 };
         if size > limit {
             return Err(io::Error::other("it is over the limit of 1 GiB"));
         }

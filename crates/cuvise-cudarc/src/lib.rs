@@ -26,9 +26,8 @@ use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, DriverError,
     SyncOnDrop,
 };
-use cuvise::{
-    ArgList, Buffer, Context, Error, ErrorKind, Loan, Pod, Result, Stream, View, ViewMut,
-};
+use cuvise::internal::{Loan, loans};
+use cuvise::{ArgList, Buffer, Context, Error, ErrorKind, Pod, Result, Stream, View, ViewMut};
 
 pub use self::load::{Library, fit};
 
@@ -50,22 +49,31 @@ pub struct Bridge {
 /// A value of cudarc's. Its destructor replaces the top of the context stack, or expects its
 /// context there, so it gets a top of its own.
 #[derive(Debug)]
-struct Theirs<T>(ManuallyDrop<T>, Context);
+struct Theirs<T> {
+    value: ManuallyDrop<T>,
+    context: Context,
+}
+
+impl<T> Theirs<T> {
+    fn new(value: T, context: Context) -> Self {
+        Self { value: ManuallyDrop::new(value), context }
+    }
+}
 
 impl<T> Deref for Theirs<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0
+        &self.value
     }
 }
 
 impl<T> Drop for Theirs<T> {
     fn drop(&mut self) {
         // Where the driver cannot be called, the value leaks.
-        if let Ok(_current) = self.1.enter() {
+        if let Ok(_current) = self.context.enter() {
             // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.0) }
+            unsafe { ManuallyDrop::drop(&mut self.value) }
         }
     }
 }
@@ -131,7 +139,7 @@ impl Bridge {
         }
         // SAFETY: the stream is of that context, and the caller keeps it alive for long enough.
         let theirs = unsafe { their_context.wrap_borrowed_stream(stream.as_raw().cast()) };
-        Ok(Self { theirs: Theirs(ManuallyDrop::new(theirs), context), ours: stream.clone() })
+        Ok(Self { theirs: Theirs::new(theirs, context), ours: stream.clone() })
     }
 
     /// The stream to make cuBLAS, cuDNN and NCCL handles on.
@@ -171,11 +179,9 @@ impl Bridge {
         // With its tracking off, cudarc would not order this stream after the slice's own.
         self.theirs.join(slice.stream()).map_err(from_cudarc)?;
         let len = slice.len();
-        let address = slice.device_ptr_mut(&self.theirs).0;
+        let (address, _) = slice.device_ptr_mut(&self.theirs);
         // SAFETY: the slice owns these elements, and our stream now follows all work on them.
-        unsafe {
-            self.ours.adopt(address, len, Theirs(ManuallyDrop::new(slice), self.ours.context()))
-        }
+        unsafe { self.ours.adopt(address, len, Theirs::new(slice, self.ours.context())) }
     }
 }
 
@@ -202,7 +208,7 @@ impl<'a> Lender<'a> {
 
     /// Orders the stream after earlier work on `lent`, and keeps other work away until the end.
     fn order(&self, lent: &ArgList<'a>) -> Result<()> {
-        self.loans.replace(lent.loans(&self.bridge.ours));
+        self.loans.replace(loans(lent, &self.bridge.ours));
         self.bridge.ours.external(lent, |_| ())
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaContext, CudaFunction, CudaModule, DriverError};
+use cuvise::internal::Catalog;
 use cuvise::ptx::{Fitter, Signature};
-use cuvise::{Arch, Catalog, CudaVersion, Error, ErrorKind, Policy, Result};
+use cuvise::{Arch, CudaVersion, Error, ErrorKind, Policy, Result};
 
 use crate::from_cudarc;
 

@@ -4,7 +4,8 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
 
-use crate::{Format, ImageError, number, search};
+use crate::format::number;
+use crate::{Format, ImageError, search};
 
 /// Checks that an object's sections lie inside it, and that its fatbins are whole.
 pub fn check_object(bytes: &[u8]) -> Result<(), ImageError> {

@@ -1,10 +1,12 @@
 //! Cubins: ELF files of machine code, with kernel attributes in `.nv.info` sections.
 
-use cuvise_ptx::{Arch, CudaVersion, Parameter, Signature};
+use cuvise_ptx::internal::SignatureParts;
+use cuvise_ptx::{Arch, CudaVersion, Signature};
 use object::read::elf::{ElfFile64, SectionHeader, Sym};
 use object::{LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol};
 
-use crate::{Format, ImageError, number};
+use crate::format::number;
+use crate::{Format, ImageError};
 
 /// Attribute numbers in a kernel's `.nv.info` section.
 const MAX_THREADS: u8 = 0x05;
@@ -14,6 +16,14 @@ const ARGUMENT_BYTES: u8 = 0x19;
 const LARGE_PARAMETER: u8 = 0x45;
 /// In `.nv.compat`: whether the code is for an `a` target.
 const EXACT_ARCH: u8 = 0x09;
+
+/// Where the ELF header has its ABI's number, its version and its flags.
+const ABI_OFFSET: usize = 8;
+const VERSION_OFFSET: usize = 20;
+const FLAGS_OFFSET: usize = 48;
+
+/// From this ABI on, the flags are laid out anew, and the toolkit's release is in a note.
+const NOTED_ABI: u8 = 8;
 
 /// A cubin whose headers and sections are all in bounds.
 #[derive(Clone, Debug)]
@@ -62,22 +72,25 @@ impl Cubin {
             }
         }
 
-        let flags = number::<4>(bytes, 48).unwrap_or(0);
-        let (arch, is_exact, toolkit) = if bytes[8] < 8 {
-            let toolkit = number::<4>(bytes, 20).filter(|number| (50..1000).contains(number));
-            let toolkit = toolkit.map(|it| CudaVersion::new(it as u16 / 10, it as u16 % 10));
-            (flags & 0xff, flags & 0x800 != 0, toolkit)
-        } else {
-            let mut compat = attributes(section(".nv.compat"));
-            let is_exact = flags & 8 != 0
-                || compat.any(|(id, value)| id == EXACT_ARCH && value.first() == Some(&1));
-            (flags >> 8 & 0xff, is_exact, release_in(section(".note.nv.tkinfo")))
-        };
+        let is_relocatable = elf.kind() == object::ObjectKind::Relocatable;
+        let flags = number::<4>(bytes, FLAGS_OFFSET).unwrap_or(0);
+        if bytes[ABI_OFFSET] < NOTED_ABI {
+            let version = number::<4>(bytes, VERSION_OFFSET).filter(|it| (50..1000).contains(it));
+            return Ok(Self {
+                arch: Arch::new((flags & 0xff) as u16),
+                is_exact: flags & 0x800 != 0,
+                is_relocatable,
+                toolkit: version.map(|it| CudaVersion::new(it as u16 / 10, it as u16 % 10)),
+                kernels,
+            });
+        }
+        let mut compat = attributes(section(".nv.compat"));
+        let says_exact = compat.any(|(id, value)| id == EXACT_ARCH && value.first() == Some(&1));
         Ok(Self {
-            arch: Arch::new(arch as u16),
-            is_exact,
-            is_relocatable: elf.kind() == object::ObjectKind::Relocatable,
-            toolkit,
+            arch: Arch::new((flags >> 8 & 0xff) as u16),
+            is_exact: flags & 8 != 0 || says_exact,
+            is_relocatable,
+            toolkit: release_in(section(".note.nv.tkinfo")),
             kernels,
         })
     }
@@ -133,31 +146,30 @@ fn attributes(mut section: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
 }
 
 fn signature(name: &str, info: &[u8]) -> Signature {
+    let mut parts = SignatureParts::default();
     let mut found = Vec::new();
-    let mut bytes = 0;
-    let mut max_block = None;
-    let mut required_block = None;
+    let mut argument_bytes = 0;
     for (id, value) in attributes(info) {
         let word = |offset| number::<4>(value, offset).unwrap_or(0) as u32;
         match id {
-            PARAMETER => {
-                found.push((word(4) & 0xffff, Parameter::new(word(4) >> 16, word(8) >> 18)))
+            PARAMETER | LARGE_PARAMETER => {
+                let ordinal = word(4) & 0xffff;
+                let offset = word(4) >> 16;
+                let size = if id == PARAMETER { word(8) >> 18 } else { word(8) & 0xffff };
+                found.push((ordinal, offset..offset + size));
             }
-            LARGE_PARAMETER => {
-                found.push((word(4) & 0xffff, Parameter::new(word(4) >> 16, word(8) & 0xffff)))
-            }
-            ARGUMENT_BYTES => bytes = number::<2>(value, 0).unwrap_or(0) as u32,
-            MAX_THREADS => max_block = Some([0, 4, 8].map(word)),
-            REQUIRED_BLOCK => required_block = Some([0, 4, 8].map(word)),
+            ARGUMENT_BYTES => argument_bytes = number::<2>(value, 0).unwrap_or(0) as u32,
+            MAX_THREADS => parts.max_block = Some([0, 4, 8].map(word)),
+            REQUIRED_BLOCK => parts.required_block = Some([0, 4, 8].map(word)),
             _ => {}
         }
     }
     found.sort_by_key(|&(ordinal, _)| ordinal);
     // If the records do not add up, a newer toolkit has a kind that we do not know.
-    let end = found.last().map_or(0, |(_, last)| last.offset() + last.size());
-    let is_whole = !info.is_empty()
-        && end == bytes
-        && found.iter().zip(0..).all(|(found, index)| found.0 == index);
-    let parameters = is_whole.then(|| found.into_iter().map(|(_, parameter)| parameter).collect());
-    Signature::new(name, parameters).with_bounds(max_block, required_block)
+    let end = found.last().map_or(0, |(_, last)| last.end);
+    let has_each = found.iter().zip(0..).all(|((ordinal, _), index)| *ordinal == index);
+    if !info.is_empty() && end == argument_bytes && has_each {
+        parts.parameters = Some(found.into_iter().map(|(_, bytes)| bytes).collect());
+    }
+    parts.named(name)
 }

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use cuvise_ptx::{Arch, MAX_TEXT};
 
-use crate::{Format, ImageError, number};
+use crate::format::number;
+use crate::{Format, ImageError};
 
 /// The numbers that say what an entry holds.
 const PTX: u16 = 1;
@@ -125,7 +126,6 @@ impl<'a> Entry<'a> {
     }
 
     /// Whether it holds intermediate code for link-time optimisation.
-    #[doc(hidden)]
     pub fn is_lto_ir(&self) -> bool {
         self.kind == LTO_IR
     }

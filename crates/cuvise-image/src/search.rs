@@ -1,5 +1,4 @@
-//! Finding all the device code in a file. It is for cuvise's own crates, and is not a stable
-//! interface.
+//! Finding all the device code in a file.
 
 use std::borrow::Cow;
 

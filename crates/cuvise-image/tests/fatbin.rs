@@ -1,7 +1,8 @@
 //! Fatbins and containers that are made here, some damaged on purpose. `cargo xtask real` and
 //! `cargo xtask images` read real ones.
 
-use cuvise_image::{Cubin, Fatbin, search};
+use cuvise_image::internal::find;
+use cuvise_image::{Cubin, Fatbin};
 
 /// A fatbin with one PTX entry for sm_75.
 fn fatbin(payload: &[u8], flags: u64, unpacked: u64) -> Vec<u8> {
@@ -47,7 +48,7 @@ fn entry_that_unpacks_to_more_than_it_claims_is_refused() {
 
 /// Where each piece of code was found, and what it holds.
 fn found(bytes: &[u8]) -> Vec<String> {
-    let all = search::find(bytes).unwrap();
+    let all = find(bytes).unwrap();
     all.iter().map(|found| format!("{}: {}", found.place, found.code.summary())).collect()
 }
 
@@ -60,7 +61,7 @@ fn every_fatbin_in_a_run_is_found_and_so_is_what_follows() {
         found(&run),
         ["fatbin 1: PTX for sm_75", "fatbin 2: PTX for sm_75", ": 4 bytes that are no fatbin"]
     );
-    assert!(search::find(&[&one[..], &one[..70]].concat()).is_err());
+    assert!(find(&[&one[..], &one[..70]].concat()).is_err());
 }
 
 /// An object as Microsoft's compiler writes it, with one section.
@@ -87,6 +88,6 @@ fn members_of_an_archive_are_searched_and_none_is_skipped_in_silence() {
         found(&archive.concat()),
         ["one.obj, .nv_fatb: PTX for sm_75", "notes.txt: a member that is no object file"]
     );
-    let only_host = search::find(&archive[..2].concat()).unwrap_err();
+    let only_host = find(&archive[..2].concat()).unwrap_err();
     assert!(only_host.to_string().contains("no section of CUDA device code"));
 }

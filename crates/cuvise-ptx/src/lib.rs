@@ -18,34 +18,37 @@
 
 mod builds;
 mod change;
-#[doc(hidden)]
-pub mod check;
-#[doc(hidden)]
-pub mod cut;
+mod check;
+mod cut;
+mod encoding;
 mod feature;
 mod fit;
+mod fitter;
+#[doc(hidden)]
+pub mod internal;
+mod lines;
 mod objection;
+mod outline;
+mod pass;
 mod refusal;
 mod retarget;
 mod rewrite;
 mod signature;
 mod sniff;
-#[doc(hidden)]
-pub mod syntax;
+mod syntax;
 mod target;
 mod text;
-#[doc(hidden)]
-pub mod typed;
+mod typed;
 mod version;
 
 pub use builds::join_builds;
 pub use change::Change;
-pub use fit::{Fitted, Fitter, Policy};
+pub use fitter::{Fitter, Policy};
+pub use outline::Outline;
+pub use pass::Fitted;
 pub use refusal::{Refusal, RefusalKind};
-pub use signature::{Outline, Parameter, Signature};
+pub use signature::{Parameter, Signature};
 pub use target::{Arch, Target};
-#[doc(hidden)]
-pub use text::from_utf16;
 pub use version::{CudaVersion, ParseError, PtxVersion};
 
 /// The most text that is accepted: 1 GiB.

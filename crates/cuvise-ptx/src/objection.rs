@@ -1,8 +1,8 @@
 //! Putting into words why a module does not fit a driver and a GPU.
 
+use crate::lines::LineCounter;
 use crate::rewrite::Obstacle;
 use crate::target::Suffix;
-use crate::text::LineCounter;
 use crate::{Arch, CudaVersion, Fitter, Policy, Refusal, RefusalKind, Target};
 
 /// Why one construct does not fit, and its offset in the clean text.

@@ -70,7 +70,7 @@ impl Refusal {
     }
 
     pub(crate) fn at(self, text: &[u8], offset: usize) -> Self {
-        self.on_line(crate::text::line_of(text, offset))
+        self.on_line(crate::lines::line_of(text, offset))
     }
 
     pub(crate) fn on_line(mut self, line: usize) -> Self {
@@ -118,28 +118,27 @@ impl Refusal {
         }
     }
 
-    /// A line that names the kernels at fault, and says how to load the others.
-    #[doc(hidden)]
-    pub fn culprits(&self) -> Option<String> {
-        let Culprits { names, others } = self.0.culprits.as_ref()?;
-        let named: Vec<_> = names.iter().take(MAX_NAMED).map(|name| format!("`{name}`")).collect();
-        let mut line = format!("this stops {}", named.join(", "));
-        if names.len() > MAX_NAMED {
-            line += &format!(" and {} more", names.len() - MAX_NAMED);
-        }
-        if *others > 0 {
-            line += &format!(
-                "; `Context::library` or `cuvise fit --skip-unfit` gives the other {others} of the {} kernels",
-                names.len() + others
-            );
-        }
-        Some(line)
-    }
-
     /// What to do about it.
     pub fn fix(&self) -> &str {
         &self.0.fix
     }
+}
+
+/// A line that names the kernels at fault, and says how to load the others.
+pub fn culprits(refusal: &Refusal) -> Option<String> {
+    let Culprits { names, others } = refusal.0.culprits.as_ref()?;
+    let named: Vec<_> = names.iter().take(MAX_NAMED).map(|name| format!("`{name}`")).collect();
+    let mut line = format!("this stops {}", named.join(", "));
+    if names.len() > MAX_NAMED {
+        line += &format!(" and {} more", names.len() - MAX_NAMED);
+    }
+    if *others > 0 {
+        line += &format!(
+            "; `Context::library` or `cuvise fit --skip-unfit` gives the other {others} of the {} kernels",
+            names.len() + others
+        );
+    }
+    Some(line)
 }
 
 impl fmt::Display for Refusal {
@@ -147,7 +146,7 @@ impl fmt::Display for Refusal {
         f.write_str(&self.cause())?;
         let is_among_several =
             self.0.culprits.as_ref().is_some_and(|it| it.names.len() + it.others > 1);
-        if let Some(culprits) = self.culprits().filter(|_| is_among_several) {
+        if let Some(culprits) = culprits(self).filter(|_| is_among_several) {
             write!(f, "\n  {culprits}")?;
         }
         write!(f, "\n  fix: {}", self.0.fix)

@@ -1,7 +1,6 @@
-//! What a module offers and needs, as seen from outside.
+//! What a kernel takes.
 
-use crate::syntax::{Function, Header, Item, Linkage, Module, Space, Statement, Variable};
-use crate::{PtxVersion, Refusal, Target, builds, text};
+use std::ops::Range;
 
 /// The size and place of one kernel parameter, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,12 +10,6 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    /// A parameter of `size` bytes at `offset` in the packed argument buffer.
-    #[doc(hidden)]
-    pub fn new(offset: u32, size: u32) -> Self {
-        Self { offset, size }
-    }
-
     /// Its offset among the kernel's arguments.
     ///
     /// For PTX this is the text's own layout: each parameter at the next multiple of its alignment,
@@ -43,38 +36,6 @@ pub struct Signature {
 }
 
 impl Signature {
-    /// A kernel with no launch bounds. `None` says that its parameters are unknown.
-    #[doc(hidden)]
-    pub fn new(name: impl Into<String>, parameters: Option<Vec<Parameter>>) -> Self {
-        Self { name: name.into(), parameters, max_threads: None, required_block: None }
-    }
-
-    /// Adds the bounds of `.maxntid` and `.reqntid`.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_bounds(
-        self,
-        max_block: Option<[u32; 3]>,
-        required_block: Option<[u32; 3]>,
-    ) -> Self {
-        let max_threads = max_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
-        Self { max_threads, required_block, ..self }
-    }
-
-    #[doc(hidden)]
-    pub fn of(kernel: &Function<'_>) -> Self {
-        let mut end = 0_u32;
-        let parameters = kernel.parameters.iter().map(|parameter| {
-            let size = u32::try_from(parameter.size()?).ok()?;
-            let offset =
-                end.checked_next_multiple_of(u32::try_from(parameter.alignment()?).ok()?)?;
-            end = offset.checked_add(size)?;
-            Some(Parameter { offset, size })
-        });
-        Self::new(kernel.name, parameters.collect())
-            .with_bounds(kernel.extent(".maxntid"), kernel.extent(".reqntid"))
-    }
-
     /// The name to load the kernel by.
     pub fn name(&self) -> &str {
         &self.name
@@ -102,86 +63,27 @@ impl Signature {
     }
 }
 
-/// A module's header, kernels, variables and undefined names.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outline {
-    version: PtxVersion,
-    target: Target,
-    kernels: Vec<Signature>,
-    globals: Vec<(String, Option<u64>)>,
-    externs: Vec<String>,
+/// What a reader of PTX or of a cubin has learnt about a kernel.
+#[derive(Debug, Default)]
+pub struct SignatureParts {
+    /// The bytes that each parameter takes among the arguments. `None` if they are not all known.
+    pub parameters: Option<Vec<Range<u32>>>,
+    /// From `.maxntid`.
+    pub max_block: Option<[u32; 3]>,
+    /// From `.reqntid`.
+    pub required_block: Option<[u32; 3]>,
 }
 
-impl Outline {
-    /// Reads PTX in any form that [`Fitter::fit`](crate::Fitter::fit) takes. Of
-    /// [several builds](crate::join_builds), it reads the first.
-    pub fn parse(input: impl AsRef<[u8]>) -> Result<Self, Refusal> {
-        let text = text::clean(input.as_ref(), &mut Vec::new())?;
-        let first = builds::split(&text)[0];
-        Ok(Self::read(first, Header::parse(first)?, |_| {})?.0)
-    }
-
-    /// Parses a module once, for the outline and for `visit`. The module lacks its variables, of
-    /// which a file may have a million.
-    pub(crate) fn read<'a>(
-        text: &'a str,
-        header: Header,
-        visit: impl FnMut(&Statement<'a>),
-    ) -> Result<(Self, Module<'a>), Refusal> {
-        let mut outline = Self {
-            version: header.version,
-            target: header.target,
-            kernels: Vec::new(),
-            globals: Vec::new(),
-            externs: Vec::new(),
-        };
-        let mut items = Vec::new();
-        header.walk(text, visit, |item, _| match item {
-            Item::Variable(variable) => outline.add_variable(&variable),
-            other => items.push(other),
-        })?;
-        for item in &items {
-            let Item::Function(function) = item else { continue };
-            if function.linkage == Linkage::Extern {
-                outline.externs.push(function.name.to_owned());
-            } else if function.is_kernel && function.body.is_some() {
-                outline.kernels.push(Signature::of(function));
-            }
+impl SignatureParts {
+    /// The signature of the kernel `name`.
+    pub fn named(self, name: &str) -> Signature {
+        let parameter =
+            |bytes: Range<u32>| Parameter { offset: bytes.start, size: bytes.end - bytes.start };
+        Signature {
+            name: name.to_owned(),
+            parameters: self.parameters.map(|all| all.into_iter().map(parameter).collect()),
+            max_threads: self.max_block.map(|block| block.into_iter().fold(1, u32::saturating_mul)),
+            required_block: self.required_block,
         }
-        Ok((outline, Module { header, items }))
-    }
-
-    fn add_variable(&mut self, variable: &Variable<'_>) {
-        if matches!(variable.space, Space::Global | Space::Const) {
-            match variable.linkage {
-                Linkage::Extern => self.externs.push(variable.name.to_owned()),
-                _ => self.globals.push((variable.name.to_owned(), variable.size())),
-            }
-        }
-    }
-
-    /// The `.version` of the file as it was given.
-    pub fn version(&self) -> PtxVersion {
-        self.version
-    }
-
-    /// The `.target` of the file as it was given.
-    pub fn target(&self) -> Target {
-        self.target
-    }
-
-    /// The kernels, in file order.
-    pub fn kernels(&self) -> &[Signature] {
-        &self.kernels
-    }
-
-    /// The `.global` and `.const` variables, with their size in bytes where it is declared.
-    pub fn globals(&self) -> impl Iterator<Item = (&str, Option<u64>)> {
-        self.globals.iter().map(|(name, size)| (name.as_str(), *size))
-    }
-
-    /// The functions and variables that another module, or the driver, must define.
-    pub fn externs(&self) -> impl Iterator<Item = &str> {
-        self.externs.iter().map(String::as_str)
     }
 }

@@ -5,33 +5,39 @@ use std::str::FromStr;
 
 use crate::version::{CudaVersion, ParseError, PtxVersion, digits};
 
-/// Every architecture since Kepler, and the first PTX version that can name it.
-const ARCHS: &[(u16, (u16, u16))] = &[
-    (30, (3, 0)),
-    (35, (3, 1)),
-    (37, (4, 1)),
-    (50, (4, 0)),
-    (52, (4, 1)),
-    (53, (4, 2)),
-    (60, (5, 0)),
-    (61, (5, 0)),
-    (62, (5, 0)),
-    (70, (5, 1)),
-    (72, (6, 1)),
-    (75, (6, 3)),
-    (80, (7, 0)),
-    (86, (7, 1)),
-    (87, (7, 4)),
-    (88, (9, 0)),
-    (89, (7, 8)),
-    (90, (7, 8)),
-    (100, (8, 6)),
-    (101, (8, 6)),
-    (103, (8, 8)),
-    (107, (9, 4)),
-    (110, (9, 0)),
-    (120, (8, 7)),
-    (121, (8, 8)),
+struct Known {
+    number: u16,
+    /// The first version that can name it.
+    first_ptx: PtxVersion,
+}
+
+/// Every architecture since Kepler.
+const ARCHS: &[Known] = &[
+    Known { number: 30, first_ptx: PtxVersion::new(3, 0) },
+    Known { number: 35, first_ptx: PtxVersion::new(3, 1) },
+    Known { number: 37, first_ptx: PtxVersion::new(4, 1) },
+    Known { number: 50, first_ptx: PtxVersion::new(4, 0) },
+    Known { number: 52, first_ptx: PtxVersion::new(4, 1) },
+    Known { number: 53, first_ptx: PtxVersion::new(4, 2) },
+    Known { number: 60, first_ptx: PtxVersion::new(5, 0) },
+    Known { number: 61, first_ptx: PtxVersion::new(5, 0) },
+    Known { number: 62, first_ptx: PtxVersion::new(5, 0) },
+    Known { number: 70, first_ptx: PtxVersion::new(5, 1) },
+    Known { number: 72, first_ptx: PtxVersion::new(6, 1) },
+    Known { number: 75, first_ptx: PtxVersion::new(6, 3) },
+    Known { number: 80, first_ptx: PtxVersion::new(7, 0) },
+    Known { number: 86, first_ptx: PtxVersion::new(7, 1) },
+    Known { number: 87, first_ptx: PtxVersion::new(7, 4) },
+    Known { number: 88, first_ptx: PtxVersion::new(9, 0) },
+    Known { number: 89, first_ptx: PtxVersion::new(7, 8) },
+    Known { number: 90, first_ptx: PtxVersion::new(7, 8) },
+    Known { number: 100, first_ptx: PtxVersion::new(8, 6) },
+    Known { number: 101, first_ptx: PtxVersion::new(8, 6) },
+    Known { number: 103, first_ptx: PtxVersion::new(8, 8) },
+    Known { number: 107, first_ptx: PtxVersion::new(9, 4) },
+    Known { number: 110, first_ptx: PtxVersion::new(9, 0) },
+    Known { number: 120, first_ptx: PtxVersion::new(8, 7) },
+    Known { number: 121, first_ptx: PtxVersion::new(8, 8) },
 ];
 
 /// From each release on: the oldest GPU that a toolkit generates code for.
@@ -77,11 +83,10 @@ impl Arch {
 
     /// Every architecture in this crate's table, oldest first.
     pub fn known() -> impl DoubleEndedIterator<Item = Self> {
-        ARCHS.iter().map(|row| Self(row.0))
+        ARCHS.iter().map(|row| Self(row.number))
     }
 
     /// The name that `release` has for this GPU.
-    #[doc(hidden)]
     pub fn as_named_by(self, release: CudaVersion) -> Self {
         if Self::THOR.contains(&self) {
             Self::THOR[usize::from(release.major() >= 13)]
@@ -150,13 +155,12 @@ impl Target {
     }
 
     /// The first PTX version that can name this target, unless it is not in this crate's table.
-    #[doc(hidden)]
     pub fn min_ptx(self) -> Option<PtxVersion> {
-        let (major, minor) = match self.arch.0 {
-            10..=13 | 20 | 21 => (1, 0),
-            32 => (4, 0),
-            82 => (6, 2),
-            number => ARCHS.iter().find(|row| row.0 == number)?.1,
+        let plain = match self.arch.0 {
+            10..=13 | 20 | 21 => PtxVersion::new(1, 0),
+            32 => PtxVersion::new(4, 0),
+            82 => PtxVersion::new(6, 2),
+            number => ARCHS.iter().find(|row| row.number == number)?.first_ptx,
         };
         let suffix = match self.suffix {
             Suffix::None => PtxVersion::new(1, 0),
@@ -164,12 +168,11 @@ impl Target {
             Suffix::Family if self.arch.0 >= 100 => PtxVersion::new(8, 8),
             _ => return None,
         };
-        Some(suffix.max(PtxVersion::new(major, minor)))
+        Some(suffix.max(plain))
     }
 
     /// Whether a file of this PTX version may name the target. A version newer than the table is
     /// trusted with targets that the table lacks.
-    #[doc(hidden)]
     pub fn is_known_to(self, version: PtxVersion) -> bool {
         match self.min_ptx() {
             Some(first) => first <= version,

@@ -3,34 +3,12 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use crate::{Change, MAX_TEXT, Refusal, RefusalKind, sniff};
+use crate::{Change, MAX_TEXT, Refusal, RefusalKind, encoding, sniff};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
+const END_OF_FILE: u8 = 0x1a;
+const VERTICAL_TAB: u8 = 0x0b;
 const NO_BREAK_SPACE: &[u8] = b"\xc2\xa0";
-
-/// The line, counted from 1, of the byte at `offset`.
-pub(crate) fn line_of(text: &[u8], offset: usize) -> usize {
-    1 + memchr::memchr_iter(b'\n', &text[..offset.min(text.len())]).count()
-}
-
-/// Finds the lines of offsets that come in rising order, reading the text once.
-pub(crate) struct LineCounter<'a> {
-    text: &'a [u8],
-    counted: usize,
-    line: usize,
-}
-
-impl<'a> LineCounter<'a> {
-    pub fn new(text: &'a str) -> Self {
-        Self { text: text.as_bytes(), counted: 0, line: 1 }
-    }
-
-    pub fn line_of(&mut self, offset: usize) -> usize {
-        self.line += memchr::memchr_iter(b'\n', &self.text[self.counted..offset]).count();
-        self.counted = offset;
-        self.line
-    }
-}
 
 /// Cleans `input`, and notes in `changes` what that took. Clean text is borrowed.
 pub(crate) fn clean<'a>(
@@ -44,26 +22,13 @@ pub(crate) fn clean<'a>(
     if let Some(refusal) = sniff::binary(input) {
         return Err(refusal);
     }
-    match from_utf16(input) {
-        Some(text) => {
-            changes.push(Change::Cleaned { what: "converted from UTF-16" });
-            Ok(Cow::Owned(clean_bytes(text.as_bytes(), changes)?.into_owned()))
-        }
-        None => clean_bytes(input, changes),
+    // PTX is ASCII outside its comments and strings, so no encoding of single bytes needs decoding.
+    if encoding::utf16_order(input).is_none() {
+        return clean_bytes(input, changes);
     }
-}
-
-/// The text, if the input is UTF-16.
-pub fn from_utf16(input: &[u8]) -> Option<String> {
-    let decode: fn([u8; 2]) -> u16 = match input {
-        [0xff, 0xfe, ..] | [9..=126, 0, 9..=126, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 9..=126, 0, 9..=126, ..] => u16::from_be_bytes,
-        _ => return None,
-    };
-    let units = input.as_chunks().0.iter().map(|&pair| decode(pair));
-    Some(
-        char::decode_utf16(units).map(|unit| unit.unwrap_or(char::REPLACEMENT_CHARACTER)).collect(),
-    )
+    changes.push(Change::Cleaned { what: "converted from UTF-16" });
+    let text = encoding::decode(input);
+    Ok(Cow::Owned(clean_bytes(text.as_bytes(), changes)?.into_owned()))
 }
 
 fn clean_bytes<'a>(mut text: &'a [u8], changes: &mut Vec<Change>) -> Result<Cow<'a, str>, Refusal> {
@@ -72,7 +37,7 @@ fn clean_bytes<'a>(mut text: &'a [u8], changes: &mut Vec<Change>) -> Result<Cow<
         text = rest;
     }
     let end = text.iter().rposition(|byte| !is_padding(*byte)).map_or(0, |last| last + 1);
-    if let Some(cut) = memchr::memchr2(0, 0x1a, &text[end..]) {
+    if let Some(cut) = memchr::memchr2(0, END_OF_FILE, &text[end..]) {
         note(changes, "removed trailing NULs");
         text = &text[..end + cut];
     }
@@ -81,7 +46,7 @@ fn clean_bytes<'a>(mut text: &'a [u8], changes: &mut Vec<Change>) -> Result<Cow<
         return Err(stray_byte(text, offset, "a NUL byte inside the text".into()));
     }
     match str::from_utf8(text) {
-        Ok(clean) if clean.is_ascii() && memchr::memchr2(b'\r', 0x0b, text).is_none() => {
+        Ok(clean) if clean.is_ascii() && memchr::memchr2(b'\r', VERTICAL_TAB, text).is_none() => {
             Ok(clean.into())
         }
         _ => transliterate(text, changes).map(Cow::Owned),
@@ -89,7 +54,7 @@ fn clean_bytes<'a>(mut text: &'a [u8], changes: &mut Vec<Change>) -> Result<Cow<
 }
 
 fn is_padding(byte: u8) -> bool {
-    byte == 0 || byte == 0x1a || byte.is_ascii_whitespace()
+    byte == 0 || byte == END_OF_FILE || byte.is_ascii_whitespace()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,7 +86,7 @@ fn transliterate(text: &[u8], changes: &mut Vec<Change>) -> Result<String, Refus
                     tail
                 }
             }
-            (Within::Quotes, [0x80..=0xff | 0x0b, ..]) => {
+            (Within::Quotes, [0x80..=0xff | VERTICAL_TAB, ..]) => {
                 note(changes, "escaped non-ASCII text in strings");
                 let _ = write!(out, "\\{byte:03o}");
                 tail
@@ -131,8 +96,8 @@ fn transliterate(text: &[u8], changes: &mut Vec<Change>) -> Result<String, Refus
                 out.push('?');
                 tail
             }
-            (_, [0x80..=0xff | 0x0b, ..]) => {
-                let blanks = [NO_BREAK_SPACE, BOM, b"\xa0", b"\x0b"];
+            (_, [0x80..=0xff | VERTICAL_TAB, ..]) => {
+                let blanks = [NO_BREAK_SPACE, BOM, b"\xa0", &[VERTICAL_TAB]];
                 let Some(tail) = blanks.iter().find_map(|blank| rest.strip_prefix(*blank)) else {
                     let cause = format!("the byte {byte:#04x} is not ASCII, and not in a comment");
                     let offset = out.len();

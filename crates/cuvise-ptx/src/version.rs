@@ -3,8 +3,15 @@
 use std::str::FromStr;
 use std::{error, fmt};
 
-/// One row per CUDA release: its version, the newest PTX it takes, and its driver branch.
-const RELEASES: &[(CudaVersion, PtxVersion, Option<u16>)] = &[
+struct Release {
+    cuda: CudaVersion,
+    /// The newest that it takes.
+    ptx: PtxVersion,
+    /// The driver branch that brought it.
+    branch: Option<u16>,
+}
+
+const RELEASES: &[Release] = &[
     release((11, 0), (7, 0), Some(450)),
     release((11, 1), (7, 1), Some(455)),
     release((11, 2), (7, 2), Some(460)),
@@ -35,12 +42,8 @@ const RELEASES: &[(CudaVersion, PtxVersion, Option<u16>)] = &[
 /// The last minor version of PTX 1 to PTX 8.
 const LAST_MINOR: [u16; 8] = [5, 3, 2, 3, 1, 5, 8, 8];
 
-const fn release(
-    cuda: (u16, u16),
-    ptx: (u16, u16),
-    branch: Option<u16>,
-) -> (CudaVersion, PtxVersion, Option<u16>) {
-    (CudaVersion::new(cuda.0, cuda.1), PtxVersion::new(ptx.0, ptx.1), branch)
+const fn release((major, minor): (u16, u16), ptx: (u16, u16), branch: Option<u16>) -> Release {
+    Release { cuda: CudaVersion::new(major, minor), ptx: PtxVersion::new(ptx.0, ptx.1), branch }
 }
 
 macro_rules! version {
@@ -97,11 +100,11 @@ version! {
 
 impl CudaVersion {
     /// The oldest driver that cuvise supports.
-    pub const OLDEST: Self = RELEASES[0].0;
+    pub const OLDEST: Self = RELEASES[0].cuda;
 
     /// Every release in this crate's table, oldest first.
     pub fn known() -> impl DoubleEndedIterator<Item = Self> {
-        RELEASES.iter().map(|row| row.0)
+        RELEASES.iter().map(|row| row.cuda)
     }
 
     /// Decodes the number that `cuDriverGetVersion` gives: 12020 is 12.2.
@@ -119,36 +122,29 @@ impl CudaVersion {
     /// Outside the table this extends its pattern, which no release has ever exceeded. A guess
     /// that is too high costs one retry, because the driver's log names its real limit.
     pub fn max_ptx(self) -> PtxVersion {
-        let known = RELEASES.iter().rfind(|row| row.0 <= self);
+        let known = RELEASES.iter().rfind(|row| row.cuda <= self);
         match known {
-            Some(row) if self <= RELEASES[RELEASES.len() - 1].0 => row.1,
+            Some(row) if self <= RELEASES[RELEASES.len() - 1].cuda => row.ptx,
             _ => PtxVersion::new(self.major.saturating_sub(4), self.minor),
         }
     }
 
     /// The driver branch that brought this release, such as 535 for 12.2, where it is known.
     pub fn driver_branch(self) -> Option<u16> {
-        RELEASES.iter().find(|row| row.0 == self).and_then(|row| row.2)
+        RELEASES.iter().find(|row| row.cuda == self).and_then(|row| row.branch)
     }
 }
 
 impl PtxVersion {
     /// The newest version in this crate's table.
-    pub(crate) const NEWEST_KNOWN: Self = RELEASES[RELEASES.len() - 1].1;
+    pub(crate) const NEWEST_KNOWN: Self = RELEASES[RELEASES.len() - 1].ptx;
 
     /// The first CUDA release, from 11.0 on, that compiles this version.
     pub fn first_release(self) -> CudaVersion {
-        match RELEASES.iter().find(|row| row.1 >= self) {
-            Some(row) => row.0,
+        match RELEASES.iter().find(|row| row.ptx >= self) {
+            Some(row) => row.cuda,
             None => CudaVersion::new(self.major.saturating_add(4), self.minor),
         }
-    }
-
-    /// The limit that a compiler names in `Unsupported .version X; current version is 'Y'`.
-    #[doc(hidden)]
-    pub fn limit_in_log(log: &str) -> Option<Self> {
-        let (_, rest) = log.split_once("current version is '")?;
-        rest.split('\'').next()?.parse().ok()
     }
 
     /// The newest version up to this one that was ever published. Compilers refuse the others.
@@ -177,8 +173,8 @@ impl FromStr for CudaVersion {
         let version = match numbers.as_deref() {
             Some(&[branch, ..]) if (450..=595).contains(&branch) => RELEASES
                 .iter()
-                .rfind(|row| row.2.is_some_and(|first| first <= branch))
-                .map(|row| row.0),
+                .rfind(|row| row.branch.is_some_and(|first| first <= branch))
+                .map(|row| row.cuda),
             Some(&[major @ 1..100]) => Some(Self::new(major, 0)),
             Some(&[major @ 1..100, minor @ 0..100] | &[major @ 1..100, minor @ 0..100, _]) => {
                 Some(Self::new(major, minor))

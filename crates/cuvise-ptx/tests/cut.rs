@@ -1,6 +1,6 @@
 //! Cutting kernels out of a module, and telling which must stay together.
 
-use cuvise_ptx::cut::Builds;
+use cuvise_ptx::internal::cut::Builds;
 use cuvise_ptx::{Fitter, Outline};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

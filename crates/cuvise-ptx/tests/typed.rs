@@ -1,7 +1,7 @@
 //! The typed view: what words, names and instructions decode to.
 
-use cuvise_ptx::syntax::{self, Space};
-use cuvise_ptx::typed::{
+use cuvise_ptx::internal::syntax::{self, Space};
+use cuvise_ptx::internal::typed::{
     Body, Comparison, Extent, Flag, Instruction, Intent, Location, Meaning, Memory, Mnemonic,
     Module, Opcode, Operand, Part, Qualifier, Rounding, Shape, Special, StateSpace, Statement,
     Suffix, Type,

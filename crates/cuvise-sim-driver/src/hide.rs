@@ -16,7 +16,7 @@ const RTLD_DL_SYMENT: i32 = 1;
 static ON_LOAD: extern "C" fn() = hide_newer_functions;
 
 extern "C" fn hide_newer_functions() {
-    let Some(release) = cuvise_sim::played_release() else { return };
+    let Some(release) = cuvise_sim::internal::played_release() else { return };
     let Some((own, _)) = look_up(hide_newer_functions as *const c_void) else { return };
     // SAFETY: the name is that of this library, which is loaded.
     let library = unsafe { libc::dlopen(own.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD) };

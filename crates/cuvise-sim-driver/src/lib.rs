@@ -11,6 +11,8 @@
 mod audit;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod hide;
+mod interop;
+mod table;
 
 use cuvise_sys::driver::*;
 
@@ -18,7 +20,7 @@ macro_rules! export {
     ($(fn $name:ident($($arg:ident: $ty:ty),*);)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($arg: $ty),*) -> CUresult {
-            match cuvise_sim::drop_in().$name {
+            match table::TABLE.$name {
                 // SAFETY: our caller owes what this function's caller would.
                 Some(function) => unsafe { function($($arg),*) },
                 None => CUresult::CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER,
@@ -28,14 +30,3 @@ macro_rules! export {
 }
 
 cuvise_sys::with_driver_functions!(export);
-
-macro_rules! export_refusing {
-    ($($name:ident)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name() -> CUresult {
-            cuvise_sim::refuse_interop()
-        }
-    )*};
-}
-
-cuvise_sim::with_interop_functions!(export_refusing);

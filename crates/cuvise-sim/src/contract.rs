@@ -6,9 +6,9 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use cuvise::contract::{Grant, Right};
+use cuvise::internal::{Grant, Right};
 use cuvise_ptx::Signature;
-use cuvise_ptx::check::Plan;
+use cuvise_ptx::internal::check::Plan;
 
 use crate::access::{Intent, Manner};
 use crate::heap::{Allocation, Heap, Kind};

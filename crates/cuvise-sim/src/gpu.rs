@@ -26,38 +26,126 @@ pub(crate) struct Multiprocessor {
     pub double_ratio: u32,
 }
 
-/// The name and the architecture of each preset, and then its multiprocessors, GiB of memory, MHz of
-/// its cores and of its memory, bits of bus, and KiB of L2 cache.
-const PRESETS: [(&str, u16, [u32; 6]); 9] = [
-    ("gtx1080", 61, [20, 8, 1733, 5005, 256, 2048]),
-    ("v100", 70, [80, 16, 1530, 877, 4096, 6144]),
-    ("t4", 75, [40, 16, 1590, 5001, 256, 4096]),
-    ("a100", 80, [108, 80, 1410, 1593, 5120, 40_960]),
-    ("rtx3090", 86, RTX_3090),
-    ("rtx4090", 89, [128, 24, 2520, 10_501, 384, 73_728]),
-    ("h100", 90, [132, 80, 1980, 2619, 5120, 51_200]),
-    ("b200", 100, [148, 180, 1965, 3996, 7680, 129_536]),
-    ("rtx5090", 120, [170, 32, 2407, 14_001, 512, 98_304]),
+struct Preset {
+    name: &'static str,
+    arch: Arch,
+    board: Board,
+}
+
+const PRESETS: [Preset; 9] = [
+    Preset {
+        name: "gtx1080",
+        arch: Arch::new(61),
+        board: Board {
+            multiprocessors: 20,
+            memory: 8 << 30,
+            clock_khz: 1_733_000,
+            memory_clock_khz: 5_005_000,
+            bus_bits: 256,
+            l2_bytes: 2_048 << 10,
+        },
+    },
+    Preset {
+        name: "v100",
+        arch: Arch::new(70),
+        board: Board {
+            multiprocessors: 80,
+            memory: 16 << 30,
+            clock_khz: 1_530_000,
+            memory_clock_khz: 877_000,
+            bus_bits: 4096,
+            l2_bytes: 6_144 << 10,
+        },
+    },
+    Preset {
+        name: "t4",
+        arch: Arch::new(75),
+        board: Board {
+            multiprocessors: 40,
+            memory: 16 << 30,
+            clock_khz: 1_590_000,
+            memory_clock_khz: 5_001_000,
+            bus_bits: 256,
+            l2_bytes: 4_096 << 10,
+        },
+    },
+    Preset {
+        name: "a100",
+        arch: Arch::new(80),
+        board: Board {
+            multiprocessors: 108,
+            memory: 80 << 30,
+            clock_khz: 1_410_000,
+            memory_clock_khz: 1_593_000,
+            bus_bits: 5120,
+            l2_bytes: 40_960 << 10,
+        },
+    },
+    Preset { name: "rtx3090", arch: Arch::new(86), board: Board::DEFAULT },
+    Preset {
+        name: "rtx4090",
+        arch: Arch::new(89),
+        board: Board {
+            multiprocessors: 128,
+            memory: 24 << 30,
+            clock_khz: 2_520_000,
+            memory_clock_khz: 10_501_000,
+            bus_bits: 384,
+            l2_bytes: 73_728 << 10,
+        },
+    },
+    Preset {
+        name: "h100",
+        arch: Arch::new(90),
+        board: Board {
+            multiprocessors: 132,
+            memory: 80 << 30,
+            clock_khz: 1_980_000,
+            memory_clock_khz: 2_619_000,
+            bus_bits: 5120,
+            l2_bytes: 51_200 << 10,
+        },
+    },
+    Preset {
+        name: "b200",
+        arch: Arch::new(100),
+        board: Board {
+            multiprocessors: 148,
+            memory: 180 << 30,
+            clock_khz: 1_965_000,
+            memory_clock_khz: 3_996_000,
+            bus_bits: 7680,
+            l2_bytes: 129_536 << 10,
+        },
+    },
+    Preset {
+        name: "rtx5090",
+        arch: Arch::new(120),
+        board: Board {
+            multiprocessors: 170,
+            memory: 32 << 30,
+            clock_khz: 2_407_000,
+            memory_clock_khz: 14_001_000,
+            bus_bits: 512,
+            l2_bytes: 98_304 << 10,
+        },
+    },
 ];
-const RTX_3090: [u32; 6] = [82, 24, 1695, 9751, 384, 6144];
 
 impl Board {
-    pub const DEFAULT: Self = Self::new(RTX_3090);
-
-    const fn new([multiprocessors, gib, mhz, memory_mhz, bus_bits, l2_kib]: [u32; 6]) -> Self {
-        Self {
-            multiprocessors,
-            memory: (gib as usize) << 30,
-            clock_khz: mhz * 1000,
-            memory_clock_khz: memory_mhz * 1000,
-            bus_bits,
-            l2_bytes: l2_kib << 10,
-        }
-    }
+    /// That of an RTX 3090.
+    pub const DEFAULT: Self = Self {
+        multiprocessors: 82,
+        memory: 24 << 30,
+        clock_khz: 1_695_000,
+        memory_clock_khz: 9_751_000,
+        bus_bits: 384,
+        l2_bytes: 6_144 << 10,
+    };
 
     pub fn named(name: &str) -> Option<(Arch, Self)> {
-        let &(_, arch, figures) = PRESETS.iter().find(|(it, ..)| it.eq_ignore_ascii_case(name))?;
-        Some((Arch::new(arch), Self::new(figures)))
+        let preset = PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name))?;
+        Some((preset.arch, preset.board))
     }
 }
 

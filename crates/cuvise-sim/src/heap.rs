@@ -148,11 +148,17 @@ impl Allocation {
 pub(crate) struct Heap {
     pub live: BTreeMap<u64, Allocation>,
     /// The latest allocations to be freed, for reports.
-    freed: VecDeque<(Range<u64>, String)>,
+    freed: VecDeque<Freed>,
     used: u64,
     count: u64,
     /// The allocations that the running operation has touched.
     pub touched: Vec<u64>,
+}
+
+/// What a report says of an allocation that has gone.
+struct Freed {
+    range: Range<u64>,
+    name: String,
 }
 
 impl Heap {
@@ -224,7 +230,10 @@ impl Heap {
     pub fn remove(&mut self, start: u64) -> Option<Allocation> {
         let allocation = self.live.remove(&start)?;
         self.freed.truncate(1023);
-        self.freed.push_front((start..start + allocation.len as u64, allocation.name(start)));
+        self.freed.push_front(Freed {
+            range: start..start + allocation.len as u64,
+            name: allocation.name(start),
+        });
         Some(allocation)
     }
 
@@ -296,8 +305,8 @@ impl Heap {
         let before = self.live.range(..=address).next_back();
         let is_live = before.is_some_and(|(start, it)| address - start < it.len as u64);
         let access = format!("{what} of {len} bytes at {address:#x}");
-        match self.freed.iter().find(|(range, _)| range.contains(&address)).filter(|_| !is_live) {
-            Some((_, name)) => Violation {
+        match self.freed.iter().find(|freed| freed.range.contains(&address)).filter(|_| !is_live) {
+            Some(Freed { name, .. }) => Violation {
                 kind: Problem::UseAfterFree,
                 message: format!("{access}, in {name}, which were freed"),
             },

@@ -40,6 +40,8 @@ mod findings;
 mod gpu;
 mod hazard;
 mod heap;
+#[doc(hidden)]
+pub mod internal;
 mod lanes;
 mod launch;
 mod machine;
@@ -55,11 +57,8 @@ mod tensor;
 mod window;
 mod work;
 
-#[doc(hidden)]
-pub use driver::{drop_in, played_release, refuse_interop};
 pub use machine::{Machine, each_driver};
 pub use report::{Kind, Report, Site};
 
 /// NVRTC 13.5's PTX for `saxpy(float a, const float* x, float* y, unsigned n)`, for examples.
-#[doc(hidden)]
 pub const SAXPY: &str = include_str!("saxpy.ptx");

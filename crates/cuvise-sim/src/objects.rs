@@ -156,10 +156,17 @@ pub(crate) struct Module {
     pub context: u64,
     pub program: Program,
     pub variables: Vec<u64>,
-    /// Each kernel by its name, with the handle that it has as a function.
-    pub kernels: HashMap<String, (u64, Arc<Kernel>)>,
+    /// By name.
+    pub kernels: HashMap<String, Entry>,
     /// The library that loaded it, and will unload it.
     pub library: Option<u64>,
+}
+
+/// A kernel of a module, and the handle that it has as a function.
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub handle: u64,
+    pub kernel: Arc<Kernel>,
 }
 
 pub(crate) struct Function {

@@ -172,7 +172,7 @@ impl Shared {
                 break;
             }
             drop(state);
-            cuvise::await_clean_ups();
+            cuvise::internal::await_clean_ups();
             if !has_had_callbacks {
                 break;
             }

@@ -3,7 +3,7 @@
 //! A map's 128 bytes are opaque to programs, so their layout here is the simulator's own. A kernel
 //! may build one from zeros with `tensormap.replace`, so any bytes decode.
 
-use cuvise_ptx::typed::Type;
+use cuvise_ptx::internal::typed::Type;
 
 use crate::number::Ty;
 

@@ -3,7 +3,7 @@
 //! Shared, local and parameter addresses are small offsets. Each of those spaces also has a window in
 //! the generic address space, far from any allocation.
 
-use cuvise_ptx::syntax::Space;
+use cuvise_ptx::internal::syntax::Space;
 
 /// The size of a window.
 pub(crate) const WINDOW: u64 = 1 << 32;

@@ -5,6 +5,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use cuvise::ErrorKind;
+use cuvise::sys::CUresult;
 use cuvise_sim::Machine;
 
 /// By how many MiB the process has grown while what `work` gives is still alive.
@@ -50,15 +51,21 @@ fn chain_of_twenty_thousand_streams_takes_little() {
         let mut word = 0;
         // SAFETY: each pointer and handle is valid.
         unsafe {
-            assert_eq!(api.cuEventCreate.unwrap()(&mut event, 0).0, 0);
-            assert_eq!(api.cuMemAlloc_v2.unwrap()(&mut word, 4).0, 0);
+            assert_eq!(api.cuEventCreate.unwrap()(&mut event, 0), CUresult::CUDA_SUCCESS);
+            assert_eq!(api.cuMemAlloc_v2.unwrap()(&mut word, 4), CUresult::CUDA_SUCCESS);
             for _ in 0..20_000 {
-                assert_eq!(api.cuStreamCreate.unwrap()(&mut stream, 1).0, 0);
-                assert_eq!(api.cuStreamWaitEvent.unwrap()(stream, event, 0).0, 0);
-                assert_eq!(api.cuMemsetD32Async.unwrap()(word, 1, 1, stream).0, 0);
-                assert_eq!(api.cuEventRecord.unwrap()(event, stream).0, 0);
+                assert_eq!(api.cuStreamCreate.unwrap()(&mut stream, 1), CUresult::CUDA_SUCCESS);
+                assert_eq!(
+                    api.cuStreamWaitEvent.unwrap()(stream, event, 0),
+                    CUresult::CUDA_SUCCESS
+                );
+                assert_eq!(
+                    api.cuMemsetD32Async.unwrap()(word, 1, 1, stream),
+                    CUresult::CUDA_SUCCESS
+                );
+                assert_eq!(api.cuEventRecord.unwrap()(event, stream), CUresult::CUDA_SUCCESS);
             }
-            assert_eq!(api.cuStreamSynchronize.unwrap()(stream).0, 0);
+            assert_eq!(api.cuStreamSynchronize.unwrap()(stream), CUresult::CUDA_SUCCESS);
         }
         assert_eq!(machine.critical_path(), 20_000);
         machine

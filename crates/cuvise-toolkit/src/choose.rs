@@ -5,53 +5,9 @@ use std::fmt;
 use std::path::Path;
 
 use crate::find::{Headers, Version};
+use crate::machine::{Machine, Way, compiled_by};
 use crate::wheels::Wheels;
 use crate::{Arch, Component, CudaVersion, Toolkit, Toolkits};
-
-/// The machine that code is compiled for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Machine {
-    pub driver: CudaVersion,
-    pub gpu: Arch,
-}
-
-/// How a compiler's output reaches a GPU, the best way first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Way {
-    MachineCode,
-    /// The GPU is newer than the compiler.
-    OlderTarget,
-    /// The driver is of an older major release than the compiler, and refuses its machine code.
-    Fitted,
-    /// The compiler has dropped the GPU, so fitting has to lower the target.
-    NewerTarget,
-}
-
-impl Machine {
-    /// The way from a compiler of `release`, and the architecture to ask it for.
-    pub fn way(self, release: CudaVersion, supported: &[Arch]) -> (Way, Arch) {
-        let gpu = self.gpu.as_named_by(release);
-        let below = supported.iter().copied().filter(|arch| *arch <= gpu).max();
-        match below {
-            None => (Way::NewerTarget, supported.iter().copied().min().unwrap_or(gpu)),
-            Some(arch) if release.major() > self.driver.major() => (Way::Fitted, arch),
-            Some(arch) if arch == gpu => (Way::MachineCode, arch),
-            Some(arch) => (Way::OlderTarget, arch),
-        }
-    }
-
-    /// Whether a tool of `release` can give machine code that this machine loads.
-    pub fn takes_code_of(self, release: CudaVersion) -> bool {
-        self.way(release, &compiled_by(release)).0 == Way::MachineCode
-    }
-}
-
-/// The architectures that the tools of `release` take, going by our table.
-pub(crate) fn compiled_by(release: CudaVersion) -> Vec<Arch> {
-    Arch::known()
-        .filter(|arch| arch.as_named_by(release) == *arch && arch.is_compiled_by(release))
-        .collect()
-}
 
 /// An install that was chosen for a job. It displays as the install and the reason.
 #[derive(Clone, Debug)]
@@ -107,9 +63,6 @@ impl fmt::Display for Choice<'_> {
         write!(f, "{}: {}", self.toolkit, self.reason())
     }
 }
-
-/// From this release on NVRTC carries the CUDA headers inside it.
-pub(crate) const BUNDLES_HEADERS: CudaVersion = CudaVersion::new(13, 3);
 
 /// Every install that has `tool`, the best first: by [`Way`], then with what the tool needs beside
 /// it, then the latest major release, then in the order of the search.

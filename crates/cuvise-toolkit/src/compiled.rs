@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::cache::fields;
+use crate::fields;
 use crate::{CudaVersion, Target};
 
 /// What a compiler or linker made.
@@ -14,10 +14,17 @@ pub struct Compiled {
     pub(crate) lto_ir: Vec<u8>,
     pub(crate) log: String,
     /// Each name expression, and its mangled name.
-    pub(crate) names: Vec<(String, String)>,
+    pub(crate) names: Vec<Lowered>,
     pub(crate) is_cached: bool,
     /// What `-arch` asked for. LTO-IR does not tell that to the linker.
     pub(crate) asked_target: Option<Target>,
+}
+
+/// A name expression, and the symbol that it stands for.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Lowered {
+    pub expression: String,
+    pub symbol: String,
 }
 
 impl Compiled {
@@ -67,7 +74,7 @@ impl Compiled {
 
     /// Each name expression, and its mangled name.
     pub fn lowered_names(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.names.iter().map(|(expression, lowered)| (expression.as_str(), lowered.as_str()))
+        self.names.iter().map(|name| (name.expression.as_str(), name.symbol.as_str()))
     }
 
     /// Whether it came from the cache.
@@ -94,11 +101,9 @@ impl Compiled {
         let fields = fields::split(bytes)?;
         let text = |field: &[u8]| str::from_utf8(field).ok().map(str::to_owned);
         let ([release, ptx, cubin, lto_ir, log], names) = fields.split_first_chunk()?;
-        let names = names
-            .as_chunks()
-            .0
-            .iter()
-            .map(|[expression, lowered]| text(expression).zip(text(lowered)));
+        let names = names.as_chunks().0.iter().map(|[expression, symbol]| {
+            Some(Lowered { expression: text(expression)?, symbol: text(symbol)? })
+        });
         Some(Self {
             release: text(release)?.parse().ok()?,
             ptx: text(ptx)?,

@@ -1,6 +1,7 @@
 //! What can be asked of a [`Compiler`](crate::Compiler). Nothing here touches a file or a tool.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -36,7 +37,7 @@ pub enum Emit {
 pub struct Program {
     pub(crate) text: Text,
     pub(crate) name: String,
-    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) headers: BTreeMap<String, String>,
     pub(crate) options: Vec<String>,
     pub(crate) name_expressions: Vec<String>,
     pub(crate) emit: Emit,
@@ -63,13 +64,12 @@ impl Program {
     }
 
     fn of(text: Text, name: String) -> Self {
-        let (headers, options, name_expressions) = Default::default();
         Self {
             text,
             name,
-            headers,
-            options,
-            name_expressions,
+            headers: BTreeMap::new(),
+            options: Vec::new(),
+            name_expressions: Vec::new(),
             emit: Emit::Best,
             is_portable: false,
         }
@@ -101,7 +101,7 @@ impl Program {
     /// Adds a header in memory. It hides any file, and any earlier header, of that name. Headers
     /// in memory find each other as files would, also through `./` and `../`.
     pub fn header(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
-        self.headers.push((name.into(), text.into()));
+        self.headers.insert(name.into(), text.into());
         self
     }
 

@@ -21,11 +21,15 @@ mod compiled;
 mod compiler;
 mod embed;
 mod error;
+mod fields;
 mod find;
 mod job;
+mod machine;
 mod reads;
 mod source;
+mod text;
 mod tool;
+mod traced;
 mod wheels;
 
 pub use cache::{Cache, Usage};

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::choose::{BUNDLES_HEADERS, Machine};
-use crate::find::Headers;
+use crate::find::{BUNDLES_HEADERS, Headers};
+use crate::machine::Machine;
 use crate::{Component, CudaVersion, Toolkit, Toolkits};
 
 /// The first release whose runtime wheel has the library for kernels that launch kernels.

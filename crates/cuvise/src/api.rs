@@ -4,8 +4,9 @@ use std::any::Any;
 use std::sync::OnceLock;
 
 use crate::contract::{Judge, Witness};
+use crate::status::{self, Meaning};
 use crate::sys::{CUresult, DriverApi};
-use crate::{CudaVersion, Error, ErrorKind, status};
+use crate::{CudaVersion, Error, ErrorKind};
 
 /// Calls a driver function, and turns its result code or its absence into an error.
 macro_rules! call {
@@ -34,12 +35,17 @@ pub(crate) struct Api {
     pub version: CudaVersion,
     /// The library's path, or the name that an adopted table was given.
     pub origin: String,
-    /// The first call that reported a sticky error.
-    pub fault: OnceLock<(&'static str, CUresult)>,
+    pub first_fault: OnceLock<Fault>,
     /// Both are `None` on a real driver.
     pub judge: Option<Judge>,
     pub witness: Option<Witness>,
     pub _backing: Box<dyn Any + Send + Sync>,
+}
+
+/// A sticky error, and the call that reported it.
+pub(crate) struct Fault {
+    call: &'static str,
+    code: CUresult,
 }
 
 impl Api {
@@ -49,13 +55,14 @@ impl Api {
         if code == CUresult::CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER {
             return self.missing(call).with_code(code);
         }
-        let (kind, cause, mut fix) = status::explain(code);
+        let Meaning { kind, cause, mut fix } = status::meaning(code);
         let mut cause = format!("{call} failed with {}: {cause}", status::name(code));
         if kind == ErrorKind::Fault {
-            let &(first_call, first) = self.fault.get_or_init(|| (call, code));
+            let first = self.first_fault.get_or_init(|| Fault { call, code });
             cause += &format!(
-                "\n  the first fault was {}, reported by {first_call}",
-                status::name(first)
+                "\n  the first fault was {}, reported by {}",
+                status::name(first.code),
+                first.call
             );
             if let Some(finding) = self.witness.and_then(|witness| witness.finding_behind(code)) {
                 cause += &format!("\n  the simulator found {finding}");

@@ -6,7 +6,6 @@
 
 use std::ffi::c_void;
 
-use crate::args::{Class, Span, sealed::Bound};
 use crate::sys::{CUcontext, CUresult, CUuuid, DriverApi};
 
 /// The id of the table, whose only entry is a [`Declare`].
@@ -106,24 +105,6 @@ impl Judge {
         unsafe { exported(table, TABLE_ID) }.map(Self)
     }
 
-    /// Runs `launch` with its views declared. A checked kernel also has the grants `own`.
-    #[inline(never)]
-    pub fn during<T>(
-        self,
-        bound: &Bound<'_>,
-        own: Option<&[Grant]>,
-        launch: impl FnOnce() -> T,
-    ) -> T {
-        let arguments = bound.spans.iter().zip(bound.classes).zip(1..);
-        let arguments = arguments
-            .filter(|((span, class), _)| **class == Class::Buffer || !span.extent.is_null());
-        let grants = arguments.map(|((span, _), argument)| Grant::of(*span, argument));
-        let grants = grants.chain(bound.declared.iter().map(|span| Grant::of(*span, 0)));
-        let grants: smallvec::SmallVec<[_; 32]> =
-            grants.chain(own.into_iter().flatten().copied()).collect();
-        self.granting(&grants, own.is_some(), launch)
-    }
-
     /// Runs `launch`, of a kernel or of a graph, with `grants` declared.
     pub fn granting<T>(self, grants: &[Grant], is_checked: bool, launch: impl FnOnce() -> T) -> T {
         // SAFETY: the pointer is to this many grants, which the driver copies.
@@ -132,12 +113,5 @@ impl Judge {
         // SAFETY: null is allowed.
         unsafe { self.0(std::ptr::null(), 0, false) };
         result
-    }
-}
-
-impl Grant {
-    pub(crate) fn of(span: Span, argument: u32) -> Self {
-        let right = if span.extent.is_mutable() { Right::Write } else { Right::Read };
-        Self { address: span.address, bytes: span.extent.bytes(), argument, right }
     }
 }

@@ -12,6 +12,13 @@ use crate::{ArgList, Buffer, Error, Pod, Result, Stream};
 const DEVICE_CUDA: i32 = 2;
 const READ_ONLY: u64 = 1;
 
+/// DLPack's codes for kinds of element.
+const SIGNED: u8 = 0;
+const UNSIGNED: u8 = 1;
+const FLOAT: u8 = 2;
+#[cfg(feature = "half")]
+const BFLOAT: u8 = 4;
+
 /// DLPack's `DLManagedTensorVersioned`. It is only ever handled by pointer.
 #[derive(Debug)]
 #[repr(C)]
@@ -42,7 +49,7 @@ mod private {
 }
 
 macro_rules! elements {
-    ($code:literal: $($ty:ty)*) => {$(
+    ($code:ident: $($ty:ty)*) => {$(
         impl Element for $ty {}
         impl private::Sealed for $ty {
             const CODE: u8 = $code;
@@ -50,13 +57,13 @@ macro_rules! elements {
     )*};
 }
 
-elements!(0: i8 i16 i32 i64);
-elements!(1: u8 u16 u32 u64);
-elements!(2: f32 f64);
+elements!(SIGNED: i8 i16 i32 i64);
+elements!(UNSIGNED: u8 u16 u32 u64);
+elements!(FLOAT: f32 f64);
 #[cfg(feature = "half")]
-elements!(2: half::f16);
+elements!(FLOAT: half::f16);
 #[cfg(feature = "half")]
-elements!(4: half::bf16);
+elements!(BFLOAT: half::bf16);
 
 /// What an exported tensor points into.
 struct Export<T> {
@@ -123,7 +130,7 @@ pub fn export<T: Element>(
     stream.refuse_to_record("a DLPack export")?;
     let mut dimensions: Vec<_> =
         shape.iter().map(|&extent| i64::try_from(extent).unwrap_or(-1)).collect();
-    let Some((strides, _)) = dense(&dimensions).filter(|dense| dense.1 == buffer.len()) else {
+    let Some((strides, _)) = dense(&dimensions).filter(|&(_, len)| len == buffer.len()) else {
         let cause = format!("the shape {shape:?} does not have {} elements", buffer.len());
         return Err(Error::argument(cause, "give a shape whose product is the buffer's length"));
     };
@@ -189,17 +196,14 @@ pub unsafe fn import<T: Element>(
             (0..shape.len()).all(|axis| shape[axis] <= 1 || strides[axis] == dense[axis])
         })
     };
+    let ordinal = stream.context().device().ordinal() as i32;
+    let is_on_our_gpu = tensor.device_type == DEVICE_CUDA && tensor.device == ordinal;
+    let has_our_type = tensor.code == T::CODE
+        && usize::from(tensor.bits) == 8 * size_of::<T>()
+        && tensor.lanes == 1;
     match dense(shape) {
-        _ if (tensor.device_type, tensor.device)
-            != (DEVICE_CUDA, stream.context().device().ordinal() as i32) =>
-        {
-            refuse("is on another device")
-        }
-        _ if (tensor.code, usize::from(tensor.bits), tensor.lanes)
-            != (T::CODE, 8 * size_of::<T>(), 1) =>
-        {
-            refuse("has another element type")
-        }
+        _ if !is_on_our_gpu => refuse("is on another device"),
+        _ if !has_our_type => refuse("has another element type"),
         _ if tensor.flags & READ_ONLY != 0 => refuse("is read-only"),
         _ if !address.is_multiple_of(align_of::<T>() as u64) => refuse("is misaligned"),
         Some((dense, len)) if len == 0 || is_dense(&dense) => {

@@ -91,17 +91,14 @@ impl Driver {
     ) -> Result<Self> {
         process::check()?;
         process::watch_for_forks();
-        let origin = name.into();
-        let fault = OnceLock::new();
-        let _backing = Box::new(backing);
         let mut api = Api {
             table,
             version: CudaVersion::OLDEST,
-            origin,
-            fault,
+            origin: name.into(),
+            first_fault: OnceLock::new(),
             judge: None,
             witness: None,
-            _backing,
+            _backing: Box::new(backing),
         };
         // SAFETY: the caller vouches for the table, and neither call has a precondition.
         let version =

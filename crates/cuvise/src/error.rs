@@ -2,6 +2,8 @@
 
 use std::{error, fmt};
 
+use cuvise_image::ImageError;
+
 use crate::ptx::{Refusal, RefusalKind};
 use crate::sys::CUresult;
 
@@ -67,13 +69,18 @@ struct Details {
 }
 
 impl Error {
+    /// Makes an error.
     #[cold]
-    #[doc(hidden)]
     pub fn new(kind: ErrorKind, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        let lines = vec![cause.into()];
-        let fix = fix.into();
-        let log = String::new();
-        Self(Box::new(Details { kind, lines, fix, call: None, code: None, log, refusal: None }))
+        Self(Box::new(Details {
+            kind,
+            lines: vec![cause.into()],
+            fix: fix.into(),
+            call: None,
+            code: None,
+            log: String::new(),
+            refusal: None,
+        }))
     }
 
     #[cold]
@@ -93,6 +100,11 @@ impl Error {
         let fix =
             "do it outside the closure; to read a result, return its buffer and replay the graph";
         Self::new(ErrorKind::InvalidState, cause, fix)
+    }
+
+    #[cold]
+    pub(crate) fn damaged(error: ImageError) -> Self {
+        Self::new(ErrorKind::InvalidCode, error.to_string(), "copy or build it again")
     }
 
     /// Puts a line about what was being done in front.
@@ -131,7 +143,9 @@ impl Error {
     pub(crate) fn explained_by(mut self, refusal: &Refusal) -> Self {
         let ours = Self::from(refusal.clone()).0;
         self.0.lines.splice(..0, ours.lines);
-        (self.0.kind, self.0.fix, self.0.refusal) = (ours.kind, ours.fix, ours.refusal);
+        self.0.kind = ours.kind;
+        self.0.fix = ours.fix;
+        self.0.refusal = ours.refusal;
         self
     }
 
@@ -187,7 +201,7 @@ impl From<Refusal> for Error {
             _ => ErrorKind::IncompatibleCode,
         };
         let mut error = Self::new(kind, refusal.cause(), refusal.fix());
-        error.0.lines.extend(refusal.culprits());
+        error.0.lines.extend(crate::ptx::internal::culprits(&refusal));
         error.0.refusal = Some(refusal);
         error
     }

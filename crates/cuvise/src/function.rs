@@ -16,7 +16,8 @@ const DEFAULT_THREADS: u32 = 256;
 pub(crate) struct Function {
     pub raw: Shared<CUfunction>,
     pub sizes: Option<Arc<[u32]>>,
-    /// `sizes` as one number, or 0, which no list packs to, if launches must take the long way.
+    /// `sizes` as one number, which the fast path of a launch compares with its arguments. It is 0, which
+    /// matches none, if launches must take the slow path.
     pub packed_sizes: u128,
     pub block: [u32; 3],
     pub block_width: NonZero<u32>,

@@ -238,8 +238,8 @@ impl<H: Copy> Drop for Owned<H> {
         let raw = self.raw;
         let survives_reset = self.survives_reset;
         self.context.releaser.run(Manner::Quick, move || {
-            // An error here has no caller to go to, and a sticky one comes back on the next call.
-            // So this fails only if the handle's turn never came, which is worth a second try.
+            // An error from `destroy` is ignored: it has no caller to go to, and a sticky one comes back
+            // on the next call. A failure to make the context current is worth a second try.
             let destroy = |api: &Api| destroy(api, raw.get()).or(Ok(()));
             let attempt = || match survives_reset && context.is_reset() {
                 true => context.with_successor(destroy),

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::function::{self, Function};
 use crate::handle::RawContext;
-use crate::sys::{CUfunction, CUfunction_attribute as Raw};
+use crate::sys::{CUfunction, CUfunction_attribute as Raw, CUresult};
 use crate::{Error, Module, Result};
 
 /// A function that can be launched. It keeps its module loaded, and clones share it.
@@ -120,12 +120,16 @@ impl Kernel {
         if self.attribute(limit)? >= bytes {
             return Ok(());
         }
-        self.set_attribute(limit, bytes).map_err(|error| match error.code() {
-            Some(1) => error
-                .during(format!("`{}` cannot have {bytes} bytes of dynamic shared memory", self.name()))
-                .with_fix("keep static and dynamic together within `Attribute::MAX_SHARED_MEMORY_PER_BLOCK`"),
-            _ => error,
-        })
+        match self.set_attribute(limit, bytes) {
+            Err(error) if error.is(CUresult::CUDA_ERROR_INVALID_VALUE) => {
+                let name = self.name();
+                let cause = format!("`{name}` cannot have {bytes} bytes of dynamic shared memory");
+                let fix = "keep static and dynamic together within \
+                           `Attribute::MAX_SHARED_MEMORY_PER_BLOCK`";
+                Err(error.during(cause).with_fix(fix))
+            }
+            result => result,
+        }
     }
 
     /// How many blocks of this size one multiprocessor can run at once.

@@ -35,8 +35,7 @@ mod args;
 mod callback;
 mod checked;
 mod context;
-#[doc(hidden)]
-pub mod contract;
+mod contract;
 mod device;
 pub mod dlpack;
 mod driver;
@@ -48,6 +47,8 @@ mod future;
 mod graph;
 mod handle;
 mod identity;
+#[doc(hidden)]
+pub mod internal;
 mod journal;
 mod kernel;
 mod library;
@@ -60,7 +61,9 @@ mod order;
 mod process;
 mod profile;
 mod ranges;
+mod recording;
 mod release;
+mod report;
 mod settings;
 mod staging;
 mod status;
@@ -80,26 +83,22 @@ pub use cuvise_toolkit as toolkit;
 pub use device::{Attribute, Device};
 pub use driver::Driver;
 pub use enqueue::copy::Rectangle;
-pub use enqueue::launch::{Extent, Launch};
+pub use enqueue::shape::{Extent, Launch};
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use future::Completion;
-pub use graph::{Capture, Graph};
+pub use graph::Graph;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use identity::Uuid;
 pub use kernel::{Kernel, KernelAttribute};
-#[doc(hidden)]
-pub use library::Catalog;
 pub use library::Library;
-pub use load::{InputReport, Linker, Report, Route};
-#[doc(hidden)]
-pub use memory::loan::Loan;
+pub use load::Linker;
 pub use memory::{AsView, AsViewMut, Buffer, View, ViewMut};
 pub use module::Module;
 pub use profile::NvtxRange;
-#[doc(hidden)]
-pub use release::await_clean_ups;
+pub use recording::Capture;
+pub use report::{InputReport, Report, Route};
 pub use settings::Settings;
 pub use stream::Stream;
 pub use typed::{ArgMut, ArgRef};

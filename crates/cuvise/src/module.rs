@@ -13,7 +13,7 @@ use crate::handle::Owned;
 use crate::memory::allocation::{Allocation, Memory, Place};
 use crate::names::{self, Aliases};
 use crate::order::Retained;
-use crate::ptx::check::{OWN_VARIABLES, TWIN_SUFFIX, pure_outputs};
+use crate::ptx::internal::check::{OWN_VARIABLES, TWIN_SUFFIX, pure_outputs};
 use crate::ptx::{Signature, Target};
 use crate::release::{Deferred, Manner};
 use crate::sys::{CUfunction, CUmodule, CUresult};

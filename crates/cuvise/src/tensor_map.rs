@@ -4,12 +4,13 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::{fmt, ptr};
 
+use crate::api::Api;
 use crate::args::own_value;
 use crate::args::sealed::{self, Use};
-use crate::memory::Region;
+use crate::memory::{Region, Span};
 use crate::sys::{
-    CUtensorMap, CUtensorMapDataType as DataType, CUtensorMapFloatOOBfill, CUtensorMapInterleave,
-    CUtensorMapL2promotion, CUtensorMapSwizzle,
+    CUresult, CUtensorMap, CUtensorMapDataType as DataType, CUtensorMapFloatOOBfill,
+    CUtensorMapInterleave, CUtensorMapL2promotion, CUtensorMapSwizzle,
 };
 use crate::{Error, Pod, Result, View, ViewMut};
 
@@ -19,6 +20,8 @@ use crate::{Error, Pod, Result, View, ViewMut};
 const LARGE_TENSOR_BIT: u64 = 1 << 21;
 const SMALL_TENSOR_BYTES: u64 = 128 << 10;
 const BLACKWELL: Range<u16> = 100..130;
+
+const MAX_RANK: usize = 5;
 
 /// An element type that a tensor map can describe.
 pub trait Element: Pod + private::Sealed {}
@@ -153,6 +156,83 @@ impl Layout {
         (last < len as u64)
             .then(|| strides.iter().map(|stride| stride.checked_mul(size)).collect())?
     }
+
+    /// Whether all of its lists are for one number of dimensions, which the driver allows.
+    fn has_one_rank(&self) -> bool {
+        let rank = self.extents.len();
+        let piece_agrees = match &self.piece {
+            Piece::Tile(tile) => tile.len() == rank,
+            Piece::Columns { lower, upper, .. } => {
+                lower.len() + 2 == rank && upper.len() + 2 == rank
+            }
+        };
+        let steps_agree = self.steps.as_ref().is_none_or(|steps| steps.len() == rank);
+        piece_agrees && steps_agree && rank <= MAX_RANK
+    }
+
+    /// # Safety
+    ///
+    /// It must [have one rank](Self::has_one_rank), and `strides` must be its
+    /// [`byte_strides`](Self::byte_strides).
+    unsafe fn encode(
+        &self,
+        api: &Api,
+        ty: DataType,
+        address: u64,
+        strides: &[u64],
+    ) -> Result<CUtensorMap> {
+        let rank = self.extents.len() as u32;
+        let address = ptr::without_provenance_mut::<c_void>(address as usize);
+        let extents = self.extents.as_ptr();
+        // The driver wants a real pointer even for no strides.
+        let padded = [strides, &[0]].concat();
+        let strides = padded.as_ptr();
+        let steps = self.steps.as_deref().unwrap_or(&[1; MAX_RANK]).as_ptr();
+        let interleave = CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
+        let swizzle = CUtensorMapSwizzle(self.swizzle as u32);
+        let promotion = CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
+        let fill = CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
+        // SAFETY: by the caller's promise, each list is as long as the rank requires.
+        unsafe {
+            match &self.piece {
+                Piece::Tile(tile) => fetch!(
+                    api,
+                    cuTensorMapEncodeTiled(
+                        ty,
+                        rank,
+                        address,
+                        extents,
+                        strides,
+                        tile.as_ptr(),
+                        steps,
+                        interleave,
+                        swizzle,
+                        promotion,
+                        fill
+                    )
+                ),
+                Piece::Columns { lower, upper, channels, pixels } => fetch!(
+                    api,
+                    cuTensorMapEncodeIm2col(
+                        ty,
+                        rank,
+                        address,
+                        extents,
+                        strides,
+                        lower.as_ptr(),
+                        upper.as_ptr(),
+                        *channels,
+                        *pixels,
+                        steps,
+                        interleave,
+                        swizzle,
+                        promotion,
+                        fill
+                    )
+                ),
+            }
+        }
+    }
 }
 
 /// A buffer with its [`Layout`]. Pass a reference to it as a kernel argument.
@@ -175,90 +255,38 @@ impl<'a> TensorMap<'a> {
     }
 
     fn encode<T: Element>(tensor: View<'a, T>, layout: &Layout, write: bool) -> Result<Self> {
-        let rank = layout.extents.len();
         let region = tensor.region;
-        let steps = layout.steps.clone().unwrap_or_else(|| vec![1; rank]);
-        let has_rank = match &layout.piece {
-            Piece::Tile(tile) => tile.len() == rank,
-            Piece::Columns { lower, upper, .. } => {
-                lower.len() + 2 == rank && upper.len() + 2 == rank
-            }
-        };
-        let strides = layout
-            .byte_strides(tensor.len(), size_of::<T>() as u64)
-            .filter(|_| has_rank && steps.len() == rank && rank <= 5);
-        let (Some(mut strides), Some(allocation)) = (strides, region.allocation) else {
+        let size = size_of::<T>() as u64;
+        let strides = layout.byte_strides(tensor.len(), size).filter(|_| layout.has_one_rank());
+        let Some((strides, allocation)) = strides.zip(region.allocation) else {
             let cause =
                 format!("{layout:?} does not describe a tensor within {} elements", tensor.len());
-            return Err(Error::argument(
-                cause,
-                "give each list one entry per dimension that it covers, and keep the tensor inside the buffer",
-            ));
+            let fix = "give each list one entry per dimension that it covers, and keep the tensor \
+                       inside the buffer";
+            return Err(Error::argument(cause, fix));
         };
-        let span = layout.span(&strides, size_of::<T>() as u64);
-        // The driver wants a real pointer even for no strides.
-        strides.push(0);
+        let context = &allocation.context;
+        // SAFETY: the layout has one rank, and these are its strides.
+        let encode = |api: &Api| unsafe { layout.encode(api, T::TYPE, region.address, &strides) };
+        let mut raw = context.0.raw.with(encode).map_err(explain)?;
 
-        let address = ptr::without_provenance_mut::<c_void>(region.address as usize);
-        let extents = layout.extents.as_ptr();
-        let strides = strides.as_ptr();
-        let steps = steps.as_ptr();
-        let rank = rank as u32;
-        let interleave = CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE;
-        let swizzle = CUtensorMapSwizzle(layout.swizzle as u32);
-        let promotion = CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_NONE;
-        let fill = CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE;
-        // SAFETY: each list was checked to be as long as the rank requires.
-        let raw = allocation.context.0.raw.with(|api| unsafe {
-            match &layout.piece {
-                Piece::Tile(tile) => fetch!(
-                    api,
-                    cuTensorMapEncodeTiled(
-                        T::TYPE,
-                        rank,
-                        address,
-                        extents,
-                        strides,
-                        tile.as_ptr(),
-                        steps,
-                        interleave,
-                        swizzle,
-                        promotion,
-                        fill
-                    )
-                ),
-                Piece::Columns { lower, upper, channels, pixels } => fetch!(
-                    api,
-                    cuTensorMapEncodeIm2col(
-                        T::TYPE,
-                        rank,
-                        address,
-                        extents,
-                        strides,
-                        lower.as_ptr(),
-                        upper.as_ptr(),
-                        *channels,
-                        *pixels,
-                        steps,
-                        interleave,
-                        swizzle,
-                        promotion,
-                        fill
-                    )
-                ),
-            }
-        });
-        let mut raw = raw.map_err(|error| match error.code() {
-            Some(1) => error.with_fix("make the address, each stride and a tile's row multiples of 16 bytes; keep a tile to 256 elements a side, and its row within the swizzle"),
-            _ => error,
-        })?;
-        if span < SMALL_TENSOR_BYTES
-            && BLACKWELL.contains(&allocation.context.device().arch().number())
-        {
+        let is_small = layout.span(&strides, size) < SMALL_TENSOR_BYTES;
+        if is_small && BLACKWELL.contains(&context.device().arch().number()) {
             raw.opaque[1] &= !LARGE_TENSOR_BIT;
         }
         Ok(Self { raw, region, write })
     }
+}
+
+/// The driver does not say which of its rules a layout breaks, so this lists them.
+fn explain(error: Error) -> Error {
+    if !error.is(CUresult::CUDA_ERROR_INVALID_VALUE) {
+        return error;
+    }
+    error.with_fix(
+        "make the address, each stride and a tile's row multiples of 16 bytes; keep a tile to 256 \
+         elements a side, and its row within the swizzle",
+    )
 }
 
 own_value!([] &TensorMap<'_>);
@@ -267,7 +295,7 @@ impl sealed::Value for &TensorMap<'_> {
     const SIZE: u32 = size_of::<CUtensorMap>() as u32;
     const CLASS: sealed::Class = sealed::Class::Opaque;
 
-    fn span(&self) -> sealed::Span {
+    fn span(&self) -> Span {
         self.region.span::<u8>(self.write)
     }
 

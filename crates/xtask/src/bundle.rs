@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
-use crate::shell::{cargo, output, run, workspace};
+use crate::optimised::build;
+use crate::shell::{run, workspace};
 use crate::{candle, gpt2, parts};
 
 const MAX_BUNDLE_BYTES: u64 = 40 << 20;
@@ -39,25 +39,6 @@ const BUNDLED: [&str; 21] = [
 
 /// What it runs of `examples/gpt2`, and the place of each in the bundle.
 const BUNDLED_OF_GPT2: [(&str, &str); 2] = [("answers", "test/gpt2"), ("speed", "bench/gpt2")];
-
-/// Builds in release mode, and returns cargo's record of each thing built.
-fn build(arguments: &[&str]) -> Result<Vec<Value>> {
-    let messages = output(
-        cargo()
-            .args(["build", "--release", "--message-format=json-render-diagnostics"])
-            .args(arguments),
-    )?;
-    let messages =
-        messages.lines().map(serde_json::from_str::<Value>).collect::<Result<Vec<_>, _>>()?;
-    Ok(messages.into_iter().filter(|message| message["reason"] == "compiler-artifact").collect())
-}
-
-/// Builds one benchmark, and returns its program.
-pub fn benchmark(name: &str) -> Result<PathBuf> {
-    let built = build(&["--package=cuvise-workspace", "--features=toolkits", "--bench", name])?;
-    let program = built.iter().find_map(|artifact| artifact["executable"].as_str());
-    Ok(program.context("cargo built no benchmark")?.into())
-}
 
 pub fn sim_driver(folder: &Path) -> Result<()> {
     let built = build(&["--package", "cuvise-sim-driver"])?;

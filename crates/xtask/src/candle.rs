@@ -8,12 +8,14 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use cuvise::Arch;
-use cuvise::ptx::cut::Builds;
-use cuvise::ptx::{Fitter, syntax, typed};
+use cuvise::ptx::Fitter;
+use cuvise::ptx::internal::cut::Builds;
+use cuvise::ptx::internal::{syntax, typed};
 
 use crate::judge::{Judge, complaint, in_parallel};
+use crate::optimised;
+use crate::parts;
 use crate::shell::{cargo, run};
-use crate::{bundle, parts};
 
 const VERSION: &str = "0.11.1";
 
@@ -119,7 +121,7 @@ pub fn check(quick: bool) -> Result<()> {
 
 pub fn bench() -> Result<()> {
     let built = build(&["binary", "quantized"], &[89])?;
-    run(Command::new(bundle::benchmark("library")?)
+    run(Command::new(optimised::benchmark("library")?)
         .env("CANDLE_PTX", built[0].path.parent().unwrap_or(Path::new("")))
         .env("DRIVER_JIT", parts::driver(parts::DRIVERS[0].0)?))
 }

@@ -9,8 +9,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use cuvise::ptx::cut::Builds;
-use cuvise::ptx::{Fitter, Outline, syntax, typed};
+use cuvise::ptx::internal::cut::Builds;
+use cuvise::ptx::internal::{syntax, typed};
+use cuvise::ptx::{Fitter, Outline};
 use cuvise::{Arch, Policy};
 
 use crate::judge::{Judge, complaint, in_parallel};
@@ -18,8 +19,8 @@ use crate::parts;
 
 #[derive(Default)]
 struct Verdict {
-    /// As it is, with the header fitted, and fitted.
-    passes: [bool; 3],
+    passes_as_it_is: bool,
+    passes_fitted: bool,
     refused: Option<String>,
     disagreement: Option<String>,
 }
@@ -47,19 +48,19 @@ fn try_one(judge: &Judge, ptx: &[u8], gpu: Arch) -> Result<Verdict> {
         }
         Ok(seen[text].clone())
     };
-    let mut verdict = Verdict::default();
-    verdict.passes[0] = ask(ptx)?.is_ok();
-    if let Ok(header_only) = fitter.fit_header(ptx) {
-        verdict.passes[1] = ask(header_only.text().as_bytes())?.is_ok();
-    }
+    let mut verdict = Verdict { passes_as_it_is: ask(ptx)?.is_ok(), ..Verdict::default() };
     match fitter.fit(ptx) {
         Ok(fitted) => {
             verdict.disagreement = ask(fitted.text().as_bytes())?.err();
-            verdict.passes[2] = verdict.disagreement.is_none();
+            verdict.passes_fitted = verdict.disagreement.is_none();
         }
         Err(refusal) => {
             let is_explained = refusal.line().is_some() && refusal.construct().is_some();
-            let is_wrong = verdict.passes.contains(&true) || !is_explained;
+            let passes_anyway = match fitter.fit_anyway(ptx) {
+                Ok(doubted) => ask(doubted.text().as_bytes())?.is_ok(),
+                Err(_) => false,
+            };
+            let is_wrong = verdict.passes_as_it_is || passes_anyway || !is_explained;
             verdict.disagreement = is_wrong.then(|| format!("wrongly refused: {refusal}"));
             verdict.refused = refusal
                 .construct()
@@ -97,27 +98,20 @@ fn check_parts(references: &[Judge], ptx: &[u8], gpu: Arch, quick: bool) -> Resu
     Ok(problems)
 }
 
-pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
-    let mut paths = Vec::new();
-    folders.iter().try_for_each(|folder| collect(folder, &mut paths))?;
-    paths.sort();
+/// A file that a real assembler takes.
+struct Sample {
+    path: PathBuf,
+    ptx: Vec<u8>,
+    gpu: Arch,
+}
 
+pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
     // A file counts only if the newest assembler, or the oldest for ancient PTX, takes it.
     let references = [Judge::ptxas("13.5")?, Judge::ptxas("11.8")?];
-    let files = in_parallel(&paths, |path| {
-        let ptx = fs::read(path)?;
-        let own = Outline::parse(&ptx)
-            .map_or(Arch::new(90), |outline| outline.target().arch().max(Arch::new(75)));
-        let is_valid = references[0].compile_for(&ptx, own)?.is_ok()
-            || references[1].compile_for(&ptx, own)?.is_ok();
-        Ok(is_valid.then_some((path.clone(), ptx, own)))
-    })?;
-    let files: Vec<_> = files.into_iter().flatten().collect();
-    ensure!(!files.is_empty(), "no valid PTX was found");
-    println!("{} valid files of {}", files.len(), paths.len());
+    let samples = samples_in(folders, &references)?;
 
-    let problems = in_parallel(&files, |(path, ptx, own)| {
-        let problems = check_parts(&references, ptx, *own, quick)?.into_iter();
+    let problems = in_parallel(&samples, |Sample { path, ptx, gpu }| {
+        let problems = check_parts(&references, ptx, *gpu, quick)?.into_iter();
         Ok(problems.map(|problem| format!("{}: {problem}", path.display())).collect::<Vec<_>>())
     })?;
     let problems = problems.concat();
@@ -131,39 +125,59 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
     for driver in &parts::DRIVERS[..if quick { 1 } else { 3 }] {
         judges.push(Judge::jit(*driver)?);
     }
+    println!("{:<18} {:>6} {:>9} {:>7} {:>8}", "judge", "cases", "as it is", "fitted", "refused");
     let mut refused = BTreeMap::<String, usize>::new();
     let mut disagreements = 0;
-    println!(
-        "{:<18} {:>6} {:>9} {:>12} {:>7} {:>8}",
-        "judge", "cases", "as it is", "header only", "fitted", "refused"
-    );
     for judge in &judges {
-        let mut cases = Vec::new();
-        for (path, ptx, own) in &files {
-            // The file's own GPU, or the nearest that this release knows; and two older ones.
-            let nearest = Arch::known().rfind(|gpu| gpu <= own && judge.has(*gpu)).unwrap_or(*own);
-            let older = [80, 75].map(Arch::new).into_iter().filter(|&gpu| gpu < nearest);
-            cases.extend(older.chain([nearest]).map(|gpu| (path, ptx, gpu)));
-        }
-        let verdicts = in_parallel(&cases, |&(_, ptx, gpu)| try_one(judge, ptx, gpu))?;
-        let [as_is, header, fitted] =
-            [0, 1, 2].map(|stage| verdicts.iter().filter(|verdict| verdict.passes[stage]).count());
-        let refusals = verdicts.iter().filter_map(|verdict| verdict.refused.clone());
-        println!(
-            "{:<18} {:>6} {as_is:>9} {header:>12} {fitted:>7} {:>8}",
-            judge.name,
-            cases.len(),
-            refusals.clone().count()
-        );
-        refusals.for_each(|construct| *refused.entry(construct).or_default() += 1);
-        for ((path, _, gpu), verdict) in cases.iter().zip(&verdicts) {
-            if let Some(log) = &verdict.disagreement {
-                disagreements += 1;
-                println!("  {} on {gpu}: {}", path.display(), complaint(log));
+        for verdict in try_all(judge, &samples)? {
+            disagreements += usize::from(verdict.disagreement.is_some());
+            if let Some(construct) = verdict.refused {
+                *refused.entry(construct).or_default() += 1;
             }
         }
     }
     refused.iter().for_each(|(construct, count)| println!("refused {count:>4} times: {construct}"));
     ensure!(disagreements == 0, "the fitter and the judges disagree {disagreements} times");
     Ok(())
+}
+
+fn samples_in(folders: &[PathBuf], [newest, oldest]: &[Judge; 2]) -> Result<Vec<Sample>> {
+    let mut paths = Vec::new();
+    folders.iter().try_for_each(|folder| collect(folder, &mut paths))?;
+    paths.sort();
+    let samples = in_parallel(&paths, |path| {
+        let ptx = fs::read(path)?;
+        let gpu = Outline::parse(&ptx)
+            .map_or(Arch::new(90), |outline| outline.target().arch().max(Arch::new(75)));
+        let is_valid =
+            newest.compile_for(&ptx, gpu)?.is_ok() || oldest.compile_for(&ptx, gpu)?.is_ok();
+        Ok(is_valid.then_some(Sample { path: path.clone(), ptx, gpu }))
+    })?;
+    let samples: Vec<_> = samples.into_iter().flatten().collect();
+    ensure!(!samples.is_empty(), "no valid PTX was found");
+    println!("{} valid files of {}", samples.len(), paths.len());
+    Ok(samples)
+}
+
+/// Fits each sample for one judge, and prints that judge's row of the table.
+fn try_all(judge: &Judge, samples: &[Sample]) -> Result<Vec<Verdict>> {
+    let mut cases = Vec::new();
+    for sample in samples {
+        // The file's own GPU, or the nearest that this release knows; and two older ones.
+        let nearest = Arch::known().rfind(|&gpu| gpu <= sample.gpu && judge.has(gpu));
+        let nearest = nearest.unwrap_or(sample.gpu);
+        let older = [80, 75].map(Arch::new).into_iter().filter(|&gpu| gpu < nearest);
+        cases.extend(older.chain([nearest]).map(|gpu| (sample, gpu)));
+    }
+    let verdicts = in_parallel(&cases, |&(sample, gpu)| try_one(judge, &sample.ptx, gpu))?;
+    let as_is = verdicts.iter().filter(|verdict| verdict.passes_as_it_is).count();
+    let fitted = verdicts.iter().filter(|verdict| verdict.passes_fitted).count();
+    let refused = verdicts.iter().filter(|verdict| verdict.refused.is_some()).count();
+    println!("{:<18} {:>6} {as_is:>9} {fitted:>7} {refused:>8}", judge.name, cases.len());
+    for ((sample, gpu), verdict) in cases.iter().zip(&verdicts) {
+        if let Some(log) = &verdict.disagreement {
+            println!("  {} on {gpu}: {}", sample.path.display(), complaint(log));
+        }
+    }
+    Ok(verdicts)
 }

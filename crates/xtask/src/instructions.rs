@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::bundle;
+use crate::optimised;
 use crate::shell::run;
 
 /// How often the benchmark's `counted` repeats a case.
@@ -33,7 +34,7 @@ const CASES: [&str; 15] = [
 pub fn count() -> Result<()> {
     let folder = tempfile::tempdir()?;
     bundle::sim_driver(folder.path())?;
-    let bench = bundle::benchmark("host")?;
+    let bench = optimised::benchmark("host")?;
     for case in CASES {
         let profile = folder.path().join("profile");
         run(Command::new("valgrind")

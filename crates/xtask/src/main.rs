@@ -12,6 +12,7 @@ mod images;
 mod instructions;
 mod judge;
 mod kernels;
+mod optimised;
 mod outside;
 mod package;
 mod parts;

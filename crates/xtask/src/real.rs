@@ -88,20 +88,25 @@ fn driver_has_what_we_bind((version, release): (&str, &str)) -> Result<()> {
     Ok(())
 }
 
-/// Cubins and fatbins from NVIDIA's tools.
+/// Cubins, fatbins and a library from NVIDIA's tools.
 fn images_load(folder: &Path) -> Result<()> {
-    let assemble = |release, name: &str, ptx: &str, arch: &str| -> Result<Vec<u8>> {
-        let fitted = cuvise::ptx::Fitter::new(str::parse(release)?, arch.parse()?).fit(ptx)?;
-        fs::write(folder.join("input.ptx"), fitted.text())?;
-        run(Command::new(parts::ptxas(release)?).current_dir(folder).args([
-            "-arch",
-            arch,
-            "input.ptx",
-            "-o",
-            name,
-        ]))?;
-        Ok(fs::read(folder.join(name))?)
-    };
+    cubins_are_read(folder)?;
+    fatbins_load(folder)?;
+    device_runtime_links()?;
+    println!("real cubins, fatbins and cudadevrt are read and loaded");
+    Ok(())
+}
+
+/// Writes the cubin `name` into `folder`, and returns it.
+fn assemble(folder: &Path, release: &str, name: &str, ptx: &str, arch: &str) -> Result<Vec<u8>> {
+    let fitted = cuvise::ptx::Fitter::new(release.parse()?, arch.parse()?).fit(ptx)?;
+    fs::write(folder.join("input.ptx"), fitted.text())?;
+    let arguments = ["-arch", arch, "input.ptx", "-o", name];
+    run(Command::new(parts::ptxas(release)?).current_dir(folder).args(arguments))?;
+    Ok(fs::read(folder.join(name))?)
+}
+
+fn cubins_are_read(folder: &Path) -> Result<()> {
     let runtime = kernel("runtime")?;
     for (release, arch) in [
         ("11.8", "sm_80"),
@@ -110,7 +115,7 @@ fn images_load(folder: &Path) -> Result<()> {
         ("13.5", "sm_75"),
         ("13.5", "sm_120"),
     ] {
-        let bytes = assemble(release, "runtime.cubin", &runtime, arch)?;
+        let bytes = assemble(folder, release, "runtime.cubin", &runtime, arch)?;
         let cubin = Cubin::parse(&bytes)?;
         ensure!(
             cubin.arch() == arch.parse()? && cubin.toolkit() == Some(release.parse()?),
@@ -135,8 +140,11 @@ fn images_load(folder: &Path) -> Result<()> {
             "a truncated cubin passed"
         );
     }
+    Ok(())
+}
 
-    assemble("13.5", "saxpy.cubin", SAXPY, "sm_80")?;
+fn fatbins_load(folder: &Path) -> Result<()> {
+    assemble(folder, "13.5", "saxpy.cubin", SAXPY, "sm_80")?;
     fs::write(folder.join("saxpy.ptx"), SAXPY)?;
     let fatbinary = parts::ptxas("13.5")?.with_file_name("fatbinary");
     for mode in ["--compress=false", "--compress-mode=speed", "--compress-mode=size"] {
@@ -173,7 +181,10 @@ fn images_load(folder: &Path) -> Result<()> {
             ensure!(cut.to_string().contains("truncated or damaged fatbin"), "{cut}");
         }
     }
+    Ok(())
+}
 
+fn device_runtime_links() -> Result<()> {
     let runtime_library = parts::wheel(parts::HEADERS[0])?.join("nvidia/cu13/lib/libcudadevrt.a");
     run_saxpy(
         // SAFETY: the library is NVIDIA's.
@@ -184,6 +195,5 @@ fn images_load(folder: &Path) -> Result<()> {
         cuvise_image::check_library(&fs::read(runtime_library)?[..50_000]).is_err(),
         "a truncated library passed"
     );
-    println!("real cubins, fatbins and cudadevrt are read and loaded");
     Ok(())
 }

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use cuvise_image::Cubin;
 use serde_json::Value;
 
+use crate::optimised;
 use crate::shell::{cargo, output, run};
 use crate::{bundle, parts};
 
@@ -94,7 +95,7 @@ fn driver_that_sees_no_gpu_is_passed_over(simulator: &Path) -> Result<()> {
 pub fn bench() -> Result<()> {
     // Cargo would have the search list its own folders, with their thousands of files.
     let folder = tempfile::tempdir()?;
-    fs::copy(bundle::benchmark("toolkit")?, folder.path().join("bench"))?;
+    fs::copy(optimised::benchmark("toolkit")?, folder.path().join("bench"))?;
     let mut bench = Command::new(folder.path().join("bench"));
     bench.arg("--bench").env("CRITERION_HOME", folder.path()).env_remove("LD_LIBRARY_PATH");
     run(bench.env("CUDA_HOME", parts::toolkit("cu13")?).env("CUDA_PATH", parts::toolkit("cu12")?))

@@ -59,7 +59,7 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
     }
     if let Ok(choice) = compiler.choice() {
         row("chosen", choice.toolkit());
-        row("", &format!("for {} on driver {}: {}", machine.1, machine.0, choice.reason()));
+        row("", &format!("for {} on driver {}: {}", machine.gpu, machine.driver, choice.reason()));
     }
     row("cache", &cache::describe(&Cache::default()));
     for Trial { name, outcome } in trials {
@@ -101,8 +101,8 @@ pub(super) fn json(findings: &Findings) -> Value {
         })),
         "toolkits": Vec::from_iter(toolkits.iter().map(toolkit)),
         "choice": compiler.choice().ok().map(|choice| json!({
-            "driver": machine.0.to_string(),
-            "gpu": machine.1.to_string(),
+            "driver": machine.driver.to_string(),
+            "gpu": machine.gpu.to_string(),
             "toolkit": toolkit(choice.toolkit()),
             "reason": choice.reason(),
         })),

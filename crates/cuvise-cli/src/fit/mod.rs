@@ -1,5 +1,6 @@
 //! `cuvise fit`.
 
+mod json;
 mod select;
 
 use std::fs;
@@ -13,6 +14,7 @@ use cuvise::ptx::{Change, Refusal};
 use cuvise::{Arch, CudaVersion, Policy};
 use serde_json::{Value, json};
 
+use self::json::{plain_refusal_json, refusal_json};
 use self::select::{LeftOut, Module, Outcome, Request};
 use crate::files;
 use crate::machine::Machine;
@@ -189,19 +191,6 @@ fn error_json(error: &anyhow::Error) -> Value {
         Some(refusal) => refusal_json(refusal),
         None => plain_refusal_json(&format!("{error:#}")),
     }
-}
-
-fn refusal_json(refusal: &Refusal) -> Value {
-    json!({
-        "line": refusal.line(),
-        "construct": refusal.construct(),
-        "cause": refusal.cause(),
-        "fix": refusal.fix(),
-    })
-}
-
-fn plain_refusal_json(cause: &str) -> Value {
-    json!({ "line": null, "construct": null, "cause": cause, "fix": null })
 }
 
 pub fn print_changes(changes: &[Change]) {

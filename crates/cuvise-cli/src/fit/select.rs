@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
-use cuvise::ptx::check::{Checked, check};
-use cuvise::ptx::cut::{Builds, Index};
+use cuvise::internal::Catalog;
+use cuvise::ptx::internal::check::{Checked, check};
+use cuvise::ptx::internal::cut::{Builds, Index};
 use cuvise::ptx::{Change, Fitter, Refusal, Target};
-use cuvise::{Arch, Catalog, CudaVersion, Policy};
-use cuvise_image::{Format, search};
+use cuvise::{Arch, CudaVersion, Policy};
+use cuvise_image::Format;
+use cuvise_image::internal::is_binary;
 use serde_json::Value;
 
 pub struct Request<'a> {
@@ -62,8 +64,8 @@ impl Reason {
 
     pub fn to_json(&self) -> Value {
         match self {
-            Self::Unfit(refusal) => super::refusal_json(refusal),
-            Self::NotIn(_) => super::plain_refusal_json(&self.cause()),
+            Self::Unfit(refusal) => super::json::refusal_json(refusal),
+            Self::NotIn(_) => super::json::plain_refusal_json(&self.cause()),
         }
     }
 }
@@ -85,7 +87,7 @@ impl Request<'_> {
     }
 
     pub fn fit(&self, name: &str, input: &[u8]) -> Result<Outcome> {
-        let is_container = search::is_binary(input) && Format::of(input) != Format::Cubin;
+        let is_container = is_binary(input) && Format::of(input) != Format::Cubin;
         if !is_container && self.takes_all() {
             return Ok(Outcome { modules: vec![self.module(input)?], ..Outcome::default() });
         }

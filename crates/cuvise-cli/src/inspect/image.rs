@@ -3,10 +3,10 @@
 use std::io::Write;
 
 use anyhow::Result;
-use cuvise::ptx::cut::Builds;
+use cuvise::ptx::internal::cut::Builds;
 use cuvise::ptx::{Outline, Parameter, Signature};
 use cuvise::{Arch, CudaVersion};
-use cuvise_image::search::Code;
+use cuvise_image::internal::Code;
 use cuvise_image::{Cubin, Entry, EntryKind};
 use serde_json::{Value, json};
 

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use cuvise::{Arch, CudaVersion};
-use cuvise_image::search::{self, Found};
+use cuvise_image::internal::{Found, find};
 use serde_json::json;
 
 use self::assembler::Assembler;
@@ -68,7 +68,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let mut described = Vec::new();
     let mut damaged = 0;
     // One fatbin at a time, since a large library unpacks to many gigabytes.
-    for Found { place, code } in search::find(&input).with_context(failure)? {
+    for Found { place, code } in find(&input).with_context(failure)? {
         let images = Image::all_in(&code, !place.is_empty()).with_context(failure)?;
         damaged += images.iter().filter(|image| image.is_damaged()).count();
         table.add(&images)?;

@@ -1,5 +1,4 @@
-//! The check pass: PTX in, PTX out that cannot reach memory it was not given. It is for cuvise's
-//! own crates, and is not a stable interface.
+//! The check pass: PTX in, PTX out that cannot reach memory it was not given.
 //!
 //! **The guarantee.** A checked kernel reads only the views of its launch and its own variables, and
 //! writes only the mutable ones. An access that would do otherwise is not made, and is reported.
@@ -32,12 +31,12 @@ use std::collections::BTreeSet;
 
 pub use self::kinds::Kind;
 pub use self::outputs::pure_outputs;
-pub use self::plan::{Extent, Limit, Plan, Region, Table};
-pub use self::site::{Cause, Member, Place, Reading, Site, Subject};
+pub use self::plan::{Extent, Limit, Plan, Table};
+pub use self::site::{Cause, Member, Place, Reading, Region, Site, Subject};
 use self::source::Source;
 use crate::Refusal;
 use crate::cut::{Builds, Index};
-use crate::syntax::{self, Function, Header, Item, Span, names_in};
+use crate::syntax::{self, Function, Header, Item, Replacement, Span, names_in};
 
 /// What follows the name of a checked kernel that stands beside its original.
 pub const TWIN_SUFFIX: &str = "$checked";
@@ -107,7 +106,7 @@ fn check_kernel<'a>(
     let facts = analysis::Facts::of(source, &function, &body);
     allow::sizes(&facts).map_err(|reason| source.refuse(kernel.at, kernel.name, reason))?;
     let selection = select::select(&facts, &flat)?;
-    let mut plan = Plan::new(kernel, entry, kinds::of(&facts), &selection);
+    let mut plan = selection.plan(kernel, entry, kinds::of(&facts));
     if !plan.fit_parameters(kernel, source.version()) {
         let reason = "its parameters leave no room for the limits of its buffers";
         return Err(source.refuse(kernel.at, kernel.name, reason));
@@ -123,11 +122,15 @@ fn check_kernel<'a>(
 #[derive(Default)]
 struct Edits {
     /// Each has no more lines than what it replaces.
-    replacements: Vec<(Span, String)>,
+    replacements: Vec<Replacement>,
     appendix: String,
 }
 
 impl Edits {
+    fn replace(&mut self, span: Span, with: &str) {
+        self.replacements.push(Replacement { span, with: with.to_owned() });
+    }
+
     fn add(&mut self, source: &Source<'_, '_>, kernel: &Function<'_>, code: String, is_twin: bool) {
         // An inlined function may use what is declared between the kernel and itself.
         let is_declared_later = |name| source.declared_at(name).is_some_and(|at| at > kernel.end);
@@ -135,8 +138,7 @@ impl Edits {
         if !is_twin {
             for span in source.declarations_of(kernel.name) {
                 let is_definition = span.end == kernel.end;
-                let with = if stays && is_definition { code.clone() } else { String::new() };
-                self.replacements.push((span, with));
+                self.replace(span, if stays && is_definition { &code } else { "" });
             }
         }
         if !stays {
@@ -150,7 +152,7 @@ impl Edits {
             match item {
                 Item::Section { name: ".debug_str", .. } => {}
                 Item::Section { span, .. } | Item::Other { name: ".pragma", span } => {
-                    self.replacements.push((span.clone(), String::new()));
+                    self.replace(span.clone(), "");
                 }
                 _ => {}
             }
@@ -160,16 +162,15 @@ impl Edits {
     /// A report takes an atomic, which is all that sm_10 lacks of sm_11.
     fn allow_atomics(&mut self, header: &Header) {
         if header.target.arch().number() == 10 {
-            self.replacements
-                .extend(header.target_spans.iter().map(|span| (span.clone(), "sm_11".into())));
+            header.target_spans.iter().for_each(|span| self.replace(span.clone(), "sm_11"));
         }
     }
 
     fn apply(mut self, text: &str) -> String {
-        self.replacements.sort_by_key(|(span, _)| span.start);
+        self.replacements.sort_by_key(|replacement| replacement.span.start);
         let mut out = String::new();
         let mut copied = 0;
-        for (span, with) in self.replacements {
+        for Replacement { span, with } in self.replacements {
             out.extend([&text[copied..span.start], &with]);
             out.extend(text[span.clone()].matches('\n').skip(with.matches('\n').count()));
             copied = span.end;

@@ -14,13 +14,12 @@
 //! parameters are fixed, so it has a cell of its own, which each replay writes. That one has two more
 //! words: how many entries a second table has, which may be 0, and its address.
 
-use super::select::Selection;
-use super::{Kind, Site};
+use super::{Kind, Region, Site};
 use crate::syntax::Function;
 use crate::{PtxVersion, Signature};
 
 /// The most entries of a table that a kernel's parameters hold.
-const INLINE_ENTRIES: usize = 32;
+pub(super) const INLINE_ENTRIES: usize = 32;
 
 /// How to launch one checked kernel, and how to read its reports.
 #[derive(Clone, Debug)]
@@ -42,15 +41,6 @@ pub struct Plan {
     pub trusts_arguments: Vec<usize>,
     /// Each place that can fail.
     pub sites: Vec<Site>,
-}
-
-/// Memory whose size only the host knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Region {
-    /// The view that is passed for the parameter of this index.
-    Argument(usize),
-    /// The launch's dynamic shared memory.
-    DynamicShared,
 }
 
 /// A bound that some accesses are tested against: they are right if their index is below it.
@@ -97,24 +87,6 @@ impl Plan {
     /// The length of a graph's cell.
     pub const CELL_WORDS: usize = 4;
 
-    pub(super) fn new(
-        kernel: &Function<'_>,
-        entry: &str,
-        kinds: Vec<Kind>,
-        selection: &Selection<'_, '_>,
-    ) -> Self {
-        Self {
-            signature: Signature::of(kernel),
-            entry: entry.to_owned(),
-            kinds,
-            limits: selection.limits.clone(),
-            table: selection.needs_table().then_some(Table { capacity: INLINE_ENTRIES }),
-            trusts_constants: selection.trusts_constants,
-            trusts_arguments: selection.trusts_arguments.iter().copied().collect(),
-            sites: Vec::new(),
-        }
-    }
-
     /// Shrinks the block to the room that the kernel's own parameters leave. Says whether it fits.
     pub(super) fn fit_parameters(
         &mut self,
@@ -123,7 +95,7 @@ impl Plan {
     ) -> bool {
         const USUAL_ROOM: usize = 4096;
         const LARGE_ROOM: usize = 32764;
-        let own = (Signature::of(kernel).argument_bytes() as usize).next_multiple_of(16);
+        let own = (kernel.signature().argument_bytes() as usize).next_multiple_of(16);
         if own + 8 * self.words() > USUAL_ROOM {
             self.table = self.table.map(|_| Table { capacity: 1 });
         }

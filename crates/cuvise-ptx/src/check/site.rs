@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::Region;
 use crate::syntax::Space;
 use crate::typed::Intent;
 
@@ -66,6 +65,15 @@ pub enum Subject {
     Variable { name: String, space: Space, bytes: u64 },
     /// Everything that the kernel has in this space, or in any. The value is then an address.
     Anything(Option<Space>),
+}
+
+/// Memory whose size only the host knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Region {
+    /// The view that is passed for the parameter of this index.
+    Argument(usize),
+    /// The launch's dynamic shared memory.
+    DynamicShared,
 }
 
 /// How a recorded value gives an offset in bytes.

@@ -1,16 +1,14 @@
 //! A module as a list of parts, and the text of some of them.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use super::reach::References;
-use super::state::Sharing;
-use crate::fit::Depth;
+use crate::lines::LineCounter;
 use crate::syntax::{Header, Item, Space, Span};
-use crate::text::LineCounter;
 use crate::{Fitted, Fitter, Refusal, Signature, Target};
 
 /// One module, ready to have kernels cut out of it.
@@ -40,6 +38,27 @@ pub(super) struct Part {
     pub span: Span,
     line: usize,
     pub references: OnceLock<Box<References>>,
+}
+
+/// What one part refers to.
+#[derive(Default)]
+pub(super) struct References {
+    /// The parts that declare any name in it.
+    pub parts: BTreeSet<PartId>,
+    /// The device functions among those that it names without calling them.
+    pub addresses_taken: BTreeSet<PartId>,
+    pub calls_indirectly: bool,
+    /// Whether it is a function with a `.global` or `.const` variable of its own.
+    pub declares_state: bool,
+}
+
+/// Who uses what, in one module.
+#[derive(Default)]
+pub(super) struct Sharing {
+    /// The variables that nothing can change, by the names that the module gives them.
+    pub literals: BTreeSet<String>,
+    /// The kernels that use each piece of state, literals included.
+    pub users: BTreeMap<String, Vec<String>>,
 }
 
 /// One name of a part. A function may have a prototype, an alias and a body.
@@ -116,7 +135,7 @@ impl<'a> Index<'a> {
             }
             match item {
                 Item::Function(it) if it.is_kernel && it.body.is_some() => {
-                    kernels.push(Signature::of(&it));
+                    kernels.push(it.signature());
                 }
                 Item::Variable(it) => has_numbered_names |= it.count.is_some(),
                 _ => {}
@@ -223,7 +242,7 @@ impl<'a> Index<'a> {
 
     /// Fits the whole module, leaving any doubt to the caller and to [`blame`](Self::blame).
     pub fn fit(&self, fitter: &Fitter) -> Result<Fitted<'_>, Refusal> {
-        fitter.fit_clean(&self.text, Depth::Everything)
+        fitter.fit_clean(&self.text)
     }
 
     /// The kernels that `fitted`, which was made of this whole module, has objections to.

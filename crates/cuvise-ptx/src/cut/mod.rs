@@ -1,4 +1,4 @@
-//! Cutting kernels out of a module. It is for cuvise's own crates, and is not a stable interface.
+//! Cutting kernels out of a module.
 //!
 //! An [`Index`] skims a module once for its top-level parts. What a part refers to is read when a
 //! cut first gets to it. A cut is the header and the parts that its kernels reach, each on its

@@ -4,21 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use super::index::{Index, Kind, PartId};
+use super::index::{Index, Kind, PartId, References};
 use crate::syntax::Linkage::Extern;
 use crate::syntax::{Instruction, Operand, Span, Statement, Statements, Variable, names_in};
-
-/// What one part refers to.
-#[derive(Default)]
-pub(super) struct References {
-    /// The parts that declare any name in it.
-    pub parts: BTreeSet<PartId>,
-    /// The device functions among those that it names without calling them.
-    pub addresses_taken: BTreeSet<PartId>,
-    pub calls_indirectly: bool,
-    /// Whether it is a function with a `.global` or `.const` variable of its own.
-    pub declares_state: bool,
-}
 
 impl Index<'_> {
     /// `roots` and every part that they lead to, in the order of the text.

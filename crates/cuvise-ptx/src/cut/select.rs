@@ -6,7 +6,6 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use super::Index;
-use crate::fit::Depth;
 use crate::{Arch, Fitter, Refusal, Signature, builds, text};
 
 /// The PTX of one source, built for one or more architectures.
@@ -93,5 +92,5 @@ impl Builds {
 
 fn fits(build: &Index<'_>, kernel: &str, fitter: &Fitter) -> bool {
     let cut = build.cut(&[kernel]);
-    fitter.fit_clean(&cut, Depth::Everything).is_ok_and(|fitted| fitted.doubt().is_none())
+    fitter.fit_clean(&cut).is_ok_and(|fitted| fitted.doubt().is_none())
 }

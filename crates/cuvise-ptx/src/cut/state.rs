@@ -1,22 +1,13 @@
 //! The state that kernels may share, and which kernels use each piece of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::index::{Index, Kind, PartId};
+use super::index::{Index, Kind, PartId, Sharing};
 use super::literal;
 use crate::syntax::names_in;
 
 /// Stands for the addresses of functions, which mean something only within one module.
 const FUNCTION_POINTERS: &str = "function pointers";
-
-/// Who uses what, in one module.
-#[derive(Default)]
-pub(super) struct Sharing {
-    /// The variables that nothing can change, by the names that the module gives them.
-    literals: BTreeSet<String>,
-    /// The kernels that use each piece of state, literals included.
-    users: BTreeMap<String, Vec<String>>,
-}
 
 impl Index<'_> {
     /// The state that `kernel` uses, and that all its users must see one copy of.

@@ -1,7 +1,6 @@
 //! Directives and initialisers that a level does not allow.
 
 use super::Rewriter;
-use crate::Signature;
 use crate::feature::Feature;
 use crate::syntax::{Function, Item, Module, Operand, Span, Variable};
 
@@ -57,7 +56,7 @@ impl<'a> Rewriter<'a> {
         if !function.is_kernel || features.is_empty() {
             return;
         }
-        let bytes = Signature::of(function).argument_bytes();
+        let bytes = function.signature().argument_bytes();
         if bytes > SMALL_ARGUMENTS {
             let construct = format!(".entry {} with {bytes} bytes of parameters", function.name);
             self.block(&construct, features, function.at);

@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 
 use self::site::Place;
 use crate::feature::{Feature, Level};
-use crate::syntax::{self, Module, Span, Statement};
+use crate::syntax::{self, Module, Replacement, Span, Statement};
 use crate::typed::{self, Meaning};
 use crate::{Change, Refusal};
 
@@ -50,7 +50,7 @@ pub(crate) struct Rewriter<'a> {
     missing: FxHashMap<&'a str, Vec<&'static Feature>>,
     /// The instructions that may use such a feature.
     suspects: Vec<syntax::Instruction<'a>>,
-    edits: Vec<(Span, String)>,
+    edits: Vec<Replacement>,
     tallies: FxHashMap<(&'a str, &'static str), Tally>,
     drops_debug_info: bool,
     /// Changes that are not rewrites.
@@ -82,7 +82,7 @@ impl<'a> Rewriter<'a> {
     /// Replaces `span`, keeping its line breaks.
     pub fn replace(&mut self, span: Span, mut with: String) {
         with.extend(self.text[span.clone()].matches('\n'));
-        self.edits.push((span, with));
+        self.edits.push(Replacement { span, with });
     }
 
     /// Skims one statement of a body.
@@ -197,7 +197,7 @@ impl<'a> Rewriter<'a> {
 
     pub fn finish(mut self) -> Rewritten {
         self.obstacles.sort_by_key(|obstacle| obstacle.at);
-        self.edits.sort_by_key(|(span, _)| span.start);
+        self.edits.sort_by_key(|edit| edit.span.start);
         Rewritten {
             text: (!self.edits.is_empty()).then(|| self.edited()),
             changes: self.changes(),
@@ -208,7 +208,7 @@ impl<'a> Rewriter<'a> {
     fn changes(&self) -> Vec<Change> {
         let mut tallies: Vec<_> = self.tallies.iter().collect();
         tallies.sort_by_key(|(_, tally)| tally.at);
-        let mut lines = crate::text::LineCounter::new(self.text);
+        let mut lines = crate::lines::LineCounter::new(self.text);
         let change = |(&(construct, rule), tally): (&(&str, _), &Tally)| Change::Rewrote {
             construct: construct.to_owned(),
             rule,
@@ -219,11 +219,11 @@ impl<'a> Rewriter<'a> {
     }
 
     fn edited(&self) -> String {
-        let added: usize = self.edits.iter().map(|(_, with)| with.len()).sum();
+        let added: usize = self.edits.iter().map(|edit| edit.with.len()).sum();
         // One byte more, so that a caller can add the driver's NUL in place.
         let mut out = String::with_capacity(self.text.len() + added + 1);
         let mut copied = 0;
-        for (span, with) in &self.edits {
+        for Replacement { span, with } in &self.edits {
             out.push_str(&self.text[copied..span.start]);
             out.push_str(with);
             copied = span.end;

@@ -1,4 +1,4 @@
-//! The syntax of PTX, for cuvise's own crates. It is not a stable interface.
+//! The syntax of PTX.
 //!
 //! Parsing has two depths. [`Module::parse`] reads declarations and only steps over statements,
 //! which is what makes fitting fast. Operands and initialisers are parsed on request. Whatever is
@@ -15,7 +15,13 @@ pub(crate) use lexer::{names_in, words_of};
 pub use module::{Attribute, Function, Header, Item, Module};
 pub use operand::Operand;
 pub(crate) use operand::joined;
-pub use statement::{Instruction, Statement, Statements};
+pub use statement::{Guard, Instruction, Statement, Statements};
 
 /// A range of bytes in the text.
 pub type Span = std::ops::Range<usize>;
+
+/// New text for a span.
+pub(crate) struct Replacement {
+    pub span: Span,
+    pub with: String,
+}

@@ -3,7 +3,8 @@
 use super::lexer::{Lexer, Token};
 use super::statement::skip_file;
 use super::{Linkage, Space, Span, Statement, Statements, Variable};
-use crate::{PtxVersion, Refusal, RefusalKind, Target, sniff};
+use crate::signature::SignatureParts;
+use crate::{PtxVersion, Refusal, RefusalKind, Signature, Target, sniff};
 
 /// The directives that open a module.
 #[derive(Clone, Debug)]
@@ -51,6 +52,24 @@ pub struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
+    /// What it takes, if it is a kernel.
+    pub fn signature(&self) -> Signature {
+        let mut end = 0_u32;
+        let parameters = self.parameters.iter().map(|parameter| {
+            let size = u32::try_from(parameter.size()?).ok()?;
+            let start =
+                end.checked_next_multiple_of(u32::try_from(parameter.alignment()?).ok()?)?;
+            end = start.checked_add(size)?;
+            Some(start..end)
+        });
+        let parts = SignatureParts {
+            parameters: parameters.collect(),
+            max_block: self.extent(".maxntid"),
+            required_block: self.extent(".reqntid"),
+        };
+        parts.named(self.name)
+    }
+
     /// Parses the signature that follows `.callprototype`, from `start`.
     pub(crate) fn parse_prototype(text: &'a str, start: usize) -> Result<Self, Refusal> {
         function(&mut Lexer::new(text, start), Linkage::Private, false)

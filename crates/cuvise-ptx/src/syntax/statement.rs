@@ -22,14 +22,23 @@ pub enum Statement<'a> {
 /// An instruction whose operands are still text.
 #[derive(Clone, Debug)]
 pub struct Instruction<'a> {
-    /// The predicate register, and whether it is negated.
-    pub guard: Option<(&'a str, bool)>,
+    /// When it runs.
+    pub guard: Option<Guard<'a>>,
     /// The opcode and its modifiers: `ld.global.f32`.
     pub mnemonic: &'a str,
     /// From the guard to the semicolon, both included.
     pub span: Span,
     /// Where the operands are.
     pub operands: Span,
+}
+
+/// `@p` or `@!p`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guard<'a> {
+    /// The register.
+    pub predicate: &'a str,
+    /// Whether it has the `!`.
+    pub is_negated: bool,
 }
 
 impl<'a> Instruction<'a> {
@@ -90,7 +99,7 @@ impl<'a> Statements<'a> {
                 lexer.at += 1;
                 let negated = lexer.eat(b'!')?;
                 lexer.skip_blank()?;
-                guard = Some((lexer.word(), negated));
+                guard = Some(Guard { predicate: lexer.word(), is_negated: negated });
             }
             _ => {}
         }

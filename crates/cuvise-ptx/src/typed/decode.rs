@@ -142,7 +142,10 @@ impl<'a, 'o> Decoder<'a, 'o> {
     }
 
     fn instruction(&self, written: &syntax::Instruction<'a>) -> Option<Instruction<'a>> {
-        let guard = |(predicate, is_negated)| Guard { predicate: self.name(predicate), is_negated };
+        let guard = |syntax::Guard { predicate, is_negated }| Guard {
+            predicate: self.name(predicate),
+            is_negated,
+        };
         let resolve = |operand| Operand::resolve(operand, &|name| self.scopes.meaning(name));
         Some(Instruction {
             guard: written.guard.map(guard),

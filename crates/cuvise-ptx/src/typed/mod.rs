@@ -1,5 +1,4 @@
-//! PTX with its words as enums and its names resolved. It is for cuvise's own crates, and is not a
-//! stable interface.
+//! PTX with its words as enums and its names resolved.
 //!
 //! [`Module::new`] learns the top-level names, and [`Module::body`] decodes one function. Nothing
 //! is decided by how a name is spelled: `%r1` is a predicate if its declaration says so.
@@ -11,8 +10,8 @@
 //! Each statement has its span in the text, so that an edit can leave every line where it was.
 //!
 //! ```
-//! use cuvise_ptx::syntax;
-//! use cuvise_ptx::typed::{Extent, Memory, Module, Opcode};
+//! use cuvise_ptx::internal::syntax;
+//! use cuvise_ptx::internal::typed::{Extent, Memory, Module, Opcode};
 //!
 //! let text = ".version 8.0 .target sm_80 .entry k() {
 //!     .reg .b64 %a; .reg .f32 %x<2>;

@@ -1,6 +1,6 @@
 //! The steps that access memory.
 
-use cuvise_ptx::syntax::Space;
+use cuvise_ptx::internal::syntax::Space;
 use smallvec::SmallVec;
 
 use crate::access::{Manner, Ordering};

@@ -1,10 +1,11 @@
 //! Functions, kernels and linked programs.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use cuvise_ptx::Signature;
-use cuvise_ptx::typed::Special;
+use cuvise_ptx::internal::typed::Special;
 
 use super::action::{Passed, Step};
 use super::shared::SharedLayout;
@@ -13,8 +14,8 @@ use crate::lanes::Slot;
 /// Linked, decoded modules.
 pub(crate) struct Program {
     pub kernels: Vec<Arc<Kernel>>,
-    /// The address and size of each `.global` and `.const` variable.
-    pub globals: HashMap<String, (u64, usize)>,
+    /// The addresses of each `.global` and `.const` variable.
+    pub globals: HashMap<String, Range<u64>>,
 }
 
 /// What the kernels of a program share.

@@ -1,6 +1,6 @@
 //! The steps in which threads wait for each other.
 
-use cuvise_ptx::typed::Operation;
+use cuvise_ptx::internal::typed::Operation;
 use smallvec::SmallVec;
 
 use crate::lanes::{Destination, Slot};

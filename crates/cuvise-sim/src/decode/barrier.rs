@@ -1,7 +1,7 @@
 //! The barriers of blocks and clusters, and those in memory.
 
-use cuvise_ptx::typed::Opcode::{self, *};
-use cuvise_ptx::typed::{Flag, Order, Scope, Type};
+use cuvise_ptx::internal::typed::Opcode::{self, *};
+use cuvise_ptx::internal::typed::{Flag, Order, Scope, Type};
 
 use super::decoder::{Decoded, Decoder};
 use crate::code::{self, Action, BarrierChange, Mbarrier, Tally};

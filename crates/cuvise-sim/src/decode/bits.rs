@@ -1,7 +1,7 @@
 //! Logic, shifts and bit fields.
 
-use cuvise_ptx::typed::Opcode::*;
-use cuvise_ptx::typed::{Flag, Operation};
+use cuvise_ptx::internal::typed::Opcode::*;
+use cuvise_ptx::internal::typed::{Flag, Operation};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};

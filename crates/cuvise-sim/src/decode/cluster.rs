@@ -1,8 +1,8 @@
 //! Instructions that write to the shared memory of a cluster, and tell an `mbarrier` there. They
 //! land at once.
 
-use cuvise_ptx::syntax::Space;
-use cuvise_ptx::typed::{Flag, Opcode, Qualifier, Type};
+use cuvise_ptx::internal::syntax::Space;
+use cuvise_ptx::internal::typed::{Flag, Opcode, Qualifier, Type};
 use smallvec::smallvec;
 
 use super::decoder::{Decoded, Decoder, Reject};

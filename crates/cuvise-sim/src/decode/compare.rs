@@ -1,6 +1,6 @@
 //! Comparison and selection.
 
-use cuvise_ptx::typed::{Comparison, Flag, Opcode, Operation};
+use cuvise_ptx::internal::typed::{Comparison, Flag, Opcode, Operation};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};

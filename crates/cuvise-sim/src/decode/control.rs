@@ -1,6 +1,6 @@
 //! Branches, calls and returns.
 
-use cuvise_ptx::typed::{Flag, LabelId, Meaning, Opcode, Operand};
+use cuvise_ptx::internal::typed::{Flag, LabelId, Meaning, Opcode, Operand};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::operand::unknown;

@@ -1,6 +1,6 @@
 //! `cvt`.
 
-use cuvise_ptx::typed::{Flag, Rounding, Type};
+use cuvise_ptx::internal::typed::{Flag, Rounding, Type};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};

@@ -1,8 +1,8 @@
 //! Asynchronous copies, and the tensor maps that steer some of them.
 
-use cuvise_ptx::syntax::Space;
-use cuvise_ptx::typed::Opcode::*;
-use cuvise_ptx::typed::{Flag, Operand, Operation, Order, Qualifier, Scope, Type};
+use cuvise_ptx::internal::syntax::Space;
+use cuvise_ptx::internal::typed::Opcode::*;
+use cuvise_ptx::internal::typed::{Flag, Operand, Operation, Order, Qualifier, Scope, Type};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{

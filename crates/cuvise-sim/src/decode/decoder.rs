@@ -1,7 +1,7 @@
 //! One instruction being decoded: its suffixes, and the steps that it has become.
 
-use cuvise_ptx::syntax::Space;
-use cuvise_ptx::typed::{
+use cuvise_ptx::internal::syntax::Space;
+use cuvise_ptx::internal::typed::{
     Cache, Flag, LabelId, Opcode, Operand, Qualifier, Rounding, StateSpace, Suffix, Type,
 };
 use rustc_hash::FxHashMap;

@@ -1,8 +1,8 @@
 //! Floating-point arithmetic. An approximate instruction gives the correctly rounded result, which
 //! is within its stated error.
 
-use cuvise_ptx::typed::Opcode::*;
-use cuvise_ptx::typed::{Flag, Type};
+use cuvise_ptx::internal::typed::Opcode::*;
+use cuvise_ptx::internal::typed::{Flag, Type};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::number::{F32, F64, Mode, Round, Ty, extremum, single};

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use cuvise_ptx::Signature;
-use cuvise_ptx::syntax::{self, Space, Span, Variable, type_size};
-use cuvise_ptx::typed::{Body, Instruction, LabelId, Meaning, Mnemonic, Name, Statement};
+use cuvise_ptx::internal::syntax::{self, Space, Span, Variable, type_size};
+use cuvise_ptx::internal::typed::{Body, Instruction, LabelId, Meaning, Mnemonic, Name, Statement};
 use rustc_hash::FxHashMap;
 
 use super::decoder::{Decoded, Decoder, Reject, Surroundings};
@@ -91,7 +90,7 @@ fn lay_out<'a>(
 ) -> Result<(Vec<Symbol>, u64), String> {
     let mut symbols = Vec::new();
     if source.is_kernel {
-        let signature = Signature::of(source);
+        let signature = source.signature();
         let parameters =
             signature.parameters().ok_or_else(|| unit.error(source.at, UNSUPPORTED_DECLARATION))?;
         let address = |offset| FIRST_PARAM + u64::from(offset);

@@ -1,7 +1,7 @@
 //! Which decoder each opcode goes to.
 
-use cuvise_ptx::typed::Opcode::*;
-use cuvise_ptx::typed::Type;
+use cuvise_ptx::internal::typed::Opcode::*;
+use cuvise_ptx::internal::typed::Type;
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::{

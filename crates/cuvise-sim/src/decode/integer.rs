@@ -1,7 +1,7 @@
 //! Integer arithmetic.
 
-use cuvise_ptx::typed::Flag;
-use cuvise_ptx::typed::Opcode::*;
+use cuvise_ptx::internal::typed::Flag;
+use cuvise_ptx::internal::typed::Opcode::*;
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::Compute;

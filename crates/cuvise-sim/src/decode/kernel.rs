@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use cuvise_ptx::Signature;
-use cuvise_ptx::syntax::{self, Variable};
+use cuvise_ptx::internal::syntax::{self, Variable};
 
 use crate::code::{Callee, Code, Kernel, Preset, SharedLayout};
 
@@ -37,7 +36,7 @@ pub(super) fn assemble(
     }
 
     Ok(Kernel {
-        signature: Signature::of(source),
+        signature: source.signature(),
         required_cluster: source.extent(".reqnctapercluster"),
         max_registers: source.extent(".maxnreg").map(|[count, ..]| count),
         code: Arc::clone(code),

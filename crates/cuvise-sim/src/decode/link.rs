@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use cuvise_ptx::syntax::{self, Item, Linkage, Space};
-use cuvise_ptx::typed;
+use cuvise_ptx::internal::syntax::{self, Item, Linkage, Space};
+use cuvise_ptx::internal::typed;
 
 use super::unit::{Placer, Storage, Symbol, Unit};
 use super::{function, kernel};
@@ -146,7 +146,7 @@ impl<'m, 'a> Linker<'m, 'a, '_> {
 
 #[cfg(test)]
 mod tests {
-    use cuvise_ptx::syntax::Variable;
+    use cuvise_ptx::internal::syntax::Variable;
 
     use super::*;
     use crate::code::Action;

@@ -1,6 +1,6 @@
 //! The instructions of tensor cores.
 
-use cuvise_ptx::typed::{
+use cuvise_ptx::internal::typed::{
     Flag, Opcode, Operand, Operation, Qualifier, Rounding, Shape, Suffix, Type,
 };
 

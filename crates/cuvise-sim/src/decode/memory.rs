@@ -1,7 +1,9 @@
 //! Loads, stores, atomics and fences.
 
-use cuvise_ptx::syntax::Space;
-use cuvise_ptx::typed::{self, Cache, Flag, Opcode, Operand, Operation, Order, Qualifier, Suffix};
+use cuvise_ptx::internal::syntax::Space;
+use cuvise_ptx::internal::typed::{
+    self, Cache, Flag, Opcode, Operand, Operation, Order, Qualifier, Suffix,
+};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::moves::elements;

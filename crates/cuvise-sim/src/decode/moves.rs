@@ -1,7 +1,7 @@
 //! `mov`, and the instructions that turn one address into another.
 
-use cuvise_ptx::syntax::Space;
-use cuvise_ptx::typed::{Flag, Opcode, Special, Suffix};
+use cuvise_ptx::internal::syntax::Space;
+use cuvise_ptx::internal::typed::{Flag, Opcode, Special, Suffix};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};

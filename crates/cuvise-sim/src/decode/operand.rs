@@ -1,7 +1,7 @@
 //! Operands. Every input becomes a register, constants and addresses included.
 
-use cuvise_ptx::syntax::Space;
-use cuvise_ptx::typed::{Meaning, Name, Operand, Part, Register, Special};
+use cuvise_ptx::internal::syntax::Space;
+use cuvise_ptx::internal::typed::{Meaning, Name, Operand, Part, Register, Special};
 
 use super::decoder::{Decoded, Decoder, Reject, Surroundings};
 use super::unit::{Literal, Symbol};

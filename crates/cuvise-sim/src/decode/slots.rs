@@ -4,7 +4,7 @@
 //! Most are written and read between one label and the next. Those share slots, which keeps a warp's
 //! registers in the host's cache.
 
-use cuvise_ptx::typed::{Body, Instruction, Register, RegisterId, Statement};
+use cuvise_ptx::internal::typed::{Body, Instruction, Register, RegisterId, Statement};
 use rustc_hash::FxHashMap;
 
 use crate::code::Preset;

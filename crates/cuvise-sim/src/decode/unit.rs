@@ -1,9 +1,10 @@
 //! One module of a program: what its names stand for, and its variables.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
-use cuvise_ptx::syntax::{Operand, Space, Variable, type_size};
-use cuvise_ptx::typed::Type;
+use cuvise_ptx::internal::syntax::{Operand, Space, Variable, type_size};
+use cuvise_ptx::internal::typed::Type;
 
 use crate::number::{Class, F32, Round, Ty};
 use crate::window::FUNCTIONS;
@@ -34,7 +35,7 @@ pub(super) enum Symbol {
 pub(super) struct Storage<'a, 'p> {
     pub placer: &'p mut dyn Placer,
     pub shared: Vec<Variable<'a>>,
-    pub globals: HashMap<String, (u64, usize)>,
+    pub globals: HashMap<String, Range<u64>>,
     pub constant_bytes: usize,
 }
 
@@ -107,7 +108,7 @@ impl<'a> Unit<'a> {
             }
         };
         let address = storage.placer.allocate(variable, bytes.max(1))?;
-        storage.globals.insert(variable.name.to_owned(), (address, bytes));
+        storage.globals.insert(variable.name.to_owned(), address..address + bytes as u64);
         if variable.space == Space::Const {
             storage.constant_bytes += bytes;
         }

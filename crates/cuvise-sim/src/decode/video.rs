@@ -1,7 +1,7 @@
 //! The video instructions, which compute with the bytes and halves of registers.
 
-use cuvise_ptx::typed::Opcode::*;
-use cuvise_ptx::typed::{Flag, Operand, Operation, Part};
+use cuvise_ptx::internal::typed::Opcode::*;
+use cuvise_ptx::internal::typed::{Flag, Operand, Operation, Part};
 
 use super::compare::Relation;
 use super::decoder::{Decoded, Decoder, Reject};
@@ -25,7 +25,7 @@ struct Field {
 /// What an instruction does to each pair of inputs.
 #[derive(Clone, Copy)]
 struct Primary {
-    opcode: cuvise_ptx::typed::Opcode,
+    opcode: cuvise_ptx::internal::typed::Opcode,
     relation: Option<Relation>,
     wraps: bool,
 }

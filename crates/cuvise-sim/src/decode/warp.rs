@@ -1,6 +1,6 @@
 //! Instructions that the lanes of a warp run together.
 
-use cuvise_ptx::typed::{Flag, Opcode};
+use cuvise_ptx::internal::typed::{Flag, Opcode};
 use smallvec::smallvec;
 
 use super::decoder::{Decoded, Decoder};

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use cuvise_ptx::Fitter;
-use cuvise_ptx::syntax::Header;
+use cuvise_ptx::internal::syntax::Header;
+use cuvise_ptx::internal::{TooNew, first_too_new};
 
 use super::prelude::*;
 use crate::objects::Log;
@@ -110,8 +110,8 @@ impl Call<'_> {
             );
         }
         self.ask_ptxas(&text)?;
-        match Fitter::first_too_new(&text, limit).map_err(unreadable)? {
-            Some((line, construct)) => Err((
+        match first_too_new(&text, limit).map_err(unreadable)? {
+            Some(TooNew { line, construct }) => Err((
                 INVALID_PTX,
                 format!(
                     "ptxas application ptx input, line {line}; error   : \

@@ -17,7 +17,6 @@ mod function;
 mod graph;
 mod idle;
 mod image;
-mod interop;
 mod jit;
 mod launch;
 mod library;
@@ -36,6 +35,5 @@ mod table;
 mod tensor_map;
 mod user_object;
 
-pub use self::drop_in::{drop_in, played_release};
-pub use self::interop::refuse_interop;
+pub use self::drop_in::{DropIn, drop_in, played_release};
 pub(crate) use self::table::table;

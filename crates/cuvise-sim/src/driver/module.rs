@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use cuvise_ptx::syntax::Variable;
+use cuvise_ptx::internal::syntax::Variable;
 
 use super::image::{extent, read_file};
 use super::jit::{INVALID_PTX, Refused};
@@ -12,7 +12,7 @@ use crate::code::{Kernel, Program};
 use crate::contents::Contents;
 use crate::decode::{self, Placer};
 use crate::heap::Kind;
-use crate::objects::{Function, Log, Module};
+use crate::objects::{Entry, Function, Log, Module};
 
 struct Variables<'c, 'a> {
     call: &'c mut Call<'a>,
@@ -67,7 +67,10 @@ impl Call<'_> {
         let (program, variables) = self.build(texts)?;
         let id = self.handle();
         let entry = |kernel: &Arc<Kernel>| {
-            (kernel.signature.name().into(), (self.handle(), Arc::clone(kernel)))
+            (
+                kernel.signature.name().into(),
+                Entry { handle: self.handle(), kernel: Arc::clone(kernel) },
+            )
         };
         let kernels = program.kernels.iter().rev().map(entry).collect();
         self.modules.insert(id, Module { context, program, variables, kernels, library });
@@ -87,7 +90,8 @@ impl Call<'_> {
     }
 
     pub(super) fn find_function(&mut self, module: u64, name: &str) -> Status<u64> {
-        let (id, kernel) = self.module(module)?.kernels.get(name).cloned().ok_or(NOT_FOUND)?;
+        let Entry { handle: id, kernel } =
+            self.module(module)?.kernels.get(name).cloned().ok_or(NOT_FOUND)?;
         let max_dynamic_shared = (48 << 10) - kernel.static_shared();
         self.functions.entry(id).or_insert(Function {
             module,
@@ -105,17 +109,16 @@ impl Call<'_> {
         address: *mut CUdeviceptr,
         bytes: *mut usize,
     ) -> Status {
-        let &(start, len) =
-            self.module(module)?.program.globals.get(&*text(name)?).ok_or(NOT_FOUND)?;
-        offer(address, start);
-        offer(bytes, len);
+        let variable = self.module(module)?.program.globals.get(&*text(name)?).ok_or(NOT_FOUND)?;
+        offer(address, variable.start);
+        offer(bytes, (variable.end - variable.start) as usize);
         Ok(())
     }
 
     /// Gives the module's device.
     pub(super) fn remove_module(&mut self, handle: u64) -> Option<usize> {
         let module = self.modules.remove(&handle)?;
-        module.kernels.values().for_each(|(function, _)| _ = self.functions.remove(function));
+        module.kernels.values().for_each(|entry| _ = self.functions.remove(&entry.handle));
         module.variables.into_iter().for_each(|address| self.release(address));
         self.contexts.get(&module.context).map(|context| context.device)
     }

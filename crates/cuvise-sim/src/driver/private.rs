@@ -3,7 +3,7 @@
 
 use std::sync::Once;
 
-use cuvise::contract::{Declare, TABLE_ID, WITNESS_ID, Witness};
+use cuvise::internal::{Declare, TABLE_ID, WITNESS_ID, Witness};
 
 use super::prelude::*;
 use crate::config::{Config, Effort};

@@ -55,6 +55,6 @@ pub(crate) fn table(shared: &Shared) -> DriverApi {
 }
 
 /// Whether the driver that is played has a function.
-pub(super) fn exists(name: &str, config: &Config) -> bool {
+fn exists(name: &str, config: &Config) -> bool {
     DriverApi::first_release(name).is_some_and(|first| first <= config.driver.to_raw())
 }

@@ -1,6 +1,6 @@
 //! `atom` and `red`.
 
-use cuvise_ptx::typed::Operation;
+use cuvise_ptx::internal::typed::Operation;
 use smallvec::{SmallVec, smallvec};
 
 use super::step::Cx;

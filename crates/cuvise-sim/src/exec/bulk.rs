@@ -1,6 +1,6 @@
 //! Starting a bulk copy: of plain bytes, or of a box of a tensor.
 
-use cuvise_ptx::syntax::Space;
+use cuvise_ptx::internal::syntax::Space;
 
 use super::pending::{Batch, MAX_BATCHES, Signalled};
 use super::step::Cx;

@@ -1,6 +1,6 @@
 //! The registers of a call, and where they come from.
 
-use cuvise_ptx::typed::Special;
+use cuvise_ptx::internal::typed::Special;
 
 use super::grid::{Grid, Position};
 use crate::check::Doubts;

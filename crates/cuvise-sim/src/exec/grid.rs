@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvise_ptx::typed::Special;
+use cuvise_ptx::internal::typed::Special;
 
 use crate::code::Kernel;
 use crate::lanes::Lanes;

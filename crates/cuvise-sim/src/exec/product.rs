@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use cuvise_ptx::syntax::Space;
+use cuvise_ptx::internal::syntax::Space;
 
 use super::matrix::Elements;
 use super::step::Cx;

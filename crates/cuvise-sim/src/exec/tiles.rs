@@ -1,6 +1,6 @@
 //! The steps of tensor cores that only move data.
 
-use cuvise_ptx::syntax::Space;
+use cuvise_ptx::internal::syntax::Space;
 
 use super::step::Cx;
 use crate::code::{Address, EightByEight, Fragment, Tile};

@@ -1,6 +1,6 @@
 //! Lanes that wait: at barriers, and for the rest of an exchange or a matrix instruction.
 
-use cuvise_ptx::typed::Operation;
+use cuvise_ptx::internal::typed::Operation;
 
 use super::exchange::{Inputs, Outputs, exchange};
 use super::meeting::{Arrival, Gate};

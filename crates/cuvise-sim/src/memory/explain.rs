@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cuvise_ptx::syntax::Space;
+use cuvise_ptx::internal::syntax::Space;
 
 use super::locate::{Group, Home};
 use super::parcel::{Access, Parcel};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cuvise_ptx::syntax::Space;
+use cuvise_ptx::internal::syntax::Space;
 
 use super::parcel::Access;
 use super::view::View;
@@ -49,6 +49,14 @@ struct Survey {
     least: u64,
     greatest: u64,
     bits: u64,
+}
+
+struct Whereabouts {
+    home: Home,
+    /// Where that starts.
+    base: u64,
+    /// Those there that may be used.
+    addresses: Range<u64>,
 }
 
 impl Group {
@@ -105,7 +113,8 @@ impl View<'_, '_> {
         if bits & (access.alignment - 1) != 0 {
             self.check_alignment(access, left)?;
         }
-        let Some((home, base, addresses)) = self.home(access, first_lane(left))? else {
+        let Some(Whereabouts { home, base, addresses }) = self.home(access, first_lane(left))?
+        else {
             return Ok(None);
         };
         let last = addresses.end - access.len as u64;
@@ -188,13 +197,9 @@ impl View<'_, '_> {
         Err(Finding::new(Kind::Misaligned, actor, access.thread(lane), message))
     }
 
-    /// What one lane's bytes are in, where that starts, and the addresses there that may be used.
+    /// Where one lane's bytes are.
     #[inline(always)]
-    fn home(
-        &mut self,
-        access: &Access<'_>,
-        lane: usize,
-    ) -> Outcome<Option<(Home, u64, Range<u64>)>> {
+    fn home(&mut self, access: &Access<'_>, lane: usize) -> Outcome<Option<Whereabouts>> {
         let address = access.addresses[lane];
         let (home, base, size) = match space_of(address) {
             Space::Shared => match self.shared_variable(address, access.actor.warp) {
@@ -220,14 +225,14 @@ impl View<'_, '_> {
                 if address < addresses.start || address + access.len as u64 > addresses.end {
                     return self.stray(access, lane);
                 }
-                return Ok(Some((Home::Local, base, addresses)));
+                return Ok(Some(Whereabouts { home: Home::Local, base, addresses }));
             }
             _ => return self.global_home(access, lane),
         };
         if (address - base) as usize + access.len > size {
             return self.stray(access, lane);
         }
-        Ok(Some((home, base, base..base + size as u64)))
+        Ok(Some(Whereabouts { home, base, addresses: base..base + size as u64 }))
     }
 
     /// The number of the team's variable that starts at or before an address, and where it does.
@@ -252,11 +257,7 @@ impl View<'_, '_> {
     }
 
     #[inline(always)]
-    fn global_home(
-        &mut self,
-        access: &Access<'_>,
-        lane: usize,
-    ) -> Outcome<Option<(Home, u64, Range<u64>)>> {
+    fn global_home(&mut self, access: &Access<'_>, lane: usize) -> Outcome<Option<Whereabouts>> {
         let address = access.addresses[lane];
         let intent = access.manner.intent();
         let window = match self.global().window(address, access.len, intent) {
@@ -270,7 +271,8 @@ impl View<'_, '_> {
             }
         };
         let home = Home::Global { loan: window.loan, is_constant: window.is_constant };
-        Ok(Some((home, self.global().loans[window.loan].start, window.addresses)))
+        let base = self.global().loans[window.loan].start;
+        Ok(Some(Whereabouts { home, base, addresses: window.addresses }))
     }
 
     /// An access that is near an allocation would harm nothing on a GPU, or do so in silence.

@@ -1,6 +1,6 @@
 //! Telling the race checks of each access and each fence.
 
-use cuvise_ptx::syntax::Space;
+use cuvise_ptx::internal::syntax::Space;
 
 use super::locate::{Group, Home, Pattern};
 use super::parcel::{Access, Parcel, Run};

@@ -1,6 +1,6 @@
 //! How atomics and reductions combine two values.
 
-use cuvise_ptx::typed::Operation;
+use cuvise_ptx::internal::typed::Operation;
 
 use super::mode::{Mode, extremum};
 use super::ty::Ty;

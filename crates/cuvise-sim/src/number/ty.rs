@@ -1,6 +1,6 @@
 //! The types that instructions compute with.
 
-use cuvise_ptx::typed::Type;
+use cuvise_ptx::internal::typed::Type;
 
 use super::format::{BF16, E2M1, E2M3, E3M2, E4M3, E5M2, F16, F32, F64, Format, TF32, UE8M0};
 

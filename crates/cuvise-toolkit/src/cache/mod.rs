@@ -7,7 +7,6 @@
 //! What a compile depends on is known only afterwards. So it is noted in `v1/<key in hex>.reads`,
 //! a file of the same form, and the key of the result covers the state of all that the note lists.
 
-pub(crate) mod fields;
 mod key;
 mod tally;
 #[cfg(test)]

@@ -2,7 +2,8 @@ use super::*;
 use crate::CudaVersion;
 
 fn sample(ptx: &str) -> Compiled {
-    let names = vec![("k<int>".into(), "_Z1kIiEvv".into())];
+    let names =
+        vec![crate::compiled::Lowered { expression: "k<int>".into(), symbol: "_Z1kIiEvv".into() }];
     Compiled {
         ptx: ptx.into(),
         cubin: vec![0x7f, 0],

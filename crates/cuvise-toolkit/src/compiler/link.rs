@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 
 use cuvise_ptx::Fitter;
-use cuvise_ptx::syntax::Header;
+use cuvise_ptx::internal::syntax::Header;
 
 use super::cudadevrt::{LACKS_RUNTIME, names_device_runtime};
 use super::{Compiler, exact_target, needs_exact_target};
-use crate::choose::{Choice, Way, compiled_by};
+use crate::choose::Choice;
 use crate::job::{Form, Input};
+use crate::machine::Way;
+use crate::machine::compiled_by;
 use crate::tool::nvjitlink::NvJitLink;
 use crate::tool::ptxas::{self, Ptxas};
 use crate::wheels::CUDADEVRT_WHEEL;

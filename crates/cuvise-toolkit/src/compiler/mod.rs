@@ -9,9 +9,10 @@ use std::sync::OnceLock;
 
 use cuvise_ptx::{Fitter, RefusalKind};
 
-pub(crate) use self::source::{Traced, lacks_header, needs_host_compiler};
+pub(crate) use self::source::{lacks_header, needs_host_compiler};
 use crate::cache::{Key, identity};
-use crate::choose::{self, Machine};
+use crate::choose::{self};
+use crate::machine::Machine;
 use crate::tool::{loaded, nvvm};
 use crate::wheels::{self, Wheels};
 use crate::{

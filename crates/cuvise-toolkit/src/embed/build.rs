@@ -7,9 +7,11 @@ use super::released::{self, Scan};
 use super::signature;
 use super::stamp::{self, Stamps, Verdict};
 use crate::cache::Key;
-use crate::compiler::{Traced, lacks_header, needs_host_compiler};
-use crate::source::{Source, read_text};
+use crate::compiler::{lacks_header, needs_host_compiler};
+use crate::source::Source;
+use crate::text::read_text;
 use crate::tool::nvcc;
+use crate::traced::Traced;
 use crate::{Compiler, Component, CudaVersion, Error, ErrorKind, Program, Result, Target};
 
 /// The program fits the PTX to its own driver, so no release is too new here.

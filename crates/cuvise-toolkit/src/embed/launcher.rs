@@ -9,23 +9,30 @@ const TEMPLATE: &str = include_str!("launcher.rs.in");
 /// The most arguments that a tuple may have.
 const MAX_TUPLE: usize = 24;
 
-/// Each C++ number, its type in Rust, and what the names of its vectors start with.
-const NUMBERS: [(&str, &str, &str); 15] = [
-    ("signed char", "i8", "char"),
-    ("unsigned char", "u8", "uchar"),
-    ("short", "i16", "short"),
-    ("unsigned short", "u16", "ushort"),
-    ("int", "i32", "int"),
-    ("unsigned int", "u32", "uint"),
-    ("long", "i64", "long"),
-    ("unsigned long", "u64", "ulong"),
-    ("long long", "i64", "longlong"),
-    ("unsigned long long", "u64", "ulonglong"),
-    ("float", "f32", "float"),
-    ("double", "f64", "double"),
-    ("__half", "::cuvise::f16", "__half"),
-    ("__nv_bfloat16", "::cuvise::bf16", "__nv_bfloat16"),
-    ("char", "::core::ffi::c_char", "char"),
+/// A type of number, by its names.
+struct Number {
+    cpp: &'static str,
+    rust: &'static str,
+    /// What the names of its vectors start with.
+    vector: &'static str,
+}
+
+const NUMBERS: [Number; 15] = [
+    Number { cpp: "signed char", rust: "i8", vector: "char" },
+    Number { cpp: "unsigned char", rust: "u8", vector: "uchar" },
+    Number { cpp: "short", rust: "i16", vector: "short" },
+    Number { cpp: "unsigned short", rust: "u16", vector: "ushort" },
+    Number { cpp: "int", rust: "i32", vector: "int" },
+    Number { cpp: "unsigned int", rust: "u32", vector: "uint" },
+    Number { cpp: "long", rust: "i64", vector: "long" },
+    Number { cpp: "unsigned long", rust: "u64", vector: "ulong" },
+    Number { cpp: "long long", rust: "i64", vector: "longlong" },
+    Number { cpp: "unsigned long long", rust: "u64", vector: "ulonglong" },
+    Number { cpp: "float", rust: "f32", vector: "float" },
+    Number { cpp: "double", rust: "f64", vector: "double" },
+    Number { cpp: "__half", rust: "::cuvise::f16", vector: "__half" },
+    Number { cpp: "__nv_bfloat16", rust: "::cuvise::bf16", vector: "__nv_bfloat16" },
+    Number { cpp: "char", rust: "::core::ffi::c_char", vector: "char" },
 ];
 
 /// A module of the launchers for the source `file`, whose PTX is the constant of that name.
@@ -122,8 +129,8 @@ fn without_qualifiers(mut ty: &str) -> (&str, bool) {
 
 /// A number, or one of CUDA's vectors as an array.
 fn value_type(ty: &str) -> Option<String> {
-    NUMBERS.iter().find_map(|&(number, rust, vector)| match ty.strip_prefix(vector) {
-        _ if ty == number => Some(rust.to_owned()),
+    NUMBERS.iter().find_map(|&Number { cpp, rust, vector }| match ty.strip_prefix(vector) {
+        _ if ty == cpp => Some(rust.to_owned()),
         Some(lanes @ ("1" | "2" | "3" | "4")) => Some(format!("[{rust}; {lanes}]")),
         _ => None,
     })

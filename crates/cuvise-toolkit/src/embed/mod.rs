@@ -17,7 +17,8 @@ use cuvise_ptx::{Outline, join_builds};
 use self::build::{ANY_DRIVER, Build};
 use self::cargo::ToCargo;
 use self::signature::Declaration;
-use crate::source::{Source, read_text};
+use crate::source::Source;
+use crate::text::read_text;
 use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Toolkits};
 
 /// Embeds the PTX of each `.cu` file in a folder. It is for `build.rs`:

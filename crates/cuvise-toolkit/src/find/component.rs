@@ -102,13 +102,28 @@ pub(super) enum File {
     Builtins,
 }
 
-/// How each library's name starts on Linux and, in lower case, on Windows.
-const LIBRARIES: [(File, &str, &str); 5] = [
-    (File::Component(Component::Nvrtc), "libnvrtc.so", "nvrtc64_"),
-    (File::Builtins, "libnvrtc-builtins.so", "nvrtc-builtins64_"),
-    (File::Component(Component::NvJitLink), "libnvJitLink.so", "nvjitlink_"),
-    (File::Component(Component::Nvvm), "libnvvm.so", "nvvm64_"),
-    (File::Component(Component::Cudart), "libcudart.so", "cudart64_"),
+/// How a library's name starts.
+struct Prefixes {
+    file: File,
+    linux: &'static str,
+    /// In lower case.
+    windows: &'static str,
+}
+
+const LIBRARIES: [Prefixes; 5] = [
+    Prefixes { file: File::Component(Component::Nvrtc), linux: "libnvrtc.so", windows: "nvrtc64_" },
+    Prefixes { file: File::Builtins, linux: "libnvrtc-builtins.so", windows: "nvrtc-builtins64_" },
+    Prefixes {
+        file: File::Component(Component::NvJitLink),
+        linux: "libnvJitLink.so",
+        windows: "nvjitlink_",
+    },
+    Prefixes { file: File::Component(Component::Nvvm), linux: "libnvvm.so", windows: "nvvm64_" },
+    Prefixes {
+        file: File::Component(Component::Cudart),
+        linux: "libcudart.so",
+        windows: "cudart64_",
+    },
 ];
 
 /// What the file called `name` is, and what the name tells of its release.
@@ -127,7 +142,7 @@ pub(super) fn recognise(name: &str, platform: Platform) -> Option<(File, Option<
         }
         _ => {}
     }
-    let (file, rest) = LIBRARIES.iter().find_map(|(file, linux, windows)| {
+    let (file, rest) = LIBRARIES.iter().find_map(|Prefixes { file, linux, windows }| {
         Some((*file, name.strip_prefix(if platform.is_windows { windows } else { linux })?))
     })?;
     let rest = if platform.is_windows { rest.strip_suffix(".dll")? } else { rest };

@@ -19,7 +19,9 @@ use self::layout::Platform;
 pub use self::roots::Origin;
 use self::roots::Surroundings;
 use crate::CudaVersion;
-use crate::choose::BUNDLES_HEADERS;
+
+/// From this release on NVRTC carries the CUDA headers inside it.
+pub(crate) const BUNDLES_HEADERS: CudaVersion = CudaVersion::new(13, 3);
 
 /// The parts of one major CUDA release that lie in one place.
 #[derive(Clone, Debug)]

@@ -12,8 +12,9 @@ use std::time::{Duration, SystemTime};
 
 pub(crate) use self::listing::{Listing, Visit};
 use self::mention::Mention;
-use crate::cache::{Key, fields};
-use crate::source::decode;
+use crate::cache::Key;
+use crate::fields;
+use crate::text::decode;
 
 /// A file that changed more recently than this could change again and keep its times.
 const CLOCK_STEP: Duration = Duration::from_secs(2);

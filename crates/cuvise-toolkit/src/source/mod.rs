@@ -6,12 +6,12 @@ mod options;
 pub(crate) mod standard;
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{self, Path, PathBuf};
 
 pub(crate) use self::depth::check_depth;
 pub(crate) use self::options::{Options, split_option};
 use crate::job::Text;
+use crate::text::{decode, read_text};
 use crate::{Error, ErrorKind, Program, Result};
 
 #[derive(Clone)]
@@ -75,34 +75,6 @@ pub(crate) fn spell(path: &Path) -> String {
     let path: PathBuf = path.components().collect();
     let path = path.display().to_string();
     if cfg!(windows) { path.replace('\\', "/") } else { path }
-}
-
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let bytes = fs::read(path).map_err(|error| Error::io("read", path, &error))?;
-    decode(&path.display().to_string(), &bytes)
-}
-
-/// The text of a file as someone saved it, with `\n` line ends.
-pub(crate) fn decode(name: &str, bytes: &[u8]) -> Result<String> {
-    let bytes = cuvise_ptx::from_utf16(bytes).map_or_else(|| bytes.to_vec(), String::into_bytes);
-    let text = String::from_utf8(bytes)
-        .unwrap_or_else(|latin| latin.as_bytes().iter().copied().map(char::from).collect());
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\x1a']);
-    let text = match text.contains('\r') {
-        true => text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n"),
-        false => text.to_owned(),
-    };
-    match text.split_once('\0') {
-        None => Ok(text),
-        Some((before, _)) => Err(Error::new(
-            ErrorKind::InvalidCode,
-            format!(
-                "{name} is not source text: line {} has a NUL byte",
-                before.split('\n').count()
-            ),
-            "give CUDA C++; PTX and binary images need no compiling",
-        )),
-    }
 }
 
 #[cfg(test)]

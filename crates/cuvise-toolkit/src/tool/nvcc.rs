@@ -7,10 +7,11 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use super::{refused, text};
-use crate::compiler::Traced;
 use crate::reads::mention::{self, Probes};
 use crate::reads::{Lookup, Reads};
-use crate::source::{Source, read_text, spell};
+use crate::source::{Source, spell};
+use crate::text::read_text;
+use crate::traced::Traced;
 use crate::{Choice, Compiled, Error, Result};
 
 /// Compiles the file of `source`, and then `more`, to PTX.

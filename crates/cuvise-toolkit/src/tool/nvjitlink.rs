@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::ptr;
 
-use cuvise_sys::nvjitlink::{NvJitLinkApi, nvJitLinkInputType, nvJitLinkResult};
+use cuvise_sys::nvjitlink::{NvJitLinkApi, nvJitLinkHandle, nvJitLinkInputType, nvJitLinkResult};
 
 use super::loaded::open;
 use super::{CStrings, Owned, c_string, function, refused, text, with_large_stack};
@@ -11,6 +11,8 @@ use crate::job::{Form, Input};
 use crate::{Compiled, CudaVersion, Error, Result};
 
 const OK: nvJitLinkResult = nvJitLinkResult::NVJITLINK_SUCCESS;
+
+type Handle = Owned<nvJitLinkHandle, nvJitLinkResult>;
 
 pub(crate) struct NvJitLink<'a> {
     path: &'a Path,
@@ -62,59 +64,23 @@ impl<'a> NvJitLink<'a> {
     }
 
     fn run(&self, inputs: &[Input<'_>], options: &[&str], to_ptx: bool) -> Result<Compiled> {
-        let Self { path, api, release } = self;
-        let cause = || format!("cannot link with nvJitLink {release}");
         let mut list = CStrings::new(options)?;
-        let destroy = function!(api.nvJitLinkDestroy, path);
-        let mut handle = ptr::null_mut();
-        // SAFETY: the array has `count` strings, which outlive the handle.
-        let status = unsafe {
-            function!(api.nvJitLinkCreate, path)(
-                &mut handle,
-                list.count().unsigned_abs(),
-                list.pointers.as_mut_ptr(),
-            )
-        };
-        if handle.is_null() {
-            return Err(refused(
-                cause(),
-                true,
-                &format!("error {} for {}", status.0, options.join(" ")),
-            ));
-        }
-        let owned = Owned { handle, destroy };
-        let errors = || {
-            // SAFETY: here and below, each size goes with its getter.
-            text(&unsafe { owned.output(api.nvJitLinkGetErrorLogSize, api.nvJitLinkGetErrorLog) })
-        };
-        let check = |status| {
-            let is_option = status == nvJitLinkResult::NVJITLINK_ERROR_UNRECOGNIZED_OPTION;
-            (status == OK).then_some(()).ok_or_else(|| refused(cause(), is_option, &errors()))
-        };
-        if let Err(error) = check(status) {
-            // Some releases crash on destroying a handle that they failed to make.
-            std::mem::forget(owned);
-            return Err(error);
-        }
+        // SAFETY: the list is declared first, and so outlives the link.
+        let link = unsafe { self.create(&mut list, options) }?;
 
         // The linker reads PTX up to a NUL, and may keep its inputs until the end.
         let prepare =
             |input: &Input<'_>| Ok((c_string(&input.name)?, [&*input.bytes, &[0]].concat()));
         let prepared = inputs.iter().map(prepare).collect::<Result<Vec<_>>>()?;
+        let Self { path, api, release } = self;
         for (input, (name, bytes)) in inputs.iter().zip(&prepared) {
             let ty = type_of(input);
             let length = input.bytes.len() + usize::from(input.form == Form::Ptx);
+            let add = function!(api.nvJitLinkAddData, path);
             // SAFETY: the bytes are alive. They are text, or a compiler's output.
-            let status = unsafe {
-                function!(api.nvJitLinkAddData, path)(
-                    handle,
-                    ty,
-                    bytes.as_ptr().cast(),
-                    length,
-                    name.as_ptr(),
-                )
-            };
-            // It says no more than "bad input". A newer linker may do better.
+            let status =
+                unsafe { add(link.handle, ty, bytes.as_ptr().cast(), length, name.as_ptr()) };
+            // Its log says no more than "bad input". A newer linker may do better.
             if status != OK && ty == nvJitLinkInputType::NVJITLINK_INPUT_LIBRARY {
                 let why = format!(
                     "it cannot read the library {}, as with a cudadevrt newer than its own CUDA {release}",
@@ -122,32 +88,84 @@ impl<'a> NvJitLink<'a> {
                 );
                 return Err(Error::unsuitable(path, why));
             }
-            check(status)?;
+            self.check(&link, status)?;
         }
-        // SAFETY: as above.
-        unsafe {
-            check(function!(api.nvJitLinkComplete, path)(handle)).map_err(|error| {
-                match error.log().is_some_and(|log| log.contains("error")) {
-                    true => error,
-                    false => refused(cause(), false, &(errors() + UNLOGGED)),
-                }
-            })?;
-            let info = text(&owned.output(api.nvJitLinkGetInfoLogSize, api.nvJitLinkGetInfoLog));
-            let mut compiled = Compiled::new(*release, &(errors() + &info));
+        // SAFETY: the link and its inputs are alive.
+        let status = unsafe { function!(api.nvJitLinkComplete, path)(link.handle) };
+        self.check(&link, status).map_err(|error| {
+            match error.log().is_some_and(|log| log.contains("error")) {
+                true => error,
+                false => self.refusal(false, &(self.errors(&link) + UNLOGGED)),
+            }
+        })?;
+        self.output(&link, to_ptx)
+    }
+
+    /// # Safety
+    ///
+    /// `list`, which holds `options`, must outlive the result.
+    unsafe fn create(&self, list: &mut CStrings, options: &[&str]) -> Result<Handle> {
+        let Self { path, api, .. } = self;
+        let destroy = function!(api.nvJitLinkDestroy, path);
+        let create = function!(api.nvJitLinkCreate, path);
+        let mut handle = ptr::null_mut();
+        // SAFETY: the array has `count` strings, which outlive the handle.
+        let status =
+            unsafe { create(&mut handle, list.count().unsigned_abs(), list.pointers.as_mut_ptr()) };
+        if handle.is_null() {
+            return Err(
+                self.refusal(true, &format!("error {} for {}", status.0, options.join(" ")))
+            );
+        }
+        let link = Owned { handle, destroy };
+        if let Err(error) = self.check(&link, status) {
+            // Some releases crash on destroying a handle that they failed to make.
+            std::mem::forget(link);
+            return Err(error);
+        }
+        Ok(link)
+    }
+
+    fn output(&self, link: &Handle, to_ptx: bool) -> Result<Compiled> {
+        let api = &self.api;
+        let errors = self.errors(link);
+        // SAFETY: each size goes with its getter.
+        let compiled = unsafe {
+            let info = text(&link.output(api.nvJitLinkGetInfoLogSize, api.nvJitLinkGetInfoLog));
+            let mut compiled = Compiled::new(self.release, &(errors + &info));
             if to_ptx {
                 compiled.ptx =
-                    text(&owned.output(api.nvJitLinkGetLinkedPtxSize, api.nvJitLinkGetLinkedPtx));
+                    text(&link.output(api.nvJitLinkGetLinkedPtxSize, api.nvJitLinkGetLinkedPtx));
             } else {
                 compiled.cubin =
-                    owned.output(api.nvJitLinkGetLinkedCubinSize, api.nvJitLinkGetLinkedCubin);
+                    link.output(api.nvJitLinkGetLinkedCubinSize, api.nvJitLinkGetLinkedCubin);
             }
-            // Some releases report an undefined symbol in the log alone.
-            match compiled.ptx.is_empty() && compiled.cubin.is_empty() || errors().contains("error")
-            {
-                true => Err(refused(cause(), false, &compiled.log)),
-                false => Ok(compiled),
-            }
+            compiled
+        };
+        let is_empty = compiled.ptx.is_empty() && compiled.cubin.is_empty();
+        // Some releases report an undefined symbol in the log alone.
+        if is_empty || self.errors(link).contains("error") {
+            return Err(self.refusal(false, &compiled.log));
         }
+        Ok(compiled)
+    }
+
+    fn errors(&self, link: &Handle) -> String {
+        let api = &self.api;
+        // SAFETY: the size goes with its getter.
+        text(&unsafe { link.output(api.nvJitLinkGetErrorLogSize, api.nvJitLinkGetErrorLog) })
+    }
+
+    fn check(&self, link: &Handle, status: nvJitLinkResult) -> Result<()> {
+        if status == OK {
+            return Ok(());
+        }
+        let is_option = status == nvJitLinkResult::NVJITLINK_ERROR_UNRECOGNIZED_OPTION;
+        Err(self.refusal(is_option, &self.errors(link)))
+    }
+
+    fn refusal(&self, is_option: bool, log: &str) -> Error {
+        refused(format!("cannot link with nvJitLink {}", self.release), is_option, log)
     }
 }
 

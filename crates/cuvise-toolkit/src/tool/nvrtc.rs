@@ -1,14 +1,15 @@
 //! One run of NVRTC: CUDA C++ to PTX, machine code or LTO-IR.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_char};
 use std::path::Path;
 use std::ptr;
 
-use cuvise_sys::nvrtc::{NvrtcApi, nvrtcResult};
+use cuvise_sys::nvrtc::{NvrtcApi, nvrtcProgram, nvrtcResult};
 
 use super::loaded::open;
 use super::{CStrings, Owned, c_string, code_page, function, refused, text, with_large_stack};
-use crate::choose::compiled_by;
+use crate::compiled::Lowered;
+use crate::machine::compiled_by;
 use crate::{Arch, Compiled, CudaVersion, Error, ErrorKind, Program, Result, Toolkit};
 
 const OK: nvrtcResult = nvrtcResult::NVRTC_SUCCESS;
@@ -23,9 +24,14 @@ pub(crate) struct Nvrtc<'a> {
 pub(crate) struct Request {
     pub name: Vec<u8>,
     pub text: String,
-    /// The name and the text of each header in memory.
-    pub headers: Vec<(Vec<u8>, Vec<u8>)>,
+    pub headers: Vec<Header>,
     pub options: Vec<Vec<u8>>,
+}
+
+/// A header in memory.
+pub(crate) struct Header {
+    pub name: Vec<u8>,
+    pub text: Vec<u8>,
 }
 
 impl<'a> Nvrtc<'a> {
@@ -80,8 +86,8 @@ impl<'a> Nvrtc<'a> {
         let Self { path, api, release } = self;
         let main = c_string(&request.text)?;
         let name = c_string(&request.name)?;
-        let names = CStrings::new(request.headers.iter().map(|(name, _)| name))?;
-        let texts = CStrings::new(request.headers.iter().map(|(_, text)| text))?;
+        let names = CStrings::new(request.headers.iter().map(|header| &header.name))?;
+        let texts = CStrings::new(request.headers.iter().map(|header| &header.text))?;
         let options = CStrings::new(&request.options)?;
         let expressions = CStrings::new(&program.name_expressions)?;
 
@@ -119,15 +125,8 @@ impl<'a> Nvrtc<'a> {
         // SAFETY: here and below, each size goes with its getter.
         let log =
             text(&unsafe { owned.output(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog) });
-        if status == nvrtcResult::NVRTC_ERROR_BUILTIN_OPERATION_FAILURE {
-            return Err(Error::unsuitable(
-                path,
-                format!("nvrtc-builtins {release} is not beside it"),
-            ));
-        }
         if status != OK {
-            let cause = format!("cannot compile {} with NVRTC {release}", program.name);
-            return Err(refused(cause, status == nvrtcResult::NVRTC_ERROR_INVALID_OPTION, &log));
+            return Err(self.failure(program, status, &log));
         }
 
         let mut compiled = Compiled::new(*release, &log);
@@ -137,27 +136,45 @@ impl<'a> Nvrtc<'a> {
             compiled.cubin = owned.output(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN);
             compiled.lto_ir = owned.output(api.nvrtcGetLTOIRSize, api.nvrtcGetLTOIR);
         }
-        for (expression, pointer) in program.name_expressions.iter().zip(&expressions.pointers) {
-            let mut lowered = ptr::null();
-            // SAFETY: on success the name is a C string that lives as long as the program.
-            let lowered = unsafe {
-                let status =
-                    function!(api.nvrtcGetLoweredName, path)(handle, *pointer, &mut lowered);
-                (status == OK && !lowered.is_null())
-                    .then(|| text(CStr::from_ptr(lowered).to_bytes()))
-            };
-            let unknown = || {
+        for (expression, &pointer) in program.name_expressions.iter().zip(&expressions.pointers) {
+            // SAFETY: the program is alive, and so is the string.
+            let Some(symbol) = (unsafe { self.lowered_name(handle, pointer) })? else {
                 let cause =
                     format!("`{expression}` names no kernel or variable of {}", program.name);
-                Error::new(
-                    ErrorKind::InvalidArgument,
-                    cause,
-                    "write it as C++ would: `sum<float>`, `&table`",
-                )
+                let fix = "write it as C++ would: `sum<float>`, `&table`";
+                return Err(Error::new(ErrorKind::InvalidArgument, cause, fix));
             };
-            compiled.names.push((expression.clone(), lowered.ok_or_else(unknown)?));
+            compiled.names.push(Lowered { expression: expression.clone(), symbol });
         }
         Ok(compiled)
+    }
+
+    fn failure(&self, program: &Program, status: nvrtcResult, log: &str) -> Error {
+        let Self { path, release, .. } = self;
+        if status == nvrtcResult::NVRTC_ERROR_BUILTIN_OPERATION_FAILURE {
+            return Error::unsuitable(path, format!("nvrtc-builtins {release} is not beside it"));
+        }
+        let cause = format!("cannot compile {} with NVRTC {release}", program.name);
+        refused(cause, status == nvrtcResult::NVRTC_ERROR_INVALID_OPTION, log)
+    }
+
+    /// # Safety
+    ///
+    /// `program` must be alive and compiled, and `expression` a C string.
+    unsafe fn lowered_name(
+        &self,
+        program: nvrtcProgram,
+        expression: *const c_char,
+    ) -> Result<Option<String>> {
+        let Self { path, api, .. } = self;
+        let mut lowered = ptr::null();
+        // SAFETY: on success the name is a C string that lives as long as the program.
+        unsafe {
+            let status =
+                function!(api.nvrtcGetLoweredName, path)(program, expression, &mut lowered);
+            let is_found = status == OK && !lowered.is_null();
+            Ok(is_found.then(|| text(CStr::from_ptr(lowered).to_bytes())))
+        }
     }
 
     /// Writes the headers that NVRTC carries inside it into `folder`. Gives whether it has any.

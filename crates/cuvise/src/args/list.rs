@@ -6,11 +6,10 @@ use std::mem::MaybeUninit;
 use smallvec::SmallVec;
 
 use super::sealed::{self, Bound};
-use super::{Arg, Class, Span, Value, Values};
-use crate::memory::Region;
+use super::{Arg, Class, Value, Values};
 use crate::memory::allocation::Access;
-use crate::memory::loan::{Borrower, Loan};
-use crate::{Stream, View, ViewMut};
+use crate::memory::{Region, Span};
+use crate::{View, ViewMut};
 
 /// Arguments that are put together at run time, and buffers that a kernel reaches through
 /// pointers inside its arguments.
@@ -100,13 +99,6 @@ impl<'a> ArgList<'a> {
         self.declared.push(region.span::<T>(write));
         self.has_alias |= write && region.is_alias;
         self
-    }
-
-    /// Keeps graphs and other streams off these buffers while another library uses them on `stream`.
-    #[doc(hidden)]
-    pub fn loans(&self, stream: &Stream) -> Vec<Loan<'a>> {
-        let borrower = Borrower::Stream(stream.timeline().id());
-        self.accesses.iter().flatten().map(|access| Loan::new(access, borrower)).collect()
     }
 
     /// The memory of all its buffers, passed or declared.

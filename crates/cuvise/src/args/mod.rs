@@ -4,13 +4,13 @@ mod list;
 
 use std::ffi::c_void;
 
+use crate::memory::Span;
 use crate::memory::allocation::Access;
-use crate::ptx::check::Extent;
 use crate::{AsView, AsViewMut, Buffer, View, ViewMut};
 
 #[allow(missing_debug_implementations)]
 pub(crate) mod sealed {
-    use super::{Access, Extent, c_void};
+    use super::{Access, Span, c_void};
 
     /// What an argument is, as far as its type tells.
     #[derive(Clone, Copy, PartialEq)]
@@ -24,13 +24,6 @@ pub(crate) mod sealed {
         Bytes,
         /// Bytes that may have padding among them.
         Opaque,
-    }
-
-    /// The memory of a view. The default stands for null.
-    #[derive(Clone, Copy, Default)]
-    pub struct Span {
-        pub(crate) address: u64,
-        pub(crate) extent: Extent,
     }
 
     /// The buffer that an argument refers to, and whether it is written.
@@ -114,17 +107,7 @@ pub(crate) mod sealed {
 
 pub use self::list::ArgList;
 use self::sealed::{Bound, Use};
-pub(crate) use self::sealed::{Class, Span, Value, Values};
-
-impl Span {
-    pub(crate) fn end(self) -> u64 {
-        self.address + self.extent.bytes()
-    }
-
-    pub(crate) fn overlaps(self, other: Self) -> bool {
-        self.address.max(other.address) < self.end().min(other.end())
-    }
-}
+pub(crate) use self::sealed::{Class, Value, Values};
 
 /// One kernel argument.
 ///

@@ -3,9 +3,10 @@
 use smallvec::SmallVec;
 
 use super::{CheckedCore, Limits};
+use crate::args::Class;
 use crate::args::sealed::Bound;
-use crate::args::{Class, Span};
-use crate::ptx::check::Kind;
+use crate::memory::Span;
+use crate::ptx::internal::check::Kind;
 use crate::{Error, Result};
 
 /// A set of classes for each argument, which for a tuple is a constant.

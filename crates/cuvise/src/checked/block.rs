@@ -4,9 +4,9 @@ use std::mem::MaybeUninit;
 
 use super::CheckedCore;
 use crate::args::sealed::Views;
-use crate::ptx::check::{Plan, mailbox};
+use crate::ptx::internal::check::{Plan, mailbox};
 
-/// The longest block of a launch that takes the short way.
+/// The longest block of a launch that takes the fast path.
 pub(crate) const USUAL_WORDS: usize = 256;
 
 /// Where a launch reports to.

@@ -3,8 +3,8 @@
 
 use std::mem::{MaybeUninit, replace};
 
-use crate::args::Span;
-use crate::ptx::check::{Extent, Limit, Plan, Region};
+use crate::memory::Span;
+use crate::ptx::internal::check::{Extent, Limit, Plan, Region};
 
 /// A plan's limits, by the region that they are of.
 pub(crate) struct Limits {

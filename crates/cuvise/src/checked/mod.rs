@@ -13,7 +13,7 @@ pub(crate) use self::block::{Destination, USUAL_WORDS};
 use self::limits::Limits;
 pub(crate) use self::table::{shared_table_of, table_of};
 use crate::function::pack;
-use crate::ptx::check::Plan;
+use crate::ptx::internal::check::Plan;
 use crate::violation::Description;
 use crate::{Kernel, KernelAttribute, Module, Result};
 
@@ -30,8 +30,8 @@ use crate::{Kernel, KernelAttribute, Module, Result};
 pub struct CheckedKernel(pub(crate) Arc<CheckedCore>);
 
 pub(crate) struct CheckedCore {
-    /// It says that it has the original's parameters. The function has one more, so nothing but
-    /// `run` may launch it.
+    /// Its list of parameters is the original's, but the compiled function has one more, for the limits.
+    /// So nothing but `run` may launch it.
     pub kernel: Kernel,
     pub plan: Arc<Plan>,
     tag: u32,

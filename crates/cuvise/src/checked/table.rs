@@ -1,8 +1,8 @@
-//! The [table](crate::ptx::check::Table) in which a checked kernel looks up untraced addresses.
+//! The [table](crate::ptx::internal::check::Table) in which a checked kernel looks up untraced addresses.
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::args::Span;
+use crate::memory::Span;
 
 /// Each has a view's address and its extent.
 pub(crate) type Entries = SmallVec<[[u64; 2]; 32]>;
@@ -70,7 +70,7 @@ fn outside(span: Span, holes: &[Span]) -> SmallVec<[Span; 2]> {
 #[cfg(test)]
 mod tests {
     use super::{Span, table_of};
-    use crate::ptx::check::Extent;
+    use crate::ptx::internal::check::Extent;
 
     /// `None` where nothing may be read, else whether it may be written.
     fn right_at(address: u64, spans: impl Iterator<Item = Span>) -> Option<bool> {

@@ -12,8 +12,8 @@ const MAX_BLOCK_BYTES: usize = 1 << 20;
 const MAX_BLOCKS: usize = 256;
 const MAX_BYTES: usize = 32 << 20;
 
-/// Added to the size of a watched block, so that only the slow way of taking one finds it. A cache that
-/// nobody watches then pays nothing for the feature.
+/// A bit that is set in the size of a watched block. The fast path of `take` then never matches it, so
+/// only the slow path need look for a watcher.
 const WATCHED: usize = 1 << (usize::BITS - 1);
 
 /// Is told of a block as it goes in, with `true`, and as it comes out to be used again.

@@ -215,11 +215,11 @@ impl ContextCore {
         *self.settings.lock()
     }
 
-    /// The pinned memory for a new stream. It is pinned for the first, when no stream of ours can
-    /// be waited for, and again only if the settings ask for more.
+    /// The pinned memory for a new stream. It is pinned when the first stream is made, as there is then
+    /// no work of ours for the driver to wait for, and again only if the settings ask for more.
     pub fn staging(&self, settings: &Settings) -> Result<Arc<Staging>> {
         let mut provision = self.provision.lock();
-        // A refusal stands for as long as asking again could wait for a stream.
+        // After a refusal, we ask again only when no stream is open, as pinning could wait for one.
         let is_refusal_old = provision.was_refused && self.timelines.is_empty();
         let wanted = Staging::bytes_for(settings);
         if wanted > provision.asked_for || is_refusal_old {

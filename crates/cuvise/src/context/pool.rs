@@ -43,7 +43,7 @@ pub(crate) fn read_write(device: &Device) -> CUmemAccessDesc {
 impl Pool {
     /// `None` if this driver or GPU has no pools, or there are not enough addresses for one.
     pub fn new(device: &Device, context: &Arc<RawContext>) -> Result<Option<Self>> {
-        // An older driver takes the question itself for an error.
+        // A driver before 11.2 answers a query of this attribute with an error.
         if context.api.version < CudaVersion::new(11, 2)
             || device.attribute(Attribute::MEMORY_POOLS)? == 0
         {

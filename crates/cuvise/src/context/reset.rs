@@ -33,11 +33,11 @@ impl Witness {
             _ if context.api.version < CudaVersion::new(12, 0) => block(),
             _ => context_id(context).map(Self::ContextId),
         };
-        // A context is no less usable for the lack of one.
+        // Without a witness the context works as well, and only a reset may go unnoticed.
         witness.unwrap_or(Self::None)
     }
 
-    /// A driver that cannot say, as after a fault, is taken to say no.
+    /// Whether the context has been reset. If the driver cannot tell, as after a fault, the answer is no.
     pub fn saw_reset(&self, context: &RawContext) -> bool {
         let is_other = |then: u64, now: Result<u64>| match now {
             Ok(now) => now != then,
@@ -52,7 +52,7 @@ impl Witness {
     }
 }
 
-/// We hold a retain, so only a reset can have stopped it.
+/// Whether a primary context is inactive. We hold a retain, so that can only be from a reset.
 fn is_inactive(context: &RawContext) -> bool {
     let Tenure::Primary(device) = context.tenure else { return false };
     let mut flags = 0;

@@ -62,7 +62,7 @@ impl Context {
     #[doc(alias = "cuMemPoolTrimTo")]
     pub fn trim(&self) -> Result<()> {
         process::check()?;
-        // What the first round's callbacks drop gets only as far as a cache or a stream.
+        // Callbacks that run during the first round may drop buffers, which the second gives back.
         for _ in 0..2 {
             self.give_back_unused();
             self.drain()?;

@@ -5,157 +5,12 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::Enqueue;
+use super::grants::judged;
+use super::shape::{Extent, Launch, Shape};
 use crate::api::Api;
 use crate::args::Values;
-use crate::sys::{CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUstream};
+use crate::sys::{CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig, CUresult, CUstream};
 use crate::{Error, ErrorKind, Kernel, Result};
-
-/// The size of a grid, a block or a cluster. It converts from a number, a pair or a triple.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Extent([u32; 3]);
-
-impl From<u32> for Extent {
-    fn from(x: u32) -> Self {
-        Self([x, 1, 1])
-    }
-}
-
-impl From<(u32, u32)> for Extent {
-    fn from((x, y): (u32, u32)) -> Self {
-        Self([x, y, 1])
-    }
-}
-
-impl From<(u32, u32, u32)> for Extent {
-    fn from(extent: (u32, u32, u32)) -> Self {
-        Self(extent.into())
-    }
-}
-
-impl From<[u32; 3]> for Extent {
-    fn from(extent: [u32; 3]) -> Self {
-        Self(extent)
-    }
-}
-
-/// The shape of a launch. An empty grid launches nothing, and is no error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub struct Launch {
-    size: Size,
-    shared_bytes: u32,
-    cluster: Option<Extent>,
-    is_cooperative: bool,
-    is_dependent: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Size {
-    Threads(usize),
-    Blocks { grid: Extent, block: Option<Extent> },
-}
-
-/// A [`Launch`] with the kernel's defaults filled in.
-#[derive(Clone, Copy)]
-pub(crate) struct Shape {
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared_bytes: u32,
-}
-
-impl Shape {
-    #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        let [x, y, z] = self.grid;
-        x == 0 || y == 0 || z == 0
-    }
-}
-
-impl Launch {
-    #[inline]
-    fn of(size: Size) -> Self {
-        Self { size, shared_bytes: 0, cluster: None, is_cooperative: false, is_dependent: false }
-    }
-
-    /// At least `threads` threads along x, in blocks of the kernel's
-    /// [default size](Kernel::default_block). The kernel must check its index.
-    #[inline]
-    pub fn linear(threads: usize) -> Self {
-        Self::of(Size::Threads(threads))
-    }
-
-    /// A `grid` of blocks, each of `block` threads.
-    #[inline]
-    pub fn new(grid: impl Into<Extent>, block: impl Into<Extent>) -> Self {
-        Self::of(Size::Blocks { grid: grid.into(), block: Some(block.into()) })
-    }
-
-    /// A `grid` of blocks of the kernel's [default size](Kernel::default_block), as kernels from
-    /// Triton need.
-    #[inline]
-    pub fn grid(grid: impl Into<Extent>) -> Self {
-        Self::of(Size::Blocks { grid: grid.into(), block: None })
-    }
-
-    /// Gives each block this many bytes of dynamic shared memory. Above 48 KiB, first call
-    /// [`Kernel::allow_shared_memory`].
-    #[inline]
-    pub fn shared_memory(self, bytes: u32) -> Self {
-        Self { shared_bytes: bytes, ..self }
-    }
-
-    /// Groups the blocks into clusters. It needs sm_90.
-    pub fn cluster(self, cluster: impl Into<Extent>) -> Self {
-        Self { cluster: Some(cluster.into()), ..self }
-    }
-
-    /// Runs all blocks at once, so that they can synchronise with each other.
-    #[doc(alias = "cuLaunchCooperativeKernel")]
-    pub fn cooperative(self) -> Self {
-        Self { is_cooperative: true, ..self }
-    }
-
-    /// Lets the kernel start before the stream's previous kernel has ended. It must then run
-    /// `griddepcontrol.wait` before it touches memory. Before sm_90 this is an ordinary launch.
-    #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION")]
-    pub fn dependent(self) -> Self {
-        Self { is_dependent: true, ..self }
-    }
-
-    pub(crate) fn independent(self) -> Self {
-        Self { is_dependent: false, ..self }
-    }
-
-    #[inline(always)]
-    pub(crate) fn shared_bytes(&self) -> u32 {
-        self.shared_bytes
-    }
-
-    /// A copy that is made field by field, so that the original needs no place in memory.
-    #[inline(always)]
-    pub(crate) fn copied(self) -> Self {
-        Self { ..self }
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_special(&self) -> bool {
-        self.cluster.is_some() || self.is_cooperative || self.is_dependent
-    }
-
-    /// A grid too large to express is one that the driver will refuse.
-    #[inline(always)]
-    pub(crate) fn resolve(&self, kernel: &Kernel) -> Shape {
-        let default = kernel.0.function.block;
-        let (grid, block) = match self.size {
-            Size::Blocks { grid, block } => (grid.0, block.map_or(default, |block| block.0)),
-            Size::Threads(threads) => {
-                let blocks = threads.div_ceil(kernel.0.function.block_width.get() as usize);
-                ([u32::try_from(blocks).unwrap_or(u32::MAX), 1, 1], default)
-            }
-        };
-        Shape { grid, block, shared_bytes: self.shared_bytes }
-    }
-}
 
 /// # Safety
 ///
@@ -177,7 +32,7 @@ pub(crate) unsafe fn submit(
             // SAFETY: the arguments match, and the caller vouches for the rest.
             let enqueue = || unsafe { enqueue_any(kernel, &launch, stream, bound.pointers) };
             match kernel.0.context.api.judge {
-                Some(judge) => judge.during(&bound, None, enqueue),
+                Some(judge) => judged(judge, &bound, None, enqueue),
                 None => enqueue(),
             }
         });
@@ -281,8 +136,9 @@ unsafe fn enqueue_special(
             ));
         }
         let mut cluster = attribute(CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
-        (cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z) =
-            (x, y, z);
+        cluster.value.clusterDim.x = x;
+        cluster.value.clusterDim.y = y;
+        cluster.value.clusterDim.z = z;
         attributes.push(cluster);
     }
     if launch.is_dependent && has_clusters {
@@ -354,7 +210,7 @@ pub(crate) fn explain(error: Error, kernel: &Kernel, shape: Shape) -> Error {
         _ if grid[0] > i32::MAX as u32 || grid[1].max(grid[2]) > 65_535 => {
             "keep the grid to 2,147,483,647 blocks along x and 65,535 along y and z".to_owned()
         }
-        _ if shared > 0 && error.code() == Some(1) => {
+        _ if shared > 0 && error.is(CUresult::CUDA_ERROR_INVALID_VALUE) => {
             format!("call `Kernel::allow_shared_memory({shared})` first, or ask for less")
         }
         _ => return error,

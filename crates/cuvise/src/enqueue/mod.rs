@@ -2,8 +2,10 @@
 
 pub(crate) mod copy;
 pub(crate) mod fill;
+mod grants;
 pub(crate) mod launch;
 pub(crate) mod run;
+pub(crate) mod shape;
 mod target;
 
 pub(crate) use self::target::Enqueue;

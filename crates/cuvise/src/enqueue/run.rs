@@ -5,12 +5,13 @@ use std::mem::MaybeUninit;
 use smallvec::{SmallVec, smallvec};
 
 use super::Enqueue;
+use super::grants::judged;
 use super::launch::{admit_arguments, enqueue_any, explain};
 use crate::args::sealed::Bound;
 use crate::checked::{CheckedCore, Destination, USUAL_WORDS, spans_of, table_of};
 use crate::contract::{Grant, Right};
 use crate::memory::allocation::Access;
-use crate::ptx::check::{Plan, mailbox};
+use crate::ptx::internal::check::{Plan, mailbox};
 use crate::sys::CUstream;
 use crate::{Buffer, Launch, Result};
 
@@ -62,7 +63,7 @@ pub(crate) fn submit(
         let enqueue = || unsafe { enqueue_any(kernel, &launch, stream, &pointers) };
         match kernel.0.context.api.judge {
             Some(judge) => {
-                judge.during(bound, Some(&own_grants(destination, table.as_ref())), enqueue)
+                judged(judge, bound, Some(&own_grants(destination, table.as_ref())), enqueue)
             }
             None => enqueue(),
         }
@@ -100,5 +101,5 @@ fn own_grants(destination: Destination, table: Option<&Buffer<u64>>) -> [Grant; 
     };
     let report = Grant { address, bytes: mailbox::SLOT_BYTES as u64, argument: 0, right };
     let table = table.map(|table| table.region().span::<u64>(false));
-    [report, Grant::of(table.unwrap_or_default(), 0)]
+    [report, table.unwrap_or_default().grant(0)]
 }

@@ -14,7 +14,7 @@ use crate::memory::allocation::Allocation;
 use crate::ranges::FreeRanges;
 use crate::{ErrorKind, Result};
 
-/// As for the driver's allocations.
+/// That of the driver's own allocations.
 const ALIGNMENT: usize = 256;
 
 /// A piece is never cut from a block this many times its size. It may outlive the graph, and keeps
@@ -40,7 +40,7 @@ struct Piece {
 }
 
 impl Block {
-    /// The lengths of its free ranges that a piece of `size` could be cut from, if they were as long.
+    /// The lengths of its free ranges, or none if the block is too large for a piece of `size`.
     fn gaps_for(&self, size: usize) -> impl Iterator<Item = usize> {
         let is_suited = self.memory.bytes / MAX_BLOCK_RATIO < size;
         self.free.lengths().filter(move |_| is_suited)
@@ -130,6 +130,6 @@ impl Arena {
 /// A buffer that has outlived the closure.
 pub(super) struct Output<'a> {
     pub memory: &'a Arc<Allocation>,
-    /// The same bytes, by a way that ordinary streams can already use.
+    /// The same bytes as a part of their block, which ordinary streams may use before the graph exists.
     pub in_block: Region<'a>,
 }

@@ -4,10 +4,9 @@
 //! and a drop on any thread goes on as usual.
 
 mod arena;
-mod capture;
 mod needs;
-mod record;
 mod recorder;
+mod supplier;
 
 use std::ffi::CString;
 use std::path::Path;
@@ -16,11 +15,10 @@ use std::{fmt, ptr};
 
 use parking_lot::Mutex;
 
-pub use self::capture::Capture;
 pub(crate) use self::needs::Checks;
 use self::needs::Needs;
-pub(crate) use self::recorder::Recorder;
-use self::recorder::Recording;
+pub(crate) use self::recorder::{Recorder, Recording};
+pub(crate) use self::supplier::Supplier;
 use crate::handle::{Owned, RawContext};
 use crate::memory::allocation::Access;
 use crate::sys::{CUgraph, CUgraphExec, CUgraphExecUpdateResult, CUresult, CUstream};
@@ -44,7 +42,7 @@ pub struct Graph {
     /// The driver's graph objects are not thread-safe.
     raw: Mutex<RawGraph>,
     needs: Needs,
-    context: Context,
+    pub(crate) context: Context,
 }
 
 struct RawGraph {
@@ -66,13 +64,13 @@ fn instantiate(context: &Context, graph: &Owned<CUgraph>) -> Result<Owned<CUgrap
 }
 
 impl Graph {
-    fn new(context: &Context, Recording { graph, needs }: Recording) -> Result<Self> {
+    pub(crate) fn new(context: &Context, Recording { graph, needs }: Recording) -> Result<Self> {
         let raw = RawGraph { instance: instantiate(context, &graph)?, graph };
         Ok(Self { raw: Mutex::new(raw), needs, context: context.clone() })
     }
 
     /// Makes later replays do the work of another recording. On an error nothing changes.
-    fn replace(&mut self, Recording { graph, needs }: Recording) -> Result<()> {
+    pub(crate) fn replace(&mut self, Recording { graph, needs }: Recording) -> Result<()> {
         let raw = self.raw.get_mut();
         let mut node = ptr::null_mut();
         let mut verdict = CUgraphExecUpdateResult(0);

@@ -42,7 +42,7 @@ impl Needs {
         self.buffers.entry(key).or_insert_with(|| Arc::clone(access.resource));
     }
 
-    /// Whether each may be made at all was settled when it was recorded.
+    /// The accesses of a replay. Each was admitted when it was recorded, so they claim the widest means.
     pub fn accesses(&self) -> impl Iterator<Item = Access<'_>> {
         self.buffers.iter().map(|(key, resource)| Access {
             resource,

@@ -9,21 +9,20 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::arena::{Arena, Output};
 use super::needs::{Checks, Needs};
+use super::supplier::{NewSupplier, Supplier};
 use crate::api::Api;
 use crate::args::sealed::Bound;
 use crate::checked::Destination;
 use crate::enqueue::run::Supervise;
-use crate::enqueue::{Enqueue, copy, fill};
+use crate::enqueue::{Enqueue, copy};
 use crate::handle::{Owned, RawContext};
 use crate::journal::{self, Bytes, Clash, Conflict, Effect, Journal, Style};
 use crate::memory::Region;
 use crate::memory::allocation::{Access, Allocation, admit};
 use crate::order::create_stream;
-use crate::ptx::check::Plan;
+use crate::ptx::internal::check::Plan;
 use crate::sys::{CUgraph, CUstream, CUstreamCaptureMode};
-use crate::{
-    ArgList, Buffer, Context, Error, ErrorKind, Kernel, Launch, Pod, Result, Stream, process,
-};
+use crate::{ArgList, Buffer, Context, Error, ErrorKind, Kernel, Launch, Pod, Result, process};
 
 pub(crate) struct Recorder {
     id: u64,
@@ -31,6 +30,7 @@ pub(crate) struct Recorder {
     journal: Arc<Journal>,
     /// `None` once the closure has ended.
     draft: Mutex<Option<Draft>>,
+    new_supplier: NewSupplier,
     context: Context,
 }
 
@@ -41,14 +41,14 @@ struct Draft {
     arena: Arena,
     /// Whether any work has been recorded.
     has_work: bool,
-    /// The ordinary stream that allocates and fills the graph's own memory, once there is any.
-    supplier: Option<Stream>,
+    /// `None` until the graph needs memory of its own.
+    supplier: Option<Arc<dyn Supplier>>,
 }
 
 /// A graph that is ready to be instantiated.
-pub(super) struct Recording {
-    pub graph: Owned<CUgraph>,
-    pub needs: Needs,
+pub(crate) struct Recording {
+    pub(super) graph: Owned<CUgraph>,
+    pub(super) needs: Needs,
 }
 
 /// Ends a capture that an error or a panic has cut short.
@@ -65,18 +65,19 @@ impl Drop for Unwind<'_> {
 
 impl Recorder {
     /// Records what `closure` queues on the recorder that it is given.
-    pub(super) fn run<T, E: From<Error>>(
+    pub fn run<T, E: From<Error>>(
         context: &Context,
         style: Style,
+        new_supplier: NewSupplier,
         closure: impl FnOnce(&Arc<Self>) -> Result<T, E>,
     ) -> Result<(Recording, T), E> {
-        let recorder = Self::begin(context, style)?;
+        let recorder = Self::begin(context, style, new_supplier)?;
         let _unwind = Unwind(&recorder);
         let output = recorder.journal.watch(|| closure(&recorder))?;
         Ok((recorder.finish()?, output))
     }
 
-    fn begin(context: &Context, style: Style) -> Result<Arc<Self>> {
+    fn begin(context: &Context, style: Style, new_supplier: NewSupplier) -> Result<Arc<Self>> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         process::check()?;
         context.0.notice_reset();
@@ -91,6 +92,7 @@ impl Recorder {
             stream,
             journal: Journal::new(style, raw),
             draft: Mutex::new(Some(Draft::default())),
+            new_supplier,
             context: context.clone(),
         }))
     }
@@ -113,9 +115,9 @@ impl Recorder {
         let outputs: Vec<_> = arena.outputs().collect();
         if let Some(supplier) = supplier {
             // Safe code can read an output before the first replay.
-            let zero = |output: &Output<'_>| fill::fill(&supplier, output.in_block, &[0]);
+            let zero = |output: &Output<'_>| supplier.zero(output.in_block);
             journal::unnoted(|| outputs.iter().try_for_each(zero))?;
-            supplier.drain()?;
+            supplier.finish()?;
         }
         for Output { memory, .. } in outputs {
             memory.recording.store(0, SeqCst);
@@ -140,7 +142,7 @@ impl Recorder {
         let _ = self.end_capture();
     }
 
-    /// It fails once the closure has ended.
+    /// The graph so far. It fails once the closure has ended.
     fn draft(&self) -> Result<MappedMutexGuard<'_, Draft>> {
         process::check()?;
         MutexGuard::try_map(self.draft.lock(), Option::as_mut).map_err(|_| has_ended())
@@ -164,7 +166,7 @@ impl Recorder {
     /// Memory for a buffer that the closure makes.
     pub fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
         let supplier = self.supplier()?;
-        let new_block = |bytes| journal::unnoted(|| supplier.allocate(bytes));
+        let new_block = |bytes| journal::unnoted(|| supplier.block(bytes));
         self.draft()?.arena.allocate(self.id, bytes, new_block)
     }
 
@@ -184,8 +186,8 @@ impl Recorder {
         self.submit(uses.accesses(), |_| Ok(())).map(|()| enqueue(self.as_raw()))
     }
 
-    /// Hears of the arguments of the next launch. One that the closure has set outside the graph does
-    /// no harm if the kernel only replaces it, as with a zeroed buffer for a result.
+    /// Tells the journal which arguments of the next launch the kernel only overwrites. The closure may
+    /// have set those outside the graph, as when it makes a zeroed buffer for a result.
     pub fn expect_outputs(&self, kernel: &Kernel, launch: Launch, bound: &Bound<'_>) {
         if process::is_forked() || launch.resolve(kernel).is_empty() {
             return;
@@ -206,14 +208,14 @@ impl Recorder {
 
     fn constant<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
         let supplier = self.supplier()?;
-        journal::unnoted(|| supplier.to_device(data))
+        journal::unnoted(|| supplier.constant(bytemuck::cast_slice(data)))?.cast()
     }
 
-    fn supplier(&self) -> Result<Stream> {
+    fn supplier(&self) -> Result<Arc<dyn Supplier>> {
         let supplier = &mut self.draft()?.supplier;
         match supplier {
             Some(supplier) => Ok(supplier.clone()),
-            None => Ok(supplier.insert(self.context.stream()?).clone()),
+            None => Ok(supplier.insert((self.new_supplier)(&self.context)?).clone()),
         }
     }
 

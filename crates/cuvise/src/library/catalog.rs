@@ -7,12 +7,11 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use cuvise_image::search::{self, Code, Found};
+use cuvise_image::internal::{Code, Found, find};
 use parking_lot::Mutex;
 
 use super::family::{Cut, Family, Outcome};
-use crate::load::damaged;
-use crate::ptx::cut::Builds;
+use crate::ptx::internal::cut::Builds;
 use crate::ptx::{Fitter, Signature};
 use crate::{Arch, CudaVersion, Error, ErrorKind, Policy, Result, names};
 
@@ -75,11 +74,11 @@ impl<M: Clone> Catalog<M> {
     }
 
     fn add_all(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        let found = search::find(bytes).map_err(damaged)?;
+        let found = find(bytes).map_err(Error::damaged)?;
         let sources_before = self.sources.len();
         for Found { place, code } in &found {
             let name = if place.is_empty() { name.to_owned() } else { format!("{name} ({place})") };
-            let texts = code.ptx().map_err(damaged)?;
+            let texts = code.ptx().map_err(Error::damaged)?;
             if texts.is_empty() {
                 self.passed_over.push(format!("{name} has no PTX, only {}", code.summary()));
                 continue;

@@ -5,8 +5,8 @@
 use std::collections::HashMap;
 
 use crate::ptx::Fitter;
-use crate::ptx::check::{Checked, check};
-use crate::ptx::cut::{Builds, Index};
+use crate::ptx::internal::check::{Checked, check};
+use crate::ptx::internal::cut::{Builds, Index};
 use crate::{Error, ErrorKind, Result};
 
 /// Kernels that must be in one module. Most families have one member.

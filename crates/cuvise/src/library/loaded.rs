@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::family::{Cut, is_lasting};
 use crate::load::Recipe;
 use crate::module::CutSymbols;
-use crate::ptx::check::Plan;
+use crate::ptx::internal::check::Plan;
 use crate::{Error, Module, Result};
 
 #[derive(Clone)]
@@ -35,7 +35,7 @@ impl Loaded {
             Ok(Self::with_plans(module, cut, plans))
         });
         match attempt {
-            // The originals do not fail with their twins.
+            // If the checked kernels are refused, the unchecked ones must still load.
             Err(error) if cut.has_state() && is_lasting(&error) => {
                 let module = load(recipe, cut, None)?;
                 Ok(Self::with_plans(module, cut, std::iter::repeat(Err(error))))

@@ -16,7 +16,7 @@ pub use self::catalog::Catalog;
 use self::loaded::Loaded;
 use crate::load::Recipe;
 use crate::ptx::Signature;
-use crate::{CheckedKernel, Context, Kernel, Result, process};
+use crate::{CheckedKernel, Context, Kernel, Linker, Result, process};
 
 /// PTX of many kernels, of which only those that are asked for get compiled.
 ///
@@ -63,7 +63,6 @@ impl Context {
     /// [`InvalidCode`] if the input is not PTX or is damaged, and [`IncompatibleCode`] if it is an
     /// image with no PTX in it.
     ///
-    /// [`Linker::library`]: crate::Linker::library
     /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
     /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
     #[doc(alias = "cuLibraryLoadData")]
@@ -72,8 +71,37 @@ impl Context {
     }
 }
 
+impl Linker<'_> {
+    /// Makes a [`Library`] of the inputs, whose kernels are compiled with these options when they
+    /// are asked for.
+    ///
+    /// The inputs are not linked with each other, so each must be self-contained. Where several
+    /// have a kernel of one name, the first is taken. Only PTX is used: that of a
+    /// compiler's output, and that inside a fatbin, an object or a library, which
+    /// [`ptx`](Self::ptx) therefore takes here too.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let library = context.linker().ptx(ptx).named("saxpy.ptx").max_registers(32).library()?;
+    /// let saxpy = library.kernel("saxpy")?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`Context::library`], and [`Io`](crate::ErrorKind::Io) if a file cannot be read.
+    pub fn library(self) -> Result<Library> {
+        let device = self.recipe.context.device();
+        let mut catalog =
+            Catalog::new(device.driver().version(), device.arch(), self.recipe.policy);
+        self.read_each(|name, bytes| catalog.add(name, bytes))?;
+        Ok(Library::new(catalog, self.recipe))
+    }
+}
+
 impl Library {
-    pub(crate) fn new(catalog: Catalog<Loaded>, recipe: Recipe) -> Self {
+    fn new(catalog: Catalog<Loaded>, recipe: Recipe) -> Self {
         Self(Arc::new(LibraryCore {
             catalog,
             recipe,

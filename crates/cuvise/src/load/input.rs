@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use cuvise_image::{Cubin, EntryKind, Fatbin, Format};
 
-use super::damaged;
 use crate::ptx::{Change, Fitter, Refusal, Signature, Target};
 use crate::sys::CUjitInputType;
 use crate::{Arch, CudaVersion, Error, ErrorKind, Policy, Result};
@@ -131,14 +130,14 @@ impl<'a> Unit<'a> {
         match format {
             Format::Cubin => unit.binary = Some(Binary::cubin(bytes.into(), driver, gpu)?),
             Format::Fatbin => {
-                unit.unpack(&Fatbin::parse(bytes).map_err(damaged)?, driver, gpu, policy)?
+                unit.unpack(&Fatbin::parse(bytes).map_err(Error::damaged)?, driver, gpu, policy)?
             }
             Format::Object => {
-                cuvise_image::check_object(bytes).map_err(damaged)?;
+                cuvise_image::check_object(bytes).map_err(Error::damaged)?;
                 unit.binary = container(CUjitInputType::CU_JIT_INPUT_OBJECT);
             }
             Format::Library => {
-                cuvise_image::check_library(bytes).map_err(damaged)?;
+                cuvise_image::check_library(bytes).map_err(Error::damaged)?;
                 unit.binary = container(CUjitInputType::CU_JIT_INPUT_LIBRARY);
             }
             _ => unit.ptx = Some(bytes.into()),
@@ -157,7 +156,7 @@ impl<'a> Unit<'a> {
         let fitter = Fitter::new(driver, gpu).policy(policy);
         for entry in fatbin.candidates(gpu) {
             if entry.kind() == EntryKind::Ptx {
-                let text = entry.contents().map_err(damaged)?;
+                let text = entry.contents().map_err(Error::damaged)?;
                 let fits = fitter.fit(&text).is_ok();
                 if fits || self.ptx.is_none() {
                     self.ptx = Some(text);
@@ -166,7 +165,7 @@ impl<'a> Unit<'a> {
                     break;
                 }
             } else if self.binary.is_none() {
-                match Binary::cubin(entry.contents().map_err(damaged)?, driver, gpu) {
+                match Binary::cubin(entry.contents().map_err(Error::damaged)?, driver, gpu) {
                     Err(error) if error.kind() == ErrorKind::IncompatibleCode => {}
                     binary => self.binary = Some(binary?),
                 }
@@ -230,7 +229,7 @@ impl<'a> Unit<'a> {
 
 impl<'a> Binary<'a> {
     fn cubin(bytes: Cow<'a, [u8]>, driver: CudaVersion, gpu: Arch) -> Result<Self> {
-        let cubin = Cubin::parse(&bytes).map_err(damaged)?;
+        let cubin = Cubin::parse(&bytes).map_err(Error::damaged)?;
         let cause = match cubin.toolkit() {
             _ if !cubin.runs_on(gpu) => {
                 format!("the cubin is for {}, and does not run on {gpu}", cubin.arch())

@@ -5,14 +5,19 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use super::input::Piece;
+use crate::api::Api;
 use crate::handle::{Owned, RawContext};
-use crate::sys::{CUjit_option, CUmodule, CUresult};
+use crate::sys::{CUjit_option, CUlinkState, CUmodule, CUresult};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) type RawModule = Owned<CUmodule>;
 
 const LOG_BYTES: usize = 32 << 10;
 const MAX_OPTIONS: usize = 9;
+
+/// The positions of the two logs.
+const ERRORS: usize = 0;
+const REMARKS: usize = 1;
 
 #[derive(Clone, Copy, Debug, Default, Hash)]
 pub(super) struct Options {
@@ -27,7 +32,6 @@ pub(super) struct Options {
 struct Scratch {
     keys: [CUjit_option; MAX_OPTIONS],
     values: [*mut c_void; MAX_OPTIONS],
-    /// The error log, then the info log.
     logs: [[u8; LOG_BYTES]; 2],
 }
 
@@ -49,10 +53,10 @@ impl OptionList {
         // A number goes in the pointer's place.
         let number = |number: u32| ptr::without_provenance_mut(number as usize);
         let flag = |on: bool| on.then(|| number(1));
-        let entries = [
-            (CUjit_option::CU_JIT_ERROR_LOG_BUFFER, Some(list.log(0).cast())),
+        let entries: [_; MAX_OPTIONS] = [
+            (CUjit_option::CU_JIT_ERROR_LOG_BUFFER, Some(list.log(ERRORS).cast())),
             (CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, Some(number(LOG_BYTES as u32))),
-            (CUjit_option::CU_JIT_INFO_LOG_BUFFER, Some(list.log(1).cast())),
+            (CUjit_option::CU_JIT_INFO_LOG_BUFFER, Some(list.log(REMARKS).cast())),
             (CUjit_option::CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, Some(number(LOG_BYTES as u32))),
             (CUjit_option::CU_JIT_OPTIMIZATION_LEVEL, options.optimization.map(number)),
             (CUjit_option::CU_JIT_MAX_REGISTERS, options.max_registers.map(number)),
@@ -60,7 +64,6 @@ impl OptionList {
             (CUjit_option::CU_JIT_GENERATE_DEBUG_INFO, flag(options.debug_info)),
             (CUjit_option::CU_JIT_LOG_VERBOSE, flag(options.verbose)),
         ];
-        let entries: [_; MAX_OPTIONS] = entries;
         for (key, value) in entries.into_iter().filter_map(|(key, value)| Some((key, value?))) {
             // SAFETY: there are no more entries than slots.
             unsafe {
@@ -89,7 +92,7 @@ impl OptionList {
 
     /// Attaches both logs to an error, or returns them with the module.
     fn finish(&self, result: Result<RawModule>) -> Result<(RawModule, String)> {
-        let logs = [0, 1].map(|index| {
+        let logs = [ERRORS, REMARKS].map(|index| {
             // SAFETY: the log is initialised, and no driver call is under way.
             let log = unsafe { &*self.log(index) };
             String::from_utf8_lossy(log.split(|&byte| byte == 0).next().unwrap_or_default())
@@ -165,52 +168,51 @@ pub(super) fn link(
     options: &Options,
 ) -> Result<(RawModule, String)> {
     let options = OptionList::new(options);
-    // The state is destroyed at the end of this closure: after the image is loaded, and before the
-    // options are freed.
-    let linked = (|| {
-        let state = context.own(
-            // SAFETY: both arrays have `count` entries, and outlive the state.
-            |api| unsafe {
-                let mut state = ptr::null_mut();
-                call!(
-                    api,
-                    cuLinkCreate_v2(options.count, options.keys(), options.values(), &mut state)
-                )
-                .map(|()| state)
-            },
-            // SAFETY: the state is ours.
-            |api, state| unsafe { call!(api, cuLinkDestroy(state)) },
-        )?;
-        for piece in pieces {
-            let name = CString::new(piece.name.replace('\0', "")).unwrap_or_default();
-            // The signature allows the driver to write to the data, so it gets a copy.
-            let mut data = aligned(&piece.bytes);
-            // SAFETY: the data is as long as it is said to be, with the NUL of PTX counted in.
-            context.with(|api| unsafe {
-                call!(
-                    api,
-                    cuLinkAddData_v2(
-                        state.get(),
-                        piece.ty,
-                        data.as_mut_ptr().cast(),
-                        piece.bytes.len(),
-                        name.as_ptr(),
-                        0,
-                        ptr::null_mut(),
-                        ptr::null_mut()
-                    )
-                )
-            })?;
-        }
-        let mut image = ptr::null_mut();
-        let mut size = 0;
-        // SAFETY: the image is the driver's own output, and lives as long as the state.
-        unsafe {
-            context
-                .with(|api| call!(api, cuLinkComplete(state.get(), &mut image, &mut size)))
-                .map_err(unresolved)?;
-            load_image(context, image, None)
-        }
-    })();
-    options.finish(linked)
+    options.finish(link_with(context, pieces, &options))
+}
+
+/// The link state is destroyed when this returns: after the image is loaded, and before the options
+/// are freed.
+fn link_with(
+    context: &Arc<RawContext>,
+    pieces: &[Piece<'_>],
+    options: &OptionList,
+) -> Result<RawModule> {
+    let create = |api: &Api| {
+        let keys = options.keys();
+        let values = options.values();
+        let mut state = ptr::null_mut();
+        // SAFETY: both arrays have `count` entries, and outlive the state.
+        unsafe { call!(api, cuLinkCreate_v2(options.count, keys, values, &mut state)) }?;
+        Ok(state)
+    };
+    // SAFETY: the state is ours.
+    let state = context.own(create, |api, state| unsafe { call!(api, cuLinkDestroy(state)) })?;
+    pieces.iter().try_for_each(|piece| add(&state, piece))?;
+
+    let mut image = ptr::null_mut();
+    let mut size = 0;
+    // SAFETY: the image is the driver's own output, and lives as long as the state.
+    unsafe {
+        let complete = |api: &Api| call!(api, cuLinkComplete(state.get(), &mut image, &mut size));
+        context.with(complete).map_err(unresolved)?;
+        load_image(context, image, None)
+    }
+}
+
+fn add(state: &Owned<CUlinkState>, piece: &Piece<'_>) -> Result<()> {
+    let name = CString::new(piece.name.replace('\0', "")).unwrap_or_default();
+    // The signature allows the driver to write to the data, so it gets a copy.
+    let mut copy = aligned(&piece.bytes);
+    let data = copy.as_mut_ptr().cast();
+    let bytes = piece.bytes.len();
+    // SAFETY: the data is as long as it is said to be, with the NUL of PTX counted in.
+    state.context.with(|api| unsafe {
+        let keys = ptr::null_mut();
+        let values = ptr::null_mut();
+        call!(
+            api,
+            cuLinkAddData_v2(state.get(), piece.ty, data, bytes, name.as_ptr(), 0, keys, values)
+        )
+    })
 }

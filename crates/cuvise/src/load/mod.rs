@@ -1,25 +1,21 @@
 //! Getting code into a context. Every way of doing so ends in [`Linker`], which prepares the
 //! inputs, asks the planner what to try, and tries it.
 
+mod attempt;
 mod input;
 mod jit;
 mod plan;
-mod report;
 #[cfg(feature = "toolkit")]
 mod toolkit;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 
-use self::input::{Input, Kind, Piece, Unit};
+use self::input::{Input, Kind};
 use self::jit::Options;
-use self::plan::Attempt;
-pub use self::report::{InputReport, Report, Route};
-use crate::library::Catalog;
-use crate::module::{CutSymbols, Symbols};
+use crate::module::CutSymbols;
 use crate::names::Aliases;
-use crate::{Context, Error, ErrorKind, Library, Module, Policy, PtxVersion, Result};
+use crate::{Context, Error, Module, Policy, Result};
 
 /// Fits, compiles and links inputs into one [`Module`].
 ///
@@ -34,7 +30,7 @@ use crate::{Context, Error, ErrorKind, Library, Module, Policy, PtxVersion, Resu
 #[doc(alias = "cuLinkAddData")]
 pub struct Linker<'a> {
     inputs: Vec<Input<'a>>,
-    recipe: Recipe,
+    pub(crate) recipe: Recipe,
 }
 
 /// All that a linker is told, apart from its inputs.
@@ -53,14 +49,6 @@ pub(crate) struct Recipe {
     compiled_by: Option<crate::CudaVersion>,
     /// What there is to know about an input that a library cut out.
     cut: Option<CutSymbols>,
-}
-
-/// What a successful attempt gives.
-struct Loaded<'a> {
-    raw: jit::RawModule,
-    pieces: Vec<Piece<'a>>,
-    log: String,
-    route: Route,
 }
 
 impl Context {
@@ -110,10 +98,6 @@ impl Recipe {
         let recipe = Self { cut: Some(cut), ..self.clone() };
         Linker { inputs: Vec::new(), recipe }.ptx(ptx).named(name).load()
     }
-}
-
-pub(crate) fn damaged(error: cuvise_image::ImageError) -> Error {
-    Error::new(ErrorKind::InvalidCode, error.to_string(), "copy or build it again")
 }
 
 impl<'a> Linker<'a> {
@@ -209,173 +193,16 @@ impl<'a> Linker<'a> {
         self.run(false)
     }
 
-    /// Makes a [`Library`] of the inputs, whose kernels are compiled with these options when they
-    /// are asked for.
-    ///
-    /// The inputs are not linked with each other, so each must be self-contained. Where several
-    /// have a kernel of one name, the first is taken. Only PTX is used: that of a
-    /// compiler's output, and that inside a fatbin, an object or a library, which
-    /// [`ptx`](Self::ptx) therefore takes here too.
-    ///
-    /// ```
-    /// # let context = cuvise_sim::Machine::default().context()?;
-    /// # let ptx = cuvise_sim::SAXPY;
-    /// let library = context.linker().ptx(ptx).named("saxpy.ptx").max_registers(32).library()?;
-    /// let saxpy = library.kernel("saxpy")?;
-    /// # Ok::<(), cuvise::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// As for [`Context::library`], and [`Io`](ErrorKind::Io) if a file cannot be read.
-    pub fn library(self) -> Result<Library> {
+    /// Gives `visit` the name and the contents of each input, for a library.
+    pub(crate) fn read_each(&self, mut visit: impl FnMut(&str, &[u8]) -> Result<()>) -> Result<()> {
         self.check_inputs()?;
-        let device = self.recipe.context.device();
-        let mut catalog =
-            Catalog::new(device.driver().version(), device.arch(), self.recipe.policy);
-        for input in &self.inputs {
-            catalog.add(&input.name, &input.read_for_library()?)?;
-        }
-        Ok(Library::new(catalog, self.recipe))
+        self.inputs.iter().try_for_each(|input| visit(&input.name, &input.read_for_library()?))
     }
 
     fn check_inputs(&self) -> Result<()> {
         match self.inputs.is_empty() {
             true => Err(Error::argument("the linker has no input", "add one with `ptx`")),
             false => Ok(()),
-        }
-    }
-
-    fn run(&self, link: bool) -> Result<Module> {
-        crate::process::check()?;
-        let device = self.recipe.context.device();
-        let result = self.climb(link, None);
-        #[cfg(feature = "toolkit")]
-        let result = result.or_else(|error| self.recover(error));
-        let result = result.map_err(|error| {
-            let names: Vec<_> = self.inputs.iter().map(|input| input.name.as_str()).collect();
-            let verb = if link { "link" } else { "load" };
-            let names = names.join(", ");
-            error.during(format!(
-                "cannot {verb} {names} for {} on driver {}",
-                device.arch(),
-                device.driver()
-            ))
-        });
-        #[cfg(feature = "tracing")]
-        report::trace(&result);
-        result
-    }
-
-    /// Works through the planner's attempts until one succeeds. `library` is one that the driver's
-    /// linker gets too.
-    fn climb(&self, link: bool, library: Option<&Input<'_>>) -> Result<Module> {
-        self.check_inputs()?;
-        let device = self.recipe.context.device();
-        let driver = device.driver();
-        let gpu = device.arch();
-        let inputs = || self.inputs.iter().chain(library);
-        let contents = inputs().map(Input::read).collect::<Result<Vec<_>>>()?;
-        let units = inputs().zip(&contents).map(|(input, bytes)| {
-            Unit::new(input, bytes, driver.version(), gpu, self.recipe.policy)
-        });
-        let units = units.collect::<Result<Vec<_>>>()?;
-
-        let mut attempts = plan::attempts(&units, driver.max_ptx());
-        let mut retries = Vec::new();
-        loop {
-            let attempt = attempts.remove(0);
-            let error = match self.attempt(&units, attempt, link) {
-                Ok(loaded) => return Ok(self.finish(&units, loaded, retries)),
-                Err(error) => error,
-            };
-            // The driver's own word on its limit beats our table, now and for later loads.
-            if let Some(real) =
-                error.log().and_then(PtxVersion::limit_in_log).filter(|&real| real < attempt.limit)
-            {
-                *driver.0.ptx_limit.lock() = real;
-                attempts = plan::attempts(&units, real);
-            }
-            #[cfg(feature = "toolkit")]
-            if attempts.is_empty()
-                && (library.is_some() || plan::is_worth_a_toolkit(&error, &units, attempt.limit))
-            {
-                // The toolkit's linker takes the library that suits itself.
-                let loaded = self.assemble(&units[..self.inputs.len()], attempt, &error)?;
-                retries.push(error);
-                return Ok(self.finish(&units, loaded, retries));
-            }
-            if attempts.is_empty() || !plan::is_worth_another(&error) {
-                return Err(error);
-            }
-            retries.push(error);
-        }
-    }
-
-    fn finish(
-        &self,
-        units: &[Unit<'_>],
-        Loaded { raw, pieces, log, route }: Loaded<'_>,
-        retries: Vec<Error>,
-    ) -> Module {
-        let ptx = match &self.recipe.cut {
-            Some(cut) => vec![Arc::clone(&cut.ptx)],
-            None => units.iter().filter_map(|unit| unit.ptx.as_deref().map(Arc::from)).collect(),
-        };
-        let symbols = Symbols {
-            signatures: pieces.iter().flat_map(|piece| &piece.signatures).cloned().collect(),
-            variables: pieces.iter().flat_map(|piece| &piece.variables).cloned().collect(),
-            aliases: self.recipe.aliases.clone(),
-            target: pieces.iter().filter_map(|piece| piece.target).min_by_key(|it| it.arch()),
-            ptx,
-            cut: self.recipe.cut.clone(),
-        };
-        let report = Report::new(route, &pieces, self.recipe.log.clone() + &log, retries);
-        Module::new(&self.recipe.context, raw, symbols, report)
-    }
-
-    fn attempt<'u>(
-        &self,
-        units: &'u [Unit<'u>],
-        attempt: Attempt,
-        link: bool,
-    ) -> Result<Loaded<'u>> {
-        let device = self.recipe.context.device();
-        let fitter = crate::ptx::Fitter::new(device.driver().version(), device.arch())
-            .limit(attempt.limit)
-            .policy(self.recipe.policy);
-        let pieces = units
-            .iter()
-            .map(|unit| unit.piece(&fitter, attempt.machine_code))
-            .collect::<Result<Vec<_>>>()?;
-        let link = link || pieces.len() > 1 || pieces.iter().any(|piece| piece.is_relocatable);
-
-        let context = &self.recipe.context.0.raw;
-        let compile = || {
-            if link {
-                jit::link(context, &pieces, &self.recipe.options)
-            } else {
-                jit::load(context, &pieces[0], &self.recipe.options)
-            }
-        };
-        let compiled = self.recipe.context.trimming(compile);
-        match (
-            compiled,
-            pieces.iter().find_map(|piece| piece.doubt.as_ref().map(|doubt| (&piece.name, doubt))),
-        ) {
-            (Ok((raw, log)), _) => {
-                let route = if pieces.iter().any(Piece::is_ptx) {
-                    Route::Driver
-                } else {
-                    Route::Precompiled
-                };
-                Ok(Loaded { raw, pieces, log, route })
-            }
-            (Err(error), Some((name, doubt))) if plan::is_worth_another(&error) => {
-                let error = error.explained_by(doubt);
-                Err(if pieces.len() > 1 { error.during(format!("in {name}:")) } else { error })
-            }
-            (Err(error), _) => Err(error),
         }
     }
 }

@@ -49,3 +49,9 @@ pub(super) fn is_worth_another(error: &Error) -> bool {
             ErrorKind::InvalidCode | ErrorKind::IncompatibleCode | ErrorKind::Unsupported
         )
 }
+
+/// The limit that a compiler names in `Unsupported .version X; current version is 'Y'`.
+pub(super) fn limit_in_log(log: &str) -> Option<PtxVersion> {
+    let (_, rest) = log.split_once("current version is '")?;
+    rest.split('\'').next()?.parse().ok()
+}

@@ -1,8 +1,9 @@
 //! The steps that need a CUDA toolkit: compiling source, and assembling what the driver cannot.
 
+use super::attempt::Loaded;
 use super::input::{Input, Kind, Unit};
 use super::plan::{self, Attempt};
-use super::{Linker, Loaded, jit};
+use super::{Linker, jit};
 use crate::ptx::{Fitter, Refusal, RefusalKind};
 use crate::toolkit::{self, Compiled, Compiler, Component, Emit, Link, Program};
 use crate::{Arch, Context, CudaVersion, Error, ErrorKind, Module, Result, Route};

@@ -187,7 +187,7 @@ impl Allocation {
         }
     }
 
-    /// Whether it is open to the host and to every context.
+    /// Whether the host and every context can reach it.
     pub fn is_host_visible(&self) -> bool {
         matches!(self.place, Place::Pinned | Place::Managed)
     }

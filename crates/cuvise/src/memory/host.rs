@@ -7,29 +7,12 @@ use std::sync::Arc;
 
 use super::allocation::{Allocation, Memory, Place, note_eager};
 use super::loan::{Borrower, Loan};
-use super::{Buffer, Managed, Pinned};
+use super::{Buffer, HostVisible, Managed, Pinned};
 use crate::handle::Owned;
 use crate::release::{Deferred, Manner, Spare};
 use crate::staging::pin;
 use crate::sys::{self, CUmem_advise};
 use crate::{Context, Device, Error, ErrorKind, Pod, Result, process};
-
-/// The kinds of memory that the host can borrow: [`Pinned`] and [`Managed`].
-pub trait HostVisible: sealed::Sealed {}
-impl HostVisible for Pinned {}
-impl HostVisible for Managed {}
-
-mod sealed {
-    pub trait Sealed {
-        const IS_MANAGED: bool;
-    }
-    impl Sealed for super::Pinned {
-        const IS_MANAGED: bool = false;
-    }
-    impl Sealed for super::Managed {
-        const IS_MANAGED: bool = true;
-    }
-}
 
 /// A hint about how managed memory will be used.
 #[derive(Clone, Copy, Debug)]
@@ -131,14 +114,12 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
     /// excludes Windows and WSL. There, copy it with [`to_host`](crate::Stream::to_host).
     pub fn read(&self) -> Result<HostRef<'_, T>> {
         let (borrow, start) = self.borrow(false)?;
-
         Ok(HostRef { elements: ptr::slice_from_raw_parts(start, self.len), _borrow: borrow })
     }
 
     /// Waits for all the GPU's uses, then lends the elements to the host mutably.
     pub fn write(&mut self) -> Result<HostMut<'_, T>> {
         let (borrow, start) = self.borrow(true)?;
-
         Ok(HostMut { elements: ptr::slice_from_raw_parts_mut(start, self.len), _borrow: borrow })
     }
 
@@ -158,7 +139,7 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
         }
         let access = self.region().copy_access(write);
         note_eager(std::slice::from_ref(&access));
-        let borrow = access.map(|access| Loan::new(&access, Borrower::Host));
+        let borrow = access.map(|access| allocation.loans.lend(&access, Borrower::Host));
         for pending in allocation.ledger.pending().iter().filter(|pending| write || pending.write) {
             pending.timeline.wait_for(pending.operation)?;
             pending.timeline.collect_violations(pending.operation)?;

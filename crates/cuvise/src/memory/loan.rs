@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use parking_lot::Mutex;
 
-use super::allocation::Access;
+use crate::order::tracker::Access;
 use crate::{Error, ErrorKind, Result};
 
 /// The loans of one allocation. No other lock is taken under this one.
@@ -35,16 +35,6 @@ pub struct Loan<'a> {
     terms: Terms,
 }
 
-impl<'a> Loan<'a> {
-    /// Take it before ordering the use: work that has missed it is then in the ledger.
-    pub(crate) fn new(access: &Access<'a>, borrower: Borrower) -> Self {
-        let loans = &access.resource.loans;
-        let terms = Terms { borrower, range: access.range.clone(), write: access.write };
-        loans.0.lock().push(terms.clone());
-        Self { loans, terms }
-    }
-}
-
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
         let mut loans = self.loans.0.lock();
@@ -55,6 +45,14 @@ impl Drop for Loan<'_> {
 }
 
 impl Loans {
+    /// Starts a loan. Do so before ordering the use, so that any work which has not seen the loan is
+    /// already in the ledger.
+    pub fn lend<R>(&self, access: &Access<'_, R>, borrower: Borrower) -> Loan<'_> {
+        let terms = Terms { borrower, range: access.range.clone(), write: access.write };
+        self.0.lock().push(terms.clone());
+        Loan { loans: self, terms }
+    }
+
     /// Whether a use of any part would conflict with one of them.
     pub fn are_against(&self, write: bool) -> bool {
         self.0.lock().iter().any(|loan| write || loan.write)
@@ -62,7 +60,7 @@ impl Loans {
 
     /// Fails if `access` on the timeline `id` would race with another library's work on another one.
     /// Else says whether the timeline may own the buffer, after which it would not ask again.
-    pub fn admit(&self, id: u64, access: &Access<'_>) -> Result<bool> {
+    pub fn admit<R>(&self, id: u64, access: &Access<'_, R>) -> Result<bool> {
         let mut may_own = true;
         for loan in self.0.lock().iter() {
             if loan.borrower == Borrower::Host || loan.borrower == Borrower::Stream(id) {

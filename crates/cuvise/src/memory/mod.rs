@@ -8,44 +8,27 @@ mod buffer;
 mod growable;
 mod host;
 mod ipc;
+mod kind;
 pub(crate) mod loan;
 mod registered;
 mod reservation;
+mod span;
 mod tensor;
 mod view;
 
 pub use buffer::Buffer;
 pub(crate) use host::processor;
-pub use host::{Advice, HostMut, HostRef, HostVisible};
+pub use host::{Advice, HostMut, HostRef};
 pub use ipc::{IpcEvent, IpcMemory};
+pub use kind::{Growable, HostVisible, Managed, Ordinary, Pinned, Plain};
 pub use registered::ReadOnly;
+pub(crate) use span::Span;
 pub use tensor::{AsView, AsViewMut};
 pub(crate) use view::Region;
 pub use view::{View, ViewMut};
 
 pub use crate::context::Usage;
 use crate::{Error, Result};
-
-/// GPU memory that is allocated and freed in stream order. The usual kind.
-#[derive(Debug)]
-pub enum Ordinary {}
-
-/// GPU memory from outside the pool, which can be shared with other processes. It takes a multiple
-/// of 2 MiB.
-#[derive(Debug)]
-pub enum Plain {}
-
-/// Page-locked host memory. Copies to and from it overlap with other work, and kernels can reach it.
-#[derive(Debug)]
-pub enum Pinned {}
-
-/// Memory that the driver moves between host and GPU as it is used.
-#[derive(Debug)]
-pub enum Managed {}
-
-/// GPU memory that can grow without moving.
-#[derive(Debug)]
-pub enum Growable {}
 
 /// The size of `len` elements, if a slice could be that long.
 #[inline]

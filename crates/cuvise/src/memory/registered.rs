@@ -115,7 +115,7 @@ impl Context {
         O: Deref<Target = [T]> + Send + Sync + 'static,
     {
         let attribute = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED;
-        // An older driver takes the question itself for an error.
+        // A driver before 11.1 answers a query of this attribute with an error.
         let has_flag = self.0.raw.api.version >= CudaVersion::new(11, 1)
             && self.device().attribute(attribute)? != 0;
         let flags = if has_flag { sys::CU_MEMHOSTREGISTER_READ_ONLY } else { 0 };

@@ -11,13 +11,16 @@ use crate::sys::{
 };
 use crate::{Device, Result};
 
-/// An address and a length.
-type Span = (CUdeviceptr, usize);
+#[derive(Clone, Copy)]
+struct Addresses {
+    start: CUdeviceptr,
+    size: usize,
+}
 
 pub(crate) struct Reservation {
     // Declared first, so that they are unmapped before the range is freed.
-    mappings: Mutex<Vec<Owned<Span>>>,
-    range: Owned<Span>,
+    mappings: Mutex<Vec<Owned<Addresses>>>,
+    range: Owned<Addresses>,
     granularity: usize,
 }
 
@@ -38,26 +41,29 @@ impl Reservation {
         let size = bytes.next_multiple_of(granularity);
         let range = context.own(
             // SAFETY: the size is a multiple of the granularity.
-            |api| Ok((unsafe { fetch!(api, cuMemAddressReserve(size, 0, 0, 0)) }?, size)),
+            |api| unsafe {
+                fetch!(api, cuMemAddressReserve(size, 0, 0, 0))
+                    .map(|start| Addresses { start, size })
+            },
             // SAFETY: the range is ours, and unmapped by now.
-            |api, (start, size)| unsafe { call!(api, cuMemAddressFree(start, size)) },
+            |api, Addresses { start, size }| unsafe { call!(api, cuMemAddressFree(start, size)) },
         )?;
         Ok(Self { mappings: Mutex::default(), range: range.surviving_reset(), granularity })
     }
 
     pub fn address(&self) -> CUdeviceptr {
-        self.range.get().0
+        self.range.get().start
     }
 
     /// Maps memory behind the first `bytes`, which are within the range.
     pub fn back(&self, bytes: usize, device: &Device) -> Result<()> {
         let context = &self.range.context;
         let mut mappings = self.mappings.lock();
-        let mapped: usize = mappings.iter().map(|mapping| mapping.get().1).sum();
+        let mapped: usize = mappings.iter().map(|mapping| mapping.get().size).sum();
         let Some(size @ 1..) = bytes.next_multiple_of(self.granularity).checked_sub(mapped) else {
             return Ok(());
         };
-        let start = self.range.get().0 + mapped as u64;
+        let start = self.range.get().start + mapped as u64;
         // The mapping keeps the memory alive after this handle is released.
         let memory = context.own(
             // SAFETY: the properties are valid, and the size is a multiple of the granularity.
@@ -69,10 +75,10 @@ impl Reservation {
             |api| {
                 // SAFETY: this part of our range is not mapped yet.
                 unsafe { call!(api, cuMemMap(start, size, 0, memory.get(), 0)) }
-                    .map(|()| (start, size))
+                    .map(|()| Addresses { start, size })
             },
             // SAFETY: the reservation is kept until every use has finished.
-            |api, (start, size)| unsafe { call!(api, cuMemUnmap(start, size)) },
+            |api, Addresses { start, size }| unsafe { call!(api, cuMemUnmap(start, size)) },
         )?;
         // SAFETY: the range was just mapped, and one descriptor is given.
         context.with(|api| unsafe {

@@ -6,9 +6,9 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use super::allocation::{Access, Allocation, Place};
-use crate::args::Span;
+use super::span::Span;
 use crate::order::tracker::{Means, WHOLE};
-use crate::ptx::check::Extent;
+use crate::ptx::internal::check::Extent;
 use crate::{Error, Pod, Result};
 
 /// Bytes of an allocation.

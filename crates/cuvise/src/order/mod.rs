@@ -20,6 +20,7 @@
 
 mod backend;
 mod event;
+mod follow;
 mod holdings;
 mod news;
 mod progress;

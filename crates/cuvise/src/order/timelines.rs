@@ -22,20 +22,26 @@ pub(crate) struct Timelines {
     open: Mutex<BTreeMap<u64, Arc<Timeline>>>,
     /// Streams of other contexts that hold dropped memory of this one, by id, and until when.
     foreign: Mutex<BTreeMap<u64, Position>>,
-    /// Follows the latest [`barrier`](Self::barrier). New streams wait for it.
-    barrier: Mutex<Option<(Arc<Timeline>, Mark)>>,
+    /// The latest, which new streams wait for.
+    barrier: Mutex<Option<Barrier>>,
     /// A barrier holds this alone, and work that must not overlap one shares it.
     apart: RwLock<()>,
     /// The latest streams to close with a violation uncollected.
     orphans: Mutex<VecDeque<Arc<Timeline>>>,
 }
 
+/// Where the work of a [`barrier`](Timelines::barrier) ends.
+struct Barrier {
+    timeline: Arc<Timeline>,
+    end: Mark,
+}
+
 impl Timelines {
     pub fn add(&self, stream: Owned<CUstream>, sleeps: bool) -> Result<Arc<Timeline>> {
         let timeline = Timeline::of(stream, sleeps);
         let barrier = self.barrier.lock();
-        if let Some((own, mark)) = &*barrier {
-            timeline.hold_back_for(own, mark)?;
+        if let Some(barrier) = &*barrier {
+            timeline.hold_back_for(&barrier.timeline, &barrier.end)?;
         }
         self.open.lock().insert(timeline.id(), Arc::clone(&timeline));
         Ok(timeline)
@@ -105,9 +111,9 @@ impl Timelines {
             own.follow(own.latest() + 1, &orphan, u64::MAX);
         }
         let result = work();
-        if let Some(mark) = own.mark_end()? {
-            let (_, mark) = barrier.insert((Arc::clone(own), mark));
-            others.iter().try_for_each(|other| other.hold_back_for(own, mark))?;
+        if let Some(end) = own.mark_end()? {
+            let barrier = barrier.insert(Barrier { timeline: Arc::clone(own), end });
+            others.iter().try_for_each(|other| other.hold_back_for(own, &barrier.end))?;
         }
         result
     }

@@ -26,6 +26,9 @@ const MARKS: usize = 32;
 /// An event recorded only once it is needed would also cover everything queued since.
 const EAGER: u32 = 64;
 
+/// For how many other timelines a timeline remembers its latest wait.
+const AWAITED: usize = 16;
+
 /// A ledger with more uses than this merges the older ones.
 const MAX_USES: usize = 48;
 
@@ -79,7 +82,8 @@ impl<R> Clone for Access<'_, R> {
 
 type Admit<'f, R, E> = dyn Fn(&Access<'_, R>) -> Result<bool, E> + 'f;
 
-/// How an operation reaches a buffer. Each reaches all the memory of other contexts that the last does.
+/// How an operation reaches a buffer. They are listed by how much of other contexts' memory they can
+/// reach, least first.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Means {
     Kernel,
@@ -114,7 +118,7 @@ pub struct State<B: Backend> {
     pub(super) marks: VecDeque<Mark<B::Event>>,
     eager: u32,
     /// The latest operation waited for on some other timelines, by id modulo the length.
-    awaited: [Awaited; 16],
+    awaited: [Awaited; AWAITED],
 }
 
 #[derive(Clone, Copy, Default)]
@@ -135,6 +139,16 @@ pub struct Ledger<B: Backend> {
 struct Book<B: Backend> {
     owner: Option<Arc<Timeline<B>>>,
     uses: Vec<Use<B>>,
+}
+
+/// The ledgers of one operation, locked in the order of their addresses.
+struct Books<'a, B: Backend>(SmallVec<[OpenBook<'a, B>; 8]>);
+
+struct OpenBook<'a, B: Backend> {
+    ledger: &'a Ledger<B>,
+    book: MutexGuard<'a, Book<B>>,
+    /// Whether every access to it allows the timeline to become its owner.
+    may_own: bool,
 }
 
 /// An operation that used a range of a buffer.
@@ -174,7 +188,7 @@ impl<B: Backend> Timeline<B> {
         self.done.load(Acquire)
     }
 
-    /// Whether nothing that comes after `operation` need know of it.
+    /// Whether `operation` has finished and left no news, so that later work can ignore it.
     fn is_settled(&self, operation: u64) -> bool {
         self.is_done(operation) && !B::has_news(self, operation)
     }
@@ -247,7 +261,7 @@ impl<B: Backend> Timeline<B> {
     #[inline(never)]
     fn mark_eagerly(&self, state: &mut State<B>) {
         state.eager -= 1;
-        // Without this event, a later one serves.
+        // If this fails, a later event will cover the operation.
         let _ = self.mark(state, state.last);
     }
 
@@ -269,24 +283,16 @@ impl<B: Backend> Timeline<B> {
     }
 
     /// The general case of `submit`: queues the waits, records the uses, and returns our lock.
-    /// Whoever finds one of those uses needs that lock to get its event, so cannot be too early.
+    /// Another thread that finds one of those uses needs the same lock to record an event for it, so it
+    /// cannot record one before the work is queued.
     #[inline(never)]
     fn order<'s, R: Tracked<B>>(
         self: &'s Arc<Self>,
         accesses: &[Option<Access<'_, R>>],
         admit: &Admit<'_, R, B::Error>,
     ) -> Result<MutexGuard<'s, State<B>>, B::Error> {
-        let mut ledgers: SmallVec<[&Ledger<B>; 8]> =
-            accesses.iter().flatten().map(|access| access.resource.ledger()).collect();
-        let address = |ledger: &Ledger<B>| std::ptr::from_ref(ledger).addr();
-        ledgers.sort_unstable_by_key(|ledger| address(ledger));
-        ledgers.dedup_by_key(|ledger| address(ledger));
-        let index = |access: &Access<'_, R>| {
-            ledgers.partition_point(|ledger| address(ledger) < address(access.resource.ledger()))
-        };
-
-        // The other timelines to lock. A pass that finds more starts again with them, and there
-        // are only so many.
+        // The other timelines to lock, by id. A pass that finds more starts again with them, and
+        // there are only so many.
         let mut others = Vec::<Arc<Self>>::new();
         loop {
             let (before, after) =
@@ -294,36 +300,17 @@ impl<B: Backend> Timeline<B> {
             let mut locked: Vec<_> = before.iter().map(|other| other.state.lock()).collect();
             let mut state = self.state.lock();
             locked.extend(after.iter().map(|other| other.state.lock()));
-            let mut books: SmallVec<[_; 8]> =
-                ledgers.iter().map(|ledger| ledger.book.lock()).collect();
-            let mut may_own: SmallVec<[bool; 8]> = smallvec![true; ledgers.len()];
+            let mut books = Books::lock(accesses);
             for access in accesses.iter().flatten() {
-                may_own[index(access)] &= admit(access)?;
+                books.of(access).may_own &= admit(access)?;
             }
 
-            let slot =
-                |timeline: &Self| others.binary_search_by_key(&timeline.id, |other| other.id).ok();
-            let mut unlocked = Vec::new();
-            for (book, ledger) in books.iter_mut().zip(&ledgers) {
-                match &book.owner {
-                    Some(owner) if owner.id != self.id && slot(owner).is_none() => {
-                        unlocked.push(Arc::clone(owner))
-                    }
-                    _ => ledger.disown(book),
-                }
-            }
+            let mut unlocked = self.disown(&mut books, &others);
             let mut waits: SmallVec<[u64; 4]> = smallvec![0; others.len()];
-            for access in accesses.iter().flatten() {
-                for hazard in books[index(access)]
-                    .uses
-                    .iter()
-                    .filter(|earlier| earlier.conflicts_with(access))
-                {
-                    match slot(&hazard.timeline) {
-                        _ if self.follows(&state, hazard) => {}
-                        Some(slot) => waits[slot] = waits[slot].max(hazard.operation),
-                        None => unlocked.push(Arc::clone(&hazard.timeline)),
-                    }
+            for hazard in books.hazards(accesses).filter(|hazard| !self.follows(&state, hazard)) {
+                match position(&others, &hazard.timeline) {
+                    Some(index) => waits[index] = waits[index].max(hazard.operation),
+                    None => unlocked.push(Arc::clone(&hazard.timeline)),
                 }
             }
             if !unlocked.is_empty() {
@@ -336,40 +323,69 @@ impl<B: Backend> Timeline<B> {
 
             state.last += 1;
             for ((other, theirs), operation) in others.iter().zip(&mut locked).zip(waits) {
-                if !other.is_done(operation) {
-                    let mark = other.mark(theirs, operation)?;
-                    self.backend.wait(&state.guarded, &mark.event)?;
-                    theirs.eager = EAGER;
-                    state.awaited[other.id as usize % 16] =
-                        Awaited { timeline: other.id, operation: mark.covers };
-                }
+                self.queue_wait(&mut state, other, theirs, operation)?;
             }
+            books.hazards(accesses).for_each(|hazard| self.hear_of(hazard, state.last));
             for access in accesses.iter().flatten() {
-                let hazards =
-                    books[index(access)].uses.iter().filter(|it| it.conflicts_with(access));
-                hazards.for_each(|hazard| self.hear_of(hazard, state.last));
-            }
-            for access in accesses.iter().flatten() {
-                books[index(access)].add(Use {
+                books.of(access).book.add(Use {
                     timeline: Arc::clone(self),
                     operation: state.last,
                     write: access.write,
                     range: access.range.clone(),
                 });
             }
-            for ((book, ledger), may_own) in books.iter_mut().zip(&ledgers).zip(may_own) {
-                // An owner looks at no list, so it must have heard of all that is on it.
-                let is_behind = |earlier: &Use<B>| match earlier.is_done() {
-                    true => earlier.timeline.id == self.id || earlier.is_settled(),
-                    false => self.follows(&state, earlier),
-                };
-                if may_own && book.uses.iter().all(is_behind) {
-                    book.uses.iter().for_each(|earlier| self.hear_of(earlier, state.last));
-                    book.owner = Some(Arc::clone(self));
-                    ledger.owner.store(self.id, Relaxed);
-                }
+            for open in books.0.iter_mut().filter(|open| open.may_own) {
+                self.try_to_own(&state, open);
             }
             return Ok(state);
+        }
+    }
+
+    /// Takes each ledger from its owner, if that is this timeline or one of those that are `locked`.
+    /// Returns the other owners.
+    fn disown(&self, books: &mut Books<'_, B>, locked: &[Arc<Self>]) -> Vec<Arc<Self>> {
+        let mut unlocked = Vec::new();
+        for OpenBook { ledger, book, .. } in &mut books.0 {
+            match &book.owner {
+                Some(owner) if owner.id != self.id && position(locked, owner).is_none() => {
+                    unlocked.push(Arc::clone(owner))
+                }
+                _ => ledger.disown(book),
+            }
+        }
+        unlocked
+    }
+
+    /// Makes later work wait for `operation` of `other`, whose state is `theirs`.
+    fn queue_wait(
+        &self,
+        state: &mut State<B>,
+        other: &Self,
+        theirs: &mut State<B>,
+        operation: u64,
+    ) -> Result<(), B::Error> {
+        if other.is_done(operation) {
+            return Ok(());
+        }
+        let mark = other.mark(theirs, operation)?;
+        self.backend.wait(&state.guarded, &mark.event)?;
+        theirs.eager = EAGER;
+        state.awaited[other.id as usize % AWAITED] =
+            Awaited { timeline: other.id, operation: mark.covers };
+        Ok(())
+    }
+
+    /// Becomes the owner of a ledger, if this timeline is ordered after every use on it.
+    fn try_to_own(self: &Arc<Self>, state: &State<B>, open: &mut OpenBook<'_, B>) {
+        // An owner looks at no list, so it must have heard of all that is on it.
+        let is_behind = |earlier: &Use<B>| match earlier.is_done() {
+            true => earlier.timeline.id == self.id || earlier.is_settled(),
+            false => self.follows(state, earlier),
+        };
+        if open.book.uses.iter().all(is_behind) {
+            open.book.uses.iter().for_each(|earlier| self.hear_of(earlier, state.last));
+            open.book.owner = Some(Arc::clone(self));
+            open.ledger.owner.store(self.id, Relaxed);
         }
     }
 
@@ -382,9 +398,46 @@ impl<B: Backend> Timeline<B> {
     /// Whether our next operation is known to come after `earlier`.
     pub(super) fn follows(&self, state: &State<B>, earlier: &Use<B>) -> bool {
         let id = earlier.timeline.id;
-        let awaited = state.awaited[id as usize % 16];
+        let awaited = state.awaited[id as usize % AWAITED];
         let was_awaited = awaited.timeline == id && awaited.operation >= earlier.operation;
         id == self.id || earlier.is_done() || was_awaited
+    }
+}
+
+/// Where `timeline` is among `sorted`, which are in the order of their ids.
+fn position<B: Backend>(sorted: &[Arc<Timeline<B>>], timeline: &Timeline<B>) -> Option<usize> {
+    sorted.binary_search_by_key(&timeline.id, |other| other.id).ok()
+}
+
+impl<'a, B: Backend> Books<'a, B> {
+    fn lock<R: Tracked<B>>(accesses: &[Option<Access<'a, R>>]) -> Self {
+        let mut ledgers: SmallVec<[&Ledger<B>; 8]> =
+            accesses.iter().flatten().map(|access| access.resource.ledger()).collect();
+        ledgers.sort_unstable_by_key(|ledger| ledger.address());
+        ledgers.dedup_by_key(|ledger| ledger.address());
+        let open =
+            |ledger: &'a Ledger<B>| OpenBook { ledger, book: ledger.book.lock(), may_own: true };
+        Self(ledgers.into_iter().map(open).collect())
+    }
+
+    fn index<R: Tracked<B>>(&self, access: &Access<'_, R>) -> usize {
+        self.0.partition_point(|open| open.ledger.address() < access.resource.ledger().address())
+    }
+
+    fn of<R: Tracked<B>>(&mut self, access: &Access<'_, R>) -> &mut OpenBook<'a, B> {
+        let index = self.index(access);
+        &mut self.0[index]
+    }
+
+    /// The earlier uses that conflict with any of `accesses`.
+    fn hazards<R: Tracked<B>>(
+        &self,
+        accesses: &[Option<Access<'_, R>>],
+    ) -> impl Iterator<Item = &Use<B>> {
+        accesses.iter().flatten().flat_map(|access| {
+            let uses = &self.0[self.index(access)].book.uses;
+            uses.iter().filter(|earlier| earlier.conflicts_with(access))
+        })
     }
 }
 
@@ -396,6 +449,10 @@ impl<B: Backend> Ledger<B> {
             latest: [AtomicU64::new(0), AtomicU64::new(0)],
             book: Mutex::new(Book { owner: owner.cloned(), uses: Vec::new() }),
         }
+    }
+
+    fn address(&self) -> usize {
+        std::ptr::from_ref(self).addr()
     }
 
     /// Whether `timeline` could use the buffer without waiting for another.

@@ -189,7 +189,7 @@ impl Stream {
             let bytes = to.len();
             let to = to.as_mut_ptr().cast();
             call!(api, cuMemcpyDtoHAsync_v2(to, snapshot.address(), bytes, idle.get()))?;
-            // The driver's waits fail only when no more work will run. Asking twice costs nothing.
+            // The caller's memory must not be freed under the copy, so a failed wait is tried again.
             let wait = || call!(api, cuStreamSynchronize(idle.get()));
             wait().or_else(|error| wait().and(Err(error)))
         })

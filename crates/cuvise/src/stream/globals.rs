@@ -35,7 +35,8 @@ impl Stream {
         self.to_host(&copy)
     }
 
-    /// On an ordinary stream too, since nothing shows which recorded kernels use the variable.
+    /// Fails inside `record`, even on an ordinary stream: nothing shows which recorded kernels use the
+    /// variable.
     fn refuse_in_record(&self, what: &str) -> Result<()> {
         self.refuse_to_record(what)?;
         if journal::is_in_record(&self.0.raw_context) {

@@ -1,26 +1,28 @@
 //! Streams. Every method of [`Stream`] is in this module, and only it sees inside one.
 //!
-//! This file makes streams, waits for them and shares them with other libraries. The others queue
-//! work, each of one kind, through [`Enqueue`] or the timeline's own methods.
+//! This file makes streams and waits for them. The others each queue work of one kind, through
+//! [`Enqueue`] or the timeline's own methods.
 //!
 //! The stream that [`Context::record`] gives its closure hands its work to a [`Recorder`] instead.
 
 mod allocate;
 mod copy;
 mod download;
+mod external;
 mod globals;
 mod launch;
 mod replay;
 mod run;
 mod signal;
+mod supply;
 mod transfer;
 mod upload;
 
 use std::fmt;
 use std::mem::ManuallyDrop;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
+pub use self::external::loans;
 use crate::enqueue::Enqueue;
 use crate::graph::Recorder;
 use crate::handle::{Owned, RawContext, Shared};
@@ -30,7 +32,7 @@ use crate::order::{State, Timeline, create_stream};
 use crate::release::Manner;
 use crate::staging::Staging;
 use crate::sys::{CUresult, CUstream};
-use crate::{ArgList, Context, Error, ErrorKind, Kernel, Result, Settings, journal, process};
+use crate::{Context, Kernel, Result, Settings, process};
 
 /// A queue of work on a GPU. Clones share it, and any thread may use it.
 ///
@@ -46,9 +48,9 @@ pub struct Stream(ManuallyDrop<Arc<StreamCore>>);
 
 struct StreamCore {
     timeline: Arc<Timeline>,
-    /// The timeline owns the handle, and lets go of it only in `close`. Or else the recorder does.
+    /// Owned by the recorder if there is one, and otherwise by the timeline, until `close`.
     raw: Shared<CUstream>,
-    /// The same as in `context`, a step nearer for launches.
+    /// A copy of the one in `context`, which saves each launch a load.
     raw_context: Arc<RawContext>,
     /// The address in `raw_context`, or 0 if there is a recorder. One comparison then shows both that
     /// a kernel is of this context and that it is to run now.
@@ -76,33 +78,6 @@ impl Context {
         process::check()?;
         self.0.notice_reset();
         Stream::open(self, create_stream(&self.0.raw, priority)?, false)
-    }
-
-    /// Uses another library's stream, which cuvise does not destroy. Null is the legacy default
-    /// stream.
-    ///
-    /// If a [callback](Stream::callback) drops the last clone, the stream may be gone before it can
-    /// be waited for. The whole context is then waited for, which spoils a graph capture in it.
-    ///
-    /// # Safety
-    ///
-    /// `raw` must be a stream of this driver that outlives the result and its clones, and must not
-    /// be capturing a graph while they live.
-    pub unsafe fn borrow_stream(&self, raw: CUstream) -> Result<Stream> {
-        const PER_THREAD: usize = 2;
-        if raw.addr() == PER_THREAD {
-            let cause = "the per-thread default stream is a different stream on each thread";
-            return Err(Error::argument(cause, "borrow a stream that was created explicitly"));
-        }
-        process::check()?;
-        self.0.notice_reset();
-        let mut owner = std::ptr::null_mut();
-        // SAFETY: the caller vouches for the handle.
-        self.0.raw.with(|api| unsafe { call!(api, cuStreamGetCtx(raw, &mut owner)) })?;
-        if owner != self.as_raw() {
-            return Err(Error::wrong_context("this context"));
-        }
-        Stream::open(self, Owned::borrowed(&self.0.raw, raw), true)
     }
 }
 
@@ -208,47 +183,6 @@ impl Stream {
         let last = last.unwrap_or(0);
         self.0.timeline.noticed(last);
         self.0.timeline.collect_violations(last).map(|()| true)
-    }
-
-    /// Lets another library queue work on this stream that uses the buffers in `uses`.
-    ///
-    /// The stream is ordered after earlier uses of those buffers, and later uses wait for what
-    /// `enqueue` queued, even if it panics. The context is current meanwhile. Until `enqueue` returns,
-    /// a conflicting use on another stream, which [`alias_mut`](crate::Buffer::alias_mut) makes
-    /// possible, is refused.
-    ///
-    /// Inside [`Context::record`], the raw stream is capturing, and must not be used once the
-    /// closure of `record` has ended.
-    ///
-    /// # Errors
-    ///
-    /// [`WrongContext`](ErrorKind::WrongContext) for a buffer of another context.
-    /// [`InvalidState`](ErrorKind::InvalidState) if it is called inside `record`, on another stream than
-    /// the closure's, or if another stream has lent one of the buffers for a conflicting use.
-    pub fn external<T>(
-        &self,
-        uses: &ArgList<'_>,
-        enqueue: impl FnOnce(CUstream) -> T,
-    ) -> Result<T> {
-        if let Some(recorder) = &self.0.recorder {
-            return recorder.external(uses, enqueue);
-        }
-        if journal::is_in_record(self.raw_context()) {
-            let cause = "inside `record`, another library was given an ordinary stream, so its work \
-                         would run once and not be in the graph";
-            let fix = "give it the closure's stream: for cudarc, make a `Bridge` of that one";
-            return Err(Error::new(ErrorKind::InvalidState, cause, fix));
-        }
-        let _current = self.0.context.enter()?;
-        let _loans = uses.loans(self);
-        // No lock is held in between, so `enqueue` may call cuvise too.
-        self.submit(uses.accesses(), |_| Ok(()))?;
-        let outcome = catch_unwind(AssertUnwindSafe(|| enqueue(self.as_raw())));
-        let recorded = self.submit(uses.accesses(), |_| Ok(())).or_else(|_| self.drain().map(drop));
-        match outcome {
-            Ok(value) => recorded.map(|()| value),
-            Err(panic) => resume_unwind(panic),
-        }
     }
 
     /// The driver's handle, valid while `self` is. Queue work that uses cuvise's buffers through

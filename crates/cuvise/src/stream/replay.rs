@@ -1,13 +1,12 @@
 //! Replaying graphs.
 
 use super::Stream;
-use crate::args::Span;
 use crate::checked::{Destination, shared_table_of};
-use crate::contract::Grant;
 use crate::enqueue::Enqueue;
 use crate::graph::Checks;
+use crate::memory::Span;
 use crate::memory::allocation::Access;
-use crate::ptx::check::Plan;
+use crate::ptx::internal::check::Plan;
 use crate::sys::CUstream;
 use crate::{ArgList, Buffer, Graph, Result};
 
@@ -121,7 +120,7 @@ impl Stream {
             return launch();
         };
         let table = replay.table.map(|table| table.region().span::<u64>(false));
-        let grants = replay.further.iter().chain(&table).map(|&span| Grant::of(span, 0));
+        let grants = replay.further.iter().chain(&table).map(|span| span.grant(0));
         judge.granting(&grants.collect::<Vec<_>>(), false, launch)
     }
 }

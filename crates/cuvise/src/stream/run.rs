@@ -9,7 +9,7 @@ use crate::args::sealed::Bound;
 use crate::checked::{CheckedCore, Classes, Destination, USUAL_WORDS};
 use crate::enqueue::run::{Supervise, submit};
 use crate::memory::allocation::Access;
-use crate::ptx::check::Plan;
+use crate::ptx::internal::check::Plan;
 use crate::sys::CUstream;
 use crate::violation::Pinned;
 use crate::{Args, Buffer, CheckedKernel, Launch, Result, process};

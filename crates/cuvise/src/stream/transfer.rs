@@ -82,7 +82,7 @@ impl Stream {
         let api = &self.raw_context().api;
         let operation =
             self.submit_numbered(&[region.copy_access(write)], |stream| copy(api, stream))?;
-        // The driver's waits fail only when no more work will run. Asking twice costs nothing.
+        // The caller's memory must not be freed under the copy, so a failed wait is tried again.
         self.drain().or_else(|error| self.drain().and(Err(error)))?;
         if write { Ok(()) } else { self.0.timeline.collect_violations(operation) }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Pinned, Registry, message};
-use crate::ptx::check::mailbox::SLOTS;
+use crate::ptx::internal::check::mailbox::SLOTS;
 use crate::{Error, Result};
 
 /// How many uncollected violations are kept apart. Later ones become one.
@@ -20,10 +20,16 @@ pub(crate) struct Mailbox(Mutex<State>);
 #[derive(Default)]
 struct State {
     /// `None` until the first checked launch, and after the stream has closed.
-    open: Option<(Pinned, Arc<Registry>)>,
+    open: Option<Open>,
     pending: Vec<Violation>,
     /// For each slot, the latest of its failures that has been noted.
     noted: [u64; SLOTS as usize],
+}
+
+/// What it takes to read reports.
+struct Open {
+    memory: Pinned,
+    registry: Arc<Registry>,
 }
 
 /// A launch that failed.
@@ -37,7 +43,8 @@ pub(crate) struct Violation {
 impl Mailbox {
     /// Gives it `memory`, unless it has some by now. Returns the address that kernels write to.
     pub fn open(&self, memory: Pinned, registry: &Arc<Registry>) -> u64 {
-        self.0.lock().open.get_or_insert((memory, Arc::clone(registry))).0.address()
+        let open = Open { memory, registry: Arc::clone(registry) };
+        self.0.lock().open.get_or_insert(open).memory.address()
     }
 
     /// Whether a launch up to `finished` has failed, and nobody has been told.
@@ -91,7 +98,7 @@ impl State {
     }
 
     fn read(&mut self, finished: u64) {
-        let Some((memory, registry)) = &self.open else { return };
+        let Some(Open { memory, registry }) = &self.open else { return };
         for (slot, noted) in memory.slots().zip(&mut self.noted) {
             let record = slot.take(finished);
             if let Some(record) = &record {

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::Result;
 use crate::handle::{RawContext, Shared};
-use crate::ptx::check::mailbox::{BYTES, CELL, CLAIM, LATEST, RECORD, Record, SLOT_BYTES, SLOTS};
+use crate::ptx::internal::check::mailbox::{
+    BYTES, CELL, CLAIM, LATEST, RECORD, Record, SLOT_BYTES, SLOTS,
+};
 use crate::release::Manner;
 use crate::staging::{Area, Staging, pin};
 
@@ -18,7 +20,10 @@ pub(crate) struct Pinned {
 }
 
 /// One slot of it.
-pub(super) struct Slot<'a>(&'a Pinned, usize);
+pub(super) struct Slot<'a> {
+    memory: &'a Pinned,
+    index: usize,
+}
 
 impl Pinned {
     /// It calls the driver only if `staging` has no room.
@@ -48,13 +53,13 @@ impl Pinned {
     /// There are none after a reset, which has freed the memory.
     pub(super) fn slots(&self) -> impl Iterator<Item = Slot<'_>> {
         let count = if self.context.is_reset() { 0 } else { SLOTS as usize };
-        (0..count).map(|index| Slot(self, index))
+        (0..count).map(|index| Slot { memory: self, index })
     }
 }
 
 impl Slot<'_> {
     fn at(&self, offset: usize) -> *mut u8 {
-        self.0.start.get().wrapping_add(self.1 * SLOT_BYTES + offset)
+        self.memory.start.get().wrapping_add(self.index * SLOT_BYTES + offset)
     }
 
     fn word(&self, offset: usize) -> &AtomicU64 {

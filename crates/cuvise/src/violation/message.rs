@@ -1,10 +1,10 @@
 //! Putting a kernel's report into words.
 
 use super::Description;
-use crate::ptx::check::mailbox::Record;
-use crate::ptx::check::{Cause, Extent, Member, Place, Region, Subject};
-use crate::ptx::syntax::Space;
-use crate::ptx::typed::Intent;
+use crate::ptx::internal::check::mailbox::Record;
+use crate::ptx::internal::check::{Cause, Extent, Member, Place, Region, Subject};
+use crate::ptx::internal::syntax::Space;
+use crate::ptx::internal::typed::Intent;
 use crate::{Error, ErrorKind};
 
 const BOUNDS: &str =

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::ptx::check::Plan;
+use crate::ptx::internal::check::Plan;
 
 /// What it takes to read a kernel's report.
 #[derive(Clone)]

@@ -10,9 +10,19 @@ use crate::{candle, shell};
 const RELEASE: &str = "12.9";
 const MEDIAN_GOAL: f64 = 1.35;
 
-/// Each matrix product, the instruction that its inner loop is for, and how much that may grow.
-const LOOPS: [(&str, &str, f64); 2] =
-    [("kernels/sgemm.ptx", "FFMA", 1.10), ("tests/data/triton/mm_fp16.ptx", "HMMA", 2.0)];
+/// The inner loop of a matrix product.
+struct Loop {
+    file: &'static str,
+    /// The instruction that it is for.
+    opcode: &'static str,
+    /// By what factor the checks may lengthen it.
+    goal: f64,
+}
+
+const LOOPS: [Loop; 2] = [
+    Loop { file: "kernels/sgemm.ptx", opcode: "FFMA", goal: 1.10 },
+    Loop { file: "tests/data/triton/mm_fp16.ptx", opcode: "HMMA", goal: 2.0 },
+];
 
 struct Pair {
     name: String,
@@ -43,7 +53,7 @@ pub fn bench() -> Result<()> {
     println!("ptxas {RELEASE} for sm_90, checked against unchecked");
     let mut misses = Vec::new();
     let mut products = Vec::new();
-    for (file, opcode, goal) in LOOPS {
+    for Loop { file, opcode, goal } in LOOPS {
         let pair = Pair::of(&samples(&shell::workspace().join(file), 1)?[0])?;
         let inner = |code: &MachineCode| {
             code.loop_around(opcode).with_context(|| format!("{file} has no loop"))

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cuvise::ptx::Refusal;
-use cuvise::ptx::check::{self, Plan};
-use cuvise::ptx::cut::Builds;
+use cuvise::ptx::internal::check::{self, Plan};
+use cuvise::ptx::internal::cut::Builds;
 
 pub use self::bench::bench;
 pub use self::mutants::mutants;

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::{fs, ptr};
 
 use anyhow::{Result, ensure};
-use cuvise::ptx::syntax::Header;
+use cuvise::ptx::internal::syntax::Header;
 use cuvise::{CudaVersion, PtxVersion};
 use cuvise_sys::Library;
 use cuvise_sys::nvrtc::NvrtcApi;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use cuvise::PtxVersion;
-use cuvise::ptx::cut::Builds;
+use cuvise::ptx::internal::cut::Builds;
 use cuvise::ptx::{Fitter, Target};
 
 use super::forms::Form;

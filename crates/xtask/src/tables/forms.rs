@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::LazyLock;
 
-use cuvise::ptx::typed::Type;
+use cuvise::ptx::internal::typed::Type;
 use regex::{Captures, Regex};
 
 const REGISTERS: &str = ".reg .pred %p<4>; .reg .b8 %b<8>; .reg .b16 %h<8>; .reg .b32 %r<8>; \

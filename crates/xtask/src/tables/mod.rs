@@ -14,7 +14,8 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use cuvise::ptx::{Fitter, Target, syntax, typed};
+use cuvise::ptx::internal::{syntax, typed};
+use cuvise::ptx::{Fitter, Target};
 use cuvise::{Arch, CudaVersion, Policy, PtxVersion};
 
 use self::batch::{Batch, Depth};

@@ -20,7 +20,7 @@ pub fn check(judge: &Judge) -> Result<Vec<String>> {
         .compile(module(PtxVersion::new(9, 9), "sm_75").as_bytes(), "sm_75")?
         .err()
         .unwrap_or_default();
-    if PtxVersion::limit_in_log(&log) != Some(limit) {
+    if !log.contains(&format!("current version is '{limit}'")) {
         wrong.push(format!("{}: the limit is not {limit}: {log}", judge.name));
     }
     let mut expect = |target: Target, gpu: Arch, expected: bool| -> Result<()> {

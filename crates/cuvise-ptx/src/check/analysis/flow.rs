@@ -193,10 +193,12 @@ impl Flow {
         let mut id = first;
         for _ in 0..MAX_DETOUR {
             let Block { statements, successors, .. } = &self.blocks[id];
-            let may_stop = matches!(
-                body.statements[statements.clone()].last(),
-                Some(Statement::Instruction(last)) if matches!(last.mnemonic.opcode, Opcode::Exit | Opcode::Trap)
-            );
+            let may_stop = match body.statements[statements.clone()].last() {
+                Some(Statement::Instruction(last)) => {
+                    matches!(last.mnemonic.opcode, Opcode::Exit | Opcode::Trap)
+                }
+                _ => false,
+            };
             if may_stop || successors.is_empty() || successors.iter().any(|&next| next <= id) {
                 return None;
             }

@@ -241,14 +241,15 @@ impl Operands<'_, '_> {
                 self.scaled_low_half(a, b).unwrap_or(Value::And(a, b))
             }
             Opcode::Or | Opcode::Xor => {
-                // The two are not told apart, so the result is no function of its operands.
+                // `Combine` stands for both, so two with the same operands need not be equal.
                 let combined = Value::Combine(a, self.get(2, bits)?);
                 return Some(self.values.fresh(combined, bits));
             }
             _ => return None,
         };
         Some(match value {
-            // Nor is this, as a shift rounds down and a division towards zero.
+            // This stands for a shift, which rounds down, and a division, which rounds towards zero.
+            // So two with the same operands need not be equal.
             Value::DivideSigned(..) => self.values.fresh(value, bits),
             _ => self.values.shared(value, bits),
         })

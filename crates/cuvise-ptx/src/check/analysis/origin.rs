@@ -122,8 +122,9 @@ impl Origins {
         self.pointers.as_ref().is_none_or(|pointers| pointers.contains(&parameter))
     }
 
-    /// Only a choice among values remembers what it was, as every cycle goes through one. So a value
-    /// may look like a number until the pointer that it adds to is known.
+    /// Repeats until nothing changes. Each round finds a value's origin anew, so a sum may count as a
+    /// number until the pointer in it is known. Only a choice among values keeps what earlier rounds
+    /// found, which ends the iteration, since every cycle goes through one.
     fn trace(values: &Values<'_>, pointers: Option<Vec<usize>>) -> Self {
         let mut origins = Self { all: vec![Origin::Nothing; values.all.len()], pointers };
         let mut has_changed = true;
@@ -152,7 +153,11 @@ impl Origins {
             (Pointer(_) | OneOf(_) | Mixed, _) | (_, Pointer(_) | OneOf(_) | Mixed) => Mixed,
             _ => a.or(b),
         };
-        let is_small_mask = |value: ValueId| matches!(values.all[value], Value::Constant(mask) if mask >> (values.bits[id] * 5 / 8) == 0);
+        // A mask that keeps under five eighths of the bits leaves too few for a pointer.
+        let is_small_mask = |value: ValueId| match values.all[value] {
+            Value::Constant(mask) => mask >> (values.bits[id] * 5 / 8) == 0,
+            _ => false,
+        };
         match values.all[id] {
             Value::Constant(0) => Nothing,
             Value::AtMost(u64::MAX) if is_long => Word,
@@ -174,9 +179,7 @@ impl Origins {
             Value::Divide(a, _) | Value::DivideSigned(a, _) if is_long && of(a) != Number => Word,
             Value::Multiply(a, b) if of(a) == Word || of(b) == Word => Word,
             // So may one that is put together from its halves.
-            Value::Multiply(_, b) if matches!(values.all[b], Value::Constant(it) if it == 1 << 32) => {
-                Word
-            }
+            Value::Multiply(_, b) if values.all[b] == Value::Constant(1 << 32) => Word,
             Value::Divide(..) | Value::DivideSigned(..) | Value::Multiply(..) => Number,
             Value::Narrow(a) => match of(a) {
                 Pointer(Root::Variable(index))

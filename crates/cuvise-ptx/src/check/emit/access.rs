@@ -2,7 +2,7 @@
 
 use super::{BLOCK, Emitter, NOTE_LONG, NOTE_SHORT};
 use crate::check::analysis::{Holder, Storage, mask};
-use crate::check::select::{Bound, Bounds, Need, Quantity, Rest, Target, Test, distance};
+use crate::check::select::{Aligned, Bound, Bounds, Need, Quantity, Rest, Target, Test, distance};
 use crate::check::{Cause, Member, Plan, Reading, Region, Subject};
 use crate::syntax::Space;
 
@@ -120,7 +120,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
     fn test_rest(&mut self, test: &Test<'f, 'a>) {
         let first = &test.members[0];
         let bits = first.bits;
-        if let Some((distance, alignment)) = test.alignment {
+        if let Some(Aligned { distance, bytes: alignment }) = test.alignment {
             self.address(first, distance, &format!("%ck_d{bits}"));
             self.put(format!("and.b{bits} %ck_d{bits}, %ck_d{bits}, {};", alignment - 1));
             self.put(format!("setp.ne.or.u{bits} %ck_bad, %ck_d{bits}, 0, %ck_bad;"));

@@ -1,17 +1,17 @@
 //! The test of an address that comes from one of a few arguments, as that of `in ? in : out` does.
 
 use super::{BLOCK, Emitter};
-use crate::check::select::Test;
+use crate::check::select::{Choice, Test};
 use crate::check::{Cause, Plan, Reading, Subject};
 
 impl<'f, 'a> Emitter<'_, 'f, 'a> {
     /// Sets `%ck_bad` unless the access is within one of `limits`. Each has a site of its own. That
     /// of the nearest view before the address is left in `%ck_f32`, and the offset in `%ck_a64`.
-    pub(super) fn choose(&mut self, test: &Test<'f, 'a>, limits: &[(usize, usize)]) {
+    pub(super) fn choose(&mut self, test: &Test<'f, 'a>, limits: &[Choice]) {
         let need = &test.members[0];
         self.address(need, test.lowest, "%ck_d64");
         self.put("setp.eq.u32 %ck_bad, 0, 0;");
-        for (position, &(argument, limit)) in limits.iter().enumerate() {
+        for (position, &Choice { argument, limit }) in limits.iter().enumerate() {
             let parameter = self.facts.function.parameters[argument].name;
             let word = Plan::LIMITS + 2 * limit;
             self.put(format!(

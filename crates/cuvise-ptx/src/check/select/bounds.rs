@@ -1,13 +1,16 @@
 //! The cheapest test of some accesses that lie a constant apart, or the proof that they need none.
 
-use super::group::MAX_DISTANCE;
-use super::join::{Compared, Likeness};
-use super::{Bound, Bounds, Limits, Need, Quantity, Rest, Target};
+use super::test::{Bound, Bounds, Choice, Compared, Likeness, Limits, Quantity};
+use super::{Need, Rest, Target};
 use crate::check::analysis::{Facts, Parameters, Sum, Term, Value, ValueId, mask};
 use crate::check::{Limit, Reading, Region};
 use crate::syntax::Space;
 
-/// With this many limits, a test takes one that exists and costs the GPU a little more.
+/// Accesses that are further apart than this are tested apart, so that no distance wraps.
+pub(super) const MAX_DISTANCE: u64 = 1 << 24;
+
+/// Once a kernel has this many limits, tests use a general one for each argument. That keeps its
+/// parameters short, and costs the GPU a little more.
 const PLENTY_OF_LIMITS: usize = 64;
 
 /// The bytes that a group covers.
@@ -88,7 +91,7 @@ impl<'a> Shape<'_, '_, 'a> {
         let limit = |index| {
             let region = Region::Argument(index);
             let limit = Limit { region, reach, shift: 0, misalignment: 0, writes, most: u64::MAX };
-            (index, limits.position_of(limit))
+            Choice { argument: index, limit: limits.position_of(limit) }
         };
         Bounds::Either(arguments.iter().map(limit).collect())
     }

@@ -3,16 +3,16 @@
 //! Accesses of one run of blocks, under one guard, are all made or none is. If their addresses are a
 //! constant apart, they all lie inside a target exactly if the lowest and the highest do.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
-use super::bounds::Shape;
-use super::{Bounds, Limits, Need, Quantity, Rest, Target, Test};
+use super::bounds::{MAX_DISTANCE, Shape};
+use super::need::{Condition, Need, Rest, Target};
+use super::test::{Aligned, Bounds, Limits, Quantity, Test};
 use crate::check::analysis::{Facts, Root, Term, Value, ValueId};
 use crate::check::flatten::Flat;
 use crate::typed::Intent;
-
-/// Accesses that are further apart than this are tested apart, so that no distance wraps.
-pub(super) const MAX_DISTANCE: u64 = 1 << 24;
 
 /// The fewest accesses with different indices that are tested by their extremes.
 const MIN_SPREAD: usize = 8;
@@ -31,7 +31,32 @@ struct Key {
     root: Root,
     space: Option<u8>,
     terms: Vec<Term>,
-    guard: Option<(ValueId, bool)>,
+    guard: Condition,
+}
+
+/// Accesses whose addresses differ only in `factor` times an index.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Spread {
+    members: Vec<Indexed>,
+    factor: u64,
+}
+
+/// One of those, by the position of its group.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Indexed {
+    group: usize,
+    index: ValueId,
+}
+
+/// What the members of a [`Spread`] have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct Pattern {
+    /// Without the index's term.
+    rest: Key,
+    constant: i64,
+    factor: u64,
+    mnemonic: String,
+    source: Option<Arc<str>>,
 }
 
 impl Key {
@@ -98,56 +123,61 @@ impl<'f, 'a> Group<'f, 'a> {
     /// in one signed 32-bit index. They must come from one place in the source, as a report cannot
     /// tell them apart.
     fn spread(facts: &Facts<'f, 'a>, flat: &Flat, groups: Vec<Self>) -> Vec<Self> {
-        let mut alike = FxHashMap::<_, Vec<(usize, ValueId)>>::default();
+        let sets = Self::spreads(facts, flat, &groups);
+        let mut groups: Vec<_> = groups.into_iter().map(Some).collect();
+        for Spread { members: set, factor } in sets {
+            let is_free = |member: &Indexed| {
+                groups[member.group].as_ref().is_some_and(|it| it.spread.is_none())
+            };
+            let Some(first) = groups[set[0].group].as_ref().filter(|_| set.iter().all(is_free))
+            else {
+                continue;
+            };
+            let at = first.members[0].at;
+            let holder = |member: &Indexed| facts.values.holder(&facts.flow, member.index, at);
+            let Some(indices) = set.iter().map(holder).collect() else { continue };
+            let members = set.iter().filter_map(|member| groups[member.group].take());
+            let members = members.flat_map(|group| group.members).collect();
+            let spread = Some(Quantity::Extremes { indices, factor });
+            groups[set[0].group] = Some(Self { members, strictest: 0, spread });
+        }
+        groups.into_iter().flatten().collect()
+    }
+
+    /// The sets of lone accesses that [`spread`](Self::spread) may join. An access may be in several.
+    fn spreads(facts: &Facts<'f, 'a>, flat: &Flat, groups: &[Self]) -> Vec<Spread> {
+        let mut alike = FxHashMap::<Pattern, Vec<Indexed>>::default();
         for (position, group) in groups.iter().enumerate() {
             let [need] = &group.members[..] else { continue };
             let Some(key) = Key::of(facts, need).filter(|it| matches!(it.root, Root::Parameter(_)))
             else {
                 continue;
             };
-            for (index, term) in key.terms.iter().enumerate() {
-                let Value::WidenSigned(narrow) = facts.values.all[term.value] else { continue };
-                if facts.values.bits[narrow] != 32
+            for (varying, term) in key.terms.iter().enumerate() {
+                let Value::WidenSigned(index) = facts.values.all[term.value] else { continue };
+                if facts.values.bits[index] != 32
                     || term.factor >= MAX_DISTANCE
                     || !term.factor.is_multiple_of(need.alignment)
                 {
                     continue;
                 }
                 let mut rest = key.clone();
-                rest.terms.remove(index);
-                let form = (
-                    need.instruction.mnemonic.to_string(),
-                    flat.place(&need.instruction.span).source,
-                );
-                alike
-                    .entry((rest, constant(need), term.factor, form))
-                    .or_default()
-                    .push((position, narrow));
+                rest.terms.remove(varying);
+                let pattern = Pattern {
+                    rest,
+                    constant: constant(need),
+                    factor: term.factor,
+                    mnemonic: need.instruction.mnemonic.to_string(),
+                    source: flat.place(&need.instruction.span).source,
+                };
+                alike.entry(pattern).or_default().push(Indexed { group: position, index });
             }
         }
-        let mut sets: Vec<_> =
-            alike.into_iter().map(|((_, _, factor, _), set)| (set, factor)).collect();
-        sets.retain(|(set, _)| set.len() >= MIN_SPREAD);
-        sets.sort();
-
-        let mut groups: Vec<_> = groups.into_iter().map(Some).collect();
-        for (set, factor) in sets {
-            let is_free = |&(position, _): &(usize, _)| {
-                groups[position].as_ref().is_some_and(|it| it.spread.is_none())
-            };
-            let Some(first) = groups[set[0].0].as_ref().filter(|_| set.iter().all(is_free)) else {
-                continue;
-            };
-            let holder = |&(_, index): &(_, ValueId)| {
-                facts.values.holder(&facts.flow, index, first.members[0].at)
-            };
-            let Some(indices) = set.iter().map(holder).collect() else { continue };
-            let members = set.iter().filter_map(|&(position, _)| groups[position].take());
-            let members = members.flat_map(|group| group.members).collect();
-            let spread = Some(Quantity::Extremes { indices, factor });
-            groups[set[0].0] = Some(Self { members, strictest: 0, spread });
-        }
-        groups.into_iter().flatten().collect()
+        let spread = |(pattern, members): (Pattern, _)| Spread { members, factor: pattern.factor };
+        let mut spreads: Vec<_> = alike.into_iter().map(spread).collect();
+        spreads.retain(|spread| spread.members.len() >= MIN_SPREAD);
+        spreads.sort();
+        spreads
     }
 
     /// `None` if the accesses are proved right.
@@ -170,8 +200,9 @@ impl<'f, 'a> Group<'f, 'a> {
             }
             _ => None,
         };
-        let alignment =
-            misalignment.is_none().then(|| (distance(first, strictest), strictest.alignment));
+        let alignment = misalignment
+            .is_none()
+            .then(|| Aligned { distance: distance(first, strictest), bytes: strictest.alignment });
 
         let shape = Shape {
             first,

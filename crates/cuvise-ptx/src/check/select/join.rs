@@ -5,29 +5,13 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Bound, Bounds, Limits, Test};
+use super::test::{Bound, Bounds, Likeness, Limits, Test};
 use crate::check::Limit;
-use crate::check::analysis::{Term, ValueId};
 
 /// With this many bounds, no more tests are joined, as each new set of limits takes another.
 const PLENTY_OF_BOUNDS: usize = 64;
 
 const MAX_JOINED: usize = 16;
-
-/// Tests of one run of blocks that agree in this compare the same number, under the same guard.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(in crate::check) struct Likeness {
-    pub quantity: Compared,
-    /// The greatest limit, which decides how many bits are compared.
-    pub most: u64,
-    pub guard: Option<(ValueId, bool)>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(in crate::check) enum Compared {
-    Offset { terms: Vec<Term>, constant: i64 },
-    Index { value: Option<ValueId>, is_short: bool },
-}
 
 /// Joins what it can of one run's tests. They then refer to `bounds`, and no longer to `limits`.
 pub(super) fn join<'f, 'a>(
@@ -65,9 +49,9 @@ pub(super) fn join<'f, 'a>(
         match &mut test.bounds {
             Bounds::Below(_, Bound::Limit(position)) => *position = position_of(set),
             Bounds::Either(choices) => {
-                choices
-                    .iter_mut()
-                    .for_each(|(_, position)| *position = position_of(vec![limits.0[*position]]));
+                for choice in choices {
+                    choice.limit = position_of(vec![limits.0[choice.limit]]);
+                }
             }
             _ => {}
         }

@@ -5,16 +5,21 @@ mod group;
 mod join;
 mod need;
 mod racing;
+mod test;
 
 use std::collections::BTreeSet;
 
 use self::group::Group;
 pub(super) use self::group::distance;
 pub(super) use self::need::{Need, Rest, Target};
-use super::analysis::{Facts, Holder, Influence, instructions_in};
+use self::test::Limits;
+pub(super) use self::test::{Aligned, Bound, Bounds, Choice, Quantity, Test};
+use super::analysis::{Facts, Influence, instructions_in};
 use super::flatten::Flat;
-use super::{Limit, Reading};
+use super::plan::INLINE_ENTRIES;
+use super::{Kind, Limit, Plan, Table};
 use crate::Refusal;
+use crate::syntax::Function;
 use crate::typed::{Flag, Instruction, Opcode, Operand};
 
 /// All that is added to one kernel.
@@ -33,79 +38,24 @@ pub(super) struct Selection<'f, 'a> {
     pub carries_on: bool,
 }
 
-/// One test, which stands before the first of the accesses that it covers.
-pub(super) struct Test<'f, 'a> {
-    /// In the order that they run.
-    pub members: Vec<Need<'f, 'a>>,
-    /// What to add to the first one's address for the lowest address of all.
-    pub lowest: i64,
-    /// The bytes from there to the end of the highest.
-    pub span: u64,
-    pub bounds: Bounds<'a>,
-    /// What to add to the first one's address, and what that must then be a multiple of.
-    pub alignment: Option<(i64, u64)>,
-    /// Later tests that this one stands for.
-    pub partners: Vec<Self>,
-    likeness: Option<join::Likeness>,
-}
-
-/// How a test finds whether its accesses lie inside their target.
-pub(super) enum Bounds<'a> {
-    /// They are proved to.
-    Proved,
-    /// They cannot: the target is too small, or takes no such access.
-    Broken,
-    /// They do if the quantity is below the bound, as unsigned numbers.
-    Below(Quantity<'a>, Bound),
-    /// They do if the offset from one of these arguments is below the limit beside it.
-    Either(Vec<(usize, usize)>),
-    /// They have no one target.
-    Searched,
-}
-
-pub(super) enum Quantity<'a> {
-    /// The lowest address less the target's.
-    Offset,
-    /// A register that the offset follows from. With none, the offset is constant and this is 0.
-    Index(Option<Holder<'a>>, Reading),
-    /// The same for the least and the greatest of several signed 32-bit indices, one of each member.
-    Extremes { indices: Vec<Holder<'a>>, factor: u64 },
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Bound {
-    Fixed(u64),
-    /// By its position among the limits.
-    Limit(usize),
-}
-
 impl Selection<'_, '_> {
+    /// What the host must pass for these tests. It has no sites yet.
+    pub fn plan(&self, kernel: &Function<'_>, entry: &str, kinds: Vec<Kind>) -> Plan {
+        Plan {
+            signature: kernel.signature(),
+            entry: entry.to_owned(),
+            kinds,
+            limits: self.limits.clone(),
+            table: self.needs_table().then_some(Table { capacity: INLINE_ENTRIES }),
+            trusts_constants: self.trusts_constants,
+            trusts_arguments: self.trusts_arguments.iter().copied().collect(),
+            sites: Vec::new(),
+        }
+    }
+
     pub fn needs_table(&self) -> bool {
         let is_searched = |test: &&Test<'_, '_>| matches!(test.bounds, Bounds::Searched);
         self.tests.iter().filter(is_searched).any(|test| test.members[0].may_be_global())
-    }
-}
-
-/// The limits that tests have asked for, each once.
-#[derive(Default)]
-struct Limits(Vec<Limit>);
-
-impl Limits {
-    fn bound_for(&mut self, limit: Limit) -> Bound {
-        Bound::Limit(self.position_of(limit))
-    }
-
-    fn position_of(&mut self, limit: Limit) -> usize {
-        self.0.iter().position(|it| *it == limit).unwrap_or_else(|| {
-            self.0.push(limit);
-            self.0.len() - 1
-        })
-    }
-}
-
-impl Test<'_, '_> {
-    pub fn with_partners(&self) -> impl Iterator<Item = &Self> {
-        std::iter::once(self).chain(&self.partners)
     }
 }
 

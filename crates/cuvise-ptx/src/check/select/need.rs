@@ -40,6 +40,13 @@ pub(in crate::check) enum Target<'a> {
     Unknown,
 }
 
+/// When an access is made.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::check) enum Condition {
+    Always,
+    Guarded { predicate: ValueId, is_negated: bool },
+}
+
 /// What is known of an access only when it runs.
 #[derive(Clone, Copy)]
 pub(in crate::check) enum Rest<'f, 'a> {
@@ -144,10 +151,11 @@ impl<'f, 'a> Need<'f, 'a> {
         (self.bytes > 0 && self.alignment.is_power_of_two() && has_rows).then_some(())
     }
 
-    /// The value of its guard, if it has one, and whether that is negated. `None` if it is unknown.
-    pub fn guard(&self, facts: &Facts<'_, 'a>) -> Option<Option<(ValueId, bool)>> {
-        let Some(guard) = self.instruction.guard else { return Some(None) };
-        Some(Some((facts.values.read(&facts.flow, guard.predicate, self.at)?, guard.is_negated)))
+    /// When it is made. `None` if the value of its guard is unknown.
+    pub fn guard(&self, facts: &Facts<'_, 'a>) -> Option<Condition> {
+        let Some(guard) = self.instruction.guard else { return Some(Condition::Always) };
+        let predicate = facts.values.read(&facts.flow, guard.predicate, self.at)?;
+        Some(Condition::Guarded { predicate, is_negated: guard.is_negated })
     }
 
     /// The names that decide where it goes, and whether it is made.
@@ -174,17 +182,17 @@ impl<'f, 'a> Need<'f, 'a> {
     pub fn may_reach(&self, space: Space) -> bool {
         use Opcode::{Atom, Ld, Ldmatrix, Red, St, Stmatrix};
         let opcode = self.instruction.mnemonic.opcode;
-        let is_wide =
-            match opcode {
-                Atom | Red => {
-                    self.instruction.operands.iter().any(|it| matches!(it, Operand::Vector(_)))
-                        || self.instruction.read().iter().any(|it| {
-                            it.register().is_some_and(|it| it.lanes > 1 && it.part.is_none())
-                        })
-                }
-                Ld | St => self.bytes > 16,
-                _ => false,
-            };
+        let is_vector =
+            |name: &Name<'_>| name.register().is_some_and(|it| it.lanes > 1 && it.part.is_none());
+        let has_vector = || {
+            self.instruction.operands.iter().any(|it| matches!(it, Operand::Vector(_)))
+                || self.instruction.read().iter().any(is_vector)
+        };
+        let is_wide = match opcode {
+            Atom | Red => has_vector(),
+            Ld | St => self.bytes > 16,
+            _ => false,
+        };
         let is_supported = match space {
             _ if is_wide => space == Space::Global,
             Space::Shared => true,

@@ -1,8 +1,8 @@
 //! The target of a compile, and the options that we add for one release of NVRTC.
 
 use super::failure::NO_TARGET;
-use crate::choose::{Machine, Way};
 use crate::compiler::exact_target;
+use crate::machine::{Machine, Way};
 use crate::source::Options;
 use crate::tool::nvrtc::Nvrtc;
 use crate::{Arch, CudaVersion, Emit, Error, Program, Result, Target};

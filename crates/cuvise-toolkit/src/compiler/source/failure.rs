@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use crate::source::{Options, read_text, standard};
+use crate::source::{Options, standard};
+use crate::text::read_text;
 use crate::{Compiler, CudaVersion, Error, ErrorKind, Program};
 
 /// What an install is said to lack if it is too old for a target.

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::substitutes::Substitutes;
 use super::trace::{Origin, Step, Trace};
 use crate::reads::{Lookup, mention};
-use crate::source::{read_text, shown_name};
+use crate::source::shown_name;
+use crate::text::read_text;
 use crate::tool::code_page::can_spell;
 use crate::{Compiled, Result};
 

@@ -14,24 +14,17 @@ use std::env;
 use self::attempts::{Attempts, Outcome};
 pub(crate) use self::failure::{lacks_header, needs_host_compiler};
 use super::{Compiler, exact_target};
-use crate::cache::{Key, fields, identity};
-use crate::choose::BUNDLES_HEADERS;
+use crate::cache::{Key, identity};
+use crate::fields;
+use crate::find::BUNDLES_HEADERS;
 use crate::find::Headers;
 use crate::reads::Reads;
 use crate::source::{Source, standard};
 use crate::tool::loaded;
+use crate::traced::Traced;
 use crate::{
     Choice, Compiled, Component, CudaVersion, Emit, Error, ErrorKind, Program, Result, Target,
-    Toolkit,
 };
-
-/// Compiled code, and what it depends on.
-pub(crate) struct Traced {
-    pub compiled: Compiled,
-    /// The paths that were looked at, or else why they cannot all be known.
-    pub reads: Result<Reads, String>,
-    pub toolkit: Toolkit,
-}
 
 /// What the cache notes about the last compile of a job.
 struct Note {

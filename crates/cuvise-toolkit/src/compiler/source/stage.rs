@@ -14,7 +14,7 @@ use crate::cache::Key;
 use crate::find::Headers;
 use crate::source::{Source, spell, standard};
 use crate::tool::code_page;
-use crate::tool::nvrtc::{Nvrtc, Request};
+use crate::tool::nvrtc::{Header, Nvrtc, Request};
 use crate::{Cache, Toolkit};
 
 /// A folder that cannot exist. NVRTC seeks `#include "x"` beside the includer, which for a plain
@@ -190,7 +190,10 @@ impl<'a> Stage<'a> {
     pub fn request(&self, options: Vec<String>, mut with_paths: Vec<String>) -> Request {
         with_paths.extend(self.folders().iter().map(|folder| format!("-I{}", folder.display())));
         let with_paths = with_paths.iter().map(|option| code_page::encode(option));
-        let headers = self.in_memory.iter().map(|(name, text)| (name.clone().into(), text.clone()));
+        let headers = self
+            .in_memory
+            .iter()
+            .map(|(name, text)| Header { name: name.clone().into(), text: text.clone() });
         Request {
             name: code_page::encode(&self.program_name()),
             text: named(&self.source.name, &self.source.text),

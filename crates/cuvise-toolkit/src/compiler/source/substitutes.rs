@@ -11,6 +11,7 @@ use super::stage::named;
 use crate::reads::Lookup;
 use crate::source::spell;
 use crate::tool::code_page;
+use crate::tool::nvrtc::Header;
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Substitutes {
@@ -87,11 +88,14 @@ impl Substitutes {
     }
 
     /// The name and the text of each header that NVRTC needs for all this.
-    pub fn headers(&self) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
-        let file =
-            |file: &Substitute| (code_page::encode(&spell(&file.path)), file.text.clone().into());
-        let route = |(number, (name, targets)): (usize, (&String, &Vec<_>))| {
-            (name.clone().into(), code_page::encode(&self.signpost(number, name, targets)))
+    pub fn headers(&self) -> impl Iterator<Item = Header> {
+        let file = |file: &Substitute| Header {
+            name: code_page::encode(&spell(&file.path)),
+            text: file.text.clone().into(),
+        };
+        let route = |(number, (name, targets)): (usize, (&String, &Vec<_>))| Header {
+            name: name.clone().into(),
+            text: code_page::encode(&self.signpost(number, name, targets)),
         };
         self.files.values().map(file).chain(self.routes.iter().enumerate().map(route))
     }

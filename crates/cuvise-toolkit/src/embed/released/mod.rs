@@ -12,7 +12,8 @@ use self::directive::Include;
 use crate::Target;
 use crate::cache::Key;
 use crate::reads::mention;
-use crate::source::{Source, read_text};
+use crate::source::Source;
+use crate::text::read_text;
 
 pub(super) const STAMP: &str = "// cuvise-source-1 ";
 

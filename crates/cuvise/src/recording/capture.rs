@@ -4,15 +4,14 @@ use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
-use super::recorder::Recording;
-use super::{Graph, Recorder};
 use crate::args::Values;
 use crate::enqueue::{copy, fill, launch, run};
+use crate::graph::{Graph, Recorder, Recording};
 use crate::journal::Style;
 use crate::sys::CUstream;
 use crate::{
-    ArgList, Args, CheckedKernel, Context, Error, Kernel, Launch, Pod, Rectangle, Result, View,
-    ViewMut,
+    ArgList, Args, CheckedKernel, Context, Error, Kernel, Launch, Pod, Rectangle, Result, Stream,
+    View, ViewMut,
 };
 
 /// A graph being recorded by [`Context::capture`]. It offers only what is legal in one; nothing runs
@@ -25,7 +24,7 @@ pub struct Capture {
 
 impl Context {
     /// Records what `record` does with the [`Capture`], in order. To make a graph of code that is
-    /// written for a [`Stream`](crate::Stream), or that allocates, use [`record`](Self::record).
+    /// written for a [`Stream`], or that allocates, use [`record`](Self::record).
     ///
     /// Work given to a stream meanwhile runs as usual, once. So the closure may make and upload the
     /// graph's inputs that way, and buffers for results that the graph replaces before it reads them:
@@ -59,15 +58,20 @@ impl Graph {
 
 impl Capture {
     fn record(context: &Context, record: impl FnOnce(&Self) -> Result<()>) -> Result<Recording> {
-        let (recording, ()) = Recorder::run(context, Style::Capture, |recorder| {
-            let capture = Self { recorder: Arc::clone(recorder), is_used: Cell::new(false) };
-            record(&capture)?;
-            if capture.is_used.get() {
-                return Ok(());
-            }
-            let fix = "queue the work on the closure's argument, not on a stream; or use `Context::record`";
-            Err(Error::argument("the capture recorded nothing", fix))
-        })?;
+        let (recording, ()) = Recorder::run(
+            context,
+            Style::Capture,
+            Stream::supplier,
+            |recorder| {
+                let capture = Self { recorder: Arc::clone(recorder), is_used: Cell::new(false) };
+                record(&capture)?;
+                if capture.is_used.get() {
+                    return Ok(());
+                }
+                let fix = "queue the work on the closure's argument, not on a stream; or use `Context::record`";
+                Err(Error::argument("the capture recorded nothing", fix))
+            },
+        )?;
         Ok(recording)
     }
 
@@ -80,7 +84,7 @@ impl Capture {
     ///
     /// # Safety
     ///
-    /// The contract of [`Stream::launch`](crate::Stream::launch) must hold at every replay,
+    /// The contract of [`Stream::launch`] must hold at every replay,
     /// whatever the buffers hold then.
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
         let args = args.into_values();
@@ -89,12 +93,12 @@ impl Capture {
         unsafe { launch::submit(self.used(), kernel, launch, &args) }
     }
 
-    /// Records a [`Stream::run`](crate::Stream::run), with the values that its arguments have now.
+    /// Records a [`Stream::run`], with the values that its arguments have now.
     /// A replay in which checks fail gives one violation, that of the first kernel to fail.
     ///
     /// # Errors
     ///
-    /// Those of [`Stream::run`](crate::Stream::run).
+    /// Those of [`Stream::run`].
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
         args.into_values().bind(|bound| {
             self.recorder.expect_outputs(&kernel.0.kernel, launch, &bound);
@@ -102,7 +106,7 @@ impl Capture {
         })
     }
 
-    /// Records a [`Stream::copy`](crate::Stream::copy). For another GPU's buffers, it needs
+    /// Records a [`Stream::copy`]. For another GPU's buffers, it needs
     /// [peer access](Context::enable_peer_access).
     pub fn copy<'a, T: Pod>(
         &self,
@@ -114,7 +118,7 @@ impl Capture {
         regions.map_or(Ok(()), |[from, to]| copy::copy(recorder, from, to))
     }
 
-    /// Records a [`Stream::copy_2d`](crate::Stream::copy_2d).
+    /// Records a [`Stream::copy_2d`].
     pub fn copy_2d<'a, T: Pod>(
         &self,
         from: impl Into<View<'a, T>>,
@@ -125,13 +129,13 @@ impl Capture {
         shape.between(from.into(), to.into())?.map_or(Ok(()), |rows| rows.submit(recorder))
     }
 
-    /// Records a [`Stream::fill`](crate::Stream::fill).
+    /// Records a [`Stream::fill`].
     pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
         fill::fill(self.used(), to.into().0.region, bytemuck::bytes_of(&value))
     }
 
     /// Records what another library queues on the capturing stream, as
-    /// [`Stream::external`](crate::Stream::external) would run it.
+    /// [`Stream::external`] would run it.
     pub fn external<T>(
         &self,
         uses: &ArgList<'_>,

@@ -1,7 +1,6 @@
 //! Making a graph from code that is written for a stream.
 
-use super::recorder::Recording;
-use super::{Graph, Recorder};
+use crate::graph::{Graph, Recorder, Recording};
 use crate::journal::Style;
 use crate::{Context, Error, Result, Stream};
 
@@ -99,5 +98,7 @@ fn record<T, E: From<Error>>(
     context: &Context,
     forward: impl FnOnce(&Stream) -> Result<T, E>,
 ) -> Result<(Recording, T), E> {
-    Recorder::run(context, Style::Record, |recorder| forward(&Stream::recording(context, recorder)))
+    Recorder::run(context, Style::Record, Stream::supplier, |recorder| {
+        forward(&Stream::recording(context, recorder))
+    })
 }

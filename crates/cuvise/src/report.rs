@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::input::Piece;
 use crate::Error;
 use crate::ptx::Change;
 
@@ -30,22 +29,27 @@ pub struct Report {
 /// What was done to one input.
 #[derive(Clone, Debug)]
 pub struct InputReport {
-    name: String,
-    changes: Vec<Change>,
+    pub(crate) name: String,
+    pub(crate) changes: Vec<Change>,
 }
 
 impl Report {
-    pub(super) fn new(
+    pub(crate) fn new(
         route: Route,
-        pieces: &[Piece<'_>],
+        inputs: Vec<InputReport>,
         log: String,
         retries: Vec<Error>,
     ) -> Self {
-        let input = |piece: &Piece<'_>| InputReport {
-            name: piece.name.to_owned(),
-            changes: piece.changes.clone(),
-        };
-        Self { route, inputs: pieces.iter().map(input).collect(), log, retries }
+        Self { route, inputs, log, retries }
+    }
+
+    #[cfg(feature = "tracing")]
+    pub(crate) fn trace(&self) {
+        if self.inputs.iter().flat_map(InputReport::changes).any(Change::is_warning) {
+            tracing::warn!(target: "cuvise", "{self}");
+        } else {
+            tracing::debug!(target: "cuvise", "{self}");
+        }
     }
 
     /// What made the machine code.
@@ -95,15 +99,5 @@ impl fmt::Display for Report {
             changes.iter().try_for_each(|change| write!(f, "\n  {name}: {change}"))?;
         }
         Ok(())
-    }
-}
-
-#[cfg(feature = "tracing")]
-pub(super) fn trace(result: &crate::Result<crate::Module>) {
-    let Ok(report) = result.as_ref().map(crate::Module::report) else { return };
-    if report.inputs.iter().flat_map(InputReport::changes).any(Change::is_warning) {
-        tracing::warn!(target: "cuvise", "{report}");
-    } else {
-        tracing::debug!(target: "cuvise", "{report}");
     }
 }

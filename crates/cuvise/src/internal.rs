@@ -1,0 +1,11 @@
+//! What cuvise's other crates need of this one. It is not API, and may change in any release.
+
+/// For the bridge to cudarc and the `cuvise` program: a library of another kind of module.
+pub use crate::library::Catalog;
+/// For the simulator: what it learns of launches and caches, and a wait before its check for leaks.
+pub use crate::{
+    contract::{Declare, Grant, Right, TABLE_ID, WITNESS_ID, Witness},
+    release::await_clean_ups,
+};
+/// For the bridge to cudarc: buffers that are lent for longer than one call.
+pub use crate::{memory::loan::Loan, stream::loans};
