@@ -1,5 +1,8 @@
-//! Sharing memory and streams with cudarc, without a copy, so that cuBLAS, cuDNN and NCCL run on
+//! Shares memory and streams with cudarc, without a copy, so that cuBLAS, cuDNN and NCCL run on
 //! cuvise's buffers.
+//!
+//! A [`Bridge`] shows a cuvise stream to cudarc, and lends it buffers. What cudarc queues on those
+//! keeps its place among cuvise's own work on them, so you write no events.
 //!
 //! A program that stays with cudarc or candle can take just the loading. [`Library`] compiles only
 //! the kernels that are asked for, and [`fit`] fits a whole module.
@@ -11,6 +14,9 @@
 //! let add: cudarc::driver::CudaFunction = library.load_function("badd_f32")?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! cudarc loads the driver's library by itself, so these examples need one: NVIDIA's, or the
+//! simulator as a C library.
 
 mod load;
 
@@ -40,6 +46,19 @@ fn from_cudarc(error: DriverError) -> Error {
 }
 
 /// One stream, as both libraries see it.
+///
+/// ```no_run
+/// use cuvise_cudarc::Bridge;
+///
+/// let stream = cuvise::Driver::load()?.device(0)?.primary_context()?.stream()?;
+/// // SAFETY: nothing keeps cudarc's stream for longer than the bridge, or captures on it.
+/// let bridge = unsafe { Bridge::new(&stream)? };
+///
+/// let theirs = bridge.cudarc_stream().clone_htod(&[1u8, 2, 3])?;
+/// let ours = bridge.adopt(theirs)?;
+/// assert_eq!(stream.to_host(&ours)?, [1, 2, 3]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Bridge {
     theirs: Theirs<Arc<CudaStream>>,
@@ -79,6 +98,18 @@ impl<T> Drop for Theirs<T> {
 }
 
 /// Lends buffers to cudarc for the length of [`Bridge::lend`].
+///
+/// ```no_run
+/// # let stream = cuvise::Driver::load()?.device(0)?.primary_context()?.stream()?;
+/// # let bridge = unsafe { cuvise_cudarc::Bridge::new(&stream)? };
+/// let from = stream.to_device(&[1u8, 2])?;
+/// let mut to = stream.zeroed::<u8>(2)?;
+/// bridge.lend(|lender| -> Result<(), Box<dyn std::error::Error>> {
+///     Ok(bridge.cudarc_stream().memcpy_dtod(&lender.read(&from)?, &mut lender.write(&mut to)?)?)
+/// })??;
+/// assert_eq!(stream.to_host(&to)?, [1, 2]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Lender<'a> {
     bridge: &'a Bridge,
@@ -89,6 +120,18 @@ pub struct Lender<'a> {
 }
 
 /// A buffer as cudarc's libraries take it. They can write it if `WRITE` is true.
+///
+/// ```no_run
+/// # let stream = cuvise::Driver::load()?.device(0)?.primary_context()?.stream()?;
+/// # let bridge = unsafe { cuvise_cudarc::Bridge::new(&stream)? };
+/// let numbers = stream.to_device(&[1u8, 2])?;
+/// let copy = bridge.lend(|lender| -> Result<_, Box<dyn std::error::Error>> {
+///     let lent = lender.read(&numbers)?; // has cudarc's `DevicePtr`
+///     Ok(bridge.cudarc_stream().clone_dtoh(&lent)?)
+/// })??;
+/// assert_eq!(copy, [1, 2]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Lent<'l, T, const WRITE: bool> {
     bridge: &'l Bridge,
     failure: &'l OnceLock<Error>,
@@ -104,12 +147,20 @@ impl Bridge {
     /// To put cuBLAS into a graph, make a bridge of the stream inside [`Context::record`], and move the
     /// handle there with its `set_stream`. A bridge of another stream refuses to lend meanwhile.
     ///
+    /// # Errors
+    ///
+    /// [`WrongContext`] if the stream is not of a primary context, or cudarc loads another driver
+    /// library. [`Other`] if cudarc fails.
+    ///
     /// # Safety
     ///
     /// Whatever holds [`cudarc_stream`](Self::cudarc_stream), such as a `CudaBlas`, must be dropped
     /// before the last clone of `stream` and the bridge. Nothing may begin a graph capture on it.
     /// The stream of `record` may be given work only inside that closure, and a graph must not be
     /// replayed once a library has freed memory of its own that the recorded work uses.
+    ///
+    /// [`Other`]: cuvise::ErrorKind::Other
+    /// [`WrongContext`]: cuvise::ErrorKind::WrongContext
     pub unsafe fn new(stream: &Stream) -> Result<Self> {
         let context = stream.context();
         let refuse = |cause, fix| Err(Error::new(ErrorKind::WrongContext, cause, fix));
@@ -167,6 +218,14 @@ impl Bridge {
     }
 
     /// Takes over one of cudarc's buffers. It is freed after its last use.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`] for a slice of another context, and [`InvalidState`] inside
+    /// [`Context::record`]. The slice is then freed.
+    ///
+    /// [`InvalidState`]: cuvise::ErrorKind::InvalidState
+    /// [`WrongContext`]: cuvise::ErrorKind::WrongContext
     pub fn adopt<T: Pod + Send + Sync>(&self, mut slice: CudaSlice<T>) -> Result<Buffer<T>> {
         if slice.context().cu_ctx() != self.theirs.context().cu_ctx() {
             return Err(Error::new(
@@ -187,6 +246,10 @@ impl Bridge {
 
 impl<'a> Lender<'a> {
     /// Lends a buffer or view to be read.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Stream::external`].
     pub fn read<T: 'a>(&self, buffer: impl Into<View<'a, T>>) -> Result<Lent<'_, T, false>> {
         let view = buffer.into();
         self.order(self.lent.borrow_mut().reads(view))?;
@@ -194,6 +257,10 @@ impl<'a> Lender<'a> {
     }
 
     /// Lends a buffer or view to be written.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Stream::external`].
     pub fn write<T: 'a>(&self, buffer: impl Into<ViewMut<'a, T>>) -> Result<Lent<'_, T, true>> {
         let view = buffer.into();
         let address = view.address();

@@ -12,6 +12,21 @@ use cuvise::{Arch, CudaVersion, Error, ErrorKind, Policy, Result};
 use crate::from_cudarc;
 
 /// Fits PTX to the driver and GPU of a cudarc context, for its `load_module`.
+///
+/// ```no_run
+/// # let ptx = ".version 9.5\n.target sm_75\n.address_size 64\n";
+/// let context = cudarc::driver::CudaContext::new(0)?;
+/// let module = context.load_module(cuvise_cudarc::fit(&context, ptx)?.into())?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// [`InvalidCode`] if the text is not PTX, and [`IncompatibleCode`] if it needs a newer driver or
+/// another GPU.
+///
+/// [`IncompatibleCode`]: cuvise::ErrorKind::IncompatibleCode
+/// [`InvalidCode`]: cuvise::ErrorKind::InvalidCode
 pub fn fit(context: &CudaContext, ptx: impl AsRef<[u8]>) -> Result<String> {
     let fitter = Fitter::new(driver_of(context)?, gpu_of(context)?);
     Ok(fitter.fit(&ptx)?.into_text().into_owned())
@@ -23,6 +38,16 @@ pub fn fit(context: &CudaContext, ptx: impl AsRef<[u8]>) -> Result<String> {
 /// variable are loaded together. Clones share a library, and it works on any thread.
 ///
 /// Unlike a `cuvise::Library`, it never turns to a toolkit for code that the driver cannot take.
+///
+/// ```no_run
+/// # let ptx = ".version 9.5\n.target sm_75\n.address_size 64\n.entry nothing() { ret; }";
+/// let context = cudarc::driver::CudaContext::new(0)?;
+/// let library = cuvise_cudarc::Library::new(&context, ptx)?;
+/// for kernel in library.signatures() {
+///     let function = library.load_function(kernel.name())?;
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Library {
     context: Arc<CudaContext>,

@@ -8,6 +8,10 @@ use crate::format::number;
 use crate::{Format, ImageError, search};
 
 /// Checks that an object's sections lie inside it, and that its fatbins are whole.
+///
+/// # Errors
+///
+/// If either is cut off, or the bytes are no object file.
 pub fn check_object(bytes: &[u8]) -> Result<(), ImageError> {
     if Format::of(bytes) != Format::Object {
         return Err(ImageError("the input is not a host object file".into()));
@@ -37,6 +41,10 @@ fn check_coff(bytes: &[u8]) -> Option<()> {
 }
 
 /// Checks that a static library's members lie inside it, and each object among them.
+///
+/// # Errors
+///
+/// If one is damaged, or the bytes are no static library.
 pub fn check_library(bytes: &[u8]) -> Result<(), ImageError> {
     if Format::of(bytes) != Format::Library {
         return Err(ImageError("the input is not a static library".into()));

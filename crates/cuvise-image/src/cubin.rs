@@ -26,6 +26,19 @@ const FLAGS_OFFSET: usize = 48;
 const NOTED_ABI: u8 = 8;
 
 /// A cubin whose headers and sections are all in bounds.
+///
+/// ```
+/// use cuvise_image::{Cubin, ImageError};
+/// use cuvise_ptx::{Arch, CudaVersion};
+///
+/// fn suits(bytes: &[u8], gpu: Arch, driver: CudaVersion) -> Result<bool, ImageError> {
+///     let cubin = Cubin::parse(bytes)?;
+///     Ok(cubin.runs_on(gpu) && cubin.loads_with(driver))
+/// }
+///
+/// assert!(suits(b"not a cubin", Arch::new(86), CudaVersion::new(12, 2)).is_err());
+/// # Ok::<(), ImageError>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Cubin {
     arch: Arch,
@@ -37,6 +50,10 @@ pub struct Cubin {
 
 impl Cubin {
     /// Validates `bytes` and reads the kernels' signatures.
+    ///
+    /// # Errors
+    ///
+    /// If they are no cubin, or a header or a section does not lie within them.
     pub fn parse(bytes: &[u8]) -> Result<Self, ImageError> {
         if Format::of(bytes) != Format::Cubin {
             return Err(ImageError("the input is not a cubin".into()));

@@ -3,6 +3,11 @@
 use std::{error, fmt};
 
 /// An image that is damaged, cut short or beyond a limit.
+///
+/// ```
+/// let error = cuvise_image::Fatbin::parse(b"\x50\xed\x55\xba").unwrap_err();
+/// assert!(error.to_string().contains("truncated or damaged fatbin"));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ImageError(pub(crate) String);
 

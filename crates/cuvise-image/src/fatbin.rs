@@ -19,12 +19,33 @@ const ZSTD: u64 = 0x8000;
 const MAX_RATIO: u64 = 4096;
 
 /// A fatbin whose entries are all in bounds.
+///
+/// ```
+/// use cuvise_image::Fatbin;
+/// use cuvise_ptx::Arch;
+///
+/// # let bytes = include_bytes!("example-fatbin.bin");
+/// // It holds PTX for sm_75 and for sm_90.
+/// let fatbin = Fatbin::parse(bytes)?;
+/// assert_eq!(fatbin.entries().len(), 2);
+/// assert_eq!(fatbin.candidates(Arch::new(86))[0].arch(), Arch::new(75));
+/// # Ok::<(), cuvise_image::ImageError>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Fatbin<'a> {
     entries: Vec<Entry<'a>>,
 }
 
 /// What a fatbin's entry holds.
+///
+/// ```
+/// use cuvise_image::{EntryKind, Fatbin};
+///
+/// # let bytes = include_bytes!("example-fatbin.bin");
+/// let fatbin = Fatbin::parse(bytes)?;
+/// assert!(fatbin.entries().iter().any(|entry| entry.kind() == EntryKind::Ptx));
+/// # Ok::<(), cuvise_image::ImageError>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EntryKind {
@@ -37,6 +58,15 @@ pub enum EntryKind {
 }
 
 /// One image inside a fatbin.
+///
+/// ```
+/// # let bytes = include_bytes!("example-fatbin.bin");
+/// let fatbin = cuvise_image::Fatbin::parse(bytes)?;
+/// let entry = &fatbin.entries()[0];
+/// assert_eq!(entry.arch().to_string(), "sm_75");
+/// assert!(entry.contents()?.starts_with(b".version"));
+/// # Ok::<(), cuvise_image::ImageError>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Entry<'a> {
     kind: u16,
@@ -48,6 +78,10 @@ pub struct Entry<'a> {
 
 impl<'a> Fatbin<'a> {
     /// Validates the first fatbin in `bytes`. Nothing is decompressed yet.
+    ///
+    /// # Errors
+    ///
+    /// If they are no fatbin, or it is cut short.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ImageError> {
         Ok(Self::split_first(bytes)?.0)
     }
@@ -125,7 +159,8 @@ impl<'a> Entry<'a> {
         }
     }
 
-    /// Whether it holds intermediate code for link-time optimisation.
+    /// Whether it holds intermediate code for link-time optimisation. Its kind is then
+    /// [`Other`](EntryKind::Other).
     pub fn is_lto_ir(&self) -> bool {
         self.kind == LTO_IR
     }
@@ -140,8 +175,12 @@ impl<'a> Entry<'a> {
         self.flags & (LZ4 | ZSTD) != 0
     }
 
-    /// The PTX or cubin. An entry that would unpack to over 1 GiB, or over 4,096 times its stored
-    /// size, is refused.
+    /// The PTX or cubin, unpacked if it is compressed.
+    ///
+    /// # Errors
+    ///
+    /// If it is damaged, or would unpack to over 1 GiB or over 4,096 times its stored size. Without
+    /// the `compression` feature, if it is compressed at all.
     pub fn contents(&self) -> Result<Cow<'a, [u8]>, ImageError> {
         if !self.is_compressed() {
             return Ok(self.payload.into());

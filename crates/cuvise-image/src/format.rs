@@ -1,6 +1,13 @@
 //! Telling the formats apart, and reading their numbers.
 
 /// What some bytes are, judged by how they start.
+///
+/// ```
+/// use cuvise_image::Format;
+///
+/// assert_eq!(Format::of(b"!<arch>\n"), Format::Library);
+/// assert_eq!(Format::of(b".version 8.0"), Format::Text);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {

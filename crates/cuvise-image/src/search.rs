@@ -34,6 +34,10 @@ pub enum Code<'a> {
 
 impl<'a> Code<'a> {
     /// Each build that is PTX.
+    ///
+    /// # Errors
+    ///
+    /// If an entry cannot be unpacked.
     pub fn ptx(&self) -> Result<Vec<Cow<'a, [u8]>>, ImageError> {
         match self {
             Self::Text(text) => Ok(vec![Cow::Borrowed(text)]),
@@ -93,7 +97,11 @@ fn is_windows_file(start: &[u8]) -> bool {
 }
 
 /// The device code in PTX, a cubin, a run of fatbins, an object, a program, a shared library or an
-/// archive. It is an error if there is none.
+/// archive.
+///
+/// # Errors
+///
+/// If the file is damaged, or has none.
 pub fn find(bytes: &[u8]) -> Result<Vec<Found<'_>>, ImageError> {
     let mut search = Search(Vec::new());
     match Format::of(bytes) {

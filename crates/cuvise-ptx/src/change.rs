@@ -5,6 +5,16 @@ use std::fmt;
 use crate::{PtxVersion, Target};
 
 /// One thing that fitting changed.
+///
+/// ```
+/// use cuvise_ptx::Change;
+///
+/// # let fitter = cuvise_ptx::Fitter::new("12.2".parse()?, "sm_75".parse()?);
+/// let fitted = fitter.fit(".version 8.0\n.target sm_89\n")?;
+/// let [Change::Target { to, .. }] = fitted.changes() else { panic!("only the target changes") };
+/// assert_eq!(to.to_string(), "sm_75");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Change {

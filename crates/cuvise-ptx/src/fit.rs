@@ -10,6 +10,19 @@ impl Fitter {
     /// Fits `input`, which may be UTF-8, UTF-16 or Latin-1, with any line ends. Clean PTX that
     /// already fits comes back borrowed. Of [several builds](crate::join_builds), it takes the best
     /// that fits.
+    ///
+    /// ```
+    /// # let fitter = cuvise_ptx::Fitter::new("12.2".parse()?, "sm_86".parse()?);
+    /// let saved_on_windows = "\u{feff}.version 8.0\r\n.target sm_80\r\n";
+    /// assert_eq!(fitter.fit(saved_on_windows)?.text(), ".version 8.0\n.target sm_80\n");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// A [`Refusal`], with the line, if the input is not PTX, is damaged, or has a construct with no
+    /// form that this driver and GPU take. Also if the policy forbids lowering its target, or the
+    /// driver does not support the GPU.
     pub fn fit<'a>(&self, input: &'a (impl AsRef<[u8]> + ?Sized)) -> Result<Fitted<'a>, Refusal> {
         let mut fitted = self.fit_anyway(input)?;
         fitted.doubt.take().map_or(Ok(fitted), Err)
@@ -18,6 +31,11 @@ impl Fitter {
     /// Like [`fit`](Self::fit), for a caller that has the driver at hand to judge. Where only
     /// this crate's tables object, the text comes back with the objection as its
     /// [`doubt`](Fitted::doubt).
+    ///
+    /// # Errors
+    ///
+    /// A [`Refusal`] if the input is not PTX or is damaged, if the policy forbids lowering its
+    /// target, or if no target builds for the GPU.
     pub fn fit_anyway<'a>(
         &self,
         input: &'a (impl AsRef<[u8]> + ?Sized),

@@ -3,6 +3,16 @@
 use crate::{Arch, CudaVersion, PtxVersion};
 
 /// How far `.target` may be lowered for a GPU that is older than the code.
+///
+/// ```
+/// use cuvise_ptx::{Fitter, Policy};
+///
+/// let ptx = ".version 8.0\n.target sm_89\n";
+/// let fitter = Fitter::new("12.2".parse()?, "sm_75".parse()?);
+/// assert!(fitter.fit(ptx)?.changes()[0].is_warning());
+/// assert!(fitter.policy(Policy::Strict).fit(ptx).is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Policy {
@@ -16,7 +26,15 @@ pub enum Policy {
     AllowPreVolta,
 }
 
-/// A driver and a GPU to fit PTX to.
+/// A driver and a GPU to fit PTX to. They need not be this machine's.
+///
+/// ```
+/// use cuvise_ptx::{Arch, CudaVersion, Fitter};
+///
+/// let fitter = Fitter::new(CudaVersion::new(12, 2), Arch::new(86));
+/// assert_eq!(fitter.fit(".version 9.0\n.target sm_80\n")?.text(), ".version 8.2\n.target sm_80\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fitter {
     pub(crate) driver: CudaVersion,

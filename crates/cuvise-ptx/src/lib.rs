@@ -1,8 +1,9 @@
-//! PTX as text: parse it, and fit it to a driver and a GPU.
+//! Reads PTX, and fits it to a driver and a GPU.
 //!
-//! Everything here is a pure function of its arguments. Fitting never raises `.version`, never
-//! moves a line, and never approximates: a construct is respelled only when the driver or GPU
-//! lacks it and an older form means the same.
+//! A driver refuses PTX from a newer toolkit, even if the code uses nothing new. A [`Fitter`] lowers
+//! the header to what the driver takes, and respells the instructions that have an exact older form.
+//! `cuvise` does this in every load. Use this crate to do it for another binding, or to learn about a
+//! file with no driver at hand.
 //!
 //! ```
 //! use cuvise_ptx::Fitter;
@@ -13,6 +14,24 @@
 //! assert_eq!(fitted.changes().len(), 2);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Promises
+//!
+//! - Everything here is a pure function of its arguments. There is no `unsafe` and no I/O, and bad
+//!   input gives a [`Refusal`], not a panic.
+//! - Fitting never approximates. A construct is respelled only when the driver or the GPU lacks it
+//!   and an older form means the same.
+//! - It never raises `.version` and never moves a line, so a compiler's messages point into the
+//!   original file.
+//!
+//! # A tour
+//!
+//! | To | Use |
+//! |---|---|
+//! | Fit a file | [`Fitter`], which gives [`Fitted`] text with a list of [`Change`]s |
+//! | List a file's kernels and variables | [`Outline`], [`Signature`] |
+//! | Ship one source built for several GPUs | [`join_builds`] |
+//! | Ask which release, version or GPU goes with which | [`CudaVersion`], [`PtxVersion`], [`Arch`], [`Target`] |
 
 #![forbid(unsafe_code)]
 

@@ -4,6 +4,15 @@ use crate::syntax::{Header, Item, Linkage, Module, Space, Statement, Variable};
 use crate::{PtxVersion, Refusal, Signature, Target, builds, text};
 
 /// A module's header, kernels, variables and undefined names.
+///
+/// ```
+/// let ptx = ".version 8.0 .target sm_80 .global .u32 counts[4]; .entry count() { ret; }";
+/// let outline = cuvise_ptx::Outline::parse(ptx)?;
+/// assert_eq!(outline.target().to_string(), "sm_80");
+/// assert_eq!(outline.kernels().len(), 1);
+/// assert_eq!(outline.globals().next(), Some(("counts", Some(16))));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outline {
     version: PtxVersion,
@@ -22,6 +31,10 @@ struct Global {
 impl Outline {
     /// Reads PTX in any form that [`Fitter::fit`](crate::Fitter::fit) takes. Of
     /// [several builds](crate::join_builds), it reads the first.
+    ///
+    /// # Errors
+    ///
+    /// A [`Refusal`] if the input is not PTX, or is damaged.
     pub fn parse(input: impl AsRef<[u8]>) -> Result<Self, Refusal> {
         let text = text::clean(input.as_ref(), &mut Vec::new())?;
         let first = builds::split(&text)[0];

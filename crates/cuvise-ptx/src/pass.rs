@@ -9,6 +9,15 @@ use crate::syntax::Header;
 use crate::{Change, Fitter, Outline, PtxVersion, Refusal, RefusalKind, lines, retarget};
 
 /// PTX that a driver takes, and what it took to get there.
+///
+/// ```
+/// # let fitter = cuvise_ptx::Fitter::new("12.2".parse()?, "sm_86".parse()?);
+/// let fitted = fitter.fit(".version 9.0\n.target sm_80\n.entry nothing() { ret; }")?;
+/// assert!(fitted.text().starts_with(".version 8.2"));
+/// assert_eq!(fitted.changes()[0].to_string(), ".version 9.0 -> 8.2");
+/// assert_eq!(fitted.outline().kernels()[0].name(), "nothing");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Fitted<'a> {
     text: Cow<'a, str>,
@@ -151,6 +160,10 @@ pub struct TooNew {
 
 /// The first construct in clean text that its own header does not allow, or that the compiler of PTX
 /// `limit` lacks.
+///
+/// # Errors
+///
+/// If the text is damaged.
 pub fn first_too_new(text: &str, limit: PtxVersion) -> Result<Option<TooNew>, Refusal> {
     let header = Header::parse(text)?;
     let version = retarget::effective(header.version);

@@ -5,6 +5,13 @@ use std::{error, fmt};
 use crate::PtxVersion;
 
 /// The broad reason for a [`Refusal`].
+///
+/// ```
+/// use cuvise_ptx::{Outline, RefusalKind};
+///
+/// let refusal = Outline::parse("__global__ void kernel() {}").unwrap_err();
+/// assert_eq!(refusal.kind(), RefusalKind::NotPtx);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum RefusalKind {
@@ -25,6 +32,18 @@ pub enum RefusalKind {
 }
 
 /// Why PTX was refused: the line, the construct, and what to do about it.
+///
+/// ```
+/// let ptx = ".version 8.0
+/// .target sm_90
+/// .entry kernel() { barrier.cluster.arrive; }";
+/// let fitter = cuvise_ptx::Fitter::new("12.2".parse()?, "sm_86".parse()?);
+/// let refusal = fitter.fit(ptx).unwrap_err();
+/// assert_eq!(refusal.line(), Some(3));
+/// assert_eq!(refusal.construct(), Some("barrier.cluster.arrive"));
+/// assert!(refusal.fix().starts_with("compile the source for sm_86"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Refusal(Box<Details>);
 

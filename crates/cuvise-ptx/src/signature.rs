@@ -3,6 +3,15 @@
 use std::ops::Range;
 
 /// The size and place of one kernel parameter, in bytes.
+///
+/// ```
+/// let ptx = ".version 8.0 .target sm_80 .entry scale(.param .f32 factor, .param .u64 x) { ret; }";
+/// let outline = cuvise_ptx::Outline::parse(ptx)?;
+/// let pointer = outline.kernels()[0].parameters().unwrap()[1];
+/// assert_eq!(pointer.offset(), 8);
+/// assert_eq!(pointer.size(), 8);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parameter {
     offset: u32,
@@ -27,6 +36,15 @@ impl Parameter {
 }
 
 /// A kernel's name, parameters and launch bounds.
+///
+/// ```
+/// let ptx = ".version 8.0 .target sm_80 .entry tile(.param .u64 x) .reqntid 16, 16 { ret; }";
+/// let outline = cuvise_ptx::Outline::parse(ptx)?;
+/// let kernel = &outline.kernels()[0];
+/// assert_eq!(kernel.name(), "tile");
+/// assert_eq!(kernel.required_block(), Some([16, 16, 1]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
     name: String,

@@ -51,6 +51,16 @@ const DRIVER_FLOOR: &[(CudaVersion, u16)] =
 /// A GPU's architecture, or compute capability: `sm_86` is 8.6.
 ///
 /// It parses from `sm_86`, `compute_86`, `86` and `8.6`. A suffix, as in `sm_90a`, is ignored.
+///
+/// ```
+/// use cuvise_ptx::Arch;
+///
+/// let gpu: Arch = "8.6".parse()?;
+/// assert_eq!(gpu, Arch::new(86));
+/// assert!(Arch::new(80).runs_on(gpu));
+/// assert!(!Arch::new(61).is_compiled_by("13.0".parse()?));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arch(u16);
 
@@ -86,7 +96,8 @@ impl Arch {
         ARCHS.iter().map(|row| Self(row.number))
     }
 
-    /// The name that `release` has for this GPU.
+    /// The name that `release` has for this GPU. That is the same name, except for the chip that was
+    /// sm_101 up to CUDA 12.9 and has been sm_110 since.
     pub fn as_named_by(self, release: CudaVersion) -> Self {
         if Self::THOR.contains(&self) {
             Self::THOR[usize::from(release.major() >= 13)]
@@ -133,6 +144,16 @@ pub(crate) enum Suffix {
 }
 
 /// What a `.target` directive names: `sm_86`, `sm_90a` or `sm_100f`.
+///
+/// ```
+/// use cuvise_ptx::{Arch, Target};
+///
+/// let hopper_only: Target = "sm_90a".parse()?;
+/// assert!(hopper_only.builds_for(Arch::new(90)));
+/// assert!(!hopper_only.builds_for(Arch::new(100)));
+/// assert_eq!(hopper_only.min_ptx(), Some("8.0".parse()?));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Target {
     pub(crate) arch: Arch,

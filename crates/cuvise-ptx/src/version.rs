@@ -90,11 +90,28 @@ version! {
     /// A CUDA release, such as 12.2: the version of a driver or of a toolkit.
     ///
     /// It parses from `12.2`, or from a driver's own number such as `535.104.05`.
+    ///
+    /// ```
+    /// use cuvise_ptx::CudaVersion;
+    ///
+    /// let release: CudaVersion = "535.104.05".parse()?;
+    /// assert_eq!(release, CudaVersion::new(12, 2));
+    /// assert_eq!(release.max_ptx().to_string(), "8.2");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     CudaVersion
 }
 
 version! {
     /// A version of the PTX language, as in `.version 8.2`.
+    ///
+    /// ```
+    /// use cuvise_ptx::PtxVersion;
+    ///
+    /// let needed = PtxVersion::new(8, 3).first_release();
+    /// assert_eq!(needed.to_string(), "12.3");
+    /// assert_eq!(needed.driver_branch(), Some(545));
+    /// ```
     PtxVersion
 }
 
@@ -191,6 +208,11 @@ pub(crate) fn digits(text: &str) -> Option<u16> {
 }
 
 /// Text that is not the version or architecture it was meant to be.
+///
+/// ```
+/// let error = "ampere".parse::<cuvise_ptx::Arch>().unwrap_err();
+/// assert_eq!(error.to_string(), "`ampere` is not a GPU architecture such as sm_86");
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ParseError {
     text: String,

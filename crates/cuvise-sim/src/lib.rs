@@ -1,29 +1,47 @@
 //! A simulated CUDA driver, for testing GPU code where there is no GPU.
 //!
-//! It sits under the driver's C API, so all of cuvise works on it, and it runs PTX in an
-//! interpreter. Where hardware is forgiving it is strict: work runs as late as CUDA allows, and
-//! bad addresses, undefined values, races, divergent barriers, deadlocks and leaks are
-//! [reported](Report).
+//! It sits under the driver's C API, so all of cuvise works on it, and it runs PTX in an interpreter.
+//! Write GPU code as functions of a `&Context`, and give them a simulated one in tests:
 //!
 //! ```
-//! use cuvise::Launch;
-//! use cuvise_sim::{Kind, Machine};
+//! use cuvise::{Context, Launch, Result};
 //!
-//! let machine = Machine::new("12.2", "a100")?;
-//! let context = machine.driver()?.device(0)?.primary_context()?;
-//! let stream = context.stream()?;
-//! let saxpy = context.load_ptx(cuvise_sim::SAXPY)?.kernel("saxpy")?;
-//! let (x, mut y) = (stream.filled(3, 1.0f32)?, stream.zeroed::<f32>(3)?);
-//! // The count is one too many.
-//! unsafe { stream.launch(&saxpy, Launch::linear(4), (2.0f32, &x, &mut y, 4u32))? };
+//! fn double(context: &Context, numbers: &[f32]) -> Result<Vec<f32>> {
+//!     let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+//!     let stream = context.stream()?;
+//!     let x = stream.to_device(numbers)?;
+//!     let mut y = stream.zeroed::<f32>(x.len())?;
+//!     stream.run(&saxpy, Launch::linear(x.len()), (2.0f32, &x, &mut y, x.len() as u32))?;
+//!     stream.to_host(&y)
+//! }
 //!
-//! assert!(stream.synchronize().is_err());
-//! let report = &machine.reports()[0];
-//! assert_eq!((report.kind(), report.site().unwrap().thread), (Kind::OutOfBounds, [3, 0, 0]));
+//! cuvise_sim::each_driver(&["11.0", "12.2", "13.0"], "gpu=t4", |context| {
+//!     assert_eq!(double(context, &[1.0, 2.0])?, [2.0, 4.0]);
+//!     Ok(())
+//! });
 //! # Ok::<(), cuvise::Error>(())
 //! ```
 //!
-//! A pass here says nothing about timing or about machine code, and one order of threads runs.
+//! [`each_driver`] is all that most tests need. A [`Machine`] gives more control: it plays any driver
+//! and GPU, makes calls fail, counts them, and lists its [`Report`]s.
+//!
+//! # Promises
+//!
+//! - Where hardware is forgiving, it is strict. Work runs as late as CUDA allows, and bad addresses,
+//!   undefined values, races, divergent barriers, deadlocks and leaks are reported. [`Kind`] lists
+//!   them all.
+//! - An instruction that it does not implement is reported too, and never skipped.
+//! - A kernel's results and reports do not depend on how many cores the host has.
+//! - It is never a fallback: `cuvise::Driver::load` does not find it.
+//!
+//! A pass here says nothing about timing or about machine code, and only one order of threads runs.
+//!
+//! Unoptimised, the interpreter is far slower. So put this in the `Cargo.toml` of your workspace:
+//!
+//! ```toml
+//! [profile.dev.package.cuvise-sim]
+//! opt-level = 3
+//! ```
 
 mod access;
 mod check;
@@ -60,5 +78,12 @@ mod work;
 pub use machine::{Machine, each_driver};
 pub use report::{Kind, Report, Site};
 
-/// NVRTC 13.5's PTX for `saxpy(float a, const float* x, float* y, unsigned n)`, for examples.
+/// A kernel to try things with: the PTX of `saxpy(float a, const float* x, float* y, unsigned n)`,
+/// which sets `y[i] = a * x[i] + y[i]` for each `i` below `n`. It was built by NVRTC 13.5 for sm_75.
+///
+/// ```
+/// let context = cuvise_sim::Machine::default().context()?;
+/// let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub const SAXPY: &str = include_str!("saxpy.ptx");

@@ -60,11 +60,29 @@ pub struct Machine(Arc<Shared>);
 
 impl Machine {
     /// A machine with this driver, such as `12.2`, and one GPU, such as `sm_86` or `h100`.
+    ///
+    /// ```
+    /// let machine = cuvise_sim::Machine::new("11.8", "a100")?;
+    /// assert_eq!(machine.context()?.device().arch().to_string(), "sm_80");
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if it does not know the driver or the GPU, and [`Unsupported`] if 255
+    /// machines exist already.
+    ///
+    /// [`InvalidArgument`]: cuvise::ErrorKind::InvalidArgument
+    /// [`Unsupported`]: cuvise::ErrorKind::Unsupported
     pub fn new(driver: &str, gpu: &str) -> Result<Self> {
         format!("driver={driver},gpu={gpu}").parse()
     }
 
     /// Starts its driver. Each call gives an independent [`Driver`], as two libraries would have.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Driver::load`], if the setting `init_error` or [`fail`](Self::fail) asks for one.
     pub fn driver(&self) -> Result<Driver> {
         let name = format!("simulated {}", self.0.config.gpu);
         // SAFETY: the table implements the driver API, for as long as the machine is kept.
@@ -72,6 +90,16 @@ impl Machine {
     }
 
     /// The primary context of its first GPU.
+    ///
+    /// ```
+    /// let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// assert_eq!(stream.to_host(&stream.filled(2, 7u8)?)?, [7, 7]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`driver`](Self::driver).
     pub fn context(&self) -> Result<Context> {
         self.driver()?.device(0)?.primary_context()
     }
@@ -87,8 +115,21 @@ impl Machine {
         self.0.state.lock().findings.reports.clone()
     }
 
-    /// Fails with the first bug found, or with a leak if a context is still alive. Call it when
-    /// everything has been dropped.
+    /// Checks that the machine has found no bug and that nothing has leaked. Call it when everything
+    /// that was made on it has been dropped.
+    ///
+    /// ```
+    /// let machine = cuvise_sim::Machine::default();
+    /// let buffer = machine.context()?.stream()?.zeroed::<u8>(16)?;
+    /// assert_eq!(machine.finish().unwrap_err().kind(), cuvise_sim::Kind::Leak);
+    /// drop(buffer);
+    /// assert!(machine.finish().is_ok());
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The first bug that was found, or a [`Leak`](crate::Kind::Leak) if a context is still alive.
     pub fn finish(&self) -> Result<(), Report> {
         self.0.finish()
     }
@@ -99,6 +140,14 @@ impl Machine {
     }
 
     /// Runs `work`, and returns the driver calls that were made meanwhile, on any thread.
+    ///
+    /// ```
+    /// let machine = cuvise_sim::Machine::default();
+    /// let stream = machine.context()?.stream()?;
+    /// let (result, calls) = machine.calls(|| stream.synchronize());
+    /// assert!(result.is_ok() && calls.contains(&"cuStreamSynchronize"));
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
     pub fn calls<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<&'static str>) {
         self.0.state.lock().log = Some(Vec::new());
         let value = work();
@@ -107,6 +156,15 @@ impl Machine {
 
     /// Makes the next call of `function` return `code` and do nothing. A name with no `_v2` suffix
     /// stands for every version.
+    ///
+    /// ```
+    /// use cuvise::ErrorKind;
+    /// use cuvise::sys::CUresult;
+    ///
+    /// let machine = cuvise_sim::Machine::default();
+    /// machine.fail("cuInit", CUresult::CUDA_ERROR_NO_DEVICE.0);
+    /// assert_eq!(machine.driver().unwrap_err().kind(), ErrorKind::NoDevice);
+    /// ```
     pub fn fail(&self, function: &str, code: u32) {
         self.fail_after(function, 0, code);
     }

@@ -5,6 +5,17 @@ use std::{error, fmt};
 use cuvise_sys::driver::CUresult;
 
 /// The kind of a [`Report`].
+///
+/// ```
+/// use cuvise_sim::{Kind, Machine};
+///
+/// let machine = Machine::default();
+/// let stream = machine.context()?.stream()?;
+/// let unwritten = unsafe { stream.uninit::<f32>(4)? };
+/// assert!(stream.to_host(&unwritten).is_err());
+/// assert_eq!(machine.reports()[0].kind(), Kind::Uninitialised);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Kind {
@@ -67,6 +78,22 @@ pub(crate) struct Violation {
 }
 
 /// Where in a kernel something happened.
+///
+/// ```
+/// # let machine = cuvise_sim::Machine::default();
+/// # let context = machine.context()?;
+/// # let stream = context.stream()?;
+/// let ptx = ".version 7.0\n.target sm_52\n.address_size 64\n.entry stop() { trap; }";
+/// let stop = context.load_ptx(ptx)?.kernel("stop")?;
+/// unsafe { stream.launch(&stop, cuvise::Launch::new(1, 1), ())? };
+/// assert!(stream.synchronize().is_err());
+///
+/// let reports = machine.reports();
+/// let site = reports[0].site().unwrap();
+/// assert_eq!(site.kernel, "stop");
+/// assert_eq!(site.line, 4);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Site {
@@ -82,7 +109,27 @@ pub struct Site {
     pub source: Option<String>,
 }
 
-/// One bug in the simulated program.
+/// One bug in the simulated program. It displays as its kind, a description and its [`Site`].
+///
+/// ```
+/// use cuvise::Launch;
+/// use cuvise_sim::{Kind, Machine};
+///
+/// let machine = Machine::new("12.2", "a100")?;
+/// let context = machine.context()?;
+/// let stream = context.stream()?;
+/// let saxpy = context.library(cuvise_sim::SAXPY)?.kernel("saxpy")?;
+/// let x = stream.filled(3, 1.0f32)?;
+/// let mut y = stream.zeroed::<f32>(3)?;
+/// // The count is one too many, which a GPU would probably let pass.
+/// unsafe { stream.launch(&saxpy, Launch::linear(4), (2.0f32, &x, &mut y, 4u32))? };
+///
+/// assert!(stream.synchronize().is_err());
+/// let report = &machine.reports()[0];
+/// assert_eq!(report.kind(), Kind::OutOfBounds);
+/// assert_eq!(report.site().unwrap().thread, [3, 0, 0]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Report {
     kind: Kind,

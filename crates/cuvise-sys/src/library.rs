@@ -8,12 +8,21 @@ use std::{error, fmt, ptr};
 /// A shared library that stays loaded until the process ends.
 ///
 /// NVIDIA's libraries start threads and register exit handlers, so unloading one is never safe.
+///
+/// ```
+/// // SAFETY: there is no such library, so no initialiser runs.
+/// assert!(unsafe { cuvise_sys::Library::open("/no/such/libcuda.so.1") }.is_err());
+/// ```
 #[derive(Debug)]
 pub struct Library(ManuallyDrop<libloading::Library>);
 
 impl Library {
     /// Opens a library by absolute path, or by bare name through the system's loader. On Windows
     /// a bare name is looked up in `System32` alone, so never in the working directory.
+    ///
+    /// # Errors
+    ///
+    /// The loader's reason, if the file is missing or cannot be loaded.
     ///
     /// # Safety
     ///
@@ -52,6 +61,12 @@ impl Library {
 }
 
 /// The system loader's reason for refusing a library.
+///
+/// ```
+/// // SAFETY: there is no such library, so no initialiser runs.
+/// let error = unsafe { cuvise_sys::Library::open("/no/such/libcuda.so.1") }.unwrap_err();
+/// println!("{error}");
+/// ```
 #[derive(Clone, Debug)]
 pub struct LoadError(String);
 

@@ -10,6 +10,20 @@ use crate::wheels::Wheels;
 use crate::{Arch, Component, CudaVersion, Toolkit, Toolkits};
 
 /// An install that was chosen for a job. It displays as the install and the reason.
+///
+/// ```
+/// use cuvise_toolkit::{Compiler, Toolkits};
+///
+/// # let install = tempfile::tempdir()?;
+/// # std::fs::create_dir(install.path().join("lib64"))?;
+/// # std::fs::write(install.path().join("lib64/libnvrtc.so.12.9.86"), "")?;
+/// # let folder = install.path();
+/// let toolkits = Toolkits::at(folder); // CUDA 12.9
+/// let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?).toolkits(toolkits);
+/// let choice = compiler.choice()?;
+/// assert_eq!(choice.reason(), "it makes sm_86 machine code that driver 12.2 loads");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Choice<'a> {
     pub(crate) toolkit: &'a Toolkit,

@@ -5,7 +5,18 @@ use std::fmt;
 use crate::fields;
 use crate::{CudaVersion, Target};
 
-/// What a compiler or linker made.
+/// What a compiler or linker made. `cuvise::Linker::compiled` loads it.
+///
+/// ```no_run
+/// use cuvise_toolkit::{Compiler, Emit, Program};
+///
+/// let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?);
+/// let program = Program::new(r#"extern "C" __global__ void nothing() {}"#).emit(Emit::Ptx);
+/// let compiled = compiler.compile(&program)?;
+/// assert!(compiled.ptx().unwrap().contains(".entry nothing"));
+/// assert!(compiler.compile(&program)?.is_cached());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct Compiled {
     pub(crate) release: CudaVersion,

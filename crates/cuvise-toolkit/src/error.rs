@@ -7,6 +7,15 @@ use std::{error, fmt, io};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in terms that a program can act on.
+///
+/// ```
+/// use cuvise_toolkit::{Compiler, ErrorKind, Program};
+///
+/// let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?);
+/// let error = compiler.compile(&Program::file("no/such/kernel.cu")).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Io);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -21,6 +30,16 @@ pub enum ErrorKind {
 }
 
 /// An error that gives its cause, the tool's log and the fix, in `Display` and `Debug` alike.
+///
+/// ```
+/// use cuvise_toolkit::{Compiler, Toolkits};
+///
+/// # let empty_folder = tempfile::tempdir()?;
+/// let nothing = Toolkits::at(&empty_folder);
+/// let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?).toolkits(nothing);
+/// assert!(compiler.choice().unwrap_err().fix().contains("pip install"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,

@@ -10,6 +10,12 @@ use cuvise_ptx::Policy;
 use crate::Compiled;
 
 /// What to compile to.
+///
+/// ```
+/// use cuvise_toolkit::{Emit, Program};
+///
+/// let portable = Program::file("kernels/scan.cu").emit(Emit::Ptx);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Emit {
@@ -143,6 +149,10 @@ impl From<&Program> for Program {
 }
 
 /// A module of NVVM IR, to be compiled to PTX together with libdevice.
+///
+/// ```
+/// let ir = cuvise_toolkit::Ir::text(r#"target triple = "nvptx64-nvidia-cuda""#).option("-ftz=1");
+/// ```
 #[derive(Clone)]
 #[must_use]
 #[doc(alias = "nvvmProgram")]
@@ -180,6 +190,14 @@ impl fmt::Debug for Ir {
 }
 
 /// Inputs for the toolkit's linker or assembler, which can be newer than the driver's.
+///
+/// ```
+/// use cuvise_toolkit::{Emit, Link};
+///
+/// # let caller = "";
+/// # let callee = "";
+/// let link = Link::new().ptx(caller).named("caller.ptx").ptx(callee).emit(Emit::Cubin);
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 #[doc(alias = "nvJitLink")]

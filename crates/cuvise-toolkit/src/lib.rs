@@ -1,5 +1,9 @@
 //! Finds the CUDA toolkit that suits a driver and a GPU, and compiles with it.
 //!
+//! In `build.rs`, [`Embed`] turns a folder of `.cu` files into constants and typed launchers. At run
+//! time, a [`Compiler`] compiles a [`Program`] for the machine that it finds. `cuvise` has this crate
+//! as `cuvise::toolkit`, and `Context::compiler` gives the compiler for a context.
+//!
 //! ```no_run
 //! use cuvise_toolkit::{Compiler, Program};
 //!
@@ -11,9 +15,26 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Nothing here loads the driver, loads a library from the working directory, or
-//! changes the environment.
-//! [`Toolkits`] only reads folders. A compiler is loaded when the [`Cache`] lacks its output.
+//! That needs NVRTC, from a toolkit, a conda environment or a Python wheel. If there is none, the
+//! error has the command that installs it.
+//!
+//! # Promises
+//!
+//! - Nothing here loads the driver, loads a library from the working directory, or changes the
+//!   environment.
+//! - [`Toolkits`] only reads folders. A compiler is loaded when the [`Cache`] lacks its output.
+//! - The cache gives a result only if the source, the options and every header are as they were.
+//!
+//! # A tour
+//!
+//! | To | Use |
+//! |---|---|
+//! | Compile in `build.rs` | [`Embed`] |
+//! | Compile CUDA C++ | [`Program`], [`Compiler::compile`], [`Compiled`] |
+//! | Compile NVVM IR | [`Ir`], [`Compiler::compile_ir`] |
+//! | Link, or optimise across files | [`Link`], [`Compiler::link`] |
+//! | See what is installed, and what would be used | [`Toolkits`], [`Compiler::choice`] |
+//! | Move, limit or clear the cache | [`Cache`] |
 
 mod cache;
 mod choose;

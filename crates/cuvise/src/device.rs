@@ -7,7 +7,16 @@ use crate::api::Api;
 use crate::sys::{CUdevice, CUdevice_attribute as Raw};
 use crate::{Arch, Driver, Error, ErrorKind, Result, process};
 
-/// One GPU.
+/// One GPU. It answers questions about the hardware, and gives the [`Context`](crate::Context) that
+/// work needs.
+///
+/// ```
+/// # let driver = cuvise_sim::Machine::default().driver()?;
+/// let device = driver.device(0)?;
+/// println!("{}: {}, {} GiB", device.name()?, device.arch(), device.total_memory()? >> 30);
+/// let context = device.primary_context()?;
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Device {
     driver: Driver,
@@ -16,7 +25,19 @@ pub struct Device {
     arch: Arch,
 }
 
-/// A numeric property of a GPU.
+/// A numeric property of a GPU, for [`Device::attribute`]. The usual ones are constants here, and any
+/// other converts from its C name.
+///
+/// ```
+/// use cuvise::Attribute;
+/// use cuvise::sys::CUdevice_attribute;
+///
+/// # let device = cuvise_sim::Machine::default().driver()?.device(0)?;
+/// assert_eq!(device.attribute(Attribute::WARP_SIZE)?, 32);
+/// let grid_height = device.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?;
+/// assert_eq!(grid_height, 65_535);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "CUdevice_attribute")]
 pub struct Attribute(Raw);
@@ -50,7 +71,21 @@ impl From<Raw> for Attribute {
 }
 
 impl Driver {
-    /// The GPU of this number, counted from 0.
+    /// The GPU of this number, counted from 0. The numbers depend on `CUDA_VISIBLE_DEVICES`, so use
+    /// [`device_by_uuid`](Self::device_by_uuid) to name a GPU in a setting.
+    ///
+    /// ```
+    /// # let driver = cuvise_sim::Machine::default().driver()?;
+    /// assert_eq!(driver.device(0)?.ordinal(), 0);
+    /// assert!(driver.device(99).is_err());
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`NoDevice`] if the driver sees no GPU of that number.
+    ///
+    /// [`NoDevice`]: crate::ErrorKind::NoDevice
     #[doc(alias = "cuDeviceGet")]
     pub fn device(&self, ordinal: usize) -> Result<Device> {
         let count = self.device_count()?;
@@ -66,7 +101,20 @@ impl Driver {
         Device::new(self.clone(), ordinal)
     }
 
-    /// Every GPU.
+    /// Every GPU, in the order of their numbers.
+    ///
+    /// ```
+    /// # let driver = cuvise_sim::Machine::default().driver()?;
+    /// let newest = driver.devices()?.into_iter().max_by_key(|device| device.arch());
+    /// assert!(newest.is_some());
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuDeviceGetCount")]
     pub fn devices(&self) -> Result<Vec<Device>> {
         (0..self.device_count()?).map(|ordinal| Device::new(self.clone(), ordinal)).collect()
@@ -109,6 +157,12 @@ impl Device {
     }
 
     /// Its product name.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuDeviceGetName")]
     pub fn name(&self) -> Result<String> {
         let mut name = [0_u8; 256];
@@ -118,13 +172,25 @@ impl Device {
     }
 
     /// Its memory, in bytes.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuDeviceTotalMem")]
     pub fn total_memory(&self) -> Result<usize> {
         // SAFETY: the handle is the driver's own.
         unsafe { fetch!(self.api()?, cuDeviceTotalMem_v2(self.raw)) }
     }
 
-    /// One of its numeric properties.
+    /// One of its numeric properties. [`Attribute`] has an example.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the driver does not know the property.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuDeviceGetAttribute")]
     pub fn attribute(&self, attribute: impl Into<Attribute>) -> Result<i32> {
         // SAFETY: the handle is the driver's own, and it checks the attribute.
@@ -132,6 +198,12 @@ impl Device {
     }
 
     /// Whether kernels on this GPU can be given access to the memory of `peer`.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuDeviceCanAccessPeer")]
     pub fn can_access(&self, peer: &Self) -> Result<bool> {
         if !Arc::ptr_eq(&self.driver.0, &peer.driver.0) {

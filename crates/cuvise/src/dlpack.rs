@@ -1,4 +1,22 @@
 //! Exchanging buffers with PyTorch, JAX, CuPy and others through DLPack 1.x, without a copy.
+//!
+//! [`export`] gives a buffer away, and [`import`] takes one over. Tensors are dense and row-major.
+//! Either way, the memory is freed after both libraries have finished with it. Wrapping the pointer
+//! in a Python capsule is left to the caller.
+//!
+//! ```
+//! use cuvise::dlpack;
+//!
+//! # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+//! let matrix = stream.to_device(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+//! let tensor = dlpack::export(matrix, &[2, 3], &stream)?;
+//!
+//! // SAFETY: the tensor was just exported on this stream, and nothing else has it.
+//! let (matrix, shape) = unsafe { dlpack::import::<f32>(tensor, &stream)? };
+//! assert_eq!(shape, [2, 3]);
+//! assert_eq!(stream.to_host(matrix.slice(3..)?)?, [4.0, 5.0, 6.0]);
+//! # Ok::<(), cuvise::Error>(())
+//! ```
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
@@ -20,6 +38,15 @@ const FLOAT: u8 = 2;
 const BFLOAT: u8 = 4;
 
 /// DLPack's `DLManagedTensorVersioned`. It is only ever handled by pointer.
+///
+/// ```
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let tensor = cuvise::dlpack::export(stream.zeroed::<u8>(4)?, &[4], &stream)?;
+/// // This is the pointer of a Python capsule named `dltensor_versioned`.
+/// let pointer: *mut std::ffi::c_void = tensor.as_ptr().cast();
+/// # unsafe { cuvise::dlpack::import::<u8>(tensor, &stream)? };
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Debug)]
 #[repr(C)]
 pub struct ManagedTensor {
@@ -39,7 +66,17 @@ pub struct ManagedTensor {
     byte_offset: u64,
 }
 
-/// An element type that DLPack has a code for.
+/// An element type that DLPack has a code for: the integers of 8 to 64 bits, and the floats.
+///
+/// ```
+/// use cuvise::dlpack::Element;
+///
+/// fn bits<T: Element>() -> usize {
+///     8 * size_of::<T>()
+/// }
+///
+/// assert_eq!(bits::<i16>(), 16);
+/// ```
 pub trait Element: Pod + Send + Sync + private::Sealed {}
 
 mod private {
@@ -116,6 +153,16 @@ fn dense(shape: &[i64]) -> Option<(Vec<i64>, usize)> {
 /// [borrowed](crate::Context::borrow_stream) one. It is ordered after the buffer's earlier uses,
 /// and the deleter frees the memory after the work that is queued on it by then. So keep `stream`
 /// for as long as the consumer queues work on the tensor.
+///
+/// # Errors
+///
+/// [`InvalidArgument`] if the shape does not have the buffer's length. [`WrongContext`] if `stream`
+/// cannot reach the buffer, and [`InvalidState`] inside [`record`](crate::Context::record). The
+/// buffer is then dropped.
+///
+/// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+/// [`InvalidState`]: crate::ErrorKind::InvalidState
+/// [`WrongContext`]: crate::ErrorKind::WrongContext
 pub fn export<T: Element>(
     mut buffer: Buffer<T>,
     shape: &[usize],
@@ -161,11 +208,18 @@ pub fn export<T: Element>(
 /// Takes over a dense, row-major, writable tensor, and returns its elements and its shape. Its
 /// deleter is called after the buffer's last use, or at once if the tensor is refused.
 ///
+/// # Errors
+///
+/// [`InvalidArgument`] if the tensor has another version, device or element type, or is read-only,
+/// misaligned or not dense.
+///
 /// # Safety
 ///
 /// `tensor` must be valid and not used by anyone else afterwards, with memory of `stream`'s
 /// context. Work on it must be ordered before `stream`'s present end, as passing the stream to
 /// `__dlpack__` does. Its deleter must work on any thread.
+///
+/// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
 pub unsafe fn import<T: Element>(
     tensor: NonNull<ManagedTensor>,
     stream: &Stream,

@@ -15,6 +15,15 @@ use crate::sys::DriverApi;
 use crate::{CudaVersion, Error, ErrorKind, PtxVersion, Result, locate, process};
 
 /// A loaded and initialised CUDA driver. Clones share it.
+///
+/// [`load`](Self::load) gives the machine's own, and `cuvise_sim::Machine` a simulated one.
+///
+/// ```
+/// # let driver = cuvise_sim::Machine::default().driver()?;
+/// println!("CUDA {}, from {}", driver.version(), driver.origin());
+/// let context = driver.device(0)?.primary_context()?;
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Driver(pub(crate) Arc<DriverCore>);
 
@@ -32,6 +41,27 @@ impl Driver {
     /// `CUVISE_DRIVER` names the only library to try. Otherwise the system's loader is asked
     /// first, then the usual places are tried, so a library earlier on the search path that is a
     /// stub, is mismatched or sees no GPU does not hide a working driver.
+    ///
+    /// A program that also works without a GPU can go on after an error:
+    ///
+    /// ```
+    /// match cuvise::Driver::load() {
+    ///     Ok(driver) => println!("using {driver}"),
+    ///     Err(error) => println!("staying on the CPU: {error}"),
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`NoDriver`] if no library is found, [`StubDriver`] if the only one is the toolkit's stub, and
+    /// [`DriverMismatch`] if it does not match the kernel module. [`NoDevice`] if the driver sees no
+    /// GPU, and [`Unsupported`] if it is older than CUDA 11.0.
+    ///
+    /// [`DriverMismatch`]: crate::ErrorKind::DriverMismatch
+    /// [`NoDevice`]: crate::ErrorKind::NoDevice
+    /// [`NoDriver`]: crate::ErrorKind::NoDriver
+    /// [`StubDriver`]: crate::ErrorKind::StubDriver
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuInit")]
     pub fn load() -> Result<Self> {
         static LOADED: Mutex<Option<Driver>> = Mutex::new(None);
@@ -60,6 +90,10 @@ impl Driver {
 
     /// Loads and initialises the driver library at `path`.
     ///
+    /// # Errors
+    ///
+    /// Those of [`load`](Self::load).
+    ///
     /// # Safety
     ///
     /// The library must be a CUDA driver.
@@ -81,9 +115,16 @@ impl Driver {
     /// Initialises a driver that is given as a table of functions. `name` stands for it in
     /// messages and cache keys, and `backing` is kept for as long as the table is in use.
     ///
+    /// # Errors
+    ///
+    /// Those of [`load`](Self::load) for a library that was found, and [`MissingFunction`] if the
+    /// table has no `cuInit`.
+    ///
     /// # Safety
     ///
     /// Each function must behave as the CUDA driver API documents, from any thread.
+    ///
+    /// [`MissingFunction`]: crate::ErrorKind::MissingFunction
     pub unsafe fn from_table(
         table: DriverApi,
         name: impl Into<String>,
@@ -129,7 +170,8 @@ impl Driver {
         self.0.api.version
     }
 
-    /// The newest PTX that the driver takes, as far as is known by now.
+    /// The newest PTX that the driver takes. It follows from the driver's version, and is lowered if
+    /// a load shows that the driver takes less.
     pub fn max_ptx(&self) -> PtxVersion {
         *self.0.ptx_limit.lock()
     }

@@ -11,6 +11,18 @@ use crate::sys::CUresult;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in terms that a program can act on.
+///
+/// ```
+/// use cuvise::ErrorKind;
+///
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let buffer = match stream.zeroed::<u8>(1 << 40) {
+///     Err(error) if error.kind() == ErrorKind::OutOfMemory => stream.zeroed(1 << 10)?,
+///     result => result?,
+/// };
+/// assert_eq!(buffer.len(), 1 << 10);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -53,6 +65,37 @@ pub enum ErrorKind {
 }
 
 /// An error that gives its cause and its fix, in `Display` and `Debug` alike.
+///
+/// Print it for people, or return it from `main`. A program decides by its [`kind`](Self::kind).
+///
+/// ```
+/// use cuvise::ErrorKind;
+///
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// let error = context.library(ptx)?.checked("saxby").unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::NotFound);
+///
+/// let message = error.to_string();
+/// assert!(message.starts_with("the library has no kernel `saxby`"));
+/// assert!(message.contains("fix: use one that it has; the nearest are `saxpy`"));
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+///
+/// # General errors
+///
+/// Any function that calls the driver can fail in these ways, besides those that it lists.
+///
+/// | Kind | When |
+/// |---|---|
+/// | [`Fault`](ErrorKind::Fault) | Earlier work on the GPU has faulted. From then on, every call fails |
+/// | [`InvalidState`](ErrorKind::InvalidState) | The call is made in a forked child or a stream callback, or another library has reset the context |
+/// | [`MissingFunction`](ErrorKind::MissingFunction) | The driver is too old to have a function that the call needs |
+/// | [`OutOfMemory`](ErrorKind::OutOfMemory) | The driver has no memory for an object of its own |
+/// | [`Other`](ErrorKind::Other) | The driver gives a code that fits no other kind |
+///
+/// Work on a buffer also fails with `InvalidState` while another library has
+/// [borrowed](crate::Stream::external) that buffer on another stream.
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 
@@ -69,7 +112,15 @@ struct Details {
 }
 
 impl Error {
-    /// Makes an error.
+    /// Makes an error of your own, for a library that is built on cuvise. `cause` says what went
+    /// wrong and `fix` what to do about it, each with no capital and no full stop.
+    ///
+    /// ```
+    /// use cuvise::{Error, ErrorKind};
+    ///
+    /// let error = Error::new(ErrorKind::InvalidArgument, "the matrix is not square", "pad it");
+    /// assert_eq!(error.to_string(), "the matrix is not square\n  fix: pad it");
+    /// ```
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self(Box::new(Details {
@@ -167,7 +218,8 @@ impl Error {
         self.0.call
     }
 
-    /// The driver's result code.
+    /// The driver's result code, if the driver gave one. [`sys::CUresult`](crate::sys::CUresult) has
+    /// their names.
     #[doc(alias = "CUresult")]
     pub fn code(&self) -> Option<u32> {
         self.0.code.map(|code| code.0)

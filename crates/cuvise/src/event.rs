@@ -9,6 +9,15 @@ use crate::{Completion, Context, Error, Result};
 
 /// A point in a stream's work. Buffers need no events; these are for timing, and for ordering
 /// that no buffer implies.
+///
+/// ```
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let start = stream.timed_event()?;
+/// let _buffer = stream.filled(1 << 20, 1.0f32)?;
+/// let end = stream.timed_event()?;
+/// println!("the fill took {:?}", end.elapsed_since(&start)?);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[doc(alias = "CUevent")]
 pub struct Event {
     pub(crate) raw: RawEvent,
@@ -20,6 +29,13 @@ pub struct Event {
 
 impl Event {
     /// Blocks until the event has completed. To wait without blocking, `.await` a reference to it.
+    ///
+    /// # Errors
+    ///
+    /// [`Violation`] if a checked kernel before the event has failed, and no earlier wait has said
+    /// so.
+    ///
+    /// [`Violation`]: crate::ErrorKind::Violation
     #[doc(alias = "cuEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         self.raw.synchronize()?;
@@ -30,7 +46,11 @@ impl Event {
         self.position.as_ref().map_or(Ok(()), |it| it.timeline.collect_violations(it.operation))
     }
 
-    /// Whether the event has completed.
+    /// Whether the event has completed. It does not block.
+    ///
+    /// # Errors
+    ///
+    /// Once it has completed, those of [`synchronize`](Self::synchronize).
     #[doc(alias = "cuEventQuery")]
     pub fn is_done(&self) -> Result<bool> {
         let is_done = self.raw.is_done()?;
@@ -43,6 +63,13 @@ impl Event {
 
     /// Waits for both events, and gives the GPU's time from `start` to this one, or zero if this
     /// one came first.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] unless both are [timed events](crate::Stream::timed_event) of one context,
+    /// and those of [`synchronize`](Self::synchronize).
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuEventElapsedTime")]
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         if !(self.is_timed && start.is_timed && self.context == start.context) {

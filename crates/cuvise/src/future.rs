@@ -14,6 +14,18 @@ use crate::order::Position;
 /// The end of the work that was queued when it was made: what `.await` on a
 /// `&`[`Stream`](crate::Stream) or a `&`[`Event`](crate::Event) waits for. The driver wakes it,
 /// under any executor, and it may be dropped early. Polling it never blocks.
+///
+/// Its output is what [`Stream::synchronize`](crate::Stream::synchronize) would return.
+///
+/// ```
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// # pollster::block_on(async {
+/// let _buffer = stream.filled(1024, 1u8)?;
+/// (&stream).await?;
+/// # Ok::<(), cuvise::Error>(())
+/// # })?;
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[must_use = "a future does nothing unless it is awaited"]
 pub struct Completion {
     signal: Arc<Mutex<Signal>>,

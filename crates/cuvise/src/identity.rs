@@ -73,7 +73,9 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`InvalidState`](ErrorKind::InvalidState) in a forked child or a stream callback.
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuDeviceGetUuid")]
     pub fn uuid(&self) -> Result<Uuid> {
         let api = self.api()?;
@@ -92,7 +94,9 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// [`InvalidState`](ErrorKind::InvalidState) in a forked child or a stream callback.
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuDeviceGetPCIBusId")]
     pub fn pci_address(&self) -> Result<String> {
         let mut text = [0_u8; 32];

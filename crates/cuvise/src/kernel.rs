@@ -9,7 +9,18 @@ use crate::handle::RawContext;
 use crate::sys::{CUfunction, CUfunction_attribute as Raw, CUresult};
 use crate::{Error, Module, Result};
 
-/// A function that can be launched. It keeps its module loaded, and clones share it.
+/// A kernel with no checks in it, for the `unsafe` [`Stream::launch`](crate::Stream::launch). It
+/// keeps its module loaded, and clones share it. For a safe launch, use a
+/// [`CheckedKernel`](crate::CheckedKernel).
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// let saxpy = context.library(ptx)?.kernel("saxpy")?;
+/// assert_eq!(saxpy.parameter_sizes(), Some(&[4, 8, 8, 4][..]));
+/// assert_eq!(saxpy.default_block(), [256, 1, 1]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "CUfunction")]
 pub struct Kernel(pub(crate) Arc<KernelCore>);
@@ -22,7 +33,17 @@ pub(crate) struct KernelCore {
     pure_outputs: OnceLock<BTreeSet<usize>>,
 }
 
-/// A numeric property of a kernel.
+/// A numeric property of a kernel. The usual ones are constants here, and any other converts from its
+/// C name.
+///
+/// ```
+/// use cuvise::KernelAttribute;
+///
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+/// assert_eq!(saxpy.attribute(KernelAttribute::SHARED_BYTES)?, 0);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "CUfunction_attribute")]
 pub struct KernelAttribute(Raw);
@@ -52,6 +73,20 @@ impl Module {
     /// The kernel of this name. A C++ kernel that is not `extern "C"` goes by its mangled name,
     /// or by the name expression that it was compiled with. Only the first request for a kernel
     /// goes to the driver.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let saxpy = context.load_ptx(ptx)?.kernel("saxpy")?;
+    /// assert_eq!(saxpy.name(), "saxpy");
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`], with the nearest names, if there is no such kernel.
+    ///
+    /// [`NotFound`]: crate::ErrorKind::NotFound
     #[doc(alias = "cuModuleGetFunction")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         Ok(Kernel::new(self, name, self.function(name)?))
@@ -97,12 +132,24 @@ impl Kernel {
     }
 
     /// One of its numeric properties.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the driver does not know the property.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuFuncGetAttribute")]
     pub fn attribute(&self, which: impl Into<KernelAttribute>) -> Result<i32> {
         function::attribute(&self.0.context, self.as_raw(), which.into().0)
     }
 
     /// Sets one of its properties, for everyone who launches this function.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the property cannot be set, or not to that value.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuFuncSetAttribute")]
     pub fn set_attribute(&self, which: impl Into<KernelAttribute>, value: i32) -> Result<()> {
         let which = which.into().0;
@@ -114,6 +161,12 @@ impl Kernel {
 
     /// Lets launches ask for up to `bytes` of dynamic shared memory. It never lowers the limit,
     /// which all users of the function share.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the GPU has less than that for a block.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         let limit = KernelAttribute::MAX_DYNAMIC_SHARED_BYTES;
         let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
@@ -133,6 +186,12 @@ impl Kernel {
     }
 
     /// How many blocks of this size one multiprocessor can run at once.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the driver refuses the size.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
     pub fn blocks_per_multiprocessor(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
         let threads = i32::try_from(threads).unwrap_or(i32::MAX);
@@ -151,6 +210,21 @@ impl Kernel {
     }
 
     /// The smallest grid and the block size, in that order, that fill the GPU best.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let saxpy = context.library(ptx)?.kernel("saxpy")?;
+    /// let (blocks, threads) = saxpy.best_occupancy(0)?;
+    /// let launch = cuvise::Launch::new(blocks, threads);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
     pub fn best_occupancy(&self, shared_bytes: u32) -> Result<(u32, u32)> {
         let mut block = 0;

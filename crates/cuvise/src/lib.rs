@@ -1,4 +1,8 @@
-//! A safe binding to the CUDA driver that fits PTX to whatever driver is installed.
+//! A safe binding to the CUDA driver, which fits PTX to whatever driver is installed.
+//!
+//! A program that uses cuvise builds with no CUDA present. It runs on any NVIDIA driver from CUDA
+//! 11.0 on, or its error says why not and what to do. Kernels from any compiler launch with no
+//! `unsafe`, and the `cuvise-sim` crate runs the same code on a machine with no GPU.
 //!
 //! ```
 //! use cuvise::Launch;
@@ -8,6 +12,8 @@
 //! // With a GPU: `let driver = cuvise::Driver::load()?;`
 //! let context = driver.device(0)?.primary_context()?;
 //! let stream = context.stream()?;
+//!
+//! // The PTX of `saxpy(float a, const float* x, float* y, unsigned n)`, which adds `a * x` to `y`.
 //! let saxpy = context.library(ptx)?.checked("saxpy")?;
 //!
 //! let x = stream.to_device(&[1.0f32, 2.0, 3.0])?;
@@ -16,6 +22,31 @@
 //! assert_eq!(stream.to_host(&y)?, [12.0, 24.0, 36.0]);
 //! # Ok::<(), cuvise::Error>(())
 //! ```
+//!
+//! The examples in this reference run on the simulator. They use `context`, `stream`, `ptx` and
+//! `saxpy` for the values that this one makes.
+//!
+//! # A tour
+//!
+//! A [`Driver`] has [`Device`]s, and a device has a [`Context`], which is the home of code and
+//! memory. All work goes through a [`Stream`] of that context. Its page groups its methods by task.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Find a GPU | [`Driver::load`], [`Driver::device`], [`Device::primary_context`] |
+//! | Get a kernel from PTX | [`Context::library`], [`Library::checked`] |
+//! | Compile CUDA C++ | [`Context::compiler`] at run time, or [`toolkit::Embed`] in `build.rs` |
+//! | Move data | [`Stream::to_device`], [`Stream::to_host`], and the [`memory`] module |
+//! | Run a kernel | [`Stream::run`], with a [`Launch`] for its shape and a tuple of [`Arg`]s |
+//! | Run one that has no checks | [`Library::kernel`], [`Stream::launch`] |
+//! | Wait, or take the time | [`Stream::synchronize`], [`Event`], or `.await` on a `&Stream` |
+//! | Repeat work cheaply | [`Context::record`], [`Stream::replay`] |
+//! | Link modules, or set compiler options | [`Linker`] |
+//! | See what fitting changed | [`Module::report`] |
+//! | Handle a failure | [`Error`], [`ErrorKind`] |
+//! | Work with other libraries | [`Stream::external`], [`dlpack`], [`Driver::table`] |
+//!
+//! If you know the driver's API, search for a C name such as `cuMemAlloc` to find its method.
 //!
 //! # What safe code can rely on
 //!
@@ -26,8 +57,19 @@
 //! - Every call, `Drop` included, works on any thread and leaves that thread's context stack as it
 //!   found it.
 //!
-//! Four things are `unsafe`: launching a kernel with no checks, loading machine code,
-//! uninitialised memory, and adopting foreign handles or function tables.
+//! Four things are `unsafe`: launching a kernel with no checks, loading machine code, uninitialised
+//! memory, and adopting foreign handles or function tables.
+//!
+//! # Features
+//!
+//! All are on by default.
+//!
+//! | Feature | Gives |
+//! |---|---|
+//! | `toolkit` | Compiling CUDA C++ at run time, and a toolkit's assembler as the last resort of a load |
+//! | `compression` | PTX and cubins from compressed fatbins |
+//! | `half` | `f16` and `bf16` as elements and arguments |
+//! | `tracing` | An event for each load, and for each violation that nobody collects |
 
 #[macro_use]
 mod api;

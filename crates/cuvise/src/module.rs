@@ -21,6 +21,18 @@ use crate::{Buffer, Context, Error, Report, Result, process};
 
 /// Code that is loaded in a context. Clones share it. It is unloaded when they and its kernels are
 /// gone and queued work has finished, without blocking.
+///
+/// [`Context::load_ptx`] and the [`Linker`](crate::Linker) make one, and a
+/// [`Library`](crate::Library) makes one for each kernel that it is asked for.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// let module = context.load_ptx(ptx)?;
+/// assert_eq!(module.signatures()[0].name(), "saxpy");
+/// let saxpy = module.kernel("saxpy")?;
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone)]
 #[doc(alias = "CUmodule")]
 pub struct Module(Arc<ModuleCore>);

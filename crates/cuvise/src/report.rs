@@ -6,6 +6,13 @@ use crate::Error;
 use crate::ptx::Change;
 
 /// What made a module's machine code.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// assert_eq!(context.load_ptx(ptx)?.report().route(), cuvise::Route::Driver);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Route {
@@ -18,6 +25,18 @@ pub enum Route {
 }
 
 /// What was done to load a [`Module`](crate::Module). It displays as a few lines for a log.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::new("12.2", "sm_86")?.context()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// // The driver is for CUDA 12.2, and the PTX is from CUDA 13.5.
+/// let module = context.load_ptx(ptx)?;
+/// assert_eq!(
+///     module.report().to_string(),
+///     "compiled by the driver\n  input 1: .version 9.5 -> 8.2"
+/// );
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Report {
     route: Route,
@@ -27,6 +46,16 @@ pub struct Report {
 }
 
 /// What was done to one input.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::new("12.2", "sm_86")?.context()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// let module = context.linker().ptx(ptx).named("saxpy.ptx").load()?;
+/// let input = &module.report().inputs()[0];
+/// assert_eq!(input.name(), "saxpy.ptx");
+/// assert!(!input.changes().iter().any(|change| change.is_warning()));
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct InputReport {
     pub(crate) name: String,

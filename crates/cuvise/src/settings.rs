@@ -3,6 +3,15 @@
 use std::num::NonZero;
 
 /// Tuning for the streams of a context. Apply it with [`Context::configure`](crate::Context::configure).
+///
+/// ```
+/// use cuvise::Settings;
+///
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// context.configure(Settings::default().sleeping_waits(true).copy_threads(2));
+/// let stream = context.stream()?; // has those settings
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Settings {

@@ -1,4 +1,20 @@
 //! Descriptors for the tensor memory accelerator of sm_90 and later. They need CUDA 12.0.
+//!
+//! A [`Layout`] says how a tensor is cut into pieces, and a [`TensorMap`] joins that to a buffer. The
+//! map borrows the buffer, so a launch that is given the map is ordered like one that is given the
+//! buffer. Kernels that copy through a map cannot be checked, and need
+//! [`Stream::launch`](crate::Stream::launch).
+//!
+//! ```
+//! use cuvise::tensor_map::{Layout, TensorMap};
+//!
+//! # let stream = cuvise_sim::Machine::new("12.8", "h100")?.context()?.stream()?;
+//! // 64 rows of 256 floats, moved in tiles of 8 rows by 32.
+//! let matrix = stream.zeroed::<f32>(64 * 256)?;
+//! let map = TensorMap::reading(&matrix, &Layout::tiled(&[256, 64], &[32, 8]))?;
+//! // `&map` is now an argument for a `const __grid_constant__ CUtensorMap`.
+//! # Ok::<(), cuvise::Error>(())
+//! ```
 
 use std::ffi::c_void;
 use std::ops::Range;
@@ -24,6 +40,17 @@ const BLACKWELL: Range<u16> = 100..130;
 const MAX_RANK: usize = 5;
 
 /// An element type that a tensor map can describe.
+///
+/// ```
+/// use cuvise::tensor_map::{Element, Layout};
+///
+/// /// Tiles whose rows have 128 bytes.
+/// fn layout<T: Element>(columns: u64, rows: u64) -> Layout {
+///     Layout::tiled(&[columns, rows], &[128 / size_of::<T>() as u32, 8])
+/// }
+///
+/// assert_eq!(layout::<f32>(256, 64), Layout::tiled(&[256, 64], &[32, 8]));
+/// ```
 pub trait Element: Pod + private::Sealed {}
 
 mod private {
@@ -50,6 +77,12 @@ elements! {
 elements! { half::f16: CU_TENSOR_MAP_DATA_TYPE_FLOAT16, half::bf16: CU_TENSOR_MAP_DATA_TYPE_BFLOAT16, }
 
 /// The span, in bytes, within which 16-byte pieces are shuffled to avoid bank conflicts.
+///
+/// ```
+/// use cuvise::tensor_map::{Layout, Swizzle};
+///
+/// let layout = Layout::tiled(&[256, 64], &[32, 8]).swizzle(Swizzle::Bytes128);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Swizzle {
@@ -65,6 +98,13 @@ pub enum Swizzle {
 }
 
 /// The shape of a tensor, and of the pieces that are moved. Dimensions go innermost first.
+///
+/// ```
+/// use cuvise::tensor_map::Layout;
+///
+/// // The first 100 columns of a matrix whose 64 rows are 128 elements apart.
+/// let layout = Layout::tiled(&[100, 64], &[32, 8]).strides(&[128]);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Layout {
@@ -236,6 +276,17 @@ impl Layout {
 }
 
 /// A buffer with its [`Layout`]. Pass a reference to it as a kernel argument.
+///
+/// ```
+/// use cuvise::ArgList;
+/// use cuvise::tensor_map::{Layout, TensorMap};
+///
+/// # let stream = cuvise_sim::Machine::new("12.8", "h100")?.context()?.stream()?;
+/// let mut output = stream.zeroed::<f32>(64 * 256)?;
+/// let map = TensorMap::writing(&mut output, &Layout::tiled(&[256, 64], &[32, 8]))?;
+/// ArgList::new().push(&map);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[doc(alias = "CUtensorMap")]
 pub struct TensorMap<'a> {
     raw: CUtensorMap,
@@ -245,11 +296,23 @@ pub struct TensorMap<'a> {
 
 impl<'a> TensorMap<'a> {
     /// Describes a tensor that kernels read.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the layout does not fit the buffer, or breaks one of the driver's
+    /// rules, which the message lists. [`MissingFunction`] before CUDA 12.0.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`MissingFunction`]: crate::ErrorKind::MissingFunction
     pub fn reading<T: Element>(tensor: impl Into<View<'a, T>>, layout: &Layout) -> Result<Self> {
         Self::encode(tensor.into(), layout, false)
     }
 
     /// Describes a tensor that kernels may write.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`reading`](Self::reading).
     pub fn writing<T: Element>(tensor: impl Into<ViewMut<'a, T>>, layout: &Layout) -> Result<Self> {
         Self::encode(tensor.into().0, layout, true)
     }

@@ -8,6 +8,30 @@ use crate::{Arg, AsView, AsViewMut, Buffer, View, ViewMut};
     message = "the kernel takes a `const {T}*` here, and `{Self}` is not one",
     note = "pass `&Buffer<{T}>` or `View<{T}>`, and check the order of the arguments"
 )]
+/// The launchers that `Embed` writes are made with it, and so can be one of your own:
+///
+/// ```
+/// use cuvise::{ArgMut, ArgRef, CheckedKernel, Launch, Result, Stream};
+///
+/// fn add(
+///     stream: &Stream,
+///     saxpy: &CheckedKernel,
+///     x: impl ArgRef<f32>,
+///     y: impl ArgMut<f32>,
+///     n: u32,
+/// ) -> Result<()> {
+///     stream.run(saxpy, Launch::linear(n as usize), (1.0f32, x, y, n))
+/// }
+///
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+/// let x = stream.filled(4, 1.0)?;
+/// let mut y = stream.filled(2, 5.0)?;
+/// add(&stream, &saxpy, x.slice(2..)?, &mut y, 2)?;
+/// assert_eq!(stream.to_host(&y)?, [6.0, 6.0]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub trait ArgRef<T>: Arg {}
 
 /// An argument for a `T*`: a mutable buffer, view or [`AsViewMut`] of `T`, or an `Option` of one for
@@ -16,6 +40,24 @@ pub trait ArgRef<T>: Arg {}
     message = "the kernel takes a mutable `{T}*` here, and `{Self}` is not one",
     note = "pass `&mut Buffer<{T}>` or `ViewMut<{T}>`, and check the order of the arguments"
 )]
+/// ```
+/// fn output(_: impl cuvise::ArgMut<f32>) {}
+///
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let mut y = stream.zeroed::<f32>(4)?;
+/// output(&mut y);
+/// output(y.slice_mut(..2)?);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+///
+/// A shared buffer does not compile in its place:
+///
+/// ```compile_fail
+/// # fn output(_: impl cuvise::ArgMut<f32>) {}
+/// fn mistake(y: &cuvise::Buffer<f32>) {
+///     output(y);
+/// }
+/// ```
 pub trait ArgMut<T>: Arg {}
 
 macro_rules! pointers {
@@ -39,6 +81,10 @@ pointers! { ArgMut: [T, V: AsViewMut<Element = T> + ?Sized] &mut V, }
 macro_rules! unchecked_launch {
     (<$life:lifetime $(, $any:ident: $bound:lifetime)*> ($($parameters:tt)*) ($($arguments:tt)*)) => {
         /// Queues it with no checks.
+        ///
+        /// # Errors
+        ///
+        /// Those of `unchecked` and of `Stream::launch`.
         ///
         /// # Safety
         ///

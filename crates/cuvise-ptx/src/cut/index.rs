@@ -241,6 +241,10 @@ impl<'a> Index<'a> {
     }
 
     /// Fits the whole module, leaving any doubt to the caller and to [`blame`](Self::blame).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Fitter::fit_anyway`].
     pub fn fit(&self, fitter: &Fitter) -> Result<Fitted<'_>, Refusal> {
         fitter.fit_clean(&self.text)
     }

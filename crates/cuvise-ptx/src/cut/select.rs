@@ -14,6 +14,10 @@ pub struct Builds(Vec<Index<'static>>);
 
 impl Builds {
     /// Cleans and indexes `inputs`. Each is one build, or [several](crate::join_builds).
+    ///
+    /// # Errors
+    ///
+    /// If an input is not PTX, or is damaged.
     pub fn new(inputs: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Self, Refusal> {
         let mut all = Vec::new();
         for input in inputs {

@@ -104,6 +104,10 @@ impl<'a> Variable<'a> {
     }
 
     /// Parses the initialiser, given the module's text.
+    ///
+    /// # Errors
+    ///
+    /// If the initialiser is damaged.
     pub fn initial_value(&self, text: &'a str) -> Result<Option<Operand<'a>>, Refusal> {
         let Some(span) = &self.initializer else { return Ok(None) };
         Ok(Operand::parse_list(text, span.clone())?.pop())
@@ -214,6 +218,10 @@ impl<'a> Variable<'a> {
     }
 
     /// Parses a declaration inside a function, given the span of its statement.
+    ///
+    /// # Errors
+    ///
+    /// If the declaration is damaged.
     pub fn parse_statement(text: &'a str, span: Span) -> Result<Vec<Self>, Refusal> {
         let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
         let mut linkage = Linkage::Private;

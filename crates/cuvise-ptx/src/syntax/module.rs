@@ -120,6 +120,10 @@ pub struct Module<'a> {
 
 impl Header {
     /// Parses the start of clean text.
+    ///
+    /// # Errors
+    ///
+    /// If the text is not PTX, or its header is damaged.
     pub fn parse(text: &str) -> Result<Self, Refusal> {
         let mut lexer = Lexer::new(text, 0);
         let start = lexer.skip_blank()?;
@@ -168,6 +172,10 @@ impl Header {
 
 impl<'a> Module<'a> {
     /// Parses clean text.
+    ///
+    /// # Errors
+    ///
+    /// If the text is damaged or cut short.
     pub fn parse(text: &'a str) -> Result<Self, Refusal> {
         let header = Header::parse(text)?;
         let mut items = Vec::new();

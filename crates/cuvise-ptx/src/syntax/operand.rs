@@ -48,6 +48,10 @@ const OPERATORS: &[(&str, u8)] = &[
 
 impl<'a> Operand<'a> {
     /// Parses the comma-separated operands that fill `span`.
+    ///
+    /// # Errors
+    ///
+    /// If they are damaged, or nest too deeply.
     pub fn parse_list(text: &'a str, span: Span) -> Result<Vec<Self>, Refusal> {
         let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
         list(&mut lexer, Token::End, 0)

@@ -49,6 +49,10 @@ impl<'a> Instruction<'a> {
     }
 
     /// Parses the operands, given the module's text.
+    ///
+    /// # Errors
+    ///
+    /// If they are damaged, or nest too deeply.
     pub fn parse_operands(&self, text: &'a str) -> Result<Vec<Operand<'a>>, Refusal> {
         Operand::parse_list(text, self.operands.clone())
     }
@@ -73,6 +77,10 @@ impl<'a> Statements<'a> {
     }
 
     /// The next statement, or `None` after the closing brace.
+    ///
+    /// # Errors
+    ///
+    /// If the body is damaged or cut short.
     #[inline(always)]
     pub fn read(&mut self) -> Result<Option<Statement<'a>>, Refusal> {
         let lexer = &mut self.lexer;

@@ -61,6 +61,10 @@ impl<'m, 'a> Module<'m, 'a> {
     }
 
     /// Decodes one of its functions. One that is only declared has no statements.
+    ///
+    /// # Errors
+    ///
+    /// If its text is damaged.
     pub fn body(&self, function: &Function<'a>) -> Result<Body<'a>, Refusal> {
         self.body_in(self.text, function)
     }

@@ -25,7 +25,8 @@
 //! assert_eq!(load.mnemonic.opcode, Opcode::Ld);
 //! assert_eq!(load.written().len(), 2);
 //! let Memory::Accesses(accesses) = load.memory() else { unreachable!() };
-//! assert_eq!((accesses[0].address.offset, &accesses[0].extent), (8, &Extent::Bytes(8)));
+//! assert_eq!(accesses[0].address.offset, 8);
+//! assert_eq!(accesses[0].extent, Extent::Bytes(8));
 //! # Ok::<(), cuvise_ptx::Refusal>(())
 //! ```
 

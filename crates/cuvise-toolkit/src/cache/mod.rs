@@ -36,6 +36,14 @@ const HOUR: Duration = Duration::from_secs(3600);
 /// miss, and a disk that is full or read-only costs only speed.
 ///
 /// The default is `CUVISE_CACHE`, a folder or `off`; or else `cuvise` in the user's cache folder.
+///
+/// ```
+/// use cuvise_toolkit::{Cache, Compiler};
+///
+/// let cache = Cache::at("/var/cache/my-program").with_limit(64 << 20);
+/// let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?).cache(cache);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Cache {
     folder: Option<PathBuf>,
@@ -43,6 +51,11 @@ pub struct Cache {
 }
 
 /// How much a [`Cache`] holds.
+///
+/// ```
+/// let usage = cuvise_toolkit::Cache::default().usage();
+/// println!("{} results in {} bytes", usage.entries(), usage.bytes());
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     entries: usize,
@@ -112,6 +125,12 @@ impl Cache {
     }
 
     /// Deletes every entry, and no other file.
+    ///
+    /// # Errors
+    ///
+    /// [`Io`] if an entry cannot be deleted.
+    ///
+    /// [`Io`]: crate::ErrorKind::Io
     pub fn clear(&self) -> Result<()> {
         if let Some(folder) = self.entries() {
             Tally::of(&folder).forget();

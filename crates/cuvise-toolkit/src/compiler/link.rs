@@ -29,6 +29,15 @@ impl Compiler {
     /// The tool is no older than the compiler of any LTO-IR input. LTO-IR links to PTX where the
     /// driver would not load the tool's machine code. A target such as `sm_90a` is kept, or chosen
     /// if the code needs it, and cudadevrt is added if a kernel launches kernels.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidCode`] if the inputs do not link, and [`InvalidArgument`] if there are none or an
+    /// option is wrong. [`NoToolkit`] if no install has a tool that can do the job.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     #[doc(alias = "nvJitLinkComplete")]
     pub fn link(&self, link: &Link<'_>) -> Result<Compiled> {
         let wrong = |cause, fix| Err(Error::new(ErrorKind::InvalidArgument, cause, fix));

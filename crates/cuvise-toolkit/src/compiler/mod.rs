@@ -24,6 +24,17 @@ use crate::{
 ///
 /// Each job goes to the install that suits it best. If that one does not load, or cannot give what
 /// was asked for, the next is tried. Threads can share a compiler, and then work in parallel.
+///
+/// ```
+/// use cuvise_toolkit::{Cache, Compiler, Program};
+///
+/// let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?).cache(Cache::off());
+/// match compiler.compile(&Program::new("__global__ void nothing() {}")) {
+///     Ok(compiled) => println!("compiled by CUDA {}", compiled.release()),
+///     Err(error) => println!("{error}"), // says what to install
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Compiler {
     machine: Machine,
@@ -54,17 +65,40 @@ impl Compiler {
     }
 
     /// The install that [`compile`](Self::compile) tries first. Nothing is loaded to tell.
+    ///
+    /// # Errors
+    ///
+    /// [`NoToolkit`] if no install has NVRTC.
+    ///
+    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     pub fn choice(&self) -> Result<Choice<'_>> {
         let first = self.rank(Component::Nvrtc).into_iter().next();
         first.ok_or_else(|| self.none_able(Component::Nvrtc, CudaVersion::OLDEST, &[]))
     }
 
     /// The shell command that installs the best release of `components` for this driver and GPU.
+    ///
+    /// ```
+    /// use cuvise_toolkit::{Compiler, Component};
+    ///
+    /// let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?);
+    /// assert!(compiler.install_command(&[Component::Nvrtc]).contains("nvidia-cuda-nvrtc-cu12"));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn install_command(&self, components: &[Component]) -> String {
         wheels::install_command(self.machine, components)
     }
 
     /// Compiles NVVM IR to PTX, with what it calls of libdevice.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidCode`] if the IR does not compile, [`InvalidArgument`] for a wrong option, and
+    /// [`NoToolkit`] if no install has NVVM.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     #[doc(alias = "nvvmCompileProgram")]
     pub fn compile_ir(&self, ir: &Ir) -> Result<Compiled> {
         let key = self.key("nvvm").with(&ir.bytes).with_all(&ir.options);

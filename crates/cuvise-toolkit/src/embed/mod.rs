@@ -100,6 +100,18 @@ impl Embed {
     }
 
     /// Writes the files in `OUT_DIR` that are named after the folder, and tells Cargo what to watch.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidCode`], with the compiler's log, if a source does not compile. [`NoToolkit`] if a
+    /// source has no fresh checked-in PTX and no compiler is installed. [`Io`] if a file cannot be
+    /// read or written. [`InvalidArgument`] outside a build script, for an empty list of
+    /// architectures, or if two files would give one name.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`Io`]: crate::ErrorKind::Io
+    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     pub fn build(&self) -> Result<()> {
         let Some(out) = env::var_os("OUT_DIR").map(PathBuf::from) else {
             return Err(Error::new(
@@ -119,6 +131,10 @@ impl Embed {
     }
 
     /// Compiles every source, and writes its PTX beside it.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`build`](Self::build), but it needs no build script, and always needs a compiler.
     pub fn check_in(&self) -> Result<()> {
         for file in self.files()?.values() {
             self.builds(file)?

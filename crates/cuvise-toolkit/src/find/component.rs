@@ -6,6 +6,13 @@ use super::layout::Platform;
 use crate::CudaVersion;
 
 /// A part of a toolkit. It displays as its name in lower case.
+///
+/// ```
+/// use cuvise_toolkit::{Component, Toolkits};
+///
+/// let can_assemble = Toolkits::find().iter().any(|it| it.path(Component::Ptxas).is_some());
+/// assert_eq!(Component::Ptxas.to_string(), "ptxas");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Component {

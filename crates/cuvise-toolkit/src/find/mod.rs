@@ -24,6 +24,20 @@ use crate::CudaVersion;
 pub(crate) const BUNDLES_HEADERS: CudaVersion = CudaVersion::new(13, 3);
 
 /// The parts of one major CUDA release that lie in one place.
+///
+/// ```
+/// use cuvise_toolkit::{Component, Toolkits};
+///
+/// # let install = tempfile::tempdir()?;
+/// # std::fs::create_dir(install.path().join("lib64"))?;
+/// # std::fs::write(install.path().join("lib64/libnvrtc.so.12.9.86"), "")?;
+/// # let folder = install.path();
+/// let toolkits = Toolkits::at(folder); // such as /usr/local/cuda-12.9
+/// let toolkit = toolkits.iter().next().unwrap();
+/// assert_eq!(toolkit.release(), Some("12.9".parse()?));
+/// assert!(toolkit.path(Component::Nvrtc).is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Toolkit {
     origin: Origin,
@@ -105,6 +119,14 @@ impl fmt::Display for Toolkit {
 }
 
 /// A folder that the search looked in.
+///
+/// ```
+/// for place in cuvise_toolkit::Toolkits::find().places() {
+///     if let Some(problem) = place.problem() {
+///         println!("{}: {problem}", place.path().display());
+///     }
+/// }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Place {
     origin: Origin,

@@ -10,6 +10,12 @@ use super::layout::{Platform, below, names_in};
 use super::loaded;
 
 /// What leads the search to a folder. The search goes in this order.
+///
+/// ```
+/// for toolkit in cuvise_toolkit::Toolkits::find().iter() {
+///     println!("{}, found through {}", toolkit.root().display(), toolkit.origin());
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Origin {

@@ -17,7 +17,8 @@ use crate::{View, ViewMut};
 /// ```
 /// # use cuvise::{ArgList, Launch};
 /// # let context = cuvise_sim::Machine::default().driver()?.device(0)?.primary_context()?;
-/// # let (stream, saxpy) = (context.stream()?, context.library(cuvise_sim::SAXPY)?.checked("saxpy")?);
+/// # let stream = context.stream()?;
+/// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
 /// let x = stream.to_device(&[1.0f32])?;
 /// let mut y = stream.to_device(&[1.0f32])?;
 /// let mut args = ArgList::new();
@@ -48,7 +49,7 @@ impl<'a> ArgList<'a> {
         Self::default()
     }
 
-    /// Adds an argument.
+    /// Adds an argument, which may be anything that a tuple of arguments can hold.
     pub fn push<A: Arg + 'a>(&mut self, arg: A) -> &mut Self {
         let arg = arg.into_value();
         self.accesses.extend(arg.buffer().0.map(Some));

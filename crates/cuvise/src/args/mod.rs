@@ -48,6 +48,21 @@ pub(crate) mod sealed {
         note = "pass a number by value, host data through `to_device`, and a struct as `ByValue(x)`",
         note = "a reference to a type of your own can be one if the type has `AsView`"
     )]
+    /// A number must have the parameter's exact type, so write `3u32` and `2.0f32`.
+    ///
+    /// ```
+    /// use cuvise::Launch;
+    ///
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+    /// let x = stream.to_device(&[0.0f32, 1.0, 2.0])?;
+    /// let mut y = stream.zeroed::<f32>(2)?;
+    /// // saxpy(float a, const float* x, float* y, unsigned n)
+    /// stream.run(&saxpy, Launch::linear(2), (2.0f32, x.slice(1..)?, &mut y, 2u32))?;
+    /// assert_eq!(stream.to_host(&y)?, [2.0, 4.0]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
     pub trait Arg {
         type Value: Value;
 
@@ -88,6 +103,22 @@ pub(crate) mod sealed {
         message = "`{Self}` is not a list of kernel arguments",
         note = "pass a tuple or an `ArgList`; one argument is `(a,)`"
     )]
+    /// ```
+    /// use cuvise::{Args, Buffer, Launch};
+    ///
+    /// fn doubling<'a>(x: &'a Buffer<f32>, y: &'a mut Buffer<f32>) -> impl Args + 'a {
+    ///     (2.0f32, x, y, x.len() as u32)
+    /// }
+    ///
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+    /// let x = stream.filled(2, 4.0)?;
+    /// let mut y = stream.zeroed(2)?;
+    /// stream.run(&saxpy, Launch::linear(2), doubling(&x, &mut y))?;
+    /// assert_eq!(stream.to_host(&y)?, [8.0, 8.0]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
     pub trait Args {
         type Values: Values;
 
@@ -122,14 +153,60 @@ pub(crate) use self::sealed::{Class, Value, Values};
 /// | [`ByValue`] | a struct |
 /// | `*const T`, `*mut T` | a pointer that cuvise does not track. For `run`, it must be null or lie in a declared view |
 /// | `&`[`TensorMap`](crate::tensor_map::TensorMap) | `const __grid_constant__ CUtensorMap` |
+///
+/// ```
+/// use cuvise::Launch;
+///
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+/// // saxpy(float a, const float* x, float* y, unsigned n)
+/// let x = stream.to_device(&[1.0f32, 2.0, 3.0])?;
+/// let mut y = stream.zeroed::<f32>(2)?;
+/// stream.run(&saxpy, Launch::linear(2), (10.0f32, x.slice(1..)?, &mut y, 2u32))?;
+/// assert_eq!(stream.to_host(&y)?, [20.0, 30.0]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub trait Arg: sealed::Arg {}
 impl<A: sealed::Arg> Arg for A {}
 
 /// A kernel's arguments: a tuple of up to 24 [`Arg`]s, or an [`ArgList`]. One argument is `(a,)`.
+///
+/// ```
+/// use cuvise::{Args, CheckedKernel, Launch, Result, Stream};
+///
+/// /// Runs any kernel with one thread for each element.
+/// fn for_each(stream: &Stream, kernel: &CheckedKernel, len: usize, args: impl Args) -> Result<()> {
+///     stream.run(kernel, Launch::linear(len), args)
+/// }
+///
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+/// let x = stream.to_device(&[1.0f32, 2.0])?;
+/// let mut y = stream.zeroed::<f32>(2)?;
+/// for_each(&stream, &saxpy, 2, (3.0f32, &x, &mut y, 2u32))?;
+/// assert_eq!(stream.to_host(&y)?, [3.0, 6.0]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub trait Args: sealed::Args {}
 impl<A: sealed::Args> Args for A {}
 
 /// Passes a `#[repr(C)]` value as it is, padding and all.
+///
+/// ```
+/// use cuvise::{ArgList, ByValue};
+///
+/// // struct Step { float size; unsigned char flags; };
+/// #[derive(Clone, Copy)]
+/// #[repr(C)]
+/// struct Step {
+///     size: f32,
+///     flags: u8,
+/// }
+///
+/// ArgList::new().push(ByValue(Step { size: 0.5, flags: 1 }));
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct ByValue<T: Copy>(pub T);

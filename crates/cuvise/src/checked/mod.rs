@@ -26,6 +26,22 @@ use crate::{Kernel, KernelAttribute, Module, Result};
 /// [`Violation`](crate::ErrorKind::Violation). It can still compute wrong values, race with itself
 /// or loop for ever. NVIDIA's compiler is trusted, so this guards against bugs, and is no sandbox
 /// for hostile code.
+///
+/// ```
+/// use cuvise::Launch;
+///
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// # let ptx = cuvise_sim::SAXPY;
+/// let saxpy = context.library(ptx)?.checked("saxpy")?;
+/// let x = stream.zeroed::<f32>(3)?;
+/// let mut y = stream.zeroed::<f32>(4)?;
+/// stream.run(&saxpy, Launch::linear(4), (2.0f32, &x, &mut y, 4u32))?;
+///
+/// let message = stream.synchronize().unwrap_err().to_string();
+/// assert!(message.contains("the length of argument 2 is 3 but the index is 3"));
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct CheckedKernel(pub(crate) Arc<CheckedCore>);
 
@@ -88,7 +104,9 @@ impl CheckedKernel {
     ///
     /// # Errors
     ///
-    /// If the driver does not know the property.
+    /// [`InvalidArgument`] if the driver does not know the property.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn attribute(&self, which: impl Into<KernelAttribute>) -> Result<i32> {
         self.0.kernel.attribute(which)
     }
@@ -97,7 +115,9 @@ impl CheckedKernel {
     ///
     /// # Errors
     ///
-    /// If the GPU has less than that for a block.
+    /// [`InvalidArgument`] if the GPU has less than that for a block.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         self.0.kernel.allow_shared_memory(bytes)
     }
@@ -106,7 +126,9 @@ impl CheckedKernel {
     ///
     /// # Errors
     ///
-    /// If the context has faulted or been reset.
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     pub fn best_occupancy(&self, shared_bytes: u32) -> Result<(u32, u32)> {
         self.0.kernel.best_occupancy(shared_bytes)
     }

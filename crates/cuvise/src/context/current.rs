@@ -20,6 +20,17 @@ thread_local! {
 
 /// Keeps a context current on this thread until it is dropped, or until a newer guard is made.
 /// Guards may be dropped in any order: the newest that is left decides.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// let mut counts = stream.zeroed::<u32>(16)?;
+/// let _current = context.enter()?;
+/// for round in 0..100 {
+///     stream.fill(&mut counts, round)?; // need not switch contexts
+/// }
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[must_use = "the context is current only while this is kept"]
 #[derive(Debug)]
 pub struct CurrentContext(Entry, PhantomData<*const ()>);
@@ -34,6 +45,12 @@ struct Entry {
 impl Context {
     /// Keeps the context current on this thread for a scope. No cuvise call needs that, but each
     /// saves two driver calls by it, and libraries such as cuBLAS expect it.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuCtxPushCurrent")]
     pub fn enter(&self) -> Result<CurrentContext> {
         static NEXT: AtomicU64 = AtomicU64::new(0);

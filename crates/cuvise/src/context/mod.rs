@@ -26,8 +26,35 @@ use crate::sys::{CUcontext, CUlimit, CUresult};
 use crate::violation::Registry;
 use crate::{Device, Error, ErrorKind, Result, Settings, journal, process};
 
-/// A context on one GPU. Clones share it, and it lives until they and all that was made in it are
-/// gone. Dropping the last of those gives everything back, which can wait for the GPU.
+/// The home of code, memory and streams on one GPU.
+///
+/// Clones share it, and it lives until they and all that was made in it are gone. Dropping the last
+/// of those gives everything back, which can wait for the GPU.
+///
+/// Write GPU code as functions of a `&Context`. A program then passes that of a GPU, and a test
+/// passes a simulated one.
+///
+/// ```
+/// use cuvise::{Context, Result};
+///
+/// fn sevens(context: &Context) -> Result<Vec<u8>> {
+///     let stream = context.stream()?;
+///     stream.to_host(&stream.filled(3, 7)?)
+/// }
+///
+/// let simulated = cuvise_sim::Machine::default().context()?;
+/// assert_eq!(sevens(&simulated)?, [7, 7, 7]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+///
+/// | To | Call |
+/// |---|---|
+/// | Get a stream | [`stream`](Self::stream), [`stream_with_priority`](Self::stream_with_priority) |
+/// | Load code | [`library`](Self::library), [`load_ptx`](Self::load_ptx), [`linker`](Self::linker), [`compiler`](Self::compiler) |
+/// | Make a graph | [`record`](Self::record), [`capture`](Self::capture) |
+/// | Get special memory | [`pinned`](Self::pinned), [`register`](Self::register), [`growable`](Self::growable). Ordinary buffers come from a stream |
+/// | Watch or limit memory | [`memory_usage`](Self::memory_usage), [`trim`](Self::trim), [`set_pool_limit`](Self::set_pool_limit) |
+/// | Tune it | [`configure`](Self::configure), [`enter`](Self::enter), [`set_stack_size`](Self::set_stack_size) |
 #[derive(Clone)]
 #[doc(alias = "CUcontext")]
 pub struct Context(pub(crate) Arc<Deferred<ContextCore>>);
@@ -61,6 +88,21 @@ impl Device {
     /// The context that this GPU shares with the CUDA runtime and other libraries. cuvise never
     /// resets it or changes its flags. If another library has reset it, this gives a new one, and
     /// the old one and all that was made in it give errors from then on.
+    ///
+    /// ```
+    /// # let device = cuvise_sim::Machine::default().driver()?.device(0)?;
+    /// let context = device.primary_context()?;
+    /// assert_eq!(context, device.primary_context()?);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`NoDevice`] if the GPU is reserved for another process, and [`OutOfMemory`] if it has no room
+    /// for a context.
+    ///
+    /// [`NoDevice`]: crate::ErrorKind::NoDevice
+    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
     #[doc(alias = "cuDevicePrimaryCtxRetain")]
     pub fn primary_context(&self) -> Result<Context> {
         let api = self.api()?;
@@ -84,6 +126,10 @@ impl Device {
 
     /// A new context with memory and modules of its own. The GPU runs one context at a time, so
     /// most programs want [`primary_context`](Self::primary_context).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`primary_context`](Self::primary_context).
     #[doc(alias = "cuCtxCreate")]
     pub fn create_context(&self) -> Result<Context> {
         let api = self.api()?;
@@ -132,6 +178,24 @@ impl Context {
 
     /// Waits for the work on every stream of this context that cuvise knows. It leaves other
     /// libraries' streams alone, and so cannot spoil their graph captures.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// let first = context.stream()?;
+    /// let second = context.stream()?;
+    /// let _buffers = [first.filled(64, 1u8)?, second.filled(64, 2u8)?];
+    /// context.synchronize()?;
+    /// assert!(first.is_done()? && second.is_done()?);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Violation`] if a checked kernel has failed, and no earlier wait has said so.
+    /// [`InvalidState`] inside [`record`](Self::record).
+    ///
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    /// [`Violation`]: crate::ErrorKind::Violation
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         if journal::is_in_record(&self.0.raw) {
@@ -150,6 +214,12 @@ impl Context {
 
     /// Lets kernels of this context take the buffers of `peer` as arguments. Copies between
     /// contexts work without it.
+    ///
+    /// # Errors
+    ///
+    /// [`Unsupported`] if this GPU [cannot reach](Device::can_access) the other's memory.
+    ///
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuCtxEnablePeerAccess", alias = "cuMemPoolSetAccess")]
     pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
         if !self.device().can_access(peer.device())? {
@@ -184,17 +254,36 @@ impl Context {
     }
 
     /// Sets the bytes of stack for each GPU thread, which deep recursion needs.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] or [`OutOfMemory`] if the GPU cannot give each thread that much.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
     #[doc(alias = "cuCtxSetLimit")]
     pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
         self.set_limit(CUlimit::CU_LIMIT_STACK_SIZE, bytes)
     }
 
     /// Sets the bytes that kernels can `malloc`. Do it before the first kernel that does.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if such a kernel has run in this context.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
         self.set_limit(CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, bytes)
     }
 
     /// Sets the bytes that hold kernels' `printf` output. Do it before the first kernel prints.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if a kernel that prints has run in this context.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn set_printf_size(&self, bytes: usize) -> Result<()> {
         self.set_limit(CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE, bytes)
     }

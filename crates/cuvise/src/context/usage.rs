@@ -4,7 +4,16 @@ use super::Context;
 use crate::sys::CUmemPool_attribute;
 use crate::{CudaVersion, ErrorKind, Result, process};
 
-/// How much memory is in use, in bytes.
+/// How much memory is in use, in bytes. [`Context::memory_usage`] gives it.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// let _weights = stream.zeroed::<u8>(4 << 20)?;
+/// let usage = context.memory_usage()?;
+/// assert!(usage.total - usage.free >= 4 << 20);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
@@ -59,6 +68,12 @@ impl Context {
     /// Waits for every stream, and for other GPUs' work on buffers that were dropped here. Then it
     /// gives all memory that no buffer uses back to the system, but for the pinned memory that
     /// transfers use. An allocation that finds no memory does this by itself.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors]. It leaves violations for the next wait.
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuMemPoolTrimTo")]
     pub fn trim(&self) -> Result<()> {
         process::check()?;
@@ -74,12 +89,24 @@ impl Context {
 
     /// Limits how much memory the pool holds on to when buffers do not need it. By default it
     /// keeps everything until [`trim`](Self::trim). Without a pool, nothing is held.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD")]
     pub fn set_pool_limit(&self, bytes: usize) -> Result<()> {
         self.0.pool.iter().try_for_each(|pool| pool.keep_at_most(bytes as u64))
     }
 
     /// How much memory is free, pooled and cached.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuMemGetInfo")]
     pub fn memory_usage(&self) -> Result<Usage> {
         let mut total = 0;

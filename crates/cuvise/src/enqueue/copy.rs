@@ -8,6 +8,18 @@ use crate::sys::{CUDA_MEMCPY2D, CUmemorytype, CUresult};
 use crate::{Error, Result, View, ViewMut};
 
 /// The shape of a two-dimensional copy, in elements.
+///
+/// ```
+/// use cuvise::Rectangle;
+///
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// // The last two columns of a matrix of 2 rows by 3.
+/// let matrix = stream.to_device(&[1u8, 2, 3, 4, 5, 6])?;
+/// let mut columns = stream.zeroed(4)?;
+/// stream.copy_2d(matrix.slice(1..)?, &mut columns, Rectangle::new(2, 2).source_pitch(3))?;
+/// assert_eq!(stream.to_host(&columns)?, [2, 3, 5, 6]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Rectangle {

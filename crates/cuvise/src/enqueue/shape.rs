@@ -3,6 +3,12 @@
 use crate::Kernel;
 
 /// The size of a grid, a block or a cluster. It converts from a number, a pair or a triple.
+///
+/// ```
+/// use cuvise::Extent;
+///
+/// assert_eq!(Extent::from((16, 16)), Extent::from([16, 16, 1]));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent(pub(super) [u32; 3]);
 
@@ -30,7 +36,19 @@ impl From<[u32; 3]> for Extent {
     }
 }
 
-/// The shape of a launch. An empty grid launches nothing, and is no error.
+/// The shape of a launch: its blocks, their threads and their shared memory. An empty grid launches
+/// nothing, and is no error.
+///
+/// ```
+/// use cuvise::Launch;
+///
+/// // A thread for each of 1,000 elements.
+/// let each = Launch::linear(1000);
+/// // A thread for each pixel, in tiles of 16 by 16.
+/// let image = Launch::new((640 / 16, 480 / 16), (16, 16));
+/// // One block of 128 threads, with a float of dynamic shared memory for each.
+/// let reduction = Launch::new(1, 128).shared_memory(128 * 4);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Launch {
@@ -70,13 +88,32 @@ impl Launch {
     }
 
     /// At least `threads` threads along x, in blocks of the kernel's
-    /// [default size](Kernel::default_block). The kernel must check its index.
+    /// [default size](Kernel::default_block). The last block is usually too large, so the kernel must
+    /// test its index.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// # let saxpy = context.library(cuvise_sim::SAXPY)?.checked("saxpy")?;
+    /// let x = stream.filled(1000, 1.0f32)?;
+    /// let mut y = stream.zeroed::<f32>(1000)?;
+    /// // Four blocks of 256 threads, of which the last 24 do nothing.
+    /// stream.run(&saxpy, cuvise::Launch::linear(x.len()), (3.0f32, &x, &mut y, 1000u32))?;
+    /// assert_eq!(stream.to_host(&y)?, [3.0; 1000]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
     #[inline]
     pub fn linear(threads: usize) -> Self {
         Self::of(Size::Threads(threads))
     }
 
     /// A `grid` of blocks, each of `block` threads.
+    ///
+    /// ```
+    /// let width = 1920u32;
+    /// let height = 1080u32;
+    /// let launch = cuvise::Launch::new((width.div_ceil(32), height.div_ceil(8)), (32, 8));
+    /// ```
     #[inline]
     pub fn new(grid: impl Into<Extent>, block: impl Into<Extent>) -> Self {
         Self::of(Size::Blocks { grid: grid.into(), block: Some(block.into()) })

@@ -90,6 +90,13 @@ impl Graph {
     }
 
     /// Writes the graph in Graphviz's DOT language. It needs CUDA 11.3.
+    ///
+    /// # Errors
+    ///
+    /// [`MissingFunction`] on an older driver, and the driver's own error if it cannot write the
+    /// file.
+    ///
+    /// [`MissingFunction`]: crate::ErrorKind::MissingFunction
     #[doc(alias = "cuGraphDebugDotPrint")]
     pub fn write_dot(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();

@@ -69,6 +69,10 @@ impl<M: Clone> Catalog<M> {
     }
 
     /// Adds the PTX in `bytes`, which errors and reports call `name`.
+    ///
+    /// # Errors
+    ///
+    /// As for `Context::library`.
     pub fn add(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         self.add_all(name, bytes).map_err(|error| error.during(format!("cannot index {name}")))
     }
@@ -130,6 +134,10 @@ impl<M: Clone> Catalog<M> {
     }
 
     /// The position of the first source that has `kernel`.
+    ///
+    /// # Errors
+    ///
+    /// If no source has it.
     pub fn home_of(&self, kernel: &str) -> Result<usize> {
         self.homes.get(kernel).copied().ok_or_else(|| self.unknown(kernel, [].into_iter()))
     }
@@ -159,11 +167,19 @@ impl<M: Clone> Catalog<M> {
     }
 
     /// The module that has `kernel`. If there is none yet, `load` makes it.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such kernel, or `load` fails for it.
     pub fn module(&self, kernel: &str, load: impl Fn(&Cut<'_>) -> Result<M>) -> Result<M> {
         self.module_as(kernel, false, load)
     }
 
     /// The module that has `kernel` with checks. One that has state is in the module of its original.
+    ///
+    /// # Errors
+    ///
+    /// As for [`module`](Self::module).
     pub fn checked_module(&self, kernel: &str, load: impl Fn(&Cut<'_>) -> Result<M>) -> Result<M> {
         let has_state = self.sources[self.home_of(kernel)?].builds.has_state(kernel);
         self.module_as(kernel, !has_state, load)

@@ -58,13 +58,21 @@ impl Context {
     /// It also takes [several builds](crate::ptx::join_builds) of one source, and the PTX inside a
     /// fatbin, an object or a shared library. Each kernel then comes from the best build that fits.
     ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let library = context.library(ptx)?; // or `include_str!("saxpy.ptx")`
+    /// let saxpy = library.checked("saxpy")?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`InvalidCode`] if the input is not PTX or is damaged, and [`IncompatibleCode`] if it is an
     /// image with no PTX in it.
     ///
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
     /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
     #[doc(alias = "cuLibraryLoadData")]
     pub fn library(&self, ptx: impl AsRef<[u8]>) -> Result<Library> {
         self.linker().ptx(ptx).library()
@@ -122,15 +130,23 @@ impl Library {
     ///
     /// A kernel is compiled once however many threads ask, and other kernels do not wait for it.
     ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let saxpy = context.library(ptx)?.kernel("saxpy")?;
+    /// assert_eq!(saxpy.name(), "saxpy");
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`NotFound`], with the nearest names, if there is no such kernel. [`IncompatibleCode`] if it
     /// needs a newer driver or another GPU, and [`InvalidCode`] if it does not compile. Line numbers
     /// are those of the whole file.
     ///
-    /// [`NotFound`]: crate::ErrorKind::NotFound
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
     /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`NotFound`]: crate::ErrorKind::NotFound
     #[doc(alias = "cuLibraryGetKernel")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         process::check()?;

@@ -57,6 +57,27 @@ impl Context {
     ///
     /// All of it is compiled now, and one kernel that cannot be fitted fails the load. For a file of
     /// many kernels, [`library`](Self::library) is quicker, and lets each fail alone.
+    ///
+    /// Its kernels have no checks, so launching them is `unsafe`.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let module = context.load_ptx(ptx)?;
+    /// println!("{}", module.report());
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidCode`] if the text is not PTX or does not compile, with the compiler's
+    /// [log](Error::log). [`IncompatibleCode`] if it needs a newer driver or another GPU, with the
+    /// line in its [refusal](Error::refusal). [`Unsupported`] if the driver's compiler is missing or
+    /// switched off, and no toolkit can stand in.
+    ///
+    /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuModuleLoadDataEx")]
     pub fn load_ptx(&self, ptx: impl AsRef<[u8]>) -> Result<Module> {
         self.linker().ptx(ptx).load()
@@ -64,17 +85,25 @@ impl Context {
 
     /// Loads a cubin or a fatbin. If a fatbin has no machine code for this GPU, its PTX is fitted.
     ///
+    /// # Errors
+    ///
+    /// [`InvalidCode`] if the image is damaged, and [`IncompatibleCode`] if it has no code for this
+    /// GPU and driver. For its PTX, those of [`load_ptx`](Self::load_ptx).
+    ///
     /// # Safety
     ///
     /// The image must be a compiler's output. Its structure is checked, but the driver trusts the
     /// contents of its sections.
+    ///
+    /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
     #[doc(alias = "cuModuleLoadData", alias = "cuModuleLoadFatBinary")]
     pub unsafe fn load_image(&self, image: impl AsRef<[u8]>) -> Result<Module> {
         // SAFETY: the contract is the same.
         unsafe { self.linker().image(image) }.load()
     }
 
-    /// Starts a link.
+    /// Starts a load that has several inputs or options. [`Linker`] has an example.
     pub fn linker<'a>(&self) -> Linker<'a> {
         let recipe = Recipe {
             context: self.clone(),
@@ -175,7 +204,7 @@ impl<'a> Linker<'a> {
         self
     }
 
-    /// Puts each kernel's use of registers and memory into [`Report::log`].
+    /// Puts each kernel's use of registers and memory into [`Report::log`](crate::Report::log).
     pub fn verbose(mut self, on: bool) -> Self {
         self.recipe.options.verbose = on;
         self
@@ -183,12 +212,27 @@ impl<'a> Linker<'a> {
 
     /// Links the inputs, and loads the result. If a kernel launches kernels, the toolkit's
     /// `cudadevrt` is linked in too.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Context::load_ptx`] and [`Context::load_image`]. [`InvalidCode`] if a symbol has no
+    /// definition or two, [`Io`] if a file cannot be read, and [`InvalidArgument`] if there is no
+    /// input. [`NoToolkit`] if `cudadevrt` is needed and not installed.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`Io`]: crate::ErrorKind::Io
+    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     pub fn link(self) -> Result<Module> {
         self.run(true)
     }
 
     /// Like [`link`](Self::link), but one self-contained input is compiled as a whole program,
     /// which can give faster code.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`link`](Self::link).
     pub fn load(self) -> Result<Module> {
         self.run(false)
     }

@@ -26,6 +26,18 @@ impl Context {
     /// let zero = module.kernel("zero<float>")?;
     /// # Ok::<(), cuvise::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`NoToolkit`], with the command that installs one, if no toolkit suits this driver and GPU.
+    /// [`InvalidCode`], with the compiler's [log](Error::log), if the source does not compile.
+    /// [`InvalidArgument`] for a wrong option, [`Io`] for a file that cannot be read, and those of
+    /// [`load_ptx`](Self::load_ptx).
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
+    /// [`Io`]: crate::ErrorKind::Io
+    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     #[doc(alias = "nvrtcCompileProgram", alias = "compile_ptx")]
     pub fn compile(&self, program: impl Into<Program>) -> Result<Module> {
         let program = program.into();
@@ -34,7 +46,18 @@ impl Context {
         self.linker().compiled(&compiled).named(program.name()).compiler(compiler).load()
     }
 
-    /// A compiler for this driver and GPU. [`Linker::compiled`] takes its output.
+    /// A compiler for this driver and GPU. [`Linker::compiled`] takes its output, and so gives
+    /// checked kernels from CUDA C++. This needs a toolkit, or an earlier result in the cache.
+    ///
+    /// ```no_run
+    /// # let context = cuvise::Driver::load()?.device(0)?.primary_context()?;
+    /// use cuvise::toolkit::Program;
+    ///
+    /// let source = r#"extern "C" __global__ void clear(float* x) { x[threadIdx.x] = 0; }"#;
+    /// let compiled = context.compiler().compile(&Program::new(source))?;
+    /// let clear = context.linker().compiled(&compiled).library()?.checked("clear")?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
     pub fn compiler(&self) -> Compiler {
         Compiler::new(self.device().driver().version(), self.device().arch())
     }

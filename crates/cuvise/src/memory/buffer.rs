@@ -10,13 +10,14 @@ use super::view::Region;
 use super::{HostVisible, Ordinary, View, ViewMut, byte_size};
 use crate::{Context, Error, Pod, Result, process};
 
-/// An array that the GPU can use.
+/// An array that the GPU can use. A [`Stream`](crate::Stream) makes, fills, copies and reads buffers,
+/// and the [`memory`](crate::memory) module lists their kinds.
 ///
 /// Any stream of its context may use it, from any thread, and those uses happen in program order.
 /// Dropping it does not block: the memory is freed after its last use.
 ///
 /// ```
-/// # let stream = cuvise_sim::Machine::default().driver()?.device(0)?.primary_context()?.stream()?;
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
 /// let mut numbers = stream.zeroed::<u32>(4)?;
 /// stream.fill(numbers.slice_mut(2..)?, 7)?;
 /// assert_eq!(stream.to_host(&numbers)?, [0, 0, 7, 7]);
@@ -108,16 +109,60 @@ impl<T, K> Buffer<T, K> {
     }
 
     /// A shared view of a range of it.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let numbers = stream.to_device(&[1u8, 2, 3, 4])?;
+    /// assert_eq!(stream.to_host(numbers.slice(1..3)?)?, [2, 3]);
+    /// assert!(numbers.slice(..5).is_err());
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the range is not within the buffer.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>> {
         self.view().slice(range)
     }
 
     /// A mutable view of a range of it.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let mut numbers = stream.zeroed::<u8>(4)?;
+    /// stream.upload(&[8, 9], numbers.slice_mut(2..)?)?;
+    /// assert_eq!(stream.to_host(&numbers)?, [0, 0, 8, 9]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the range is not within the buffer.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         self.view_mut().into_slice(range)
     }
 
     /// Mutable views of `..middle` and `middle..`. Work on one does not wait for work on the other.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let mut numbers = stream.zeroed::<u8>(3)?;
+    /// let (head, tail) = numbers.split_at_mut(1)?;
+    /// stream.fill(head, 1)?;
+    /// stream.fill(tail, 2)?;
+    /// assert_eq!(stream.to_host(&numbers)?, [1, 2, 2]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if `middle` is past its end.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn split_at_mut(&mut self, middle: usize) -> Result<(ViewMut<'_, T>, ViewMut<'_, T>)> {
         self.view_mut().split_at(middle)
     }

@@ -11,6 +11,14 @@ use crate::{Context, Pod, Result};
 impl Context {
     /// An empty buffer that [`Stream::grow`](crate::Stream::grow) can lengthen up to `max_len`
     /// without moving it. Only addresses are set aside now.
+    ///
+    /// # Errors
+    ///
+    /// [`OutOfMemory`] if there are not that many addresses, and [`Unsupported`] if the GPU has no
+    /// virtual memory.
+    ///
+    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuMemAddressReserve")]
     pub fn growable<T: Pod>(&self, max_len: usize) -> Result<Buffer<T, Growable>> {
         let mut buffer = Buffer::new(self, max_len, |bytes| {

@@ -15,6 +15,17 @@ use crate::sys::{self, CUmem_advise};
 use crate::{Context, Device, Error, ErrorKind, Pod, Result, process};
 
 /// A hint about how managed memory will be used.
+///
+/// ```
+/// use cuvise::memory::Advice;
+///
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// let table = stream.managed::<f32>(1024)?;
+/// table.advise(Advice::ReadMostly)?;
+/// table.advise(Advice::Prefer(context.device()))?;
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Advice<'a> {
@@ -37,6 +48,22 @@ impl Context {
     ///
     /// Pinning can wait for all work on the GPU. That is spared if a buffer of the same size was
     /// dropped a moment ago and the GPU has finished with it.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// let result = stream.filled(2, 7u8)?;
+    /// let mut landing = context.pinned(2)?;
+    /// stream.copy(&result, &mut landing)?;
+    /// assert_eq!(*landing.read()?, [7, 7]); // waits for the copy
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`OutOfMemory`] if the system will not pin that much.
+    ///
+    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
     #[doc(alias = "cuMemHostAlloc")]
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Buffer<T, Pinned>> {
         Buffer::new(self, len, |bytes| {
@@ -82,6 +109,12 @@ pub(crate) fn processor(allocation: &Allocation, device: Option<&Device>) -> Res
 
 impl<T> Buffer<T, Managed> {
     /// Tells the driver how the memory will be used. Where it takes no advice, this does nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`] for a device of another driver.
+    ///
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemAdvise")]
     pub fn advise(&self, advice: Advice<'_>) -> Result<()> {
         let Some(allocation) =
@@ -112,12 +145,24 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
     ///
     /// Managed memory can be borrowed only where the host may touch it while kernels run, which
     /// excludes Windows and WSL. There, copy it with [`to_host`](crate::Stream::to_host).
+    ///
+    /// # Errors
+    ///
+    /// [`Violation`] if a checked kernel that came before has failed, and no earlier wait has said
+    /// so. [`Unsupported`] for managed memory on such a system.
+    ///
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
+    /// [`Violation`]: crate::ErrorKind::Violation
     pub fn read(&self) -> Result<HostRef<'_, T>> {
         let (borrow, start) = self.borrow(false)?;
         Ok(HostRef { elements: ptr::slice_from_raw_parts(start, self.len), _borrow: borrow })
     }
 
     /// Waits for all the GPU's uses, then lends the elements to the host mutably.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`read`](Self::read).
     pub fn write(&mut self) -> Result<HostMut<'_, T>> {
         let (borrow, start) = self.borrow(true)?;
         Ok(HostMut { elements: ptr::slice_from_raw_parts_mut(start, self.len), _borrow: borrow })
@@ -148,14 +193,31 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
     }
 }
 
-/// A buffer's elements, borrowed by the host.
+/// A buffer's elements, borrowed by the host. It dereferences to a slice.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// let pinned = context.pinned::<u8>(4)?;
+/// let bytes = pinned.read()?;
+/// assert!(bytes.iter().all(|&byte| byte == 0));
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub struct HostRef<'a, T> {
     // A pointer, as the borrow may end inside a function that was given `self`.
     elements: *const [T],
     _borrow: Option<Loan<'a>>,
 }
 
-/// A buffer's elements, borrowed mutably by the host.
+/// A buffer's elements, borrowed mutably by the host. It dereferences to a slice.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// let mut pinned = context.pinned::<u8>(2)?;
+/// pinned.write()?[1] = 5;
+/// assert_eq!(stream.to_host(&pinned)?, [0, 5]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub struct HostMut<'a, T> {
     elements: *mut [T],
     _borrow: Option<Loan<'a>>,

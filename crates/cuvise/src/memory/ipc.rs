@@ -10,14 +10,35 @@ use crate::release::Manner;
 use crate::sys::{CUipcEventHandle, CUipcMem_flags, CUipcMemHandle};
 use crate::{Context, Error, Event, Pod, Result};
 
-/// Names a buffer for another process. Send it as bytes.
+/// Names a buffer for another process. Send it as bytes, and open it there with
+/// [`Context::open_shared`].
+///
+/// ```
+/// use cuvise::memory::IpcMemory;
+///
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let buffer = stream.plain::<f32>(1024)?;
+/// let name = buffer.share()?;
+/// assert_eq!(IpcMemory::from_bytes(name.to_bytes()), name);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IpcMemory {
     handle: [u8; 64],
     bytes: u64,
 }
 
-/// Names an event for another process. Send it as bytes.
+/// Names an event for another process. Send it as bytes, and open it there with
+/// [`Context::open_shared_event`].
+///
+/// ```
+/// use cuvise::memory::IpcEvent;
+///
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let (_event, name) = stream.shared_event()?;
+/// assert_eq!(IpcEvent::from_bytes(name.to_bytes()), name);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IpcEvent(pub(crate) [u8; 64]);
 
@@ -49,6 +70,14 @@ impl IpcEvent {
 
 impl<T> Buffer<T, Plain> {
     /// A name by which another process can open this buffer.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the buffer is empty, and [`Unsupported`] if the system cannot share
+    /// memory.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuIpcGetMemHandle")]
     pub fn share(&self) -> Result<IpcMemory> {
         let Some(allocation) = &self.allocation else {
@@ -70,12 +99,19 @@ impl<T> Buffer<T, Plain> {
 impl Context {
     /// Opens another process's buffer.
     ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if its bytes are not a whole number of `T`. The driver refuses a name that
+    /// this process made, or whose buffer has gone.
+    ///
     /// # Safety
     ///
     /// `shared` must come from [`Buffer::share`] on a buffer that outlives every use of the result.
     /// cuvise orders the work on each `Buffer` by itself. This one must not race with the other
     /// process's, which a [shared event](crate::Stream::shared_event) can ensure, nor with another
     /// that was opened from the same name.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuIpcOpenMemHandle")]
     pub unsafe fn open_shared<T: Pod>(&self, shared: IpcMemory) -> Result<Buffer<T>> {
         let bytes = shared.bytes as usize;
@@ -111,6 +147,10 @@ impl Context {
     }
 
     /// Opens another process's event.
+    ///
+    /// # Errors
+    ///
+    /// The driver refuses a name that this process made, or whose event has gone.
     ///
     /// # Safety
     ///

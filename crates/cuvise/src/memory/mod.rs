@@ -1,7 +1,34 @@
 //! Typed GPU memory: buffers, and views of them.
 //!
-//! A [`Buffer`]'s second type parameter says where its memory comes from. Every kind can be viewed,
-//! copied and passed to kernels, and every kind is ordered and freed in the same way.
+//! A [`Buffer`] owns memory, as a `Vec` does. A [`View`] and a [`ViewMut`] borrow a range of one, as
+//! `&[T]` and `&mut [T]` do. Elements are [`Pod`](crate::Pod), so any bits are a valid value.
+//!
+//! Uses of a buffer happen in program order on any stream, and its memory is freed after the last of
+//! them. Dropping one never waits for the GPU.
+//!
+//! ```
+//! # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+//! let mut numbers = stream.to_device(&[1u32, 2, 0, 0])?;
+//! let (front, back) = numbers.split_at_mut(2)?;
+//! stream.copy(&front, back)?;
+//! assert_eq!(stream.to_host(numbers.slice(1..)?)?, [2, 1, 2]);
+//! # Ok::<(), cuvise::Error>(())
+//! ```
+//!
+//! # Kinds of memory
+//!
+//! A buffer's second type parameter says where its memory comes from. Every kind can be viewed,
+//! copied and passed to kernels.
+//!
+//! | Kind | Made by | Use it for |
+//! |---|---|---|
+//! | [`Ordinary`] | [`Stream::to_device`](crate::Stream::to_device), [`zeroed`](crate::Stream::zeroed), [`filled`](crate::Stream::filled) | Nearly everything |
+//! | [`Pinned`] | [`Context::pinned`](crate::Context::pinned), [`register`](crate::Context::register) | Host memory whose copies overlap with other work |
+//! | [`Managed`] | [`Stream::managed`](crate::Stream::managed) | Memory that moves to whichever side uses it |
+//! | [`Growable`] | [`Context::growable`](crate::Context::growable) | A buffer that gets longer and keeps its address |
+//! | [`Plain`] | [`Stream::plain`](crate::Stream::plain) | Sharing with another process |
+//!
+//! To let a type of your own stand where a buffer can, give it [`AsView`].
 
 pub(crate) mod allocation;
 mod buffer;

@@ -16,6 +16,14 @@ use crate::{Context, CudaVersion, Error, ErrorKind, Pod, Result, process};
 
 /// Pinned memory that nothing may write, from [`Context::register_read_only`]. It dereferences to a
 /// buffer, and a reference to it can be a kernel's input or the source of a copy.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// let weights = context.register_read_only(&[1.0f32, 2.0][..])?;
+/// assert_eq!(stream.to_host(&weights)?, [1.0, 2.0]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct ReadOnly<T>(Buffer<T, Pinned>);
 

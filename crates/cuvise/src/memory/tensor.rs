@@ -51,6 +51,32 @@ pub trait AsView {
 
 /// Like [`AsView`], and a mutable reference to it can be a kernel's output, or the destination of a
 /// copy, a fill or an upload.
+///
+/// ```
+/// use cuvise::{AsView, AsViewMut, Buffer, View, ViewMut};
+///
+/// struct Image(Buffer<u8>);
+///
+/// impl AsView for Image {
+///     type Element = u8;
+///
+///     fn as_view(&self) -> View<'_, u8> {
+///         self.0.view()
+///     }
+/// }
+///
+/// impl AsViewMut for Image {
+///     fn as_view_mut(&mut self) -> ViewMut<'_, u8> {
+///         self.0.view_mut()
+///     }
+/// }
+///
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let mut image = Image(stream.zeroed(2)?);
+/// stream.fill(&mut image, 255)?;
+/// assert_eq!(stream.to_host(&image)?, [255, 255]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub trait AsViewMut: AsView {
     /// Its elements, to be written.
     fn as_view_mut(&mut self) -> ViewMut<'_, Self::Element>;

@@ -72,6 +72,17 @@ impl<'a> Region<'a> {
 }
 
 /// A range of a [`Buffer`](crate::Buffer) that can be read, like `&[T]`.
+///
+/// Wherever a view is asked for, `&buffer` stands for all of a buffer. A checked kernel that is given
+/// a view cannot reach the rest of its buffer.
+///
+/// ```
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let matrix = stream.to_device(&[1u8, 2, 3, 4, 5, 6])?;
+/// let second_row = matrix.slice(3..)?;
+/// assert_eq!(stream.to_host(second_row.slice(..2)?)?, [4, 5]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub struct View<'a, T> {
     pub(crate) region: Region<'a>,
     len: usize,
@@ -79,6 +90,19 @@ pub struct View<'a, T> {
 }
 
 /// A range of a [`Buffer`](crate::Buffer) that can be written, like `&mut [T]`.
+///
+/// Wherever one is asked for, `&mut buffer` stands for all of a buffer. Pass `&mut view` to use a
+/// view again afterwards.
+///
+/// ```
+/// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+/// let mut numbers = stream.zeroed::<u8>(4)?;
+/// let mut tail = numbers.slice_mut(1..)?;
+/// stream.fill(&mut tail, 1)?;
+/// stream.fill(tail.slice_mut(2..)?, 2)?;
+/// assert_eq!(stream.to_host(&numbers)?, [0, 1, 1, 2]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub struct ViewMut<'a, T>(pub(crate) View<'a, T>, pub(super) PhantomData<&'a mut [T]>);
 
 impl<'a, T> View<'a, T> {
@@ -103,6 +127,12 @@ impl<'a, T> View<'a, T> {
     }
 
     /// A range of this view.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the range is not within the view.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
         let start = match range.start_bound() {
             Bound::Included(&start) => start as u128,
@@ -130,7 +160,20 @@ impl<'a, T> View<'a, T> {
         Ok(Self::new(region, len))
     }
 
-    /// The same bytes as elements of another type. Their size and alignment must suit it.
+    /// The same bytes as elements of another type.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let numbers = stream.to_device(&[1.0f32])?;
+    /// assert_eq!(stream.to_host(numbers.view().cast::<u32>()?)?, [1.0f32.to_bits()]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the bytes are not a whole number of `U`, or are not aligned for it.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn cast<U: Pod>(self) -> Result<View<'a, U>> {
         let Region { address, bytes, .. } = self.region;
         let size = size_of::<U>();
@@ -171,21 +214,43 @@ impl<'a, T> ViewMut<'a, T> {
     }
 
     /// A range of this view, for as long as it is borrowed.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the range is not within the view.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         ViewMut::from(self).into_slice(range)
     }
 
     /// Narrows this view to a range.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the range is not within the view.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn into_slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
         Ok(Self(self.0.slice(range)?, PhantomData))
     }
 
     /// Splits into `..middle` and `middle..`. Work on one does not wait for work on the other.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if `middle` is past its end.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn split_at(self, middle: usize) -> Result<(Self, Self)> {
         Ok((Self(self.0.slice(..middle)?, PhantomData), self.into_slice(middle..)?))
     }
 
-    /// The same bytes as elements of another type. Their size and alignment must suit it.
+    /// The same bytes as elements of another type.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`View::cast`].
     pub fn cast<U: Pod>(self) -> Result<ViewMut<'a, U>> {
         Ok(ViewMut(self.0.cast()?, PhantomData))
     }

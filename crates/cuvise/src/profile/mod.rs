@@ -72,7 +72,9 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// If the context has faulted or been reset.
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuProfilerStart")]
     pub fn start_profiler(&self) -> Result<()> {
         // SAFETY: the context is current.
@@ -83,7 +85,9 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// If the context has faulted or been reset.
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuProfilerStop")]
     pub fn stop_profiler(&self) -> Result<()> {
         // SAFETY: the context is current.

@@ -16,6 +16,20 @@ use crate::{
 
 /// A graph being recorded by [`Context::capture`]. It offers only what is legal in one; nothing runs
 /// yet.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// # let stream = context.stream()?;
+/// let mut from = stream.zeroed::<u8>(2)?;
+/// let mut to = stream.zeroed(2)?;
+/// let graph = context.capture(|graph| {
+///     graph.fill(&mut from, 3)?;
+///     graph.copy(&from, &mut to)
+/// })?;
+/// stream.replay(&graph)?;
+/// assert_eq!(stream.to_host(&to)?, [3, 3]);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
 pub struct Capture {
     recorder: Arc<Recorder>,
     /// Whether it was asked to record anything, even work of no size.
@@ -82,6 +96,10 @@ impl Capture {
 
     /// Records a launch, with the values that its arguments have now.
     ///
+    /// # Errors
+    ///
+    /// Those of [`Stream::launch`].
+    ///
     /// # Safety
     ///
     /// The contract of [`Stream::launch`] must hold at every replay,
@@ -108,6 +126,12 @@ impl Capture {
 
     /// Records a [`Stream::copy`]. For another GPU's buffers, it needs
     /// [peer access](Context::enable_peer_access).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Stream::copy`], and [`WrongContext`] for a buffer that this GPU cannot reach.
+    ///
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     pub fn copy<'a, T: Pod>(
         &self,
         from: impl Into<View<'a, T>>,
@@ -119,6 +143,10 @@ impl Capture {
     }
 
     /// Records a [`Stream::copy_2d`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Stream::copy_2d`].
     pub fn copy_2d<'a, T: Pod>(
         &self,
         from: impl Into<View<'a, T>>,
@@ -130,12 +158,22 @@ impl Capture {
     }
 
     /// Records a [`Stream::fill`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Stream::fill`].
     pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
         fill::fill(self.used(), to.into().0.region, bytemuck::bytes_of(&value))
     }
 
     /// Records what another library queues on the capturing stream, as
     /// [`Stream::external`] would run it.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`] for a buffer of another context.
+    ///
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     pub fn external<T>(
         &self,
         uses: &ArgList<'_>,

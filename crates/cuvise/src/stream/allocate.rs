@@ -17,18 +17,48 @@ const SHARED_GRANULARITY: usize = 2 << 20;
 
 impl Stream {
     /// A buffer whose elements are all zero.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let sums = stream.zeroed::<f32>(3)?;
+    /// assert_eq!(stream.to_host(&sums)?, [0.0; 3]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`OutOfMemory`] if the GPU has no room, even after all unused memory has been given back.
+    /// [`InvalidArgument`] if the size overflows.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
     #[doc(alias = "cuMemAlloc", alias = "cuMemAllocAsync")]
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         self.filled(len, T::zeroed())
     }
 
     /// A buffer whose elements are all `value`.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let pixels = stream.filled(2, [255u8, 0, 0])?;
+    /// assert_eq!(stream.to_host(&pixels)?, [[255, 0, 0]; 2]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`zeroed`](Self::zeroed).
     pub fn filled<T: Pod>(&self, len: usize, value: T) -> Result<Buffer<T>> {
         let mut buffer = Buffer::new(&self.0.context, len, |bytes| self.allocate(bytes))?;
         self.fill(&mut buffer, value).map(|()| buffer)
     }
 
     /// A buffer that is not initialised.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`zeroed`](Self::zeroed).
     ///
     /// # Safety
     ///
@@ -39,6 +69,13 @@ impl Stream {
     }
 
     /// A zeroed buffer from outside the pool, which another process can open.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`zeroed`](Self::zeroed), and [`InvalidState`] inside
+    /// [`record`](crate::Context::record).
+    ///
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     pub fn plain<T: Pod>(&self, len: usize) -> Result<Buffer<T, Plain>> {
         self.refuse_to_record("making a `Plain` buffer")?;
         let context = &self.0.context;
@@ -58,11 +95,19 @@ impl Stream {
     /// Wraps another library's memory. `owner` is dropped after the buffer's last use, on any
     /// thread. A stream holds it until then, so it leaks if it holds a clone of that stream.
     ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the size overflows, and [`InvalidState`] inside
+    /// [`record`](crate::Context::record). `owner` is then dropped.
+    ///
     /// # Safety
     ///
     /// `address` must point to `len` initialised, aligned elements in this stream's context, valid
     /// until `owner` is dropped. Other work on them must be ordered before this stream's present
     /// end, or go through [`external`](Self::external).
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     pub unsafe fn adopt<T: Pod>(
         &self,
         address: u64,
@@ -81,6 +126,14 @@ impl Stream {
     }
 
     /// Zeroed managed memory.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`zeroed`](Self::zeroed). [`Unsupported`] if the GPU has no managed memory, and
+    /// [`InvalidState`] inside [`record`](crate::Context::record).
+    ///
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuMemAllocManaged")]
     pub fn managed<T: Pod>(&self, len: usize) -> Result<Buffer<T, Managed>> {
         self.refuse_to_record("making a `Managed` buffer")?;
@@ -103,6 +156,14 @@ impl Stream {
 
     /// Starts moving managed memory to `device`, or to the host for `None`. Where the driver
     /// cannot move it on request, this does nothing.
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`] for a buffer or a device of another driver, and [`InvalidState`] inside
+    /// [`record`](crate::Context::record).
+    ///
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemPrefetchAsync")]
     pub fn prefetch<T>(&self, buffer: &Buffer<T, Managed>, device: Option<&Device>) -> Result<()> {
         self.refuse_to_record("a prefetch")?;
@@ -122,6 +183,17 @@ impl Stream {
     }
 
     /// Lengthens `buffer` to `len` with zeros. Its address and its elements stay as they are.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if `len` is below the buffer's length or above its `max_len`, and
+    /// [`OutOfMemory`] if the GPU has no room. [`WrongContext`] for a buffer of another context, and
+    /// [`InvalidState`] inside [`record`](crate::Context::record). The buffer then keeps its length.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemMap")]
     pub fn grow<T: Pod>(&self, buffer: &mut Buffer<T, Growable>, len: usize) -> Result<()> {
         self.refuse_to_record("growing a buffer")?;

@@ -18,6 +18,23 @@ impl Stream {
     /// Copies between buffers or views of the same length, of any kind and on any GPU. It returns
     /// at once. Inside [`record`](crate::Context::record), another GPU's buffers need
     /// [peer access](crate::Context::enable_peer_access).
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let from = stream.to_device(&[1u8, 2, 3])?;
+    /// let mut to = stream.zeroed(2)?;
+    /// stream.copy(from.slice(1..)?, &mut to)?;
+    /// assert_eq!(stream.to_host(&to)?, [2, 3]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the lengths differ, or if the two sides overlap in part.
+    /// [`WrongContext`] for a buffer of another driver.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemcpyAsync", alias = "cuMemcpyDtoD", alias = "cuMemcpyPeer")]
     pub fn copy<'a, T: Pod>(
         &self,
@@ -29,6 +46,16 @@ impl Stream {
 
     /// Copies a rectangle that starts at the first element of each side. Slice them to move it.
     /// For another GPU's buffers, it needs [peer access](crate::Context::enable_peer_access).
+    ///
+    /// [`Rectangle`] has an example.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the rectangle does not fit both sides, or if they overlap in part.
+    /// [`WrongContext`] for a buffer that this GPU cannot reach.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemcpy2DAsync")]
     pub fn copy_2d<'a, T: Pod>(
         &self,
@@ -46,6 +73,20 @@ impl Stream {
     }
 
     /// Sets every element of a buffer or view to `value`.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let mut numbers = stream.to_device(&[1.0f32, 2.0])?;
+    /// stream.fill(&mut numbers, 0.5)?;
+    /// assert_eq!(stream.to_host(&numbers)?, [0.5, 0.5]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`] for a buffer that this context's kernels cannot reach.
+    ///
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemsetD8Async")]
     pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
         fill::fill(self, to.into().0.region, bytemuck::bytes_of(&value))

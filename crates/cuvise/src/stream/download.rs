@@ -62,6 +62,28 @@ struct Batch<'a> {
 
 impl Stream {
     /// Waits for a buffer or view to be written, and returns its elements.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let numbers = stream.to_device(&[1u32, 2, 3])?;
+    /// assert_eq!(stream.to_host(&numbers)?, [1, 2, 3]);
+    /// assert_eq!(stream.to_host(numbers.slice(..1)?)?, [1]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Violation`] if a checked kernel that came before has failed, and no earlier wait has said
+    /// so. A second call then gives the elements. [`Fault`] if an unchecked one has faulted.
+    ///
+    /// [`OutOfMemory`] if the host has no room, [`WrongContext`] for a buffer of another driver, and
+    /// [`InvalidState`] on the stream of [`record`](crate::Context::record).
+    ///
+    /// [`Fault`]: crate::ErrorKind::Fault
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
+    /// [`Violation`]: crate::ErrorKind::Violation
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemcpyDtoH")]
     pub fn to_host<'a, T: Pod>(&self, from: impl Into<View<'a, T>>) -> Result<Vec<T>> {
         let from = from.into();
@@ -73,6 +95,20 @@ impl Stream {
     }
 
     /// Waits for a buffer or view to be written, and copies it into a slice of the same length.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let mut result = [0; 2];
+    /// stream.download(&stream.filled(2, 7u8)?, &mut result)?;
+    /// assert_eq!(result, [7, 7]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the lengths differ, and those of [`to_host`](Self::to_host).
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn download<'a, T: Pod>(&self, from: impl Into<View<'a, T>>, to: &mut [T]) -> Result<()> {
         let from = from.into();
         same_length(from.len(), to.len())?;
@@ -83,6 +119,20 @@ impl Stream {
 
     /// Like [`to_host`](Self::to_host), without blocking the thread. It works under any executor
     /// and may be dropped at any point.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// # pollster::block_on(async {
+    /// let numbers = stream.filled(2, 7u8)?;
+    /// assert_eq!(stream.to_host_async(&numbers).await?, [7, 7]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// # })?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`to_host`](Self::to_host).
     pub async fn to_host_async<'a, T: Pod>(&self, from: impl Into<View<'a, T>>) -> Result<Vec<T>> {
         let from = from.into();
         let mut elements = with_capacity(from.len())?;

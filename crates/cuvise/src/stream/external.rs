@@ -16,10 +16,18 @@ impl Context {
     /// If a [callback](Stream::callback) drops the last clone, the stream may be gone before it can
     /// be waited for. The whole context is then waited for, which spoils a graph capture in it.
     ///
+    /// # Errors
+    ///
+    /// [`WrongContext`] for a stream of another context, and [`InvalidArgument`] for the per-thread
+    /// default stream.
+    ///
     /// # Safety
     ///
     /// `raw` must be a stream of this driver that outlives the result and its clones, and must not
     /// be capturing a graph while they live.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     pub unsafe fn borrow_stream(&self, raw: CUstream) -> Result<Stream> {
         const PER_THREAD: usize = 2;
         if raw.addr() == PER_THREAD {
@@ -48,6 +56,20 @@ impl Stream {
     ///
     /// Inside [`Context::record`], the raw stream is capturing, and must not be used once the
     /// closure of `record` has ended.
+    ///
+    /// ```
+    /// use cuvise::ArgList;
+    ///
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// let mut bytes = stream.zeroed::<u8>(4)?;
+    /// let address = bytes.address();
+    /// let memset = context.device().driver().table().cuMemsetD8Async.unwrap();
+    /// // SAFETY: the four bytes are the buffer's, which is declared as written.
+    /// stream.external(ArgList::new().writes(&mut bytes), |raw| unsafe { memset(address, 9, 4, raw) })?;
+    /// assert_eq!(stream.to_host(&bytes)?, [9; 4]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
     ///
     /// # Errors
     ///

@@ -9,6 +9,22 @@ use crate::{Error, Module, Pod, Result, journal};
 impl Stream {
     /// Sets a `__device__` or `__constant__` variable to `data`, which must be as long. The write
     /// comes after all work queued so far in the context, and before all later work.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// let module = context.load_ptx(".version 7.0\n.target sm_52\n.const .f32 weights[2];")?;
+    /// stream.write_global(&module, "weights", &[0.25f32, 0.75])?;
+    /// assert_eq!(stream.read_global::<f32>(&module, "weights")?, [0.25, 0.75]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`read_global`](Self::read_global), but for a violation. [`InvalidArgument`] if the
+    /// sizes differ, or if a library has a copy of the variable in each of its modules.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
     pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
         self.refuse_in_record("`write_global`")?;
@@ -25,6 +41,18 @@ impl Stream {
     }
 
     /// Reads a `__device__` or `__constant__` variable, after all work queued so far in the context.
+    ///
+    /// # Errors
+    ///
+    /// [`NotFound`] if the module has no such variable, and [`InvalidArgument`] if its bytes are not
+    /// a whole number of `T`. [`WrongContext`] for a module of another context, [`InvalidState`]
+    /// inside [`record`](crate::Context::record), and [`Violation`] as for any download.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    /// [`NotFound`]: crate::ErrorKind::NotFound
+    /// [`Violation`]: crate::ErrorKind::Violation
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cudaMemcpyFromSymbol")]
     pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
         self.refuse_in_record("`read_global`")?;

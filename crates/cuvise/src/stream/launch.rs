@@ -14,6 +14,27 @@ impl Stream {
     /// Queues a kernel that has no checks in it, after earlier work on the buffers among `args`.
     /// Only their number and sizes are compared with its parameters. [`run`](Self::run) is safe.
     ///
+    /// ```
+    /// use cuvise::Launch;
+    ///
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let saxpy = context.library(ptx)?.kernel("saxpy")?;
+    /// let x = stream.to_device(&[1.0f32, 2.0])?;
+    /// let mut y = stream.zeroed::<f32>(2)?;
+    /// // SAFETY: the kernel reads x[..2] and writes y[..2].
+    /// unsafe { stream.launch(&saxpy, Launch::linear(2), (2.0f32, &x, &mut y, 2u32))? };
+    /// assert_eq!(stream.to_host(&y)?, [2.0, 4.0]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`], with nothing queued, if the arguments differ from the parameters in
+    /// number or size, or if the GPU cannot run this shape. [`WrongContext`] if the kernel or a
+    /// buffer is of another context, and [`Unsupported`] for a cluster before sm_90.
+    ///
     /// # Safety
     ///
     /// With this shape and these arguments, the kernel must
@@ -26,6 +47,10 @@ impl Stream {
     /// If [`Kernel::parameter_sizes`] is unknown, the arguments must match unchecked. Inside
     /// [`record`](crate::Context::record), all this must hold at every replay, whatever the buffers
     /// hold then.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuLaunchKernel")]
     #[inline(always)]
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {

@@ -36,8 +36,30 @@ use crate::{Context, Kernel, Result, Settings, process};
 
 /// A queue of work on a GPU. Clones share it, and any thread may use it.
 ///
-/// Work on one stream runs in order. Work on different streams may overlap, except that uses of
-/// one buffer always keep the order in which the program made them.
+/// Work on one stream runs in order. Work on different streams may overlap, except that uses of one
+/// buffer always keep the order in which the program made them. Most methods only queue their work,
+/// and return before it has run.
+///
+/// ```
+/// # let context = cuvise_sim::Machine::default().context()?;
+/// let producer = context.stream()?;
+/// let consumer = context.stream()?;
+/// let buffer = producer.filled(2, 7u8)?;
+/// assert_eq!(consumer.to_host(&buffer)?, [7, 7]); // waits for the other stream's fill
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+///
+/// | To | Call |
+/// |---|---|
+/// | Make a buffer | [`to_device`](Self::to_device), [`zeroed`](Self::zeroed), [`filled`](Self::filled) |
+/// | Change one | [`upload`](Self::upload), [`fill`](Self::fill), [`copy`](Self::copy), [`copy_2d`](Self::copy_2d) |
+/// | Read one | [`to_host`](Self::to_host), [`download`](Self::download), [`to_host_async`](Self::to_host_async) |
+/// | Run a kernel | [`run`](Self::run), or with no checks [`launch`](Self::launch) |
+/// | Run a graph | [`replay`](Self::replay) |
+/// | Wait | [`synchronize`](Self::synchronize), [`is_done`](Self::is_done), [`callback`](Self::callback), or `.await` on a reference |
+/// | Mark a point | [`event`](Self::event), [`timed_event`](Self::timed_event), [`wait`](Self::wait) |
+/// | Reach a module's variable | [`write_global`](Self::write_global), [`read_global`](Self::read_global) |
+/// | Let another library in | [`external`](Self::external), [`adopt`](Self::adopt) |
 ///
 /// Dropping the last clone waits for the stream's work.
 ///
@@ -66,6 +88,19 @@ struct StreamCore {
 
 impl Context {
     /// A new stream. A context's first also pins the memory that transfers pass through.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// let stream = context.stream()?;
+    /// assert_eq!(stream.context(), context);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuStreamCreate")]
     pub fn stream(&self) -> Result<Stream> {
         self.stream_with_priority(0)
@@ -73,6 +108,12 @@ impl Context {
 
     /// A new stream whose kernels go before those of streams with a higher number. The default is
     /// 0, and a number beyond what the GPU offers is clamped.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuStreamCreateWithPriority")]
     pub fn stream_with_priority(&self, priority: i32) -> Result<Stream> {
         process::check()?;
@@ -135,6 +176,12 @@ impl Stream {
     }
 
     /// Its priority, after clamping.
+    ///
+    /// # Errors
+    ///
+    /// Only the [general errors].
+    ///
+    /// [general errors]: crate::Error#general-errors
     #[doc(alias = "cuStreamGetPriority")]
     pub fn priority(&self) -> Result<i32> {
         let mut priority = 0;
@@ -146,6 +193,25 @@ impl Stream {
 
     /// Blocks until the work queued so far has finished. To wait without blocking, `.await` a
     /// reference to the stream.
+    ///
+    /// A download waits by itself, so this is for timing, and for learning of a violation early.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let _buffer = stream.filled(1024, 1u8)?;
+    /// stream.synchronize()?;
+    /// assert!(stream.is_done()?);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Violation`] if a checked kernel has failed, and no earlier wait has said so. [`Fault`] if an
+    /// unchecked one has faulted. [`InvalidState`] on the stream of [`record`](Context::record).
+    ///
+    /// [`Fault`]: crate::ErrorKind::Fault
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    /// [`Violation`]: crate::ErrorKind::Violation
     #[doc(alias = "cuStreamSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         self.0.timeline.collect_violations(self.drain()?)
@@ -170,6 +236,11 @@ impl Stream {
     }
 
     /// Whether the work queued so far has finished. It does not block.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`synchronize`](Self::synchronize). A violation comes only once the work has
+    /// finished.
     #[doc(alias = "cuStreamQuery")]
     pub fn is_done(&self) -> Result<bool> {
         process::check()?;

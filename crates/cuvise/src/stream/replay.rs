@@ -23,6 +23,16 @@ struct Replay<'a> {
 impl Stream {
     /// Queues a graph's work, after earlier work on its buffers.
     ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let stream = context.stream()?;
+    /// let (graph, ones) = context.record(|stream| stream.filled(2, 1u8))?;
+    /// assert_eq!(stream.to_host(&ones)?, [0, 0]);
+    /// stream.replay(&graph)?;
+    /// assert_eq!(stream.to_host(&ones)?, [1, 1]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// [`WrongContext`] for a graph of another context. [`InvalidState`] inside

@@ -12,17 +12,42 @@ use crate::{Completion, Error, Event, Result, process};
 
 impl Stream {
     /// An event that completes when the work queued so far has.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let _first = stream.filled(1024, 1u8)?;
+    /// let halfway = stream.event()?;
+    /// let _second = stream.filled(1024, 2u8)?;
+    /// halfway.synchronize()?; // need not wait for the second fill
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidState`] on the stream of [`record`](crate::Context::record).
+    ///
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     #[doc(alias = "cuEventRecord")]
     pub fn event(&self) -> Result<Event> {
         self.event_with(RawEvent::UNTIMED)
     }
 
     /// Like [`event`](Self::event), and also takes the time, for [`Event::elapsed_since`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`event`](Self::event).
     pub fn timed_event(&self) -> Result<Event> {
         self.event_with(CUevent_flags::CU_EVENT_DEFAULT.0)
     }
 
     /// Records an event, and names it for another process. Keep the event while that one uses it.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`event`](Self::event), and [`Unsupported`] if the system cannot share events.
+    ///
+    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuIpcGetEventHandle")]
     pub fn shared_event(&self) -> Result<(Event, IpcEvent)> {
         let event = self.event_with(CUevent_flags::CU_EVENT_INTERPROCESS.0 | RawEvent::UNTIMED)?;
@@ -47,7 +72,24 @@ impl Stream {
         })
     }
 
-    /// Makes later work on this stream wait for `event`, which may be of another GPU.
+    /// Makes later work on this stream wait for `event`, which may be of another GPU. It does not
+    /// block the calling thread.
+    ///
+    /// ```
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// let first = context.stream()?;
+    /// let second = context.stream()?;
+    /// second.wait(&first.event()?)?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`WrongContext`] for an event of another driver, and [`InvalidState`] on the stream of
+    /// [`record`](crate::Context::record).
+    ///
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &Event) -> Result<()> {
         self.refuse_to_record("a wait for an event")?;
@@ -73,6 +115,21 @@ impl Stream {
     ///
     /// Inside it, cuvise calls fail and must not be waited for; dropping cuvise values is fine. A
     /// panic ends the callback and nothing else.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let (sender, receiver) = std::sync::mpsc::channel();
+    /// stream.callback(move |outcome| _ = sender.send(outcome))?;
+    /// receiver.recv().unwrap()?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidState`] on the stream of [`record`](crate::Context::record). After an error,
+    /// `callback` is dropped without being run.
+    ///
+    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     #[doc(alias = "cuStreamAddCallback", alias = "cuLaunchHostFunc")]
     pub fn callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         process::check()?;

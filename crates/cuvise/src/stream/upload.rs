@@ -14,6 +14,17 @@ use crate::{Buffer, Pod, Result, ViewMut};
 
 impl Stream {
     /// A new buffer with a copy of `data`. The slice is free to change as soon as this returns.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let numbers = stream.to_device(&[1.0f32, 2.0, 3.0])?;
+    /// assert_eq!(numbers.len(), 3);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`zeroed`](Self::zeroed).
     #[doc(alias = "cuMemcpyHtoD")]
     #[inline]
     pub fn to_device<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
@@ -23,6 +34,22 @@ impl Stream {
 
     /// Copies `data` into a buffer or view of the same length. The slice is free to change as soon
     /// as this returns.
+    ///
+    /// ```
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let mut input = stream.zeroed::<u8>(2)?;
+    /// stream.upload(&[4, 5], &mut input)?;
+    /// assert_eq!(stream.to_host(&input)?, [4, 5]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the lengths differ, and [`WrongContext`] for a buffer of another
+    /// driver.
+    ///
+    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
+    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     pub fn upload<'a, T: Pod>(&self, data: &[T], to: impl Into<ViewMut<'a, T>>) -> Result<()> {
         let to = to.into();
         same_length(data.len(), to.len())?;

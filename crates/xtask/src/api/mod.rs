@@ -1,8 +1,10 @@
 //! The listing of the public API in `api/`, and holding it against the last release.
 
+mod reference;
 mod released;
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -30,8 +32,11 @@ pub fn list(mode: Mode) -> Result<()> {
         .args(CRATES.map(|name| format!("--package={name}")))
         .env("RUSTC_BOOTSTRAP", "1")
         .env("RUSTDOCFLAGS", "-Z unstable-options --output-format json --deny warnings"))?;
+    reference::check_hidden()?;
     for name in CRATES {
-        let listing = listing_of(name)?;
+        let json = workspace().join(format!("target/api/doc/{}.json", name.replace('-', "_")));
+        reference::check_examples(&json)?;
+        let listing = listing_of(&json)?;
         let current = workspace().join(format!("api/{name}.txt"));
         let released = workspace().join(format!("crates/xtask/released/{name}.txt"));
 
@@ -51,8 +56,7 @@ pub fn list(mode: Mode) -> Result<()> {
     Ok(())
 }
 
-fn listing_of(name: &str) -> Result<String> {
-    let json = workspace().join(format!("target/api/doc/{}.json", name.replace('-', "_")));
+fn listing_of(json: &Path) -> Result<String> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build();
     let api = api.context("this Rust may need another release of the public-api crate")?;
     let mut lines: Vec<_> = api.items().map(|item| format!("{item}\n")).collect();
