@@ -62,14 +62,21 @@ fn listing_of(json: &Path) -> Result<String> {
     let mut lines: Vec<_> = api.items().map(|item| format!("{item}\n")).collect();
     lines.retain(|line| !NOISE.iter().any(|noise| line.contains(noise)));
     // An implemented trait says which methods there are.
-    let mut is_trait = false;
+    let mut is_in_trait_impl = false;
     lines.retain(|line| {
-        if !line.starts_with("pub fn") && !line.starts_with("pub type") {
-            is_trait = line.starts_with("impl") && line.contains(" for ");
+        let is_method = line.starts_with("pub fn") && !is_free_function(line);
+        if !is_method && !line.starts_with("pub type") {
+            is_in_trait_impl = line.starts_with("impl") && line.contains(" for ");
         }
-        !(is_trait && line.starts_with("pub fn"))
+        !(is_in_trait_impl && is_method)
     });
     Ok(lines.concat())
+}
+
+/// Whether the line declares a function whose path has modules of ours and no type.
+fn is_free_function(line: &str) -> bool {
+    let path = line.split(['(', '<']).next().unwrap_or(line);
+    path.starts_with("pub fn cuvise") && !path.contains(char::is_uppercase)
 }
 
 fn compare(name: &str, old: &str, new: &str) -> Result<()> {
