@@ -42,6 +42,65 @@ fn wait_that_follows_a_failure_through_many_handovers_is_told() {
 }
 
 #[test]
+fn old_failure_is_still_told_after_many_handovers_from_other_checked_launches() {
+    let context = context();
+    let [failing, busy, follower] = [(); 3].map(|()| context.stream().unwrap());
+    let add_bias = context.library(kernels::EVERYDAY).unwrap().checked("add_bias").unwrap();
+    let mut x = busy.zeroed::<f32>(1).unwrap();
+    let mut copy = follower.zeroed::<f32>(1).unwrap();
+    let failed = add_one(&failing, 2);
+    follower.copy(&failed, &mut copy).unwrap();
+    for _ in 0..600 {
+        busy.run(&add_bias, Launch::linear(1), (&mut x, None::<View<'_, f32>>, 1)).unwrap();
+        follower.copy(&x, &mut copy).unwrap();
+    }
+    assert_eq!(follower.synchronize().unwrap_err().kind(), ErrorKind::Violation);
+    context.synchronize().unwrap();
+}
+
+#[test]
+fn follower_is_told_of_a_failure_after_a_launch_that_it_already_followed() {
+    let context = context();
+    let [first, second] = [(); 2].map(|()| context.stream().unwrap());
+    let mut copy = second.zeroed::<f32>(1).unwrap();
+    let outputs = [1, 2].map(|n| {
+        let x = add_one(&first, n);
+        second.copy(&x, &mut copy).unwrap();
+        x
+    });
+    assert_eq!(second.synchronize().unwrap_err().kind(), ErrorKind::Violation);
+    drop(outputs);
+}
+
+#[test]
+fn failures_of_streams_that_have_gone_are_told_by_the_context() {
+    let context = context();
+    add_one(&context.stream().unwrap(), 2);
+    for _ in 0..20 {
+        add_one(&context.stream().unwrap(), 1);
+    }
+    assert_eq!(context.synchronize().unwrap_err().kind(), ErrorKind::Violation);
+    context.synchronize().unwrap();
+}
+
+#[test]
+fn two_failures_in_a_row_each_keep_their_details() {
+    let driver = Machine::default().driver().unwrap();
+    let context = driver.device(0).unwrap().primary_context().unwrap();
+    let stream = context.stream().unwrap();
+    let _first_output = add_one(&stream, 2);
+    let between = stream.event().unwrap();
+    let _second_output = add_one(&stream, 2);
+    let end = stream.event().unwrap();
+    // The launches both run before either report is read.
+    unsafe { driver.table().cuStreamSynchronize.unwrap()(stream.as_raw()) };
+    for event in [between, end] {
+        let error = event.synchronize().unwrap_err();
+        assert!(error.to_string().contains("the index is 1"), "{error}");
+    }
+}
+
+#[test]
 fn threads_that_share_a_stream_are_told_of_each_failure_once() {
     let context = context();
     let shared = context.stream().unwrap();

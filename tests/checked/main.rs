@@ -5,6 +5,7 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 mod case;
+mod edges;
 mod generate;
 mod host;
 mod judge;

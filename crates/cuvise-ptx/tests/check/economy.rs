@@ -1,0 +1,128 @@
+//! How few tests the pass makes. A count that rises is a slower kernel, and one that falls needs an
+//! argument in the design.
+
+use crate::checked;
+
+/// Sets `%d0` to the address of `out[n]`, and `%d1` to that of `in[n]`.
+const ELEMENTS: &str = "mul.wide.s32 %d2, %n, 4; add.s64 %d0, %out, %d2; add.s64 %d1, %in, %d2;";
+
+#[test]
+fn accesses_share_a_test_only_if_all_or_none_are_made() {
+    for (accesses, tests) in [
+        ("st.u32 [%d0], 1; st.u32 [%d0+4], 1; st.u32 [%d0+-4], 1;", 1),
+        ("st.u32 [%d0], 1; sub.s64 %d0, %d0, 8; st.u32 [%d0], 1;", 1),
+        ("st.u32 [%d0], 1; neg.s64 %d3, 4; add.s64 %d0, %d0, %d3; st.u32 [%d0], 1;", 1),
+        ("ld.u32 %r0, [%d1]; st.u32 [%d0], %r0;", 1),
+        ("@%p st.u32 [%d0], 1; @%p st.u32 [%d0+4], 1;", 1),
+        ("st.u32 [%d0], 1; @%p bra A; bar.sync 0; A: st.u32 [%d0+4], 1;", 1),
+        ("st.u32 [%d0], 1; @%p bra A; bar.sync 0; bra B; A: bar.sync 1; B: st.u32 [%d0+4], 1;", 1),
+        ("@%p st.u32 [%d0], 1; @!%p st.u32 [%d0+4], 1;", 2),
+        ("st.u32 [%d0], 1; @%p bra A; st.u32 [%d0+4], 1; A:", 2),
+        ("@%p bra A; st.u32 [%d0], 1; A: st.u32 [%d0+4], 1;", 2),
+        ("st.u32 [%d0], 1; @%p exit; st.u32 [%d0+4], 1;", 2),
+        ("st.u32 [%d0], 1; A: @%p bra A; st.u32 [%d0+4], 1;", 2),
+        ("st.u32 [%d0], 1; st.u32 [%d0+16777216], 1;", 2),
+        ("st.u32 [%d0], 1; st.u32 [%d0+33554432], 1;", 2),
+    ] {
+        let output = checked("", &format!("setp.eq.u32 %p, %n, 0; {ELEMENTS} {accesses}"));
+        assert_eq!(output.tests(), tests, "{accesses}");
+    }
+}
+
+#[test]
+fn eight_like_loads_are_tested_by_their_extremes() {
+    let tests = |count: usize| {
+        let index = |number| format!("xor.b32 %r{number}, %n, {number};");
+        let load =
+            |number| format!("mad.wide.s32 %d0, %r{number}, 4, %in; ld.global.u32 %r8, [%d0];");
+        let body: String = (0..count).map(index).chain((0..count).map(load)).collect();
+        checked("", &body).tests()
+    };
+    assert_eq!([tests(7), tests(8)], [7, 1]);
+}
+
+#[test]
+fn index_is_compared_in_place_of_the_offset_where_it_cannot_wrap() {
+    for (offset, shift) in [
+        ("mul.wide.s32 %d0, %n, 8;", 3),
+        ("mul.wide.u32 %d0, %n, 4;", 2),
+        ("cvt.u64.u32 %d0, %n; shl.b64 %d0, %d0, 4; add.s64 %d0, %d0, 4;", 4),
+        ("mul.wide.u32 %d1, %n, %n; shr.u64 %d1, %d1, 8; shl.b64 %d0, %d1, 2;", 2),
+        ("mul.wide.u32 %d0, %n, 12;", 0),
+        ("mul.wide.u32 %d0, %n, 16777216;", 0),
+        ("mul.wide.s32 %d0, %n, 4; add.s64 %d0, %d0, 4;", 0),
+        ("mul.wide.u32 %d1, %n, %n; shl.b64 %d0, %d1, 2;", 0),
+    ] {
+        let plan = checked("", &format!("{offset} add.s64 %d0, %out, %d0; st.u32 [%d0], 1;")).plan;
+        assert_eq!(plan.limits[0][0].shift, shift, "{offset}");
+    }
+}
+
+#[test]
+fn host_tests_the_alignment_where_the_offset_is_known_to_keep_it() {
+    for (offset, is_left_to_host) in [
+        ("mul.wide.u32 %d0, %n, 8;", true),
+        ("shl.b32 %r0, %n, 1; mul.wide.u32 %d0, %r0, 4;", true),
+        ("shl.b32 %r0, %n, 1; shl.b32 %r1, %n, 2; mul.wide.u32 %d0, %r0, %r1;", true),
+        ("shl.b32 %r0, %n, 4; shr.u32 %r0, %r0, 1; cvt.u64.u32 %d0, %r0;", true),
+        ("and.b32 %r0, %n, -8; cvt.u64.u32 %d0, %r0;", true),
+        ("mul.wide.u32 %d0, %n, 4;", false),
+    ] {
+        let plan = checked("", &format!("{offset} add.s64 %d0, %out, %d0; st.u64 [%d0], 1;")).plan;
+        assert_eq!(plan.limits[0][0].misalignment == 7, is_left_to_host, "{offset}");
+    }
+}
+
+#[test]
+fn address_is_searched_for_only_if_it_has_no_clear_source() {
+    let function =
+        ".func f(.param .b64 a) { .reg .b64 x; ld.param.b64 x, [a]; st.u32 [x], 1; ret; }";
+    for (code, is_searched) in [
+        ("and.b64 %d0, %out, -16; st.u32 [%d0], 1;", false),
+        ("st.u32 [%in], 1; and.b64 %d1, %in, 12; add.s64 %d0, %out, %d1; st.u32 [%d0], 1;", false),
+        ("ld.u64 %d1, [%in]; st.u32 [%out], 1; add.s64 %d0, %out, %d1; st.u32 [%d0], 1;", false),
+        (
+            "add.s64 %d1, %in, 4; sub.s64 %d1, %d1, %in; add.s64 %d0, %out, %d1; st.u32 [%d0], 1; st.u32 [%in], 1;",
+            false,
+        ),
+        ("mov.b64 %d0, 0; A: st.u32 [%d0], 1; mov.b64 %d0, %out; bra A;", false),
+        ("{ .param .b64 x; st.param.b64 [x], %out; call f, (x); }", false),
+        ("ld.u64 %d0, [%in]; st.u32 [%d0], 1;", true),
+        ("ld.u64 %d1, [%in]; add.s64 %d0, %d1, %out; st.u32 [%d0], 1;", true),
+        (
+            "ld.u64 %d1, [%in]; shr.u64 %d1, %d1, 4; shl.b64 %d1, %d1, 4; add.s64 %d0, %d1, %out; st.u32 [%d0], 1;",
+            true,
+        ),
+        (
+            "st.u32 [%in], 1; st.u32 [%out], 1; sub.s64 %d1, %in, %out; add.s64 %d0, %out, %d1; st.u32 [%d0], 1;",
+            true,
+        ),
+        ("mov.b64 %d0, %out; A: st.u32 [%d0], 1; ld.u64 %d0, [%in]; bra A;", true),
+    ] {
+        assert_eq!(checked(function, code).plan.table.is_some(), is_searched, "{code}");
+    }
+}
+
+#[test]
+fn constant_access_to_a_variable_needs_no_test_in_any_form() {
+    let variables = ".shared .align 4 .b8 s[8]; .global .align 4 .b8 g[8];";
+    for access in [
+        "st.shared.u32 [s+4], 1;",
+        "mov.u32 %r0, s+4; st.shared.u32 [%r0], 1;",
+        "mov.u64 %d0, s; cvta.shared.u64 %d0, %d0; st.u32 [%d0+4], 1;",
+        "cvta.shared.u64 %d0, s; cvta.to.shared.u64 %d0, %d0; st.shared.u32 [%d0+4], 1;",
+        "mov.u64 %d0, g; cvta.global.u64 %d0, %d0; st.u32 [%d0+4], 1;",
+    ] {
+        assert_eq!(checked(variables, access).tests(), 0, "{access}");
+    }
+    // These take an address of one space for one of another.
+    for access in [
+        "mov.u64 %d0, s; st.u32 [%d0], 1;",
+        "cvta.shared.u64 %d0, s; st.shared.u32 [%d0], 1;",
+        "cvta.local.u64 %d0, s; st.u32 [%d0], 1;",
+        "mov.u64 %d0, s; cvta.to.shared.u64 %d0, %d0; st.u32 [%d0], 1;",
+        "mov.u64 %d0, s; st.global.u32 [%d0], 1;",
+    ] {
+        assert_ne!(checked(variables, access).tests(), 0, "{access}");
+    }
+}

@@ -1,0 +1,84 @@
+//! What the pass refuses, because it could not keep its guarantee.
+
+use crate::{check_module, checked, module};
+
+#[track_caller]
+fn assert_refused(ptx: &str, words: &str) {
+    let Err(refusal) = check_module(ptx) else { panic!("this was taken:\n{ptx}") };
+    assert!(refusal.to_string().contains(words), "{refusal}");
+}
+
+#[test]
+fn access_that_could_reach_unknown_memory_is_refused() {
+    for (statement, words) in [
+        ("ld.shared::cluster.u32 %r0, [%r1];", "cluster"),
+        ("ld.mmio.relaxed.sys.u32 %r0, [%out];", "other devices"),
+        ("ld.global.u32 %r0, [%r1];", "not one of its space"),
+        (".reg .b16 h; ld.shared.u32 %r0, [h];", "not one of its space"),
+        (".local .b32 l; ld.shared.u32 %r0, [l];", "not one of its space"),
+        ("ld.global.u32 %r0, [%out, {%r1}];", "cannot be checked"),
+        ("add.u32 %r0, [%out], 1;", "cannot be checked"),
+    ] {
+        assert_refused(&module("", statement), words);
+    }
+}
+
+#[test]
+fn variable_whose_extent_is_not_known_is_refused() {
+    let store = "st.u32 [v], 1;";
+    assert_refused(&module(".extern .global .b32 v;", store), "another module");
+    assert_refused(&module(".global .b32 v[];", store), "not known");
+    assert_refused(&module(".global .b8 v[4294967296];", store), "4 GiB");
+    assert_refused(&module(".shared .b8 v[1048577];", store), "larger than any GPU allows");
+    assert_refused(&module("", ".extern .shared .b32 v[4]; st.u32 [v], 1;"), "inside a function");
+    assert_eq!(checked(".global .b32 v[1000000];", store).tests(), 0);
+}
+
+#[test]
+fn name_that_the_pass_uses_is_refused_at_the_top_level() {
+    assert_refused(&module(".global .b32 $ck_v0;", "st.u32 [$ck_v0], 1;"), "kept for the checks");
+    assert_refused(&module(".func f$checked() { }", "call f$checked;"), "kept for the checks");
+}
+
+#[test]
+fn call_that_does_not_match_its_function_is_refused() {
+    let function = ".func (.param .b32 r) f(.param .b32 a) { ret; }";
+    for call in ["call (%r0), f, (%r1, %r2);", "call f, (%r1);", "call (%r0), f, (n);"] {
+        assert_refused(&module(function, call), "cannot be checked");
+    }
+    assert_refused(
+        &module(".extern .func cudaLaunchDevice();", "call cudaLaunchDevice;"),
+        "launches",
+    );
+    assert_refused(&module(".extern .func f();", "call f;"), "not defined");
+}
+
+#[test]
+fn function_pointer_reaches_only_the_functions_of_its_prototype() {
+    let functions = ".func fits(.param .b32 a) { .reg .b32 x; popc.b32 x, x; }
+        .func longer(.param .b32 a, .param .b32 b) { .reg .b32 x; clz.b32 x, x; }
+        .func wider(.param .b64 a) { .reg .b32 x; clz.b32 x, x; }
+        .func (.param .b32 r) returns(.param .b32 a) { .reg .b32 x; clz.b32 x, x; }
+        .func never_taken(.param .b32 a) { .reg .b32 x; brev.b32 x, x; }";
+    let body = "mov.u64 %d0, longer; mov.u64 %d0, wider; mov.u64 %d0, returns; mov.u64 %d0, fits;
+        other: .callprototype _ (.param .b64 _); own: .callprototype _ (.param .b32 _);
+        .param .b32 x; st.param.b32 [x], 1; call never_taken, (x); call %d0, (x), own;";
+    let text = checked(functions, body).text;
+    let (_, kernel) = text.split_once(".entry").unwrap();
+    assert_eq!(["popc", "clz", "brev"].map(|word| kernel.matches(word).count()), [1, 0, 1]);
+}
+
+#[test]
+fn limits_must_fit_beside_the_kernels_own_parameters() {
+    let with_parameter = |version: &str, bytes: u32| {
+        module("", "ld.u64 %d0, [%in]; st.u32 [%d0], 1;")
+            .replace("8.8", version)
+            .replace(".param .u32 n", &format!(".param .u32 n, .param .b8 big[{bytes}]"))
+    };
+    let capacity = |ptx: String| check_module(&ptx).unwrap().plan.table.unwrap().capacity;
+    assert_eq!(capacity(with_parameter("8.0", 3400)), 32);
+    assert_eq!(capacity(with_parameter("8.0", 3900)), 1);
+    assert_eq!(capacity(with_parameter("8.1", 4050)), 1);
+    assert_refused(&with_parameter("8.0", 4050), "no room");
+    assert_refused(&with_parameter("8.1", 32720), "no room");
+}
