@@ -163,6 +163,7 @@ fn offset_is_judged_by_its_value_however_it_was_reached() {
         ("cvt.u64.u32 %d, %n; or.b64 %d, %d, 0x4000000000000000; shl.b64 %d, %d, 2;", 5, 5),
         ("mov.b64 %d, {%n, %n}; shl.b64 %d, %d, 2; and.b64 %d, %d, 0x3fffffffc;", 15, 15),
         ("mov.b64 %d, {%n, %n}; shl.b64 %d, %d, 2; and.b64 %d, %d, 12;", 21, 1),
+        ("mov.b64 %e, {%n, %n}; cvt.u32.u64 %i, %e; shl.b64 %d, %e, 2; and.b64 %d, %d, 12;", 21, 1),
         ("mul.wide.u32 %d, %n, 12;", 5, 15),
     ] {
         let out = run(&storing(code), [1, 1, 1], n).unwrap();
@@ -174,7 +175,7 @@ fn offset_is_judged_by_its_value_however_it_was_reached() {
         ("and.b32 %i, %n, -2; mul.wide.u32 %d, %i, 4;", MINUS_ONE, "the index is 4294967294"),
         ("mul.wide.u32 %d, %n, 65536; shl.b64 %d, %d, 2;", 1 << 16, "the index is 4294967296"),
         (
-            "mul.wide.u32 %d, %n, %n; shr.u64 %d, %d, 8; shl.b64 %d, %d, 2;",
+            "mul.wide.u32 %e, %n, %n; shr.u64 %e, %e, 8; shl.b64 %d, %e, 2;",
             1 << 20,
             "the index is 4294967296",
         ),
@@ -191,7 +192,7 @@ fn offset_is_judged_by_its_value_however_it_was_reached() {
 
 #[test]
 fn local_array_starts_as_zeros_to_its_last_byte() {
-    for len in [7, 64, 1003] {
+    for len in [7, 64, 1003, 2051] {
         let body = format!(
             ".local .align 4 .b8 l[{len}]; mov.u64 %d, l; mov.u32 %r, 0;
              A: ld.local.u8 %i, [%d]; or.b32 %r, %r, %i; add.u64 %d, %d, 1;
@@ -203,20 +204,63 @@ fn local_array_starts_as_zeros_to_its_last_byte() {
 
 #[test]
 fn kernel_with_more_tests_than_limits_still_tests_each_access_to_its_last_byte() {
-    // Each has a reach of its own, and a branch keeps it from sharing a test.
-    let store = |number: u32| {
-        let offset = 4 * number;
-        format!(
-            "setp.ne.u32 %p, %n, {number}; @%p bra A{number}; st.global.u32 [%out+{offset}], 0; A{number}:"
-        )
+    // Each of these has a limit of its own, and none is made.
+    let others: String = (1..70)
+        .map(|word| format!("@!%p bra A{word}; st.u32 [%out+{}], 0; A{word}:", 4 * word))
+        .collect();
+    let last = "mad.wide.u32 %d, %n, 12, %out; st.u32 [%d], 0; st.u32 [%d+4], 0;";
+    let ptx = kernel("", &format!("{others} {last}"));
+    assert_eq!(run(&ptx, [1, 1, 1], 4).unwrap()[13], 0);
+    assert_reported(&ptx, [1, 1, 1], 5, "the index is 16");
+}
+
+#[test]
+fn copy_reads_as_many_bytes_as_it_is_told_and_no_more_than_its_size() {
+    for source in ["mov.b64 %d, %out;", "st.u64 [%out], %out; ld.u64 %d, [%out];"] {
+        let copy = |offset: u32, size: &str| {
+            let copy = format!("cp.async.ca.shared.global [s], [%d+{offset}], 16, {size};");
+            kernel("", &format!(".shared .align 16 .b8 s[16]; {source} {copy} cp.async.wait_all;"))
+        };
+        run(&copy(48, "%n"), [1, 1, 1], 16).unwrap();
+        run(&copy(64, "%n"), [1, 1, 1], 0).unwrap();
+        assert_reported(&copy(64, "%n"), [1, 1, 1], 1, "panicked");
+        assert_reported(&copy(0, "%n"), [1, 1, 1], 17, "panicked");
+        run(&copy(64, "%p"), [1, 1, 1], 0).unwrap();
+        assert_reported(&copy(64, "%p"), [1, 1, 1], 1, "panicked");
+    }
+}
+
+#[test]
+fn matrix_must_have_all_its_rows_in_bounds_and_aligned() {
+    let load = |bytes: u32, stride: &str| {
+        let load = "wmma.load.a.sync.aligned.row.m16n16k16.shared.f16";
+        let rows = "{a0, a1, a2, a3, a4, a5, a6, a7}";
+        let declarations = format!(".shared .align 32 .b8 s[{bytes}]; .reg .b32 a<8>;");
+        kernel("", &format!("{declarations} mov.u32 %r, s; {load} {rows}, [%r]{stride};"))
     };
-    let stores: String = (16..100).chain([15]).map(store).collect();
-    let wide =
-        "setp.eq.u32 %p, %n, 0; @%p st.global.u32 [%out+60], 0; @%p st.global.u32 [%out+64], 0;";
-    let ptx = kernel("", &format!("{stores} {wide}"));
-    assert_eq!(run(&ptx, [1, 1, 1], 15).unwrap()[15], 0);
-    assert_reported(&ptx, [1, 1, 1], 99, "the index is 99");
-    assert_reported(&ptx, [1, 1, 1], 0, "the index is 16");
+    let warp = [32, 1, 1];
+    run(&load(512, ""), warp, 0).unwrap();
+    assert_reported(&load(511, ""), warp, 0, "panicked");
+    // Fifteen rows of 24 halves, and one of 16.
+    run(&load(752, ", %n"), warp, 24).unwrap();
+    assert_reported(&load(751, ", %n"), warp, 24, "panicked");
+    assert_reported(&load(752, ", %n"), warp, 20, "panicked");
+}
+
+#[test]
+fn constant_mask_must_have_the_lane_of_each_thread() {
+    let shuffle = kernel("", "shfl.sync.idx.b32 %r, %n, 0, 31, 1;");
+    run(&shuffle, [1, 1, 1], 0).unwrap();
+    assert_reported(&shuffle, [2, 1, 1], 0, "lacks this thread's lane");
+}
+
+#[test]
+fn array_is_as_long_as_its_initialiser_makes_it() {
+    let body = "mov.u64 %d, table; cvt.u64.u32 %e, %n; add.u64 %d, %d, %e; ld.global.u8 %r, [%d];";
+    let table = ".global .u16 table[][2] = {{1, 2}, {3, 4}, {5, 6}};";
+    let ptx = kernel("", body).replace(".visible", &format!("{table} .visible"));
+    run(&ptx, [1, 1, 1], 11).unwrap();
+    assert_reported(&ptx, [1, 1, 1], 12, "variable `table`");
 }
 
 #[test]

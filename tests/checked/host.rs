@@ -46,13 +46,14 @@ fn old_failure_is_still_told_after_many_handovers_from_other_checked_launches() 
     let context = context();
     let [failing, busy, follower] = [(); 3].map(|()| context.stream().unwrap());
     let add_bias = context.library(kernels::EVERYDAY).unwrap().checked("add_bias").unwrap();
-    let mut x = busy.zeroed::<f32>(1).unwrap();
     let mut copy = follower.zeroed::<f32>(1).unwrap();
     let failed = add_one(&failing, 2);
     follower.copy(&failed, &mut copy).unwrap();
-    for _ in 0..600 {
-        busy.run(&add_bias, Launch::linear(1), (&mut x, None::<View<'_, f32>>, 1)).unwrap();
-        follower.copy(&x, &mut copy).unwrap();
+    // With a buffer for each round, `busy` never comes after `follower`, and cannot pass the news back.
+    let mut buffers = [(); 600].map(|()| busy.zeroed::<f32>(1).unwrap());
+    for x in &mut buffers {
+        busy.run(&add_bias, Launch::linear(1), (&mut *x, None::<View<'_, f32>>, 1)).unwrap();
+        follower.copy(&*x, &mut copy).unwrap();
     }
     assert_eq!(follower.synchronize().unwrap_err().kind(), ErrorKind::Violation);
     context.synchronize().unwrap();

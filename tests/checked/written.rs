@@ -257,6 +257,22 @@ fn format_is_the_one_that_was_stored_and_the_host_cannot_change_it() {
 }
 
 #[test]
+fn each_field_of_a_format_takes_the_bytes_of_its_own_argument() {
+    let format: Vec<_> = b"%c %ld %d%%\0".iter().map(u8::to_string).collect();
+    let declarations = format!("{VPRINTF} .global .b8 F[] = {{{}}};", format.join(", "));
+    let second = size_of::<std::ffi::c_long>();
+    let body = format!(
+        ".local .align 8 .b8 l[24]; st.local.u32 [l], 65; st.local.u32 [l+{second}], 7;
+         st.local.u32 [l+{}], 9; cvta.global.u64 %d0, F; cvta.local.u64 %d1, l;
+         call (%r0), vprintf, (%d0, %d1);",
+        2 * second
+    );
+    let mut bench = Bench::new(&declarations, &body);
+    bench.run(1, 0).unwrap();
+    assert_eq!(bench.machine.output(), "A 7 9%");
+}
+
+#[test]
 fn copy_of_no_bytes_may_have_any_source_and_still_fills_with_zeros() {
     let body =
         "st.shared.u32 [s], 9; cp.async.ca.shared.global [s], [g+16], 16, %n; cp.async.wait_all;

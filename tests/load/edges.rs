@@ -35,6 +35,24 @@ fn context_waits_for_a_stream_that_is_closing() {
 }
 
 #[test]
+fn context_waits_for_what_another_library_queued_after_our_last_operation() {
+    on("", |_, context| {
+        let stream = context.stream()?;
+        let buffer = stream.zeroed::<u8>(4)?;
+        stream.synchronize()?;
+        let api = context.device().driver().table();
+        let _current = context.enter()?;
+        unsafe { api.cuMemsetD8Async.unwrap()(buffer.address(), 7, 4, stream.as_raw()) };
+        context.synchronize()?;
+
+        // This copy is on a stream that waits for no other.
+        let other = context.stream()?;
+        assert_eq!(other.to_host(&buffer)?, [7; 4]);
+        Ok(())
+    });
+}
+
+#[test]
 fn write_to_a_variable_waits_for_a_stream_that_is_closing() {
     on("", |_, context| {
         let module = context.load_ptx(kernels::RUNTIME)?;

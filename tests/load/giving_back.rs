@@ -1,7 +1,11 @@
 //! Whatever has finished is given back.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use cuvise::sys::CUresult;
 use cuvise::{Device, ErrorKind, Launch, Result};
@@ -272,4 +276,29 @@ fn memory_that_a_dropped_stream_never_wrote_reports_its_fault() -> Result<()> {
     drop(stream);
     assert_eq!(pinned.read().unwrap_err().kind(), ErrorKind::Fault);
     Ok(())
+}
+
+#[test]
+fn small_uploads_behind_a_busy_stream_stop_piling_up_at_about_a_mebibyte() {
+    on("", |_, context| {
+        let stream = context.stream()?;
+        let mut buffer = stream.zeroed::<u8>(64 << 10)?;
+        let gate = Gate::on(&stream)?;
+        let uploads = AtomicUsize::new(0);
+        let upload = |_| {
+            stream.upload(&[1u8; 64 << 10], &mut buffer).unwrap();
+            uploads.fetch_add(1, SeqCst);
+        };
+        let queued = thread::scope(|scope| {
+            scope.spawn(|| (0..100).for_each(upload));
+            eventually(|| uploads.load(SeqCst) >= 16);
+            // Time for it to go further, if nothing stops it.
+            thread::sleep(Duration::from_millis(150));
+            let queued = uploads.load(SeqCst);
+            gate.open();
+            queued
+        });
+        assert!(queued <= 20, "{queued}");
+        Ok(())
+    });
 }

@@ -2,7 +2,7 @@
 
 use cuvise::Launch;
 
-use crate::on;
+use crate::{count, on};
 
 fn work(calls: &[&'static str]) -> usize {
     calls.iter().filter(|call| call.starts_with("cuMem")).count()
@@ -50,5 +50,19 @@ fn fill_makes_at_most_four_copies_whatever_its_length() {
             drop(graph?);
         }
         Ok(())
+    });
+}
+
+#[test]
+fn streams_that_hand_a_buffer_back_and_forth_reuse_their_events() {
+    on("", |machine, context| {
+        let streams = [context.stream()?, context.stream()?];
+        let mut buffer = streams[0].zeroed::<u32>(1)?;
+        let mut hand_over =
+            || (0..100).try_for_each(|round| streams[round % 2].fill(&mut buffer, 1));
+        hand_over()?;
+        let (result, calls) = machine.calls(hand_over);
+        assert_eq!(count(&calls, "cuEventCreate"), 0);
+        result
     });
 }

@@ -126,3 +126,31 @@ fn use_replaces_the_earlier_ones_that_it_covers() {
         assert_eq!(buffer.ledger.pending().len(), 1);
     });
 }
+
+#[test]
+fn few_ranges_are_kept_apart_exactly() {
+    on_one_thread(|| {
+        let [first, second] = model::streams();
+        let buffer = Buffer::new(&first);
+        (0..20).for_each(|index| write(&first, &buffer, 2 * index..2 * index + 1));
+        (0..20).for_each(|index| write(&second, &buffer, 2 * index + 1..2 * index + 2));
+        assert_eq!(second.backend.history().waits, 0);
+    });
+}
+
+#[test]
+fn uses_of_parts_that_have_gone_are_kept_in_a_short_list_until_they_finish() {
+    on_one_thread(|| {
+        let streams = model::streams::<1>();
+        let mut whole = Buffer::new(&streams[0]);
+        for start in 0..200 {
+            let mut part = Buffer::new(&streams[0]);
+            write(&streams[0], &part, start..start + 1);
+            whole.ledger.absorb(part.ledger.pending_at_last());
+        }
+        let pending = whole.ledger.pending_at_last();
+        assert!(pending.len() <= 48 && pending.iter().any(|it| it.operation == 200));
+        finish(&streams[0], &streams);
+        assert!(whole.ledger.pending_at_last().is_empty());
+    });
+}

@@ -236,3 +236,10 @@ fn report_counts_each_use_of_a_rewrite() {
     let fitted = fitter(VOLTA).fit(ptx).unwrap();
     assert!(matches!(fitted.changes(), [.., Change::Rewrote { line: 4, count: 2, .. }]));
 }
+
+#[test]
+fn feature_of_one_gpu_is_refused_for_its_neighbour() {
+    let product = "tcgen05.mma.cta_group::1.kind::i8 [r], a, a, r, p;";
+    assert_becomes(("13.0", "sm_100"), &[(product, product)]);
+    assert_refused(("13.0", "sm_103"), &[product]);
+}

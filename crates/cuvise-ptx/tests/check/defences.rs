@@ -119,3 +119,15 @@ fn kernel_moves_after_the_variables_that_its_inlined_functions_use() {
     let text = crate::check_module(&ptx).unwrap().text;
     assert!(text.find(".b32 late").unwrap() < text.find(".entry").unwrap(), "{text}");
 }
+
+#[test]
+fn access_that_is_always_wrong_never_reaches_the_compiler() {
+    for access in [
+        "st.shared.u32 [s+32], 77;",
+        "@%p st.shared.u32 [s+32], 77;",
+        "cvta.shared.u64 %d0, s; st.v4.u64 [%d0], {77, 0, 0, 0};",
+    ] {
+        let output = checked(".shared .align 32 .b8 s[32];", access);
+        assert_eq!([output.count("77"), output.tests()], [0, 1], "{access}");
+    }
+}

@@ -1,7 +1,7 @@
 //! How few tests the pass makes. A count that rises is a slower kernel, and one that falls needs an
 //! argument in the design.
 
-use crate::checked;
+use crate::{check_module, checked, module};
 
 /// Sets `%d0` to the address of `out[n]`, and `%d1` to that of `in[n]`.
 const ELEMENTS: &str = "mul.wide.s32 %d2, %n, 4; add.s64 %d0, %out, %d2; add.s64 %d1, %in, %d2;";
@@ -30,15 +30,31 @@ fn accesses_share_a_test_only_if_all_or_none_are_made() {
 }
 
 #[test]
-fn eight_like_loads_are_tested_by_their_extremes() {
-    let tests = |count: usize| {
+fn shift_and_signed_division_are_not_taken_for_one_value() {
+    let store = |index| format!("mad.wide.s32 %d0, {index}, 4, %out; st.u32 [%d0], 1;");
+    let body = format!("shr.s32 %r0, %n, 1; div.s32 %r1, %n, 2; {} {}", store("%r0"), store("%r1"));
+    assert_eq!(checked("", &body).tests(), 2);
+}
+
+#[test]
+fn signed_index_is_compared_with_no_more_than_the_least_negative_one() {
+    let plan = checked("", &format!("{ELEMENTS} st.u32 [%d0], 1;")).plan;
+    assert_eq!(plan.limits[0][0].most, 1 << 31);
+}
+
+#[test]
+fn eight_like_loads_are_tested_by_their_extremes_if_those_between_cannot_stray() {
+    let tests = |count: usize, stride: u32| {
         let index = |number| format!("xor.b32 %r{number}, %n, {number};");
         let load =
-            |number| format!("mad.wide.s32 %d0, %r{number}, 4, %in; ld.global.u32 %r8, [%d0];");
+            |number| format!("mad.wide.s32 %d0, %r{number}, {stride}, %in; ld.u32 %r8, [%d0];");
         let body: String = (0..count).map(index).chain((0..count).map(load)).collect();
         checked("", &body).tests()
     };
-    assert_eq!([tests(7), tests(8)], [7, 1]);
+    assert_eq!(tests(8, 4), 1);
+    assert_eq!(tests(7, 4), 7);
+    assert_eq!(tests(8, 2), 8, "one between could be misaligned");
+    assert_eq!(tests(8, 1 << 24), 8, "one between could wrap");
 }
 
 #[test]
@@ -48,13 +64,17 @@ fn index_is_compared_in_place_of_the_offset_where_it_cannot_wrap() {
         ("mul.wide.u32 %d0, %n, 4;", 2),
         ("cvt.u64.u32 %d0, %n; shl.b64 %d0, %d0, 4; add.s64 %d0, %d0, 4;", 4),
         ("mul.wide.u32 %d1, %n, %n; shr.u64 %d1, %d1, 8; shl.b64 %d0, %d1, 2;", 2),
+        (
+            "ld.u64 %d1, [%in]; cvt.u32.u64 %r0, %d1; shl.b64 %d0, %d1, 2; and.b64 %d0, %d0, 0x3fffffffc;",
+            2,
+        ),
         ("mul.wide.u32 %d0, %n, 12;", 0),
         ("mul.wide.u32 %d0, %n, 16777216;", 0),
         ("mul.wide.s32 %d0, %n, 4; add.s64 %d0, %d0, 4;", 0),
         ("mul.wide.u32 %d1, %n, %n; shl.b64 %d0, %d1, 2;", 0),
     ] {
         let plan = checked("", &format!("{offset} add.s64 %d0, %out, %d0; st.u32 [%d0], 1;")).plan;
-        assert_eq!(plan.limits[0][0].shift, shift, "{offset}");
+        assert_eq!(plan.limits.last().unwrap()[0].shift, shift, "{offset}");
     }
 }
 
@@ -125,4 +145,12 @@ fn constant_access_to_a_variable_needs_no_test_in_any_form() {
     ] {
         assert_ne!(checked(variables, access).tests(), 0, "{access}");
     }
+}
+
+#[test]
+fn choice_between_late_parameters_is_searched_for() {
+    let parameters: String = (0..70).map(|number| format!(", .param .u64 p{number}")).collect();
+    let body = "ld.param.u64 %d0, [p61]; selp.b64 %d0, %d0, %out, %p; st.u32 [%d0], 1;";
+    let ptx = module("", body).replace(".param .u32 n", &format!(".param .u32 n{parameters}"));
+    assert!(check_module(&ptx).unwrap().plan.table.is_some());
 }

@@ -13,6 +13,7 @@ fn access_that_could_reach_unknown_memory_is_refused() {
     for (statement, words) in [
         ("ld.shared::cluster.u32 %r0, [%r1];", "cluster"),
         ("ld.mmio.relaxed.sys.u32 %r0, [%out];", "other devices"),
+        ("ld.global.novel::way.u32 %r0, [%out];", "does not understand"),
         ("ld.global.u32 %r0, [%r1];", "not one of its space"),
         (".reg .b16 h; ld.shared.u32 %r0, [h];", "not one of its space"),
         (".local .b32 l; ld.shared.u32 %r0, [l];", "not one of its space"),
@@ -81,4 +82,23 @@ fn limits_must_fit_beside_the_kernels_own_parameters() {
     assert_eq!(capacity(with_parameter("8.1", 4050)), 1);
     assert_refused(&with_parameter("8.0", 4050), "no room");
     assert_refused(&with_parameter("8.1", 32720), "no room");
+}
+
+#[test]
+fn calls_may_not_nest_without_end() {
+    let functions: String =
+        (0..70).rev().map(|level| format!(".func f{level}() {{ call f{}; }}", level + 1)).collect();
+    assert_refused(&module(&format!(".func f70() {{ }} {functions}"), "call f0;"), "deep");
+}
+
+#[test]
+fn function_may_not_reach_the_kernels_parameters_even_if_it_takes_the_address_of_its_own() {
+    let function = |load| {
+        format!(
+            ".func f(.param .b32 a) {{ .reg .b64 x; .reg .b32 v; mov.u64 x, a; {load} v, [x]; }}"
+        )
+    };
+    let call = ".param .b32 x; call f, (x);";
+    assert_refused(&module(&function("ld.param::entry.u32"), call), "the kernel's parameters");
+    assert_eq!(checked(&function("ld.param.u32"), call).count("ld.local"), 1);
 }
