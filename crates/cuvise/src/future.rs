@@ -11,9 +11,10 @@ use crate::Result;
 use crate::callback::Callback;
 use crate::order::Position;
 
-/// The end of the work that was queued when it was made: what `.await` on a
-/// `&`[`Stream`](crate::Stream) or a `&`[`Event`](crate::Event) waits for. The driver wakes it,
-/// under any executor, and it may be dropped early. Polling it never blocks.
+/// What `.await` on a `&`[`Stream`](crate::Stream) or a `&`[`Event`](crate::Event) waits for.
+///
+/// It is ready when the work that was queued before it has ended. The driver wakes it, under any
+/// executor, and it may be dropped early. Polling it never blocks.
 ///
 /// Its output is what [`Stream::synchronize`](crate::Stream::synchronize) would return.
 ///

@@ -7,13 +7,13 @@
 //! ```
 //! use cuvise::Launch;
 //!
-//! # let driver = cuvise_sim::Machine::default().driver()?;
-//! # let ptx = cuvise_sim::SAXPY;
-//! // With a GPU: `let driver = cuvise::Driver::load()?;`
+//! // On a GPU, this is `cuvise::Driver::load()?`.
+//! let driver = cuvise_sim::Machine::default().driver()?;
 //! let context = driver.device(0)?.primary_context()?;
 //! let stream = context.stream()?;
 //!
-//! // The PTX of `saxpy(float a, const float* x, float* y, unsigned n)`, which adds `a * x` to `y`.
+//! // saxpy(float a, const float* x, float* y, unsigned n) adds a * x to y.
+//! let ptx = cuvise_sim::SAXPY; // or include_str!("saxpy.ptx")
 //! let saxpy = context.library(ptx)?.checked("saxpy")?;
 //!
 //! let x = stream.to_device(&[1.0f32, 2.0, 3.0])?;
@@ -136,6 +136,7 @@ pub use identity::Uuid;
 pub use kernel::{Kernel, KernelAttribute};
 pub use library::Library;
 pub use load::Linker;
+#[doc(inline)]
 pub use memory::{AsView, AsViewMut, Buffer, View, ViewMut};
 pub use module::Module;
 pub use profile::NvtxRange;

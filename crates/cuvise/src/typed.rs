@@ -4,10 +4,7 @@ use crate::{Arg, AsView, AsViewMut, Buffer, View, ViewMut};
 
 /// An argument for a `const T*`: a shared buffer, view or [`AsView`] of `T`, or an `Option` of one for
 /// null.
-#[diagnostic::on_unimplemented(
-    message = "the kernel takes a `const {T}*` here, and `{Self}` is not one",
-    note = "pass `&Buffer<{T}>` or `View<{T}>`, and check the order of the arguments"
-)]
+///
 /// The launchers that `Embed` writes are made with it, and so can be one of your own:
 ///
 /// ```
@@ -32,14 +29,15 @@ use crate::{Arg, AsView, AsViewMut, Buffer, View, ViewMut};
 /// assert_eq!(stream.to_host(&y)?, [6.0, 6.0]);
 /// # Ok::<(), cuvise::Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "the kernel takes a `const {T}*` here, and `{Self}` is not one",
+    note = "pass `&Buffer<{T}>` or `View<{T}>`, and check the order of the arguments"
+)]
 pub trait ArgRef<T>: Arg {}
 
 /// An argument for a `T*`: a mutable buffer, view or [`AsViewMut`] of `T`, or an `Option` of one for
 /// null.
-#[diagnostic::on_unimplemented(
-    message = "the kernel takes a mutable `{T}*` here, and `{Self}` is not one",
-    note = "pass `&mut Buffer<{T}>` or `ViewMut<{T}>`, and check the order of the arguments"
-)]
+///
 /// ```
 /// fn output(_: impl cuvise::ArgMut<f32>) {}
 ///
@@ -58,6 +56,10 @@ pub trait ArgRef<T>: Arg {}
 ///     output(y);
 /// }
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "the kernel takes a mutable `{T}*` here, and `{Self}` is not one",
+    note = "pass `&mut Buffer<{T}>` or `ViewMut<{T}>`, and check the order of the arguments"
+)]
 pub trait ArgMut<T>: Arg {}
 
 macro_rules! pointers {

@@ -21,7 +21,7 @@ use crate::source::Source;
 use crate::text::read_text;
 use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Toolkits};
 
-/// Embeds the PTX of each `.cu` file in a folder. It is for `build.rs`:
+/// Embeds the PTX of each `.cu` file in a folder, from a `build.rs`.
 ///
 /// ```no_run
 /// fn main() -> cuvise_toolkit::Result<()> {

@@ -42,6 +42,7 @@ struct Entry {
     id: u64,
 }
 
+/// # Making it current
 impl Context {
     /// Keeps the context current on this thread for a scope. No cuvise call needs that, but each
     /// saves two driver calls by it, and libraries such as cuBLAS expect it.

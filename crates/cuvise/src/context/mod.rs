@@ -145,6 +145,7 @@ impl Device {
     }
 }
 
+/// # Waiting, settings and limits
 impl Context {
     fn new(device: Device, raw: Arc<RawContext>) -> Result<Self> {
         let releaser = Arc::clone(&raw.releaser);

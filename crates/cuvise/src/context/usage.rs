@@ -29,6 +29,7 @@ pub struct Usage {
     pub cached: usize,
 }
 
+/// # Watching and limiting memory
 impl Context {
     /// Runs `allocate`, and while memory has run out, gives back more and runs it again. It waits
     /// for other streams only if nothing else helps.

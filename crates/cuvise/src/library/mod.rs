@@ -52,6 +52,7 @@ struct LibraryCore {
     checked: RwLock<HashMap<String, CheckedKernel>>,
 }
 
+/// # Loading kernels one by one
 impl Context {
     /// Indexes PTX as a [`Library`], and compiles nothing yet. [`Linker::library`] has options.
     ///

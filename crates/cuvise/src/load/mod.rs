@@ -51,6 +51,7 @@ pub(crate) struct Recipe {
     cut: Option<CutSymbols>,
 }
 
+/// # Loading whole modules
 impl Context {
     /// Loads self-contained PTX, fitted to this driver and GPU. [`Module::report`] says what that
     /// took; [`linker`](Self::linker) has options.

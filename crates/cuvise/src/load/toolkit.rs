@@ -11,6 +11,7 @@ use crate::{Arch, Context, CudaVersion, Error, ErrorKind, Module, Result, Route}
 /// How the functions start that a launch from a kernel calls, and that cudadevrt defines.
 const DEVICE_RUNTIME: [&str; 3] = ["__cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer"];
 
+/// # Compiling CUDA C++
 impl Context {
     /// Compiles CUDA C++ with the install that suits this driver and GPU, and loads it. The result
     /// is cached on disk, so the next run does not even load the compiler.

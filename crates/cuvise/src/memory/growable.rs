@@ -8,6 +8,7 @@ use super::{Buffer, Growable};
 use crate::release::{Deferred, Manner};
 use crate::{Context, Pod, Result};
 
+/// # Memory that grows
 impl Context {
     /// An empty buffer that [`Stream::grow`](crate::Stream::grow) can lengthen up to `max_len`
     /// without moving it. Only addresses are set aside now.

@@ -42,6 +42,7 @@ pub enum Advice<'a> {
 /// What the driver calls the host, where it expects a device.
 const HOST: sys::CUdevice = -1;
 
+/// # Pinned memory
 impl Context {
     /// Zeroed page-locked host memory. Copy it with [`Stream::copy`](crate::Stream::copy), which
     /// returns at once.

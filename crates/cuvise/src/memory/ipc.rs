@@ -96,6 +96,7 @@ impl<T> Buffer<T, Plain> {
     }
 }
 
+/// # Sharing with other processes
 impl Context {
     /// Opens another process's buffer.
     ///

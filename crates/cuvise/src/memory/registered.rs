@@ -68,6 +68,7 @@ struct Registration {
     _owner: Deferred<Owner>,
 }
 
+/// # Pinning your own memory
 impl Context {
     /// Pins the memory of `owner`, such as a `Vec` or a writable memory map, where it is. The result is
     /// like one from [`pinned`](Self::pinned), with the owner's elements in it.

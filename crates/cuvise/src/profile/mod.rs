@@ -42,6 +42,7 @@ impl Drop for NvtxRange {
     }
 }
 
+/// # Profiling
 impl Stream {
     /// Names it on a profiler's timeline, as an [`NvtxRange`] is.
     #[doc(alias = "nvtxNameCuStream")]
@@ -55,6 +56,7 @@ impl Stream {
     }
 }
 
+/// # Profiling
 impl Context {
     /// Names it on a profiler's timeline, as an [`NvtxRange`] is.
     #[doc(alias = "nvtxNameCuContext")]

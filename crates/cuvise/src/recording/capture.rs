@@ -36,6 +36,7 @@ pub struct Capture {
     is_used: Cell<bool>,
 }
 
+/// # Capturing a graph
 impl Context {
     /// Records what `record` does with the [`Capture`], in order. To make a graph of code that is
     /// written for a [`Stream`], or that allocates, use [`record`](Self::record).

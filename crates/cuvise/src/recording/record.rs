@@ -4,6 +4,7 @@ use crate::graph::{Graph, Recorder, Recording};
 use crate::journal::Style;
 use crate::{Context, Error, Result, Stream};
 
+/// # Recording a graph
 impl Context {
     /// Makes a graph of what `forward` queues on the stream that it is given, and returns the graph
     /// with the closure's result. Nothing runs until a [replay](Stream::replay).

@@ -15,6 +15,7 @@ use crate::{Attribute, Buffer, Device, Error, ErrorKind, Pod, Result, journal, p
 /// The driver packs smaller allocations together, and sharing one would share its neighbours.
 const SHARED_GRANULARITY: usize = 2 << 20;
 
+/// # Making buffers
 impl Stream {
     /// A buffer whose elements are all zero.
     ///

@@ -14,6 +14,7 @@ use crate::{Pod, Rectangle, Result, View, ViewMut};
 /// How much is relayed at a time.
 pub(super) const RELAY_BYTES: usize = 4 << 20;
 
+/// # Copying and filling
 impl Stream {
     /// Copies between buffers or views of the same length, of any kind and on any GPU. It returns
     /// at once. Inside [`record`](crate::Context::record), another GPU's buffers need

@@ -60,6 +60,7 @@ struct Batch<'a> {
     arrival: Option<Completion>,
 }
 
+/// # Downloading
 impl Stream {
     /// Waits for a buffer or view to be written, and returns its elements.
     ///

@@ -9,6 +9,7 @@ use crate::memory::loan::{Borrower, Loan};
 use crate::sys::CUstream;
 use crate::{ArgList, Context, Error, ErrorKind, Result, journal, process};
 
+/// # Streams of other libraries
 impl Context {
     /// Uses another library's stream, which cuvise does not destroy. Null is the legacy default
     /// stream.
@@ -46,6 +47,7 @@ impl Context {
     }
 }
 
+/// # Calling other libraries
 impl Stream {
     /// Lets another library queue work on this stream that uses the buffers in `uses`.
     ///

@@ -6,6 +6,7 @@
 use super::Stream;
 use crate::{Error, Module, Pod, Result, journal};
 
+/// # A module's variables
 impl Stream {
     /// Sets a `__device__` or `__constant__` variable to `data`, which must be as long. The write
     /// comes after all work queued so far in the context, and before all later work.

@@ -10,6 +10,7 @@ use crate::enqueue::launch::{enqueue, explain, submit};
 use crate::function::pack;
 use crate::{Args, Kernel, Launch, Result, process};
 
+/// # Launching a kernel with no checks
 impl Stream {
     /// Queues a kernel that has no checks in it, after earlier work on the buffers among `args`.
     /// Only their number and sizes are compared with its parameters. [`run`](Self::run) is safe.

@@ -86,6 +86,7 @@ struct StreamCore {
     context: Context,
 }
 
+/// # Making streams
 impl Context {
     /// A new stream. A context's first also pins the memory that transfers pass through.
     ///
@@ -122,6 +123,7 @@ impl Context {
     }
 }
 
+/// # Waiting and asking
 impl Stream {
     fn open(context: &Context, stream: Owned<CUstream>, is_borrowed: bool) -> Result<Self> {
         let settings = context.0.settings();

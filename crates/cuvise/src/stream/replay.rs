@@ -20,6 +20,7 @@ struct Replay<'a> {
     table: Option<&'a Buffer<u64>>,
 }
 
+/// # Replaying graphs
 impl Stream {
     /// Queues a graph's work, after earlier work on its buffers.
     ///

@@ -14,6 +14,7 @@ use crate::sys::CUstream;
 use crate::violation::Pinned;
 use crate::{Args, Buffer, CheckedKernel, Launch, Result, process};
 
+/// # Running a checked kernel
 impl Stream {
     /// Queues a checked kernel, after earlier work on the buffers among `args`. It can read only
     /// those and what an [`ArgList`](crate::ArgList) declares, and write only the mutable ones.

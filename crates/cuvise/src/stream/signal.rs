@@ -10,6 +10,7 @@ use crate::order::{Position, RawEvent};
 use crate::sys::CUevent_flags;
 use crate::{Completion, Error, Event, Result, process};
 
+/// # Events and callbacks
 impl Stream {
     /// An event that completes when the work queued so far has.
     ///

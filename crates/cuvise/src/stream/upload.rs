@@ -12,6 +12,7 @@ use crate::memory::allocation::note_eager;
 use crate::staging::{Area, Lease, SMALL};
 use crate::{Buffer, Pod, Result, ViewMut};
 
+/// # Uploading
 impl Stream {
     /// A new buffer with a copy of `data`. The slice is free to change as soon as this returns.
     ///
