@@ -208,7 +208,7 @@ fn kernel_with_more_tests_than_limits_still_tests_each_access_to_its_last_byte()
     let others: String = (1..70)
         .map(|word| format!("@!%p bra A{word}; st.u32 [%out+{}], 0; A{word}:", 4 * word))
         .collect();
-    let last = "mad.wide.u32 %d, %n, 12, %out; st.u32 [%d], 0; st.u32 [%d+4], 0;";
+    let last = "@%p bra B; mad.wide.u32 %d, %n, 12, %out; st.u32 [%d], 0; st.u32 [%d+4], 0; B:";
     let ptx = kernel("", &format!("{others} {last}"));
     assert_eq!(run(&ptx, [1, 1, 1], 4).unwrap()[13], 0);
     assert_reported(&ptx, [1, 1, 1], 5, "the index is 16");
@@ -228,6 +228,16 @@ fn copy_reads_as_many_bytes_as_it_is_told_and_no_more_than_its_size() {
         run(&copy(64, "%p"), [1, 1, 1], 0).unwrap();
         assert_reported(&copy(64, "%p"), [1, 1, 1], 1, "panicked");
     }
+}
+
+#[test]
+fn copy_from_an_address_that_is_searched_for_must_end_in_bounds_too() {
+    let body =
+        ".shared .align 16 .b8 s[16]; cvta.global.u64 %d, g; st.u64 [%out], %d; ld.u64 %d, [%out];
+        cp.async.ca.shared.global [s], [%d+16], 16, %n; cp.async.wait_all;";
+    let ptx = kernel("", body).replace(".visible", ".global .align 16 .b8 g[20]; .visible");
+    run(&ptx, [1, 1, 1], 4).unwrap();
+    assert_reported(&ptx, [1, 1, 1], 5, "panicked");
 }
 
 #[test]
@@ -252,6 +262,7 @@ fn constant_mask_must_have_the_lane_of_each_thread() {
     let shuffle = kernel("", "shfl.sync.idx.b32 %r, %n, 0, 31, 1;");
     run(&shuffle, [1, 1, 1], 0).unwrap();
     assert_reported(&shuffle, [2, 1, 1], 0, "lacks this thread's lane");
+    assert_reported(&shuffle.replace("31, 1;", "31, 0;"), [1, 1, 1], 0, "lacks this thread's lane");
 }
 
 #[test]

@@ -76,11 +76,11 @@ fn follower_is_told_of_a_failure_after_a_launch_that_it_already_followed() {
 #[test]
 fn failures_of_streams_that_have_gone_are_told_by_the_context() {
     let context = context();
-    add_one(&context.stream().unwrap(), 2);
-    for _ in 0..20 {
-        add_one(&context.stream().unwrap(), 1);
+    for n in [2, 2].into_iter().chain([1; 20]) {
+        add_one(&context.stream().unwrap(), n);
     }
-    assert_eq!(context.synchronize().unwrap_err().kind(), ErrorKind::Violation);
+    let error = context.synchronize().unwrap_err();
+    assert!(error.to_string().contains("later launches failed too"), "{error}");
     context.synchronize().unwrap();
 }
 

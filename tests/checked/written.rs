@@ -171,8 +171,9 @@ fn barrier_operands_and_masks_are_tested_in_every_form() {
 
 #[test]
 fn thread_that_a_barrier_counts_on_carries_on_without_its_access() {
-    let body = "mad.wide.u32 %d0, %tid_x, 4, %out; ld.global.u32 %r0, [%d0]; bar.sync 1, 64;
-        add.u32 %r0, %r0, 1; st.global.u32 [%d0], %r0;";
+    let body = "mad.wide.u32 %d0, %tid_x, 4, %out; mov.u32 %r0, 5; ld.global.u32 %r0, [%d0];
+        bar.sync 1, 64; add.u32 %r0, %r0, 1; and.b32 %r1, %tid_x, 3; mad.wide.u32 %d0, %r1, 4, %out;
+        red.global.max.u32 [%d0], %r0;";
     let mut bench = Bench::new("", body);
     bench.assert_reports(64, 0, "a read of 4 bytes");
     assert_eq!(bench.stream.to_host(&bench.out).unwrap(), [1; 4]);

@@ -133,6 +133,24 @@ fn block_that_another_gpu_used_last_is_reclaimed() {
 }
 
 #[test]
+fn trim_waits_for_each_stream_of_another_gpu_that_still_reads_a_dropped_buffer() {
+    on("devices=2", |_, context| {
+        let other = second_gpu(context)?;
+        let streams = [other.stream()?, other.stream()?];
+        let mut copies = Vec::new();
+        for stream in &streams {
+            let buffer = context.stream()?.zeroed::<u8>(4 << 20)?;
+            let mut copy = stream.zeroed(buffer.len())?;
+            stream.copy(&buffer, &mut copy)?;
+            copies.push(copy);
+        }
+        context.trim()?;
+        assert_eq!(context.memory_usage()?.pool_reserved, Some(0));
+        Ok(())
+    });
+}
+
+#[test]
 fn memory_that_is_only_cached_is_reclaimed_without_a_wait() {
     on("memory=2MiB", |_, context| {
         let busy = context.stream()?;

@@ -30,6 +30,13 @@ fn accesses_share_a_test_only_if_all_or_none_are_made() {
 }
 
 #[test]
+fn accesses_whose_alignment_is_in_doubt_each_keep_their_own_test() {
+    let body = "cvt.u64.u32 %d2, %n; add.s64 %d0, %out, %d2; add.s64 %d1, %in, %d2;
+        ld.u32 %r0, [%d1]; st.u32 [%d0], %r0;";
+    assert_eq!(checked("", body).tests(), 2);
+}
+
+#[test]
 fn shift_and_signed_division_are_not_taken_for_one_value() {
     let store = |index| format!("mad.wide.s32 %d0, {index}, 4, %out; st.u32 [%d0], 1;");
     let body = format!("shr.s32 %r0, %n, 1; div.s32 %r1, %n, 2; {} {}", store("%r0"), store("%r1"));
@@ -107,6 +114,8 @@ fn address_is_searched_for_only_if_it_has_no_clear_source() {
         ),
         ("mov.b64 %d0, 0; A: st.u32 [%d0], 1; mov.b64 %d0, %out; bra A;", false),
         ("{ .param .b64 x; st.param.b64 [x], %out; call f, (x); }", false),
+        ("selp.b64 %d0, %in, %out, %p; ld.u32 %r0, [%d0];", false),
+        ("selp.b64 %d0, %in, %out, %p; cp.async.ca.shared.global [%r0], [%d0], 16, %n;", true),
         ("ld.u64 %d0, [%in]; st.u32 [%d0], 1;", true),
         ("ld.u64 %d1, [%in]; add.s64 %d0, %d1, %out; st.u32 [%d0], 1;", true),
         (
