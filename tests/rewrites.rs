@@ -144,8 +144,10 @@ fn older_forms_mean_the_same() {
         for (arch, fitter, host) in &older {
             let fitted = fitter.fit(&ptx).unwrap();
             assert!(*arch != 52 || fitted.changes().iter().any(is_rewrite), "{sample}");
+            let place = ptx.lines().position(|line| line.starts_with(sample)).unwrap();
+            let older_form = fitted.text().lines().nth(place).unwrap();
             compare(
-                &format!("rewritten for sm_{arch}"),
+                &format!("rewritten for sm_{arch} as `{older_form}`"),
                 run(&host.context, fitted.text(), &inputs),
                 &expected,
             );

@@ -162,9 +162,11 @@ pub(crate) struct Module {
     pub library: Option<u64>,
 }
 
-/// A kernel of a module, and the handle that it has as a function.
+/// A kernel of a module.
 #[derive(Clone)]
 pub(crate) struct Entry {
+    /// The handle that is kept for it. That is valid only once `find_function` has made a
+    /// [`Function`] of it.
     pub handle: u64,
     pub kernel: Arc<Kernel>,
 }

@@ -66,7 +66,7 @@ impl Api {
             );
             if let Some(finding) = self.witness.and_then(|witness| witness.finding_behind(code)) {
                 cause += &format!("\n  the simulator found {finding}");
-                fix = "correct that bug; the process must restart to use the GPU again";
+                fix = "correct that bug; a test then needs a new machine, and on a GPU the process must restart";
             }
         }
         Error::new(kind, cause, fix).with_call(call).with_code(code)

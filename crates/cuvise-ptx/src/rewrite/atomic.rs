@@ -1,6 +1,6 @@
 //! Rules for atomics, which a loop of compare-and-swap can stand in for.
 
-use super::site::{Rule, Site, keep};
+use super::site::{Rule, Site, move_unless_sink};
 use crate::syntax::Space;
 use crate::typed::Opcode::*;
 use crate::typed::Type::*;
@@ -63,7 +63,7 @@ fn float_update(site: &Site<'_>) -> Option<String> {
         );
     }
     for (index, result) in results.iter().enumerate() {
-        out += &keep(bits.as_str(), result, &format!("%%old{index}"));
+        out += &move_unless_sink(bits.as_str(), result, &format!("%%old{index}"));
     }
     Some(out)
 }
@@ -93,7 +93,7 @@ fn narrow_swap(site: &Site<'_>) -> Option<String> {
          mov.b16 %%old, {expected}; %%done:{}",
         load_address(address)?,
         dotted(swap.get()),
-        keep("b16", d, "%%old"),
+        move_unless_sink("b16", d, "%%old"),
     ))
 }
 

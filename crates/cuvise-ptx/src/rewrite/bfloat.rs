@@ -1,6 +1,6 @@
 //! Rules for bfloat16, which is the upper half of an `f32`.
 
-use super::site::{Rule, Site, keep};
+use super::site::{Rule, Site, move_unless_sink};
 use crate::typed::Opcode::*;
 use crate::typed::Rounding::*;
 use crate::typed::Type::*;
@@ -90,8 +90,8 @@ fn compare_pair(site: &Site<'_>) -> Option<String> {
     Some(format!(
         ".reg .b16 %%a<2>, %%b<2>; .reg .pred %%p<2>; mov.b32 {{%%a0, %%a1}}, {a}; \
          mov.b32 {{%%b0, %%b1}}, {b}; {one} %%p0, %%a0, %%b0{rest}; {one} %%p1, %%a1, %%b1{rest};{}{}",
-        keep("pred", &results[0], "%%p0"),
-        keep("pred", &results[1], "%%p1"),
+        move_unless_sink("pred", &results[0], "%%p0"),
+        move_unless_sink("pred", &results[1], "%%p1"),
     ))
 }
 

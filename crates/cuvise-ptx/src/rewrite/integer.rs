@@ -1,6 +1,6 @@
 //! Rules for integer and bit instructions.
 
-use super::site::{Rule, Site, keep};
+use super::site::{Rule, Site, move_unless_sink};
 use crate::typed::Opcode::*;
 use crate::typed::Type::*;
 use crate::typed::{Flag, Operand, Operation};
@@ -74,7 +74,7 @@ fn lookup_with_predicate(site: &Site<'_>) -> Option<String> {
     Some(format!(
         ".reg .b32 %%v; lop3.b32 %%v, {a}, {b}, {c}, {table}; setp.ne.{}.b32 {p}, %%v, 0, {q};{}",
         site.mnemonic.get::<Operation>()?,
-        keep("b32", d, "%%v"),
+        move_unless_sink("b32", d, "%%v"),
     ))
 }
 

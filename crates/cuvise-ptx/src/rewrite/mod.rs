@@ -1,5 +1,8 @@
 //! Respelling what a header and a compiler do not allow.
 //!
+//! A [`Level`] is a header and a compiler together: a `.version`, a `.target` and the compiler's
+//! release.
+//!
 //! The feature table says whether a construct is allowed; a rule only knows an older way to say
 //! it. A fast skim finds the instructions that may need one, and only the functions that have any
 //! are decoded. Every rewrite stays on the line of the original.

@@ -6,8 +6,8 @@ use crate::typed::{Instruction, Mnemonic, Opcode, Operand, Suffix, Type};
 
 /// What a rule does, and the function that gives the older form where the rule applies.
 ///
-/// The form has no guard, and `%%name` in it is a register or a label of its own. It must write the
-/// destination last, since that may be one of the sources.
+/// The form has no guard, and `%%name` in it is a register or a label of its own. It must read its
+/// sources before it writes its destination, which may be one of them.
 pub(super) type Rule = (&'static str, fn(&Site<'_>) -> Option<String>);
 
 /// Where an instruction stands.
@@ -71,8 +71,8 @@ impl<'a> Site<'a> {
     }
 }
 
-/// `mov`, unless the destination is the sink.
-pub(super) fn keep(ty: &str, destination: &Operand<'_>, value: &str) -> String {
+/// A `mov` of `value` to `destination`, or nothing if that is `_`.
+pub(super) fn move_unless_sink(ty: &str, destination: &Operand<'_>, value: &str) -> String {
     match destination {
         Operand::Sink => String::new(),
         _ => format!(" mov.{ty} {destination}, {value};"),

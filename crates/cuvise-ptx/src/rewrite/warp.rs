@@ -1,6 +1,6 @@
 //! Rules for instructions that the lanes of a warp run together.
 
-use super::site::{Rule, Site, keep};
+use super::site::{Rule, Site, move_unless_sink};
 use crate::typed::Opcode::*;
 use crate::typed::Type::*;
 use crate::typed::{Flag, Operand, Operation, Suffix};
@@ -53,7 +53,7 @@ fn election(site: &Site<'_>) -> Option<String> {
     Some(format!(
         "{} brev.b32 %%live, %%live; clz.b32 %%live, %%live; setp.eq.u32 %%p, %%live, %%lane;{}{}",
         roll_call(members),
-        keep("b32", leader, "%%live"),
-        keep("pred", is_leader, "%%p"),
+        move_unless_sink("b32", leader, "%%live"),
+        move_unless_sink("pred", is_leader, "%%p"),
     ))
 }

@@ -29,8 +29,7 @@ impl Area {
     }
 
     pub fn name(&self, dynamic: u32) -> String {
-        let origin =
-            if self.size.is_none() { ", as `Launch::shared_memory` gave them" } else { "" };
+        let origin = if self.size.is_none() { " (sized by `Launch::shared_memory`)" } else { "" };
         format!("the {} bytes of shared `{}`{origin}", self.size(dynamic), self.name)
     }
 }

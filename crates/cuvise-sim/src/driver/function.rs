@@ -7,8 +7,8 @@ use super::prelude::*;
 use crate::objects::Function;
 
 /// The attributes that can be set and change nothing here: the carve-out, and those of clusters.
-const PREFERENCES: std::ops::Range<u32> =
-    A::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT.0..16;
+const PREFERENCES: std::ops::Range<u32> = A::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT.0
+    ..A::CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE.0 + 1;
 
 /// So few that registers never limit a launch. Only a real assembler knows how many a kernel needs.
 const MAX_REGISTERS: usize = 32;

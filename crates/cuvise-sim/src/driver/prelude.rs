@@ -19,7 +19,8 @@ pub(super) const OUT_OF_MEMORY: CUresult = CUresult::CUDA_ERROR_OUT_OF_MEMORY;
 /// In place of a handle, it finds the machine of the thread's current context.
 pub(super) const CURRENT: CUcontext = std::ptr::null_mut();
 
-/// An argument by which a call finds its machine.
+/// An argument by which a call finds its machine. Each machine of a process has a *slot*, a number
+/// below 256, which is part of every handle that it gives out.
 pub(super) trait Handle: Copy {
     fn id(self) -> u64;
 
@@ -28,7 +29,7 @@ pub(super) trait Handle: Copy {
     }
 }
 
-/// For the calls that have no such argument, and so exist once for each machine.
+/// A slot by itself. A call with no handle to go by, such as `cuInit`, is compiled once for each slot.
 #[derive(Clone, Copy)]
 pub(super) struct InSlot(pub usize);
 
@@ -38,7 +39,8 @@ impl<T> Handle for *mut T {
     }
 }
 
-/// A device is its machine's slot and its ordinal, a byte each. Plain 0 is no handle at all.
+/// A device has its machine's slot in its second byte, and its ordinal in its first. A bare ordinal
+/// names no machine, so the current context's is taken.
 impl Handle for CUdevice {
     fn id(self) -> u64 {
         self as u64 & 0xff

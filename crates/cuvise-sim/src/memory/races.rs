@@ -7,6 +7,7 @@ use super::parcel::{Access, Parcel, Run};
 use super::view::{Reach, View};
 use crate::access::{Actor, Intent, Ordering, Scope};
 use crate::check::{Rival, Stamp, Touch};
+use crate::code::Place;
 use crate::finding::{Finding, Outcome};
 use crate::lanes::lanes;
 use crate::report::Kind;
@@ -159,7 +160,10 @@ impl View<'_, '_> {
 
     fn tell_of(&self, earlier: &Earlier, own_warp: usize) -> String {
         let shape = &self.own.shape;
-        let line = |place| self.own.kernel.place(place).line;
+        let line = |place| match self.own.kernel.place(place) {
+            Place { line, source: Some(source), .. } => format!("{line} ({source})"),
+            Place { line, .. } => line.to_string(),
+        };
         match *earlier {
             Earlier::InTeam(stamp) => {
                 let warp = usize::from(stamp.warp);

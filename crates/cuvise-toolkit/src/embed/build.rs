@@ -146,15 +146,18 @@ impl Build<'_> {
                 ));
                 return Ok(());
             }
-            Standing::Missing => format!("{source} has no {file} beside it"),
+            Standing::Missing => format!("cannot compile {source}, and it has no {file} beside it"),
             Standing::Unknown => {
                 format!("{file} may be stale: not all that {source} reads is known")
             }
             _ => format!("{file} is stale: {source}, a header or an option has changed"),
         };
-        let cause = error.cause().replace(&format!(" on driver {ANY_DRIVER}"), "");
+        let cause = error.cause();
         let then = match standing {
             Standing::Unknown => "a build with a toolkit warns of what hides the inputs",
+            Standing::Missing => {
+                "CUVISE_CHECK_IN=1 then writes the PTX, for builds with no toolkit"
+            }
             _ => "then build with CUVISE_CHECK_IN=1 to renew the PTX",
         };
         let fix = format!("{}; {then}", error.fix());
@@ -177,7 +180,7 @@ impl Build<'_> {
         let refusal = match with_nvrtc("") {
             Ok(traced) => return Ok(self.finish(traced, &with_nvrtc)),
             Err(error) if needs_host_compiler(&error, &self.source.options) => error,
-            Err(error) => return Err(error),
+            Err(error) => return Err(without_driver(error)),
         };
         let choices = self.compiler.rank(Component::Ptxas);
         let Some(choice) = choices.iter().find(|choice| choice.toolkit.nvcc().is_some()) else {
@@ -197,6 +200,15 @@ impl Build<'_> {
         let (signatures, warnings) = signature::comments(&probe, self.file, &ptx);
         Made { ptx: ptx + &signatures, log: log + &warnings, traced }
     }
+}
+
+/// Takes [`ANY_DRIVER`] out of the error that no toolkit suits, as no such driver exists.
+fn without_driver(error: Error) -> Error {
+    if error.kind() != ErrorKind::NoToolkit {
+        return error;
+    }
+    let cause = error.cause().replace(&format!(" on driver {ANY_DRIVER}"), "");
+    Error::new(ErrorKind::NoToolkit, cause, error.fix())
 }
 
 /// Whether the error is a header that is missing from an install which is not whole.

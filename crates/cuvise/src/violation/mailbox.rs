@@ -143,7 +143,9 @@ impl Violation {
         let Some((first, others)) = all.split_first() else { return Ok(()) };
         others.iter().for_each(|other| other.trace("a violation came after another"));
         let error = first.error.clone();
-        Err(if others.is_empty() { error } else { error.because("later launches failed too") })
+        let note =
+            "later launches failed too, each at a check of its own; this is the first failure";
+        Err(if others.is_empty() { error } else { error.because(note) })
     }
 
     fn concerns(&self, finished: u64) -> bool {
