@@ -1,8 +1,5 @@
 //! The kernels that the examples, tests and benchmarks share, as NVRTC 13.5 compiled them.
 
-// The guide's program has a module with this crate's name.
-#![doc(test(no_crate_inject))]
-
 include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
 
 /// The manual's programs are tests.
