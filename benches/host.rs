@@ -15,7 +15,7 @@ use std::{ptr, thread};
 use criterion::Criterion;
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 use cuvise::sys::{CUresult, CUstreamCaptureMode};
-use cuvise::{Context, Kernel, Launch};
+use cuvise::{Context, Kernel, Launch, Stream};
 
 const KIB: [f32; 256] = [1.0; 256];
 
@@ -64,20 +64,46 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
     case(criterion, "run/cuvise", runner(context));
     case(criterion, "to_device/cuvise", || drop(stream.to_device(&KIB).unwrap()));
     let x = stream.to_device(&KIB).unwrap();
-    let mut y = stream.to_device(&KIB).unwrap();
     case(criterion, "round trip/cuvise", || {
         let mut y = stream.zeroed::<f32>(256).unwrap();
         unsafe { stream.launch(saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32)).unwrap() };
         stream.to_host(&y).unwrap();
     });
 
+    our_graph(criterion, &stream, saxpy);
+    bare_driver(criterion, &stream, saxpy);
+    among_many_buffers(criterion, context, saxpy);
+}
+
+fn our_graph(criterion: &mut Criterion, stream: &Stream, saxpy: &Kernel) {
+    let x = stream.to_device(&KIB).unwrap();
+    let mut y = stream.to_device(&KIB).unwrap();
+    let record = |graph: &cuvise::Capture| {
+        (0..1000).try_for_each(|_| unsafe {
+            graph.launch(saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32))
+        })
+    };
+    let graph = stream.context().capture(record).unwrap();
+    case(criterion, "graph of 1000/cuvise", || {
+        stream.replay(&graph).and_then(|()| stream.synchronize()).unwrap()
+    });
+}
+
+/// The same launch and graph with no binding in between.
+fn bare_driver(criterion: &mut Criterion, stream: &Stream, saxpy: &Kernel) {
+    let api = stream.context().device().driver().table();
+    let x = stream.to_device(&KIB).unwrap();
+    let y = stream.to_device(&KIB).unwrap();
     let launch = api.cuLaunchKernel.unwrap();
-    let mut values = (2.0f32, x.address(), y.address(), 256u32);
+    let mut a = 2.0f32;
+    let mut x_address = x.address();
+    let mut y_address = y.address();
+    let mut n = 256u32;
     let mut pointers: [*mut c_void; 4] = [
-        (&raw mut values.0).cast(),
-        (&raw mut values.1).cast(),
-        (&raw mut values.2).cast(),
-        (&raw mut values.3).cast(),
+        (&raw mut a).cast(),
+        (&raw mut x_address).cast(),
+        (&raw mut y_address).cast(),
+        (&raw mut n).cast(),
     ];
     let mut bare_launch = || {
         _ = unsafe {
@@ -99,16 +125,6 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
     case(criterion, "launch/bare", &mut bare_launch);
     stream.synchronize().unwrap();
 
-    let record = |graph: &cuvise::Capture| {
-        (0..1000).try_for_each(|_| unsafe {
-            graph.launch(saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32))
-        })
-    };
-    let graph = context.capture(record).unwrap();
-    case(criterion, "graph of 1000/cuvise", || {
-        stream.replay(&graph).and_then(|()| stream.synchronize()).unwrap()
-    });
-
     unsafe {
         let raw = stream.as_raw();
         let mut graph = ptr::null_mut();
@@ -126,7 +142,9 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
         api.cuGraphExecDestroy.unwrap()(instance);
         api.cuGraphDestroy.unwrap()(graph);
     }
+}
 
+fn among_many_buffers(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
     for (buffers, streams) in [(10_000, 6), (100_000, 64)] {
         if std::env::var("CUVISE_COUNT").is_ok_and(|wanted| !wanted.contains("buffers")) {
             continue;
