@@ -91,7 +91,8 @@ fn our_graph(criterion: &mut Criterion, stream: &Stream, saxpy: &Kernel) {
 
 /// The same launch and graph with no binding in between.
 fn bare_driver(criterion: &mut Criterion, stream: &Stream, saxpy: &Kernel) {
-    let api = stream.context().device().driver().table();
+    let context = stream.context();
+    let api = context.device().driver().table();
     let x = stream.to_device(&KIB).unwrap();
     let y = stream.to_device(&KIB).unwrap();
     let launch = api.cuLaunchKernel.unwrap();

@@ -100,14 +100,14 @@ answers() {
     each 20 behaviour checked::
     each 20 launchers
     each 30 gpt2 on_the_gpu
-    each 60 rewrites
+    each 60 rewrites older_forms_mean
     each 40 generated
     each 20 behaviour --skip late_work:: --skip checked::
     each 30 samples each_sample
-    each 20 triton
+    each 20 samples triton::
     each 20 conformance clients::
     each 30 simulator instructions:: correct_twins tensor_cores:: --skip mistakes_with
-    each 30 fp8
+    each 30 rewrites fp8::
     each 40 random_programs
     each 40 recorded_programs
     each 30 parts

@@ -12,13 +12,13 @@ use crate::{candle, gpt2, parts};
 
 const MAX_BUNDLE_BYTES: u64 = 40 << 20;
 
-/// What `run-on-gpu.sh` runs.
-const BUNDLED: [&str; 21] = [
+/// What `run-on-gpu.sh` runs. Each program takes about 1.5 MiB of the limit, so a new test should join
+/// one of these.
+const BUNDLED: [&str; 19] = [
     "--test=behaviour",
     "--test=bridge",
     "--test=candle",
     "--test=conformance",
-    "--test=fp8",
     "--test=generated",
     "--test=launchers",
     "--test=parts",
@@ -27,7 +27,6 @@ const BUNDLED: [&str; 21] = [
     "--test=rewrites",
     "--test=samples",
     "--test=simulator",
-    "--test=triton",
     "--example=all_reduce",
     "--example=cublas",
     "--example=exchange",

@@ -3,7 +3,9 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+#[path = "../host/mod.rs"]
 mod host;
+mod triton;
 
 use cuvise::ptx::Fitter;
 use cuvise::{Arch, Launch, Module, Stream, bf16, f16};

@@ -1,13 +1,9 @@
 //! Triton 3.9's output for sm_80 against plain Rust, on the simulator with every check on, or with
 //! `--features gpu` on the GPU.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-mod host;
-
 use cuvise::{Arg, Launch, Pod, bf16, f16};
 
-use crate::host::Host;
+use crate::host::{self, Host};
 
 /// Runs a kernel that takes two inputs, an output of the same length, a size and two scratch
 /// pointers.
@@ -44,10 +40,16 @@ fn add_masks_its_last_block() {
     let a = numbers(1, 2500);
     let b = numbers(2, 2500);
     let sum: Vec<_> = a.iter().zip(&b).map(|(a, b)| a + b).collect();
-    assert_eq!(run(include_str!("data/triton/add_fp32.ptx"), Launch::grid(3), [&a, &b], 2500), sum);
+    assert_eq!(
+        run(include_str!("../data/triton/add_fp32.ptx"), Launch::grid(3), [&a, &b], 2500),
+        sum
+    );
 
     let [a, b, sum] = [a, b, sum].map(|numbers| narrow(&numbers, bf16::from_f32));
-    assert_eq!(run(include_str!("data/triton/add_bf16.ptx"), Launch::grid(3), [&a, &b], 2500), sum);
+    assert_eq!(
+        run(include_str!("../data/triton/add_bf16.ptx"), Launch::grid(3), [&a, &b], 2500),
+        sum
+    );
 }
 
 #[test]
@@ -55,7 +57,7 @@ fn softmax_normalises_a_row() {
     let input = numbers(3, 1000);
     let halves = narrow(&input, f16::from_f32);
     let launch = Launch::grid(1).shared_memory(16);
-    let output = run(include_str!("data/triton/softmax_fp16.ptx"), launch, [&halves; 2], 1000);
+    let output = run(include_str!("../data/triton/softmax_fp16.ptx"), launch, [&halves; 2], 1000);
     let total: f32 = input.iter().map(|x| x.exp()).sum();
     for (x, y) in input.iter().zip(output) {
         let expected = x.exp() / total;
@@ -77,5 +79,5 @@ fn matmul_on_tensor_cores_is_exact() {
 
     let [a, b, product] = [&a, &b, &product].map(|numbers| narrow(numbers, f16::from_f32));
     let launch = Launch::grid(1).shared_memory(48 << 10);
-    assert!(run(include_str!("data/triton/mm_fp16.ptx"), launch, [&a, &b], n) == product);
+    assert!(run(include_str!("../data/triton/mm_fp16.ptx"), launch, [&a, &b], n) == product);
 }

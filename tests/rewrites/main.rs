@@ -4,6 +4,8 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+mod fp8;
+#[path = "../host/mod.rs"]
 mod host;
 
 use cuvise::ptx::{Change, Fitter};
@@ -121,7 +123,8 @@ fn older_forms_mean_the_same() {
 
     // One run on a GPU must show every difference, so none of them ends the test.
     let mut differences = 0;
-    for sample in include_str!("data/rewrites.txt").lines().filter(|line| !line.starts_with('#')) {
+    for sample in include_str!("../data/rewrites.txt").lines().filter(|line| !line.starts_with('#'))
+    {
         let ptx = kernel(sample);
         let simulated = run(&simulator, &ptx, &inputs).unwrap();
         assert!(!simulated.was_rewritten, "{sample}");

@@ -2,12 +2,10 @@
 //!
 //! With `--features gpu` both forms run on the GPU, where the first is native from sm_89 on.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-mod host;
-
 use cuvise::ptx::{Change, Fitter};
 use cuvise::{Arch, CudaVersion, Launch, bf16, f16};
+
+use crate::host;
 
 const NAN_8: u8 = 0x7f;
 const NAN_16: u16 = 0x7fff;
