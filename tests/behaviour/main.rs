@@ -237,6 +237,8 @@ fn main() -> std::process::ExitCode {
         run(test, machine, id).unwrap();
         return std::process::ExitCode::SUCCESS;
     }
+    let arguments = Arguments::from_args();
+    let shows_output = arguments.nocapture;
     let trials = cases.map(|(test, machine, id)| {
         Trial::ignorable_test(id.clone(), move || {
             if !test.is_alone {
@@ -244,6 +246,9 @@ fn main() -> std::process::ExitCode {
             }
             let output = Command::new(std::env::current_exe()?).env(CHILD, id).output()?;
             if output.status.success() {
+                if shows_output {
+                    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+                }
                 Ok(Completion::Completed)
             } else {
                 Err(format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr))
@@ -251,5 +256,5 @@ fn main() -> std::process::ExitCode {
             }
         })
     });
-    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+    libtest_mimic::run(&arguments, trials.collect()).exit_code()
 }
