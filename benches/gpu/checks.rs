@@ -96,6 +96,10 @@ fn race(
     let contestants =
         [false, true].map(|is_checked| Box::new(move || sample(is_checked)) as Contestant<'_>);
     let times = compare(bench.budget(3), contestants.into())?;
+    if times[0].seconds == 0.0 {
+        row(title, ["not measured: this driver runs no kernel", "", ""]);
+        return Ok(());
+    }
     let ratio = format!("{:.2}", times[1].seconds / times[0].seconds);
     row(title, [times[0].per(repeats).to_string(), times[1].per(repeats).to_string(), ratio]);
     Ok(())

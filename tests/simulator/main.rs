@@ -7,6 +7,7 @@
 mod host;
 
 mod cores;
+mod idle;
 mod instructions;
 mod limits;
 mod mistakes;

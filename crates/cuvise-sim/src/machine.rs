@@ -30,7 +30,7 @@ use crate::state::{Injection, Shared};
 /// | `init_error=803` | 0 | What `cuInit` returns |
 /// | `ptxas=PATH` | none | A real assembler that must also accept all PTX |
 /// | `patience=10` | 3 | The seconds that a call which waits for the whole GPU waits for a callback, or `inf` |
-/// | `work=off` | on | Launches and copies do nothing, for timing the caller |
+/// | `work=off` | on | Launches and copies do nothing and take no time, for timing the caller |
 /// | `work=uploads` | | The same, but an upload of up to 64 KiB still copies its bytes |
 /// | `cores=1` | all | How many of the host's cores a launch uses. No result depends on it |
 ///

@@ -13,7 +13,7 @@ use crate::shell::run;
 /// How often the benchmark's `counted` repeats a case.
 const REPEATS: u64 = 10_000;
 
-const CASES: [&str; 15] = [
+const CASES: [&str; 17] = [
     "launch/bare",
     "launch/cuvise",
     "run/cuvise",
@@ -28,7 +28,9 @@ const CASES: [&str; 15] = [
     "to_device/cudarc, created stream",
     "to_device/cudarc, tracking off",
     "round trip/cuvise",
+    "round trip/cudarc, default stream",
     "round trip/cudarc, created stream",
+    "round trip/cudarc, tracking off",
 ];
 
 pub fn count() -> Result<()> {

@@ -1,4 +1,7 @@
 //! Entry points that do no work and take no lock, so that a benchmark times only their caller.
+//!
+//! Their addresses and events are placeholders, of which the rest of the simulator knows nothing. So
+//! every launch, copy and fill must be listed here.
 
 use std::cell::{Cell, UnsafeCell};
 
@@ -60,10 +63,16 @@ pub(super) fn register(table: &mut DriverApi, effort: Effort) {
         *out = raw(16);
         SUCCESS
     }
+    unsafe extern "C" fn elapsed(out: *mut f32, _: CUevent, _: CUevent) -> CUresult {
+        *out = 0.0;
+        SUCCESS
+    }
     table.cuCtxGetCurrent = Some(current);
     table.cuCtxPushCurrent_v2 = Some(push);
     table.cuCtxPopCurrent_v2 = Some(pop);
     table.cuEventCreate = Some(event);
+    table.cuEventElapsedTime = Some(elapsed);
+    table.cuEventElapsedTime_v2 = Some(elapsed);
     allocate! { table:
         cuMemAlloc_v2();
         cuMemAllocAsync(CUstream);
@@ -74,9 +83,27 @@ pub(super) fn register(table: &mut DriverApi, effort: Effort) {
             CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream,
             *mut *mut c_void, *mut *mut c_void
         );
+        cuLaunchCooperativeKernel(
+            CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream,
+            *mut *mut c_void
+        );
+        cuLaunchKernelEx(*const CUlaunchConfig, CUfunction, *mut *mut c_void, *mut *mut c_void);
+        cuMemcpy(CUdeviceptr, CUdeviceptr, usize);
+        cuMemcpyHtoD_v2(CUdeviceptr, *const c_void, usize);
+        cuMemcpyDtoH_v2(*mut c_void, CUdeviceptr, usize);
+        cuMemcpyDtoD_v2(CUdeviceptr, CUdeviceptr, usize);
+        cuMemcpy2D_v2(*const CUDA_MEMCPY2D);
+        cuMemcpy3D_v2(*const CUDA_MEMCPY3D);
         cuMemcpyHtoDAsync_v2(CUdeviceptr, *const c_void, usize, CUstream);
         cuMemcpyDtoHAsync_v2(*mut c_void, CUdeviceptr, usize, CUstream);
         cuMemcpyAsync(CUdeviceptr, CUdeviceptr, usize, CUstream);
+        cuMemcpyDtoDAsync_v2(CUdeviceptr, CUdeviceptr, usize, CUstream);
+        cuMemcpyPeerAsync(CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, usize, CUstream);
+        cuMemcpy2DAsync_v2(*const CUDA_MEMCPY2D, CUstream);
+        cuMemcpy3DAsync_v2(*const CUDA_MEMCPY3D, CUstream);
+        cuMemsetD8_v2(CUdeviceptr, u8, usize);
+        cuMemsetD16_v2(CUdeviceptr, u16, usize);
+        cuMemsetD32_v2(CUdeviceptr, c_uint, usize);
         cuMemsetD8Async(CUdeviceptr, u8, usize, CUstream);
         cuMemsetD16Async(CUdeviceptr, u16, usize, CUstream);
         cuMemsetD32Async(CUdeviceptr, c_uint, usize, CUstream);
@@ -86,6 +113,7 @@ pub(super) fn register(table: &mut DriverApi, effort: Effort) {
         cuMemFree_v2(CUdeviceptr);
         cuMemFreeAsync(CUdeviceptr, CUstream);
         cuEventRecord(CUevent, CUstream);
+        cuEventRecordWithFlags(CUevent, CUstream, c_uint);
         cuEventQuery(CUevent);
         cuEventSynchronize(CUevent);
         cuEventDestroy_v2(CUevent);
