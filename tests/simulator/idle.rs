@@ -51,3 +51,26 @@ fn every_kind_of_copy_succeeds() {
     stream.copy_2d(&from, &mut near, shape).unwrap();
     assert_eq!(stream.to_host(&near).unwrap().len(), 16);
 }
+
+#[test]
+fn recorded_work_replays() {
+    let [context, _] = idle_gpus();
+    let stream = context.stream().unwrap();
+    let from = stream.to_device(&[1u32; 16]).unwrap();
+    let mut to = stream.zeroed::<u32>(16).unwrap();
+    let shape = Rectangle::new(2, 3).source_pitch(4);
+    let graph = context.capture(|graph| graph.copy_2d(&from, &mut to, shape)).unwrap();
+    stream.replay(&graph).unwrap();
+    assert_eq!(stream.to_host(&to).unwrap().len(), 16);
+}
+
+#[test]
+fn managed_memory_is_filled_and_copied() {
+    let [context, _] = idle_gpus();
+    let stream = context.stream().unwrap();
+    let mut managed = stream.managed::<u64>(16).unwrap();
+    let mut plain = stream.zeroed::<u64>(16).unwrap();
+    stream.fill(&mut managed, 0x1_0000_0002).unwrap();
+    stream.copy(&managed, &mut plain).unwrap();
+    assert_eq!(stream.to_host(&plain).unwrap().len(), 16);
+}
