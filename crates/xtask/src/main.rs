@@ -122,6 +122,9 @@ enum Task {
         /// Take a sample of candle's kernels, and make fewer launches
         #[arg(long)]
         quick: bool,
+        /// Only see that the machine code joins each warp wherever the original's does
+        #[arg(long, conflicts_with_all = ["bench", "mutants"])]
+        joins: bool,
         /// Measure the machine code that the checks add instead
         #[arg(long, conflicts_with = "quick")]
         bench: bool,
@@ -166,6 +169,7 @@ fn main() -> anyhow::Result<()> {
         Task::Corpus { dirs, quick } => corpus::sweep(&dirs, quick),
         Task::Candle { bench: true, .. } => candle::bench(),
         Task::Candle { quick, .. } => candle::check(quick),
+        Task::Checked { joins: true, quick, .. } => checked::joins(quick),
         Task::Checked { bench: true, .. } => checked::bench(),
         Task::Checked { mutants: true, .. } => checked::mutants(),
         Task::Checked { dirs, quick, .. } => checked::check(&dirs, quick),

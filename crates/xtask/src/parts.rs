@@ -5,6 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
+use cuvise::Arch;
 use serde_json::Value;
 
 use crate::shell::{cargo, output, run};
@@ -186,8 +187,12 @@ pub fn ptxas(release: &str) -> Result<PathBuf> {
     Ok(wheel(&format!("{package}=={version}"))?.join(path))
 }
 
-/// NVIDIA's disassembler.
-pub fn nvdisasm() -> Result<PathBuf> {
+/// NVIDIA's disassembler for `gpu`. The newest has dropped those before Turing.
+pub fn nvdisasm(gpu: Arch) -> Result<PathBuf> {
+    if gpu.number() < 75 {
+        let package = "cuda-nvdisasm=12.9.88";
+        return Ok(conda(&package.replace('=', "-"), &["--no-deps", package])?.join("bin/nvdisasm"));
+    }
     Ok(wheel("nvidia-cuda-nvdisasm==13.5.76")?.join("nvidia/cu13/bin/nvdisasm"))
 }
 

@@ -1,15 +1,26 @@
-//! What real ptxas makes of a kernel for sm_90, as the disassembler prints it.
+//! What real ptxas makes of a kernel, as the disassembler prints it.
 
 use std::collections::HashMap;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use cuvise::Arch;
 use cuvise::ptx::Fitter;
+use cuvise::{Arch, Policy};
 
 use crate::parts;
+use crate::shell::output;
 
+/// One release of ptxas, and the GPU that it assembles for.
+#[derive(Clone, Copy)]
+pub struct Assembler {
+    pub release: &'static str,
+    pub gpu: Arch,
+}
+
+#[derive(Default)]
 pub struct MachineCode {
     /// With no padding.
     pub instructions: Vec<Instruction>,
@@ -17,6 +28,8 @@ pub struct MachineCode {
     labels: HashMap<String, usize>,
     pub spilled_bytes: u64,
     pub registers: u64,
+    /// How long ptxas took.
+    pub time: Duration,
 }
 
 pub struct Instruction {
@@ -25,18 +38,37 @@ pub struct Instruction {
     /// Such as `STG.E`.
     pub opcode: String,
     pub operands: String,
+    /// The line that the PTX's `.loc` gives it, or 0.
+    pub line: usize,
 }
 
-impl MachineCode {
-    /// Assembles the kernel `entry` with the ptxas of `release`.
-    pub fn of(ptx: &str, entry: &str, release: &str) -> Result<Self> {
+impl Assembler {
+    pub const fn new(release: &'static str, gpu: u16) -> Self {
+        Self { release, gpu: Arch::new(gpu) }
+    }
+
+    /// No current compiler writes PTX for GPUs before sm_75, so theirs is lowered.
+    fn fitter(self) -> Result<Fitter> {
+        Ok(Fitter::new(self.release.parse()?, self.gpu).policy(Policy::AllowPreVolta))
+    }
+
+    /// Whether `ptx` can be fitted to it.
+    pub fn takes(self, ptx: &str) -> Result<bool> {
+        Ok(self.fitter()?.fit(ptx).is_ok())
+    }
+
+    /// Fits and assembles the kernel `entry`.
+    pub fn assemble(self, ptx: &str, entry: &str) -> Result<MachineCode> {
         let folder = tempfile::tempdir()?;
-        let fitted = Fitter::new(release.parse()?, Arch::new(90)).fit(ptx)?;
+        let fitted = self.fitter()?.fit(ptx)?;
         fs::write(folder.path().join("input.ptx"), fitted.text())?;
-        let assembled = Command::new(parts::ptxas(release)?)
-            .args(["-v", "-arch=sm_90", "-e", entry, "input.ptx", "-o", "output.cubin"])
-            .current_dir(&folder)
-            .output()?;
+        let mut ptxas = Command::new(parts::ptxas(self.release)?);
+        ptxas.args(["-v", "-arch", &self.gpu.to_string(), "-e", entry]).current_dir(&folder);
+        ptxas.args(ptx.contains(".loc\t").then_some("-lineinfo"));
+        let start = Instant::now();
+        let assembled = ptxas.args(["input.ptx", "-o", "output.cubin"]).output()?;
+        let time = start.elapsed();
+
         let log = String::from_utf8_lossy(&assembled.stderr);
         ensure!(assembled.status.success(), "ptxas refuses `{entry}`: {log}");
         let number_before = |words| {
@@ -46,66 +78,88 @@ impl MachineCode {
                 .and_then(|number| number.parse().ok())
                 .with_context(|| format!("no `{words}` in {log}"))
         };
-        let mut code = Self {
-            instructions: Vec::new(),
-            labels: HashMap::new(),
+        Ok(MachineCode {
             spilled_bytes: number_before("bytes spill stores")?,
             registers: number_before("registers")?,
-        };
-        let listing = Command::new(parts::nvdisasm()?)
-            .args(["-c", "output.cubin"])
-            .current_dir(&folder)
-            .output()?;
-        ensure!(
-            listing.status.success(),
-            "nvdisasm failed: {}",
-            String::from_utf8_lossy(&listing.stderr)
-        );
-        String::from_utf8_lossy(&listing.stdout).lines().for_each(|line| code.read(line.trim()));
-        Ok(code)
+            time,
+            ..self.disassemble(&folder.path().join("output.cubin"))?
+        })
     }
 
-    fn read(&mut self, line: &str) {
-        if let Some(label) = line.strip_suffix(':') {
-            self.labels.insert(label.into(), self.instructions.len());
+    fn disassemble(self, cubin: &Path) -> Result<MachineCode> {
+        let listing =
+            output(Command::new(parts::nvdisasm(self.gpu)?).args(["-c", "-g"]).arg(cubin))?;
+        let mut code = MachineCode::default();
+        let mut line = 0;
+        for text in listing.lines().map(str::trim) {
+            if let Some(label) = text.strip_suffix(':') {
+                code.labels.insert(label.into(), code.instructions.len());
+            } else if let Some((_, number)) = text.split_once("\", line ") {
+                line = number.split(' ').next().unwrap_or_default().parse()?;
+            } else {
+                code.instructions.extend(Instruction::parse(text, line));
+            }
         }
-        let Some((_, text)) = line.strip_prefix("/*").and_then(|it| it.split_once("*/")) else {
-            return;
-        };
-        let text = text.trim().trim_end_matches([';', ' ']);
+        Ok(code)
+    }
+}
+
+impl MachineCode {
+    /// The places that the instruction at `position` names.
+    pub fn targets_of(&self, position: usize) -> impl Iterator<Item = usize> {
+        let operands = &self.instructions[position].operands;
+        let words = operands.split(|letter| "`()\"*, ".contains(letter));
+        words.filter_map(|word| self.labels.get(word).copied())
+    }
+
+    /// The instructions of the shortest loop that has an `opcode`, and how many of those it has.
+    pub fn loop_around(&self, opcode: &str) -> Option<(usize, usize)> {
+        let branches = (0..self.instructions.len()).filter(|&at| self.instructions[at].is("BRA"));
+        let loops =
+            branches.filter_map(|end| self.instructions.get(self.targets_of(end).next()?..=end));
+        let counted =
+            loops.map(|body| (body.len(), body.iter().filter(|it| it.is(opcode)).count()));
+        counted.filter(|(_, count)| *count > 0).min()
+    }
+
+    /// The most loads of global memory that are issued before the result of the first is needed.
+    pub fn loads_in_flight(&self) -> usize {
+        let mut results = Vec::new();
+        let mut most = 0;
+        for instruction in &self.instructions {
+            let registers = || instruction.operands.split(|letter: char| !letter.is_alphanumeric());
+            if instruction.is("BRA") || registers().any(|register| results.contains(&register)) {
+                results.clear();
+            }
+            // The checks' own loads, of the launch's record, are volatile.
+            if instruction.is("LDG") && !instruction.opcode.ends_with("STRONG.SYS") {
+                results.extend(registers().next());
+                most = most.max(results.len());
+            }
+        }
+        most
+    }
+}
+
+impl Instruction {
+    /// Older GPUs issue pairs, which are printed in braces.
+    fn parse(text: &str, line: usize) -> Option<Self> {
+        let (_, text) = text.strip_prefix("/*")?.split_once("*/")?;
+        let text = text.trim_matches(['{', '}', ';', ' ']);
         let (guard, text) = match text.strip_prefix('@').and_then(|it| it.split_once(' ')) {
             Some((guard, rest)) => (Some(guard.into()), rest.trim()),
             None => (None, text),
         };
         let (opcode, operands) = text.split_once(' ').unwrap_or((text, ""));
-        if opcode != "NOP" {
-            self.instructions.push(Instruction {
-                guard,
-                opcode: opcode.into(),
-                operands: operands.into(),
-            });
-        }
+        let operands = operands.trim().into();
+        (opcode != "NOP").then(|| Self { guard, opcode: opcode.into(), operands, line })
     }
 
-    /// Where the branch at `position` goes.
-    pub fn target_of(&self, position: usize) -> Option<usize> {
-        let instruction = Some(&self.instructions[position]).filter(|it| it.is("BRA"))?;
-        let label = instruction.operands.split_once("`(")?.1.trim_end_matches(')');
-        self.labels.get(label).copied()
-    }
-
-    /// The instructions of the shortest loop that has an `opcode`, and how many of those it has.
-    pub fn loop_around(&self, opcode: &str) -> Option<(usize, usize)> {
-        let loops = (0..self.instructions.len())
-            .filter_map(|end| self.instructions.get(self.target_of(end)?..=end));
-        let counted =
-            loops.map(|body| (body.len(), body.iter().filter(|it| it.is(opcode)).count()));
-        counted.filter(|(_, count)| *count > 0).min()
-    }
-}
-
-impl Instruction {
     pub fn is(&self, opcode: &str) -> bool {
         self.opcode.split('.').next() == Some(opcode)
+    }
+
+    pub fn is_one_of(&self, opcodes: &[&str]) -> bool {
+        opcodes.iter().any(|opcode| self.is(opcode))
     }
 }

@@ -1,6 +1,7 @@
 //! The check pass, before NVIDIA's real assemblers and under many launches.
 
 mod bench;
+mod joins;
 mod machine_code;
 mod mutants;
 mod sweep;
@@ -15,9 +16,10 @@ use cuvise::ptx::internal::check::{self, Plan};
 use cuvise::ptx::internal::cut::Builds;
 
 pub use self::bench::bench;
+pub use self::joins::check as joins;
 pub use self::mutants::mutants;
-use crate::candle;
-use crate::shell::{cargo, run};
+use crate::shell::{cargo, run, workspace};
+use crate::{candle, corpus};
 
 /// One kernel, cut out of its file.
 struct Sample {
@@ -27,20 +29,39 @@ struct Sample {
     checked: Result<(String, Plan), Refusal>,
 }
 
+impl Sample {
+    fn of(file: &Path, builds: &Builds, name: &str) -> Self {
+        let build = &builds.all()[0];
+        let checked = check::check(builds, build, &[name]);
+        let checked = checked.and_then(|mut it| Ok((it.text, it.plans.remove(0)?)));
+        Self { file: file.into(), name: name.into(), original: build.cut(&[name]), checked }
+    }
+
+    /// The same kernel, from a changed text.
+    fn with_text(&self, ptx: &str) -> Result<Self> {
+        Ok(Self::of(&self.file, &Builds::new([ptx])?, &self.name))
+    }
+}
+
 /// One in `stride` of the kernels of `file`. A file that is damaged has none.
 fn samples(file: &Path, stride: usize) -> Result<Vec<Sample>> {
     let Ok(builds) = Builds::new([fs::read(file)?]) else { return Ok(Vec::new()) };
-    let build = &builds.all()[0];
-    let sample = |name: &str| {
-        let checked = check::check(&builds, build, &[name]);
-        let checked = checked.and_then(|mut it| Ok((it.text, it.plans.remove(0)?)));
-        Sample { file: file.into(), name: name.into(), original: build.cut(&[name]), checked }
-    };
-    Ok(build.kernel_names().step_by(stride).map(sample).collect())
+    let names = builds.all()[0].kernel_names().step_by(stride);
+    Ok(names.map(|name| Sample::of(file, &builds, name)).collect())
+}
+
+/// The PTX of our own kernels, from each compiler.
+fn our_files() -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for folder in ["kernels", "examples/gpt2/kernels", "tests/data/triton"] {
+        corpus::collect(&workspace().join(folder), &mut files)?;
+    }
+    Ok(files)
 }
 
 pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
     traps::check()?;
+    joins::check(quick)?;
     sweep::check(folders, quick)?;
     let candle = candle::files(89, true)?;
     let mut launches = cargo();

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 
-use super::machine_code::{Instruction, MachineCode};
+use super::machine_code::{Assembler, Instruction, MachineCode};
 use super::samples;
 use crate::shell;
 
@@ -43,9 +43,10 @@ pub fn check() -> Result<()> {
         let (text, plan) = sample.checked?;
         let mut is_a_trap = false;
         for release in RELEASES {
-            let checked = MachineCode::of(&text, &plan.entry, release)?;
+            let assembler = Assembler::new(release, 90);
+            let checked = assembler.assemble(&text, &plan.entry)?;
             ensure!(is_safe(&checked), "ptxas {release} has lost the check of {name}.ptx");
-            is_a_trap |= !is_safe(&MachineCode::of(&sample.original, &sample.name, release)?);
+            is_a_trap |= !is_safe(&assembler.assemble(&sample.original, &sample.name)?);
         }
         ensure!(is_a_trap, "{name}.ptx passes with no checks too, so its test shows nothing");
     }
