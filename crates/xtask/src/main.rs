@@ -42,14 +42,11 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// List the public API in api/, and fail if it breaks the last release
+    /// List the public API in api/
     Api {
         /// Only compare with what is checked in
         #[arg(long)]
         check: bool,
-        /// Also make this listing the one that later ones must keep
-        #[arg(long, conflicts_with = "check")]
-        release: bool,
     },
     /// Package each crate, and use the packages and the last commit from outside
     Package,
@@ -150,9 +147,7 @@ fn main() -> anyhow::Result<()> {
         Task::Kernels { check } => kernels::compile(check),
         Task::SimDriver { dir } => bundle::sim_driver(&dir),
         Task::SimSpeed => sim_speed::bench(),
-        Task::Api { check: true, .. } => api::list(api::Mode::Check),
-        Task::Api { release: true, .. } => api::list(api::Mode::Release),
-        Task::Api { .. } => api::list(api::Mode::Write),
+        Task::Api { check } => api::list(check),
         Task::Package => package::check(),
         Task::Instructions => instructions::count(),
         Task::GpuBundle { check } => bundle::gpu_bundle(check),

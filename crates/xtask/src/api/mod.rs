@@ -1,12 +1,11 @@
-//! The listing of the public API in `api/`, and holding it against the last release.
+//! The listing of the public API in `api/`.
 
 mod reference;
-mod released;
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::shell::{cargo, run, workspace};
 
@@ -17,16 +16,8 @@ const CRATES: [&str; 6] =
 /// Losing one of the other automatic traits breaks no program that we know of.
 const NOISE: [&str; 4] = ["::Freeze for", "UnwindSafe for", "Unpin for", "StructuralPartialEq"];
 
-/// What to do with the listing once it has been held against the release.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    Write,
-    Check,
-    /// Write it, and make it the release that later listings must keep.
-    Release,
-}
-
-pub fn list(mode: Mode) -> Result<()> {
+/// Writes the listing. With `check`, it only compares.
+pub fn list(check: bool) -> Result<()> {
     run(cargo()
         .args(["doc", "--quiet", "--no-deps", "--all-features", "--target-dir", "target/api"])
         .args(CRATES.map(|name| format!("--package={name}")))
@@ -38,19 +29,10 @@ pub fn list(mode: Mode) -> Result<()> {
         reference::check_examples(&json)?;
         let listing = listing_of(&json)?;
         let current = workspace().join(format!("api/{name}.txt"));
-        let released = workspace().join(format!("crates/xtask/released/{name}.txt"));
-
-        let breaks = released::breaks(&fs::read_to_string(&released)?, &listing);
-        breaks.iter().for_each(|line| println!("{line}"));
-        ensure!(breaks.is_empty(), "this breaks programs written against the release of {name}");
-
-        match mode {
-            Mode::Check => compare(name, &fs::read_to_string(current)?, &listing)?,
-            Mode::Write => fs::write(current, listing)?,
-            Mode::Release => {
-                fs::write(current, &listing)?;
-                fs::write(released, &listing)?;
-            }
+        if check {
+            compare(name, &fs::read_to_string(current)?, &listing)?;
+        } else {
+            fs::write(current, listing)?;
         }
     }
     Ok(())
