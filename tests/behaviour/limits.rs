@@ -65,15 +65,32 @@ fn kernel_can_allocate(context: &Context, bytes: usize) -> Result<bool> {
     Ok(stream.to_host(&answer)? == [1])
 }
 
+/// The driver may round any limit, and does not say to what. So this asks only that the limit has moved
+/// to within a factor of two of the request.
+#[track_caller]
+fn assert_set(before: usize, requested: usize, after: usize) {
+    let is_near = (requested / 2..=requested * 2).contains(&after);
+    assert!(after != before && is_near, "asked for {requested}, it went from {before} to {after}");
+}
+
 fn each_setter_changes_its_own_limit_and_no_other(rig: &Rig) -> Result<()> {
     let context = rig.context.device().create_context()?;
-    let [_, heap, printf] = limits(&context)?;
+    let [usual_stack, usual_heap, usual_printf] = limits(&context)?;
+
     context.set_stack_size(2048)?;
-    assert_eq!(limits(&context)?, [2048, heap, printf]);
+    let [stack, others @ ..] = limits(&context)?;
+    assert_set(usual_stack, 2048, stack);
+    assert_eq!(others, [usual_heap, usual_printf]);
+
     context.set_heap_size(32 * MIB)?;
-    assert_eq!(limits(&context)?, [2048, 32 * MIB, printf]);
+    let [same_stack, heap, same_printf] = limits(&context)?;
+    assert_set(usual_heap, 32 * MIB, heap);
+    assert_eq!([same_stack, same_printf], [stack, usual_printf]);
+
     context.set_printf_size(16 * MIB)?;
-    assert_eq!(limits(&context)?, [2048, 32 * MIB, 16 * MIB]);
+    let [others @ .., printf] = limits(&context)?;
+    assert_set(usual_printf, 16 * MIB, printf);
+    assert_eq!(others, [stack, heap]);
     Ok(())
 }
 
