@@ -133,7 +133,7 @@ fn measure(context: &Context, path: &Path, kernel: &str) -> Result<()> {
     Ok(())
 }
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let context = driver()?.device(0)?.primary_context()?;
     println!("on {}, for {}", context.device().driver(), context.device().arch());
     // The compiler's first run loads it.

@@ -27,7 +27,7 @@ fn rank(device: &Device, ranks: usize, id: Id) -> Result<()> {
     Ok(())
 }
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let devices = Driver::load()?.devices()?;
     let id = Id::new().map_err(|error| format!("{error:?}"))?;
     let ranks = devices.len();

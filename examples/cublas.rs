@@ -63,7 +63,7 @@ fn square(stream: &Stream, blas: &mut Blas, matrix: &Buffer<f32>) -> Result<Buff
     Ok(product)
 }
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let context = Driver::load()?.device(0)?.primary_context()?;
     let stream = context.stream()?;
     let mut blas = Blas::new(&stream)?;

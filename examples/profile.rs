@@ -8,7 +8,7 @@ mod machine;
 
 use cuvise::NvtxRange;
 
-fn main() -> cuvise::Result<()> {
+pub(crate) fn main() -> cuvise::Result<()> {
     let context = machine::context()?;
     let stream = context.stream()?;
     context.set_name("engine");

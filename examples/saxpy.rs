@@ -6,7 +6,7 @@ mod machine;
 
 use cuvise::Launch;
 
-fn main() -> cuvise::Result<()> {
+pub(crate) fn main() -> cuvise::Result<()> {
     let context = machine::context()?;
     let stream = context.stream()?;
     let library = context.linker().ptx(kernels::SAXPY).named("saxpy.ptx").library()?;

@@ -13,7 +13,7 @@ use cuvise::{Context, Launch, Result};
 use cuvise_sim::Machine;
 use fastrand::Rng;
 
-use crate::host::Host;
+use self::host::Host;
 
 const KERNELS: u64 = 64;
 const STEPS: usize = 32;

@@ -12,9 +12,9 @@ mod launchers {
 
 use cuvise::{ErrorKind, Launch, Result, View};
 
-use crate::host::Host;
-use crate::launchers::everyday::{AddBias, CopyVectors, OpsScaleDouble};
-use crate::launchers::saxpy::Saxpy;
+use self::host::Host;
+use self::launchers::everyday::{AddBias, CopyVectors, OpsScaleDouble};
+use self::launchers::saxpy::Saxpy;
 
 #[test]
 fn launcher_runs_with_checks_without_them_and_in_a_graph() -> Result<()> {

@@ -168,7 +168,7 @@ fn lacks_a_toolkit(error: &anyhow::Error) -> bool {
     ours == Some(ErrorKind::NoToolkit) || its_own == Some(toolkit::ErrorKind::NoToolkit)
 }
 
-fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     let trials = TESTS.map(|(name, test)| {
         Trial::ignorable_test(name, move || {
             match test(&Driver::load()?.device(0)?.primary_context()?) {

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use cuvise::{ArgList, Launch, Stream};
 
-use crate::Bench;
-use crate::measure::{Contestant, compare, row, table};
+use super::Bench;
+use super::measure::{Contestant, compare, row, table};
 
 /// How many launches one sample times.
 const REPEATS: u32 = 4;

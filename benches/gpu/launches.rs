@@ -11,8 +11,8 @@ use cudarc::driver::{
 use cuvise::sys::{CUresult, CUstreamCaptureMode};
 use cuvise::{Buffer, Kernel, Launch, Stream};
 
-use crate::Bench;
-use crate::measure::{Contestant, compare, row, table, time, whole};
+use super::Bench;
+use super::measure::{Contestant, compare, row, table, time, whole};
 
 const KIB: [f32; 256] = [1.0; 256];
 

@@ -45,7 +45,7 @@ const SECTIONS: [(&str, Section); 7] = [
     ("fills", transfers::fills),
 ];
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let wanted: Vec<_> = arguments.iter().filter(|word| !word.starts_with("--")).collect();
     let names = SECTIONS.map(|section| section.0);

@@ -12,8 +12,8 @@ use anyhow::{Result, ensure};
 use cuvise::sys::CUresult;
 use cuvise::{Context, Kernel, Launch, Stream};
 
-use crate::Bench;
-use crate::measure::{row, table, time};
+use super::Bench;
+use super::measure::{row, table, time};
 
 const SPIN_MILLISECONDS: u32 = 200;
 const SAMPLES: usize = 3;

@@ -6,8 +6,8 @@ use std::hint::black_box;
 use anyhow::Result;
 use cuvise::{Settings, Stream};
 
-use crate::Bench;
-use crate::measure::{Contestant, Estimate, compare, row, table, whole};
+use super::Bench;
+use super::measure::{Contestant, Estimate, compare, row, table, whole};
 
 const MIB: usize = 1 << 20;
 

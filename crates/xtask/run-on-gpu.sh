@@ -1,166 +1,229 @@
 #!/usr/bin/env bash
-# Runs the hardware tests and benchmarks, the most valuable first, and writes each result as it comes.
+# Runs the steps in steps.sh, each in a process and under a time limit of its own, and writes each result
+# as it comes.
 #
-#   run answers [FILE]   is it right, and does anything wait for another stream?
-#   run speed [FILE]     how fast is it, and what does compute-sanitizer say?
-#
-# Each ends within 9 minutes. Each test has a process and a time limit of its own.
+# Whatever could hang goes through `limited`, and this script never waits for a process to die.
 set -u
 shopt -s extglob
-case ${1:-} in
-    answers | speed) part=$1 ;;
-    *) echo "usage: $0 answers|speed [FILE]" >&2 && exit 2 ;;
-esac
-results=$(realpath "${2:-$part.txt}")
-cd "$(dirname "$0")" || exit
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-export CANDLE_PTX=$PWD/candle CUVISE_CACHE=$scratch/cache RUST_BACKTRACE=1
-deadline=520
-passed=0 skipped=() failed=()
 
-# On the simulator's library the benchmarks only show that they work.
-quick=${CUVISE_SIM:+--quick}
+usage="usage: $0 answers|speed [FILE] [--from STEP] [--seconds N] [--no-holder] [--list]
 
-skip() {
-    echo "== skipped: $*"
-    skipped+=("$*")
+  answers       is it right, and does anything wait for another stream?
+  speed         how fast is it, and what does compute-sanitizer say?
+  FILE          where the results go (answers.txt or speed.txt)
+  --from STEP   start at this step, and add to FILE
+  --seconds N   stop after this long (520)
+  --no-holder   start no idle process to keep the GPU initialised
+  --list        print the numbered steps, and run none
+
+Exit status: 0 done, 1 a step failed, 2 could not start, 3 none failed but the time ran out."
+
+refuse() {
+    echo "$0: $1" >&2
+    exit 2
 }
 
-# step SECONDS NAME COMMAND...
+need_number() {
+    [[ ${2:-} =~ ^[1-9][0-9]{0,5}$ ]] || refuse "$1 needs a number from 1 to 999999, not '${2:-}'"
+}
+
+read_arguments() {
+    local words=()
+    from=1 deadline=520 has_holder=true only_lists=false
+    # Those that a resumed run needs again.
+    options=()
+    while (($# > 0)); do
+        case $1 in
+            --from) need_number "$@" && from=$2 && shift ;;
+            --seconds) need_number "$@" && deadline=$2 && options+=("$1" "$2") && shift ;;
+            --no-holder) has_holder=false && options+=("$1") ;;
+            --list) only_lists=true ;;
+            -h | --help) echo "$usage" && exit ;;
+            -*) refuse "there is no option '$1'"$'\n'"$usage" ;;
+            *) words+=("$1") ;;
+        esac
+        shift
+    done
+    part=${words[0]:-}
+    [[ $part == @(answers|speed) ]] || refuse "choose answers or speed, not '$part'"$'\n'"$usage"
+    ((${#words[@]} <= 2)) || refuse "'${words[2]}' is one argument too many"$'\n'"$usage"
+    results=$(realpath -m -- "${words[1]:-$part.txt}")
+}
+
+log() { tee -a "$results"; }
+say() { printf '%s\n' "$@" | log; }
+quoted() { printf '%q ' "$@"; }
+
+# limited SECONDS COMMAND: runs a line of bash, for no longer than is left of the run, and leaves the start
+# of its output in $output. It sets `status` to the exit status, or to `late`.
+limited() {
+    local limit=$(($1 < deadline - SECONDS ? $1 : deadline - SECONDS)) start=$SECONDS
+    status=late
+    : >"$output"
+    ((limit > 0)) || return
+    # A process that is stuck in the driver outlives SIGKILL. So the status comes through a pipe, which can
+    # be read with a time limit, and the command inherits no pipe that somebody waits on.
+    {
+        read -r running
+        read -r -t $((limit + 3)) status || status=late
+    } < <(
+        exec 2>/dev/null 9>&-
+        timeout --kill-after=2 "$limit" bash -c "source ./steps.sh; $2" >"$SCRATCH/raw" 2>&1 </dev/null &
+        echo $!
+        wait $!
+        echo $?
+    )
+    end_running
+    [[ $status == @(124|137) ]] && ((SECONDS - start >= limit)) && status=late
+    head -c 1000000 "$SCRATCH/raw" >"$output"
+    # So that a stuck process cannot write into the next one's output.
+    rm "$SCRATCH/raw"
+}
+
+# `timeout` leads a process group, which has whatever the command left behind.
+end_running() {
+    [ -z "$running" ] || kill -KILL -- "-$running" 2>/dev/null
+    running=
+}
+
+# step SECONDS NAME COMMAND...: adds a step to the plan.
 step() {
-    local limit=$1 name=$2 start=$SECONDS left=$((deadline - SECONDS)) status why
-    shift 2
-    if ((left <= 0)); then
-        echo "== NOT RUN, as the time is up: $name"
-        failed+=("$name (not run)")
-        return
-    fi
-    # Not through a pipe, which a child that hangs could keep open.
-    timeout --kill-after=3 $((limit < left ? limit : left)) "$@" >"$scratch/output" 2>&1 </dev/null
-    status=$?
-    grep -E '^(\||### )' "$scratch/output" >>"$scratch/tables"
-    why=$(grep -m 1 -o -E '(skipped: |\.\.\. ignored).*|Device not supported' "$scratch/output")
-    if ((status == 0)) || [ "$why" = "Device not supported" ]; then
-        grep -v -E '^(skipped: .*|running [0-9]+ tests?|test result: .*|test .* \.\.\. (ok|ignored.*)|)$' "$scratch/output"
-        if [ -n "$why" ]; then
-            skip "$name: ${why#@(skipped:|... ignored) }"
-        else
-            echo "== ok, $((SECONDS - start)) s: $name"
-            passed=$((passed + 1))
-        fi
-    else
-        head -n 400 "$scratch/output"
-        ((status == 124 || status == 137)) && status="over its time limit"
-        echo "== FAILED ($status): $name"
-        failed+=("$name")
-    fi
+    limits+=("$1")
+    names+=("$2")
+    commands+=("$(quoted "${@:3}")")
 }
 
-# each SECONDS PROGRAM [FILTER...]: runs the program's tests one by one.
+# has_tests PROGRAM PATTERN: sorts the program's tests into `chosen` and `others`.
+has_tests() {
+    local name
+    if [ ! -e "$SCRATCH/$1.list" ]; then
+        limited 10 "$1 --list"
+        # With tests missing from the plan, the steps would have other numbers than in the next run.
+        [ "$status" = 0 ] || refuse "cannot list the tests of $1 ($status) $(head -n 20 "$output")"
+        sed -n 's/: test$//p' "$output" >"$SCRATCH/$1.list"
+    fi
+    chosen=() others=()
+    while read -r name; do
+        # shellcheck disable=SC2053
+        if [[ $name == $2 ]]; then chosen+=("$name"); else others+=("$name"); fi
+    done <"$SCRATCH/$1.list"
+    ((${#chosen[@]} > 0))
+}
+
+choose() { has_tests "$1" "$2" || refuse "no test of $1 matches $2"; }
+
+# each SECONDS PROGRAM PATTERN: adds a step for each test that matches.
 each() {
-    local limit=$1 program=$2 name names
-    shift 2
-    mapfile -t names < <("test/$program" --list "$@" | sed -n 's/: test$//p')
-    ((${#names[@]} > 0)) || failed+=("$program lists no tests")
-    for name in "${names[@]}"; do
-        step "$limit" "$program: $name" "test/$program" --exact "$name" --nocapture
+    local name
+    choose "$2" "$3"
+    for name in "${chosen[@]}"; do
+        step "$1" "$2: $name" "$2" --exact "$name" --nocapture
     done
 }
 
-# with_library NAME EXAMPLE: runs an example that loads one of NVIDIA's libraries through cudarc.
-with_library() {
-    local folders file
-    mapfile -t folders < <(python3 -c 'import sys; print(*sys.path, sep="\n")' 2>/dev/null | sed -n 's|.$|&/nvidia|p')
-    file=$(find "${folders[@]}" /usr/local/cuda/ /usr/lib/*-linux-gnu -name "lib$1.so.*" -print -quit 2>/dev/null)
-    if [ -z "$file" ] || [ -n "${CUVISE_SIM:-}" ]; then
-        skip "$2: it needs lib$1 and a real GPU"
-        return
-    fi
-    ln -sf "$file" "$scratch/lib$1.so"
-    step 40 "$2, with $file" env "LD_LIBRARY_PATH=$scratch:$(dirname "$file"):${LD_LIBRARY_PATH:-}" "example/$2"
+# together SECONDS NAME PATTERN TOOL...: adds one step that runs the behavioural tests that match under a tool.
+together() {
+    local name arguments=(--test-threads 1 --quiet --exact)
+    choose behaviour "$3"
+    # The program takes only one filter, but any number of tests to skip.
+    for name in "${others[@]}"; do
+        arguments+=(--skip "$name")
+    done
+    step "$1" "$2" "${@:4}" ./behaviour "${arguments[@]}"
 }
 
-# Nsight Systems must report the range that the example marks.
-under_nsight_systems() {
-    if ! command -v nsys >/dev/null || [ -n "${CUVISE_SIM:-}" ]; then
-        skip "profile under Nsight Systems: it needs nsys and a real GPU"
-        return
-    fi
-    step 40 "profile under Nsight Systems" bash -o pipefail -c \
-        'nsys profile --capture-range=cudaProfilerApi --stats=true --output "$0" example/profile |
-            grep "one request"' "$scratch/profile"
-}
-
-answers() {
-    step 20 saxpy example/saxpy
-    each 20 conformance driver_keeps_the_rules
-    each 15 behaviour late_work::
-    step 45 stalls bench/gpu stalls $quick
-    each 20 behaviour checked::
-    each 20 launchers
-    each 30 gpt2 on_the_gpu
-    each 60 rewrites older_forms_mean
-    each 40 generated
-    each 20 behaviour --skip late_work:: --skip checked::
-    each 30 samples each_sample
-    each 20 samples triton::
-    each 20 conformance clients::
-    each 30 simulator instructions:: correct_twins tensor_cores:: --skip mistakes_with
-    each 30 rewrites fp8::
-    each 40 random_programs
-    each 40 recorded_programs
-    each 30 parts
-    each 15 bridge
-    with_library cublas cublas
-    with_library nccl all_reduce
-    under_nsight_systems
-    if command -v python3 >/dev/null; then
-        step 60 "DLPack with PyTorch" python3 exchange.py example/libexchange.so
+# The holder ends when descriptor 9 closes, which it does even if this script is killed.
+start_holder() {
+    : >"$SCRATCH/holder"
+    exec 9> >(CUVISE_PROGRAM=holder exec ./programs >"$SCRATCH/holder" 2>&1)
+    holder=$!
+    limited 30 "until grep -q ^ready \"\$SCRATCH/holder\"; do kill -0 $holder || exit; sleep 0.05; done"
+    if [ "$status" = 0 ]; then
+        say "holder: $(<"$SCRATCH/holder")"
     else
-        skip "DLPack with PyTorch: there is no python3"
+        end_holder
+        say "holder: not ready, so each step may have to start the GPU" "$(<"$SCRATCH/holder")"
     fi
-    each 30 candle
 }
 
-speed() {
-    step 45 checks bench/gpu checks $quick
-    step 40 "GPT-2" bench/gpt2 $quick
-    step 35 launches bench/gpu launches $quick
-    step 65 uploads bench/gpu uploads $quick
-    step 75 downloads bench/gpu downloads $quick
-    step 75 settings bench/gpu settings $quick
-    step 20 fills bench/gpu fills $quick
-    if command -v compute-sanitizer >/dev/null && [ -z "${CUVISE_SIM:-}" ]; then
-        # Most of these launches are faulty, and the checks must keep each inside its memory. The
-        # sanitizer sees only allocations, so the cache that would hide their ends is off.
-        step 60 "faulty checked launches under compute-sanitizer" env CUVISE_BLOCK_CACHE=off \
-            compute-sanitizer --error-exitcode 9 --report-api-errors no \
-            test/behaviour checked:: --test-threads 1 --quiet
-        # Left out are the tests that fault, fork, race or reset on purpose, or that count on the cache.
-        step 120 compute-sanitizer env CUVISE_BLOCK_CACHE=off \
-            compute-sanitizer --error-exitcode 9 --report-api-errors no --target-processes all \
-            --track-stream-ordered-races all test/behaviour --test-threads 1 --quiet \
-            --skip checked:: --skip fault --skip fork --skip late_work:: --skip has_reset_it --skip trim_gives_back
+end_holder() {
+    [ -z "$holder" ] || kill -KILL "$holder" 2>/dev/null
+    holder=
+    exec 9>&-
+}
+
+# run_step NUMBER: fails if the run's time ended before the step did, which then has no result.
+run_step() {
+    local limit=${limits[$1 - 1]} name=${names[$1 - 1]} start=$SECONDS why
+    limited "$limit" "${commands[$1 - 1]}"
+    [ "$status" = late ] && ((start + limit > deadline)) && return 1
+    grep -a -E '^(\||### )' "$output" >>"$SCRATCH/tables"
+    why=$(grep -a -m 1 -o -E '(skipped: |\.\.\. ignored).*|Device not supported' "$output")
+    if [ "$status" != 0 ] && [ "$why" != "Device not supported" ]; then
+        head -n 400 "$output" | log
+        say "== $1 FAILED (${status/late/over its limit of $limit s}): $name"
+        failed+=("FAILED: step $1, $name")
+        return 0
+    fi
+    grep -a -v -E '^(skipped: .*|running [0-9]+ tests?|test result: .*|test .* \.\.\. (ok|ignored.*)|)$' "$output" | log
+    if [ -n "$why" ]; then
+        why=${why#@(skipped:|... ignored) }
+        say "== $1 skipped: $name: $why"
+        skipped+=("skipped: step $1, $name: $why")
     else
-        skip "compute-sanitizer: it needs that program and a real GPU"
+        say "== $1 ok, $((SECONDS - start)) s: $name"
+        passed=$((passed + 1))
     fi
-    step 90 libraries env CUDA_CACHE_DISABLE=1 bench/library
 }
 
-report() {
-    nvidia-smi --query-gpu=name,driver_version,compute_cap --format=csv 2>&1
-    echo "$(nproc) cores, $(uname -sr)"
-    : >"$scratch/tables"
-    "$part"
-    echo
-    sed 's/^### .*/\n&\n/' "$scratch/tables"
-    echo
-    ((${#skipped[@]} == 0)) || printf 'skipped: %s\n' "${skipped[@]}"
-    ((${#failed[@]} == 0)) || printf 'FAILED: %s\n' "${failed[@]}"
-    echo "$passed passed, ${#skipped[@]} skipped and ${#failed[@]} failed, in $SECONDS s"
-    ((${#failed[@]} == 0))
+summarise() {
+    say ""
+    sed 's/^### .*/\n&\n/' "$SCRATCH/tables" | log
+    say "" "${skipped[@]}" "${failed[@]}"
+    say "$passed passed, ${#skipped[@]} skipped and ${#failed[@]} failed, in $SECONDS s"
+    ((next <= ${#names[@]})) || return
+    say "Steps $next to ${#names[@]} are NOT RUN. To resume:"
+    say "$(quoted "$script" "$part" "$results" "${options[@]}")--from $next"
 }
 
-report 2>&1 | tee "$results"
-exit "${PIPESTATUS[0]}"
+# Bash runs this on a fatal signal too.
+finish() {
+    end_running
+    end_holder
+    [ -z "$next" ] || summarise
+    rm -rf "$SCRATCH"
+}
+
+read_arguments "$@"
+script=$(realpath "$0")
+cd "$(dirname "$script")" || exit 2
+SCRATCH=$(mktemp -d) || exit 2
+export SCRATCH CANDLE_PTX=$PWD/candle CUVISE_CACHE=$SCRATCH/cache RUST_BACKTRACE=1
+output=$SCRATCH/output
+running='' holder='' next=''
+trap finish EXIT
+
+limits=() names=() commands=()
+# shellcheck source=gpu-steps.sh
+source ./steps.sh
+"$part"
+((from <= ${#names[@]})) || refuse "there is no step $from: $part has ${#names[@]}"
+if $only_lists; then
+    printf '%s\n' "${names[@]}" | nl | tail -n "+$from"
+    exit
+fi
+
+if ((from == 1)); then : >"$results"; else : >>"$results"; fi || refuse "cannot write the results to $results"
+: >"$SCRATCH/tables"
+passed=0 skipped=() failed=() next=$from
+say "$part, steps $from to ${#names[@]}, on $(nproc) cores, $(uname -sr)"
+$has_holder && start_holder
+limited 10 "nvidia-smi --query-gpu=name,driver_version,compute_cap,compute_mode,persistence_mode --format=csv"
+log <"$output"
+[ "$status" != late ] || say "nvidia-smi did not answer in time"
+
+while ((next <= ${#names[@]})) && run_step "$next"; do
+    next=$((next + 1))
+done
+((${#failed[@]} == 0)) || exit 1
+((next > ${#names[@]})) || exit 3

@@ -9,7 +9,7 @@ use cuvise::sys::*;
 use cuvise::{Context, Driver};
 use cuvise_sim::Machine;
 
-use crate::{INVALID_VALUE, SUCCESS};
+use super::{INVALID_VALUE, SUCCESS};
 
 /// `*x = 10 * *x + digit`
 const APPEND: &CStr = c".version 7.0 .target sm_70 .address_size 64

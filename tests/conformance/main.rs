@@ -21,7 +21,8 @@ macro_rules! code {
 macro_rules! new {
     ($api:ident.$name:ident($($arg:expr),*)) => {{
         let mut out = std::mem::zeroed();
-        assert_eq!(code!($api.$name(&mut out $(, $arg)*)), $crate::SUCCESS, stringify!($name));
+        let code = code!($api.$name(&mut out $(, $arg)*));
+        assert_eq!(code, cuvise::sys::CUresult::CUDA_SUCCESS, stringify!($name));
         out
     }};
 }

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 use cuvise::sys::*;
 use cuvise_sim::{Kind, Machine};
 
-use crate::EMPTY;
+use super::EMPTY;
 
 /// Runs a raw program with and without its bug. These are undefined behaviour on hardware.
 fn planted(kind: Kind, program: unsafe fn(&DriverApi, [CUstream; 2], CUdeviceptr, *mut u8, bool)) {

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use cuvise::sys::*;
 use cuvise::{Context, CudaVersion};
 
-use crate::{EMPTY, INVALID_VALUE, Rules, SUCCESS};
+use super::{EMPTY, INVALID_VALUE, Rules, SUCCESS};
 
 const TOO_NEW: &CStr = c".version 9.9\n.target sm_75\n.address_size 64\n";
 const UNDEFINED: &CStr = c".version 7.0\n.target sm_52\n.address_size 64\n\

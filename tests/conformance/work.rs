@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use cuvise::Context;
 use cuvise::sys::*;
 
-use crate::{EMPTY, INVALID_VALUE, Rules, SUCCESS};
+use super::{EMPTY, INVALID_VALUE, Rules, SUCCESS};
 
 const GLOBAL: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
 

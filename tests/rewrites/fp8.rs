@@ -5,7 +5,7 @@
 use cuvise::ptx::{Change, Fitter};
 use cuvise::{Arch, CudaVersion, Launch, bf16, f16};
 
-use crate::host;
+use super::host;
 
 const NAN_8: u8 = 0x7f;
 const NAN_16: u16 = 0x7fff;

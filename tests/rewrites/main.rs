@@ -12,7 +12,7 @@ use cuvise::ptx::{Change, Fitter};
 use cuvise::{Arch, Context, CudaVersion, Launch, Policy, Result};
 use cuvise_sim::Machine;
 
-use crate::host::Host;
+use self::host::Host;
 
 const EDGES: [u32; 24] = [
     0,

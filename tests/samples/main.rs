@@ -11,7 +11,7 @@ use cuvise::ptx::Fitter;
 use cuvise::{Arch, Launch, Module, Stream, bf16, f16};
 use cuvise_sim::{Kind, Machine};
 
-use crate::host::Host;
+use self::host::Host;
 
 /// The samples on one driver, and where their results differ from the references.
 struct Samples {

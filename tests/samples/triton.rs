@@ -3,7 +3,7 @@
 
 use cuvise::{Arg, Launch, Pod, bf16, f16};
 
-use crate::host::{self, Host};
+use super::host::{self, Host};
 
 /// Runs a kernel that takes two inputs, an output of the same length, a size and two scratch
 /// pointers.

@@ -3,7 +3,7 @@
 use cuvise::Launch;
 use cuvise_sim::{Machine, Report};
 
-use crate::kernel;
+use super::kernel;
 
 const BLOCKS: u32 = 40;
 const THREADS: u32 = 64;

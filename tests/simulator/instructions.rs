@@ -2,8 +2,8 @@
 
 use cuvise::Launch;
 
-use crate::host::{self, Host};
-use crate::kernel;
+use super::host::{self, Host};
+use super::kernel;
 
 /// A line has a result, three inputs and PTX, with `|` between the first five. The PTX gets the
 /// inputs in `%a`, `%b` and `%c` and its lane in `%lane`, and lane 5 must leave the result in `%r`.

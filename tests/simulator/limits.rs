@@ -3,7 +3,7 @@
 use cuvise::{Launch, Result};
 use cuvise_sim::{Kind, Machine};
 
-use crate::kernel;
+use super::kernel;
 
 const DECLARATIONS: &str = ".version 8.0 .target sm_90 .address_size 64
     .extern .func (.param .b64 r) malloc(.param .b64 a);

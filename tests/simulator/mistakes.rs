@@ -4,8 +4,8 @@ use cuvise::{Context, ErrorKind, Launch, Result};
 use cuvise_sim::Kind::{self, *};
 use cuvise_sim::Machine;
 
-use crate::host::{self, Host};
-use crate::kernel;
+use super::host::{self, Host};
+use super::kernel;
 
 const PTX: &str = include_str!("kernels/mistakes.ptx");
 

@@ -3,7 +3,7 @@
 use cuvise::{Launch, Result, Stream};
 use cuvise_sim::{Kind, Machine};
 
-use crate::kernel;
+use super::kernel;
 
 /// The kind of the first report, with pools and without, which must agree.
 fn finding(settings: &str, program: impl Fn(&Stream) -> Result<()>) -> Option<Kind> {

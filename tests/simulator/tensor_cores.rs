@@ -4,8 +4,8 @@ use cuvise::tensor_map::{Layout, Swizzle, TensorMap};
 use cuvise::{Context, Launch, Result, f16};
 use cuvise_sim::{Kind, Machine};
 
-use crate::host::Host;
-use crate::kernel;
+use super::host::Host;
+use super::kernel;
 
 const HOPPER: &str = include_str!("kernels/hopper.ptx");
 const BLACKWELL: &str = include_str!("kernels/blackwell.ptx");

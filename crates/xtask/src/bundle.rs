@@ -10,34 +10,36 @@ use crate::optimised::build;
 use crate::shell::{run, workspace};
 use crate::{candle, gpt2, parts};
 
-const MAX_BUNDLE_BYTES: u64 = 40 << 20;
+const MAX_BUNDLE_MIB: f64 = 25.0;
 
-/// What `run-on-gpu.sh` runs. Each program takes about 1.5 MiB of the limit, so a new test should join
-/// one of these.
-const BUNDLED: [&str; 19] = [
-    "--test=behaviour",
-    "--test=bridge",
-    "--test=candle",
-    "--test=conformance",
-    "--test=generated",
-    "--test=launchers",
-    "--test=parts",
-    "--test=random_programs",
-    "--test=recorded_programs",
-    "--test=rewrites",
-    "--test=samples",
-    "--test=simulator",
-    "--example=all_reduce",
-    "--example=cublas",
-    "--example=exchange",
-    "--example=profile",
-    "--example=saxpy",
-    "--bench=gpu",
-    "--bench=library",
+/// Something that cargo builds for the bundle.
+struct Target {
+    kind: &'static str,
+    name: &'static str,
+    /// Its name in the bundle.
+    file: &'static str,
+}
+
+/// Each program has its own copy of cuvise, so a new test joins one of these. See `tests/bundle`.
+const OF_WORKSPACE: [Target; 4] = [
+    Target { kind: "test", name: "behaviour", file: "behaviour" },
+    Target { kind: "test", name: "bundled_tests", file: "tests" },
+    Target { kind: "bench", name: "bundled_programs", file: "programs" },
+    Target { kind: "example", name: "exchange", file: "libexchange.so" },
 ];
 
-/// What it runs of `examples/gpt2`, and the place of each in the bundle.
-const BUNDLED_OF_GPT2: [(&str, &str); 2] = [("answers", "test/gpt2"), ("speed", "bench/gpt2")];
+/// `examples/gpt2` is a workspace of its own.
+const OF_GPT2: [Target; 2] = [
+    Target { kind: "test", name: "answers", file: "gpt2-answers" },
+    Target { kind: "bench", name: "speed", file: "gpt2-speed" },
+];
+
+/// Each script in the workspace, and its name in the bundle.
+const SCRIPTS: [(&str, &str); 3] = [
+    ("crates/xtask/run-on-gpu.sh", "run"),
+    ("crates/xtask/gpu-steps.sh", "steps.sh"),
+    ("tests/outside/torch/exchange.py", "exchange.py"),
+];
 
 pub fn sim_driver(folder: &Path) -> Result<()> {
     let built = build(&["--package", "cuvise-sim-driver"])?;
@@ -64,26 +66,14 @@ pub fn sim_driver(folder: &Path) -> Result<()> {
 pub fn gpu_bundle(check: bool) -> Result<()> {
     let stage = tempfile::tempdir()?;
     let root = stage.path().join("gpu-bundle");
-    let mut arguments = vec!["--package=cuvise-workspace", "--features=gpu,toolkits"];
-    arguments.extend(BUNDLED);
-    for artifact in build(&arguments)? {
-        let target = &artifact["target"];
-        let (Some(kind), Some(name)) = (target["kind"][0].as_str(), target["name"].as_str()) else {
-            continue;
-        };
-        let (path, name) =
-            match (artifact["executable"].as_str(), artifact["filenames"][0].as_str()) {
-                (Some(program), _) => (program, name.to_owned()),
-                (None, Some(library)) if kind == "example" => (library, format!("lib{name}.so")),
-                _ => continue,
-            };
-        fs::create_dir_all(root.join(kind))?;
-        run(Command::new("strip").arg(path).arg("-o").arg(root.join(kind).join(name)))?;
+    fs::create_dir(&root)?;
+    add_targets(&root, &["--package=cuvise-workspace", "--features=bundle"], &OF_WORKSPACE)?;
+    let of_gpt2 = [gpt2::MANIFEST, "--locked", "--no-default-features", "--features=gpu"];
+    add_targets(&root, &of_gpt2, &OF_GPT2)?;
+    for (script, file) in SCRIPTS {
+        fs::copy(workspace().join(script), root.join(file))?;
     }
-    add_gpt2(&root)?;
-    fs::copy(workspace().join("tests/outside/torch/exchange.py"), root.join("exchange.py"))?;
     candle::copy_for_tests(&root.join("candle"))?;
-    fs::copy(workspace().join("crates/xtask/run-on-gpu.sh"), root.join("run"))?;
 
     let archive: PathBuf = workspace().canonicalize()?.join("target/gpu-bundle.tar.gz");
     fs::create_dir_all(workspace().join("target"))?;
@@ -93,21 +83,25 @@ pub fn gpu_bundle(check: bool) -> Result<()> {
         .arg("-C")
         .arg(stage.path())
         .arg("gpu-bundle"))?;
-    let bytes = fs::metadata(&archive)?.len();
-    ensure!(bytes < MAX_BUNDLE_BYTES, "the bundle has {bytes} bytes, over the limit of 40 MiB");
-    println!("{} ({:.1} MiB)", archive.display(), bytes as f64 / f64::from(1 << 20));
+    let size = fs::metadata(&archive)?.len() as f64 / f64::from(1 << 20);
+    println!("{} ({size:.1} MiB of {MAX_BUNDLE_MIB})", archive.display());
+    ensure!(size < MAX_BUNDLE_MIB, "the bundle is over its limit of {MAX_BUNDLE_MIB} MiB");
     if check { run_on_simulator(&root) } else { Ok(()) }
 }
 
-fn add_gpt2(bundle: &Path) -> Result<()> {
-    let mut arguments = vec![gpt2::MANIFEST, "--locked", "--no-default-features", "--features=gpu"];
-    arguments.extend(["--test=answers", "--bench=speed"]);
+/// Builds the targets with these options of cargo's, and puts them into the bundle, stripped.
+fn add_targets(bundle: &Path, options: &[&str], targets: &[Target]) -> Result<()> {
+    let mut arguments = options.to_vec();
+    let flags: Vec<_> = targets.iter().map(|it| format!("--{}={}", it.kind, it.name)).collect();
+    arguments.extend(flags.iter().map(String::as_str));
     let built = build(&arguments)?;
-    for (name, place) in BUNDLED_OF_GPT2 {
-        let artifact = built.iter().find(|artifact| artifact["target"]["name"] == name);
-        let program = artifact.and_then(|artifact| artifact["executable"].as_str());
-        let program = program.with_context(|| format!("cargo built no `{name}` for gpt2"))?;
-        run(Command::new("strip").arg(program).arg("-o").arg(bundle.join(place)))?;
+    for Target { kind, name, file } in targets {
+        let path = built
+            .iter()
+            .find(|it| it["target"]["kind"][0] == *kind && it["target"]["name"] == *name)
+            .and_then(|artifact| artifact["filenames"][0].as_str())
+            .with_context(|| format!("cargo built no {kind} `{name}`"))?;
+        run(Command::new("strip").arg(path).arg("-o").arg(bundle.join(file)))?;
     }
     Ok(())
 }

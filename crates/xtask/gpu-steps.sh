@@ -1,0 +1,113 @@
+# shellcheck shell=bash
+# What the bundle's `run` runs, the most valuable first. That script defines `step`, `each` and `together`.
+#
+# Tests are chosen by patterns of the shell, which must match the whole name.
+
+answers() {
+    step 20 saxpy program saxpy
+    each 20 tests 'conformance::driver_keeps_the_rules*'
+    each 15 behaviour 'late_work::*'
+    step 45 stalls program gpu stalls "${quick[@]}"
+    each 20 behaviour 'checked!(_endings::*)'
+    each 20 tests 'launchers::*'
+    each 30 gpt2-answers '*on_the_gpu*'
+    each 60 tests 'rewrites::older_forms_mean*'
+    each 40 tests 'generated::*'
+    each 20 behaviour '!(late_work::*|checked*)'
+    each 30 tests 'samples::each_sample*'
+    each 20 tests 'samples::triton::*'
+    each 20 tests 'conformance::clients::*'
+    each 30 tests 'simulator::@(instructions::*|*correct_twins*|tensor_cores::!(*mistakes_with*))'
+    each 30 tests 'rewrites::fp8::*'
+    each 40 tests 'random_programs::*'
+    each 40 tests 'recorded_programs::*'
+    each 30 parts '*'
+    each 15 tests 'bridge::*'
+    step 50 cublas with_library cublas cublas
+    step 50 all_reduce with_library nccl all_reduce
+    step 40 "profile under Nsight Systems" under_nsight_systems
+    step 60 "DLPack with PyTorch" with_pytorch
+    each 30 tests 'candle::*'
+    # Last, as a faulty launch before a barrier could hang the GPU.
+    if has_tests behaviour 'checked_endings::*'; then
+        each 20 behaviour 'checked_endings::*'
+    fi
+}
+
+speed() {
+    step 45 checks program gpu checks "${quick[@]}"
+    step 40 GPT-2 ./gpt2-speed "${quick[@]}"
+    step 35 launches program gpu launches "${quick[@]}"
+    step 65 uploads program gpu uploads "${quick[@]}"
+    step 75 downloads program gpu downloads "${quick[@]}"
+    step 75 settings program gpu settings "${quick[@]}"
+    step 20 fills program gpu fills "${quick[@]}"
+    # Most of these launches are faulty, and the checks must keep each inside its memory.
+    together 60 "checked launches under compute-sanitizer" 'checked!(_endings::*)' sanitized
+    # Left out are the tests that fault, fork, race or reset on purpose, or that count on the cache.
+    together 120 "other tests under compute-sanitizer" \
+        '!(checked*|late_work::*|*fault*|*fork*|*has_reset_it*|*trim_gives_back*)' \
+        sanitized --target-processes all --track-stream-ordered-races all
+    step 90 libraries without_jit_cache program library
+    # Last, as a faulty launch before a barrier could hang the GPU.
+    if has_tests behaviour 'checked_endings::*'; then
+        together 60 "faulty launches before barriers under compute-sanitizer" 'checked_endings::*' sanitized
+    fi
+}
+
+# On the simulator's library the benchmarks only show that they work.
+quick=(${CUVISE_SIM:+--quick})
+
+# The functions below run inside a step, so under its time limit.
+
+# program NAME ARGUMENT...: runs one of those that are linked into `programs`.
+program() { CUVISE_PROGRAM=$1 ./programs "${@:2}"; }
+
+behaviour() { ./behaviour "$@"; }
+gpt2-answers() { ./gpt2-answers "$@"; }
+parts() { program parts "$@"; }
+tests() { ./tests "$@"; }
+
+without_jit_cache() { CUDA_CACHE_DISABLE=1 "$@"; }
+
+# Ends the step, which then counts as skipped.
+skip() {
+    echo "skipped: $1"
+    exit
+}
+
+need_program() { command -v "$1" >/dev/null || skip "there is no $1"; }
+need_real_gpu() { [ -z "${CUVISE_SIM:-}" ] || skip "it needs a real GPU"; }
+
+# with_library NAME EXAMPLE: runs an example that loads one of NVIDIA's libraries through cudarc.
+with_library() {
+    local folders file
+    need_real_gpu
+    mapfile -t folders < <(python3 -c 'import sys; print(*sys.path, sep="\n")' 2>/dev/null | sed -n 's|.$|&/nvidia|p')
+    file=$(find "${folders[@]}" /usr/local/cuda/ /usr/lib/*-linux-gnu -name "lib$1.so.*" -print -quit 2>/dev/null)
+    [ -n "$file" ] || skip "there is no lib$1"
+    echo "with $file"
+    ln -sf "$file" "$SCRATCH/lib$1.so"
+    LD_LIBRARY_PATH=$SCRATCH:$(dirname "$file"):${LD_LIBRARY_PATH:-} program "$2"
+}
+
+# Nsight Systems must report the range that the example marks.
+under_nsight_systems() {
+    need_real_gpu
+    need_program nsys
+    set -o pipefail
+    CUVISE_PROGRAM=profile nsys profile --capture-range=cudaProfilerApi --stats=true \
+        --output "$SCRATCH/profile" ./programs | grep "one request"
+}
+
+with_pytorch() {
+    need_program python3
+    python3 exchange.py ./libexchange.so
+}
+
+# The sanitizer sees only allocations, so the cache that would hide their ends is off.
+sanitized() {
+    need_real_gpu
+    need_program compute-sanitizer
+    CUVISE_BLOCK_CACHE=off compute-sanitizer --error-exitcode 9 --report-api-errors no "$@"
+}

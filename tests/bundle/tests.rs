@@ -1,0 +1,26 @@
+//! The test programs that use `#[test]`, linked as one for `cargo xtask gpu-bundle`.
+//!
+//! Each is a module here and a crate elsewhere, so it names its own items by `self` and `super`.
+
+#![allow(clippy::duplicate_mod, reason = "several have `host` as a module of their own")]
+
+#[path = "../bridge.rs"]
+mod bridge;
+#[path = "../candle.rs"]
+mod candle;
+#[path = "../conformance/main.rs"]
+mod conformance;
+#[path = "../generated.rs"]
+mod generated;
+#[path = "../launchers.rs"]
+mod launchers;
+#[path = "../random_programs.rs"]
+mod random_programs;
+#[path = "../recorded_programs.rs"]
+mod recorded_programs;
+#[path = "../rewrites/main.rs"]
+mod rewrites;
+#[path = "../samples/main.rs"]
+mod samples;
+#[path = "../simulator/main.rs"]
+mod simulator;
