@@ -99,7 +99,8 @@ has_tests() {
     if [ ! -e "$SCRATCH/$1.list" ]; then
         limited 10 "$1 --list"
         # With tests missing from the plan, the steps would have other numbers than in the next run.
-        [ "$status" = 0 ] || refuse "cannot list the tests of $1 ($status) $(head -n 20 "$output")"
+        [ "$status" != late ] || refuse "$1 did not list its tests in time"
+        [ "$status" = 0 ] || refuse "$1 cannot list its tests: $(head -n 20 "$output")"
         sed -n 's/: test$//p' "$output" >"$SCRATCH/$1.list"
     fi
     chosen=() others=()
@@ -137,7 +138,8 @@ start_holder() {
     : >"$SCRATCH/holder"
     exec 9> >(CUVISE_PROGRAM=holder exec ./programs >"$SCRATCH/holder" 2>&1)
     holder=$!
-    limited 30 "until grep -q ^ready \"\$SCRATCH/holder\"; do kill -0 $holder || exit; sleep 0.05; done"
+    # Not `kill -0`, which finds a process that has ended and is not yet reaped.
+    limited 30 "until grep -q ^ready \"\$SCRATCH/holder\"; do [ -e /proc/$holder/exe ] || exit; sleep 0.05; done"
     if [ "$status" = 0 ]; then
         say "holder: $(<"$SCRATCH/holder")"
     else

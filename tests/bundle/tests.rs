@@ -12,6 +12,7 @@ mod candle;
 mod conformance;
 #[path = "../generated.rs"]
 mod generated;
+#[allow(clippy::module_inception, reason = "it has a module of that name")]
 #[path = "../launchers.rs"]
 mod launchers;
 #[path = "../random_programs.rs"]

@@ -118,6 +118,15 @@ fn holder_ends_when_the_run_is_killed() {
 }
 
 #[test]
+fn run_goes_on_at_once_if_the_holder_fails() {
+    let bundle = Bundle::new("step 9 first true");
+    fs::remove_file(bundle.0.path().join("programs")).unwrap();
+    // Waiting out the holder's limit would take all of this time.
+    assert!(bundle.run("run answers --seconds 20").status.success());
+    assert!(bundle.read("answers.txt").contains("holder: not ready"));
+}
+
+#[test]
 fn bad_arguments_are_refused_with_the_reason() {
     let bundle = Bundle::new("step 9 first true");
     for (arguments, reason) in [
