@@ -1,13 +1,15 @@
-//! Kernels of the candle project, unmodified, through a library and against plain Rust.
+//! Kernels of the candle project, unmodified, through the safe launch and against plain Rust. Each has
+//! the size of block that candle gives it.
 //!
 //! `cargo xtask candle` builds them and runs this on simulated drivers. The GPU bundle runs it too.
-
-#![allow(clippy::undocumented_unsafe_blocks)]
 
 use std::path::PathBuf;
 use std::{env, fs};
 
-use cuvise::{Buffer, Context, Driver, Kernel, Launch, Pod, Stream, bf16, f16};
+use cuvise::{
+    ArgList, Buffer, ByValue, CheckedKernel, Context, Driver, ErrorKind, KernelAttribute, Launch,
+    Library, Pod, Stream, bf16, f16,
+};
 use cuvise_sim::Machine;
 
 const MACHINES: [&str; 4] = [
@@ -16,6 +18,11 @@ const MACHINES: [&str; 4] = [
     "driver=12.2,gpu=sm_89",
     "driver=12.2,gpu=sm_75",
 ];
+
+/// These take their registers from the real assembler that `CUVISE_PTXAS` names.
+const ASSEMBLING: [&str; 2] = ["driver=12.9,gpu=sm_75", "driver=12.9,gpu=sm_90"];
+
+const LARGEST_BLOCK: u32 = 1024;
 
 const LEN: usize = 300;
 
@@ -30,10 +37,14 @@ struct Rig {
 }
 
 impl Rig {
-    fn kernel(&self, module: &str, name: &str) -> Kernel {
-        let folder = env::var_os("CANDLE_PTX").expect("run these tests with `cargo xtask candle`");
-        let path = PathBuf::from(folder).join(format!("{module}.sm_{}.ptx", self.built_for));
-        let kernel = self.context.library(fs::read(path).unwrap()).unwrap().kernel(name).unwrap();
+    fn library(&self, module: &str) -> Library {
+        let path = PathBuf::from(setting("CANDLE_PTX"))
+            .join(format!("{module}.sm_{}.ptx", self.built_for));
+        self.context.library(fs::read(path).unwrap()).unwrap()
+    }
+
+    fn kernel(&self, module: &str, name: &str) -> CheckedKernel {
+        let kernel = self.library(module).checked(name).unwrap();
         assert_eq!(kernel.module().signatures().len(), 1);
         kernel
     }
@@ -61,8 +72,8 @@ impl Rig {
         let kernel = self.kernel(module, name);
         let len = x.len();
         let x = self.upload(x);
-        self.output(len, |out| unsafe {
-            self.stream.launch(&kernel, Launch::linear(len), (len, 1usize, CONTIGUOUS, &x, out))
+        self.output(len, |out| {
+            self.stream.run(&kernel, elementwise(len), (len, 1usize, CONTIGUOUS, &x, out))
         })
     }
 
@@ -70,27 +81,41 @@ impl Rig {
         let kernel = self.kernel("binary", name);
         let len = x.len();
         let [x, y] = [x, y].map(|it| self.upload(it));
-        self.output(len, |out| unsafe {
-            self.stream.launch(&kernel, Launch::linear(len), (len, 1usize, CONTIGUOUS, &x, &y, out))
+        self.output(len, |out| {
+            self.stream.run(&kernel, elementwise(len), (len, 1usize, CONTIGUOUS, &x, &y, out))
         })
     }
 }
 
+fn setting(name: &str) -> String {
+    env::var(name).expect("run these tests with `cargo xtask candle`")
+}
+
+fn elementwise(len: usize) -> Launch {
+    Launch::new((len as u32).div_ceil(LARGEST_BLOCK), LARGEST_BLOCK)
+}
+
 fn on_each_machine(test: impl Fn(&Rig)) {
-    let test_both_builds = |context: Context| {
-        for built_for in [89, 90] {
+    on_machines(&MACHINES, &[89, 90], test)
+}
+
+/// Runs `test` on those that have a real assembler too. With a GPU, it runs there alone.
+fn on_machines(others: &[&str], builds: &[u16], test: impl Fn(&Rig)) {
+    let test_each_build = |context: Context| {
+        for &built_for in builds {
             println!("built for sm_{built_for}, on {}", context.device().driver());
             test(&Rig { stream: context.stream().unwrap(), context: context.clone(), built_for });
         }
     };
     if cfg!(feature = "gpu") {
-        return test_both_builds(
+        return test_each_build(
             Driver::load().unwrap().device(0).unwrap().primary_context().unwrap(),
         );
     }
-    for settings in MACHINES {
+    let assembling = ASSEMBLING.map(|it| format!("{it},ptxas={}", setting("CUVISE_PTXAS")));
+    for settings in others.iter().copied().chain(assembling.iter().map(String::as_str)) {
         let machine: Machine = settings.parse().unwrap();
-        test_both_builds(machine.context().unwrap());
+        test_each_build(machine.context().unwrap());
         machine.finish().unwrap();
     }
 }
@@ -202,9 +227,9 @@ fn affine_f32_of_a_transposed_matrix() {
         let kernel = rig.kernel("affine", "affine_f32");
         let shape_and_strides = rig.upload(&[15u64, 20, 1, 15]);
         let x = rig.upload(&x);
-        let actual = rig.output::<f32>(LEN, |out| unsafe {
+        let actual = rig.output::<f32>(LEN, |out| {
             let arguments = (LEN, 2usize, &shape_and_strides, &x, out, 2.0f32, 0.5f32);
-            rig.stream.launch(&kernel, Launch::linear(LEN), arguments)
+            rig.stream.run(&kernel, elementwise(LEN), arguments)
         });
         assert_eq!(actual, expected);
     });
@@ -218,9 +243,9 @@ fn fast_sum_f32() {
         let kernel = rig.kernel("reduce", "fast_sum_f32");
         let shape_and_strides = rig.upload(&[3u64, 100, 100, 1]);
         let x = rig.upload(&x);
-        let actual = rig.output(3, |out| unsafe {
+        let actual = rig.output(3, |out| {
             let arguments = (LEN, 100usize, 2usize, &shape_and_strides, &x, out);
-            rig.stream.launch(&kernel, Launch::new(3, 64), arguments)
+            rig.stream.run(&kernel, Launch::new(3, 128), arguments)
         });
         assert_close(&actual, &expected);
     });
@@ -235,8 +260,8 @@ fn sum_bf16() {
         let kernel = rig.kernel("reduce", "sum_bf16");
         let shapes = rig.upload(&[4u64, 75, 75, 1, 75, 1]);
         let x = rig.upload(&x);
-        let actual = rig.output::<bf16>(4, |out| unsafe {
-            rig.stream.launch(&kernel, Launch::linear(LEN), (LEN, 2usize, 1usize, &shapes, &x, out))
+        let actual = rig.output::<bf16>(4, |out| {
+            rig.stream.run(&kernel, elementwise(LEN), (LEN, 2usize, 1usize, &shapes, &x, out))
         });
         assert_eq!(actual, expected);
     });
@@ -251,9 +276,8 @@ fn softmax_f32() {
     on_each_machine(|rig| {
         let kernel = rig.kernel("reduce", "softmax_f32");
         let x = rig.upload(&x);
-        let actual = rig.output(LEN, |out| unsafe {
-            rig.stream.launch(&kernel, Launch::new(6, (1, 32)), (&x, out, 50i32))
-        });
+        let actual = rig
+            .output(LEN, |out| rig.stream.run(&kernel, Launch::new(6, (1, 32)), (&x, out, 50i32)));
         assert_close(&actual, &expected);
     });
 }
@@ -269,9 +293,9 @@ fn gather_u32_f32() {
         let kernel = rig.kernel("indexing", "gather_u32_f32");
         let ids = rig.upload(&ids);
         let x = rig.upload(&x);
-        let actual = rig.output::<f32>(12, |out| unsafe {
+        let actual = rig.output::<f32>(12, |out| {
             let arguments = (12usize, &ids, &x, out, 3usize, 100usize, 4usize, 1usize);
-            rig.stream.launch(&kernel, Launch::linear(12), arguments)
+            rig.stream.run(&kernel, elementwise(12), arguments)
         });
         assert_eq!(actual, expected);
     });
@@ -292,9 +316,93 @@ fn dequantize_block_q8_0_f32() {
     on_each_machine(|rig| {
         let kernel = rig.kernel("quantized", "dequantize_block_q8_0_f32");
         let bytes = rig.upload(&bytes);
-        let actual = rig.output::<f32>(32 * BLOCKS, |out| unsafe {
-            rig.stream.launch(&kernel, Launch::new(2, 32), (&bytes, out, BLOCKS as i32))
+        let actual = rig.output::<f32>(32 * BLOCKS, |out| {
+            rig.stream.run(&kernel, Launch::new(2, 32), (&bytes, out, BLOCKS as i32))
         });
         assert_eq!(actual, expected);
+    });
+}
+
+/// Its rows are long enough for the largest block.
+#[test]
+fn rmsnorm_f32() {
+    let [x, scales] = [12, 13].map(|seed| numbers(seed).repeat(4));
+    let norm = (x.iter().map(|it| it * it).sum::<f32>() / x.len() as f32 + 1e-5).sqrt();
+    let expected = zip(&x, &scales, |x, scale| x / norm * scale);
+    on_each_machine(|rig| {
+        let kernel = rig.kernel("reduce", "rmsnorm_f32");
+        let [x, scales] = [&x, &scales].map(|it| rig.upload(it));
+        let actual = rig.output(x.len(), |out| {
+            let arguments = (&x, out, &scales, x.len() as i32, LARGEST_BLOCK, 1e-5f32);
+            rig.stream.run(&kernel, Launch::new(1, LARGEST_BLOCK), arguments)
+        });
+        assert_close(&actual, &expected);
+    });
+}
+
+/// Three channels of 10 by 10 become two, by filters of 3 by 3 and with a padding of 1.
+#[test]
+fn conv2d_f32() {
+    let [image, filters] = [14, 15].map(|seed| map(&numbers(seed), f32::round));
+    let pixel = |channel: usize, row: usize, column: usize| match (row, column) {
+        (1..=10, 1..=10) => image[channel * 100 + (row - 1) * 10 + column - 1],
+        _ => 0.0,
+    };
+    let convolved = |at: usize| {
+        let weights = filters[at / 100 * 27..][..27].iter().enumerate();
+        weights
+            .map(|(it, weight)| weight * pixel(it / 9, at / 10 % 10 + it / 3 % 3, at % 10 + it % 3))
+            .sum()
+    };
+    let expected: Vec<f32> = (0..200).map(convolved).collect();
+    on_each_machine(|rig| {
+        let kernel = rig.kernel("conv", "conv2d_f32");
+        let shapes = rig.upload(&[1u64, 3, 10, 10, 300, 100, 10, 1, 2, 3, 3, 3, 27, 9, 3, 1]);
+        let [image, filters] = [&image[..], &filters[..54]].map(|it| rig.upload(it));
+        let actual = rig.output::<f32>(200, |out| {
+            let arguments =
+                (LEN, 10usize, 10usize, 1usize, 1usize, 1usize, &shapes, &image, &filters, out);
+            rig.stream.run(&kernel, elementwise(200), arguments)
+        });
+        assert_eq!(actual, expected);
+    });
+}
+
+/// `CANDLE_MODULES` lists the modules, and one kernel in `CANDLE_STRIDE` of each is tried.
+#[test]
+fn kernels_have_as_large_a_block_with_checks_as_without() {
+    let stride = setting("CANDLE_STRIDE").parse().unwrap();
+    on_machines(&[], &[89], |rig| {
+        let mut largest = Vec::new();
+        for module in setting("CANDLE_MODULES").split(' ') {
+            let library = rig.library(module);
+            for signature in library.signatures().iter().step_by(stride) {
+                let name = signature.name();
+                let limit = KernelAttribute::MAX_THREADS_PER_BLOCK;
+                let threads = library.kernel(name).unwrap().attribute(limit).unwrap() as u32;
+                let mut zeros = ArgList::new();
+                for parameter in signature.parameters().unwrap() {
+                    match parameter.size() {
+                        1 => zeros.push(ByValue(0u8)),
+                        2 => zeros.push(ByValue(0u16)),
+                        4 => zeros.push(ByValue(0u32)),
+                        _ => zeros.push(ByValue(0u64)),
+                    };
+                }
+                let checked = library.checked(name).unwrap();
+                rig.stream.run(&checked, Launch::new(1, threads), zeros).unwrap();
+                // Some use a pointer even where there is nothing to do.
+                if let Err(error) = rig.stream.synchronize() {
+                    assert_eq!(error.kind(), ErrorKind::Violation, "{error}");
+                }
+                largest.push(threads == LARGEST_BLOCK);
+            }
+        }
+        let count = largest.iter().filter(|&&it| it).count();
+        println!(
+            "{} kernels launch with their largest block, {count} with {LARGEST_BLOCK} threads",
+            largest.len()
+        );
+        assert!(count > 0);
     });
 }

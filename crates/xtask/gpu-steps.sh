@@ -29,9 +29,7 @@ answers() {
     step 60 "DLPack with PyTorch" with_pytorch
     each 30 tests 'candle::*'
     # Last, as a faulty launch before a barrier could hang the GPU.
-    if has_tests behaviour 'checked_endings::*'; then
-        each 20 behaviour 'checked_endings::*'
-    fi
+    each 20 behaviour 'checked_endings::*'
 }
 
 speed() {
@@ -50,9 +48,7 @@ speed() {
         sanitized --target-processes all --track-stream-ordered-races all
     step 90 libraries without_jit_cache program library
     # Last, as a faulty launch before a barrier could hang the GPU.
-    if has_tests behaviour 'checked_endings::*'; then
-        together 60 "faulty launches before barriers under compute-sanitizer" 'checked_endings::*' sanitized
-    fi
+    together 60 "faulty launches before barriers under compute-sanitizer" 'checked_endings::*' sanitized
 }
 
 # On the simulator's library the benchmarks only show that they work.

@@ -93,8 +93,8 @@ step() {
     commands+=("$(quoted "${@:3}")")
 }
 
-# has_tests PROGRAM PATTERN: sorts the program's tests into `chosen` and `others`.
-has_tests() {
+# choose PROGRAM PATTERN: sorts the program's tests into `chosen` and `others`.
+choose() {
     local name
     if [ ! -e "$SCRATCH/$1.list" ]; then
         limited 10 "$1 --list"
@@ -108,10 +108,8 @@ has_tests() {
         # shellcheck disable=SC2053
         if [[ $name == $2 ]]; then chosen+=("$name"); else others+=("$name"); fi
     done <"$SCRATCH/$1.list"
-    ((${#chosen[@]} > 0))
+    ((${#chosen[@]} > 0)) || refuse "no test of $1 matches $2"
 }
-
-choose() { has_tests "$1" "$2" || refuse "no test of $1 matches $2"; }
 
 # each SECONDS PROGRAM PATTERN: adds a step for each test that matches.
 each() {
@@ -201,6 +199,7 @@ script=$(realpath "$0")
 cd "$(dirname "$script")" || exit 2
 SCRATCH=$(mktemp -d) || exit 2
 export SCRATCH CANDLE_PTX=$PWD/candle CUVISE_CACHE=$SCRATCH/cache RUST_BACKTRACE=1
+export CANDLE_MODULES="conv reduce" CANDLE_STRIDE=6
 output=$SCRATCH/output
 running='' holder='' next=''
 trap finish EXIT

@@ -15,6 +15,8 @@ macro_rules! tests_of {
 }
 
 mod checked;
+mod checked_endings;
+mod checked_right;
 mod contexts;
 mod eager_work;
 mod everyday;
@@ -49,9 +51,7 @@ const MACHINES: &[&str] = &[
     "driver=11.2,gpu=sm_80,max_threads=128",
     "driver=12.2,gpu=sm_86,pools=off,concurrent_managed=off,pageable=early",
     "driver=12.2,gpu=sm_89,devices=2",
-    // With no judge of views, launches take the short way, as on a GPU. Nor does the simulator then
-    // learn that a thread has stopped at a check, and left memory unwritten.
-    "driver=12.8,gpu=sm_86,views=off,uninitialised=off",
+    "driver=12.8,gpu=sm_86,views=off",
     "driver=13.0,gpu=sm_90,devices=2",
 ];
 
@@ -210,6 +210,8 @@ fn main() -> std::process::ExitCode {
     let tests = [
         late_work::TESTS,
         checked::TESTS,
+        checked_endings::TESTS,
+        checked_right::TESTS,
         contexts::TESTS,
         eager_work::TESTS,
         everyday::TESTS,

@@ -24,7 +24,7 @@ pub const TESTS: &[Test] = tests_of![
     threads_write_through_a_shared_owner_in_turn,
     shared_owner_is_not_written_behind_another_librarys_back,
     one_buffer_is_input_and_output,
-    kernel_may_not_overwrite_its_own_indices,
+    kernel_may_overwrite_its_own_indices,
     copy_between_overlapping_ranges_is_refused,
     own_type_stands_where_a_buffer_can,
     own_type_is_asked_for_its_view_once,
@@ -238,22 +238,12 @@ fn one_buffer_is_input_and_output(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn kernel_may_not_overwrite_its_own_indices(rig: &Rig) -> Result<()> {
-    let gather = rig.checked("gather")?;
+fn kernel_may_overwrite_its_own_indices(rig: &Rig) -> Result<()> {
     let from = rig.stream.to_device(&[5.0f32, 6.0])?;
-    let both = rig.stream.to_device(&[1i32, 0, 0, 0])?;
-    let gather_into = |start| {
-        let to = both.alias_mut().into_slice(start..start + 2)?.cast::<f32>()?;
-        rig.stream.run(&gather, Launch::linear(2), (&from, both.slice(..2)?, to, 2i32))
-    };
-    gather_into(2)?;
-    assert_refused(gather_into(1), InvalidArgument, "of accesses, from argument 2");
-
-    // Whole buffers that the stream owns would take the short way.
-    let indices = rig.stream.zeroed::<i32>(2)?;
+    let indices = rig.stream.to_device(&[1i32, 0])?;
     let in_place = (&from, &indices, indices.alias_mut().cast::<f32>()?, 2i32);
-    assert_eq!(kind(rig.stream.run(&gather, Launch::linear(2), in_place)), InvalidArgument);
-    assert_eq!(rig.stream.to_host(both.slice(2..)?.cast::<f32>()?)?, [6.0, 5.0]);
+    rig.stream.run(&rig.checked("gather")?, Launch::linear(2), in_place)?;
+    assert_eq!(rig.stream.to_host(indices.slice(..)?.cast::<f32>()?)?, [6.0, 5.0]);
     Ok(())
 }
 

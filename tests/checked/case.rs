@@ -26,6 +26,8 @@ pub enum Argument {
     Long(u64),
     Float(f32),
     Words([u32; 8]),
+    /// A struct of two views and a count.
+    Job([usize; 2], u32),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -120,7 +122,9 @@ impl Case {
             }
             6 => view.is_withheld = true,
             7 | 8 => match &mut self.arguments[argument] {
-                Argument::Int(value) => *value = value.wrapping_add(random.u32(1..40)),
+                Argument::Int(value) | Argument::Job(_, value) => {
+                    *value = value.wrapping_add(random.u32(1..40))
+                }
                 Argument::Long(value) => *value = value.wrapping_add(random.u64(1..40)),
                 view @ Argument::View(_) => *view = Argument::Null,
                 _ => {}

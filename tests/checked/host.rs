@@ -1,6 +1,6 @@
 //! What the host does for checked launches, where that needs a machine of its own.
 
-use cuvise::{ArgList, Context, ErrorKind, Launch, Settings, Stream, View};
+use cuvise::{Context, ErrorKind, Launch, Settings, Stream, View};
 use cuvise_sim::Machine;
 
 fn context() -> Context {
@@ -116,30 +116,6 @@ fn threads_that_share_a_stream_are_told_of_each_failure_once() {
     };
     std::thread::scope(|scope| drop([(); 2].map(|()| scope.spawn(fail))));
     context.synchronize().unwrap();
-}
-
-#[test]
-fn address_reaches_from_itself_to_the_end_of_its_declared_view() {
-    let context = context();
-    let stream = context.stream().unwrap();
-    let library = context.library(kernels::EVERYDAY).unwrap();
-    let mut x = stream.to_device(&[1.0f32, 2.0, 3.0, 4.0, 5.0]).unwrap();
-    let start = x.address();
-    let mut add = |n: u32| {
-        let mut args = ArgList::new();
-        args.push(start + 12).push(start as *const f32).push(n).writes(&mut x);
-        stream.run(&library.checked("add_bias")?, Launch::new(1, n), args)?;
-        stream.to_host(&x)
-    };
-    assert_eq!(add(1).unwrap(), [1.0, 2.0, 3.0, 5.0, 5.0]);
-    assert_eq!(add(3).unwrap_err().kind(), ErrorKind::Violation);
-
-    // Its indices could change between their test and their use.
-    let mut args = ArgList::new();
-    args.push(start).push(start).push(start).push(1).writes(&mut x);
-    let error =
-        stream.run(&library.checked("gather").unwrap(), Launch::linear(1), args).unwrap_err();
-    assert!(error.to_string().contains("of accesses, from argument 2"), "{error}");
 }
 
 #[test]

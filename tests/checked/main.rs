@@ -5,6 +5,7 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 mod case;
+mod cooperate;
 mod edges;
 mod generate;
 mod host;
@@ -14,8 +15,11 @@ mod real;
 mod trial;
 mod written;
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 
+use crate::case::Case;
 use crate::real::Real;
 use crate::trial::Trial;
 
@@ -28,21 +32,12 @@ fn launches(usual: u64) -> u64 {
 
 #[test]
 fn seeded_launches_of_generated_kernels_agree_with_the_judge() {
-    let mut trial = Trial::new();
-    for seed in 0..launches(2400).div_ceil(LAUNCHES_OF_EACH) {
-        let random = &mut Rng::with_seed(seed);
-        let ptx = generate::kernel(random);
-        for _ in 0..LAUNCHES_OF_EACH {
-            let mut case = generate::case(&ptx, random);
-            if random.u8(..3) == 0 {
-                case.spoil(random);
-            }
-            if let Err(why) = trial.compare(&case, false) {
-                panic!("seed {seed}: {why}\n{ptx}\n{:?}", case::Case { ptx: "".into(), ..case });
-            }
-        }
-    }
-    trial.tally.conclude("generated kernels");
+    try_generated("generated kernels", generate::kernel, generate::case, launches(2400));
+}
+
+#[test]
+fn seeded_launches_of_kernels_whose_threads_wait_agree_with_the_judge() {
+    try_generated("kernels that wait", cooperate::kernel, cooperate::case, launches(1200) / 2);
 }
 
 #[test]
@@ -54,6 +49,29 @@ fn seeded_launches_of_real_kernels_agree_with_the_judge() {
 #[test]
 fn seeded_launches_of_candles_kernels_agree_with_the_judge() {
     try_real("candle's kernels", &real::candle(), launches(1200) / 4);
+}
+
+fn try_generated(
+    title: &str,
+    kernel: fn(&mut Rng) -> Arc<str>,
+    case: fn(&Arc<str>, &mut Rng) -> Case,
+    launches: u64,
+) {
+    let mut trial = Trial::new();
+    for seed in 0..launches.div_ceil(LAUNCHES_OF_EACH) {
+        let random = &mut Rng::with_seed(seed);
+        let ptx = kernel(random);
+        for _ in 0..LAUNCHES_OF_EACH {
+            let mut case = case(&ptx, random);
+            if random.u8(..3) == 0 {
+                case.spoil(random);
+            }
+            if let Err(why) = trial.compare(&case, false) {
+                panic!("seed {seed}: {why}\n{ptx}\n{:?}", Case { ptx: "".into(), ..case });
+            }
+        }
+    }
+    trial.tally.conclude(title);
 }
 
 fn try_real(title: &str, kernels: &[Real], launches: u64) {

@@ -7,19 +7,20 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+use cuvise::internal::general_launches;
 use cuvise::{
-    ArgList, Buffer, Context, Error, ErrorKind, Launch, Library, Result, Stream, View, ViewMut,
+    ArgList, Buffer, Context, Error, ErrorKind, Launch, Library, Result, Settings, Stream, Struct,
+    View, ViewMut,
 };
 use cuvise_sim::{Kind, Machine, Report};
 
-use crate::case::{Argument, Case, Pointer};
+use crate::case::{Argument, Case, Memory, Pointer};
 
 /// How far apart the views lie, so that no overrun of one lands in another.
-const SPACING: usize = (4 << 20) + 256 * 1237;
-const MAX_VIEWS: usize = 44;
+const SPACING: usize = 6 << 20;
 
 /// Only the bounds are in question here.
-const SETTINGS: &str = "gpu=sm_89,uninitialised=off,races=off,steps=300000";
+const SETTINGS: &str = "gpu=sm_89,pools=off,uninitialised=off,races=off,steps=300000";
 
 /// The simulator knows where a view ends, but not always where one of these does.
 const UNJUDGED: [&str; 4] = ["variable `", "constant `", "parameter `", "shared memory"];
@@ -27,7 +28,6 @@ const UNJUDGED: [&str; 4] = ["variable `", "constant `", "parameter `", "shared 
 /// One machine, which lasts until a launch faults.
 struct Side {
     libraries: HashMap<Arc<str>, Library>,
-    arena: Buffer<u8>,
     stream: Stream,
     context: Context,
     machine: Machine,
@@ -55,15 +55,17 @@ pub struct Tally {
     pub stricter: usize,
     /// The driver refused the shape, or the kernel never ends.
     pub unusable: usize,
+    /// The checked launches that missed the fast path, as those do that have a misaligned view.
+    pub slow: usize,
 }
 
 impl Side {
     fn new() -> Self {
         let machine: Machine = SETTINGS.parse().unwrap();
         let context = machine.context().unwrap();
+        context.configure(Settings::default().block_cache(false));
         let stream = context.stream().unwrap();
-        let arena = unsafe { stream.uninit((MAX_VIEWS + 1) * SPACING) }.unwrap();
-        Self { libraries: HashMap::new(), arena, stream, context, machine }
+        Self { libraries: HashMap::new(), stream, context, machine }
     }
 
     fn outcome(&mut self, case: &Case, is_checked: bool) -> Outcome {
@@ -85,7 +87,8 @@ impl Side {
         }
         let library = self.libraries.entry(Arc::clone(&case.ptx));
         let library = library.or_insert_with(|| self.context.library(&*case.ptx).unwrap());
-        let mut views = lay_out(&self.stream, &mut self.arena, case)?;
+        let mut buffers = allocate(&self.stream, case)?;
+        let mut views = lay_out(&self.stream, &mut buffers, case)?;
         let arguments = arguments(case, &mut views);
         let launch = Launch::new(case.grid, case.block).shared_memory(case.shared_bytes);
         if is_checked {
@@ -99,18 +102,29 @@ impl Side {
     }
 }
 
+/// Each view has a buffer of its own, as only a launch of whole buffers takes the fast path. The
+/// simulator gives out no address twice, so those that are reserved here leave a gap.
+fn allocate(stream: &Stream, case: &Case) -> Result<Vec<Buffer<u8>>> {
+    let context = stream.context();
+    let driver = context.device().driver().table();
+    let buffer = |memory: &Memory| {
+        let mut gap = 0;
+        unsafe {
+            assert_eq!(driver.cuMemAddressReserve.unwrap()(&mut gap, SPACING, 0, 0, 0).0, 0);
+            assert_eq!(driver.cuMemAddressFree.unwrap()(gap, SPACING).0, 0);
+        }
+        stream.zeroed(memory.skew + memory.bytes.len())
+    };
+    case.views.iter().map(buffer).collect()
+}
+
 fn lay_out<'a>(
     stream: &Stream,
-    arena: &'a mut Buffer<u8>,
+    buffers: &'a mut [Buffer<u8>],
     case: &Case,
 ) -> Result<Vec<ViewMut<'a, u8>>> {
-    let mut rest = arena.slice_mut(SPACING..)?;
-    let mut views = Vec::new();
-    for memory in &case.views {
-        let place;
-        (place, rest) = rest.split_at(SPACING)?;
-        views.push(place.into_slice(memory.skew..memory.skew + memory.bytes.len())?);
-    }
+    let views = buffers.iter_mut().zip(&case.views).map(|(it, memory)| it.slice_mut(memory.skew..));
+    let mut views = views.collect::<Result<Vec<_>>>()?;
     let addresses: Vec<_> = views.iter().map(ViewMut::address).collect();
     for (view, memory) in views.iter_mut().zip(&case.views) {
         let mut bytes = memory.bytes.clone();
@@ -138,6 +152,14 @@ fn arguments<'a>(case: &Case, views: &'a mut [ViewMut<'_, u8>]) -> ArgList<'a> {
             Argument::Long(value) => list.push(value),
             Argument::Float(value) => list.push(value),
             Argument::Words(words) => list.push(words),
+            Argument::Job(positions, count) => {
+                match positions.map(|position| left[position].take().unwrap()) {
+                    [(input, _), (output, memory)] if memory.is_mutable => {
+                        list.push(Struct((&*input, output, count)))
+                    }
+                    [(input, _), (output, _)] => list.push(Struct((&*input, &*output, count))),
+                }
+            }
         };
     }
     for (view, memory) in left.into_iter().flatten().filter(|(_, memory)| !memory.is_withheld) {
@@ -169,7 +191,11 @@ impl Trial {
         let is_unjudged =
             |error: &Error| UNJUDGED.iter().any(|words| error.to_string().contains(words));
         let tally = &mut self.tally;
-        let count = match (self.unchecked.outcome(case, false), self.checked.outcome(case, true)) {
+        let unchecked = self.unchecked.outcome(case, false);
+        let before = general_launches();
+        let checked = self.checked.outcome(case, true);
+        tally.slow += usize::from(general_launches() > before);
+        let count = match (unchecked, checked) {
             (Done(unchecked), Done(checked)) if unchecked == checked => &mut tally.right,
             (Done(_), Done(_)) => return Err("the checks have changed the result".into()),
             (unchecked, checked) if is_right => {
@@ -207,12 +233,14 @@ impl fmt::Display for Outcome {
 impl Tally {
     /// Prints it, and fails if the launches were too one-sided to show much.
     pub fn conclude(&self, title: &str) {
-        let Self { right, reported, stricter, unusable } = *self;
+        let Self { right, reported, stricter, unusable, slow } = *self;
         let all = right + reported + stricter + unusable;
         println!(
             "{all} launches of {title}: {right} right, {reported} faulty and reported, {stricter} more reported \
-             for overrunning a variable, {unusable} unusable"
+             for overrunning a variable, {unusable} unusable; {} took the fast path",
+            all - slow
         );
+        assert!(slow < all / 5);
         assert!(
             right > all / 5 && reported > all / 5 && stricter <= all / 50 && unusable <= all / 20
         );

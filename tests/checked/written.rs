@@ -170,13 +170,12 @@ fn barrier_operands_and_masks_are_tested_in_every_form() {
 }
 
 #[test]
-fn thread_that_a_barrier_counts_on_carries_on_without_its_access() {
-    let body = "mad.wide.u32 %d0, %tid_x, 4, %out; mov.u32 %r0, 5; ld.global.u32 %r0, [%d0];
-        bar.sync 1, 64; add.u32 %r0, %r0, 1; and.b32 %r1, %tid_x, 3; mad.wide.u32 %d0, %r1, 4, %out;
-        red.global.max.u32 [%d0], %r0;";
+fn no_thread_passes_a_barrier_that_counts_on_one_that_has_failed() {
+    let body = "mad.wide.u32 %d0, %tid_x, 4, %out; setp.lt.u32 %p, %tid_x, 32; @!%p ld.global.u32 %r0, [%d0];
+        bar.sync 1, 64; red.global.add.u32 [%out], 1;";
     let mut bench = Bench::new("", body);
     bench.assert_reports(64, 0, "a read of 4 bytes");
-    assert_eq!(bench.stream.to_host(&bench.out).unwrap(), [1; 4]);
+    assert_eq!(bench.stream.to_host(&bench.out).unwrap(), [0; 4]);
 }
 
 #[test]
@@ -190,11 +189,11 @@ fn idle_lanes_of_ldmatrix_may_hold_any_address_and_the_others_may_not() {
 }
 
 #[test]
-fn oldest_target_is_raised_to_one_with_atomics() {
-    let ptx = ".version 1.4\n.target sm_10, map_f64_to_f32\n.entry k() { trap; }";
+fn oldest_target_is_raised_to_one_whose_warps_can_vote() {
+    let ptx = ".version 1.4\n.target sm_10, map_f64_to_f32\n.entry k() { bar.sync 1, 32; }";
     let builds = cuvise::ptx::internal::cut::Builds::new([ptx]).unwrap();
     let checked = cuvise::ptx::internal::check::check(&builds, &builds.all()[0], &["k"]).unwrap();
-    assert!(checked.text.contains(".target sm_11, map_f64_to_f32"));
+    assert!(checked.text.contains(".target sm_30, map_f64_to_f32"));
 }
 
 #[test]
@@ -292,7 +291,7 @@ fn access_that_an_assertion_guards_is_not_tested_before_it() {
 
 #[test]
 fn names_that_the_checks_use_can_be_the_kernels_too() {
-    let body = ".reg .pred %ck_bad; .reg .b64 %ck_c64; $ck_report: mov.b64 %ck_c64, -1;
+    let body = ".reg .pred %ck_bad; .reg .b64 %ck_c64; $ck_E1: mov.b64 %ck_c64, -1;
         mad.wide.u32 %d0, %n, 4, %out; { .reg .b32 %n; mov.u32 %n, 0; st.global.u32 [%d0], %n; }";
     Bench::new("", body).assert_reports(1, 4, "the index is 4");
 }

@@ -3,8 +3,8 @@
 use cuvise_ptx::internal::syntax::{self, Space};
 use cuvise_ptx::internal::typed::{
     Body, Comparison, Extent, Flag, Instruction, Intent, Location, Meaning, Memory, Mnemonic,
-    Module, Opcode, Operand, Part, Qualifier, Rounding, Shape, Special, StateSpace, Statement,
-    Suffix, Type,
+    Module, Opcode, Operand, Part, Position, Qualifier, Rounding, Shape, Special, StateSpace,
+    Statement, Suffix, Type,
 };
 
 const TOP: &str = ".version 8.0 .target sm_90 .global .u32 g; .func f(); .func f() { ret; }";
@@ -106,7 +106,10 @@ fn tables_prototypes_and_locations_are_statements() {
         let [
             Statement::Targets { targets, .. },
             Statement::Prototype { label: prototype, parameters, .. },
-            Statement::Location(Location { file: 1, line: 20, column: 3 }),
+            Statement::Location(Location {
+                position: Position { file: 1, line: 20, column: 3 },
+                ..
+            }),
             Statement::Label(x),
             Statement::Instruction(call),
         ] = &body.statements[..]

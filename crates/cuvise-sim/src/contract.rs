@@ -8,9 +8,8 @@ use std::ops::Range;
 
 use cuvise::internal::{Grant, Right};
 use cuvise_ptx::Signature;
-use cuvise_ptx::internal::check::Plan;
 
-use crate::access::{Intent, Manner};
+use crate::access::Manner;
 use crate::heap::{Allocation, Heap, Kind};
 use crate::memory::Permit;
 use crate::report::{Kind as Problem, Violation};
@@ -30,8 +29,8 @@ pub(crate) struct Contract {
 /// The memory that a running launch may touch, apart from variables and its own heap.
 pub(crate) struct Territory {
     grants: Vec<Grant>,
-    /// The bytes around a 16-bit atomic that a GPU with none has to rewrite as they are.
-    has_wide_atomics: bool,
+    /// Otherwise the grants only say where a checked kernel reports.
+    is_enforced: bool,
 }
 
 /// # Safety
@@ -65,15 +64,9 @@ impl Contract {
         signature: &Signature,
         arguments: &[u8],
         heap: &mut Heap,
-        has_wide_atomics: bool,
+        is_enforced: bool,
     ) -> Territory {
         let mut grants = self.grants.clone();
-        for cell in self.grants.iter().filter(|grant| grant.right == Right::ReportThrough) {
-            grants.retain(|grant| grant.right != Right::ReportThrough);
-            grants.push(Grant { bytes: 8 * Plan::CELL_WORDS as u64, right: Right::Read, ..*cell });
-            let address = heap.word_at(cell.address);
-            grants.extend(address.map(|address| Grant { address, right: Right::Report, ..*cell }));
-        }
         if !self.is_checked {
             grants.extend(self.raw_pointers(signature, arguments).filter_map(|address| {
                 // A pointer to the end of an array is a pointer too.
@@ -83,7 +76,7 @@ impl Contract {
                 Some(Grant { address: start, bytes: end - start, argument: 0, right: Right::Write })
             }));
         }
-        Territory { grants, has_wide_atomics }
+        Territory { grants, is_enforced }
     }
 
     /// The words of the arguments that are no view, and do not point into a declared one.
@@ -115,7 +108,11 @@ impl Territory {
         len: usize,
         manner: Manner,
     ) -> Result<(), Violation> {
-        if matches!(allocation.kind, Kind::Variable | Kind::Malloc | Kind::Workspace) {
+        let is_record = |it: &Grant| it.right == Right::Report && range(it).contains(&address);
+        permit.reports_failure = manner.writes() && self.grants.iter().any(is_record);
+        if !self.is_enforced
+            || matches!(allocation.kind, Kind::Variable | Kind::Malloc | Kind::Workspace)
+        {
             return Ok(());
         }
         let whole = permit.addresses.clone();
@@ -131,24 +128,13 @@ impl Territory {
             covered.end = range(next).end;
         }
         if covered.end < end {
-            let has_half = |it: &Grant| {
-                it.right == Right::Write
-                    && [address, address + 2].iter().any(|half| range(it).contains(half))
-            };
-            let may_be_wide = self.has_wide_atomics && len == 4 && manner.intent() != Intent::Write;
-            if !may_be_wide || !self.grants.iter().any(has_half) {
-                return Err(self.breach(allocation, whole, address, len, manner));
-            }
-            covered = address..end;
-            permit.is_once = true;
+            return Err(self.breach(allocation, whole, address, len, manner));
         }
         permit.addresses = covered.start.max(whole.start)..covered.end.min(whole.end);
         let may_write = |it: &Grant| {
             it.right != Right::Read && it.address < covered.end && covered.start < range(it).end
         };
         permit.is_constant = !self.grants.iter().any(may_write);
-        permit.reports_failure =
-            manner.writes() && holding(address).is_some_and(|it| it.right == Right::Report);
         Ok(())
     }
 

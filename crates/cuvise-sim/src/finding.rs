@@ -1,5 +1,7 @@
 //! A bug in a running kernel, before it is told in the kernel's own terms as a [`Report`].
 
+use cuvise_ptx::internal::check::TWIN_SUFFIX;
+
 use crate::access::Actor;
 use crate::code::Kernel;
 use crate::report::{Kind, Report, Site};
@@ -22,12 +24,14 @@ impl Finding {
 
     pub fn into_report(self, kernel: &Kernel, shape: &Shape, team: u64) -> Report {
         let place = kernel.place(self.actor.place);
+        let name = kernel.signature.name();
         Report::new(self.kind, self.message).at(Site {
-            kernel: kernel.signature.name().to_owned(),
+            kernel: name.strip_suffix(TWIN_SUFFIX).unwrap_or(name).to_owned(),
             block: shape.block_index(team, self.actor.warp / shape.warps_per_block()),
             thread: point(shape.thread_number(self.actor.warp, self.lane) as u64, shape.block),
             line: place.line,
-            source: place.source.as_deref().map(str::to_owned),
+            source: place.sources.first().cloned(),
+            called_at: place.sources.iter().skip(1).cloned().collect(),
         })
     }
 }

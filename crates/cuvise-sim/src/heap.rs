@@ -220,13 +220,6 @@ impl Heap {
         Some(run)
     }
 
-    /// The eight bytes at `address`, read with no check.
-    pub fn word_at(&mut self, address: u64) -> Option<u64> {
-        let (start, allocation) = self.find(address)?;
-        let rest = allocation.contents.bytes.get((address - start) as usize..allocation.len);
-        rest.first_chunk().copied().map(u64::from_le_bytes)
-    }
-
     pub fn remove(&mut self, start: u64) -> Option<Allocation> {
         let allocation = self.live.remove(&start)?;
         self.freed.truncate(1023);

@@ -114,13 +114,12 @@ impl Call<'_> {
             let message = format!("the module of `{name}` was unloaded before the kernel ran");
             return Err(Report::new(Kind::UseAfterFree, message));
         };
-        let has_wide_atomics = self.config.gpu.number() < 70;
         let territory = contract.as_ref().map(|contract| {
             contract.territory(
                 &grid.kernel.signature,
                 &grid.arguments,
                 &mut self.state.heap,
-                has_wide_atomics,
+                self.config.checks.views,
             )
         });
         let grid = Grid { workspace: self.workspace(context, grid), ..grid.clone() };

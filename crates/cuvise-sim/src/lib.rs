@@ -44,6 +44,7 @@
 //! ```
 
 mod access;
+mod assembler;
 mod check;
 mod clock;
 mod code;

@@ -28,7 +28,7 @@ use crate::state::{Injection, Shared};
 /// | `pools`, `jit`, `peers`, `concurrent_managed` `=off` | on | Takes a feature away |
 /// | `pageable=early` | late | When an asynchronous copy touches ordinary host memory |
 /// | `init_error=803` | 0 | What `cuInit` returns |
-/// | `ptxas=PATH` | none | A real assembler that must also accept all PTX |
+/// | `ptxas=PATH` | none | A real assembler that must also accept all PTX. It gives each kernel's registers and local memory, so a block that needs too many registers is refused |
 /// | `patience=10` | 3 | The seconds that a call which waits for the whole GPU waits for a callback, or `inf` |
 /// | `work=off` | on | Launches and copies do nothing and take no time, for timing the caller |
 /// | `work=uploads` | | The same, but an upload of up to 64 KiB still copies its bytes |

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use cuvise_sys::driver::CUstreamCaptureMode;
 
+use crate::assembler::Usage;
 use crate::clock::{Clock, Point};
 use crate::code::{Kernel, Program};
 use crate::contents::Pages;
@@ -169,11 +170,13 @@ pub(crate) struct Entry {
     /// [`Function`] of it.
     pub handle: u64,
     pub kernel: Arc<Kernel>,
+    pub usage: Usage,
 }
 
 pub(crate) struct Function {
     pub module: u64,
     pub kernel: Arc<Kernel>,
+    pub usage: Usage,
     pub max_dynamic_shared: usize,
     /// What has been set of the attributes that change nothing here.
     pub preferences: HashMap<u32, i32>,
@@ -206,6 +209,7 @@ pub(crate) struct Link {
 /// The caller's buffer for a compiler's errors, which the driver keeps writing to.
 #[derive(Default)]
 pub(crate) struct Log {
+    pub max_registers: Option<u32>,
     pub buffer: usize,
     pub capacity: usize,
     /// The address of the option that takes how much of it is used.

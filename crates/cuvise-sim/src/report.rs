@@ -107,6 +107,8 @@ pub struct Site {
     pub line: u32,
     /// `file:line` in the source, if the PTX has `.loc` directives.
     pub source: Option<String>,
+    /// `file:line` of each call that the compiler inlined it for, from the innermost out.
+    pub called_at: Vec<String>,
 }
 
 /// One bug in the simulated program. It displays as its kind, a description and its [`Site`].
@@ -165,9 +167,12 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {}", self.kind, self.message)?;
-        let Some(Site { kernel, block, thread, line, source }) = self.site() else { return Ok(()) };
+        let Some(Site { kernel, block, thread, line, source, called_at }) = self.site() else {
+            return Ok(());
+        };
         write!(f, "\n  in `{kernel}`, block {block:?}, thread {thread:?}, PTX line {line}")?;
-        source.iter().try_for_each(|source| write!(f, ", {source}"))
+        source.iter().try_for_each(|source| write!(f, ", {source}"))?;
+        called_at.iter().try_for_each(|call| write!(f, "\n  called at {call}"))
     }
 }
 

@@ -12,6 +12,7 @@ use std::sync::{Arc, Weak};
 use cuvise_sys::driver::CUresult;
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 
+use crate::assembler::Assembled;
 use crate::clock::{Clock, Point};
 use crate::config::Config;
 use crate::findings::Findings;
@@ -94,6 +95,7 @@ pub(crate) struct State {
     /// The queue of each stream handle.
     pub streams: HashMap<u64, u64>,
     pub events: HashMap<u64, Event>,
+    pub assembled: Assembled,
     pub modules: HashMap<u64, Module>,
     pub functions: HashMap<u64, Function>,
     pub libraries: HashMap<u64, Library>,

@@ -2,8 +2,9 @@
 //! lie in a cache. It tells in turn which bug is behind an error.
 //!
 //! The simulator offers two tables through `cuGetExportTable`. A real driver does not know their ids,
-//! and work on it then pays nothing for this.
+//! and a launch on it then pays one comparison for this.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 
 use crate::sys::{CUcontext, CUresult, CUuuid, DriverApi};
@@ -57,13 +58,14 @@ pub enum Right {
     Write,
     /// The same, and a write means that a check has failed.
     Report,
-    /// The same for the memory that the first word of the cell at the address points to.
-    ReportThrough,
 }
 
 /// A driver that judges launches.
 #[derive(Clone, Copy)]
 pub(crate) struct Judge(Declare);
+
+/// Grants that hold until this is dropped.
+pub(crate) struct Declared(Judge);
 
 /// # Safety
 ///
@@ -105,13 +107,30 @@ impl Judge {
         unsafe { exported(table, TABLE_ID) }.map(Self)
     }
 
-    /// Runs `launch`, of a kernel or of a graph, with `grants` declared.
-    pub fn granting<T>(self, grants: &[Grant], is_checked: bool, launch: impl FnOnce() -> T) -> T {
+    /// Declares `grants` for this thread's launches, of kernels or of graphs, while the result lives.
+    pub fn declare(self, grants: &[Grant], is_checked: bool) -> Declared {
         // SAFETY: the pointer is to this many grants, which the driver copies.
         unsafe { self.0(grants.as_ptr(), grants.len(), is_checked) };
-        let result = launch();
-        // SAFETY: null is allowed.
-        unsafe { self.0(std::ptr::null(), 0, false) };
-        result
+        Declared(self)
     }
+}
+
+impl Drop for Declared {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: null is allowed.
+        unsafe { self.0.0(std::ptr::null(), 0, false) };
+    }
+}
+
+thread_local!(static GENERAL_LAUNCHES: Cell<u64> = const { Cell::new(0) });
+
+pub(crate) fn count_general_launch() {
+    GENERAL_LAUNCHES.set(GENERAL_LAUNCHES.get() + 1);
+}
+
+/// How many of this thread's launches on a stream have missed the fast path. Nothing else shows which
+/// path a test has tried.
+pub fn general_launches() -> u64 {
+    GENERAL_LAUNCHES.get()
 }

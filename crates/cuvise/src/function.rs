@@ -17,7 +17,7 @@ pub(crate) struct Function {
     pub raw: Shared<CUfunction>,
     pub sizes: Option<Arc<[u32]>>,
     /// `sizes` as one number, which the fast path of a launch compares with its arguments. It is 0, which
-    /// matches none, if launches must take the slow path.
+    /// matches none, if they cannot be packed.
     pub packed_sizes: u128,
     pub block: [u32; 3],
     pub block_width: NonZero<u32>,
@@ -39,10 +39,9 @@ impl Function {
         let max_threads = attribute(context, raw, limit)?.unsigned_abs();
         let required_block = signature.and_then(Signature::required_block);
         let block = required_block.unwrap_or([max_threads.min(DEFAULT_THREADS), 1, 1]);
-        let is_usual = context.api.judge.is_none();
         Ok(Self {
             raw: Shared(raw),
-            packed_sizes: sizes.as_deref().and_then(pack).filter(|_| is_usual).unwrap_or(0),
+            packed_sizes: sizes.as_deref().and_then(pack).unwrap_or(0),
             sizes,
             block,
             block_width: NonZero::new(block[0]).unwrap_or(NonZero::<u32>::MIN),

@@ -114,7 +114,7 @@ pub mod tensor_map;
 mod typed;
 mod violation;
 
-pub use args::{Arg, ArgList, Args, ByValue};
+pub use args::{Arg, ArgList, Args, ByValue, Struct};
 pub use bytemuck::{self, Pod};
 pub use checked::CheckedKernel;
 pub use context::{Context, CurrentContext};

@@ -1,10 +1,9 @@
 //! Loaded code, and its variables.
 
-use std::any::Any;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::CString;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::RwLock;
 
@@ -115,11 +114,6 @@ impl Module {
     /// The driver's handle, valid while `self` is.
     pub fn as_raw(&self) -> CUmodule {
         self.0.raw.get()
-    }
-
-    /// Alive until the module has been dropped and no queued work can be using it.
-    pub(crate) fn liveness(&self) -> Weak<dyn Any + Send + Sync> {
-        Arc::downgrade(&self.0.raw) as _
     }
 
     /// The mangled name if `name` is a name expression, or else `name`.

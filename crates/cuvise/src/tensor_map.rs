@@ -356,6 +356,7 @@ own_value!([] &TensorMap<'_>);
 
 impl sealed::Value for &TensorMap<'_> {
     const SIZE: u32 = size_of::<CUtensorMap>() as u32;
+    const ALIGNMENT: u32 = align_of::<CUtensorMap>() as u32;
     const CLASS: sealed::Class = sealed::Class::Opaque;
 
     fn span(&self) -> Span {

@@ -116,7 +116,14 @@ pub fn check(quick: bool) -> Result<()> {
         }
     }
     let folder = built[0].path.parent().unwrap_or(Path::new(""));
-    run(cargo().args(["test", "--features=toolkits", "--test=candle"]).env("CANDLE_PTX", folder))
+    let (modules, stride) =
+        if quick { (&TESTED_MODULES[..], QUICK_STRIDE) } else { (&MODULES[..], 1) };
+    run(cargo()
+        .args(["test", "--features=toolkits", "--test=candle", "--", "--show-output"])
+        .env("CANDLE_PTX", folder)
+        .env("CUVISE_PTXAS", parts::ptxas("12.9")?)
+        .env("CANDLE_MODULES", modules.join(" "))
+        .env("CANDLE_STRIDE", stride.to_string()))
 }
 
 pub fn bench() -> Result<()> {

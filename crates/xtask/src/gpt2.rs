@@ -18,14 +18,20 @@ pub fn check(quick: bool) -> Result<()> {
     let features: &[&str] =
         if quick { &["--no-default-features", "--features=gpu"] } else { &["--all-features"] };
     run(example("clippy").args(features).args(["--all-targets", "--", "--deny", "warnings"]))?;
+    let test = |features: &[&str]| -> Result<Command> {
+        let mut command = example("test");
+        command.arg("--test=answers").args(features).env("CUVISE_PTXAS", parts::ptxas("12.9")?);
+        command.args(["--", "--include-ignored"]);
+        Ok(command)
+    };
     if quick {
-        return run(example("test").args(["--test=answers", "--no-default-features"]));
+        return run(&mut test(&["--no-default-features"])?);
     }
 
     let mut folders = vec![parts::transformers()?.join("bin")];
     folders.extend(env::split_paths(&env::var_os("PATH").unwrap_or_default()));
-    run(example("test")
-        .args(["--test=answers", "--features=transformers", "--", "--show-output"])
+    run(test(&["--features=transformers"])?
+        .arg("--show-output")
         .env("PATH", env::join_paths(folders)?))
 }
 

@@ -123,7 +123,7 @@ enum Task {
         #[arg(long, conflicts_with_all = ["bench", "mutants"])]
         joins: bool,
         /// Measure the machine code that the checks add instead
-        #[arg(long, conflicts_with = "quick")]
+        #[arg(long)]
         bench: bool,
         /// Take out each kind of check in turn instead, and see that the launches notice
         #[arg(long, conflicts_with_all = ["quick", "bench"])]
@@ -165,7 +165,7 @@ fn main() -> anyhow::Result<()> {
         Task::Candle { bench: true, .. } => candle::bench(),
         Task::Candle { quick, .. } => candle::check(quick),
         Task::Checked { joins: true, quick, .. } => checked::joins(quick),
-        Task::Checked { bench: true, .. } => checked::bench(),
+        Task::Checked { bench: true, quick, .. } => checked::bench(quick),
         Task::Checked { mutants: true, .. } => checked::mutants(),
         Task::Checked { dirs, quick, .. } => checked::check(&dirs, quick),
         Task::Gpt2 { quick } => gpt2::check(quick),

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use cuvise::Arch;
 use serde_json::Value;
 
 use crate::shell::{cargo, output, run};
@@ -97,6 +97,8 @@ pub fn root() -> Result<PathBuf> {
 /// Returns the cached folder `name`, which `fill` creates if need be. An interrupted download
 /// leaves no folder of that name.
 pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    static FETCHING: Mutex<()> = Mutex::new(());
+    let _alone = FETCHING.lock();
     let root = root()?;
     let folder = root.join(name);
     if !folder.exists() {
@@ -187,9 +189,9 @@ pub fn ptxas(release: &str) -> Result<PathBuf> {
     Ok(wheel(&format!("{package}=={version}"))?.join(path))
 }
 
-/// NVIDIA's disassembler for `gpu`. The newest has dropped those before Turing.
-pub fn nvdisasm(gpu: Arch) -> Result<PathBuf> {
-    if gpu.number() < 75 {
+/// NVIDIA's disassembler for what the ptxas of `release` makes. CUDA 13 has changed the format.
+pub fn nvdisasm(release: &str) -> Result<PathBuf> {
+    if release < "13" {
         let package = "cuda-nvdisasm=12.9.88";
         return Ok(conda(&package.replace('=', "-"), &["--no-deps", package])?.join("bin/nvdisasm"));
     }

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use cuvise::ptx::Outline;
 use cuvise::sys::DriverApi;
-use cuvise::{CudaVersion, Driver, ErrorKind, Launch, Module, Route};
+use cuvise::{CudaVersion, Driver, ErrorKind, KernelAttribute, Launch, Module, Policy, Route};
 use cuvise_image::Cubin;
 use cuvise_sim::{Machine, SAXPY};
 use cuvise_sys::Library;
@@ -19,6 +19,7 @@ use crate::shell::{run, workspace};
 pub fn check() -> Result<()> {
     ["11.8", "12.2", "12.9"].into_iter().try_for_each(assembler_takes_what_we_link)?;
     renamed_chip_keeps_its_old_name()?;
+    ["sm_61", "sm_75", "sm_90"].into_iter().try_for_each(registers_limit_a_block)?;
     parts::DRIVERS.into_iter().try_for_each(driver_has_what_we_bind)?;
     images_load(tempfile::tempdir()?.path())
 }
@@ -53,6 +54,46 @@ fn assembler_takes_what_we_link(release: &str) -> Result<()> {
     let mistyped = context.linker().ptx(SAXPY.replace("fma.rn.f32", "fma.rn.f64")).link();
     ensure!(mistyped.is_err(), "the real assembler was not asked");
     println!("ptxas {release} refuses the original PTX and assembles what we link");
+    Ok(())
+}
+
+/// The simulator has a kernel's registers and local memory from the assembler, and checks take no block
+/// from a kernel.
+fn registers_limit_a_block(gpu: &str) -> Result<()> {
+    let settings = format!("driver=12.9,gpu={gpu},ptxas={}", parts::ptxas("12.9")?.display());
+    let context = settings.parse::<Machine>()?.context()?;
+    let stream = context.stream()?;
+    let largest = Launch::new(1, 1024);
+
+    // It holds 100 values across a barrier.
+    let each = |code: fn(usize) -> String| (0..100).map(code).collect::<String>();
+    let greedy = format!(
+        ".version 6.0 .target sm_60 .address_size 64 .visible .entry k(.param .u64 x) {{
+        .reg .b32 %r<100>; .reg .b64 %x; ld.param.u64 %x, [x]; {} bar.sync 0; {} ret; }}",
+        each(|it| format!("ld.volatile.global.u32 %r{it}, [%x];")),
+        each(|it| format!("st.volatile.global.u32 [%x+4], %r{it};")),
+    );
+    let mut x = stream.zeroed::<u32>(2)?;
+    let unlimited = context.library(&greedy)?.checked("k")?;
+    let refusal = stream.run(&unlimited, largest, (&mut x,)).err().and_then(|error| error.code());
+    ensure!(refusal == Some(701), "a block with too many registers gives {refusal:?}");
+    let limited = context.linker().ptx(&greedy).max_registers(64).library()?.checked("k")?;
+    ensure!(limited.attribute(KernelAttribute::LOCAL_BYTES)? > 0, "spills are not counted");
+    stream.run(&limited, largest, (&mut x,))?;
+
+    let library =
+        context.linker().ptx(kernel("fidelity")?).policy(Policy::AllowPreVolta).library()?;
+    let blend = library.checked("blend")?;
+    let ones = stream.filled(2048, 1.0_f64)?;
+    let steps = stream.zeroed::<u64>(9)?;
+    let mut out = stream.zeroed::<f64>(1024)?;
+    stream.run(
+        &blend,
+        largest,
+        (&ones, &ones, &ones, &ones, &steps, &mut out, 1_u64, 1_u64, 3_u64),
+    )?;
+    ensure!(stream.to_host(&out)? == [6.0; 1024], "`blend` gave a wrong result");
+    println!("on {gpu}, registers limit a block, and a checked kernel keeps its 1,024 threads");
     Ok(())
 }
 

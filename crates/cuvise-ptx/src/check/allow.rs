@@ -25,9 +25,11 @@ pub(super) enum Verdict {
 
 /// Refuses a module with anything at its top level that could change what a kernel means.
 pub(super) fn module(source: &Source<'_, '_>) -> Result<(), Refusal> {
+    let own = source.declared_at(super::DYNAMIC);
     for item in source.items {
         let (name, at) = match item {
             Item::Function(function) => (function.name, function.at),
+            Item::Variable(variable) if Some(variable.at) == own => continue,
             Item::Variable(variable) => (variable.name, variable.at),
             Item::Other { name: ".pragma", .. } => continue,
             Item::Other { name, span } => {

@@ -45,7 +45,7 @@ pub(super) fn of(facts: &Facts<'_, '_>) -> Vec<Kind> {
             let Some(&Value::Parameter(index)) = value.map(|it| &facts.values.all[it]) else {
                 continue;
             };
-            let found = &mut evidence[index];
+            let Some(found) = evidence.get_mut(index) else { continue };
             found.as_float |= is_float(ty);
             found.as_integer |= ty.is_integer();
             found.as_number |= ty.is_integer()

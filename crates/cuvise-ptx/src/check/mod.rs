@@ -13,36 +13,41 @@
 //! | `emit` | Adds the tests, and the code that reports a failure |
 //!
 //! The compiler sees only instructions that were printed from their decoded form. The host's side
-//! of the bargain is in a [`Plan`], and a report arrives in a [`mailbox`].
+//! of the bargain is in a [`Plan`], and a report arrives in a [`Record`].
 
 mod allow;
 mod analysis;
 mod emit;
 mod flatten;
 mod kinds;
-pub mod mailbox;
 mod outputs;
 mod plan;
+mod record;
 mod select;
 mod site;
 mod source;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
+pub use self::flatten::source_name;
 pub use self::kinds::Kind;
 pub use self::outputs::pure_outputs;
-pub use self::plan::{Extent, Limit, Plan, Table};
-pub use self::site::{Cause, Member, Place, Reading, Region, Site, Subject};
+pub use self::plan::{Bound, Field, Limit, Plan, Reach};
+pub use self::record::Record;
+pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Site, Subject};
 use self::source::Source;
-use crate::Refusal;
 use crate::cut::{Builds, Index};
 use crate::syntax::{self, Function, Header, Item, Replacement, Span, names_in};
+use crate::{PtxVersion, Refusal};
 
 /// What follows the name of a checked kernel that stands beside its original.
 pub const TWIN_SUFFIX: &str = "$checked";
 
 /// How the names of the variables that the pass adds begin. The host must not write them.
 pub const OWN_VARIABLES: &str = "$ck_";
+
+/// A name for dynamic shared memory that every checked kernel can use.
+const DYNAMIC: &str = "$ck_dynamic";
 
 /// A module of checked kernels.
 #[derive(Debug)]
@@ -51,6 +56,24 @@ pub struct Checked {
     pub text: String,
     /// For each kernel that was asked for, how to launch it or why it cannot be checked.
     pub plans: Vec<Result<Plan, Refusal>>,
+}
+
+/// What some launches need of checked kernels, and the others should not pay for.
+#[derive(Debug, Default)]
+pub struct Demands<'a> {
+    /// These kernels are held to the registers that a block of this size leaves each thread.
+    pub threads: HashMap<&'a str, u32>,
+    /// Whether any views may overlap, so that nothing is [kept apart](Plan::apart).
+    pub allows_overlap: bool,
+}
+
+/// How to check one kernel.
+struct Options<'o> {
+    entry: &'o str,
+    /// The variables that its family shares.
+    state: &'o BTreeSet<&'o str>,
+    threads: Option<u32>,
+    allows_overlap: bool,
 }
 
 /// Cuts `kernels` out of `build`, which is one of `builds`, and puts checks into them.
@@ -62,7 +85,21 @@ pub struct Checked {
 ///
 /// If the text is damaged, or `build` lacks one of the kernels.
 pub fn check(builds: &Builds, build: &Index<'_>, kernels: &[&str]) -> Result<Checked, Refusal> {
-    let text = build.cut(kernels);
+    check_with(builds, build, kernels, &Demands::default())
+}
+
+/// Like [`check`], for launches that its kernels would not suit.
+///
+/// # Errors
+///
+/// Those of [`check`].
+pub fn check_with(
+    builds: &Builds,
+    build: &Index<'_>,
+    kernels: &[&str],
+    demands: &Demands<'_>,
+) -> Result<Checked, Refusal> {
+    let text = with_dynamic_declared(build.cut(kernels))?;
     let parsed = syntax::Module::parse(&text)?;
     let source = Source::new(&text, &parsed.items);
 
@@ -78,14 +115,23 @@ pub fn check(builds: &Builds, build: &Index<'_>, kernels: &[&str]) -> Result<Che
         if is_twin {
             entries.push(name.to_owned());
         }
-        plans.push(check_kernel(&source, kernel, &entry, &state).map(|(code, plan)| {
+        let options = Options {
+            entry: &entry,
+            state: &state,
+            threads: demands.threads.get(name).copied(),
+            // There can be no second version of a kernel with state.
+            allows_overlap: demands.allows_overlap || is_twin,
+        };
+        plans.push(check_kernel(&source, kernel, &options).map(|(code, plan)| {
             module.add(&source, kernel, code, is_twin);
-            entries.push(entry);
+            entries.push(plan.entry.clone());
             plan
         }));
     }
     module.remove_promises(&parsed.items);
-    module.allow_atomics(&Header::parse(&text)?);
+    if plans.iter().flatten().any(|plan| plan.counters > 0) {
+        module.allow_votes(&Header::parse(&text)?);
+    }
 
     // The second cut drops the functions that were inlined, and the kernels that were refused.
     let entries: Vec<_> = entries.iter().map(String::as_str).collect();
@@ -93,28 +139,32 @@ pub fn check(builds: &Builds, build: &Index<'_>, kernels: &[&str]) -> Result<Che
     Ok(Checked { text, plans })
 }
 
+/// The second cut takes it out again, unless a checked kernel uses it.
+fn with_dynamic_declared(mut text: String) -> Result<String, Refusal> {
+    let start = syntax::Module::parse(&text)?.items.iter().find_map(|item| match item {
+        Item::Function(function) => Some(function.start),
+        _ => None,
+    });
+    let declaration = format!(".extern .shared .align 16 .b8 {DYNAMIC}[]; ");
+    text.insert_str(start.unwrap_or(text.len()), &declaration);
+    Ok(text)
+}
+
 fn check_kernel<'a>(
     source: &Source<'_, 'a>,
     kernel: &Function<'a>,
-    entry: &str,
-    state: &BTreeSet<&str>,
+    options: &Options<'_>,
 ) -> Result<(String, Plan), Refusal> {
+    let &Options { entry, state, threads, allows_overlap } = options;
     allow::module(source)?;
     let flat = flatten::flatten(source, kernel)?;
     let function = flat.function()?;
     let body = source.module.body_in(&flat.text, &function)?;
     let facts = analysis::Facts::of(source, &function, &body);
     allow::sizes(&facts).map_err(|reason| source.refuse(kernel.at, kernel.name, reason))?;
-    let selection = select::select(&facts, &flat)?;
-    let mut plan = selection.plan(kernel, entry, kinds::of(&facts));
-    if !plan.fit_parameters(kernel, source.version()) {
-        let reason = "its parameters leave no room for the limits of its buffers";
-        return Err(source.refuse(kernel.at, kernel.name, reason));
-    }
-    let code = emit::emit(&facts, &flat, &selection, state, &mut plan);
-    if plan.sites.len() > mailbox::MAX_SITES {
-        return Err(source.refuse(kernel.at, kernel.name, "it needs over 131,071 tests"));
-    }
+    let selection = select::select(&facts, &flat, allows_overlap)?;
+    let mut plan = selection.plan(&facts, kernel, entry);
+    let code = emit::emit(&facts, &flat, &selection, state, threads, &mut plan);
     Ok((code, plan))
 }
 
@@ -159,10 +209,13 @@ impl Edits {
         }
     }
 
-    /// A report takes an atomic, which is all that sm_10 lacks of sm_11.
-    fn allow_atomics(&mut self, header: &Header) {
-        if header.target.arch().number() == 10 {
-            header.target_spans.iter().for_each(|span| self.replace(span.clone(), "sm_11"));
+    /// The lanes of a warp vote before a barrier that counts its threads.
+    fn allow_votes(&mut self, header: &Header) {
+        if header.version < PtxVersion::new(6, 0) {
+            self.replace(header.version_span.clone(), ".version 6.0");
+        }
+        if header.target.arch().number() < 30 {
+            header.target_spans.iter().for_each(|span| self.replace(span.clone(), "sm_30"));
         }
     }
 

@@ -6,13 +6,13 @@
 
 use std::collections::BTreeSet;
 
-use super::analysis::{Facts, Influence, Registers, instructions_in};
+use super::analysis::{Dependence, Exits, Facts};
 use super::select::{Need, Target};
 use super::source::Source;
 use super::{allow, flatten};
 use crate::cut::{Builds, Index};
 use crate::syntax::{self, Space};
-use crate::typed::{Instruction, Intent, Opcode};
+use crate::typed::Intent;
 
 /// The indices of the parameters of `kernel` that are pure outputs in every build in `ptx`. `None` if
 /// it lacks the kernel, or if not all of its accesses can be traced.
@@ -38,14 +38,24 @@ fn outputs_of(facts: &Facts<'_, '_>) -> Option<BTreeSet<usize>> {
     for (at, instruction) in facts.instructions() {
         needs.extend(Need::all_of(facts, instruction, at).ok()?);
     }
-    let varying = Varying::of(facts, &needs);
+    // What can differ between two launches with the same arguments.
+    let loads = needs.iter().filter(|need| need.known_space() != Some(Space::Param));
+    let varying = Dependence::on(facts, loads.map(|need| need.instruction), Exits::Count);
+    let varies = |need: &Need<'_, '_>| {
+        facts.flow.block_of(need.at).is_some_and(|block| varying.decides_entry(block))
+            || need.inputs().any(|name| varying.has(name))
+    };
 
     let mut pure = BTreeSet::new();
     let mut impure = BTreeSet::new();
     for need in &needs {
-        let is_pure = need.intent == Intent::Write && !varying.decides(facts, need);
+        let is_pure = need.intent == Intent::Write && !varies(need);
         let verdict = if is_pure { &mut pure } else { &mut impure };
         match need.target {
+            // A pointer in a struct may point into any argument.
+            _ if need.target.arguments().any(|it| it >= facts.function.parameters.len()) => {
+                return None;
+            }
             Target::Argument(index) => verdict.extend([index]),
             Target::OneOf(parameters) => verdict.extend(parameters.iter()),
             Target::Unknown if need.may_be_global() => return None,
@@ -53,55 +63,4 @@ fn outputs_of(facts: &Facts<'_, '_>) -> Option<BTreeSet<usize>> {
         }
     }
     Some(&pure - &impure)
-}
-
-/// What can differ between two launches with the same arguments.
-struct Varying {
-    registers: Registers,
-    /// For each block, whether the threads that run it can differ.
-    blocks: Vec<bool>,
-}
-
-impl Varying {
-    fn of<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -> Self {
-        let influence = Influence::of(facts);
-        let meeting_points = facts.flow.meeting_points(facts.body);
-        let loads = needs.iter().filter(|need| need.known_space() != Some(Space::Param));
-        let mut sources: Vec<_> = loads.flat_map(|need| need.instruction.written()).collect();
-        let mut blocks = vec![false; facts.flow.blocks.len()];
-        let mut has_branched = blocks.clone();
-
-        // A branch on a varying value makes all vary that lies before its paths meet again.
-        loop {
-            let registers = influence.results_of(sources.iter().copied());
-            let known = sources.len();
-            for (id, block) in facts.flow.blocks.iter().enumerate() {
-                let last = instructions_in(facts.body, block).last();
-                if has_branched[id] || !last.is_some_and(|(_, it)| branches_on(it, &registers)) {
-                    continue;
-                }
-                has_branched[id] = true;
-                for inner in facts.flow.between(id, meeting_points[id]) {
-                    if !std::mem::replace(&mut blocks[inner], true) {
-                        let inside = instructions_in(facts.body, &facts.flow.blocks[inner]);
-                        sources.extend(inside.flat_map(|(_, instruction)| instruction.written()));
-                    }
-                }
-            }
-            if sources.len() == known {
-                return Self { registers, blocks };
-            }
-        }
-    }
-
-    /// Whether it has a say in where the access goes, or in whether it is made.
-    fn decides(&self, facts: &Facts<'_, '_>, need: &Need<'_, '_>) -> bool {
-        facts.flow.block_of(need.at).is_some_and(|block| self.blocks[block])
-            || need.inputs().any(|name| self.registers.has(name))
-    }
-}
-
-fn branches_on(instruction: &Instruction<'_>, registers: &Registers) -> bool {
-    matches!(instruction.mnemonic.opcode, Opcode::Bra | Opcode::BrxIdx | Opcode::Exit)
-        && instruction.read().into_iter().any(|name| registers.has(name))
 }

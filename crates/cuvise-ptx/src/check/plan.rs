@@ -4,22 +4,22 @@
 //!
 //! | Words | Meaning |
 //! |---|---|
-//! | 3 | The address of a cell, the launch's number, and a tag to tell the kernel by |
+//! | 1 | The address of the launch's [record](super::Record) |
 //! | 1 | The bytes of dynamic shared memory |
-//! | 2 for each set of [`Limit`]s | The least value, and its [`Extent`], whose index says which it is |
-//! | 2, with a [`Table`] | How many entries it has, and its address if they are not in the block |
-//! | 2 for each entry | A view's address and its [`Extent`] |
+//! | 2 for each [`Bound`] | The least quantity that is right, and how many are |
+//! | 4, with a table | The length of its two lists, their address if they are not in the block, and the address of a graph's cell or 0 |
+//! | 2 for each entry | The address and the length of a stretch of memory |
 //!
-//! A cell has two words: the address of a mailbox's slot, and the number if the block has 0. A graph's
-//! parameters are fixed, so it has a cell of its own, which each replay writes. That one has two more
-//! words: how many entries a second table has, which may be 0, and its address.
+//! A table is for the addresses that were not traced. It lists what may be read, and then what may be
+//! written. Each list is sorted, has no overlaps, and starts with an empty entry at address 0.
+//!
+//! A graph's parameters are fixed, so each replay writes a cell that describes a second table, of its
+//! further views. That has the first three words of a table, and its lengths are 0 if there is none.
+
+use std::ops::Range;
 
 use super::{Kind, Region, Site};
-use crate::syntax::Function;
-use crate::{PtxVersion, Signature};
-
-/// The most entries of a table that a kernel's parameters hold.
-pub(super) const INLINE_ENTRIES: usize = 32;
+use crate::Signature;
 
 /// How to launch one checked kernel, and how to read its reports.
 #[derive(Clone, Debug)]
@@ -30,159 +30,162 @@ pub struct Plan {
     pub entry: String,
     /// What each parameter is used as.
     pub kinds: Vec<Kind>,
-    /// The bounds that its tests compare with. Each is the least of some limits.
-    pub limits: Vec<Vec<Limit>>,
-    /// `None` if every address was traced to an argument or a variable.
-    pub table: Option<Table>,
+    /// The pointers inside its structs. A pointer's number is the index of its parameter, or for one of
+    /// these its index here plus the count of parameters.
+    pub fields: Vec<Field>,
+    /// What its tests compare with.
+    pub bounds: Vec<Bound>,
+    /// Whether any address is searched for in a table.
+    pub has_table: bool,
     /// Whether an address depends on a `__constant__` variable. A compiler may load such a value
     /// again after it was tested, so nothing may write the variable while the kernel runs.
     pub trusts_constants: bool,
-    /// The same for the views of these arguments, which no other argument may therefore write.
-    pub trusts_arguments: Vec<usize>,
+    /// Pairs of a pointer that an address is loaded through, and one that is written through. For the same
+    /// reason, a launch in which they overlap needs a kernel that [allows](super::Demands) that.
+    pub apart: Vec<[usize; 2]>,
+    /// How many barriers need a counter, after the launch's dynamic shared memory.
+    pub counters: u32,
     /// Each place that can fail.
     pub sites: Vec<Site>,
 }
 
-/// A bound that some accesses are tested against: they are right if their index is below it.
+/// A pointer in a struct that is passed by value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Field {
+    /// The index of the struct among the parameters.
+    pub argument: usize,
+    /// Where the pointer's 8 bytes start. They all lie in the struct.
+    pub offset: usize,
+}
+
+/// The quantities that one test lets pass: those that all of its limits allow.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bound {
+    /// There is at least one.
+    pub limits: Vec<Limit>,
+    /// The indices or offsets that the test can tell from all others.
+    pub domain: Range<i64>,
+    /// If the test takes an address for its quantity, the pointer that has the offset 0.
+    pub origin: Option<usize>,
+}
+
+/// What some accesses need of their region. Quantity `q` stands for the `span` bytes at the offset
+/// `(q << shift) + start`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
 pub struct Limit {
-    /// What is accessed.
     pub region: Region,
-    /// How many bytes the region must have for index 0 to be right.
-    pub reach: u64,
-    /// An index counts units of two to this power of bytes.
+    pub start: i64,
+    pub span: i64,
     pub shift: u32,
     /// The bits that must be zero in the region's address.
     pub misalignment: u64,
-    /// Whether the region must be mutable.
+    /// Whether the bytes must be writable.
     pub writes: bool,
-    /// The greatest value that the test can take.
-    pub most: u64,
 }
 
-/// The views of a launch, sorted by address, for the accesses that were not traced. They must not
-/// overlap, and the first must be an empty one at address 0.
-#[derive(Clone, Copy, Debug)]
-pub struct Table {
-    /// How many entries the block has room for. A longer table must be in global memory.
-    pub capacity: usize,
+/// The memory that a pointer may be used for.
+#[derive(Clone, Debug, Default)]
+pub struct Reach {
+    /// The pointer itself. The rest are offsets from it, under 2^62 in size.
+    pub address: u64,
+    /// What may be read.
+    pub readable: Range<i64>,
+    /// What may be written, which is a part of that.
+    pub writable: Range<i64>,
 }
-
-/// A view's size and rights in one word, with what a report says of it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Extent(pub u64);
 
 impl Plan {
-    /// The index of the word that holds the cell's address.
-    pub const CELL: usize = 0;
-    /// The index of the word that holds the launch's number.
-    pub const NUMBER: usize = 1;
-    /// The index of the word that holds the tag.
-    pub const TAG: usize = 2;
+    /// The index of the word that holds the record's address.
+    pub const RECORD: usize = 0;
     /// The index of the word that holds the size of dynamic shared memory.
-    pub const DYNAMIC_SHARED: usize = 3;
-    /// The index of the first limit's word.
-    pub const LIMITS: usize = 4;
+    pub const DYNAMIC_SHARED: usize = 1;
+    /// The index of the first bound's words.
+    pub const BOUNDS: usize = 2;
 
+    /// The words of a table before its entries.
+    pub const TABLE_HEAD: usize = 4;
+    /// The most entries that the block holds. Longer lists must be in global memory.
+    pub const INLINE_ENTRIES: usize = 40;
     /// The length of a graph's cell.
-    pub const CELL_WORDS: usize = 4;
+    pub const CELL_WORDS: usize = 3;
 
-    /// Shrinks the block to the room that the kernel's own parameters leave. Says whether it fits.
-    pub(super) fn fit_parameters(
-        &mut self,
-        kernel: &Function<'_>,
-        version: Option<PtxVersion>,
-    ) -> bool {
-        const USUAL_ROOM: usize = 4096;
-        const LARGE_ROOM: usize = 32764;
-        let own = (kernel.signature().argument_bytes() as usize).next_multiple_of(16);
-        if own + 8 * self.words() > USUAL_ROOM {
-            self.table = self.table.map(|_| Table { capacity: 1 });
-        }
-        let has_large_room = version >= Some(PtxVersion::new(8, 1));
-        own + 8 * self.words() <= if has_large_room { LARGE_ROOM } else { USUAL_ROOM }
-    }
+    /// The bytes of one barrier's counter.
+    pub const COUNTER_BYTES: u32 = 4;
 
-    /// The index of the word that counts the table's entries. Its address and its entries follow.
+    /// The index of the table's first word.
     #[inline]
     pub fn table_word(&self) -> usize {
-        Self::LIMITS + 2 * self.limits.len()
+        Self::BOUNDS + 2 * self.bounds.len()
     }
 
     /// The length of the block.
     #[inline]
     pub fn words(&self) -> usize {
-        self.table_word() + self.table.map_or(0, |table| 2 + 2 * table.capacity)
+        let table = if self.has_table { Self::TABLE_HEAD + 2 * Self::INLINE_ENTRIES } else { 0 };
+        self.table_word() + table
     }
-}
 
-impl Limit {
-    /// The bound for a region at `address`. It is 0 if no index is right.
-    #[inline(always)]
-    pub fn value(&self, address: u64, extent: Extent) -> u64 {
-        let is_usable = address & self.misalignment == 0 && (extent.is_mutable() || !self.writes);
-        match extent.bytes().checked_sub(self.reach) {
-            Some(room) if is_usable => ((room >> self.shift) + 1).min(self.most),
-            _ => 0,
+    /// Where the block starts, after the kernel's own parameters.
+    pub fn block_offset(&self) -> usize {
+        (self.signature.argument_bytes() as usize).next_multiple_of(16)
+    }
+
+    /// Whether the kernel's own parameters leave no room for the block. Both are then passed in
+    /// global memory, and the kernel's two parameters are the record's address and theirs.
+    pub fn takes_memory(&self) -> bool {
+        /// Every driver and GPU takes the first. One that takes more takes the second.
+        const ROOM: [usize; 2] = [4096, 32764];
+        let own = self.signature.argument_bytes() as usize;
+        let needed = self.block_offset() + 8 * self.words();
+        ROOM.iter().any(|room| (own..needed).contains(room))
+    }
+
+    /// The dynamic shared memory of a launch that gives the kernel itself `bytes`.
+    #[inline]
+    pub fn shared_bytes(&self, bytes: u32) -> u32 {
+        match self.counters {
+            0 => bytes,
+            count => (bytes.saturating_add(3) & !3).saturating_add(count * Self::COUNTER_BYTES),
         }
     }
 }
 
-impl Extent {
-    pub(super) const BYTES_MASK: u64 = (1 << Self::ELEMENT_SHIFT) - 1;
-    const ELEMENT_SHIFT: u32 = 44;
-    const ORDINAL_SHIFT: u32 = 52;
-    const LAST_ORDINAL: usize = (1 << 11) - 1;
-    /// It is the sign bit, so that one comparison tests it.
-    const MUTABLE: u64 = 1 << 63;
-
-    /// A view of `bytes`, or of 16 TiB if it is longer, whose elements have `element` bytes.
+impl Reach {
+    /// Whether a write through `other` can change what is read through this.
     #[inline(always)]
-    pub fn new(bytes: u64, element: usize, is_mutable: bool) -> Self {
-        let element = u64::from(u8::try_from(element).unwrap_or(1).max(1));
-        let rights = if is_mutable { Self::MUTABLE } else { 0 };
-        Self(bytes.min(Self::BYTES_MASK) | element << Self::ELEMENT_SHIFT | rights)
+    pub fn is_changed_by(&self, other: &Self) -> bool {
+        let at = |reach: &Self, offset| reach.address.wrapping_add_signed(offset);
+        let start = at(self, self.readable.start).max(at(other, other.writable.start));
+        start < at(self, self.readable.end).min(at(other, other.writable.end))
     }
+}
 
-    /// The same view with another length.
-    #[must_use]
-    pub fn with_bytes(self, bytes: u64) -> Self {
-        Self(self.0 & !Self::BYTES_MASK | bytes.min(Self::BYTES_MASK))
-    }
-
-    /// Notes the view's place among the launch's arguments and then its declared views.
-    #[must_use]
-    pub fn with_index(self, index: usize) -> Self {
-        let ordinal = if index < Self::LAST_ORDINAL { index as u64 + 1 } else { 0 };
-        Self(self.0 | ordinal << Self::ORDINAL_SHIFT)
-    }
-
-    /// Whether it is the default, which stands for a null pointer.
-    #[inline]
-    pub fn is_null(self) -> bool {
-        self.element() == 0
-    }
-
-    /// Its size.
+impl Bound {
+    /// Its two words.
     #[inline(always)]
-    pub fn bytes(self) -> u64 {
-        self.0 & Self::BYTES_MASK
+    pub fn words(&self, reach_of: impl Fn(Region) -> Reach) -> [u64; 2] {
+        let Range { mut start, mut end } = self.domain;
+        for limit in &self.limits {
+            let allowed = limit.allowed(reach_of(limit.region));
+            start = start.max(allowed.start);
+            end = end.min(allowed.end);
+        }
+        let origin = self.origin.map_or(0, |pointer| reach_of(Region::Pointer(pointer)).address);
+        [origin.wrapping_add_signed(start), (end - start).max(0) as u64]
     }
+}
 
-    /// The size of its elements, or 1 for elements of over 255 bytes.
-    #[inline]
-    pub fn element(self) -> u64 {
-        self.0 >> Self::ELEMENT_SHIFT & 0xff
-    }
-
-    /// What [`with_index`](Self::with_index) noted, unless that was too large.
-    pub fn index(self) -> Option<usize> {
-        ((self.0 >> Self::ORDINAL_SHIFT) as usize & Self::LAST_ORDINAL).checked_sub(1)
-    }
-
-    /// Whether it may be written.
+impl Limit {
+    /// The quantities that are right.
     #[inline(always)]
-    pub fn is_mutable(self) -> bool {
-        self.0 & Self::MUTABLE != 0
+    fn allowed(&self, reach: Reach) -> Range<i64> {
+        if reach.address & self.misalignment != 0 {
+            return 0..0;
+        }
+        let bytes = if self.writes { reach.writable } else { reach.readable };
+        let least = -((self.start - bytes.start) >> self.shift);
+        let greatest = (bytes.end - self.span - self.start) >> self.shift;
+        least..greatest + 1
     }
 }

@@ -19,24 +19,15 @@ pub struct Site {
 pub struct Place {
     /// Its line in the PTX.
     pub line: usize,
-    /// `file:line:column` in the source, if the PTX says.
-    pub source: Option<Arc<str>>,
+    /// `file:line:column` in the source, and then of each call that led there, as far as the PTX says.
+    pub sources: Arc<[String]>,
 }
 
 /// What the failure of a test means.
 #[derive(Clone, Debug)]
 pub enum Cause {
-    /// One of some accesses, which were tested together, is wrong.
-    Access {
-        /// What they were tested against.
-        subject: Subject,
-        /// How the recorded value gives the offset that the members' own are counted from.
-        reading: Reading,
-        /// In the order that they run.
-        members: Vec<Member>,
-    },
-    /// One of these, which the index of the recorded extent picks.
-    OneOf(Vec<Self>),
+    /// One of the accesses that were tested together is wrong. There is at least one group.
+    Access(Vec<Accesses>),
     /// The kernel ran `trap` or `brkpt`.
     Trap,
     /// An `assert` failed, with its text and its place if those are constant.
@@ -53,13 +44,24 @@ pub enum Cause {
     PartialWarp,
 }
 
+/// Accesses of one subject, which lie a constant apart.
+#[derive(Clone, Debug)]
+pub struct Accesses {
+    /// What they were tested against.
+    pub subject: Subject,
+    /// How the recorded value gives the offset that the members' own are counted from.
+    pub reading: Reading,
+    /// In the order that they run.
+    pub members: Vec<Member>,
+}
+
 /// What an access was tested against.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subject {
-    /// Memory whose extent is in the record.
+    /// Memory whose extent the host knows.
     Region(Region),
-    /// One of a few arguments that the address may come from: the nearest that starts before it.
-    Candidate(usize),
+    /// Each of a few pointers that the address may come from. The value is then an address.
+    Candidates(Vec<usize>),
     /// A variable, by its name in the PTX.
     #[allow(missing_docs)]
     Variable { name: String, space: Space, bytes: u64 },
@@ -70,8 +72,8 @@ pub enum Subject {
 /// Memory whose size only the host knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Region {
-    /// The view that is passed for the parameter of this index.
-    Argument(usize),
+    /// What a [pointer](super::Plan::fields) of this number points into.
+    Pointer(usize),
     /// The launch's dynamic shared memory.
     DynamicShared,
 }
@@ -87,6 +89,8 @@ pub struct Reading {
     pub shift: u32,
     /// What to add to that.
     pub bias: i64,
+    /// If the value is an address, the pointer that has the offset 0.
+    pub origin: Option<usize>,
 }
 
 /// One access among those that a test covers.
@@ -109,8 +113,9 @@ pub struct Member {
 }
 
 impl Reading {
-    /// The offset that `value` stands for.
-    pub fn offset(self, value: u64) -> i64 {
+    /// The offset that `value` stands for, if the pointers have these addresses.
+    pub fn offset(self, value: u64, address_of: impl Fn(usize) -> u64) -> i64 {
+        let value = value.wrapping_sub(self.origin.map_or(0, address_of));
         let value = match (self.is_short, self.is_signed) {
             (true, true) => i64::from(value as i32),
             (true, false) => i64::from(value as u32),

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::syntax::{Function, Header, Item, Operand, Span, Variable, type_size};
 use crate::typed::{ItemId, Module};
-use crate::{PtxVersion, Refusal, RefusalKind};
+use crate::{Refusal, RefusalKind};
 
 pub(super) struct Source<'m, 'a> {
     pub text: &'a str,
@@ -32,8 +32,9 @@ impl<'m, 'a> Source<'m, 'a> {
         }
     }
 
-    pub fn version(&self) -> Option<PtxVersion> {
-        Header::parse(self.text).ok().map(|header| header.version)
+    /// Whether its instructions may say how far their memory order reaches.
+    pub fn has_scopes(&self) -> bool {
+        Header::parse(self.text).is_ok_and(|header| header.target.arch().number() >= 70)
     }
 
     pub fn kernel(&self, name: &str) -> Result<&'m Function<'a>, Refusal> {

@@ -1,6 +1,6 @@
 //! A decoded function.
 
-use super::{Instruction, LabelId, Meaning, Name};
+use super::{Instruction, LabelId, Location, Meaning, Name};
 use crate::syntax::{Span, Variable};
 
 /// The inside of one function. Its nested blocks are flattened, as their names are resolved.
@@ -37,21 +37,11 @@ pub enum Statement<'a> {
         span: Span,
     },
     /// `.loc`: where the instructions that follow came from.
-    Location(Location),
+    Location(Location<'a>),
     /// `.pragma`, without its semicolon.
     Pragma(Span),
     /// An instruction or a directive that is not understood.
     Unknown(Span),
-}
-
-/// A place in the source that the PTX was compiled from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Location {
-    /// The number of a `.file` directive.
-    pub file: u64,
-    pub line: u64,
-    pub column: u64,
 }
 
 impl<'a> Body<'a> {

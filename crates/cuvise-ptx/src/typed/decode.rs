@@ -165,7 +165,7 @@ impl<'a, 'o> Decoder<'a, 'o> {
         let statement = match name {
             "" | ".file" => return Some(()),
             ".pragma" => Statement::Pragma(span),
-            ".loc" => Statement::Location(location(&self.text[operands])?),
+            ".loc" => Statement::Location(Location::parse(&self.text[operands])?),
             ".branchtargets" | ".calltargets" => {
                 let names = syntax::names_in(self.text, operands);
                 let targets = names.map(|text| self.name(text)).collect();
@@ -260,10 +260,4 @@ fn labels_by_block<'a>(statements: &[syntax::Statement<'a>]) -> Vec<Block<'a>> {
         }
     }
     blocks
-}
-
-/// The three numbers that follow `.loc`.
-fn location(operands: &str) -> Option<Location> {
-    let mut numbers = operands.split(',').next()?.split_whitespace().map(|it| it.parse().ok());
-    Some(Location { file: numbers.next()??, line: numbers.next()??, column: numbers.next()?? })
 }

@@ -36,6 +36,7 @@ mod keywords;
 mod body;
 mod decode;
 mod instruction;
+mod location;
 mod memory;
 mod mnemonic;
 mod modifier;
@@ -45,10 +46,11 @@ mod operand;
 mod scope;
 mod ty;
 
-pub use body::{Body, Location, Statement};
+pub use body::{Body, Statement};
 pub use decode::Module;
 pub(crate) use decode::decode_block;
 pub use instruction::{Call, Guard, Instruction};
+pub use location::{Chains, InlinedCall, Location, Position};
 pub use memory::{Access, Extent, Intent, Memory};
 pub use mnemonic::{Mnemonic, Shape, Suffix};
 pub use modifier::{

@@ -1,5 +1,8 @@
 //! What keeps a compiler or another thread from undoing a test.
 
+use cuvise_ptx::internal::check::{Checked, Demands, check_with};
+use cuvise_ptx::internal::cut::Builds;
+
 use crate::checked;
 
 /// Stores to `out[%r0]`.
@@ -28,34 +31,42 @@ fn register_is_zeroed_exactly_if_some_path_reads_it_before_it_is_set() {
 
 #[test]
 fn index_that_another_thread_could_change_is_loaded_only_once() {
-    let volatile_loads = |declarations, load: &str| {
-        let output = checked(declarations, &format!("{load} {STORE}"));
-        let (kernel, _) = output.text.split_once("$ck_report:").unwrap();
-        kernel.matches("ld.volatile").count()
+    let pinned_loads = |declarations, load: &str| {
+        checked(declarations, &format!("{load} {STORE}")).count("ld.relaxed.cta")
     };
-    assert_eq!(volatile_loads("", "ld.global.u32 %r0, [%out];"), 1);
-    assert_eq!(volatile_loads(".shared .b32 s;", "ld.shared.u32 %r0, [s];"), 1);
-    assert_eq!(volatile_loads("", "ld.weak.global.u32 %r0, [%out];"), 1);
-    assert_eq!(volatile_loads("", "ld.relaxed.gpu.global.u32 %r0, [%out];"), 0);
-    assert_eq!(volatile_loads("", "ld.global.u32 %r1, [%out]; mov.u32 %r0, %n;"), 0);
+    assert_eq!(pinned_loads("", "ld.global.u32 %r0, [%out];"), 1);
+    assert_eq!(pinned_loads(".shared .b32 s;", "ld.shared.u32 %r0, [s];"), 1);
+    assert_eq!(pinned_loads("", "ld.weak.global.u32 %r0, [%out];"), 1);
+    assert_eq!(pinned_loads("", "ld.relaxed.gpu.global.u32 %r0, [%out];"), 0);
+    assert_eq!(pinned_loads("", "ld.global.u32 %r1, [%out]; mov.u32 %r0, %n;"), 0);
 
     // A compiler may keep local memory in registers, and so see through it.
     let spilled =
         ".local .b32 l; ld.global.u32 %r1, [%out]; st.local.u32 [l], %r1; ld.local.u32 %r0, [l];";
-    assert_eq!(volatile_loads("", spilled), 1);
+    assert_eq!(pinned_loads("", spilled), 1);
 }
 
 #[test]
 fn index_from_memory_that_the_kernel_does_not_write_is_left_to_the_host_to_guard() {
-    let from_argument = checked("", &format!("ld.global.u32 %r0, [%in]; {STORE}")).plan;
-    assert_eq!(from_argument.trusts_arguments, [1]);
-    assert!(!from_argument.trusts_constants);
+    let ptx = crate::module("", &format!("ld.global.nc.u32 %r0, [%in]; {STORE}"));
+    let builds = Builds::new([ptx]).unwrap();
+    for (allows_overlap, apart) in [(false, &[[1, 0]][..]), (true, &[])] {
+        let demands = Demands { allows_overlap, ..Demands::default() };
+        let Checked { text, plans } =
+            check_with(&builds, &builds.all()[0], &["k"], &demands).unwrap();
+        assert_eq!(plans[0].as_ref().unwrap().apart, apart);
+        assert_eq!([text.contains("ld.relaxed"), !text.contains(".nc")], [allows_overlap; 2]);
+    }
+    assert!(
+        checked(".const .b32 c;", &format!("ld.const.u32 %r0, [c]; {STORE}")).plan.trusts_constants
+    );
+}
 
-    let from_constant = checked(".const .b32 c;", &format!("ld.const.u32 %r0, [c]; {STORE}")).plan;
-    assert!(from_constant.trusts_constants && from_constant.trusts_arguments.is_empty());
-
-    let from_output = checked("", &format!("ld.global.u32 %r0, [%out]; {STORE}")).plan;
-    assert!(from_output.trusts_arguments.is_empty());
+#[test]
+fn tests_add_no_branch() {
+    let output =
+        checked("", &format!("ld.global.u32 %r0, [%in]; {STORE} bar.sync 0; @%p trap; {STORE}"));
+    assert_eq!([output.tests(), output.count("bra"), output.count("call")], [4, 0, 0]);
 }
 
 #[test]
@@ -100,7 +111,8 @@ fn warp_votes_before_a_matrix_instruction_if_it_may_have_lost_a_lane() {
         checked("", &format!("{step} {between} {step}")).count("vote")
     };
     assert_eq!(votes("add.u32 %r1, %r1, 1;"), 1);
-    for between in ["A:", "@%p exit;", STORE] {
+    assert_eq!(votes(STORE), 1, "a lane that fails there stays until the next stop");
+    for between in ["A:", "@%p exit;", &format!("{STORE} bar.sync 0;")] {
         assert_eq!(votes(between), 2, "{between}");
     }
 }

@@ -44,9 +44,9 @@ fn shift_and_signed_division_are_not_taken_for_one_value() {
 }
 
 #[test]
-fn signed_index_is_compared_with_no_more_than_the_least_negative_one() {
+fn signed_index_is_compared_in_32_bits_on_both_sides_of_its_pointer() {
     let plan = checked("", &format!("{ELEMENTS} st.u32 [%d0], 1;")).plan;
-    assert_eq!(plan.limits[0][0].most, 1 << 31);
+    assert_eq!(plan.bounds[0].domain, 1 - (1 << 31)..1 << 31);
 }
 
 #[test]
@@ -77,11 +77,11 @@ fn index_is_compared_in_place_of_the_offset_where_it_cannot_wrap() {
         ),
         ("mul.wide.u32 %d0, %n, 12;", 0),
         ("mul.wide.u32 %d0, %n, 16777216;", 0),
-        ("mul.wide.s32 %d0, %n, 4; add.s64 %d0, %d0, 4;", 0),
+        ("mul.wide.s32 %d0, %n, 4; add.s64 %d0, %d0, 4;", 2),
         ("mul.wide.u32 %d1, %n, %n; shl.b64 %d0, %d1, 2;", 0),
     ] {
         let plan = checked("", &format!("{offset} add.s64 %d0, %out, %d0; st.u32 [%d0], 1;")).plan;
-        assert_eq!(plan.limits.last().unwrap()[0].shift, shift, "{offset}");
+        assert_eq!(plan.bounds.last().unwrap().limits[0].shift, shift, "{offset}");
     }
 }
 
@@ -96,7 +96,7 @@ fn host_tests_the_alignment_where_the_offset_is_known_to_keep_it() {
         ("mul.wide.u32 %d0, %n, 4;", false),
     ] {
         let plan = checked("", &format!("{offset} add.s64 %d0, %out, %d0; st.u64 [%d0], 1;")).plan;
-        assert_eq!(plan.limits[0][0].misalignment == 7, is_left_to_host, "{offset}");
+        assert_eq!(plan.bounds[0].limits[0].misalignment == 7, is_left_to_host, "{offset}");
     }
 }
 
@@ -116,6 +116,7 @@ fn address_is_searched_for_only_if_it_has_no_clear_source() {
         ("{ .param .b64 x; st.param.b64 [x], %out; call f, (x); }", false),
         ("selp.b64 %d0, %in, %out, %p; ld.u32 %r0, [%d0];", false),
         ("selp.b64 %d0, %in, %out, %p; cp.async.ca.shared.global [%r0], [%d0], 16, %n;", true),
+        ("ld.s32 %d1, [%in]; add.s64 %d0, %out, %d1; st.u8 [%d0], 1;", false),
         ("ld.u64 %d0, [%in]; st.u32 [%d0], 1;", true),
         ("ld.u64 %d1, [%in]; add.s64 %d0, %d1, %out; st.u32 [%d0], 1;", true),
         (
@@ -128,7 +129,7 @@ fn address_is_searched_for_only_if_it_has_no_clear_source() {
         ),
         ("mov.b64 %d0, %out; A: st.u32 [%d0], 1; ld.u64 %d0, [%in]; bra A;", true),
     ] {
-        assert_eq!(checked(function, code).plan.table.is_some(), is_searched, "{code}");
+        assert_eq!(checked(function, code).plan.has_table, is_searched, "{code}");
     }
 }
 
@@ -161,5 +162,17 @@ fn choice_between_late_parameters_is_searched_for() {
     let parameters: String = (0..70).map(|number| format!(", .param .u64 p{number}")).collect();
     let body = "ld.param.u64 %d0, [p61]; selp.b64 %d0, %d0, %out, %p; st.u32 [%d0], 1;";
     let ptx = module("", body).replace(".param .u32 n", &format!(".param .u32 n{parameters}"));
-    assert!(check_module(&ptx).unwrap().plan.table.is_some());
+    assert!(check_module(&ptx).unwrap().plan.has_table);
+}
+
+#[test]
+fn pointers_in_a_struct_get_the_tests_of_plain_ones() {
+    let body = format!("{ELEMENTS} ld.u32 %r0, [%d1]; st.u32 [%d0], %r0;");
+    let in_struct = module("", &body)
+        .replace(".param .u64 out, .param .u64 in", ".param .align 8 .b8 both[16]")
+        .replace("[out]", "[both]")
+        .replace("[in]", "[both+8]");
+    let in_struct = check_module(&in_struct).unwrap();
+    assert!(!in_struct.plan.has_table);
+    assert_eq!(in_struct.count(";"), checked("", &body).count(";"));
 }

@@ -43,6 +43,6 @@ impl Output {
 
     /// How many places test something.
     fn tests(&self) -> usize {
-        self.count("bra $ck_report")
+        self.plan.sites.len()
     }
 }

@@ -70,18 +70,14 @@ fn function_pointer_reaches_only_the_functions_of_its_prototype() {
 }
 
 #[test]
-fn limits_must_fit_beside_the_kernels_own_parameters() {
-    let with_parameter = |version: &str, bytes: u32| {
-        module("", "ld.u64 %d0, [%in]; st.u32 [%d0], 1;")
-            .replace("8.8", version)
-            .replace(".param .u32 n", &format!(".param .u32 n, .param .b8 big[{bytes}]"))
-    };
-    let capacity = |ptx: String| check_module(&ptx).unwrap().plan.table.unwrap().capacity;
-    assert_eq!(capacity(with_parameter("8.0", 3400)), 32);
-    assert_eq!(capacity(with_parameter("8.0", 3900)), 1);
-    assert_eq!(capacity(with_parameter("8.1", 4050)), 1);
-    assert_refused(&with_parameter("8.0", 4050), "no room");
-    assert_refused(&with_parameter("8.1", 32720), "no room");
+fn parameters_go_through_memory_only_if_they_leave_the_checks_no_room() {
+    for (bytes, takes_memory) in
+        [(3000, false), (4000, true), (4076, true), (4077, false), (32740, true)]
+    {
+        let ptx = module("", "ld.u64 %d0, [%in]; st.u32 [%d0], 1;")
+            .replace(".param .u32 n", &format!(".param .u32 n, .param .b8 big[{bytes}]"));
+        assert_eq!(check_module(&ptx).unwrap().plan.takes_memory(), takes_memory, "{bytes}");
+    }
 }
 
 #[test]

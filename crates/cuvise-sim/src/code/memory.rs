@@ -54,6 +54,8 @@ pub(crate) struct Load {
     pub ordering: Ordering,
     /// A bit for each byte that the program uses, if the compiler has widened the load past those.
     pub used_bytes: Option<u32>,
+    /// Whether it reads the word for an atomic, and so may lie partly outside.
+    pub is_for_atomic: bool,
 }
 
 pub(crate) struct Store {

@@ -41,8 +41,8 @@ pub(crate) struct Kernel {
 pub(crate) struct Place {
     pub line: u32,
     pub mnemonic: Arc<str>,
-    /// The source file and line, from `.loc`.
-    pub source: Option<Arc<str>>,
+    /// The source file and line from `.loc`, and then those of the calls that it was inlined for.
+    pub sources: Arc<[String]>,
 }
 
 pub(crate) enum Callee {

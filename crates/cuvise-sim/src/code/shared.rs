@@ -1,6 +1,8 @@
 //! Where a kernel's shared variables lie. Unlike a GPU's they have gaps between them, so that an
 //! overrun of one does not land in the next.
 
+use cuvise_ptx::internal::check::{OWN_VARIABLES, source_name};
+
 use crate::window::FIRST_SHARED;
 
 const GAP: u64 = 256;
@@ -9,7 +11,8 @@ const GAP: u64 = 256;
 pub(crate) struct Area {
     /// The numbers that its variables have in the program.
     variables: Vec<usize>,
-    name: String,
+    /// `None` for a dynamic part that the source has no name for.
+    name: Option<String>,
     pub start: u64,
     /// `None` for the dynamic part, whose size the launch gives.
     size: Option<u64>,
@@ -30,25 +33,41 @@ impl Area {
 
     pub fn name(&self, dynamic: u32) -> String {
         let origin = if self.size.is_none() { " (sized by `Launch::shared_memory`)" } else { "" };
-        format!("the {} bytes of shared `{}`{origin}", self.size(dynamic), self.name)
+        let size = self.size(dynamic);
+        match &self.name {
+            Some(name) => format!("the {size} bytes of shared `{name}`{origin}"),
+            None => format!("the {size} bytes of dynamic shared memory{origin}"),
+        }
     }
 }
 
 impl SharedLayout {
     /// Adds a variable of the program. Dynamic ones come last.
     pub fn place(&mut self, variable: usize, name: &str, size: Option<u64>, alignment: u64) {
+        let name =
+            Some(source_name(name).to_owned()).filter(|name| !name.starts_with(OWN_VARIABLES));
         let free = match self.areas.last_mut() {
             None => FIRST_SHARED,
             Some(Area { start, size: Some(size), .. }) => *start + *size + GAP,
-            Some(dynamic) => return dynamic.variables.push(variable),
+            Some(dynamic) => {
+                dynamic.name = dynamic.name.take().or(name);
+                return dynamic.variables.push(variable);
+            }
         };
         self.declared = self.declared.next_multiple_of(alignment).saturating_add(size.unwrap_or(0));
         self.areas.push(Area {
             variables: vec![variable],
-            name: source_name(name).into(),
+            name,
             start: free.next_multiple_of(alignment),
             size,
         });
+    }
+
+    /// A kernel that declares no variable finds its dynamic shared memory at 0.
+    pub fn finish(&mut self) {
+        if self.areas.is_empty() {
+            self.areas.push(Area { variables: Vec::new(), name: None, start: 0, size: None });
+        }
     }
 
     pub fn address(&self, variable: usize) -> Option<u64> {
@@ -63,24 +82,7 @@ impl SharedLayout {
 
     /// Relates an address to the nearest variable.
     pub fn describe(&self, address: u64, dynamic: u32) -> String {
-        match self.areas.get(self.area_at(address + GAP / 2).unwrap_or(0)) {
-            Some(area) => {
-                format!("offset {} of {}", address as i64 - area.start as i64, area.name(dynamic))
-            }
-            None => {
-                let offset = address as i64 - FIRST_SHARED as i64;
-                format!("offset {offset} of shared memory, of which the kernel declares none")
-            }
-        }
+        let area = &self.areas[self.area_at(address + GAP / 2).unwrap_or(0)];
+        format!("offset {} of {}", address as i64 - area.start as i64, area.name(dynamic))
     }
-}
-
-/// `tile` for `_ZZ4blurE4tile`, which is how C++ names a variable of the function `blur`.
-fn source_name(name: &str) -> &str {
-    let local = name.match_indices('E').find_map(|(at, _)| {
-        let counted = &name[at + 1..];
-        let local = counted.trim_start_matches(|c: char| c.is_ascii_digit());
-        (counted[..counted.len() - local.len()].parse() == Ok(local.len())).then_some(local)
-    });
-    local.filter(|_| name.starts_with("_ZZ")).unwrap_or(name)
 }

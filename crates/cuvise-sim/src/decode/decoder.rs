@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::slots::Slots;
 use super::unit::{Symbol, Unit};
+use super::words::Words;
 use crate::code::{Action, Compute, Preset, Spread};
 use crate::lanes::{Destination, Slot};
 use crate::number::{Format, Mode, Round, Ty};
@@ -34,6 +35,7 @@ pub(super) struct Surroundings<'a> {
     pub uses: Vec<usize>,
     /// What the pragma before this instruction says of a load that the compiler widened.
     pub used_bytes: Option<u32>,
+    pub words: Words<'a>,
 }
 
 pub(super) struct Decoder<'a, 'b> {

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use cuvise_ptx::internal::syntax::{self, Space, Span, Variable, type_size};
-use cuvise_ptx::internal::typed::{Body, Instruction, LabelId, Meaning, Mnemonic, Name, Statement};
+use cuvise_ptx::internal::typed::{
+    Body, Chains, Instruction, LabelId, Meaning, Mnemonic, Name, Position, Statement,
+};
 use rustc_hash::FxHashMap;
 
 use super::decoder::{Decoded, Decoder, Reject, Surroundings};
@@ -11,6 +13,7 @@ use super::instruction;
 use super::operand::unknown;
 use super::slots::Slots;
 use super::unit::{Storage, Symbol, Unit};
+use super::words::Words;
 use crate::code::{Action, Function, Guard, Passed, Place, Step};
 use crate::window::FIRST_PARAM;
 
@@ -22,7 +25,9 @@ struct Builder<'a, 'p> {
     steps: Vec<Step>,
     /// The step that each label stands before.
     labels: FxHashMap<LabelId, usize>,
-    source: Option<Arc<str>>,
+    chains: Chains,
+    /// Those of the latest `.loc`.
+    sources: Arc<[String]>,
 }
 
 /// Its instructions are added to `places`. An error is a line for the log.
@@ -41,13 +46,15 @@ pub(super) fn decode<'a>(
         tables: branch_tables(body, unit)?,
         uses: Vec::new(),
         used_bytes: None,
+        words: Words::of(body),
     };
     let mut builder = Builder {
         surroundings,
         places,
         steps: Vec::new(),
         labels: Default::default(),
-        source: None,
+        chains: Chains::default(),
+        sources: Arc::default(),
     };
     let mut interface = |names: &[Name<'a>]| {
         let names = if source.is_kernel { &[] } else { names };
@@ -157,8 +164,9 @@ impl<'a> Builder<'a, '_> {
             }
             Statement::Label(label) => _ = self.labels.insert(*label, self.steps.len()),
             Statement::Location(location) => {
-                let file = unit.files.get(&location.file);
-                self.source = file.map(|file| format!("{file}:{}", location.line).into());
+                let named =
+                    |at: &Position| Some(format!("{}:{}", unit.files.get(&at.file)?, at.line));
+                self.sources = self.chains.follow(*location).iter().map_while(named).collect();
             }
             Statement::Pragma(span) => {
                 self.surroundings.used_bytes = used_bytes(&unit.text[span.clone()]);
@@ -204,7 +212,11 @@ impl<'a> Builder<'a, '_> {
         }
         let place = self.places.len() as u32;
         let line = self.surroundings.unit.line(at);
-        self.places.push(Place { line, mnemonic: mnemonic.into(), source: self.source.clone() });
+        self.places.push(Place {
+            line,
+            mnemonic: mnemonic.into(),
+            sources: Arc::clone(&self.sources),
+        });
         self.steps.extend(actions.into_iter().map(|action| Step { guard, action, place }));
     }
 

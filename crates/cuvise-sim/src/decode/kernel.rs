@@ -34,6 +34,7 @@ pub(super) fn assemble(
     for index in dynamic {
         shared.place(index, variables[index].name, None, strictest);
     }
+    shared.finish();
 
     Ok(Kernel {
         signature: source.signature(),

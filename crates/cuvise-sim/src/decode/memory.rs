@@ -59,6 +59,7 @@ pub(super) fn load(d: &mut Decoder<'_, '_>) -> Decoded {
         manner,
         ordering,
         used_bytes: (used != whole && used != 0).then_some(used),
+        is_for_atomic: ty.bytes() * count == 4 && d.function.words.has(d.operands),
     }))
 }
 

@@ -25,6 +25,7 @@ mod slots;
 mod unit;
 mod video;
 mod warp;
+mod words;
 
 pub(crate) use self::link::link;
 pub(crate) use self::unit::Placer;

@@ -10,9 +10,6 @@ use crate::objects::Function;
 const PREFERENCES: std::ops::Range<u32> = A::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT.0
     ..A::CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE.0 + 1;
 
-/// So few that registers never limit a launch. Only a real assembler knows how many a kernel needs.
-const MAX_REGISTERS: usize = 32;
-
 pub(super) unsafe fn tell_parameter(
     signature: &Signature,
     index: usize,
@@ -36,9 +33,11 @@ impl Call<'_> {
         self.functions.get_mut(&id).ok_or(INVALID_HANDLE)
     }
 
-    fn max_threads(&mut self, function: CUfunction) -> Status<u32> {
+    pub(super) fn max_threads(&mut self, function: CUfunction) -> Status<u32> {
         let limit = self.config.max_threads;
-        let signature = &self.function(function)?.kernel.signature;
+        let Function { kernel, usage, .. } = self.function(function)?;
+        let limit = limit.min(32 * usage.warps());
+        let signature = &kernel.signature;
         let required =
             signature.required_block().map(|block| block.into_iter().fold(1, u32::saturating_mul));
         Ok(required.or(signature.max_threads()).map_or(limit, |bound| bound.min(limit)))
@@ -58,13 +57,15 @@ impl Call<'_> {
             return Ok(0);
         }
         let by_memory = room.shared / (shared + room.reserved_shared).max(1);
-        Ok(room.blocks.min(by_memory as u32).min(room.threads / threads.next_multiple_of(32)))
+        let warps = self.function(function)?.usage.warps().min(room.threads / 32);
+        Ok(room.blocks.min(by_memory as u32).min(warps / threads.div_ceil(32)))
     }
 
     pub(super) fn function_attribute(&mut self, handle: CUfunction, attribute: A) -> Status<c_int> {
         let max_threads = self.max_threads(handle)?;
         let gpu = self.config.gpu;
-        let Function { kernel, max_dynamic_shared, preferences, .. } = self.function(handle)?;
+        let Function { kernel, usage, max_dynamic_shared, preferences, .. } =
+            self.function(handle)?;
         let cluster =
             |axis: usize| kernel.required_cluster.map_or(0, |cluster| cluster[axis] as usize);
         let value = match attribute {
@@ -72,13 +73,8 @@ impl Call<'_> {
             A::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => max_threads as usize,
             A::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => kernel.static_shared(),
             A::CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => kernel.code.constant_bytes,
-            A::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => kernel.function().frame_bytes as usize,
-            A::CU_FUNC_ATTRIBUTE_NUM_REGS => {
-                let most = kernel
-                    .max_registers
-                    .map_or(MAX_REGISTERS, |most| MAX_REGISTERS.min(most as usize));
-                kernel.function().slots.min(most).max(1)
-            }
+            A::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => usage.local_bytes as usize,
+            A::CU_FUNC_ATTRIBUTE_NUM_REGS => usage.registers as usize,
             A::CU_FUNC_ATTRIBUTE_PTX_VERSION | A::CU_FUNC_ATTRIBUTE_BINARY_VERSION => {
                 gpu.number().into()
             }

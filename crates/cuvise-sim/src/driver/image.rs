@@ -6,6 +6,7 @@ use cuvise_ptx::{Outline, Signature};
 use super::cubin::carried_ptx;
 use super::jit::Refused;
 use super::prelude::*;
+use crate::objects::Log;
 
 /// Opens the simulator's own linked image: PTX modules, joined by `SEPARATOR`, and then a NUL.
 const MAGIC: &str = "\x7fcuvise\n";
@@ -48,7 +49,7 @@ fn damaged(error: ImageError) -> Refused {
 
 impl Call<'_> {
     /// The PTX modules that an image comes down to.
-    pub(super) fn texts(&self, bytes: &[u8]) -> Result<Vec<String>, Refused> {
+    pub(super) fn texts(&mut self, bytes: &[u8], options: &Log) -> Result<Vec<String>, Refused> {
         if let Some(linked) = bytes.strip_prefix(MAGIC.as_bytes()) {
             let linked = String::from_utf8_lossy(linked);
             return Ok(linked
@@ -58,9 +59,9 @@ impl Call<'_> {
                 .collect());
         }
         match Format::of(bytes) {
-            Format::Text => self.admit_ptx(bytes).map(|text| vec![text]),
+            Format::Text => self.admit_ptx(bytes, options).map(|text| vec![text]),
             Format::Cubin => self.admit_cubin(bytes),
-            Format::Fatbin => self.admit_fatbin(bytes),
+            Format::Fatbin => self.admit_fatbin(bytes, options),
             // A library adds only what is asked of it, and machine code cannot run here.
             Format::Library => {
                 cuvise_image::check_library(bytes).map_err(damaged).map(|()| Vec::new())
@@ -69,13 +70,13 @@ impl Call<'_> {
         }
     }
 
-    fn admit_fatbin(&self, bytes: &[u8]) -> Result<Vec<String>, Refused> {
+    fn admit_fatbin(&mut self, bytes: &[u8], options: &Log) -> Result<Vec<String>, Refused> {
         let mut outcome = Err((NO_BINARY, String::new()));
         for entry in Fatbin::parse(bytes).map_err(damaged)?.candidates(self.config.gpu) {
             let contents = entry.contents().map_err(damaged)?;
             let text =
                 contents.split(|&byte| byte == 0).next().filter(|_| entry.kind() == EntryKind::Ptx);
-            outcome = outcome.or_else(|_| self.texts(text.unwrap_or(&contents)));
+            outcome = outcome.or_else(|_| self.texts(text.unwrap_or(&contents), options));
         }
         outcome
     }

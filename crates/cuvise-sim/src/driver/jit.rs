@@ -1,7 +1,5 @@
 //! What the driver's compiler accepts, and its logs.
 
-use std::process::Command;
-
 use cuvise_ptx::internal::syntax::Header;
 use cuvise_ptx::internal::{TooNew, first_too_new};
 
@@ -14,7 +12,7 @@ pub(super) type Refused = (CUresult, String);
 pub(super) const INVALID_PTX: CUresult = CUresult::CUDA_ERROR_INVALID_PTX;
 
 impl Log {
-    /// Reads a compiler's options, of which only the log matters here.
+    /// Reads a compiler's options, of which only the log and the limit on registers matter here.
     pub(super) unsafe fn of_options(
         count: c_uint,
         keys: *mut CUjit_option,
@@ -35,6 +33,7 @@ impl Log {
                 }
                 CUjit_option::CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES
                 | CUjit_option::CU_JIT_WALL_TIME => slot.write(std::ptr::null_mut()),
+                CUjit_option::CU_JIT_MAX_REGISTERS => log.max_registers = Some(number),
                 CUjit_option::CU_JIT_OPTIMIZATION_LEVEL => ensure(number <= 4, INVALID_VALUE)?,
                 _ => {}
             }
@@ -60,7 +59,7 @@ impl Log {
 
 impl Call<'_> {
     /// Holds PTX to this driver's versions and targets, as its compiler would.
-    pub(super) fn admit_ptx(&self, bytes: &[u8]) -> Result<String, Refused> {
+    pub(super) fn admit_ptx(&mut self, bytes: &[u8], options: &Log) -> Result<String, Refused> {
         let config = self.config;
         if !config.has_jit {
             return Err((CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND, String::new()));
@@ -109,7 +108,7 @@ impl Call<'_> {
                 "SM version specified by .target is higher than default SM version assumed".into(),
             );
         }
-        self.ask_ptxas(&text)?;
+        self.ask_ptxas(&text, options)?;
         match first_too_new(&text, limit).map_err(unreadable)? {
             Some(TooNew { line, construct }) => Err((
                 INVALID_PTX,
@@ -122,23 +121,11 @@ impl Call<'_> {
         }
     }
 
-    fn ask_ptxas(&self, text: &str) -> Result<(), Refused> {
-        let Some(ptxas) = &self.config.ptxas else { return Ok(()) };
-        let run = || {
-            let folder = tempfile::tempdir()?;
-            std::fs::write(folder.path().join("input.ptx"), text)?;
-            // A target that ends in `a` or `f` needs that ending on the GPU's own name, which may
-            // be a newer one.
-            let target =
-                Header::parse(text).map(|header| header.target.to_string()).unwrap_or_default();
-            let ending =
-                target.rsplit(|letter: char| letter.is_ascii_digit()).next().unwrap_or_default();
-            let arch = format!("-arch={}{ending}", self.config.gpu);
-            Command::new(ptxas).current_dir(&folder).args(["-c", &arch, "input.ptx"]).output()
-        };
-        match run() {
-            Ok(output) if output.status.success() => Ok(()),
-            Ok(output) => Err((INVALID_PTX, String::from_utf8_lossy(&output.stderr).into_owned())),
+    fn ask_ptxas(&mut self, text: &str, options: &Log) -> Result<(), Refused> {
+        let config = self.config;
+        let Some(ptxas) = &config.ptxas else { return Ok(()) };
+        match self.assembled.add(ptxas, config.gpu, text, options.max_registers) {
+            Ok(verdict) => verdict.map_err(|log| (INVALID_PTX, log)),
             Err(error) => Err((
                 CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
                 format!("cannot run {}: {error}", ptxas.display()),

@@ -86,7 +86,10 @@ impl Call<'_> {
         ensure(signature.required_block().is_none_or(|required| required == block), INVALID_VALUE)?;
         ensure(signature.max_threads().is_none_or(|most| threads <= most), INVALID_VALUE)?;
         ensure(shared as usize <= max_dynamic_shared, INVALID_VALUE)?;
-        ensure(threads <= self.config.max_threads, CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES)?;
+        ensure(
+            threads <= self.max_threads(function)?,
+            CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+        )?;
 
         let cluster = attributes.cluster.or(kernel.required_cluster).unwrap_or([1; 3]);
         let is_allowed = kernel.required_cluster.is_none_or(|required| required == cluster)

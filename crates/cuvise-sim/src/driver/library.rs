@@ -14,7 +14,8 @@ use crate::objects::{Library, LibraryKernel, Log};
 
 impl Call<'_> {
     unsafe fn load_library(&mut self, out: *mut CUlibrary, image: &[u8], mut log: Log) -> Status {
-        let texts = log.conclude(self.texts(image))?;
+        let texts = self.texts(image, &log);
+        let texts = log.conclude(texts)?;
         let library = self.handle();
         let mut kernels = Vec::new();
         for text in &texts {

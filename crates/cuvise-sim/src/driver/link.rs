@@ -39,7 +39,9 @@ impl Call<'_> {
     }
 
     unsafe fn add_input(&mut self, state: CUlinkState, bytes: &[u8]) -> Status {
-        self.link(state, |call, link| call.texts(bytes).map(|texts| link.texts.extend(texts)))
+        self.link(state, |call, link| {
+            call.texts(bytes, &link.log).map(|texts| link.texts.extend(texts))
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use cuvise_ptx::internal::syntax::Variable;
 use super::image::{extent, read_file};
 use super::jit::{INVALID_PTX, Refused};
 use super::prelude::*;
+use crate::assembler::Usage;
 use crate::code::{Kernel, Program};
 use crate::contents::Contents;
 use crate::decode::{self, Placer};
@@ -66,11 +67,11 @@ impl Call<'_> {
     ) -> Result<u64, Refused> {
         let (program, variables) = self.build(texts)?;
         let id = self.handle();
+        let usages = self.assembled.usages(texts);
         let entry = |kernel: &Arc<Kernel>| {
-            (
-                kernel.signature.name().into(),
-                Entry { handle: self.handle(), kernel: Arc::clone(kernel) },
-            )
+            let name = kernel.signature.name();
+            let usage = usages.get(name).copied().unwrap_or_else(|| Usage::guessed(kernel));
+            (name.into(), Entry { handle: self.handle(), kernel: Arc::clone(kernel), usage })
         };
         let kernels = program.kernels.iter().rev().map(entry).collect();
         self.modules.insert(id, Module { context, program, variables, kernels, library });
@@ -80,7 +81,8 @@ impl Call<'_> {
     unsafe fn load(&mut self, out: *mut CUmodule, image: &[u8], mut log: Log) -> Status {
         let (context, _) = self.current()?;
         self.forbid_in_capture()?;
-        let module = self.texts(image).and_then(|texts| self.add_module(context, &texts, None));
+        let module =
+            self.texts(image, &log).and_then(|texts| self.add_module(context, &texts, None));
         put(out, raw(log.conclude(module)?))
     }
 
@@ -90,12 +92,13 @@ impl Call<'_> {
     }
 
     pub(super) fn find_function(&mut self, module: u64, name: &str) -> Status<u64> {
-        let Entry { handle: id, kernel } =
+        let Entry { handle: id, kernel, usage } =
             self.module(module)?.kernels.get(name).cloned().ok_or(NOT_FOUND)?;
         let max_dynamic_shared = (48 << 10) - kernel.static_shared();
         self.functions.entry(id).or_insert(Function {
             module,
             kernel,
+            usage,
             max_dynamic_shared,
             preferences: HashMap::new(),
         });

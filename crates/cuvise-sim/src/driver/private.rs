@@ -11,22 +11,21 @@ use crate::heap::Turn;
 use crate::state::{CAUSE, Shared};
 
 pub(super) fn register(table: &mut DriverApi, config: &Config) {
-    table.cuGetExportTable = Some(match (config.effort, config.checks.views) {
-        (Effort::Full, true) => export_table::<true, true>,
-        (Effort::Full, false) => export_table::<false, true>,
-        _ => export_table::<false, false>,
+    table.cuGetExportTable = Some(match config.effort {
+        Effort::Full => export_table::<true>,
+        _ => export_table::<false>,
     });
 }
 
-unsafe extern "C" fn export_table<const IS_JUDGE: bool, const IS_WITNESS: bool>(
+unsafe extern "C" fn export_table<const HAS_CHECKS: bool>(
     out: *mut *const c_void,
     id: *const CUuuid,
 ) -> CUresult {
     static DECLARE: Declare = crate::contract::declare;
     static WITNESS: Witness = Witness { recycle, finding };
     let table = match id.as_ref().map(|id| id.bytes.map(|byte| byte as u8)) {
-        Some(TABLE_ID) => IS_JUDGE.then_some((&raw const DECLARE).cast()),
-        Some(WITNESS_ID) => IS_WITNESS.then_some((&raw const WITNESS).cast()),
+        Some(TABLE_ID) => HAS_CHECKS.then_some((&raw const DECLARE).cast()),
+        Some(WITNESS_ID) => HAS_CHECKS.then_some((&raw const WITNESS).cast()),
         _ => {
             // NVIDIA's compilers ask for one on every run, and do without.
             static TOLD: Once = Once::new();

@@ -8,7 +8,7 @@ use crate::check::Doubt;
 use crate::code::{Load, MapEdit, Stack, Store};
 use crate::finding::Outcome;
 use crate::lanes::{ALL, Destination, Lanes, first_lane, lanes, vectorised};
-use crate::memory::{Access, Parcel};
+use crate::memory::{Access, Parcel, WHOLE_WORD};
 use crate::report::Kind;
 use crate::tensor::{MAP_BYTES, TensorMap};
 use crate::window::FIRST_LOCAL;
@@ -46,6 +46,7 @@ impl Cx<'_, '_, '_> {
         }
         match load.used_bytes {
             None if self.team.memory.load_plainly(access, self.team.parcel)? => {}
+            _ if load.is_for_atomic => self.load_words(&access)?,
             None => self.team.memory.load(&access, self.team.parcel)?,
             Some(used) => self.load_in_part(&access, used)?,
         }
@@ -64,10 +65,30 @@ impl Cx<'_, '_, '_> {
     }
 
     /// Loads only the bytes that are used, of a load that a compiler has widened. The rest are zero.
-    fn load_in_part(&mut self, whole: &Access<'_>, mut used: u32) -> Outcome {
-        self.team.memory.check_alignment(whole, whole.mask)?;
+    fn load_in_part(&mut self, whole: &Access<'_>, used: u32) -> Outcome {
         self.team.parcel.define();
         self.team.parcel.bytes[..32 * whole.len].fill(0);
+        self.load_bytes(whole, used)
+    }
+
+    /// Loads the words for atomics. Bytes outside the launch's memory are zero, unless all are.
+    pub fn load_words(&mut self, whole: &Access<'_>) -> Outcome {
+        let mut lanes_by_bytes = [0; WHOLE_WORD as usize + 1];
+        for lane in lanes(whole.mask) {
+            lanes_by_bytes[self.team.memory.bytes_inside(whole, lane)? as usize] |= 1 << lane;
+        }
+        let [outside, ref edges @ .., inside] = lanes_by_bytes;
+        self.team.memory.load(&Access { mask: outside | inside, ..*whole }, self.team.parcel)?;
+        for (&mask, bytes) in edges.iter().zip(1..).filter(|(mask, _)| **mask != 0) {
+            lanes(mask).for_each(|lane| self.team.parcel.bytes[whole.bytes_of(lane)].fill(0));
+            self.load_bytes(&Access { mask, ..*whole }, bytes)?;
+        }
+        Ok(())
+    }
+
+    /// `used` has a bit for each byte to load.
+    fn load_bytes(&mut self, whole: &Access<'_>, mut used: u32) -> Outcome {
+        self.team.memory.check_alignment(whole, whole.mask)?;
         let mut part = Parcel::default();
         while used != 0 {
             let start = used.trailing_zeros() as usize;

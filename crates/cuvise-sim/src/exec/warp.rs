@@ -12,6 +12,9 @@ use crate::report::Kind;
 /// How many backward branches and calls a warp takes before it lets others run.
 const PATIENCE: u32 = 256;
 
+/// How many of those a strong load counts as. A loop with one is likely to wait for another warp.
+const POLL: u32 = 64;
+
 /// How far a path may go in a straight line.
 struct Limits {
     /// The step at which another path of the warp stands.
@@ -56,7 +59,12 @@ impl<'k> Cx<'_, '_, 'k> {
                     }
                     (compute.run)(self.registers, self.mask);
                 }
-                Action::Load(ref load) => self.load(load)?,
+                Action::Load(ref load) => {
+                    self.load(load)?;
+                    if load.manner.is_atomic() {
+                        limits.patience = limits.patience.saturating_sub(POLL).max(1);
+                    }
+                }
                 Action::Store(ref store) => self.store(store)?,
                 Action::Jump(target)
                     if self.mask == path.mask && target <= limits.until && limits.patience > 1 =>

@@ -37,8 +37,6 @@ pub(crate) struct Permit {
     pub is_constant: bool,
     /// Whether a write there means that a checked kernel has stopped a thread.
     pub reports_failure: bool,
-    /// Whether it holds only for this very access.
-    pub is_once: bool,
 }
 
 #[derive(Default)]
@@ -123,10 +121,8 @@ impl Global {
         let window = Window { addresses: permit.addresses, loan, is_constant: permit.is_constant };
         self.loans[loan].is_written |= intent.writes();
         self.has_failed_check |= permit.reports_failure;
-        if !permit.is_once {
-            if intent.writes() { &mut self.writable } else { &mut self.readable }
-                .insert(window.clone());
-        }
+        if intent.writes() { &mut self.writable } else { &mut self.readable }
+            .insert(window.clone());
         window
     }
 

@@ -237,7 +237,7 @@ impl View<'_, '_> {
 
     /// The number of the team's variable that starts at or before an address, and where it does.
     #[inline(always)]
-    fn shared_variable(&self, address: u64, warp: usize) -> Option<(usize, u64)> {
+    pub(super) fn shared_variable(&self, address: u64, warp: usize) -> Option<(usize, u64)> {
         let layout = &self.own.kernel.shared;
         let offset = shared_offset(address);
         let area = layout.area_at(offset)?;

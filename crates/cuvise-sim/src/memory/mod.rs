@@ -4,6 +4,7 @@
 //! lent to the launch by a [`Host`] as it first touches them, so it needs no lock and no search of
 //! the machine's heap after that.
 
+mod edge;
 mod explain;
 mod global;
 mod local;
@@ -14,6 +15,7 @@ mod races;
 mod transfer;
 mod view;
 
+pub(crate) use self::edge::WHOLE_WORD;
 pub(crate) use self::global::{Global, Host, Loan, Permit};
 pub(crate) use self::overlay::Overlay;
 pub(crate) use self::parcel::{Access, Parcel};

@@ -161,7 +161,9 @@ impl View<'_, '_> {
     fn tell_of(&self, earlier: &Earlier, own_warp: usize) -> String {
         let shape = &self.own.shape;
         let line = |place| match self.own.kernel.place(place) {
-            Place { line, source: Some(source), .. } => format!("{line} ({source})"),
+            Place { line, sources, .. } if let Some(source) = sources.first() => {
+                format!("{line} ({source})")
+            }
             Place { line, .. } => line.to_string(),
         };
         match *earlier {

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
 
-use super::sealed::{self, Bound};
+use super::sealed::{self, Bound, Member, Members};
 use super::{Arg, Class, Value, Values};
 use crate::memory::allocation::Access;
 use crate::memory::{Region, Span};
@@ -36,7 +36,7 @@ pub struct ArgList<'a> {
     spans: Vec<Span>,
     declared: Vec<Span>,
     accesses: Vec<Option<Access<'a>>>,
-    has_alias: bool,
+    fields: Vec<Member>,
 }
 
 fn cells(size: u32) -> usize {
@@ -53,9 +53,12 @@ impl<'a> ArgList<'a> {
     pub fn push<A: Arg + 'a>(&mut self, arg: A) -> &mut Self {
         let arg = arg.into_value();
         self.accesses.extend(arg.buffer().0.map(Some));
+        let mut members = Members { argument: self.sizes.len(), ..Members::default() };
+        arg.list_members(0, &mut members);
+        self.fields.extend(members.fields);
+        self.accesses.extend(members.accesses);
         self.classes.push(A::Value::CLASS);
         self.spans.push(arg.span());
-        self.has_alias |= arg.is_alias();
         // SAFETY: `value` points to `SIZE` bytes.
         unsafe { self.push_raw(arg.value().cast(), A::Value::SIZE) }
     }
@@ -98,14 +101,14 @@ impl<'a> ArgList<'a> {
     fn declare<T>(&mut self, region: Region<'a>, write: bool) -> &mut Self {
         self.accesses.push(region.access(write));
         self.declared.push(region.span::<T>(write));
-        self.has_alias |= write && region.is_alias;
         self
     }
 
     /// The memory of all its buffers, passed or declared.
     pub(crate) fn views(&self) -> Vec<Span> {
-        let all = self.spans.iter().chain(&self.declared);
-        all.copied().filter(|span| span.extent.bytes() > 0).collect()
+        let all =
+            self.spans.iter().chain(&self.declared).chain(self.fields.iter().map(|it| &it.view));
+        all.copied().filter(|span| span.bytes > 0).collect()
     }
 
     pub(crate) fn accesses(&self) -> &[Option<Access<'a>>] {
@@ -137,7 +140,7 @@ impl Values for ArgList<'_> {
             classes: &self.classes,
             spans: &self.spans,
             declared: &self.declared,
-            has_alias: self.has_alias,
+            fields: &self.fields,
         })
     }
 }
@@ -154,26 +157,6 @@ impl sealed::Args for &mut ArgList<'_> {
 impl Values for &mut ArgList<'_> {
     fn bind<R>(&self, launch: impl FnOnce(Bound<'_>) -> R) -> R {
         (**self).bind(launch)
-    }
-}
-
-impl sealed::Views for [Span] {
-    fn visit(&self, mut visit: impl FnMut(usize, Span)) {
-        for (index, &span) in self.iter().enumerate() {
-            visit(index, span);
-        }
-    }
-}
-
-impl sealed::Views for ArgList<'_> {
-    fn visit(&self, visit: impl FnMut(usize, Span)) {
-        self.spans.visit(visit);
-    }
-}
-
-impl sealed::Views for &mut ArgList<'_> {
-    fn visit(&self, visit: impl FnMut(usize, Span)) {
-        self.spans.visit(visit);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Kernel arguments.
 
 mod list;
+mod structs;
 
 use std::ffi::c_void;
 
@@ -10,7 +11,10 @@ use crate::{AsView, AsViewMut, Buffer, View, ViewMut};
 
 #[allow(missing_debug_implementations)]
 pub(crate) mod sealed {
+    use smallvec::SmallVec;
+
     use super::{Access, Span, c_void};
+    use crate::ptx::internal::check::Field;
 
     /// What an argument is, as far as its type tells.
     #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +28,8 @@ pub(crate) mod sealed {
         Bytes,
         /// Bytes that may have padding among them.
         Opaque,
+        /// The same, with views among them.
+        Struct,
     }
 
     /// The buffer that an argument refers to, and whether it is written.
@@ -39,13 +45,40 @@ pub(crate) mod sealed {
         pub(crate) spans: &'a [Span],
         /// The views that are not arguments.
         pub(crate) declared: &'a [Span],
-        /// Whether a mutable argument may overlap another.
-        pub(crate) has_alias: bool,
+        /// The views inside structs.
+        pub(crate) fields: &'a [Member],
+    }
+
+    /// A view inside a struct.
+    pub struct Member {
+        pub(crate) field: Field,
+        pub(crate) view: Span,
+    }
+
+    /// Gathers the views inside the structs among some arguments.
+    #[derive(Default)]
+    pub struct Members<'a> {
+        /// The index of the argument that is being looked into.
+        pub(crate) argument: usize,
+        pub(crate) fields: SmallVec<[Member; 8]>,
+        pub(crate) accesses: SmallVec<[Option<Access<'a>>; 16]>,
+    }
+
+    impl<'a> Members<'a> {
+        /// Adds the field at `offset` of the argument.
+        pub(crate) fn add<V: Value + 'a>(&mut self, value: &V, offset: usize) {
+            if value.span().is_view() {
+                let field = Field { argument: self.argument, offset };
+                self.fields.push(Member { field, view: value.span() });
+                self.accesses.push(value.buffer().0);
+            }
+            value.list_members(offset, self);
+        }
     }
 
     #[diagnostic::on_unimplemented(
         message = "`{Self}` cannot be a kernel argument",
-        note = "pass a number by value, host data through `to_device`, and a struct as `ByValue(x)`",
+        note = "pass a number by value, host data through `to_device`, and a struct as `Struct((a, b))` or `ByValue(x)`",
         note = "a reference to a type of your own can be one if the type has `AsView`"
     )]
     /// A number must have the parameter's exact type, so write `3u32` and `2.0f32`.
@@ -74,6 +107,8 @@ pub(crate) mod sealed {
     pub trait Value {
         /// The size of the value that the kernel receives.
         const SIZE: u32;
+        /// What C aligns it to, in a struct.
+        const ALIGNMENT: u32;
         const CLASS: Class;
 
         /// Where that value is, for as long as `self` stays put.
@@ -92,10 +127,12 @@ pub(crate) mod sealed {
             Span::default()
         }
 
-        /// Whether it is a mutable view that another argument may overlap.
+        /// Adds its fields, if it is a struct, which starts at `offset` of an argument.
         #[inline(always)]
-        fn is_alias(&self) -> bool {
-            false
+        fn list_members<'a>(&self, _offset: usize, _members: &mut Members<'a>)
+        where
+            Self: 'a,
+        {
         }
     }
 
@@ -125,20 +162,15 @@ pub(crate) mod sealed {
         fn into_values(self) -> Self::Values;
     }
 
-    pub trait Values: Views {
+    pub trait Values {
         fn bind<R>(&self, launch: impl FnOnce(Bound<'_>) -> R) -> R;
-    }
-
-    pub trait Views {
-        /// Gives the index and the memory of each argument that is a buffer, and maybe of others,
-        /// in order. For a tuple it is no loop, so the views stay in registers.
-        fn visit(&self, visit: impl FnMut(usize, Span));
     }
 }
 
 pub use self::list::ArgList;
-use self::sealed::{Bound, Use};
+use self::sealed::{Bound, Members, Use};
 pub(crate) use self::sealed::{Class, Value, Values};
+pub use self::structs::Struct;
 
 /// One kernel argument.
 ///
@@ -150,7 +182,8 @@ pub(crate) use self::sealed::{Class, Value, Values};
 /// | `&V` where `V` has [`AsView`], as `Arc<Buffer<T>>` does | `const T*` |
 /// | `&mut V` where `V` has [`AsViewMut`] | `T*` |
 /// | an `Option` of any of those buffers | the pointer, or null |
-/// | [`ByValue`] | a struct |
+/// | [`Struct`] | a struct, whose pointers are buffers or views |
+/// | [`ByValue`] | a struct of plain data |
 /// | `*const T`, `*mut T` | a pointer that cuvise does not track. For `run`, it must be null or lie in a declared view |
 /// | `&`[`TensorMap`](crate::tensor_map::TensorMap) | `const __grid_constant__ CUtensorMap` |
 ///
@@ -232,6 +265,7 @@ macro_rules! by_value {
 
         impl<$($generics)*> Value for $ty {
             const SIZE: u32 = size_of::<Self>() as u32;
+            const ALIGNMENT: u32 = align_of::<Self>() as u32;
             const CLASS: Class = Class::$class;
 
             #[inline(always)]
@@ -260,18 +294,13 @@ macro_rules! by_address {
 
         impl<$($generics)*> Value for $ty {
             const SIZE: u32 = 8;
+            const ALIGNMENT: u32 = 8;
             const CLASS: Class = Class::Buffer;
 
             #[inline(always)]
             fn span(&self) -> Span {
                 let $this = self;
                 $region.span::<T>($write)
-            }
-
-            #[inline(always)]
-            fn is_alias(&self) -> bool {
-                let $this = self;
-                $write && $region.is_alias
             }
 
             #[inline(always)]
@@ -293,16 +322,12 @@ macro_rules! by_address {
 
         impl<$($generics)*> Value for Option<$ty> {
             const SIZE: u32 = 8;
+            const ALIGNMENT: u32 = 8;
             const CLASS: Class = Class::Buffer;
 
             #[inline(always)]
             fn span(&self) -> Span {
                 self.as_ref().map_or(Span::default(), Value::span)
-            }
-
-            #[inline(always)]
-            fn is_alias(&self) -> bool {
-                self.as_ref().is_some_and(Value::is_alias)
             }
 
             #[inline(always)]
@@ -374,33 +399,27 @@ macro_rules! tuples {
 
         impl<$($name: Value),*> Values for ($($name,)*) {
             #[inline(always)]
-            #[allow(non_snake_case)]
+            #[allow(non_snake_case, unused_mut)]
             fn bind<Out>(&self, launch: impl FnOnce(Bound<'_>) -> Out) -> Out {
                 let ($($name,)*) = self;
-                launch(Bound {
+                let bound = Bound {
                     pointers: &[$($name.value()),*],
                     sizes: &[$(<$name as Value>::SIZE),*],
                     accesses: &[$($name.buffer().0),*],
                     classes: &[$(<$name as Value>::CLASS),*],
                     spans: &[$($name.span()),*],
                     declared: &[],
-                    has_alias: false $(|| $name.is_alias())*,
-                })
-            }
-        }
-
-        impl<$($name: Value),*> sealed::Views for ($($name,)*) {
-            #[inline(always)]
-            #[allow(non_snake_case, unused)]
-            fn visit(&self, mut visit: impl FnMut(usize, Span)) {
-                let ($($name,)*) = self;
-                let mut index = 0;
+                    fields: &[],
+                };
+                if !(false $(|| <$name as Value>::CLASS == Class::Struct)*) {
+                    return launch(bound);
+                }
+                let mut members = Members { accesses: bound.accesses.iter().cloned().collect(), ..Members::default() };
                 $(
-                    if <$name as Value>::CLASS == Class::Buffer {
-                        visit(index, $name.span());
-                    }
-                    index += 1;
+                    $name.list_members(0, &mut members);
+                    members.argument += 1;
                 )*
+                launch(Bound { accesses: &members.accesses, fields: &members.fields, ..bound })
             }
         }
         tuples!(@shorter $($name)*);

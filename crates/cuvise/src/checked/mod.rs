@@ -1,21 +1,26 @@
 //! Kernels with checks in them, and what the host passes to those checks.
 
-mod arguments;
 mod block;
-mod limits;
-mod table;
+mod kinds;
+mod lists;
+mod pointers;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-pub(crate) use self::arguments::{Classes, spans_of};
-pub(crate) use self::block::{Destination, USUAL_WORDS};
-use self::limits::Limits;
-pub(crate) use self::table::{shared_table_of, table_of};
+pub(crate) use self::block::{USUAL_WORDS, write_bounds};
+pub(crate) use self::kinds::Classes;
+pub(crate) use self::lists::Lists;
+pub(crate) use self::pointers::Arguments;
+use crate::args::sealed::Bound;
 use crate::function::pack;
-use crate::ptx::internal::check::Plan;
+use crate::ptx::internal::check::{Plan, Reach};
+use crate::sys::CUresult;
 use crate::violation::Description;
-use crate::{Kernel, KernelAttribute, Module, Result};
+use crate::{Attribute, Error, ErrorKind, Kernel, KernelAttribute, Launch, Module, Result};
+
+/// The shared memory that a block can have without asking first.
+const USUAL_SHARED_BYTES: u32 = 48 << 10;
 
 /// A kernel that cannot reach memory it was not given, for [`Stream::run`](crate::Stream::run).
 /// [`Library::checked`](crate::Library::checked) makes it. It keeps its module loaded, and clones
@@ -46,42 +51,127 @@ use crate::{Kernel, KernelAttribute, Module, Result};
 pub struct CheckedKernel(pub(crate) Arc<CheckedCore>);
 
 pub(crate) struct CheckedCore {
-    /// Its list of parameters is the original's, but the compiled function has one more, for the limits.
+    /// Its list of parameters is the original's, but the compiled function has other ones.
     /// So nothing but `run` may launch it.
     pub kernel: Kernel,
-    pub plan: Arc<Plan>,
-    tag: u32,
-    limits: Limits,
+    pub description: Arc<Description>,
     /// The arguments that need a closer look, or are refused.
-    pub unusual: Classes,
+    unusual: Classes,
+    /// Makes the version for launches whose views are not [apart](Plan::apart), if there can be such.
+    compile_for_overlap: Option<Compile>,
+    for_overlap: OnceLock<CheckedKernel>,
+}
+
+pub(crate) type Compile = Box<dyn Fn() -> Result<CheckedKernel> + Send + Sync>;
+
+impl CheckedCore {
+    #[inline(always)]
+    pub fn plan(&self) -> &Plan {
+        &self.description.plan
+    }
+
+    /// Whether the arguments are right, give a view for each pointer, and are all that the block needs.
+    #[inline(always)]
+    pub fn is_usual_with(&self, bound: &Bound<'_>) -> bool {
+        Some(self.kernel.0.function.packed_sizes) == pack(bound.sizes)
+            && !self.unusual.has_any(bound.classes)
+            && !self.has_overlap(|number| bound.spans[number].reach())
+    }
+
+    /// Whether a launch could write what this version loads an address from.
+    #[inline(always)]
+    pub fn has_overlap(&self, reach_of: impl Fn(usize) -> Reach) -> bool {
+        self.plan()
+            .apart
+            .iter()
+            .any(|&[read, write]| reach_of(read).is_changed_by(&reach_of(write)))
+    }
+
+    /// The version for such a launch, which is compiled when one first comes.
+    pub fn for_overlap(&self, launch: Launch) -> Result<&Self> {
+        let compile =
+            self.compile_for_overlap.as_ref().expect("a plan with views apart has a spare");
+        let CheckedKernel(other) = match self.for_overlap.get() {
+            Some(kernel) => kernel,
+            None => {
+                let kernel = compile()?;
+                self.for_overlap.get_or_init(|| kernel)
+            }
+        };
+        if launch.shared_bytes() > 0 {
+            let allowed = self.kernel.attribute(KernelAttribute::MAX_DYNAMIC_SHARED_BYTES)?;
+            other.kernel.allow_shared_memory(allowed.unsigned_abs())?;
+        }
+        Ok(other)
+    }
+
+    /// What the driver is asked for. A kernel that started early could read memory that earlier work
+    /// still writes.
+    #[inline(always)]
+    pub fn launch_for(&self, launch: Launch) -> Launch {
+        launch.independent().shared_memory(self.plan().shared_bytes(launch.shared_bytes()))
+    }
+
+    /// Lets launches give the kernel itself `bytes` of dynamic shared memory.
+    fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
+        let allowed = self.kernel.allow_shared_memory(self.plan().shared_bytes(bytes));
+        allowed.map_err(|error| self.blame_counters(error, bytes))
+    }
+
+    /// Explains an error, if the GPU has room for `bytes` of dynamic shared memory but not for the
+    /// counters of barriers too.
+    pub fn blame_counters(&self, error: Error, bytes: u32) -> Error {
+        let device = self.kernel.module().context().device();
+        let most = device.attribute(Attribute::MAX_SHARED_MEMORY_PER_BLOCK).unwrap_or(0);
+        let fixed = self.kernel.attribute(KernelAttribute::SHARED_BYTES).unwrap_or(0);
+        let room = most.saturating_sub(fixed).max(0).unsigned_abs();
+        let needed = self.plan().shared_bytes(bytes);
+        if !error.is(CUresult::CUDA_ERROR_INVALID_VALUE) || !(bytes..needed).contains(&room) {
+            return error;
+        }
+        let more = needed - bytes;
+        let cause = format!(
+            "`{}` has barriers that count their threads, whose checks take {more} bytes of shared \
+             memory, and its {bytes} dynamic bytes leave the GPU none for that",
+            self.kernel.name()
+        );
+        let fix = format!(
+            "ask for {more} bytes less, or take it from `Library::kernel` and launch it with `unsafe`"
+        );
+        Error::new(ErrorKind::InvalidArgument, cause, fix)
+    }
 }
 
 impl CheckedKernel {
-    pub(crate) fn new(module: &Module, name: &str, plan: &Arc<Plan>) -> Result<Self> {
+    pub(crate) fn new(
+        module: &Module,
+        name: &str,
+        plan: &Arc<Plan>,
+        compile_for_overlap: Option<Compile>,
+    ) -> Result<Self> {
         let mut function = module.function(&plan.entry)?;
         let parameters = plan.signature.parameters().unwrap_or_default();
         let sizes: Arc<[u32]> = parameters.iter().map(|parameter| parameter.size()).collect();
-        let context = &module.context().0;
-        let is_usual = plan.table.is_none()
-            && plan.words() <= USUAL_WORDS
-            && !plan.trusts_constants
-            && context.raw.api.judge.is_none();
+        let is_usual = !plan.has_table
+            && plan.fields.is_empty()
+            && !plan.takes_memory()
+            && plan.words() <= USUAL_WORDS;
         function.packed_sizes = pack(&sizes).filter(|_| is_usual).unwrap_or(0);
         function.sizes = Some(sizes);
-
-        let description = Description {
-            name: name.to_owned(),
-            plan: Arc::clone(plan),
-            module: module.liveness(),
-        };
-        let limits = Limits::of(plan);
-        Ok(Self(Arc::new(CheckedCore {
+        let core = CheckedCore {
             kernel: Kernel::new(module, name, function),
-            plan: Arc::clone(plan),
-            tag: context.registry.add(description, || context.timelines.read_mailboxes()),
-            unusual: Classes::unusual_for(&plan.kinds, &limits),
-            limits,
-        })))
+            description: Arc::new(Description { name: name.to_owned(), plan: Arc::clone(plan) }),
+            unusual: Classes::unusual_for(&plan.kinds),
+            compile_for_overlap,
+            for_overlap: OnceLock::new(),
+        };
+        if plan.counters > 0 {
+            // The counters must not come out of what every kernel may ask for. If the GPU has no more
+            // than that, only a launch that needs it all fails, and is told why.
+            let fixed = core.kernel.attribute(KernelAttribute::SHARED_BYTES)?.unsigned_abs();
+            let _ = core.allow_shared_memory(USUAL_SHARED_BYTES.saturating_sub(fixed));
+        }
+        Ok(Self(Arc::new(core)))
     }
 
     /// Its name.
@@ -119,7 +209,7 @@ impl CheckedKernel {
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
-        self.0.kernel.allow_shared_memory(bytes)
+        self.0.allow_shared_memory(bytes)
     }
 
     /// The smallest grid and the block size, in that order, that fill the GPU best.
@@ -130,7 +220,7 @@ impl CheckedKernel {
     ///
     /// [general errors]: crate::Error#general-errors
     pub fn best_occupancy(&self, shared_bytes: u32) -> Result<(u32, u32)> {
-        self.0.kernel.best_occupancy(shared_bytes)
+        self.0.kernel.best_occupancy(self.0.plan().shared_bytes(shared_bytes))
     }
 }
 
@@ -138,7 +228,7 @@ impl fmt::Debug for CheckedKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CheckedKernel")
             .field("name", &self.name())
-            .field("parameters", &self.0.plan.kinds)
+            .field("parameters", &self.0.plan().kinds)
             .finish()
     }
 }

@@ -23,7 +23,6 @@ use crate::order::{Position, Timelines};
 use crate::release::{Deferred, Manner};
 use crate::staging::Staging;
 use crate::sys::{CUcontext, CUlimit, CUresult};
-use crate::violation::Registry;
 use crate::{Device, Error, ErrorKind, Result, Settings, journal, process};
 
 /// The home of code, memory and streams on one GPU.
@@ -69,7 +68,6 @@ pub(crate) struct ContextCore {
     pub timelines: Timelines,
     pub caches: Caches,
     pub watchers: Watchers,
-    pub registry: Arc<Registry>,
     /// Contexts whose memory our kernels may use.
     peers: Mutex<Vec<Weak<RawContext>>>,
     witness: Witness,
@@ -159,7 +157,6 @@ impl Context {
             timelines: Timelines::default(),
             caches: Caches::default(),
             watchers: Watchers::default(),
-            registry: Arc::default(),
             peers: Mutex::default(),
         };
         Ok(Self(Arc::new(Deferred::new(core, releaser, Manner::Last))))

@@ -5,7 +5,6 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::Enqueue;
-use super::grants::judged;
 use super::shape::{Extent, Launch, Shape};
 use crate::api::Api;
 use crate::args::Values;
@@ -30,11 +29,7 @@ pub(crate) unsafe fn submit(
         }
         let result = target.submit(bound.accesses, |stream| {
             // SAFETY: the arguments match, and the caller vouches for the rest.
-            let enqueue = || unsafe { enqueue_any(kernel, &launch, stream, bound.pointers) };
-            match kernel.0.context.api.judge {
-                Some(judge) => judged(judge, &bound, None, enqueue),
-                None => enqueue(),
-            }
+            unsafe { enqueue_any(kernel, &launch, stream, bound.pointers) }
         });
         result.map_err(|error| explain(error, kernel, shape))
     })

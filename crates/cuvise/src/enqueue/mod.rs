@@ -2,7 +2,7 @@
 
 pub(crate) mod copy;
 pub(crate) mod fill;
-mod grants;
+pub(crate) mod grants;
 pub(crate) mod launch;
 pub(crate) mod run;
 pub(crate) mod shape;

@@ -110,8 +110,9 @@ impl Graph {
         written.map_err(|error| error.during(cannot))
     }
 
+    /// `None` if it has no checked kernel.
     pub(crate) fn checks(&self) -> Option<&Checks> {
-        self.needs.checks.as_ref()
+        Some(&self.needs.checks).filter(|checks| !checks.launches.is_empty())
     }
 
     /// What a replay uses. It fails unless the graph is of `context`.
@@ -125,7 +126,7 @@ impl Graph {
     /// # Safety
     ///
     /// `stream` must be alive, of the graph's context and ordered by its [accesses](Self::accesses),
-    /// and the cell of its [checks](Self::checks) must have been written.
+    /// and the cell and the records of its [checks](Self::checks) must have been set.
     pub(crate) unsafe fn launch(&self, stream: CUstream) -> Result<()> {
         if self.needs.accesses().any(|access| access.resource.loans.are_against(access.write)) {
             let cause = "the host or another library has borrowed a buffer that the graph uses";

@@ -12,15 +12,14 @@ use super::needs::{Checks, Needs};
 use super::supplier::{NewSupplier, Supplier};
 use crate::api::Api;
 use crate::args::sealed::Bound;
-use crate::checked::Destination;
-use crate::enqueue::run::Supervise;
+use crate::enqueue::run::{Run, Supervise};
 use crate::enqueue::{Enqueue, copy};
 use crate::handle::{Owned, RawContext};
 use crate::journal::{self, Bytes, Clash, Conflict, Effect, Journal, Style};
 use crate::memory::Region;
 use crate::memory::allocation::{Access, Allocation, admit};
 use crate::order::create_stream;
-use crate::ptx::internal::check::Plan;
+use crate::ptx::internal::check::{Plan, Record};
 use crate::sys::{CUgraph, CUstream, CUstreamCaptureMode};
 use crate::{ArgList, Buffer, Context, Error, ErrorKind, Kernel, Launch, Pod, Result, process};
 
@@ -192,11 +191,12 @@ impl Recorder {
         if process::is_forked() || launch.resolve(kernel).is_empty() {
             return;
         }
-        let views = || bound.spans.iter().chain(bound.declared);
+        let views = || {
+            bound.spans.iter().chain(bound.declared).chain(bound.fields.iter().map(|it| &it.view))
+        };
         for (index, span) in bound.spans.iter().enumerate() {
-            let range = span.address..span.address + span.extent.bytes();
-            let bytes = Bytes::new(&self.stream.context, range);
-            if span.extent.is_mutable()
+            let bytes = Bytes::new(&self.stream.context, span.range());
+            if span.is_mutable
                 && self.journal.has_eager_write(&bytes)
                 && views().filter(|view| view.overlaps(*span)).count() == 1
                 && kernel.has_pure_output(index)
@@ -219,19 +219,23 @@ impl Recorder {
         }
     }
 
-    /// Notes what the checks of a kernel need, and gives the address of the graph's cell.
-    fn cell_for(&self, plan: &Plan) -> Result<u64> {
-        let is_first = self.draft()?.needs.checks.is_none();
-        let new = is_first.then(|| self.constant(&[0; Plan::CELL_WORDS])).transpose()?;
+    /// Zeroed memory for the checks, which each replay writes.
+    fn memory_for_checks(&self, words: usize) -> Result<Buffer<u64>> {
+        let buffer = self.constant(&vec![0; words])?;
         let needs = &mut self.draft()?.needs;
-        if let Some(cell) = new.filter(|_| needs.checks.is_none()) {
-            cell.region().access(true).inspect(|access| needs.add(access));
-            needs.checks = Some(Checks { cell, trusts_constants: false, has_table: false });
+        buffer.region().access(true).inspect(|access| needs.add(access));
+        Ok(buffer)
+    }
+
+    /// The address of a record for one launch.
+    fn record_for(&self, run: &Run<'_>) -> Result<u64> {
+        loop {
+            if let Some(record) = self.draft()?.needs.checks.add(run.launched()) {
+                return Ok(record);
+            }
+            let chunk = self.memory_for_checks(Checks::CHUNK_RECORDS * Record::BYTES / 8)?;
+            self.draft()?.needs.checks.chunks.push(chunk);
         }
-        let checks = needs.checks.as_mut().ok_or_else(has_ended)?;
-        checks.trusts_constants |= plan.trusts_constants;
-        checks.has_table |= plan.table.is_some();
-        Ok(checks.cell.address())
     }
 }
 
@@ -276,18 +280,23 @@ impl Enqueue for Recorder {
 }
 
 impl Supervise for Recorder {
-    fn submit_checked(
-        &self,
-        plan: &Plan,
-        accesses: &[Option<Access<'_>>],
-        enqueue: impl FnOnce(CUstream, Destination) -> Result<()>,
-    ) -> Result<()> {
-        let destination = Destination::Cell(self.cell_for(plan)?);
-        self.submit(accesses, |stream| enqueue(stream, destination))
+    fn submit_checked(&self, run: &Run<'_>) -> Result<()> {
+        run.submit_by(self, |enqueue| {
+            let record = self.record_for(run)?;
+            self.submit(run.accesses, |stream| enqueue(stream, record))
+        })
     }
 
-    fn upload_table(&self, words: &[u64]) -> Result<Buffer<u64>> {
+    fn upload_words(&self, words: &[u64]) -> Result<Buffer<u64>> {
         self.constant(words)
+    }
+
+    fn cell(&self) -> Result<u64> {
+        if let Some(cell) = &self.draft()?.needs.checks.cell {
+            return Ok(cell.address());
+        }
+        let new = self.memory_for_checks(Plan::CELL_WORDS)?;
+        Ok(self.draft()?.needs.checks.cell.get_or_insert(new).address())
     }
 }
 

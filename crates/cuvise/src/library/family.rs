@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use crate::ptx::Fitter;
-use crate::ptx::internal::check::{Checked, check};
+use crate::ptx::internal::check::{Checked, Demands, check_with};
 use crate::ptx::internal::cut::{Builds, Index};
 use crate::{Error, ErrorKind, Result};
 
@@ -21,7 +21,7 @@ pub(super) struct Family<'a> {
 pub struct Cut<'a> {
     /// What errors and reports call the input.
     pub source: &'a str,
-    builds: &'a Builds,
+    pub(super) builds: &'a Builds,
     pub(super) build: &'a Index<'static>,
     pub(super) kernels: &'a [&'a str],
 }
@@ -43,8 +43,8 @@ impl Cut<'_> {
     /// # Errors
     ///
     /// If the text is damaged, or its one kernel has no state and cannot be checked.
-    pub fn checked(&self) -> Result<Checked> {
-        let checked = check(self.builds, self.build, self.kernels)?;
+    pub fn checked(&self, demands: &Demands<'_>) -> Result<Checked> {
+        let checked = check_with(self.builds, self.build, self.kernels, demands)?;
         match &checked.plans[..] {
             [Err(refusal)] if !self.has_state() => Err(refusal.clone().into()),
             _ => Ok(checked),

@@ -7,16 +7,33 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::family::{Cut, is_lasting};
+use crate::checked::Compile;
 use crate::load::Recipe;
 use crate::module::CutSymbols;
-use crate::ptx::internal::check::Plan;
-use crate::{Error, Module, Result};
+use crate::ptx::internal::check::{Demands, Plan};
+use crate::ptx::internal::cut::Builds;
+use crate::{CheckedKernel, Error, KernelAttribute, Module, Result};
+
+/// The most threads that a block has.
+const MAX_THREADS: u32 = 1024;
+
+/// On every GPU, that many threads can have this many registers each.
+const FEW_REGISTERS: i32 = 32;
 
 #[derive(Clone)]
 pub(crate) struct Loaded {
     pub module: Module,
     /// For each kernel, how to run it with checks. Empty if they were not asked for.
     plans: Arc<HashMap<String, Result<Arc<Plan>>>>,
+    /// If its one kernel needs some views [apart](Plan::apart), how to load one that does not.
+    spare: Option<Arc<Spare>>,
+}
+
+/// All that it takes to check one kernel again.
+struct Spare {
+    recipe: Recipe,
+    source: String,
+    ptx: String,
 }
 
 impl Loaded {
@@ -24,16 +41,11 @@ impl Loaded {
         if cut.has_state() {
             return Self::checked(recipe, cut);
         }
-        Ok(Self { module: load(recipe, cut, None)?, plans: Arc::default() })
+        Ok(Self { module: load(recipe, cut, None)?, plans: Arc::default(), spare: None })
     }
 
     pub fn checked(recipe: &Recipe, cut: &Cut<'_>) -> Result<Self> {
-        let attempt = cut.checked().and_then(|checked| {
-            let module = load(recipe, cut, Some(&checked.text))?;
-            let plans =
-                checked.plans.into_iter().map(|plan| plan.map(Arc::new).map_err(Error::from));
-            Ok(Self::with_plans(module, cut, plans))
-        });
+        let attempt = Self::fitting_blocks(recipe, cut, Demands::default());
         match attempt {
             // If the checked kernels are refused, the unchecked ones must still load.
             Err(error) if cut.has_state() && is_lasting(&error) => {
@@ -44,18 +56,84 @@ impl Loaded {
         }
     }
 
+    fn fitting_blocks<'c>(recipe: &Recipe, cut: &Cut<'c>, demands: Demands<'c>) -> Result<Self> {
+        let loaded = Self::with_checks(recipe, cut, &demands)?;
+        let threads = loaded.blocks_lost(recipe, cut)?;
+        if threads.is_empty() {
+            return Ok(loaded);
+        }
+        Self::with_checks(recipe, cut, &Demands { threads, ..demands })
+    }
+
+    fn with_checks(recipe: &Recipe, cut: &Cut<'_>, demands: &Demands<'_>) -> Result<Self> {
+        let checked = cut.checked(demands)?;
+        let module = load(recipe, cut, Some(&checked.text))?;
+        let needs_spare = checked.plans.iter().flatten().any(|plan| !plan.apart.is_empty());
+        let spare = needs_spare.then(|| {
+            Arc::new(Spare {
+                recipe: recipe.clone(),
+                source: cut.source.to_owned(),
+                ptx: cut.text(),
+            })
+        });
+        let plans = checked.plans.into_iter().map(|plan| plan.map(Arc::new).map_err(Error::from));
+        Ok(Self { spare, ..Self::with_plans(module, cut, plans) })
+    }
+
+    /// The kernels whose checks take registers that a large block needs, each with the size of block that
+    /// its original allows. Only the driver's compiler can tell, and it is asked about an original only
+    /// if registers limit the checked kernel.
+    fn blocks_lost<'c>(&self, recipe: &Recipe, cut: &Cut<'c>) -> Result<HashMap<&'c str, u32>> {
+        let mut lost = HashMap::new();
+        for &name in cut.kernels {
+            let Ok(plan) = &self.plans[name] else { continue };
+            let checked = self.module.kernel(&plan.entry)?;
+            let threads = checked.0.function.max_threads;
+            let required = plan
+                .signature
+                .required_block()
+                .map(|it| it.into_iter().fold(1, u32::saturating_mul));
+            let wanted =
+                required.or(plan.signature.max_threads()).unwrap_or(MAX_THREADS).min(MAX_THREADS);
+            if threads >= wanted || checked.attribute(KernelAttribute::REGISTERS)? <= FEW_REGISTERS
+            {
+                continue;
+            }
+            let originals =
+                if cut.has_state() { self.module.clone() } else { load(recipe, cut, None)? };
+            let allowed = originals.function(name)?.max_threads;
+            lost.extend((allowed > threads).then_some((name, allowed)));
+        }
+        Ok(lost)
+    }
+
     fn with_plans(
         module: Module,
         cut: &Cut<'_>,
         plans: impl Iterator<Item = Result<Arc<Plan>>>,
     ) -> Self {
         let names = cut.kernels.iter().map(|&name| name.to_owned());
-        Self { module, plans: Arc::new(names.zip(plans).collect()) }
+        Self { module, plans: Arc::new(names.zip(plans).collect()), spare: None }
     }
 
-    /// The plan of a kernel of a module that [`checked`](Self::checked) has loaded.
-    pub fn plan(&self, kernel: &str) -> Result<Arc<Plan>> {
-        self.plans[kernel].clone()
+    /// The kernel `symbol` of a module that [`checked`](Self::checked) has loaded, to be called `name`.
+    pub fn checked_kernel(&self, symbol: &str, name: &str) -> Result<CheckedKernel> {
+        let plan = self.plans[symbol].clone();
+        let plan = plan.map_err(|error| error.during(format!("cannot get kernel `{symbol}`")))?;
+        let for_overlap = self.spare.clone().map(|spare| {
+            let [symbol, name] = [symbol, name].map(str::to_owned);
+            Box::new(move || spare.load(&symbol)?.checked_kernel(&symbol, &name)) as Compile
+        });
+        CheckedKernel::new(&self.module, name, &plan, for_overlap)
+    }
+}
+
+impl Spare {
+    fn load(&self, symbol: &str) -> Result<Loaded> {
+        let builds = &Builds::new([&self.ptx])?;
+        let cut = Cut { source: &self.source, builds, build: &builds.all()[0], kernels: &[symbol] };
+        let demands = Demands { allows_overlap: true, ..Demands::default() };
+        Loaded::fitting_blocks(&self.recipe, &cut, demands)
     }
 }
 

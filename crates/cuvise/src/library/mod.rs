@@ -184,10 +184,7 @@ impl Library {
         }
         let symbol = self.symbol(name)?;
         let loaded = catalog.checked_module(symbol, |cut| Loaded::checked(recipe, cut))?;
-        let plan = loaded
-            .plan(symbol)
-            .map_err(|error| error.during(format!("cannot get kernel `{symbol}`")))?;
-        let kernel = CheckedKernel::new(&loaded.module, name, &plan)?;
+        let kernel = loaded.checked_kernel(symbol, name)?;
         Ok(checked.write().entry(name.to_owned()).or_insert(kernel).clone())
     }
 

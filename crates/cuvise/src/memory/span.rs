@@ -1,7 +1,9 @@
 //! A view's memory as the checks of a kernel see it.
 
+use std::ops::Range;
+
 use crate::contract::{Grant, Right};
-use crate::ptx::internal::check::Extent;
+use crate::ptx::internal::check::Reach;
 
 /// Where a view starts, how long it is, and whether it may be written. The default stands for null.
 // It is `pub` because the sealed traits of arguments mention it. Programs cannot name it.
@@ -9,21 +11,46 @@ use crate::ptx::internal::check::Extent;
 #[allow(missing_debug_implementations)]
 pub struct Span {
     pub(crate) address: u64,
-    pub(crate) extent: Extent,
+    pub(crate) bytes: u64,
+    /// The size of its elements, or 0 for an address that came with no view.
+    pub(crate) element: u32,
+    pub(crate) is_mutable: bool,
 }
 
 impl Span {
-    pub(crate) fn end(self) -> u64 {
-        self.address + self.extent.bytes()
+    /// An address that came with no view.
+    pub(crate) fn raw(address: u64) -> Self {
+        Self { address, ..Self::default() }
+    }
+
+    pub(crate) fn is_view(self) -> bool {
+        self.element != 0
+    }
+
+    pub(crate) fn range(self) -> Range<u64> {
+        self.address..self.address + self.bytes
+    }
+
+    /// Whether `address` is inside it, or just past its end.
+    pub(crate) fn touches(self, address: u64) -> bool {
+        self.is_view() && (self.address..=self.range().end).contains(&address)
     }
 
     pub(crate) fn overlaps(self, other: Self) -> bool {
-        self.address.max(other.address) < self.end().min(other.end())
+        self.address.max(other.address) < self.range().end.min(other.range().end)
+    }
+
+    /// What a pointer to its start may be used for.
+    #[inline(always)]
+    pub(crate) fn reach(self) -> Reach {
+        let end = self.bytes as i64;
+        let writable = 0..if self.is_mutable { end } else { 0 };
+        Reach { address: self.address, readable: 0..end, writable }
     }
 
     /// The same for the simulator. `argument` counts from 1, and is 0 for a view that is no argument.
     pub(crate) fn grant(self, argument: u32) -> Grant {
-        let right = if self.extent.is_mutable() { Right::Write } else { Right::Read };
-        Grant { address: self.address, bytes: self.extent.bytes(), argument, right }
+        let right = if self.is_mutable { Right::Write } else { Right::Read };
+        Grant { address: self.address, bytes: self.bytes, argument, right }
     }
 }

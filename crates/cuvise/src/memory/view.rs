@@ -8,7 +8,6 @@ use std::sync::Arc;
 use super::allocation::{Access, Allocation, Place};
 use super::span::Span;
 use crate::order::tracker::{Means, WHOLE};
-use crate::ptx::internal::check::Extent;
 use crate::{Error, Pod, Result};
 
 /// Bytes of an allocation.
@@ -54,10 +53,8 @@ impl<'a> Region<'a> {
     /// What a checked kernel may reach, given this as a view of `T`s.
     #[inline(always)]
     pub fn span<T>(self, is_mutable: bool) -> Span {
-        Span {
-            address: self.address,
-            extent: Extent::new(self.bytes as u64, size_of::<T>(), is_mutable),
-        }
+        let element = u32::try_from(size_of::<T>()).unwrap_or(1).max(1);
+        Span { address: self.address, bytes: self.bytes as u64, element, is_mutable }
     }
 
     /// Some of its bytes. A part of a whole buffer is ordered as the whole is, which costs less.

@@ -12,23 +12,40 @@ use smallvec::SmallVec;
 
 use super::backend::Timeline;
 use super::news::{Link, thin_out};
-use crate::violation::{Mailbox, Pinned, Registry, Violation};
+use crate::violation::{Mailbox, Records, Shortage, Violation};
 use crate::{Result, process};
 
 impl Timeline {
-    /// The address that checked kernels report to, or 0 if there is none yet.
+    /// Where its checked launches are posted.
     #[inline(always)]
-    pub fn mailbox_address(&self) -> u64 {
-        self.backend.news.address.load(Acquire)
+    pub fn mailbox(&self) -> &Mailbox {
+        &self.backend.news.mailbox
     }
 
-    /// Gives the mailbox its memory, and returns its address.
-    pub fn open_mailbox(&self, memory: Pinned, registry: &Arc<Registry>) -> u64 {
+    /// Gives the mailbox room for so many records, though another thread may take that first. `new`
+    /// makes a page of the size that it is given.
+    #[cold]
+    pub fn extend_mailbox(
+        &self,
+        records: usize,
+        new: impl Fn(usize) -> Result<Records>,
+    ) -> Result<()> {
         let news = &self.backend.news;
-        let address = news.mailbox.open(memory, registry);
-        news.is_possible.store(true, Release);
-        news.address.store(address, Release);
-        address
+        if news.has_own.load(Acquire) {
+            self.add_checkpoint()?;
+        }
+        while let Some(shortage) = news.mailbox.shortage(records, self.done()) {
+            match shortage {
+                Shortage::Operation(operation) => self.wait_for_release(operation)?,
+                Shortage::Page(records) => {
+                    let page = new(records)?;
+                    news.is_possible.store(true, Release);
+                    news.has_own.store(true, Release);
+                    news.mailbox.add_page(page);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Notes that our operations from `since` on come after `operation` of `other`.
@@ -54,11 +71,6 @@ impl Timeline {
     /// Like [`collect_violations`](Self::collect_violations), and leaves them for a wait.
     pub fn peek_at_violations(&self, operation: u64) -> Result<()> {
         Violation::first_of(self.violations(operation, Mailbox::peek).get(..1).unwrap_or_default())
-    }
-
-    /// Reads the reports of the launches that are known to have finished.
-    pub(super) fn read_mailbox(&self) {
-        self.backend.news.mailbox.has(self.done());
     }
 
     /// Whether `operation`, which has finished, comes after a violation that is uncollected.
@@ -98,8 +110,7 @@ impl Timeline {
                 None => furthest.push(link.clone()),
             }
         }
-        if self.mailbox_address() != 0 && (!self.is_done(operation) || news.mailbox.has(operation))
-        {
+        if news.has_own.load(Acquire) && (!self.is_done(operation) || news.mailbox.has(operation)) {
             furthest.push(Link {
                 since: operation,
                 mailbox: Arc::clone(&news.mailbox),

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
@@ -15,8 +15,8 @@ pub(super) struct News {
     /// Whether the timeline has run a checked kernel, or followed one.
     pub is_possible: AtomicBool,
     pub mailbox: Arc<Mailbox>,
-    /// Where the mailbox is, or 0 before the first checked launch.
-    pub address: AtomicU64,
+    /// Whether it has run one itself.
+    pub has_own: AtomicBool,
     /// Oldest first.
     pub links: Mutex<VecDeque<Link>>,
     /// Held while a wait collects, so that two threads do not each get a part.

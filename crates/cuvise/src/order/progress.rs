@@ -108,6 +108,20 @@ impl Timeline {
         self.pass_checkpoints();
     }
 
+    /// Marks the end of the work so far, and learns which of the earlier marks have been passed. So a
+    /// stream that nobody waits for still finds out what has finished.
+    pub(super) fn add_checkpoint(&self) -> Result<()> {
+        let mut state = self.state.lock();
+        let last = state.last;
+        if !self.is_done(last) {
+            let mark = self.mark(&mut state, last)?;
+            self.backend.holdings.lock().insert_checkpoint(mark);
+        }
+        drop(state);
+        self.pass_checkpoints();
+        Ok(())
+    }
+
     /// Like [`collect`](Self::collect), but it only asks. Queuing an event would block if the
     /// stream's queue were full, which another stream's call must not risk.
     pub(super) fn collect_passively(&self) {

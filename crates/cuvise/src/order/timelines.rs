@@ -90,11 +90,6 @@ impl Timelines {
         Violation::first_of(&all.collect::<Vec<_>>())
     }
 
-    /// Reads the reports of all launches that are known to have finished.
-    pub fn read_mailboxes(&self) {
-        self.open().iter().for_each(|timeline| timeline.read_mailbox());
-    }
-
     /// Orders what `work` queues on `own` after all work so far, and before all later work. `work`
     /// runs under a lock, so it must only queue.
     pub fn barrier(&self, own: &Arc<Timeline>, work: impl FnOnce() -> Result<()>) -> Result<()> {

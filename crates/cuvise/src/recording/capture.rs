@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::args::Values;
+use crate::enqueue::grants::declare_unchecked;
 use crate::enqueue::{copy, fill, launch, run};
 use crate::graph::{Graph, Recorder, Recording};
 use crate::journal::Style;
@@ -106,7 +107,7 @@ impl Capture {
     /// The contract of [`Stream::launch`] must hold at every replay,
     /// whatever the buffers hold then.
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
-        let args = args.into_values();
+        let (args, _declared) = declare_unchecked(kernel, args.into_values());
         args.bind(|bound| self.recorder.expect_outputs(kernel, launch, &bound));
         // SAFETY: the contract is the caller's.
         unsafe { launch::submit(self.used(), kernel, launch, &args) }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::Stream;
 use crate::args::Values;
-use crate::args::sealed::Bound;
+use crate::contract::count_general_launch;
+use crate::enqueue::grants::declare_unchecked;
 use crate::enqueue::launch::{enqueue, explain, submit};
 use crate::function::pack;
+use crate::memory::allocation::Access;
 use crate::{Args, Kernel, Launch, Result, process};
 
 /// # Launching a kernel with no checks
@@ -55,61 +57,80 @@ impl Stream {
     #[doc(alias = "cuLaunchKernel")]
     #[inline(always)]
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
-        let args = args.into_values();
-        // SAFETY: the contract is the caller's.
-        unsafe {
-            match args.bind(
-                #[inline(always)]
-                |bound| self.launch_owned(kernel, &launch, &bound, bound.pointers, |_| ()),
-            ) {
-                Some(result) => result,
-                // Passing copies keeps the fast path's arguments in registers.
-                None => submit(self, kernel, launch.copied(), &{ args }),
-            }
+        let (args, _declared) = declare_unchecked(kernel, args.into_values());
+        let outcome = args.bind(
+            #[inline(always)]
+            |bound| {
+                if Some(kernel.0.function.packed_sizes) != pack(bound.sizes) {
+                    return None;
+                }
+                // SAFETY: the arguments match, and the contract is the caller's.
+                unsafe {
+                    self.launch_owned(kernel, &launch, bound.accesses, bound.pointers, |_| Some(()))
+                }
+            },
+        );
+        match outcome {
+            Some(result) => result,
+            // SAFETY: the contract is the caller's. Passing copies keeps the fast path's arguments in
+            // registers.
+            None => unsafe { self.launch_any(kernel, launch.copied(), &{ args }) },
         }
     }
 
-    /// The usual case: an ordinary launch, with right arguments whose buffers this stream owns.
-    /// Nothing here takes the address of `bound`'s lists, so they dissolve into registers.
-    /// `prepare` is given the operation's number.
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline(never)]
+    unsafe fn launch_any(&self, kernel: &Kernel, launch: Launch, args: &impl Values) -> Result<()> {
+        count_general_launch();
+        // SAFETY: the contract is the caller's.
+        unsafe { submit(self, kernel, launch, args) }
+    }
+
+    /// The fast path: an ordinary launch whose buffers this stream owns. Nothing here takes the address
+    /// of the lists, so they dissolve into registers. `prepare` is given the operation's number, and
+    /// what it gives is kept during the launch. If that is `None`, the operation stays empty.
     ///
     /// # Safety
     ///
-    /// As for [`launch`](Self::launch). If `bound` has the kernel's sizes, `pointers` must have one
-    /// for each parameter of its function.
+    /// As for [`launch`](Self::launch). `pointers` must have one for each parameter of the kernel's
+    /// function, to a value of its size.
     #[inline(always)]
-    pub(super) unsafe fn launch_owned(
+    pub(super) unsafe fn launch_owned<T>(
         &self,
         kernel: &Kernel,
         launch: &Launch,
-        bound: &Bound<'_>,
+        accesses: &[Option<Access<'_>>],
         pointers: &[*const c_void],
-        prepare: impl FnOnce(u64),
+        prepare: impl FnOnce(u64) -> Option<T>,
     ) -> Option<Result<()>> {
         let context = &kernel.0.context;
         let shape = launch.resolve(kernel);
-        let is_usual = Arc::as_ptr(context).addr() == self.0.running_context
-            && Some(kernel.0.function.packed_sizes) == pack(bound.sizes);
-        if !is_usual || launch.is_special() || shape.is_empty() || process::is_alert() {
+        let is_here = Arc::as_ptr(context).addr() == self.0.running_context;
+        if !is_here || launch.is_special() || shape.is_empty() || process::is_alert() {
             return None;
         }
         let timeline = &*self.0.timeline;
-        let state = timeline.claim(bound.accesses)?;
-        Some(timeline.run(
+        let state = timeline.claim(accesses)?;
+        timeline.run(
             state,
             #[inline(always)]
             |state| {
-                prepare(state.operation());
-                let _current = context.enter_unchecked()?;
-                // SAFETY: the arguments match, and the caller vouches for the rest.
+                let _prepared = prepare(state.operation())?;
+                let _current = match context.enter_unchecked() {
+                    Ok(current) => current,
+                    Err(error) => return Some(Err(error)),
+                };
+                // SAFETY: the caller's promise.
                 let result =
                     unsafe { enqueue(&context.api, kernel, shape, self.as_raw(), pointers) };
-                result.map_err(
+                Some(result.map_err(
                     // Resolving it again keeps the shape out of memory on the fast path.
                     #[inline(always)]
                     |error| explain(error, kernel, launch.resolve(kernel)),
-                )
+                ))
             },
-        ))
+        )
     }
 }

@@ -1,17 +1,11 @@
 //! Running checked kernels.
 
-use std::ffi::c_void;
-use std::mem::MaybeUninit;
-
 use super::Stream;
 use crate::args::Values;
-use crate::args::sealed::Bound;
-use crate::checked::{CheckedCore, Classes, Destination, USUAL_WORDS};
-use crate::enqueue::run::{Supervise, submit};
-use crate::memory::allocation::Access;
-use crate::ptx::internal::check::Plan;
+use crate::contract::count_general_launch;
+use crate::enqueue::run::{Run, Supervise, submit};
 use crate::sys::CUstream;
-use crate::violation::Pinned;
+use crate::violation::Records;
 use crate::{Args, Buffer, CheckedKernel, Launch, Result, process};
 
 /// # Running a checked kernel
@@ -52,98 +46,90 @@ impl Stream {
     /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[inline(always)]
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
-        let args = args.into_values();
-        let outcome = args.bind(
+        args.into_values().bind(
             #[inline(always)]
-            |bound| self.run_owned(&kernel.0, &launch, &bound, &args),
-        );
-        match outcome {
-            Some(result) => result,
-            // Passing copies keeps the fast path's arguments in registers.
-            None => self.run_any(&kernel.0, launch.copied(), &{ args }),
-        }
+            |bound| submit(self, &kernel.0, launch, &bound),
+        )
     }
 
     #[inline(never)]
-    fn run_any(&self, kernel: &CheckedCore, launch: Launch, args: &impl Values) -> Result<()> {
-        args.bind(|bound| submit(self, kernel, launch, &bound))
+    fn run_any(&self, run: &Run<'_>) -> Result<()> {
+        if let Some(recorder) = &self.0.recorder {
+            return recorder.submit_checked(run);
+        }
+        count_general_launch();
+        run.submit_by(self, |enqueue| {
+            while !self.try_to_run(run, enqueue)? {
+                self.extend_mailbox(1)?;
+            }
+            Ok(())
+        })
     }
 
-    /// The usual case, as for [`launch_owned`](Self::launch_owned), of a kernel with no table.
-    #[inline(always)]
-    fn run_owned(
+    /// Says whether the mailbox had room.
+    fn try_to_run(
         &self,
-        checked: &CheckedCore,
-        launch: &Launch,
-        bound: &Bound<'_>,
-        args: &impl Values,
-    ) -> Option<Result<()>> {
-        let mailbox = self.0.timeline.mailbox_address();
-        let may_write_its_indices = bound.has_alias && !checked.plan.trusts_arguments.is_empty();
-        if mailbox == 0 || checked.unusual.has_any(bound.classes) || may_write_its_indices {
-            return None;
-        }
-        let mut block = [MaybeUninit::uninit(); USUAL_WORDS];
-        let block = block.as_mut_ptr();
-        let count = bound.pointers.len();
-        let mut pointers = [MaybeUninit::<*const c_void>::uninit(); Classes::MAX_ARGUMENTS + 1];
-        pointers[..count].write_copy_of_slice(bound.pointers);
-        pointers[count].write(block.cast());
-        // SAFETY: those pointers were just written. The block is written only once the arguments
-        // are known to match, which they can only for a kernel whose block is no longer than this.
-        // An argument with a limit is a buffer, or it would be unusual. The block then holds the
-        // kernel to those views.
-        unsafe {
-            self.launch_owned(
-                &checked.kernel,
-                launch,
-                bound,
-                pointers[..=count].assume_init_ref(),
-                #[inline(always)]
-                |number| {
-                    let destination = Destination::Mailbox { address: mailbox, number };
-                    block.add(Plan::CELL).cast::<[u64; 2]>().write(destination.words());
-                    checked.write_block(args, launch.shared_bytes(), block);
-                },
-            )
-        }
+        run: &Run<'_>,
+        enqueue: impl FnOnce(CUstream, u64) -> Result<()>,
+    ) -> Result<bool> {
+        let timelines = &self.0.context.0.timelines;
+        let _current = self.0.raw_context.enter()?;
+        let _apart = run.checked.plan().trusts_constants.then(|| timelines.apart_from_barriers());
+        let mailbox = self.0.timeline.mailbox();
+        self.operate(run.accesses, |state| {
+            match mailbox.post_launch(state.operation(), run.launched()) {
+                Some(record) => enqueue(self.as_raw(), record).map(|()| true),
+                None => Ok(false),
+            }
+        })
     }
 
-    /// The address that this stream's checked kernels report to.
-    pub(super) fn mailbox(&self) -> Result<u64> {
+    /// Gives the mailbox room for so many records.
+    pub(super) fn extend_mailbox(&self, records: usize) -> Result<()> {
         process::check()?;
         let core = &self.0;
-        match core.timeline.mailbox_address() {
-            0 => Pinned::new(&core.raw_context, &core.staging)
-                .map(|memory| core.timeline.open_mailbox(memory, &core.context.0.registry)),
-            address => Ok(address),
-        }
+        core.timeline
+            .extend_mailbox(records, |len| Records::new(&core.raw_context, &core.staging, len))
     }
 }
 
 impl Supervise for Stream {
-    fn submit_checked(
-        &self,
-        plan: &Plan,
-        accesses: &[Option<Access<'_>>],
-        enqueue: impl FnOnce(CUstream, Destination) -> Result<()>,
-    ) -> Result<()> {
-        if let Some(recorder) = &self.0.recorder {
-            return recorder.submit_checked(plan, accesses, enqueue);
+    #[inline(always)]
+    fn submit_checked(&self, run: &Run<'_>) -> Result<()> {
+        if run.checked.plan().trusts_constants {
+            return self.run_any(run);
         }
-        let address = self.mailbox()?;
-        let _apart =
-            plan.trusts_constants.then(|| self.0.context.0.timelines.apart_from_barriers());
-        let _current = self.0.raw_context.enter()?;
-        self.operate(accesses, |state| {
-            enqueue(self.as_raw(), Destination::Mailbox { address, number: state.operation() })
-        })
+        // SAFETY: the arguments have the parameters' sizes, and the block holds the kernel to the views
+        // among them.
+        let outcome =
+            unsafe {
+                self.launch_owned(
+                    &run.checked.kernel,
+                    &run.launch,
+                    run.accesses,
+                    run.pointers,
+                    #[inline(always)]
+                    |number| {
+                        Some(run.report_to(
+                            self.0.timeline.mailbox().post_launch(number, run.launched())?,
+                        ))
+                    },
+                )
+            };
+        match outcome {
+            Some(result) => result.map_err(|error| run.explain(error)),
+            None => self.run_any(run),
+        }
     }
 
-    fn upload_table(&self, words: &[u64]) -> Result<Buffer<u64>> {
+    fn upload_words(&self, words: &[u64]) -> Result<Buffer<u64>> {
         match &self.0.recorder {
             None => self.to_device(words),
-            Some(recorder) => recorder.upload_table(words),
+            Some(recorder) => recorder.upload_words(words),
         }
+    }
+
+    fn cell(&self) -> Result<u64> {
+        self.0.recorder.as_ref().map_or(Ok(0), |recorder| recorder.cell())
     }
 }

@@ -1,15 +1,24 @@
 //! The violations of one stream's checked kernels, from their arrival until a wait collects them.
 //!
-//! Each function takes the number of a launch that has finished, and looks no further.
+//! Each launch is *posted* with the number of its operation, and gets a record of its own. Each function
+//! that reads takes the number of an operation that has finished, and looks no further.
 
+use std::collections::VecDeque;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Pinned, Registry, message};
-use crate::ptx::internal::check::mailbox::SLOTS;
+use super::page::Page;
+use super::{Launched, Recorded, Records, message};
+use crate::memory::Span;
 use crate::{Error, Result};
+
+/// How many records a stream's first page has, and how many its pages grow to.
+const FIRST_PAGE: usize = 64;
+const FULL_PAGE: usize = 1024;
+
+/// With this many records unread, a stream waits for its oldest page. A driver's queue is far shorter.
+const MAX_UNREAD: usize = 1 << 16;
 
 /// How many uncollected violations are kept apart. Later ones become one.
 const MAX_PENDING: usize = 64;
@@ -19,32 +28,60 @@ pub(crate) struct Mailbox(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// `None` until the first checked launch, and after the stream has closed.
-    open: Option<Open>,
+    /// Oldest first. There is none before the first checked launch, or after the stream has closed.
+    pages: VecDeque<Page>,
     pending: Vec<Violation>,
-    /// For each slot, the latest of its failures that has been noted.
-    noted: [u64; SLOTS as usize],
 }
 
-/// What it takes to read reports.
-struct Open {
-    memory: Pinned,
-    registry: Arc<Registry>,
+/// What must happen before more can be posted.
+pub(crate) enum Shortage {
+    /// It needs a page with this many records.
+    Page(usize),
+    /// This operation must finish.
+    Operation(u64),
 }
 
 /// A launch that failed.
 #[derive(Clone)]
 pub(crate) struct Violation {
-    /// Its number is the last of these. If its record was lost, the others may have failed too.
+    /// Its number is the last of these. If several failures became one, the others may be among them.
     numbers: RangeInclusive<u64>,
     error: Error,
 }
 
 impl Mailbox {
-    /// Gives it `memory`, unless it has some by now. Returns the address that kernels write to.
-    pub fn open(&self, memory: Pinned, registry: &Arc<Registry>) -> u64 {
-        let open = Open { memory, registry: Arc::clone(registry) };
-        self.0.lock().open.get_or_insert(open).memory.address()
+    /// Gives the address of the launch's record, unless there is no room.
+    #[inline(always)]
+    pub fn post_launch(&self, number: u64, launched: Launched<&[Span]>) -> Option<u64> {
+        Some(self.0.lock().page_for(1)?.post_launch(number, launched))
+    }
+
+    /// Gives the address of a record for each launch, unless there is no room.
+    pub fn post_replay(&self, number: u64, launches: &Recorded, further: &[Span]) -> Option<u64> {
+        Some(self.0.lock().page_for(launches.len())?.post_replay(number, launches, further))
+    }
+
+    /// What it lacks for so many records, once it has read those up to `finished`.
+    pub fn shortage(&self, records: usize, finished: u64) -> Option<Shortage> {
+        let mut state = self.0.lock();
+        state.read(finished);
+        if state.page_for(records).is_some() {
+            return None;
+        }
+        let is_crowded =
+            state.pages.len() > 1 && state.pages.iter().map(Page::len).sum::<usize>() > MAX_UNREAD;
+        Some(match state.pages.front().and_then(Page::last_unread) {
+            Some(oldest) if is_crowded => Shortage::Operation(oldest),
+            _ => {
+                let grown =
+                    state.pages.back().map_or(FIRST_PAGE, |last| FULL_PAGE.min(4 * last.len()));
+                Shortage::Page(grown.max(records))
+            }
+        })
+    }
+
+    pub fn add_page(&self, records: Records) {
+        self.0.lock().pages.push_back(Page::new(records));
     }
 
     /// Whether a launch up to `finished` has failed, and nobody has been told.
@@ -57,7 +94,7 @@ impl Mailbox {
     /// Whether it is empty, and will stay so.
     pub fn is_spent(&self) -> bool {
         let state = self.0.lock();
-        state.open.is_none() && state.pending.is_empty()
+        state.pages.is_empty() && state.pending.is_empty()
     }
 
     /// The violations of the launches up to `finished`, oldest first. They stay to be collected.
@@ -80,7 +117,7 @@ impl Mailbox {
     pub fn close(&self) {
         let mut state = self.0.lock();
         let uncollected = state.up_to(u64::MAX);
-        let _open = state.open.take();
+        let _pages = std::mem::take(&mut state.pages);
         drop(state);
         uncollected
             .iter()
@@ -89,6 +126,11 @@ impl Mailbox {
 }
 
 impl State {
+    #[inline(always)]
+    fn page_for(&mut self, records: usize) -> Option<&mut Page> {
+        self.pages.back_mut().filter(|page| page.has_room(records))
+    }
+
     fn up_to(&mut self, finished: u64) -> Vec<Violation> {
         self.read(finished);
         let mut found: Vec<_> =
@@ -98,26 +140,14 @@ impl State {
     }
 
     fn read(&mut self, finished: u64) {
-        let Some(Open { memory, registry }) = &self.open else { return };
-        for (slot, noted) in memory.slots().zip(&mut self.noted) {
-            let record = slot.take(finished);
-            if let Some(record) = &record {
-                let numbers = record.number..=record.number;
-                // It may have been noted as lost, before it found the record free after all.
-                self.pending.retain(|known| known.numbers != numbers);
-                add(
-                    &mut self.pending,
-                    numbers,
-                    message::describe(record, registry.get(record.tag)),
-                );
-                *noted = record.number.max(*noted);
+        let Self { pages, pending } = self;
+        while let Some(page) = pages.front_mut() {
+            page.read(finished, |number, error| add(pending, number..=number, error));
+            // The last is used again.
+            if page.last_unread().is_some() || pages.len() == 1 {
+                break;
             }
-            // These failed while the record was in use.
-            let latest = slot.latest();
-            if latest > *noted && (record.is_some() || latest <= finished) {
-                add(&mut self.pending, (*noted + SLOTS).min(latest)..=latest, message::lost());
-                *noted = latest;
-            }
+            pages.pop_front();
         }
     }
 }

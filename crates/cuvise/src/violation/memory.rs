@@ -1,85 +1,65 @@
-//! The pinned memory of a mailbox, which kernels and the host both reach.
+//! Records in pinned memory, which kernels write and the host reads.
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::Result;
 use crate::handle::{RawContext, Shared};
-use crate::ptx::internal::check::mailbox::{
-    BYTES, CELL, CLAIM, LATEST, RECORD, Record, SLOT_BYTES, SLOTS,
-};
+use crate::ptx::internal::check::Record;
 use crate::release::Manner;
 use crate::staging::{Area, Staging, pin};
 
-pub(crate) struct Pinned {
+/// Each is zeros unless its launch has failed.
+pub(crate) struct Records {
     start: Shared<*mut u8>,
+    len: usize,
     context: Arc<RawContext>,
     _owner: Box<dyn Any + Send + Sync>,
 }
 
-/// One slot of it.
-pub(super) struct Slot<'a> {
-    memory: &'a Pinned,
-    index: usize,
-}
-
-impl Pinned {
+impl Records {
     /// It calls the driver only if `staging` has no room.
-    pub fn new(context: &Arc<RawContext>, staging: &Arc<Staging>) -> Result<Self> {
+    pub fn new(context: &Arc<RawContext>, staging: &Arc<Staging>, len: usize) -> Result<Self> {
         context.check_not_reset()?;
+        let bytes = len * Record::BYTES;
         let (start, owner): (*mut u8, Box<dyn Any + Send + Sync>) =
-            match staging.lease(Area::Small, BYTES) {
+            match staging.lease(Area::Small, bytes) {
                 Some(lease) => (lease.start(), Box::new(lease)),
                 None => {
-                    let block = pin(context, BYTES)?.deferred(Manner::Slow);
+                    let block = pin(context, bytes)?.deferred(Manner::Slow);
                     (block.get().cast(), Box::new(block))
                 }
             };
         // SAFETY: the memory is this long, and ours alone.
-        unsafe { start.write_bytes(0, BYTES) };
-        let memory = Self { start: Shared(start), context: Arc::clone(context), _owner: owner };
-        for slot in memory.slots() {
-            slot.word(CELL).store(slot.at(0).expose_provenance() as u64, Relaxed);
-        }
-        Ok(memory)
+        unsafe { start.write_bytes(0, bytes) };
+        Ok(Self { start: Shared(start), len, context: Arc::clone(context), _owner: owner })
     }
 
-    pub(super) fn address(&self) -> u64 {
-        self.start.get().expose_provenance() as u64
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.len
     }
 
-    /// There are none after a reset, which has freed the memory.
-    pub(super) fn slots(&self) -> impl Iterator<Item = Slot<'_>> {
-        let count = if self.context.is_reset() { 0 } else { SLOTS as usize };
-        (0..count).map(|index| Slot { memory: self, index })
-    }
-}
-
-impl Slot<'_> {
-    fn at(&self, offset: usize) -> *mut u8 {
-        self.memory.start.get().wrapping_add(self.index * SLOT_BYTES + offset)
+    #[inline(always)]
+    pub(super) fn address_of(&self, index: usize) -> u64 {
+        (self.start.get().expose_provenance() + index * Record::BYTES) as u64
     }
 
-    fn word(&self, offset: usize) -> &AtomicU64 {
-        // SAFETY: the word is inside the memory and aligned, and the GPU writes it whole.
-        unsafe { AtomicU64::from_ptr(self.at(offset).cast()) }
-    }
-
-    /// The number of the latest of its launches to fail, or 0.
-    pub fn latest(&self) -> u64 {
-        self.word(LATEST).load(SeqCst)
-    }
-
-    /// Takes out its record and frees it, if that is of a launch up to `finished`.
-    pub fn take(&self, finished: u64) -> Option<Record> {
-        if !(1..=finished).contains(&self.word(RECORD).load(Acquire)) {
+    /// Takes out what a launch that has finished left in its record. A reset has freed them all.
+    pub(super) fn take(&self, index: usize) -> Option<Record> {
+        if index >= self.len || self.context.is_reset() {
             return None;
         }
-        let words = std::array::from_fn(|index| self.word(RECORD + 8 * index).swap(0, Relaxed));
-        // SAFETY: as in `word`.
-        unsafe { AtomicU32::from_ptr(self.at(CLAIM).cast()) }.store(0, SeqCst);
-        Some(Record::from_words(words))
+        // SAFETY: the record is inside the memory and aligned, and no kernel writes it any more.
+        let words =
+            unsafe { &*self.start.get().add(index * Record::BYTES).cast::<[AtomicU64; 2]>() };
+        let record = Record::from_words(words.each_ref().map(|word| word.load(Acquire)));
+        if record.site == 0 {
+            return None;
+        }
+        words.iter().for_each(|word| word.store(0, Release));
+        Some(record)
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! This knows nothing of streams. Which wait is told of a violation is up to `order`.
 
+mod launched;
 mod mailbox;
 mod memory;
 mod message;
-mod registry;
+mod page;
 
-pub(crate) use self::mailbox::{Mailbox, Violation};
-pub(crate) use self::memory::Pinned;
-pub(crate) use self::registry::{Description, Registry};
+pub(crate) use self::launched::{Description, Launched, Recorded};
+pub(crate) use self::mailbox::{Mailbox, Shortage, Violation};
+pub(crate) use self::memory::Records;

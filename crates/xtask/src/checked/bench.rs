@@ -26,6 +26,9 @@ const FEW_WORDS: u64 = 256;
 /// A time over the goal is taken again up to this often, as another process may have had the core.
 const TIMINGS: usize = 3;
 
+/// A quick run takes one of candle's kernels in so many.
+const QUICK_STRIDE: usize = 7;
+
 /// Matrix products, each with the instruction that its inner loop is for.
 const LOOPS: [(&str, &str); 2] = [("sgemm", "FFMA"), ("mm", "HMMA")];
 
@@ -65,12 +68,12 @@ impl Pair {
     }
 }
 
-pub fn bench() -> Result<()> {
+pub fn bench(quick: bool) -> Result<()> {
     println!("ptxas {} for {}, checked against unchecked", ASSEMBLER.release, ASSEMBLER.gpu);
     let scratch = tempfile::tempdir()?;
     let mut files = our_files()?;
     files.push(compile_large(scratch.path())?);
-    let ours = pairs_of(&files)?;
+    let ours = pairs_of(&files, 1)?;
     let named = |name| ours.iter().find(|it| it.name == name).context("a kernel is missing");
     for (name, opcode) in LOOPS {
         print_loop(named(name)?, opcode)?;
@@ -82,7 +85,7 @@ pub fn bench() -> Result<()> {
         "pointers in a struct: {structs:.2} times the code of plain ones (goal {STRUCT_GOAL})"
     );
 
-    let candle = pairs_of(&candle::files(90, false)?)?;
+    let candle = pairs_of(&candle::files(90, quick)?, if quick { QUICK_STRIDE } else { 1 })?;
     print_spread("code of candle's kernels", candle.iter(), Pair::growth);
     let overlapping = candle.iter().filter(|it| it.unchecked.loads_in_flight() >= 4);
     print_spread("loads in flight, where they have four or more", overlapping, Pair::overlap);
@@ -116,8 +119,8 @@ fn compile_large(folder: &Path) -> Result<PathBuf> {
     Ok(ptx)
 }
 
-fn pairs_of(files: &[PathBuf]) -> Result<Vec<Pair>> {
-    let all = in_parallel(files, |file| samples(file, 1))?.into_iter().flatten();
+fn pairs_of(files: &[PathBuf], stride: usize) -> Result<Vec<Pair>> {
+    let all = in_parallel(files, |file| samples(file, stride))?.into_iter().flatten();
     let checked: Vec<_> = all.filter(|sample| sample.checked.is_ok()).collect();
     in_parallel(&checked, Pair::of)
 }

@@ -65,6 +65,8 @@ struct Region {
 struct Verdict {
     joins: usize,
     losses: Vec<String>,
+    /// Whether a strong load of the checks' has led ptxas to gather the warp before a meeting.
+    is_gathered: bool,
 }
 
 pub fn check(quick: bool) -> Result<()> {
@@ -85,11 +87,13 @@ pub fn check(quick: bool) -> Result<()> {
         let losses: Vec<_> = verdicts.iter().flat_map(|verdict| verdict.losses.first()).collect();
         println!(
             "ptxas {} for {}: {} kernels have {joins} joins before a meeting, and {} lose one; \
+             {} are gathered after a strong load; \
              {} more need a newer GPU",
             assembler.release,
             assembler.gpu,
             verdicts.len(),
             losses.len(),
+            verdicts.iter().filter(|verdict| verdict.is_gathered).count(),
             all.len() - verdicts.len(),
         );
         losses.iter().for_each(|loss| println!("  {loss}"));
@@ -143,19 +147,28 @@ fn compare(sample: &Sample, assembler: Assembler) -> Result<Option<Verdict>> {
     let after = Joins::of(&assembler.assemble(&text.replace(".loc ", ".loc\t"), &plan.entry)?);
 
     let place = |line| format!("{:.60}, line {line} of {}", sample.name, sample.file.display());
+    // ptxas takes a loop with a strong load for a wait, and gathers the warp after it in place of joining
+    // it. The checks add such loads where the kernel does wait, and for an index that can change.
+    let strong_loads =
+        |ptx: &str| ptx.matches("ld.volatile").count() + ptx.matches("ld.relaxed").count();
+    let may_gather = strong_loads(&text) > strong_loads(&sample.original);
     let mut verdict = Verdict::default();
     for fork in before.joined.difference(&before.split) {
         verdict.joins += 1;
-        if after.split.contains(fork) {
+        if after.split.contains(fork) && !(may_gather && after.doubted.contains(&fork.meeting)) {
             let place = place(fork.meeting);
             verdict
                 .losses
                 .push(format!("{place}: the branch of line {} is not joined", fork.branch));
         }
     }
-    for line in before.meetings.difference(&before.doubted) {
-        if after.doubted.contains(line) {
-            verdict.losses.push(format!("{}: the warp is no longer known whole", place(*line)));
+    for &line in before.meetings.difference(&before.doubted).filter(|it| after.doubted.contains(it))
+    {
+        match may_gather {
+            true => verdict.is_gathered = true,
+            false => {
+                verdict.losses.push(format!("{}: the warp is no longer known whole", place(line)))
+            }
         }
     }
     Ok(Some(verdict))

@@ -88,7 +88,7 @@ impl Assembler {
 
     fn disassemble(self, cubin: &Path) -> Result<MachineCode> {
         let listing =
-            output(Command::new(parts::nvdisasm(self.gpu)?).args(["-c", "-g"]).arg(cubin))?;
+            output(Command::new(parts::nvdisasm(self.release)?).args(["-c", "-g"]).arg(cubin))?;
         let mut code = MachineCode::default();
         let mut line = 0;
         for text in listing.lines().map(str::trim) {
@@ -126,18 +126,24 @@ impl MachineCode {
     pub fn loads_in_flight(&self) -> usize {
         let mut results = Vec::new();
         let mut most = 0;
-        for instruction in &self.instructions {
+        for (at, instruction) in self.instructions.iter().enumerate() {
             let registers = || instruction.operands.split(|letter: char| !letter.is_alphanumeric());
             if instruction.is("BRA") || registers().any(|register| results.contains(&register)) {
                 results.clear();
             }
-            // The checks' own loads, of the launch's record, are volatile.
-            if instruction.is("LDG") && !instruction.opcode.ends_with("STRONG.SYS") {
+            if instruction.is("LDG") && !self.reads_record(at) {
                 results.extend(registers().next());
                 most = most.max(results.len());
             }
         }
         most
+    }
+
+    /// Whether a load is that of a stop, which has the guard of the exit that follows it.
+    fn reads_record(&self, at: usize) -> bool {
+        let [load, rest @ ..] = &self.instructions[at..] else { return false };
+        let exit = rest.iter().find(|it| it.is("EXIT"));
+        load.guard.is_some() && exit.is_some_and(|exit| exit.guard == load.guard)
     }
 }
 

@@ -19,6 +19,20 @@ fn tiny_model_matches_transformers_on_old_and_new_drivers() -> Result<()> {
     Ok(())
 }
 
+#[test]
+#[ignore = "`cargo xtask gpt2` runs it, with a real assembler in CUVISE_PTXAS"]
+fn tiny_model_matches_transformers_with_the_registers_of_a_real_assembler() -> Result<()> {
+    let folder = tiny_folder(|_| {})?;
+    let ptxas = std::env::var("CUVISE_PTXAS")?;
+    for gpu in ["t4", "h100"] {
+        let machine: Machine = format!("driver=12.9,gpu={gpu},ptxas={ptxas}").parse()?;
+        let outcome = Reference::tiny()?.check(&machine.context()?, &name_of(&folder));
+        machine.finish()?;
+        outcome.with_context(|| format!("on {gpu}"))?;
+    }
+    Ok(())
+}
+
 #[cfg(feature = "gpu")]
 #[test]
 fn tiny_model_matches_transformers_on_the_gpu() -> Result<()> {

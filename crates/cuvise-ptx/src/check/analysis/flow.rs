@@ -63,7 +63,7 @@ impl Flow {
     }
 
     pub fn block_of(&self, statement: usize) -> Option<BlockId> {
-        self.homes[statement]
+        *self.homes.get(statement)?
     }
 
     pub fn dominates(&self, first: BlockId, second: BlockId) -> bool {

@@ -13,7 +13,7 @@ pub(in crate::check) struct Influence {
 /// A set of registers.
 pub(in crate::check) struct Registers(Vec<bool>);
 
-fn numbers<'a>(names: impl IntoIterator<Item = Name<'a>>) -> Vec<usize> {
+pub(super) fn numbers<'a>(names: impl IntoIterator<Item = Name<'a>>) -> Vec<usize> {
     names.into_iter().filter_map(Name::register).map(|register| register.id.0).collect()
 }
 
@@ -48,26 +48,11 @@ impl Influence {
     /// `names`, and all that they are computed from or compared with. A compiler may learn their
     /// range from a comparison.
     pub fn bounds_of<'a>(&self, names: impl IntoIterator<Item = Name<'a>>) -> Registers {
-        self.close(numbers(names), true)
-    }
-
-    /// `names`, and all that is computed from them.
-    pub fn results_of<'a>(&self, names: impl IntoIterator<Item = Name<'a>>) -> Registers {
-        let mut sources = vec![Vec::new(); self.sources.len()];
-        for (result, inputs) in self.sources.iter().enumerate() {
-            inputs.iter().for_each(|&input| sources[input].push(result));
-        }
-        Self { sources, compared: Vec::new() }.close(numbers(names), false)
-    }
-
-    fn close(&self, mut pending: Vec<usize>, follows_comparisons: bool) -> Registers {
         let mut reached = vec![false; self.sources.len()];
+        let mut pending = numbers(names);
         while let Some(register) = pending.pop() {
             if !std::mem::replace(&mut reached[register], true) {
-                pending.extend(&self.sources[register]);
-                if follows_comparisons {
-                    pending.extend(&self.compared[register]);
-                }
+                pending.extend(self.sources[register].iter().chain(&self.compared[register]));
             }
         }
         Registers(reached)
@@ -75,11 +60,7 @@ impl Influence {
 }
 
 impl Registers {
-    pub fn has(&self, name: Name<'_>) -> bool {
-        name.register().is_some_and(|register| self.0[register.id.0])
-    }
-
     pub fn has_result_of(&self, instruction: &Instruction<'_>) -> bool {
-        instruction.written().into_iter().any(|name| self.has(name))
+        numbers(instruction.written()).into_iter().any(|register| self.0[register])
     }
 }

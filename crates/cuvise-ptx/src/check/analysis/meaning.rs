@@ -5,9 +5,10 @@
 
 use super::flow::Flow;
 use super::values::{Point, Value, ValueId, Values, mask};
+use crate::check::Field;
 use crate::syntax::Function;
 use crate::typed::{
-    Address, Flag, Instruction, Meaning, Opcode, Operand, Special, StateSpace, Suffix, Type,
+    Address, Flag, Instruction, Meaning, Name, Opcode, Operand, Special, StateSpace, Suffix, Type,
 };
 
 /// The most threads that a block has, in all and along z.
@@ -64,6 +65,49 @@ impl<'a> Values<'a> {
             }
             _ => None,
         }
+    }
+
+    /// The value that `instruction` gives to `result`, if it loads a word of a struct that the kernel
+    /// was given.
+    pub(super) fn field(
+        &mut self,
+        function: &Function<'a>,
+        instruction: &Instruction<'a>,
+        result: Name<'a>,
+        at: usize,
+    ) -> Option<ValueId> {
+        let Instruction { mnemonic, operands, .. } = instruction;
+        let (Opcode::Ld, [results, Operand::Address(address)]) = (mnemonic.opcode, &operands[..])
+        else {
+            return None;
+        };
+        let position = match results {
+            Operand::Vector(all) => all.iter().rposition(|it| *it == Operand::Name(result))?,
+            _ => 0,
+        };
+        let mut offset = address.offset.wrapping_add(8 * position as i64) as u64;
+        let mut base = self.base(address, at)?;
+        while let Value::Add(inner, more) = self.all[base] {
+            let Value::Constant(more) = self.all[more] else { return None };
+            offset = offset.wrapping_add(more);
+            base = inner;
+        }
+        let variable = match (&self.all[base], mnemonic.get::<StateSpace>()) {
+            (&Value::Variable(variable), Some(StateSpace::Param)) => variable,
+            (&Value::Generic(variable), None) => variable,
+            _ => return None,
+        };
+        let Meaning::Parameter(id) = self.variables[variable].meaning else { return None };
+        let parameter = function.parameters.get(id.0).filter(|it| !it.extents.is_empty())?;
+        let is_inside = offset.is_multiple_of(8) && offset.checked_add(8)? <= parameter.size()?;
+        if !is_inside || mnemonic.get::<Type>()?.bits() != 64 {
+            return None;
+        }
+        let field = Field { argument: id.0, offset: offset as usize };
+        let known = self.fields.iter().position(|it| *it == field);
+        let index = known.unwrap_or(self.fields.len());
+        self.fields.extend(known.is_none().then_some(field));
+        Some(self.shared(Value::Parameter(function.parameters.len() + index), 64))
     }
 }
 
@@ -136,8 +180,18 @@ impl Operands<'_, '_> {
         {
             return Some(self.values.shared(Value::Parameter(id.0), bits));
         }
-        let is_extended = matches!(ty, Type::U8 | Type::U16 | Type::U32) && ty.bits() < bits;
-        is_extended.then(|| self.values.fresh(Value::AtMost(mask(ty.bits())), bits))
+        let is_signed = match ty {
+            _ if ty.bits() >= bits => return None,
+            Type::U8 | Type::U16 | Type::U32 | Type::B8 | Type::B16 | Type::B32 => false,
+            Type::S8 | Type::S16 | Type::S32 => true,
+            _ => return None,
+        };
+        let any = Value::AtMost(mask(ty.bits()));
+        if !is_signed {
+            return Some(self.values.fresh(any, bits));
+        }
+        let loaded = self.values.fresh(any, ty.bits());
+        Some(self.widen(loaded, true, bits))
     }
 
     fn convert(&mut self, to: Type, from: Type) -> Option<ValueId> {

@@ -5,9 +5,11 @@
 //! | `flow` | Blocks, dominators and loops | An access could escape |
 //! | `values`, `meaning` | The one definition behind each use of a register | The same |
 //! | `number` | Sums, upper bounds and alignments | The same |
-//! | `influence` | The loads that addresses and loops depend on | The same, with a compiler that loads twice |
+//! | `influence` | The loads that addresses depend on | The same, with a compiler that loads twice |
+//! | `dependence` | All that some results can change, through data or branches | A faulty kernel could loop for ever |
 //! | `origin` | The argument or variable that an address came from | A right access would be reported |
 
+mod dependence;
 mod flow;
 mod influence;
 mod meaning;
@@ -15,14 +17,16 @@ mod number;
 mod origin;
 mod values;
 
-pub(super) use self::flow::{Flow, table_of};
-pub(super) use self::influence::{Influence, Registers};
+pub(super) use self::dependence::{Dependence, Exits};
+pub(super) use self::flow::{BlockId, Flow, table_of};
+pub(super) use self::influence::Influence;
 pub(super) use self::number::{Numbers, Sum, Term};
 pub(super) use self::origin::{Origins, Parameters, Root};
 pub(super) use self::values::{Holder, Value, ValueId, Values, mask};
+use super::Field;
 use super::source::Source;
 use crate::syntax::{Function, Linkage, Space};
-use crate::typed::{Body, Instruction, Meaning, Name, Statement};
+use crate::typed::{Body, Instruction, Meaning, Name, Operand, Statement};
 
 /// A kernel, and all that is known about it.
 pub(super) struct Facts<'f, 'a> {
@@ -58,6 +62,40 @@ impl<'f, 'a> Facts<'f, 'a> {
     /// The instructions that can run, each with its position among the statements.
     pub fn instructions(&self) -> impl Iterator<Item = (usize, &'f Instruction<'a>)> {
         self.flow.blocks.iter().flat_map(|block| instructions_in(self.body, block))
+    }
+
+    /// The fields of structs that it uses as pointers.
+    pub fn pointer_fields(&self) -> impl Iterator<Item = Field> {
+        let all = (self.function.parameters.len()..).zip(&self.values.fields);
+        all.filter(|(index, _)| self.origins.is_pointer(*index)).map(|(_, field)| *field)
+    }
+
+    /// The number that a [`Plan`](super::Plan) has for the pointer that is [`Value::Parameter`] of
+    /// this index.
+    pub fn pointer_number(&self, index: usize) -> usize {
+        let parameters = self.function.parameters.len();
+        index.min(parameters)
+            + (parameters..index).filter(|&it| self.origins.is_pointer(it)).count()
+    }
+
+    /// The value of an operand of the statement `at`, if that is always the same.
+    pub fn constant(&self, operand: &Operand<'a>, at: usize) -> Option<u64> {
+        match *operand {
+            Operand::Integer(value) => Some(value),
+            Operand::Name(name) => match self.values.all[self.values.read(&self.flow, name, at)?] {
+                Value::Constant(value) => Some(value),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// The instruction that a block ends with.
+    pub fn last_of(&self, block: BlockId) -> Option<&'f Instruction<'a>> {
+        match self.body.statements[self.flow.blocks[block].statements.clone()].last()? {
+            Statement::Instruction(last) => Some(last),
+            _ => None,
+        }
     }
 
     pub fn storage(&self, name: Name<'a>) -> Option<Storage<'a>> {

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flow::{BlockId, Flow};
 use super::instructions_in;
+use crate::check::Field;
 use crate::syntax::{Function, Space};
 use crate::typed::{Address, Body, Instruction, Name, Register, RegisterId};
 
@@ -21,7 +22,8 @@ pub(in crate::check) enum Value {
     /// Any number up to this one.
     AtMost(u64),
     Constant(u64),
-    /// All of the kernel's parameter of this index.
+    /// All of the kernel's parameter of this index. The indices after the last parameter's are those of
+    /// [`Values::fields`].
     Parameter(usize),
     /// The address of a variable in its own space, by its position in [`Values::variables`].
     Variable(usize),
@@ -62,6 +64,8 @@ pub(in crate::check) struct Values<'a> {
     pub bits: Vec<u32>,
     /// The variables whose address is used.
     pub variables: Vec<Name<'a>>,
+    /// The 64-bit words that are read from fixed places in parameters that are structs.
+    pub fields: Vec<Field>,
     /// The registers that must start as zero.
     pub unset: Vec<Holder<'a>>,
     /// What the kernel converts to a global address, and so takes for a pointer.
@@ -102,6 +106,7 @@ impl<'a> Values<'a> {
             all: Vec::new(),
             bits: Vec::new(),
             variables: Vec::new(),
+            fields: Vec::new(),
             unset: Vec::new(),
             pointers: Vec::new(),
             holders: FxHashMap::default(),
@@ -182,6 +187,7 @@ impl<'a> Values<'a> {
         let mut results = Vec::new();
         for name in instruction.written() {
             let Some(register) = name.register() else { continue };
+            let result = self.field(function, instruction, name, point.before).or(result);
             let bits = register.ty.bits();
             let is_whole = register.lanes == 1 && register.part.is_none();
             let new = result.filter(|&value| is_whole && self.bits[value] == bits);

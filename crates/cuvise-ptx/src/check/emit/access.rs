@@ -1,95 +1,81 @@
 //! The test of some accesses against their one target.
 
-use super::{BLOCK, Emitter, NOTE_LONG, NOTE_SHORT};
+use super::stop::Note;
+use super::{Emitter, condition_of};
 use crate::check::analysis::{Holder, Storage, mask};
-use crate::check::select::{Aligned, Bound, Bounds, Need, Quantity, Rest, Target, Test, distance};
-use crate::check::{Cause, Member, Plan, Reading, Region, Subject};
+use crate::check::select::{
+    Aligned, Bounds, Ceiling, Change, Need, Quantity, Rest, Target, Test, distance,
+};
+use crate::check::{Accesses, Cause, Member, Plan, Reading, Region, Subject};
 use crate::syntax::Space;
 
 impl<'f, 'a> Emitter<'_, 'f, 'a> {
-    /// Leaves `%ck_bad` false, or else deals with the failure.
     pub(super) fn test(&mut self, test: &Test<'f, 'a>) {
         let first = &test.members[0];
         let condition = self.condition(first);
-        let (tested, site) = match &test.bounds {
+        let tested = match &test.bounds {
             Bounds::Proved => return,
             Bounds::Searched => {
-                self.search(test, condition.as_deref());
-                let address = Reading::offset_of(64);
-                (address, (self.site_of(test, address, 0) | Self::SEARCHED).to_string())
+                self.search(test);
+                Reading::whole(64)
             }
-            Bounds::Either(limits) => {
-                self.choose(test, limits);
-                (Reading::offset_of(64), "%ck_f32".into())
+            Bounds::Either(bounds) => {
+                self.choose(test, bounds);
+                Reading::whole(64)
             }
             Bounds::Broken => {
-                self.put("setp.eq.u32 %ck_bad, 0, 0;");
+                // If ptxas knew that no thread goes on, it would join the warp elsewhere.
+                self.load_record_address();
+                self.put("setp.ne.u64 %ck_bad, %ck_record, 0;");
                 self.broken.extend(test.members.iter().map(|member| member.at));
-                let offset = self.offset(test, test.lowest);
-                (offset, self.site_of(test, offset, 0).to_string())
+                self.offset(test, test.lowest)
             }
-            Bounds::Below(quantity, bound) => {
-                let tested = self.below(test, quantity, *bound);
-                let limit = if let Bound::Limit(position) = bound { *position } else { 0 };
-                (tested, self.site_of(test, tested, limit).to_string())
-            }
+            Bounds::Below(quantity, ceiling) => self.below(test, quantity, *ceiling),
         };
         self.test_rest(test);
         if let Rest::Lanes(lanes) = first.rest {
             self.idle_lanes.insert(first.at, lanes);
         }
+        if let Rest::Word(Change::Difference(..)) = first.rest {
+            // A report is about the first byte that would have changed.
+            self.put(match tested.is_short {
+                true => "cvt.u32.u64 %ck_b32, %ck_skip; add.u32 %ck_a32, %ck_a32, %ck_b32;",
+                false => "add.u64 %ck_a64, %ck_a64, %ck_skip;",
+            });
+        }
         if let Some(condition) = &condition {
             self.put(format!("and.pred %ck_bad, %ck_bad, {condition};"));
         }
-        self.fail(test, &site, tested);
-    }
 
-    fn site_of(&mut self, test: &Test<'f, 'a>, reading: Reading, limit: usize) -> usize {
-        let access = |test: &Test<'f, 'a>| {
-            let reading = match test.bounds {
-                Bounds::Below(Quantity::Index(_, own), _) => own,
-                _ => reading,
-            };
-            Cause::Access { subject: self.subject(test), reading, members: self.members(test) }
+        let accesses = |test: &Test<'f, 'a>| Accesses {
+            subject: self.subject(test),
+            reading: if let Bounds::Below(Quantity::Index(_, own), _) = test.bounds {
+                own
+            } else {
+                tested
+            },
+            members: self.members(test),
         };
-        let cause = match test.partners[..] {
-            [] => access(test),
-            _ => Cause::OneOf(test.with_partners().map(access).collect()),
-        };
-        self.site(test.members[0].instruction, cause, limit)
+        let cause = Cause::Access(test.with_partners().map(accesses).collect());
+        let site = self.site(first.instruction, cause);
+        let covered = test.with_partners().flat_map(|test| &test.members).map(|need| need.at);
+        self.fail(site, if tested.is_short { Note::Short } else { Note::Long }, covered);
     }
 
-    /// `site` is a site's code, or a register that has it.
-    fn fail(&mut self, test: &Test<'f, 'a>, site: &str, tested: Reading) {
-        let mut notes = vec![if tested.is_short { NOTE_SHORT } else { NOTE_LONG }.to_owned()];
-        if matches!(test.bounds, Bounds::Searched) {
-            notes.extend([
-                "mov.b64 %ck_start, %ck_b64;".into(),
-                "mov.b64 %ck_extent, %ck_c64;".into(),
-            ]);
-        }
-        if !self.selection.carries_on {
-            return self.stop("@%ck_bad ", site, &notes.join(" "));
-        }
-        let verdict = format!("%ck_skip{}", self.verdicts);
-        self.verdicts += 1;
-        self.put(format!(
-            "mov.pred {verdict}, %ck_bad; setp.eq.and.u32 %ck_p, %ck_site, 0, %ck_bad;"
-        ));
-        for note in notes.into_iter().chain([format!("mov.u32 %ck_site, {site};")]) {
-            self.put(format!("@%ck_p {note}"));
-        }
-        for member in test.with_partners().flat_map(|test| &test.members) {
-            self.skips.entry(member.at).or_default().push(verdict.clone());
-        }
-    }
-
-    /// A predicate that holds where the access is made, unless it always is. It also puts into
-    /// `%ck_more` how far the access goes past its constant size.
+    /// A predicate that holds where the access is made, unless it always is. If its size is variable,
+    /// `%ck_skip` is set to how many bytes at its start do not count, and `%ck_more` to how far it goes
+    /// past its constant size.
     fn condition(&mut self, need: &Need<'f, 'a>) -> Option<String> {
-        let guard = need.instruction.guard.map(|guard| guard.to_string()[1..].to_owned());
+        let guard = condition_of(need.instruction);
+        if need.rest.is_variable() {
+            self.put("mov.u64 %ck_skip, 0;");
+        }
         match need.rest {
             Rest::Nothing => return guard,
+            Rest::Word(change) => {
+                self.find_changed_bytes(change);
+                return guard;
+            }
             Rest::Rows { rows, stride, bits } => {
                 self.put(format!("mov.b32 %ck_a32, {stride};"));
                 self.put(format!(
@@ -114,6 +100,44 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             self.put(format!("and.pred %ck_on, %ck_on, {guard};"));
         }
         Some("%ck_on".into())
+    }
+
+    /// The first byte of a word that changes must not lie before its region, nor the last after it. If
+    /// none changes, those are taken as 3 and 0, so that any one byte inside will do.
+    fn find_changed_bytes(&mut self, change: Change<'f, 'a>) {
+        let Change::Difference(one, other) = change else {
+            return self.put("mov.u64 %ck_skip, 3; mov.u64 %ck_more, 0;");
+        };
+        self.put(format!("mov.b32 %ck_a32, {one}; mov.b32 %ck_b32, {other};"));
+        self.put("xor.b32 %ck_a32, %ck_a32, %ck_b32; mov.u64 %ck_more, 0;");
+        for byte in 1..4 {
+            self.put(format!("and.b32 %ck_b32, %ck_a32, {};", mask(8 * byte)));
+            self.put(format!(
+                "setp.eq.u32 %ck_p, %ck_b32, 0; selp.b64 %ck_skip, {byte}, %ck_skip, %ck_p;"
+            ));
+            self.put(format!(
+                "setp.ne.u32 %ck_p, %ck_b32, %ck_a32; selp.b64 %ck_more, {byte}, %ck_more, %ck_p;"
+            ));
+        }
+    }
+
+    /// Sets `%ck_p` unless an access at the offset `%ck_e64` is within `%ck_c64`. `beyond` is how many
+    /// bytes of its constant size that does not allow for. The length is far below 2^63, so if the
+    /// start is within it, the end cannot wrap.
+    pub(super) fn test_outside(&mut self, need: &Need<'f, 'a>, beyond: u64) {
+        if let Rest::Word(_) = need.rest {
+            self.put("add.u64 %ck_d64, %ck_e64, %ck_skip; add.u64 %ck_f64, %ck_c64, 3;");
+            self.put(
+                "setp.ge.u64 %ck_p, %ck_d64, %ck_f64; setp.eq.or.u64 %ck_p, %ck_c64, 0, %ck_p;",
+            );
+        } else {
+            self.put("setp.ge.u64 %ck_p, %ck_e64, %ck_c64;");
+        }
+        self.put(format!("add.u64 %ck_e64, %ck_e64, {beyond};"));
+        if need.rest.is_variable() {
+            self.put("add.u64 %ck_e64, %ck_e64, %ck_more;");
+        }
+        self.put("setp.ge.or.s64 %ck_p, %ck_e64, %ck_c64, %ck_p;");
     }
 
     /// Adds to `%ck_bad` what is wrong apart from the bounds.
@@ -160,31 +184,37 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         let Storage { name, space, .. } = storage;
         self.put(format!("mov.u{} {register}, {name};", need.bits));
         if need.space.is_none() {
-            self.put(format!("cvta.{} {register}, {register};", conversion(space)));
+            let space = match space {
+                Space::Shared => "shared",
+                Space::Local => "local",
+                Space::Const => "const",
+                Space::Param => self.parameters,
+                Space::Global | Space::Reg => "global",
+            };
+            self.put(format!("cvta.{space}.u64 {register}, {register};"));
         }
     }
 
+    /// Puts the address `distance` after the first member's into `%ck_a32` or `%ck_a64`, less that of
+    /// its target if that is a variable. Says how to read it.
     fn offset(&mut self, test: &Test<'f, 'a>, distance: i64) -> Reading {
         let first = &test.members[0];
         let bits = first.bits;
-        let register = format!("%ck_a{bits}");
-        self.address(first, distance, &register);
+        self.address(first, distance, &format!("%ck_a{bits}"));
+        let mut reading = Reading::whole(bits);
         match first.target {
-            Target::Argument(index) => {
-                self.put(format!(
-                    "ld.param.b64 %ck_b64, [{}];",
-                    self.facts.function.parameters[index].name
-                ));
+            Target::Argument(index) => reading.origin = Some(self.facts.pointer_number(index)),
+            Target::Variable(_, storage) => {
+                self.start_of(storage, first, &format!("%ck_b{bits}"));
+                self.put(format!("sub.s{bits} %ck_a{bits}, %ck_a{bits}, %ck_b{bits};"));
             }
-            Target::Variable(_, storage) => self.start_of(storage, first, &format!("%ck_b{bits}")),
-            Target::OneOf(_) | Target::Unknown => self.put(format!("mov.b{bits} %ck_b{bits}, 0;")),
+            Target::OneOf(_) | Target::Unknown => {}
         }
-        self.put(format!("sub.s{bits} {register}, {register}, %ck_b{bits};"));
-        Reading::offset_of(bits)
+        reading
     }
 
     /// Leaves what it has compared in `%ck_a32` or `%ck_a64`, and says how to read that.
-    fn below(&mut self, test: &Test<'f, 'a>, quantity: &Quantity<'a>, bound: Bound) -> Reading {
+    fn below(&mut self, test: &Test<'f, 'a>, quantity: &Quantity<'a>, ceiling: Ceiling) -> Reading {
         let tested = match quantity {
             Quantity::Offset => self.offset(test, test.lowest),
             Quantity::Index(Some(holder), reading) => {
@@ -202,42 +232,50 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             }
             Quantity::Extremes { indices, factor } => self.extremes(test, indices, *factor),
         };
-        let has_long_bound =
-            matches!(bound, Bound::Limit(at) if self.selection.limits[at][0].most > mask(32));
-        let bits = if tested.is_short && !has_long_bound { 32 } else { 64 };
-        if tested.is_short && has_long_bound {
-            self.put("cvt.u64.u32 %ck_a64, %ck_a32;");
-        }
-        // The bytes that the bound does not allow for.
-        let mut beyond = 0;
-        match bound {
-            Bound::Fixed(bound) => self.put(format!("mov.b{bits} %ck_c{bits}, {bound};")),
-            Bound::Limit(position) => {
-                let word = Plan::LIMITS + 2 * position;
-                self.put(format!("ld.param.b{bits} %ck_c{bits}, [{BLOCK}+{}];", 8 * word));
-                beyond = test.span.saturating_sub(self.selection.limits[position][0].reach);
+        let bound = match ceiling {
+            Ceiling::Fixed(_) => None,
+            Ceiling::Bound(position) => Some(&self.selection.bounds[position]),
+        };
+        let has_long_count =
+            bound.is_some_and(|it| (it.domain.end - it.domain.start) as u64 > mask(32));
+        let bits = if tested.is_short { 32 } else { 64 };
+        let count_bits = if has_long_count { 64 } else { bits };
+        self.put(format!("mov.b{bits} %ck_b{bits}, 0;"));
+        match ceiling {
+            Ceiling::Fixed(count) => self.put(format!("mov.b{bits} %ck_c{bits}, {count};")),
+            Ceiling::Bound(position) => {
+                let word = Plan::BOUNDS + 2 * position;
+                // In any other, the least quantity that is right is 0.
+                let is_of_pointer = matches!(test.members[0].target, Target::Argument(_));
+                if is_of_pointer && !matches!(quantity, Quantity::Index(None, _)) {
+                    self.load_word(bits, &format!("%ck_b{bits}"), word);
+                }
+                self.load_word(count_bits, &format!("%ck_c{count_bits}"), word + 1);
             }
         }
-        self.put(format!("setp.ge.u{bits} %ck_bad, %ck_a{bits}, %ck_c{bits};"));
+        let widen = if count_bits > bits { "cvt.u64.u32 %ck_d64, %ck_d32;" } else { "" };
+        let compare = format!(
+            "sub.s{bits} %ck_d{bits}, %ck_a{bits}, %ck_b{bits}; {widen} \
+             setp.ge.u{count_bits} %ck_bad, %ck_d{count_bits}, %ck_c{count_bits};"
+        );
+        self.put(&compare);
         if let Quantity::Extremes { .. } = quantity {
-            self.put("selp.b64 %ck_a64, %ck_a64, %ck_e64, %ck_bad; setp.ge.u64 %ck_bad, %ck_a64, %ck_c64;");
+            self.put(format!("selp.b64 %ck_a64, %ck_a64, %ck_e64, %ck_bad; {compare}"));
         }
-        // If the start is below the bound, which is far below 2^63, the end cannot wrap.
-        let is_variable = matches!(test.members[0].rest, Rest::Size(_) | Rest::Rows { .. });
-        if beyond > 0 || is_variable {
-            let widen = if bits == 32 { "cvt.u64.u32" } else { "mov.b64" };
-            self.put(format!("{widen} %ck_e64, %ck_a{bits}; {widen} %ck_f64, %ck_c{bits};"));
-            self.put(format!("add.u64 %ck_e64, %ck_e64, {beyond};"));
-            if is_variable {
-                self.put("add.u64 %ck_e64, %ck_e64, %ck_more;");
-            }
-            self.put("setp.ge.or.u64 %ck_bad, %ck_e64, %ck_f64, %ck_bad;");
+        let beyond = bound.map_or(0, |it| test.span.saturating_sub(it.limits[0].span as u64));
+        if beyond > 0 || test.members[0].rest.is_variable() {
+            self.put(match bits {
+                32 => "cvt.s64.s32 %ck_e64, %ck_d32; cvt.u64.u32 %ck_c64, %ck_c32;",
+                _ => "mov.b64 %ck_e64, %ck_d64;",
+            });
+            self.test_outside(&test.members[0], beyond);
+            self.put("mov.pred %ck_bad, %ck_p;");
         }
         tested
     }
 
-    /// Puts the offset of the least index into `%ck_a64`, and that of the greatest into `%ck_e64`.
-    /// They are under 2^56 apart, so if both are below a bound, so is each one between them.
+    /// Puts the address of the least index into `%ck_a64`, and that of the greatest into `%ck_e64`.
+    /// They are under 2^56 apart, so if both are within a bound, so is each one between them.
     fn extremes(&mut self, test: &Test<'f, 'a>, indices: &[Holder<'a>], factor: u64) -> Reading {
         let tested = self.offset(test, 0);
         let first = indices[0].name;
@@ -254,20 +292,25 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
     fn subject(&self, test: &Test<'f, 'a>) -> Subject {
         let first = &test.members[0];
         match first.target {
-            Target::Argument(index) => Subject::Region(Region::Argument(index)),
+            Target::Argument(index) => {
+                Subject::Region(Region::Pointer(self.facts.pointer_number(index)))
+            }
             Target::Variable(_, Storage { name, space, bytes: Some(bytes), .. }) => {
                 let name = self.flat.old_names.get(name).map_or(name, String::as_str).to_owned();
                 Subject::Variable { name, space, bytes }
             }
             Target::Variable(..) => Subject::Region(Region::DynamicShared),
+            Target::OneOf(all) if matches!(test.bounds, Bounds::Either(_)) => {
+                Subject::Candidates(all.iter().map(|it| self.facts.pointer_number(it)).collect())
+            }
             Target::OneOf(_) | Target::Unknown => Subject::Anything(first.space),
         }
     }
 
-    pub(super) fn members(&self, test: &Test<'f, 'a>) -> Vec<Member> {
+    fn members(&self, test: &Test<'f, 'a>) -> Vec<Member> {
         let member = |need: &Need<'f, 'a>| Member {
             offset: (distance(&test.members[0], need) - test.lowest) as u64,
-            bytes: need.bytes,
+            bytes: if let Rest::Word(_) = need.rest { 4 } else { need.bytes },
             is_variable: matches!(need.rest, Rest::Size(_) | Rest::Rows { .. }),
             alignment: need.alignment,
             intent: need.intent,
@@ -279,18 +322,8 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
 }
 
 impl Reading {
-    pub(super) fn offset_of(bits: u32) -> Self {
-        Self { is_short: bits == 32, is_signed: true, shift: 0, bias: 0 }
-    }
-}
-
-/// The suffixes of the `cvta` that makes an address in `space` generic.
-fn conversion(space: Space) -> &'static str {
-    match space {
-        Space::Shared => "shared.u64",
-        Space::Local => "local.u64",
-        Space::Const => "const.u64",
-        Space::Param => "param.u64",
-        Space::Global | Space::Reg => "global.u64",
+    /// Of a value that is the offset or the address itself.
+    fn whole(bits: u32) -> Self {
+        Self { is_short: bits == 32, is_signed: true, shift: 0, bias: 0, origin: None }
     }
 }

@@ -1,43 +1,39 @@
 //! Writing the checked kernel.
 //!
-//! A test that fails notes its site, and branches to the report at the kernel's end.
-//! So the thread never makes the access, and the rest of the kernel needs no change.
+//! A test adds no branch, so an assembler joins a split warp where it would with no checks. `stop` says
+//! how a thread fails all the same.
 //!
 //! The registers and labels here are ours alone: `flatten` has replaced every name of the kernel's.
 
 mod access;
+mod barrier;
 mod choice;
+mod detour;
+mod head;
 mod operands;
-mod report;
 mod search;
 mod start;
+mod stop;
+mod trap;
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::stop::Stretch;
 use super::analysis::Facts;
 use super::flatten::Flat;
 use super::select::{Selection, Test};
-use super::{Cause, Plan, Site, mailbox};
-use crate::syntax::joined;
-use crate::typed::{Flag, Instruction, Opcode, Order, Statement, Suffix};
+use super::{Cause, Plan, Site};
+use crate::typed::{Cache, Flag, Instruction, Opcode, Order, Scope, Statement, Suffix};
 
 /// The parameter that holds the block of a [`Plan`].
 const BLOCK: &str = "$ck_block";
 
-const REGISTERS: &str = " .reg .pred %ck_bad, %ck_on, %ck_p, %ck_q, %ck_first; \
-    .reg .b32 %ck_site, %ck_low, %ck_high, %ck_polls, %ck_a32, %ck_b32, %ck_c32, %ck_d32, %ck_e32, %ck_f32; \
-    .reg .b64 %ck_extent, %ck_start, %ck_more, %ck_a64, %ck_b64, %ck_c64, %ck_d64, \
-    %ck_e64, %ck_f64, %ck_g64, %ck_near_start, %ck_near_extent;";
-
-/// These keep the value that a test has compared, for the report.
-const NOTE_SHORT: &str = "mov.b32 %ck_low, %ck_a32;";
-const NOTE_LONG: &str = "mov.b64 {%ck_low, %ck_high}, %ck_a64;";
-
-/// The size of a limit with its extent, in the block.
-const LIMIT_BYTES: usize = 16;
+const REGISTERS: &str = " .reg .pred %ck_ok, %ck_bad, %ck_on, %ck_p, %ck_q, %ck_first; \
+    .reg .b32 %ck_site, %ck_low, %ck_high, %ck_thread, %ck_polls, %ck_seen, %ck_shared, %ck_counters, \
+    %ck_a32, %ck_b32, %ck_c32, %ck_d32, %ck_e32, %ck_f32; \
+    .reg .b64 %ck_record, %ck_skip, %ck_more, %ck_a64, %ck_b64, %ck_c64, %ck_d64, %ck_e64, %ck_f64;";
 
 struct Emitter<'e, 'f, 'a> {
     facts: &'e Facts<'f, 'a>,
@@ -46,12 +42,16 @@ struct Emitter<'e, 'f, 'a> {
     plan: &'e mut Plan,
     /// The variables that the kernel's family shares.
     state: &'e BTreeSet<&'e str>,
+    /// The state space that the parameters and the block are in.
+    parameters: &'static str,
     code: String,
     labels: usize,
-    /// How many tests have a predicate of their own, for a thread that carries on.
+    /// How many tests have a predicate of their own.
     verdicts: usize,
-    /// For each statement, the predicates that say that it must be skipped.
-    skips: FxHashMap<usize, Vec<String>>,
+    /// `None` if no test has run since the last stop.
+    stretch: Option<Stretch>,
+    /// Whether it is in a [`detour`], where some threads of the stretch may have gone another way.
+    is_in_detour: bool,
     /// The statements whose test always fails, if they run. They are left out.
     broken: FxHashSet<usize>,
     /// For each matrix instruction that takes addresses from the first lanes alone, how many.
@@ -60,38 +60,38 @@ struct Emitter<'e, 'f, 'a> {
     is_warp_whole: bool,
 }
 
+/// `threads` is a size of block that the kernel's registers must allow.
 pub(super) fn emit<'f, 'a>(
     facts: &Facts<'f, 'a>,
     flat: &Flat,
     selection: &Selection<'f, 'a>,
     state: &BTreeSet<&str>,
+    threads: Option<u32>,
     plan: &mut Plan,
 ) -> String {
-    let block = format!(".param .align 16 .b8 {BLOCK}[{}]", 8 * plan.words());
-    let parameters = joined(flat.parameters.iter().chain([&block]));
-    let head =
-        format!("{}.visible .entry {}({parameters}){}", flat.preamble, plan.entry, flat.attributes);
     let mut emitter = Emitter {
         facts,
         flat,
         selection,
+        parameters: if plan.takes_memory() { "global" } else { "param" },
         plan,
         state,
         code: String::new(),
         labels: 0,
         verdicts: 0,
-        skips: FxHashMap::default(),
+        stretch: None,
+        is_in_detour: false,
         broken: FxHashSet::default(),
         idle_lanes: FxHashMap::default(),
         is_warp_whole: false,
     };
+    let head = emitter.head(threads);
     emitter.start();
     emitter.statements();
-    emitter.report();
 
     let declarations = &flat.text[facts.function.body.unwrap_or(0)..flat.code_start];
-    let verdicts = format!(" .reg .pred %ck_skip<{}>;", emitter.verdicts + 1);
-    format!("{head} {{{REGISTERS}{verdicts}{declarations}{} }}", emitter.code)
+    let verdicts = format!(" .reg .pred %ck_pass<{}>;", emitter.verdicts + 1);
+    format!("{head} {{{REGISTERS}{verdicts}{declarations}{} exit; }}", emitter.code)
 }
 
 impl<'f, 'a> Emitter<'_, 'f, 'a> {
@@ -104,6 +104,11 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         format!("$ck_E{}", self.labels)
     }
 
+    /// Loads the low `bits` of one of the block's words.
+    fn load_word(&mut self, bits: u32, register: &str, word: usize) {
+        self.put(format!("ld.{}.b{bits} {register}, [{BLOCK}+{}];", self.parameters, 8 * word));
+    }
+
     /// Copies the flattened kernel, with each test before its instruction.
     fn statements(&mut self) {
         let Self { facts, flat, selection, .. } = *self;
@@ -112,91 +117,104 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             tests.entry(test.members[0].at).or_default().push(test);
         }
         let pinned: FxHashSet<_> = selection.pinned.iter().collect();
+        let polls: FxHashSet<_> = selection.polls.iter().collect();
+        let detours = detour::detours(facts.body);
+        let mut end_of_detour = 0;
         let mut copied = flat.code_start;
         for (at, statement) in facts.body.statements.iter().enumerate() {
-            let Statement::Instruction(instruction) = statement else {
-                self.is_warp_whole &= !matches!(statement, Statement::Label(_));
-                continue;
+            let instruction = match statement {
+                Statement::Instruction(instruction) => instruction,
+                Statement::Label(_) => {
+                    if !self.is_in_detour {
+                        self.stop();
+                    }
+                    self.is_in_detour &= at < end_of_detour;
+                    self.is_warp_whole = false;
+                    continue;
+                }
+                _ => continue,
             };
             self.code.push_str(&flat.text[copied..instruction.span.start]);
             copied = instruction.span.end;
             // What cannot run was not analysed, and is left out.
-            if facts.flow.block_of(at).is_some() {
-                if selection.polls.contains(&at) {
-                    self.poll();
-                }
-                tests.remove(&at).into_iter().flatten().for_each(|test| self.test(test));
-                let mut instruction = instruction.clone();
-                if pinned.contains(&at) {
-                    pin(&mut instruction);
-                }
-                self.instruction(&instruction, at);
+            if facts.flow.block_of(at).is_none() {
+                continue;
             }
+            if polls.contains(&at) {
+                self.leave_if_another_has_failed();
+            }
+            self.stop_if_long();
+            if let Some(&end) = detours.get(&at) {
+                end_of_detour = end;
+                self.start_detour((at..end).any(|it| tests.contains_key(&it)));
+            }
+            self.test_warp(instruction);
+            tests.remove(&at).into_iter().flatten().for_each(|test| self.test(test));
+            let mut instruction = instruction.clone();
+            if pinned.contains(&at) {
+                pin(&mut instruction, facts.source.has_scopes());
+            }
+            self.relocate_parameters(&mut instruction);
+            self.instruction(&instruction, at);
         }
     }
 
     fn instruction(&mut self, instruction: &Instruction<'a>, at: usize) {
-        use Opcode::{Bra, Exit, Trap};
-        let guard = instruction.guard.map(|guard| format!("{guard} ")).unwrap_or_default();
-        match instruction.mnemonic.opcode {
-            Trap => {
-                let site = self.site(instruction, self.flat.cause(&instruction.span), 0);
-                return self.stop(&guard, site, "");
-            }
-            Exit if self.selection.carries_on => return self.put(format!("{guard}bra $ck_end;")),
-            Bra | Exit => self.is_warp_whole = false,
-            _ => self.test_operands(instruction, at),
+        if self.fail_in_place_of(instruction, at) {
+            return;
         }
-        let text = self.with_every_lane_valid(instruction, at);
-        match self.skips.remove(&at) {
-            Some(skips) => self.skippable(
-                instruction,
-                if self.broken.contains(&at) { "" } else { &text },
-                &skips,
-            ),
+        self.test_operands(instruction, at);
+        if stop::must_not_be_reached_after_failure(instruction) && !self.is_in_detour {
+            self.stop();
+        }
+        // Under a guard the warp may be split, so its lanes cannot agree on a verdict.
+        if instruction.guard.is_some()
+            && self.stretch.is_some()
+            && operands::is_of_matrices(instruction)
+        {
+            self.is_warp_whole = false;
+            self.test_warp(instruction);
+        }
+        self.is_warp_whole &= !matches!(instruction.mnemonic.opcode, Opcode::Bra | Opcode::Exit);
+        if self.broken.contains(&at) {
             // Its results must have a value all the same, where the compiler can see.
-            None if self.broken.contains(&at) && instruction.guard.is_none() => {
-                instruction.written().into_iter().for_each(|name| self.zero(name));
-            }
-            None if self.broken.contains(&at) => {}
-            None => self.put(text),
+            let results = instruction.written().into_iter().filter(|_| instruction.guard.is_none());
+            return results.for_each(|name| self.zero("", name));
         }
+        self.wait_for_count(instruction);
+        let text = self.with_every_lane_valid(instruction, at);
+        let text = self.with_own_shared_size(text);
+        self.put_unless_failed(instruction, at, &text);
     }
 
-    /// Adds a site, and gives its code. `limit` is the position of the limit that it tests.
-    fn site(&mut self, instruction: &Instruction<'_>, cause: Cause, limit: usize) -> usize {
+    /// Adds a site, and gives the number that a record has for it.
+    fn site(&mut self, instruction: &Instruction<'_>, cause: Cause) -> usize {
         self.plan.sites.push(Site { place: self.flat.place(&instruction.span), cause });
-        (self.plan.sites.len() << mailbox::SITE_SHIFT) | (limit * LIMIT_BYTES)
-    }
-
-    /// Runs `note`, and under `guard` has the thread report `site` and stop. Noting it in any case
-    /// takes less code than a stub for each site would.
-    fn stop(&mut self, guard: &str, site: impl Display, note: &str) {
-        self.put(format!("{note} mov.u32 %ck_site, {site}; {guard}bra $ck_report;"));
-        self.is_warp_whole = false;
-    }
-
-    /// An access by a thread that carries on after a failure. If it is skipped, it loads zeros.
-    fn skippable(&mut self, instruction: &Instruction<'_>, access: &str, skips: &[String]) {
-        self.put(format!("or.pred %ck_p, {}, {};", skips[0], skips[skips.len() - 1]));
-        if instruction.mnemonic.has(Flag::Aligned) {
-            let guard = instruction.guard.map(|guard| format!("{guard} ")).unwrap_or_default();
-            self.put(format!("{guard}vote.sync.any.pred %ck_p, %ck_p, -1;"));
-        }
-        let [skipped, after] = [(); 2].map(|()| self.label());
-        self.put(format!("@%ck_p bra {skipped}; {access} bra {after}; {skipped}:"));
-        for name in instruction.written() {
-            self.zero(name);
-        }
-        self.put(format!("{after}:"));
+        self.plan.sites.len()
     }
 }
 
-/// Makes a load volatile, which takes no advice for the caches.
-fn pin(load: &mut Instruction<'_>) {
+/// `@p ` or `@!p `, or nothing.
+fn guard_of(instruction: &Instruction<'_>) -> String {
+    instruction.guard.map(|guard| format!("{guard} ")).unwrap_or_default()
+}
+
+/// Its guard as an operand: `p` or `!p`.
+fn condition_of(instruction: &Instruction<'_>) -> Option<String> {
+    instruction.guard.map(|guard| guard.to_string()[1..].to_owned())
+}
+
+/// Makes a load strong, so that it is made once. At the scope of a block it can still use the cache.
+fn pin(load: &mut Instruction<'_>, has_scopes: bool) {
     let is_advice = |suffix: &Suffix<'_>| {
         matches!(suffix, Suffix::Cache(_) | Suffix::Order(_) | Suffix::Flag(Flag::Nc))
     };
+    let is_uncached = load.mnemonic.has(Cache::Cg) || load.mnemonic.has(Cache::Cv);
     load.mnemonic.suffixes.retain(|suffix| !is_advice(suffix));
-    load.mnemonic.suffixes.insert(0, Order::Volatile.into());
+    if has_scopes && !is_uncached {
+        load.mnemonic.suffixes.insert(0, Scope::Cta.into());
+        load.mnemonic.suffixes.insert(0, Order::Relaxed.into());
+    } else {
+        load.mnemonic.suffixes.insert(0, Order::Volatile.into());
+    }
 }

@@ -1,13 +1,13 @@
 //! Tests of what is no address, and would fault the GPU all the same.
 
-use super::{Emitter, NOTE_SHORT};
+use super::stop::Note;
+use super::{Emitter, condition_of, guard_of};
 use crate::check::Cause;
-use crate::check::analysis::{Value, mask, table_of};
-use crate::check::select::{barrier_operands, member_mask};
+use crate::check::analysis::{mask, table_of};
+use crate::check::select::{BARRIERS, barrier_operands, member_mask};
 use crate::typed::{Address, Flag, Instruction, Opcode, Operand};
 
-/// How many barriers a block has, and how many threads at most.
-const BARRIERS: u32 = 16;
+/// The most threads that a block has.
 const MAX_THREADS: u32 = 1024;
 
 impl<'a> Emitter<'_, '_, 'a> {
@@ -21,10 +21,6 @@ impl<'a> Emitter<'_, '_, 'a> {
                 self.stop_if_bad(instruction, Cause::Branch(count));
             }
             Bar | Barrier => self.test_barrier(instruction),
-            Mma | Movmatrix | Ldmatrix | Stmatrix | WmmaLoadA | WmmaLoadB | WmmaLoadC | WmmaMma
-            | WmmaStoreD => {
-                self.test_warp(instruction);
-            }
             _ => member_mask(instruction)
                 .into_iter()
                 .for_each(|it| self.test_mask(instruction, it, at)),
@@ -33,11 +29,12 @@ impl<'a> Emitter<'_, '_, 'a> {
 
     /// Stops the thread if `%ck_bad` and the instruction's guard both hold, and reports `%ck_a32`.
     fn stop_if_bad(&mut self, instruction: &Instruction<'_>, cause: Cause) {
-        if let Some(guard) = instruction.guard {
-            self.put(format!("and.pred %ck_bad, %ck_bad, {};", &guard.to_string()[1..]));
+        if let Some(guard) = condition_of(instruction) {
+            self.put(format!("and.pred %ck_bad, %ck_bad, {guard};"));
         }
-        let site = self.site(instruction, cause, 0);
-        self.stop("@%ck_bad ", site, NOTE_SHORT);
+        let site = self.site(instruction, cause);
+        self.fail(site, Note::Short, std::iter::empty());
+        self.stop();
     }
 
     /// A compiler refuses wrong constants.
@@ -63,15 +60,7 @@ impl<'a> Emitter<'_, '_, 'a> {
     }
 
     fn test_mask(&mut self, instruction: &Instruction<'a>, members: &Operand<'a>, at: usize) {
-        let facts = self.facts;
-        let is_full = match *members {
-            Operand::Integer(value) => value & mask(32) == mask(32),
-            Operand::Name(name) => {
-                let value = facts.values.read(&facts.flow, name, at);
-                value.is_some_and(|it| facts.values.all[it] == Value::Constant(mask(32)))
-            }
-            _ => false,
-        };
+        let is_full = self.facts.constant(members, at).is_some_and(|it| it & mask(32) == mask(32));
         if !is_full {
             self.put(format!("mov.b32 %ck_a32, {members}; mov.u32 %ck_b32, %lanemask_eq;"));
             self.put("and.b32 %ck_b32, %ck_b32, %ck_a32; setp.eq.u32 %ck_bad, %ck_b32, 0;");
@@ -81,11 +70,12 @@ impl<'a> Emitter<'_, '_, 'a> {
 
     /// A matrix instruction needs all 32 lanes. Those that have stopped cast no vote, so the others
     /// learn of it here, and stop too.
-    fn test_warp(&mut self, instruction: &Instruction<'_>) {
-        if self.is_warp_whole {
+    pub(super) fn test_warp(&mut self, instruction: &Instruction<'_>) {
+        if self.is_warp_whole || !is_of_matrices(instruction) {
             return;
         }
-        let guard = instruction.guard.map(|guard| format!("{guard} ")).unwrap_or_default();
+        self.stop();
+        let guard = guard_of(instruction);
         self.put("setp.eq.u32 %ck_p, 0, 0; mov.b32 %ck_a32, -1;");
         self.put(format!("{guard}vote.sync.ballot.b32 %ck_a32, %ck_p, -1;"));
         self.put("setp.ne.u32 %ck_bad, %ck_a32, -1;");
@@ -108,7 +98,7 @@ impl<'a> Emitter<'_, '_, 'a> {
         let (Some(lanes), Some((base, register))) = (self.idle_lanes.remove(&at), base) else {
             return text;
         };
-        let guard = instruction.guard.map(|guard| format!("{guard} ")).unwrap_or_default();
+        let guard = guard_of(instruction);
         let copy = |half| format!("{guard}shfl.sync.idx.b32 {half}, {half}, %ck_c32, 31, -1;");
         self.put(format!("mov.u32 %ck_c32, %laneid; and.b32 %ck_c32, %ck_c32, {};", lanes - 1));
         let bits = register.ty.bits();
@@ -124,4 +114,19 @@ impl<'a> Emitter<'_, '_, 'a> {
         }
         text.replace(&format!("[{base}"), &format!("[%ck_a{bits}"))
     }
+}
+
+pub(super) fn is_of_matrices(instruction: &Instruction<'_>) -> bool {
+    use Opcode::*;
+    matches!(
+        instruction.mnemonic.opcode,
+        Mma | Movmatrix
+            | Ldmatrix
+            | Stmatrix
+            | WmmaLoadA
+            | WmmaLoadB
+            | WmmaLoadC
+            | WmmaMma
+            | WmmaStoreD
+    )
 }

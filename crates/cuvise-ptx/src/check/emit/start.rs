@@ -13,22 +13,26 @@ const UNROLLED_BYTES: u64 = 1024;
 impl Emitter<'_, '_, '_> {
     pub(super) fn start(&mut self) {
         let facts = self.facts;
-        self.put("mov.u32 %ck_site, 0; mov.u32 %ck_polls, 0;");
-        if self.selection.carries_on {
-            self.put("mov.u32 %ck_low, 0; mov.u32 %ck_high, 0; mov.u64 %ck_extent, 0; mov.u64 %ck_start, 0;");
+        self.put("mov.u32 %ck_polls, 0; mov.u32 %ck_thread, %ctaid.z;");
+        let axes = ["ctaid.y", "ctaid.x", "tid.z", "tid.y", "tid.x"];
+        for axis in axes {
+            self.put(format!("mov.u32 %ck_a32, %n{axis}; mov.u32 %ck_b32, %{axis};"));
+            self.put("mad.lo.u32 %ck_thread, %ck_thread, %ck_a32, %ck_b32;");
         }
+        self.start_counters();
         for holder in &facts.values.unset {
             let whole = holder.name.text.split('.').next().unwrap_or_default();
             let lanes = ["x", "y", "z", "w"].into_iter().take(holder.register.lanes.into());
             match holder.register.lanes {
-                1 => self.zero_as(whole, holder.register.ty),
-                _ => lanes
-                    .for_each(|lane| self.zero_as(&format!("{whole}.{lane}"), holder.register.ty)),
+                1 => self.zero_as("", whole, holder.register.ty),
+                _ => lanes.for_each(|lane| {
+                    self.zero_as("", &format!("{whole}.{lane}"), holder.register.ty)
+                }),
             }
         }
         let takes_carry = |opcode| matches!(opcode, Opcode::Addc | Opcode::Subc | Opcode::Madc);
         if facts.instructions().any(|(_, it)| takes_carry(it.mnemonic.opcode)) {
-            self.put("add.cc.u32 %ck_a32, %ck_site, 0;");
+            self.put("add.cc.u32 %ck_a32, %ck_polls, 0;");
         }
         for variable in facts.body.variables.iter().filter(|it| it.space == Space::Local) {
             let (Some(bytes), Some(alignment)) = (variable.size(), variable.alignment()) else {
@@ -61,23 +65,23 @@ impl Emitter<'_, '_, '_> {
         }
     }
 
-    /// Zeroes a register, or the part of one that `name` picks.
-    pub(super) fn zero(&mut self, name: Name<'_>) {
+    /// Under `guard`, zeroes a register or the part of one that `name` picks.
+    pub(super) fn zero(&mut self, guard: &str, name: Name<'_>) {
         let Some(register) = name.register() else { return };
         if register.lanes == 1 || register.part.is_some() {
-            return self.zero_as(name.text, register.ty);
+            return self.zero_as(guard, name.text, register.ty);
         }
         for lane in ["x", "y", "z", "w"].into_iter().take(register.lanes.into()) {
-            self.zero_as(&format!("{name}.{lane}"), register.ty);
+            self.zero_as(guard, &format!("{name}.{lane}"), register.ty);
         }
     }
 
-    fn zero_as(&mut self, name: &str, ty: Type) {
+    fn zero_as(&mut self, guard: &str, name: &str, ty: Type) {
         self.put(match ty.bits() {
-            1 => format!("setp.ne.u32 {name}, 0, 0;"),
-            8 => format!("mov.b32 %ck_a32, 0; cvt.u8.u32 {name}, %ck_a32;"),
-            128 => format!("mov.b64 %ck_a64, 0; mov.b128 {name}, {{%ck_a64, %ck_a64}};"),
-            bits => format!("mov.b{bits} {name}, 0;"),
+            1 => format!("{guard}setp.ne.u32 {name}, 0, 0;"),
+            8 => format!("mov.b32 %ck_a32, 0; {guard}cvt.u8.u32 {name}, %ck_a32;"),
+            128 => format!("mov.b64 %ck_a64, 0; {guard}mov.b128 {name}, {{%ck_a64, %ck_a64}};"),
+            bits => format!("{guard}mov.b{bits} {name}, 0;"),
         });
     }
 }

@@ -159,6 +159,8 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
         }
 
         let mut frame = self.frame(callee)?;
+        frame.called_at = caller.location.clone();
+        frame.location = caller.location.clone();
         let body = frame.body();
         let mut bind = |actual: &Operand<'a>, formal: &Name<'a>, variable: &Variable<'a>| {
             let actual = caller.home(source, &mut self.names, actual)?;

@@ -10,11 +10,11 @@ use crate::Refusal;
 use crate::check::source::Source;
 use crate::syntax::{Function, Linkage, Space, Variable, joined};
 use crate::typed::{
-    Address, Body, Guard, Instruction, LabelId, Meaning, Name, Opcode, Operand, RegisterId,
+    Address, Body, Chains, Guard, Instruction, LabelId, Meaning, Name, Opcode, Operand, RegisterId,
     StateSpace, Statement, Suffix, Type, VariableId,
 };
 
-type Printed<T = String> = Result<T, &'static str>;
+pub(super) type Printed<T = String> = Result<T, &'static str>;
 
 pub(super) struct Frame<'a> {
     function: Function<'a>,
@@ -26,8 +26,11 @@ pub(super) struct Frame<'a> {
     words: FxHashSet<VariableId>,
     /// Where `ret` goes, unless this is the kernel.
     pub end: Option<String>,
-    /// The place in the source that the next instruction came from.
-    pub location: Option<Arc<str>>,
+    /// The place in the source that the next instruction came from, and the calls that led there.
+    pub location: Arc<[String]>,
+    /// The same for the call of this function.
+    pub called_at: Arc<[String]>,
+    pub chains: Chains,
 }
 
 /// Where a value that is passed to or from a function is kept.
@@ -48,7 +51,9 @@ impl<'a> Frame<'a> {
             homes: FxHashMap::default(),
             words: words(&body),
             end: (!function.is_kernel).then(|| names.label()),
-            location: None,
+            location: Arc::default(),
+            called_at: Arc::default(),
+            chains: Chains::default(),
             body,
         };
         for parameter in frame.body.parameters.iter().filter(|_| function.is_kernel) {
@@ -148,7 +153,7 @@ impl<'a> Frame<'a> {
         }
         let variable = &self.body.variables[id.0];
         let mut declare = |declare: &dyn Fn(&str) -> String| {
-            Home::Memory(names.variable_of(self.function.name, id, variable.name, declare))
+            Home::Memory(names.variable_of(self.function.name, id, variable, declare))
         };
         let sized = |space| bytes(space, variable).ok_or("the size of a variable is not known");
         let home = match variable.space {
@@ -209,7 +214,7 @@ impl<'a> Frame<'a> {
         }
     }
 
-    fn operand(
+    pub fn operand(
         &mut self,
         source: &Source<'_, 'a>,
         names: &mut Names<'a>,

@@ -12,21 +12,23 @@ mod format;
 mod frame;
 mod names;
 mod print;
+mod rebase;
 
 use std::fmt::Write;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use self::frame::Frame;
 use self::names::Names;
+pub use self::names::source_name;
+use self::rebase::SharedUse;
 use super::allow::{self, Verdict};
 use super::source::Source;
 use super::{Cause, Place};
 use crate::Refusal;
 use crate::syntax::{self, Function, Item, Span, joined};
-use crate::typed::{Body, Cache, Flag, Instruction, Location, Opcode, Statement};
+use crate::typed::{Body, Cache, Flag, Instruction, Location, Opcode, Position, Statement};
 
 /// What makes the printed kernel a module that can be parsed.
 const HEADER: &str = ".version 8.0 .target sm_80 ";
@@ -42,8 +44,8 @@ pub(super) struct Flat {
     pub preamble: String,
     /// The declaration of each parameter.
     pub parameters: Vec<String>,
-    /// Its attributes, and the line breaks of the original's head.
-    pub attributes: String,
+    /// Each attribute that it keeps, with its values.
+    pub attributes: Vec<String>,
     /// Where its declarations end and its instructions start.
     pub code_start: usize,
     /// For each variable that was given a new name, its old one.
@@ -70,9 +72,21 @@ struct Flattener<'s, 'm, 'a> {
     /// The functions that are being inlined, the kernel first.
     callers: Vec<&'a str>,
     decoded: FxHashMap<&'a str, Rc<Body<'a>>>,
+    shared: SharedUse,
 }
 
 pub(super) fn flatten<'a>(source: &Source<'_, 'a>, kernel: &Function<'a>) -> Result<Flat, Refusal> {
+    match flatten_with(source, kernel, SharedUse::Unused)? {
+        (_, SharedUse::FromZero) => Ok(flatten_with(source, kernel, SharedUse::Rebased)?.0),
+        (flat, _) => Ok(flat),
+    }
+}
+
+fn flatten_with<'a>(
+    source: &Source<'_, 'a>,
+    kernel: &Function<'a>,
+    shared: SharedUse,
+) -> Result<(Flat, SharedUse), Refusal> {
     let mut flattener = Flattener {
         source,
         names: Names::default(),
@@ -82,6 +96,7 @@ pub(super) fn flatten<'a>(source: &Source<'_, 'a>, kernel: &Function<'a>) -> Res
         marks: Vec::new(),
         callers: vec![kernel.name],
         decoded: FxHashMap::default(),
+        shared,
     };
     let mut frame = flattener.frame(kernel)?;
     let parameters = frame.parameter_declarations(source)?;
@@ -89,18 +104,20 @@ pub(super) fn flatten<'a>(source: &Source<'_, 'a>, kernel: &Function<'a>) -> Res
     flattener.body(&mut frame)?;
     flattener.go_to_line(kernel.end);
 
-    let Flattener { names, preamble, code, mut marks, .. } = flattener;
+    let Flattener { names, preamble, code, mut marks, shared, .. } = flattener;
     let declarations = names.declarations();
-    let mut text = format!("{HEADER}.entry flat({}){attributes} {{", joined(&parameters));
+    let mut text =
+        format!("{HEADER}.entry flat({}){} {{", joined(&parameters), attributes.concat());
     text.push_str(&declarations);
     let code_start = text.len();
     marks.iter_mut().for_each(|mark| mark.at += code_start);
     text.extend([&code, " exit; }"]);
-    Ok(Flat { text, preamble, parameters, attributes, code_start, old_names: names.old, marks })
+    let old_names = names.old;
+    Ok((Flat { text, preamble, parameters, attributes, code_start, old_names, marks }, shared))
 }
 
-fn attributes(source: &Source<'_, '_>, kernel: &Function<'_>) -> Result<String, Refusal> {
-    let mut text = String::new();
+fn attributes(source: &Source<'_, '_>, kernel: &Function<'_>) -> Result<Vec<String>, Refusal> {
+    let mut kept = Vec::new();
     let mut seen = Vec::new();
     for attribute in &kernel.attributes {
         let refuse = |reason| source.refuse(attribute.span.start, attribute.name, reason);
@@ -110,10 +127,10 @@ fn attributes(source: &Source<'_, '_>, kernel: &Function<'_>) -> Result<String, 
                 return Err(refuse("the kernel has it twice"));
             }
             seen.push(attribute.name);
-            let _ = write!(text, " {} {}", attribute.name, joined(&attribute.values));
+            kept.push(format!(" {} {}", attribute.name, joined(&attribute.values)));
         }
     }
-    Ok(text)
+    Ok(kept)
 }
 
 impl Flat {
@@ -167,7 +184,8 @@ impl<'a> Flattener<'_, '_, 'a> {
 
     /// Notes where the code that follows came from.
     fn mark(&mut self, frame: &Frame<'a>, span: &Span, cause: Option<Cause>) {
-        let place = Place { line: self.source.line_of(span.start), source: frame.location.clone() };
+        let place =
+            Place { line: self.source.line_of(span.start), sources: frame.location.clone() };
         self.marks.push(Mark { at: self.code.len(), place, cause });
     }
 
@@ -186,9 +204,8 @@ impl<'a> Flattener<'_, '_, 'a> {
                     let _ = write!(pending, " {}:", frame.label(&mut self.names, *label));
                 }
                 Statement::Location(location) => {
-                    frame.location = self.describe(*location);
-                    let Location { file, line, column } = location;
-                    let _ = write!(pending, " .loc {file} {line} {column}");
+                    self.locate(frame, *location);
+                    let _ = write!(pending, " {location}");
                 }
                 Statement::Pragma(span)
                     if self.source.text[span.clone()].ends_with("\"nounroll\"") =>
@@ -212,10 +229,13 @@ impl<'a> Flattener<'_, '_, 'a> {
         Ok(())
     }
 
-    fn describe(&self, location: Location) -> Option<Arc<str>> {
-        let Location { file, line, column } = location;
-        let file = self.source.file(file).filter(|_| line > 0)?;
-        Some(format!("{file}:{line}:{column}").into())
+    fn locate(&self, frame: &mut Frame<'a>, location: Location<'a>) {
+        let describe = |&Position { file, line, column }: &Position| {
+            let file = self.source.file(file).filter(|_| line > 0)?;
+            Some(format!("{file}:{line}:{column}"))
+        };
+        let own = frame.chains.follow(location).iter().map_while(describe);
+        frame.location = own.chain(frame.called_at.iter().cloned()).collect();
     }
 
     fn instruction(
@@ -262,8 +282,12 @@ impl<'a> Flattener<'_, '_, 'a> {
                     plain.mnemonic = plain.mnemonic.without(Cache::L2CacheHint);
                     plain.operands.pop();
                 }
-                let code = frame.instruction(source, &mut self.names, &plain).map_err(refuse)?;
-                self.put(format!("{guard}{code}"));
+                self.shared.note(&plain);
+                let code = match self.shared {
+                    SharedUse::Rebased => self.rebased(frame, &plain, &guard),
+                    _ => frame.instruction(source, &mut self.names, &plain).map(|it| guard + &it),
+                };
+                self.put(code.map_err(refuse)?);
             }
         }
         Ok(())

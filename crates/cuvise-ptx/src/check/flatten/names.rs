@@ -5,7 +5,11 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
+use crate::syntax::Variable;
 use crate::typed::{Type, VariableId};
+
+/// How the new name of a variable starts. Its number follows.
+const RENAMED: &str = "$ck_v";
 
 #[derive(Default)]
 pub(super) struct Names<'a> {
@@ -35,9 +39,14 @@ impl<'a> Names<'a> {
         format!("$ck_L{}", self.labels)
     }
 
-    /// A name for a variable that the caller declares.
+    /// A name for a variable that the caller declares. It ends in `old` if that is a name too, so that
+    /// [`source_name`] can find it.
     pub fn rename(&mut self, old: &str) -> String {
-        let name = format!("$ck_v{}", self.old.len());
+        let is_name =
+            old.chars().all(|letter| letter.is_ascii_alphanumeric() || "_$".contains(letter));
+        let number = self.old.len();
+        let name =
+            if is_name { format!("{RENAMED}{number}${old}") } else { format!("{RENAMED}{number}") };
         self.old.insert(name.clone(), old.to_owned());
         name
     }
@@ -54,13 +63,13 @@ impl<'a> Names<'a> {
         &mut self,
         function: &'a str,
         id: VariableId,
-        old: &str,
+        old: &Variable<'_>,
         declare: impl FnOnce(&str) -> String,
     ) -> String {
         if let Some(name) = self.known.get(&(function, id)) {
             return name.clone();
         }
-        let name = self.variable(old, declare);
+        let name = self.variable(old.name, declare);
         self.known.insert((function, id), name.clone());
         name
     }
@@ -73,6 +82,19 @@ impl<'a> Names<'a> {
         }
         text + &self.variables
     }
+}
+
+/// What the source calls the variable `name`, in a checked kernel or any other. That is `tile` for
+/// `_ZZ4blurE4tile`, which is how C++ names a variable of the function `blur`.
+pub fn source_name(name: &str) -> &str {
+    let renamed = name.strip_prefix(RENAMED).and_then(|rest| rest.split_once('$'));
+    let name = renamed.map_or(name, |(_, old)| old);
+    let local = name.match_indices('E').find_map(|(at, _)| {
+        let counted = &name[at + 1..];
+        let local = counted.trim_start_matches(|c: char| c.is_ascii_digit());
+        (counted[..counted.len() - local.len()].parse() == Ok(local.len())).then_some(local)
+    });
+    local.filter(|_| name.starts_with("_ZZ")).unwrap_or(name)
 }
 
 fn family(ty: &str, lanes: u8) -> String {

@@ -1,73 +1,123 @@
 //! The cheapest test of some accesses that lie a constant apart, or the proof that they need none.
 
-use super::test::{Bound, Bounds, Choice, Compared, Likeness, Limits, Quantity};
+use std::ops::Range;
+
+use super::test::{Aligned, Bounds, Ceiling, Compared, Likeness, Quantity, position_of};
 use super::{Need, Rest, Target};
 use crate::check::analysis::{Facts, Parameters, Sum, Term, Value, ValueId, mask};
-use crate::check::{Limit, Reading, Region};
+use crate::check::{Bound, Limit, Reading, Region};
 use crate::syntax::Space;
 
 /// Accesses that are further apart than this are tested apart, so that no distance wraps.
 pub(super) const MAX_DISTANCE: u64 = 1 << 24;
 
-/// Once a kernel has this many limits, tests use a general one for each argument. That keeps its
-/// parameters short, and costs the GPU a little more.
-const PLENTY_OF_LIMITS: usize = 64;
+/// No offset in a region is as large as this, so sums of a few cannot wrap.
+const FAR: i64 = 1 << 61;
 
 /// The bytes that a group covers.
 pub(super) struct Shape<'s, 'f, 'a> {
     pub first: &'s Need<'f, 'a>,
-    /// The constant in the lowest address.
+    /// What to add to its address for the lowest address of all.
+    pub lowest: i64,
+    /// The constant in that address.
     pub start: i64,
     pub span: u64,
+    /// The bytes that are written, counted from the lowest address.
+    pub written: Option<Range<i64>>,
+    /// The bits that the host must find to be zero in the pointer.
     pub misalignment: u64,
-    pub writes: bool,
-    /// Whether the offset is all that there is to test.
-    pub is_simple: bool,
+    /// What the GPU must test instead.
+    pub alignment: Option<Aligned>,
+}
+
+/// A comparison of a quantity with a bound that the host works out.
+pub(super) struct Comparison<'a> {
+    pub quantity: Quantity<'a>,
+    pub bound: Bound,
 }
 
 impl<'a> Shape<'_, '_, 'a> {
+    /// Whether the offset is all that there is to test. A report of a misaligned address needs the
+    /// offset, which a test of an index does not have.
+    fn is_simple(&self) -> bool {
+        self.alignment.is_none() && !self.first.rest.is_variable()
+    }
+
+    /// The test, if the accesses are of one region. Without `has_room` for another bound, it takes a
+    /// general one, which costs the GPU a little more.
+    pub fn comparison(
+        &self,
+        facts: &Facts<'_, 'a>,
+        spread: Option<Quantity<'a>>,
+        has_room: bool,
+    ) -> Option<Comparison<'a>> {
+        let region = match self.first.target {
+            _ if self.is_broken() => return None,
+            Target::Argument(index) => Region::Pointer(facts.pointer_number(index)),
+            Target::Variable(_, storage) if storage.bytes.is_none() => Region::DynamicShared,
+            _ => return None,
+        };
+        let bound = self.bound_of(region);
+        Some(match spread {
+            Some(quantity) => Comparison { quantity, bound },
+            None if !has_room => {
+                let writes = self.written.is_some();
+                let limits = vec![Limit { span: 1, writes, ..bound.limits[0] }];
+                Comparison { quantity: Quantity::Offset, bound: Bound { limits, ..bound } }
+            }
+            None => self
+                .index(facts, &bound)
+                .unwrap_or(Comparison { quantity: Quantity::Offset, bound }),
+        })
+    }
+
+    /// The test where there is no [`comparison`](Self::comparison).
     pub fn bounds(
         &self,
         facts: &Facts<'_, 'a>,
-        limits: &mut Limits,
-        spread: Option<Quantity<'a>>,
+        all: &mut Vec<Bound>,
+        has_room: bool,
     ) -> Bounds<'a> {
-        let region = match self.first.target {
-            Target::Unknown => return Bounds::Searched,
-            Target::OneOf(arguments) => return self.either(limits, arguments),
-            _ if self.first.known_space().is_none_or(|it| !self.first.may_reach(it)) => {
-                return Bounds::Broken;
+        match self.first.target {
+            Target::Unknown => Bounds::Searched,
+            Target::OneOf(arguments) if has_room => self.either(facts, all, arguments),
+            Target::OneOf(_) => Bounds::Searched,
+            Target::Variable(_, storage) if !self.is_broken() => {
+                self.fixed_bounds(facts, storage.bytes.unwrap_or(0))
             }
-            Target::Argument(index) => Region::Argument(index),
-            Target::Variable(_, storage) => match storage.bytes {
-                Some(bytes) => return self.fixed_bounds(facts, bytes),
-                None => Region::DynamicShared,
-            },
+            _ => Bounds::Broken,
+        }
+    }
+
+    fn is_broken(&self) -> bool {
+        self.first.known_space().is_none_or(|it| !self.first.may_reach(it))
+    }
+
+    /// The bound for the lowest address. What is only read need not be writable.
+    fn bound_of(&self, region: Region) -> Bound {
+        let limit = |bytes: &Range<i64>, writes| Limit {
+            region,
+            start: bytes.start,
+            span: bytes.end - bytes.start,
+            shift: 0,
+            misalignment: self.misalignment,
+            writes,
         };
-        let Self { misalignment, writes, span, .. } = *self;
-        let most = mask(self.first.bits);
-        let plain = Limit { region, reach: span, shift: 0, misalignment, writes, most };
-        let has_room = limits.0.len() < PLENTY_OF_LIMITS;
-        match (spread, self.index(facts, plain).filter(|_| has_room && self.is_simple)) {
-            (Some(extremes), _) => Bounds::Below(extremes, limits.bound_for(plain)),
-            (None, Some((index, limit))) => Bounds::Below(index, limits.bound_for(limit)),
-            (None, None) if has_room => Bounds::Below(Quantity::Offset, limits.bound_for(plain)),
-            (None, None) => {
-                Bounds::Below(Quantity::Offset, limits.bound_for(Limit { reach: 1, ..plain }))
-            }
+        let whole = 0..self.span as i64;
+        let read = (self.written.as_ref() != Some(&whole)).then(|| limit(&whole, false));
+        let limits =
+            read.into_iter().chain(self.written.iter().map(|it| limit(it, true))).collect();
+        match region {
+            Region::Pointer(pointer) => Bound { limits, domain: -FAR..FAR, origin: Some(pointer) },
+            Region::DynamicShared => Bound { limits, domain: 0..1 << 31, origin: None },
         }
     }
 
     /// What other tests must have in common with this one to be joined with it.
-    pub fn likeness(
-        &self,
-        facts: &Facts<'_, 'a>,
-        bounds: &Bounds<'a>,
-        limits: &Limits,
-    ) -> Option<Likeness> {
-        let Bounds::Below(quantity, Bound::Limit(position)) = bounds else { return None };
-        let limit = limits.0[*position];
-        if !self.is_simple || !matches!(self.first.rest, Rest::Nothing) || limit.reach < self.span {
+    pub fn likeness(&self, facts: &Facts<'_, 'a>, comparison: &Comparison<'a>) -> Option<Likeness> {
+        let Comparison { quantity, bound } = comparison;
+        let is_general = bound.limits[0].span < self.span as i64;
+        if !self.is_simple() || !matches!(self.first.rest, Rest::Nothing) || is_general {
             return None;
         }
         let terms = self.offset_terms(facts)?;
@@ -79,27 +129,31 @@ impl<'a> Shape<'_, '_, 'a> {
             },
             Quantity::Extremes { .. } => return None,
         };
-        Some(Likeness { quantity, most: limit.most, guard: self.first.guard(facts)? })
+        Some(Likeness {
+            quantity,
+            domain: bound.domain.clone(),
+            is_address: bound.origin.is_some(),
+            guard: self.first.guard(facts)?,
+        })
     }
 
-    fn either(&self, limits: &mut Limits, arguments: Parameters) -> Bounds<'a> {
-        let is_plain = matches!(self.first.rest, Rest::Nothing) && self.first.may_be_global();
-        if !is_plain || limits.0.len() >= PLENTY_OF_LIMITS {
+    fn either(
+        &self,
+        facts: &Facts<'_, 'a>,
+        all: &mut Vec<Bound>,
+        arguments: Parameters,
+    ) -> Bounds<'a> {
+        if !matches!(self.first.rest, Rest::Nothing) || !self.first.may_be_global() {
             return Bounds::Searched;
         }
-        let Self { span: reach, writes, .. } = *self;
-        let limit = |index| {
-            let region = Region::Argument(index);
-            let limit = Limit { region, reach, shift: 0, misalignment: 0, writes, most: u64::MAX };
-            Choice { argument: index, limit: limits.position_of(limit) }
-        };
-        Bounds::Either(arguments.iter().map(limit).collect())
+        let bound = |index| self.bound_of(Region::Pointer(facts.pointer_number(index)));
+        Bounds::Either(arguments.iter().map(|index| position_of(bound(index), all)).collect())
     }
 
     fn fixed_bounds(&self, facts: &Facts<'_, 'a>, bytes: u64) -> Bounds<'a> {
         // A copy whose source is out of bounds is right if it reads none of it, and still writes.
         let impossible = match self.first.rest {
-            Rest::Size(_) | Rest::Unless(_) => Bounds::Below(Quantity::Offset, Bound::Fixed(0)),
+            Rest::Size(_) | Rest::Unless(_) => Bounds::Below(Quantity::Offset, Ceiling::Fixed(0)),
             _ => Bounds::Broken,
         };
         let Some(room) = bytes.checked_sub(self.span) else { return impossible };
@@ -108,14 +162,15 @@ impl<'a> Shape<'_, '_, 'a> {
         let greatest =
             terms.as_ref().and_then(|terms| facts.numbers.greatest_of(terms)?.checked_add(start?));
         match greatest {
-            Some(greatest) if greatest <= room && self.is_simple => Bounds::Proved,
+            Some(greatest) if greatest <= room && self.is_simple() => Bounds::Proved,
             // The test would do, but a compiler may refuse the access itself.
             _ if terms.is_some_and(|it| it.is_empty()) && start.is_none_or(|it| it > room) => {
                 impossible
             }
-            _ => {
-                Bounds::Below(Quantity::Offset, Bound::Fixed((room + 1).min(mask(self.first.bits))))
-            }
+            _ => Bounds::Below(
+                Quantity::Offset,
+                Ceiling::Fixed((room + 1).min(mask(self.first.bits))),
+            ),
         }
     }
 
@@ -135,35 +190,46 @@ impl<'a> Shape<'_, '_, 'a> {
         self.first.sum.as_ref().and_then(|sum: &Sum| sum.without(is_base))
     }
 
-    /// A test of a register that the kernel has already, in place of the offset.
-    fn index(&self, facts: &Facts<'_, 'a>, plain: Limit) -> Option<(Quantity<'a>, Limit)> {
-        let start = u64::try_from(self.start).ok().filter(|&start| start < MAX_DISTANCE)?;
-        let limit = Limit { reach: start + self.span, ..plain };
-        let reading = Reading { is_short: true, is_signed: true, shift: 0, bias: self.start };
+    /// A test of a register that the kernel has already, in place of the address that `plain` is for.
+    fn index(&self, facts: &Facts<'_, 'a>, plain: &Bound) -> Option<Comparison<'a>> {
+        // A pointer may lie inside its view. Dynamic shared memory has nothing before its start.
+        let may_go_back = plain.origin.is_some();
+        let start = self.start;
+        if !self.is_simple() || start.unsigned_abs() >= MAX_DISTANCE || start < 0 && !may_go_back {
+            return None;
+        }
+        let comparison = |holder, reading: Reading, domain| {
+            let limit = |it: &Limit| Limit { start: start + it.start, shift: reading.shift, ..*it };
+            let limits = plain.limits.iter().map(limit).collect();
+            let bound = Bound { limits, domain, origin: None };
+            Comparison { quantity: Quantity::Index(holder, reading), bound }
+        };
+        let reading =
+            Reading { is_short: true, is_signed: true, shift: 0, bias: start, origin: None };
         let term = match self.offset_terms(facts)?[..] {
-            [] => return Some((Quantity::Index(None, reading), Limit { most: 1, ..limit })),
+            [] => return Some(comparison(None, reading, 0..1)),
             [term] if term.factor.is_power_of_two() && term.factor < MAX_DISTANCE => term,
             _ => return None,
         };
-        let shift = term.factor.trailing_zeros();
-        let reading = Reading { shift, ..reading };
+        let signed = Reading { shift: term.factor.trailing_zeros(), ..reading };
+        let unsigned = Reading { is_signed: false, ..signed };
         let Facts { values, numbers, .. } = facts;
         let greatest = numbers.greatest(term.value);
         let may_wrap =
             greatest.checked_mul(term.factor).is_none_or(|it| it > mask(self.first.bits - 1));
-        let (reading, most) = match values.all[term.value] {
-            // A negative index is as large as 2^31 or more, and is wrong unless a constant follows.
-            Value::WidenSigned(index) if start == 0 && values.bits[index] == 32 => {
-                (reading, 1 << 31)
-            }
+        let is_signed =
+            matches!(values.all[term.value], Value::WidenSigned(index) if values.bits[index] == 32);
+        // The count of a domain of 32 bits must have 32 bits too, so it leaves out an index that is
+        // never right or never used. Without one, the count takes 64 bits.
+        let (reading, domain) = match self.first.bits {
+            _ if is_signed && may_go_back => (signed, 1 - (1 << 31)..1 << 31),
+            _ if is_signed && start == 0 => (signed, 0..1 << 31),
             // An offset that wraps may be right, as compilers leave junk in bits that they shift out.
-            _ if may_wrap && (shift > 0 || start > 0) => return None,
-            _ if self.first.bits == 32 => (reading, plain.most),
-            _ if greatest < mask(32) => (Reading { is_signed: false, ..reading }, mask(32)),
-            _ => (
-                Reading { is_short: greatest == mask(32), is_signed: false, ..reading },
-                plain.most,
-            ),
+            _ if may_wrap && (term.factor > 1 || start > 0 || may_go_back) => return None,
+            32 => (signed, 0..1 << 31),
+            _ if greatest < mask(32) => (unsigned, 0..(1 << 32) - 1),
+            _ if greatest == mask(32) => (unsigned, 0..1 << 32),
+            _ => (Reading { is_short: false, ..unsigned }, 0..FAR),
         };
         // Each of these has the same low 32 bits.
         let mut alike = vec![term.value];
@@ -176,6 +242,6 @@ impl<'a> Shape<'_, '_, 'a> {
         }
         let holder =
             alike.iter().rev().find_map(|&it| values.holder(&facts.flow, it, self.first.at))?;
-        Some((Quantity::Index(Some(holder), reading), Limit { shift, most, ..limit }))
+        Some(comparison(Some(holder), reading, domain))
     }
 }

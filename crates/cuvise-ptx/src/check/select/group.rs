@@ -3,13 +3,14 @@
 //! Accesses of one run of blocks, under one guard, are all made or none is. If their addresses are a
 //! constant apart, they all lie inside a target exactly if the lowest and the highest do.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::bounds::{MAX_DISTANCE, Shape};
 use super::need::{Condition, Need, Rest, Target};
-use super::test::{Aligned, Bounds, Limits, Quantity, Test};
+use super::test::{Aligned, Quantity};
 use crate::check::analysis::{Facts, Root, Term, Value, ValueId};
 use crate::check::flatten::Flat;
 use crate::typed::Intent;
@@ -18,11 +19,11 @@ use crate::typed::Intent;
 const MIN_SPREAD: usize = 8;
 
 pub(super) struct Group<'f, 'a> {
-    members: Vec<Need<'f, 'a>>,
+    pub members: Vec<Need<'f, 'a>>,
     /// The member with the greatest alignment. If it is aligned, all are.
     strictest: usize,
     /// For members that differ in one index, and not by constants.
-    spread: Option<Quantity<'a>>,
+    pub spread: Option<Quantity<'a>>,
 }
 
 /// What the members of a group have in common.
@@ -56,7 +57,7 @@ struct Pattern {
     constant: i64,
     factor: u64,
     mnemonic: String,
-    source: Option<Arc<str>>,
+    sources: Arc<[String]>,
 }
 
 impl Key {
@@ -168,7 +169,7 @@ impl<'f, 'a> Group<'f, 'a> {
                     constant: constant(need),
                     factor: term.factor,
                     mnemonic: need.instruction.mnemonic.to_string(),
-                    source: flat.place(&need.instruction.span).source,
+                    sources: flat.place(&need.instruction.span).sources,
                 };
                 alike.entry(pattern).or_default().push(Indexed { group: position, index });
             }
@@ -180,14 +181,21 @@ impl<'f, 'a> Group<'f, 'a> {
         spreads
     }
 
-    /// `None` if the accesses are proved right.
-    pub fn test(self, facts: &Facts<'f, 'a>, limits: &mut Limits) -> Option<Test<'f, 'a>> {
+    /// The bytes that some of the members cover, counted from the first one's address.
+    fn cover(&self, is_counted: impl Fn(&Need<'f, 'a>) -> bool) -> Option<Range<i64>> {
+        let bytes = |need: &Need<'f, 'a>| {
+            let start = distance(&self.members[0], need);
+            start..start + need.bytes as i64
+        };
+        let counted = self.members.iter().filter(|need| is_counted(need)).map(bytes);
+        counted.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))
+    }
+
+    pub fn shape(&self, facts: &Facts<'f, 'a>) -> Shape<'_, 'f, 'a> {
         let first = &self.members[0];
         let strictest = &self.members[self.strictest];
-        let starts = self.members.iter().map(|it| distance(first, it));
-        let lowest = starts.clone().min()?;
-        let end = starts.zip(&self.members).map(|(start, it)| start + it.bytes as i64).max()?;
-        let span = (end - lowest) as u64;
+        let Range { start: lowest, end } = self.cover(|_| true).unwrap_or_default();
+        let written = self.cover(|need| need.intent != Intent::Read);
 
         // If the offset is aligned, the host can test the argument once for all threads.
         let proof = strictest.sum.as_ref().map(|sum| facts.numbers.alignment_of(sum));
@@ -204,27 +212,14 @@ impl<'f, 'a> Group<'f, 'a> {
             .is_none()
             .then(|| Aligned { distance: distance(first, strictest), bytes: strictest.alignment });
 
-        let shape = Shape {
+        Shape {
             first,
-            start: constant(first).wrapping_add(lowest),
-            span,
-            misalignment: misalignment.unwrap_or(0),
-            writes: self.members.iter().any(|it| it.intent != Intent::Read),
-            // A report of a misaligned address needs the offset, which only a failed test records.
-            is_simple: alignment.is_none()
-                && matches!(first.rest, Rest::Nothing | Rest::Lanes(_) | Rest::Unless(_)),
-        };
-        let bounds = shape.bounds(facts, limits, self.spread);
-        let likeness = shape.likeness(facts, &bounds, limits);
-        let is_proved = matches!(bounds, Bounds::Proved);
-        (!is_proved).then_some(Test {
-            members: self.members,
             lowest,
-            span,
-            bounds,
+            start: constant(first).wrapping_add(lowest),
+            span: (end - lowest) as u64,
+            written: written.map(|bytes| bytes.start - lowest..bytes.end - lowest),
+            misalignment: misalignment.unwrap_or(0),
             alignment,
-            likeness,
-            partners: Vec::new(),
-        })
+        }
     }
 }

@@ -1,60 +1,77 @@
 //! One test for several targets.
 //!
-//! `y[i] = x[i]` compares one index with two limits. It is below both exactly if it is below the
-//! lesser, which the host can find.
+//! `y[i] = x[i]` holds one index to two limits. It is within both exactly if it is within their
+//! intersection, which the host can find.
 
 use rustc_hash::FxHashMap;
 
-use super::test::{Bound, Bounds, Likeness, Limits, Test};
-use crate::check::Limit;
+use super::bounds::{Comparison, Shape};
+use super::group::Group;
+use super::test::{Bounds, Ceiling, Likeness, Test, position_of};
+use crate::check::Bound;
+use crate::check::analysis::Facts;
 
-/// With this many bounds, no more tests are joined, as each new set of limits takes another.
+/// Once a kernel has this many bounds, its tests take general ones and are not joined. That keeps its
+/// parameters short, and its launch quick.
 const PLENTY_OF_BOUNDS: usize = 64;
 
 const MAX_JOINED: usize = 16;
 
-/// Joins what it can of one run's tests. They then refer to `bounds`, and no longer to `limits`.
+/// The tests of one run's groups. Their bounds are added to `all`.
 pub(super) fn join<'f, 'a>(
-    tests: Vec<Test<'f, 'a>>,
-    limits: &Limits,
-    bounds: &mut Vec<Vec<Limit>>,
+    facts: &Facts<'f, 'a>,
+    groups: Vec<Group<'f, 'a>>,
+    all: &mut Vec<Bound>,
 ) -> Vec<Test<'f, 'a>> {
-    let mut joined = Vec::<Test<'f, 'a>>::new();
+    let mut tests = Vec::<Test<'f, 'a>>::new();
+    // The bounds that later tests may still add limits to, by the position of their test.
+    let mut unfinished = FxHashMap::<usize, Bound>::default();
+    // What those have been so far. Like ones will share their place.
+    let mut distinct = Vec::new();
     let mut open = FxHashMap::<Likeness, usize>::default();
-    for mut test in tests {
-        let likeness =
-            test.likeness.take().filter(|_| bounds.len() + open.len() < PLENTY_OF_BOUNDS);
-        match likeness.as_ref().and_then(|it| open.get(it)) {
-            Some(&first) if joined[first].partners.len() < MAX_JOINED => {
-                joined[first].partners.push(test)
-            }
-            _ => {
-                open.extend(likeness.map(|likeness| (likeness, joined.len())));
-                joined.push(test);
-            }
-        }
-    }
-    let mut position_of = |set: Vec<Limit>| {
-        bounds.iter().position(|known| *known == set).unwrap_or_else(|| {
-            bounds.push(set);
-            bounds.len() - 1
-        })
-    };
-    for test in &mut joined {
-        let own = |test: &Test<'_, '_>| match test.bounds {
-            Bounds::Below(_, Bound::Limit(position)) => Some(limits.0[position]),
-            _ => None,
-        };
-        let set = test.with_partners().filter_map(own).collect();
-        match &mut test.bounds {
-            Bounds::Below(_, Bound::Limit(position)) => *position = position_of(set),
-            Bounds::Either(choices) => {
-                for choice in choices {
-                    choice.limit = position_of(vec![limits.0[choice.limit]]);
+    for mut group in groups {
+        let spread = group.spread.take();
+        let shape = group.shape(facts);
+        let has_room = all.len() + distinct.len() < PLENTY_OF_BOUNDS;
+        let mut leader = None;
+        let bounds = match shape.comparison(facts, spread, has_room) {
+            None => shape.bounds(facts, all, has_room),
+            Some(comparison) => {
+                let likeness = shape.likeness(facts, &comparison).filter(|_| has_room);
+                let Comparison { quantity, bound } = comparison;
+                leader = likeness.as_ref().and_then(|it| open.get(it).copied());
+                leader = leader.filter(|&it| tests[it].partners.len() < MAX_JOINED);
+                let mut position = 0;
+                match (leader.and_then(|it| unfinished.get_mut(&it)), likeness) {
+                    (Some(joined), _) => {
+                        joined.limits.extend(bound.limits);
+                        position_of(joined.clone(), &mut distinct);
+                    }
+                    (None, Some(likeness)) => {
+                        open.insert(likeness, tests.len());
+                        position_of(bound.clone(), &mut distinct);
+                        unfinished.insert(tests.len(), bound);
+                    }
+                    (None, None) => position = position_of(bound, all),
                 }
+                Bounds::Below(quantity, Ceiling::Bound(position))
             }
-            _ => {}
+        };
+        let Shape { lowest, span, alignment, .. } = shape;
+        let test =
+            Test { members: group.members, lowest, span, bounds, alignment, partners: Vec::new() };
+        match leader {
+            Some(leader) => tests[leader].partners.push(test),
+            None if matches!(test.bounds, Bounds::Proved) => {}
+            None => tests.push(test),
         }
     }
-    joined
+    for (index, test) in tests.iter_mut().enumerate() {
+        if let (Some(bound), Bounds::Below(_, ceiling)) =
+            (unfinished.remove(&index), &mut test.bounds)
+        {
+            *ceiling = Ceiling::Bound(position_of(bound, all));
+        }
+    }
+    tests
 }

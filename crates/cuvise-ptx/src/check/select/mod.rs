@@ -11,61 +11,75 @@ use std::collections::BTreeSet;
 
 use self::group::Group;
 pub(super) use self::group::distance;
-pub(super) use self::need::{Need, Rest, Target};
-use self::test::Limits;
-pub(super) use self::test::{Aligned, Bound, Bounds, Choice, Quantity, Test};
-use super::analysis::{Facts, Influence, instructions_in};
+pub(super) use self::need::{Change, Need, Rest, Target};
+pub(super) use self::test::{Aligned, Bounds, Ceiling, Quantity, Test};
+use super::analysis::{Facts, instructions_in};
 use super::flatten::Flat;
-use super::plan::INLINE_ENTRIES;
-use super::{Kind, Limit, Plan, Table};
+use super::{Bound, Plan, kinds};
 use crate::Refusal;
 use crate::syntax::Function;
 use crate::typed::{Flag, Instruction, Opcode, Operand};
+
+/// How many barriers a block has.
+pub(super) const BARRIERS: u32 = 16;
 
 /// All that is added to one kernel.
 #[derive(Default)]
 pub(super) struct Selection<'f, 'a> {
     pub tests: Vec<Test<'f, 'a>>,
-    pub limits: Vec<Vec<Limit>>,
+    pub bounds: Vec<Bound>,
     /// The statements that load a value which another thread could change, and which a test
     /// depends on. They must not be repeated.
     pub pinned: Vec<usize>,
     pub trusts_constants: bool,
-    pub trusts_arguments: BTreeSet<usize>,
+    pub apart: BTreeSet<[usize; 2]>,
     /// The statements at the head of a loop that may be waiting for a thread that has stopped.
     pub polls: Vec<usize>,
-    /// Whether a thread that fails must go on, because a barrier counts on it.
-    pub carries_on: bool,
 }
 
 impl Selection<'_, '_> {
     /// What the host must pass for these tests. It has no sites yet.
-    pub fn plan(&self, kernel: &Function<'_>, entry: &str, kinds: Vec<Kind>) -> Plan {
+    pub fn plan(&self, facts: &Facts<'_, '_>, kernel: &Function<'_>, entry: &str) -> Plan {
+        let is_searched = |test: &&Test<'_, '_>| matches!(test.bounds, Bounds::Searched);
         Plan {
             signature: kernel.signature(),
             entry: entry.to_owned(),
-            kinds,
-            limits: self.limits.clone(),
-            table: self.needs_table().then_some(Table { capacity: INLINE_ENTRIES }),
+            kinds: kinds::of(facts),
+            fields: facts.pointer_fields().collect(),
+            bounds: self.bounds.clone(),
+            has_table: self
+                .tests
+                .iter()
+                .filter(is_searched)
+                .any(|it| it.members[0].may_be_global()),
             trusts_constants: self.trusts_constants,
-            trusts_arguments: self.trusts_arguments.iter().copied().collect(),
+            apart: self.apart.iter().copied().collect(),
+            counters: counters(facts),
             sites: Vec::new(),
         }
     }
+}
 
-    pub fn needs_table(&self) -> bool {
-        let is_searched = |test: &&Test<'_, '_>| matches!(test.bounds, Bounds::Searched);
-        self.tests.iter().filter(is_searched).any(|test| test.members[0].may_be_global())
-    }
+/// One more than the greatest number that a barrier with a count of threads can have.
+fn counters(facts: &Facts<'_, '_>) -> u32 {
+    let needed = facts.instructions().filter_map(|(at, instruction)| {
+        let (number, threads) = barrier_operands(instruction);
+        threads?;
+        Some(
+            facts
+                .constant(number?, at)
+                .map_or(BARRIERS, |it| it.min(u64::from(BARRIERS) - 1) as u32 + 1),
+        )
+    });
+    needed.max().unwrap_or(0)
 }
 
 pub(super) fn select<'f, 'a>(
     facts: &Facts<'f, 'a>,
     flat: &Flat,
+    allows_overlap: bool,
 ) -> Result<Selection<'f, 'a>, Refusal> {
-    let mut selection = Selection::default();
-    let mut limits = Limits::default();
-    let mut all = Vec::new();
+    let mut runs = Vec::new();
     for run in facts.flow.runs(facts.body) {
         let mut needs = Vec::new();
         for (at, instruction) in
@@ -76,18 +90,18 @@ pub(super) fn select<'f, 'a>(
                 super::source::refusal(line, &instruction.mnemonic.to_string(), reason)
             })?);
         }
-        all.extend(needs.iter().cloned());
-        let groups = Group::all_of(facts, flat, needs).into_iter();
-        let tests = groups.filter_map(|group| group.test(facts, &mut limits)).collect();
-        selection.tests.extend(join::join(tests, &limits, &mut selection.limits));
+        runs.push(needs);
     }
-    selection.carries_on = facts.instructions().any(|(_, it)| barrier_operands(it).1.is_some());
+    need::pair_loads_with_atomics(&mut runs);
+    let all = runs.concat();
 
-    let influence = Influence::of(facts);
-    racing::pin_loads(facts, &influence, &all, &mut selection);
-    if !selection.carries_on {
-        selection.polls = racing::waiting_loops(facts, &influence, &all);
+    let mut selection = Selection::default();
+    for needs in runs {
+        let tests = join::join(facts, Group::all_of(facts, flat, needs), &mut selection.bounds);
+        selection.tests.extend(tests);
     }
+    racing::pin_loads(facts, &all, allows_overlap, &mut selection);
+    selection.polls = racing::waiting_loops(facts, &all);
     Ok(selection)
 }
 

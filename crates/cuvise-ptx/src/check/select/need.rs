@@ -1,10 +1,12 @@
 //! One access, and what must hold for it to be right.
 
+use rustc_hash::FxHashSet;
+
 use crate::check::analysis::{Facts, Parameters, Root, Storage, Sum, ValueId};
 use crate::syntax::Space;
 use crate::typed::{
     Access, Address, Extent, Instruction, Intent, Meaning, Memory, Name, Opcode, Operand,
-    StateSpace, Type,
+    Operation, StateSpace, Type,
 };
 
 /// What the rows of a matrix for `wmma` must be aligned to.
@@ -63,6 +65,34 @@ pub(in crate::check) enum Rest<'f, 'a> {
         stride: &'f Operand<'a>,
         bits: u32,
     },
+    /// It is of a 32-bit word, as compilers make atomics on 8 and 16 bits. So the word may lie partly
+    /// outside, if it leaves those bytes as they are.
+    Word(Change<'f, 'a>),
+}
+
+/// The bits of a word that an access can change.
+#[derive(Clone, Copy)]
+pub(in crate::check) enum Change<'f, 'a> {
+    /// It is the load that comes before a compare-and-swap.
+    Nothing,
+    /// Those in which these two differ.
+    Difference(&'f Operand<'a>, &'f Operand<'a>),
+}
+
+/// The operand with which `or` and `xor` change nothing, and that with which `and` does.
+static NO_BITS: Operand<'static> = Operand::Integer(0);
+static ALL_BITS: Operand<'static> = Operand::Integer(u32::MAX as u64);
+
+/// Has each load of a word be tested as an atomic on the same word is.
+pub(super) fn pair_loads_with_atomics(runs: &mut [Vec<Need<'_, '_>>]) {
+    let atomics = runs.iter().flatten().filter(|need| matches!(need.rest, Rest::Word(_)));
+    let words: FxHashSet<_> = atomics.filter_map(|need| need.sum.clone()).collect();
+    for need in runs.iter_mut().flatten() {
+        let is_load = need.instruction.mnemonic.opcode == Opcode::Ld && need.bytes == 4;
+        if is_load && need.sum.as_ref().is_some_and(|sum| words.contains(sum)) {
+            need.take_as_word(Change::Nothing);
+        }
+    }
 }
 
 impl<'f, 'a> Need<'f, 'a> {
@@ -123,11 +153,37 @@ impl<'f, 'a> Need<'f, 'a> {
             intent: access.intent,
             rest: Rest::Nothing,
         };
-        need.measure(&access.extent).ok_or("its size is not understood")?;
+        need.measure(facts, &access.extent).ok_or("its size is not understood")?;
+        if let Some(change) = need.change() {
+            need.take_as_word(change);
+        }
         Ok(need)
     }
 
-    fn measure(&mut self, extent: &Extent<'f, 'a>) -> Option<()> {
+    /// `None` unless it is an atomic on a word, whose operands say which bits it can change.
+    fn change(&self) -> Option<Change<'f, 'a>> {
+        let Instruction { mnemonic, operands, .. } = self.instruction;
+        let has_whole_words = matches!(self.target, Target::Variable(_, storage)
+            if storage.alignment >= 4 && storage.bytes.is_some_and(|it| it.is_multiple_of(4)));
+        if self.intent != Intent::Update || self.bytes != 4 || has_whole_words {
+            return None;
+        }
+        match (mnemonic.get()?, &operands[..]) {
+            (Operation::Cas, [.., expected, new]) => Some(Change::Difference(expected, new)),
+            (Operation::Or | Operation::Xor, [.., bits]) => {
+                Some(Change::Difference(bits, &NO_BITS))
+            }
+            (Operation::And, [.., bits]) => Some(Change::Difference(bits, &ALL_BITS)),
+            _ => None,
+        }
+    }
+
+    fn take_as_word(&mut self, change: Change<'f, 'a>) {
+        self.bytes = 1;
+        self.rest = Rest::Word(change);
+    }
+
+    fn measure(&mut self, facts: &Facts<'_, 'a>, extent: &Extent<'f, 'a>) -> Option<()> {
         (self.bytes, self.alignment, self.rest) = match *extent {
             Extent::Bytes(bytes) => (bytes, bytes, Rest::Nothing),
             Extent::Row { bytes, lanes: 32.. } => (bytes, bytes, Rest::Nothing),
@@ -143,7 +199,16 @@ impl<'f, 'a> Need<'f, 'a> {
             }
             Extent::Matrix { rows, bytes, stride: Some(stride) } => {
                 let bits = self.instruction.mnemonic.get::<Type>()?.bits();
-                (bytes, MATRIX_ALIGNMENT.min(bytes), Rest::Rows { rows, stride, bits })
+                let alignment = MATRIX_ALIGNMENT.min(bytes);
+                let pitch = facts
+                    .constant(stride, self.at)
+                    .map(|it| u64::from(it as u32) * u64::from(bits));
+                match pitch.filter(|pitch| pitch.is_multiple_of(8 * alignment)) {
+                    Some(pitch) => {
+                        (rows.checked_sub(1)? * pitch / 8 + bytes, alignment, Rest::Nothing)
+                    }
+                    None => (bytes, alignment, Rest::Rows { rows, stride, bits }),
+                }
             }
             Extent::Given(_) => return None,
         };
@@ -160,18 +225,19 @@ impl<'f, 'a> Need<'f, 'a> {
 
     /// The names that decide where it goes, and whether it is made.
     pub fn inputs(&self) -> impl Iterator<Item = Name<'a>> {
-        let operand = match self.rest {
+        let operands = match self.rest {
             Rest::Unless(operand) | Rest::Size(operand) | Rest::Rows { stride: operand, .. } => {
-                Some(operand)
+                vec![operand]
             }
-            Rest::Nothing | Rest::Lanes(_) => None,
+            Rest::Word(Change::Difference(one, other)) => vec![one, other],
+            Rest::Nothing | Rest::Lanes(_) | Rest::Word(Change::Nothing) => Vec::new(),
         };
         let guard = self.instruction.guard.map(|guard| guard.predicate);
         self.address
             .base
             .into_iter()
             .chain(guard)
-            .chain(operand.into_iter().flat_map(Operand::names))
+            .chain(operands.into_iter().flat_map(Operand::names))
     }
 
     pub fn may_be_global(&self) -> bool {
@@ -230,7 +296,24 @@ fn target<'a>(facts: &Facts<'_, 'a>, base: ValueId, space: Option<Space>) -> Tar
     }
 }
 
+impl Rest<'_, '_> {
+    /// Whether only the GPU knows which bytes the access covers.
+    pub fn is_variable(self) -> bool {
+        matches!(self, Self::Size(_) | Self::Rows { .. } | Self::Word(_))
+    }
+}
+
 impl Target<'_> {
+    /// The parameters that it may be.
+    pub fn arguments(self) -> impl Iterator<Item = usize> {
+        let indices: Vec<_> = match self {
+            Self::Argument(index) => vec![index],
+            Self::OneOf(parameters) => parameters.iter().collect(),
+            Self::Variable(..) | Self::Unknown => Vec::new(),
+        };
+        indices.into_iter()
+    }
+
     pub fn root(self) -> Option<Root> {
         match self {
             Self::Argument(index) => Some(Root::Parameter(index)),

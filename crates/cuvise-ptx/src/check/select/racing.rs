@@ -1,123 +1,145 @@
 //! What other threads can do to a thread's tests and loops.
 
+use rustc_hash::FxHashSet;
+
 use super::{Need, Selection, Target, barrier_operands, member_mask};
-use crate::check::analysis::{Facts, Influence, instructions_in};
+use crate::check::analysis::{BlockId, Dependence, Exits, Facts, Influence, Root, instructions_in};
 use crate::syntax::Space;
-use crate::typed::{Instruction, Intent, Name, Opcode, Operand, Order, Statement};
+use crate::typed::{Cache, Flag, Instruction, Intent, Name, Opcode, Operand, Order};
 
-/// Tells the memory that another thread may change while this one runs.
-struct Changing<'n, 'f, 'a>(Vec<&'n Need<'f, 'a>>);
-
-impl<'n, 'f, 'a> Changing<'n, 'f, 'a> {
-    fn of(needs: &'n [Need<'f, 'a>]) -> Self {
-        let mut writes: Vec<_> =
-            needs.iter().filter(|it| it.intent != Intent::Read && it.may_be_global()).collect();
-        writes.sort_by_key(|it| match it.target {
-            Target::Argument(index) => Some(index),
-            _ => None,
-        });
-        writes.dedup_by_key(|it| it.target.root());
-        Self(writes)
-    }
-
-    /// Nothing else writes a launch's views while it runs. The host sees to it that no mutable
-    /// argument overlaps one that is trusted for this.
-    fn includes(&self, need: &Need<'_, '_>) -> bool {
-        match need.target {
-            Target::Argument(_) => self
-                .0
-                .iter()
-                .any(|write| write.target.root().is_none_or(|it| Some(it) == need.target.root())),
-            _ => !matches!(need.known_space(), Some(Space::Local | Space::Param | Space::Const)),
-        }
+/// Whether another thread can write what `need` reads. Any two pointers may be to the same memory.
+fn can_change(need: &Need<'_, '_>, writes_global: bool) -> bool {
+    match need.known_space() {
+        Some(Space::Local | Space::Param | Space::Const) => false,
+        // Other launches can write a variable, and none can write this one's views.
+        Some(Space::Global) => writes_global || need.target.arguments().next().is_none(),
+        _ => true,
     }
 }
 
-/// A compiler may load a value a second time, after it has been tested, unless it is volatile.
+/// What the kernel's writes to global memory are traced to. `None` stands for those that are not.
+fn written_roots(needs: &[Need<'_, '_>]) -> FxHashSet<Option<Root>> {
+    let writes = needs.iter().filter(|need| need.intent != Intent::Read && need.may_be_global());
+    writes.map(|need| need.target.root()).collect()
+}
+
+/// A compiler may load a value a second time, after it has been tested, unless the load is strong. But
+/// a strong load is slower, and ptxas takes a loop that has one for a wait. So where the host can see
+/// to it that the value stays as it is, that is left to the host.
 pub(super) fn pin_loads<'a>(
     facts: &Facts<'_, 'a>,
-    influence: &Influence,
     needs: &[Need<'_, 'a>],
+    allows_overlap: bool,
     selection: &mut Selection<'_, 'a>,
 ) {
     let mut tested: Vec<Name<'a>> = needs.iter().flat_map(Need::inputs).collect();
     for (_, instruction) in facts.instructions() {
         let (number, threads) = barrier_operands(instruction);
-        tested.extend(
-            number
-                .into_iter()
-                .chain(threads)
-                .chain(member_mask(instruction))
-                .flat_map(Operand::names),
-        );
+        let operands = number.into_iter().chain(threads).chain(member_mask(instruction));
+        tested.extend(operands.flat_map(Operand::names));
         if instruction.mnemonic.opcode == Opcode::BrxIdx {
             tested.extend(instruction.read());
         }
     }
-    let tested = influence.bounds_of(tested);
-    let changing = Changing::of(needs);
+    let tested = Influence::of(facts).bounds_of(tested);
+    let written = written_roots(needs);
     for need in needs.iter().filter(|it| tested.has_result_of(it.instruction)) {
         selection.trusts_constants |= need.known_space() == Some(Space::Const);
-        if let Target::Argument(index) = need.target
-            && !changing.includes(need)
-        {
-            selection.trusts_arguments.insert(index);
+        let is_weak =
+            need.instruction.mnemonic.opcode == Opcode::Ld && !is_strong(need.instruction);
+        if !is_weak || !can_change(need, !written.is_empty()) {
+            continue;
         }
-        if need.instruction.mnemonic.opcode == Opcode::Ld
-            && !is_strong(need.instruction)
-            && changing.includes(need)
-        {
-            selection.pinned.push(need.at);
+        let is_written = written.contains(&None) || written.contains(&need.target.root());
+        match need.target {
+            Target::Argument(read) if !is_written && !allows_overlap => {
+                selection.apart.extend(written.iter().filter_map(|root| match *root {
+                    Some(Root::Parameter(write)) => {
+                        Some([read, write].map(|it| facts.pointer_number(it)))
+                    }
+                    _ => None,
+                }));
+            }
+            _ => selection.pinned.push(need.at),
         }
     }
 }
 
-/// Whether it sees what other threads write meanwhile.
+/// Whether it is meant for memory that other threads use meanwhile.
 fn is_strong(instruction: &Instruction<'_>) -> bool {
     instruction.mnemonic.opcode == Opcode::Atom
         || instruction.mnemonic.get::<Order>().is_some_and(|order| order != Order::Weak)
 }
 
-/// The first instruction of each loop whose end depends on other threads. If one of those stops, as
-/// with a lock held, the loop may never end.
-pub(super) fn waiting_loops<'a>(
-    facts: &Facts<'_, 'a>,
-    influence: &Influence,
-    needs: &[Need<'_, 'a>],
-) -> Vec<usize> {
-    use Opcode::{Bar, Barrier, Match, Redux, Shfl, Vote};
-    let changing = Changing::of(needs);
-    let loads = needs.iter().filter(|it| changing.includes(it)).map(|it| it.instruction);
+/// Whether its result comes from other lanes or threads.
+fn exchanges(instruction: &Instruction<'_>) -> bool {
+    use Opcode::*;
+    matches!(
+        instruction.mnemonic.opcode,
+        Activemask
+            | Bar
+            | Barrier
+            | Elect
+            | Match
+            | Mma
+            | Movmatrix
+            | Redux
+            | Shfl
+            | Vote
+            | WmmaMma
+    )
+}
+
+/// Whether a thread can learn by it that another has written something.
+fn synchronises(instruction: &Instruction<'_>) -> bool {
+    use Opcode::{Bar, BarWarp, Barrier, BarrierCluster, Fence, Membar};
+    matches!(instruction.mnemonic.opcode, Bar | BarWarp | Barrier | BarrierCluster | Fence | Membar)
+        || is_strong(instruction)
+}
+
+/// The first instruction of each loop whose end can depend on another thread. If that thread stops,
+/// as with a lock held or a flag not yet set, the loop may never end.
+pub(super) fn waiting_loops<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -> Vec<usize> {
     let all = || facts.instructions().map(|(_, instruction)| instruction);
-    let exchanges = all()
-        .filter(|it| matches!(it.mnemonic.opcode, Bar | Barrier | Match | Redux | Shfl | Vote));
-    let from_others = influence.results_of(loads.chain(exchanges).flat_map(Instruction::written));
-    let awaited =
-        influence.results_of(all().filter(|it| is_strong(it)).flat_map(Instruction::written));
+    // With nothing to order them, an ordinary load is taken to wait only for a write through its own
+    // pointer. One that goes past the cache may wait for any.
+    let is_ordered = all().any(synchronises);
+    let written = written_roots(needs);
+    let sees_others = |need: &&Need<'_, 'a>| {
+        let mnemonic = &need.instruction.mnemonic;
+        let is_uncached = mnemonic.has(Cache::Cg) || mnemonic.has(Cache::Cv);
+        let may_see = is_ordered
+            || is_uncached
+            || written.contains(&need.target.root())
+            || need.known_space() != Some(Space::Global);
+        is_strong(need.instruction)
+            || may_see && !mnemonic.has(Flag::Nc) && can_change(need, !written.is_empty())
+    };
+    let loads = needs.iter().filter(sees_others).map(|need| need.instruction);
+    let others =
+        Dependence::on(facts, loads.chain(all().filter(|it| exchanges(it))), Exits::Ignore);
 
     let blocks = &facts.flow.blocks;
     let mut polls = Vec::new();
     for cycle in facts.flow.loops() {
-        let waits = |&id: &usize| {
-            let Some(Statement::Instruction(last)) =
-                facts.body.statements[blocks[id].statements.clone()].last()
-            else {
-                return false;
-            };
-            let opcode = last.mnemonic.opcode;
-            let leaves = opcode == Opcode::Exit
-                || blocks[id].successors.iter().any(|it| !cycle.blocks.contains(it));
-            last.guard.filter(|_| matches!(opcode, Opcode::Bra | Opcode::Exit)).is_some_and(
-                |guard| awaited.has(guard.predicate) || leaves && from_others.has(guard.predicate),
-            )
+        let leaves = |id: &&BlockId| {
+            blocks[**id].successors.iter().any(|next| !cycle.blocks.contains(next))
+                || facts.last_of(**id).is_some_and(|last| last.mnemonic.opcode == Opcode::Exit)
         };
-        if cycle.blocks.iter().any(waits) {
-            let mut inside = (cycle.head..blocks.len()).filter(|id| cycle.blocks.contains(id));
-            polls.extend(
-                inside
-                    .find_map(|id| instructions_in(facts.body, &blocks[id]).next())
-                    .map(|(at, _)| at),
-            );
+        let waits = |&id: &BlockId| {
+            others.decides_entry(id)
+                || facts
+                    .last_of(id)
+                    .is_some_and(|it| it.read().into_iter().any(|it| others.has(it)))
+        };
+        let mut ends = cycle.blocks.iter().filter(leaves).peekable();
+        if ends.peek().is_none() || ends.any(waits) {
+            // A block with no instruction goes on to one other.
+            let path = std::iter::successors(Some(cycle.head), |&id| {
+                blocks[id].successors.first().copied()
+            });
+            let first = |id: BlockId| instructions_in(facts.body, &blocks[id]).next();
+            polls.extend(path.take(blocks.len()).find_map(first).map(|(at, _)| at));
         }
     }
     polls

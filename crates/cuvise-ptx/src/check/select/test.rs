@@ -1,8 +1,10 @@
 //! A test of some accesses, as selecting hands it to emitting.
 
+use std::ops::Range;
+
 use super::need::{Condition, Need};
 use crate::check::analysis::{Holder, Term, ValueId};
-use crate::check::{Limit, Reading};
+use crate::check::{Bound, Reading};
 
 /// One test, which stands before the first of the accesses that it covers.
 pub(in crate::check) struct Test<'f, 'a> {
@@ -17,7 +19,6 @@ pub(in crate::check) struct Test<'f, 'a> {
     pub alignment: Option<Aligned>,
     /// Later tests that this one stands for.
     pub partners: Vec<Self>,
-    pub(super) likeness: Option<Likeness>,
 }
 
 /// How a test finds whether its accesses lie inside their target.
@@ -26,16 +27,16 @@ pub(in crate::check) enum Bounds<'a> {
     Proved,
     /// They cannot: the target is too small, or takes no such access.
     Broken,
-    /// They do if the quantity is below the bound, as unsigned numbers.
-    Below(Quantity<'a>, Bound),
-    /// They do if the offset from one of these arguments is below its limit.
-    Either(Vec<Choice>),
+    /// They do if the quantity is below the ceiling, as unsigned numbers.
+    Below(Quantity<'a>, Ceiling),
+    /// They do if the lowest address is within one of the bounds at these positions.
+    Either(Vec<usize>),
     /// They have no one target.
     Searched,
 }
 
 pub(in crate::check) enum Quantity<'a> {
-    /// The lowest address less the target's.
+    /// The lowest address. For a variable, its offset there.
     Offset,
     /// A register that the offset follows from. With none, the offset is constant and this is 0.
     Index(Option<Holder<'a>>, Reading),
@@ -44,27 +45,18 @@ pub(in crate::check) enum Quantity<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::check) enum Bound {
+pub(in crate::check) enum Ceiling {
     Fixed(u64),
-    /// By its position among the limits.
-    Limit(usize),
+    /// The bound at this position, whose least quantity is subtracted first.
+    Bound(usize),
 }
 
-/// The limits that tests have asked for, each once.
-#[derive(Default)]
-pub(super) struct Limits(pub Vec<Limit>);
-
-impl Limits {
-    pub fn bound_for(&mut self, limit: Limit) -> Bound {
-        Bound::Limit(self.position_of(limit))
-    }
-
-    pub fn position_of(&mut self, limit: Limit) -> usize {
-        self.0.iter().position(|it| *it == limit).unwrap_or_else(|| {
-            self.0.push(limit);
-            self.0.len() - 1
-        })
-    }
+/// The position of `bound` among `all`, to which it is added if it is new.
+pub(super) fn position_of(bound: Bound, all: &mut Vec<Bound>) -> usize {
+    all.iter().position(|known| *known == bound).unwrap_or_else(|| {
+        all.push(bound);
+        all.len() - 1
+    })
 }
 
 impl Test<'_, '_> {
@@ -80,20 +72,13 @@ pub(in crate::check) struct Aligned {
     pub bytes: u64,
 }
 
-/// One of the arguments that an address may come from.
-#[derive(Clone, Copy)]
-pub(in crate::check) struct Choice {
-    pub argument: usize,
-    /// By its position among the limits.
-    pub limit: usize,
-}
-
 /// Tests of one run of blocks that agree in this compare the same number, under the same guard.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Likeness {
     pub quantity: Compared,
-    /// The greatest limit, which decides how many bits are compared.
-    pub most: u64,
+    /// What the bounds can allow at most, which decides how many bits are compared.
+    pub domain: Range<i64>,
+    pub is_address: bool,
     pub guard: Condition,
 }
 

@@ -1,0 +1,125 @@
+//! All that the results of some instructions can change, through data or through a branch.
+//!
+//! A register stands for every value that it ever has, so this can find too much and never too little.
+
+use super::influence::numbers;
+use super::{BlockId, Facts, instructions_in};
+use crate::typed::{Flag, Instruction, Memory, Name, Opcode, StateSpace};
+
+pub(in crate::check) struct Dependence {
+    /// By register. Local memory and the carry flag count as two more.
+    registers: Vec<bool>,
+    /// For each block, whether the results decide if a thread runs it.
+    blocks: Vec<bool>,
+}
+
+/// What to make of a branch outside any loop, whose ways meet only at the kernel's end.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::check) enum Exits {
+    /// All that follows depends on it.
+    Count,
+    /// Nothing does, as a thread that goes on has the same values as if there were no branch.
+    Ignore,
+}
+
+/// What one register can change directly.
+#[derive(Clone, Default)]
+struct Uses {
+    results: Vec<usize>,
+    /// The blocks that end in a branch on it.
+    branches: Vec<BlockId>,
+}
+
+impl Dependence {
+    pub fn on<'i, 'a: 'i>(
+        facts: &Facts<'_, 'a>,
+        sources: impl IntoIterator<Item = &'i Instruction<'a>>,
+        exits: Exits,
+    ) -> Self {
+        let flow = &facts.flow;
+        let uses = uses(facts);
+        let meeting_points = flow.meeting_points(facts.body);
+        let mut is_in_loop = vec![false; flow.blocks.len()];
+        flow.loops().flat_map(|cycle| cycle.blocks).for_each(|block| is_in_loop[block] = true);
+        let only_ends = |block: BlockId| {
+            let is_end = |point: BlockId| {
+                let mut all = instructions_in(facts.body, &flow.blocks[point]);
+                all.next()
+                    .is_some_and(|(_, it)| it.mnemonic.opcode == Opcode::Exit && it.guard.is_none())
+            };
+            !is_in_loop[block] && meeting_points[block].is_none_or(is_end)
+        };
+
+        let mut found =
+            Self { registers: vec![false; uses.len()], blocks: vec![false; flow.blocks.len()] };
+        let mut pending: Vec<_> = sources.into_iter().flat_map(|it| outputs(facts, it)).collect();
+        while let Some(register) = pending.pop() {
+            if std::mem::replace(&mut found.registers[register], true) {
+                continue;
+            }
+            pending.extend(&uses[register].results);
+            for &branch in &uses[register].branches {
+                // The ways of a branch that itself depends on another meet no later than that one's.
+                if found.blocks[branch] || exits == Exits::Ignore && only_ends(branch) {
+                    continue;
+                }
+                for block in flow.between(branch, meeting_points[branch]) {
+                    if !std::mem::replace(&mut found.blocks[block], true) {
+                        let inside = instructions_in(facts.body, &flow.blocks[block]);
+                        pending.extend(inside.flat_map(|(_, it)| outputs(facts, it)));
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    pub fn has(&self, name: Name<'_>) -> bool {
+        name.register().is_some_and(|register| self.registers[register.id.0])
+    }
+
+    /// Whether the results decide if a thread comes to `block`.
+    pub fn decides_entry(&self, block: BlockId) -> bool {
+        self.blocks[block]
+    }
+}
+
+fn uses(facts: &Facts<'_, '_>) -> Vec<Uses> {
+    let mut uses = vec![Uses::default(); carry(facts) + 1];
+    for (at, instruction) in facts.instructions() {
+        let opcode = instruction.mnemonic.opcode;
+        let mut inputs = numbers(instruction.read());
+        inputs.extend(may_be_local(instruction, Opcode::Ld).then_some(local_memory(facts)));
+        inputs.extend(
+            matches!(opcode, Opcode::Addc | Opcode::Subc | Opcode::Madc).then_some(carry(facts)),
+        );
+        let results = outputs(facts, instruction);
+        let branches = matches!(opcode, Opcode::Bra | Opcode::BrxIdx | Opcode::Exit);
+        for input in inputs {
+            uses[input].results.extend(&results);
+            uses[input].branches.extend(facts.flow.block_of(at).filter(|_| branches));
+        }
+    }
+    uses
+}
+
+fn outputs(facts: &Facts<'_, '_>, instruction: &Instruction<'_>) -> Vec<usize> {
+    let mut outputs = numbers(instruction.written());
+    outputs.extend(may_be_local(instruction, Opcode::St).then_some(local_memory(facts)));
+    outputs.extend(instruction.mnemonic.has(Flag::Cc).then_some(carry(facts)));
+    outputs
+}
+
+fn may_be_local(instruction: &Instruction<'_>, opcode: Opcode) -> bool {
+    instruction.mnemonic.opcode == opcode
+        && matches!(instruction.memory(), Memory::Accesses(accesses)
+            if accesses.iter().any(|it| it.space.is_none_or(|space| space == StateSpace::Local)))
+}
+
+fn local_memory(facts: &Facts<'_, '_>) -> usize {
+    facts.body.registers
+}
+
+fn carry(facts: &Facts<'_, '_>) -> usize {
+    facts.body.registers + 1
+}

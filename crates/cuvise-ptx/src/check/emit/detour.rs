@@ -1,0 +1,112 @@
+//! Short conditional code that a thread which has failed can pass through, as it cannot wait there.
+//!
+//! A stretch goes on across it with no stop. So an assembler can still turn `if (i < n) v = x[i]` into a
+//! predicated load, and have several of those in flight.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::operands::is_of_matrices;
+use super::stop::must_not_be_reached_after_failure;
+use crate::typed::{Body, Instruction, LabelId, Meaning, Opcode, Operand, Statement};
+
+const MAX_STATEMENTS: usize = 256;
+
+/// Where a label is, and the least range that holds all the statements which name it.
+#[derive(Default)]
+struct Label {
+    at: usize,
+    uses: Option<Range<usize>>,
+}
+
+/// Each detour's first statement, which is a branch, and its last, which is a label.
+pub(super) fn detours(body: &Body<'_>) -> FxHashMap<usize, usize> {
+    let labels = labels(body);
+    let mut all = FxHashMap::default();
+    let mut at = 0;
+    while at < body.statements.len() {
+        let end = end_of(body, &labels, at);
+        all.extend(end.map(|end| (at, end)));
+        at = end.unwrap_or(at) + 1;
+    }
+    all
+}
+
+fn labels(body: &Body<'_>) -> FxHashMap<LabelId, Label> {
+    let mut labels = FxHashMap::<LabelId, Label>::default();
+    for (at, statement) in body.statements.iter().enumerate() {
+        let named = match statement {
+            Statement::Label(label) => {
+                labels.entry(*label).or_default().at = at;
+                continue;
+            }
+            Statement::Instruction(instruction) => Vec::from_iter(target(instruction)),
+            Statement::Targets { targets, .. } => {
+                targets.iter().filter_map(|it| label(it.meaning)).collect()
+            }
+            _ => continue,
+        };
+        for label in named {
+            labels.entry(label).or_default().uses.get_or_insert(at..at).end = at + 1;
+        }
+    }
+    labels
+}
+
+fn label(meaning: Meaning) -> Option<LabelId> {
+    match meaning {
+        Meaning::Label(label) => Some(label),
+        _ => None,
+    }
+}
+
+fn target(instruction: &Instruction<'_>) -> Option<LabelId> {
+    match (instruction.mnemonic.opcode, &instruction.operands[..]) {
+        (Opcode::Bra, [Operand::Name(name)]) => label(name.meaning),
+        _ => None,
+    }
+}
+
+/// A detour is entered at its start alone, and all its branches go forward to a label of its own.
+fn end_of(body: &Body<'_>, labels: &FxHashMap<LabelId, Label>, start: usize) -> Option<usize> {
+    let mut end = start;
+    for (at, statement) in body.statements.iter().enumerate().skip(start).take(MAX_STATEMENTS) {
+        match statement {
+            Statement::Instruction(it) if let Some(label) = target(it) => {
+                end = end.max(Some(labels[&label].at).filter(|&to| to > at)?);
+            }
+            _ if at == start => return None,
+            Statement::Instruction(it) if needs_stop(it) => return None,
+            Statement::Label(label) => {
+                if labels[label]
+                    .uses
+                    .as_ref()
+                    .is_some_and(|uses| uses.start < start || uses.end > at)
+                {
+                    return None;
+                }
+            }
+            _ => {}
+        }
+        if at == end {
+            // Before the kernel's end, a stop would have lanes join that could have left.
+            return (!only_ends(&body.statements[end..])).then_some(end);
+        }
+    }
+    None
+}
+
+fn needs_stop(instruction: &Instruction<'_>) -> bool {
+    must_not_be_reached_after_failure(instruction)
+        || is_of_matrices(instruction)
+        || instruction.mnemonic.opcode == Opcode::Trap
+}
+
+fn only_ends(statements: &[Statement<'_>]) -> bool {
+    let next = statements.iter().find_map(|statement| match statement {
+        Statement::Instruction(instruction) => Some(instruction),
+        _ => None,
+    });
+    next.is_none_or(|it| it.mnemonic.opcode == Opcode::Exit && it.guard.is_none())
+}

@@ -1,0 +1,215 @@
+//! The one way in which a thread fails.
+//!
+//! A test that fails notes its value, and its site in `%ck_site`, which is 0 while `%ck_ok` holds. From
+//! there on the thread's accesses are predicated off, so that they need no branch and can still be in
+//! flight together. The *stretch* of straight code ends in a *stop*: a predicated store of the notes to
+//! the launch's record, and a predicated `exit`. A stop comes before each label and branch, but for those
+//! of a [detour](super::detour), and before all that waits for other threads. So a thread that has failed
+//! never loops, and never waits.
+//!
+//! The record is also a flag. Whatever may wait for a thread that has stopped looks at it now and then.
+
+use rustc_hash::FxHashMap;
+
+use super::{Emitter, condition_of, guard_of};
+use crate::syntax::Space;
+use crate::typed::{Flag, Instruction, Intent, Meaning, Memory, Opcode, StateSpace};
+
+/// A wait looks at the record once in two to this power of rounds. That is in the host's memory.
+const POLL_BITS: u32 = 10;
+
+/// The site of a lane that stops for another's sake, and has nothing to report.
+const BYSTANDER: u32 = u32::MAX;
+
+/// A stretch ends after about this many tests.
+const MAX_TESTS: usize = 64;
+
+/// What has happened since the last stop.
+#[derive(Default)]
+pub(super) struct Stretch {
+    /// For each statement whose test is in it, a predicate that holds if that has passed.
+    verdicts: FxHashMap<usize, String>,
+    tests: usize,
+    /// Whether the lanes have agreed on `%ck_ok` since the last test.
+    is_unanimous: bool,
+    /// Whether a lane can be a [`BYSTANDER`].
+    has_bystanders: bool,
+}
+
+/// Where a test has left what a report needs.
+#[derive(Clone, Copy)]
+pub(super) enum Note {
+    Nothing,
+    /// In `%ck_a32`.
+    Short,
+    /// In `%ck_a64`.
+    Long,
+}
+
+/// Whether it branches, waits for other threads, or costs a branch if it is predicated.
+pub(super) fn must_not_be_reached_after_failure(instruction: &Instruction<'_>) -> bool {
+    use Opcode::*;
+    let is_for_call = |meaning| matches!(meaning, Meaning::Variable(_, Space::Param));
+    matches!(
+        instruction.mnemonic.opcode,
+        Bra | BrxIdx
+            | Call
+            | Exit
+            | Atom
+            | Red
+            | Nanosleep
+            | Griddepcontrol
+            | Bar
+            | Barrier
+            | BarrierCluster
+            | BarWarp
+            | Activemask
+            | Elect
+            | Match
+            | Redux
+            | Shfl
+            | Vote
+    ) || instruction.read().iter().any(|name| is_for_call(name.meaning))
+}
+
+impl<'a> Emitter<'_, '_, 'a> {
+    /// Has the thread fail at `site` if `%ck_bad` holds. `covered` are the statements that the test is
+    /// for.
+    pub(super) fn fail(&mut self, site: usize, note: Note, covered: impl Iterator<Item = usize>) {
+        let (low, high) = match note {
+            Note::Nothing => ("0", None),
+            Note::Short => ("%ck_a32", None),
+            Note::Long => {
+                self.put("mov.b64 {%ck_a32, %ck_b32}, %ck_a64;");
+                ("%ck_a32", Some("%ck_b32"))
+            }
+        };
+        let verdict = format!("%ck_pass{}", self.verdicts);
+        self.verdicts += 1;
+        self.put(format!("not.pred {verdict}, %ck_bad;"));
+        if self.stretch.is_none() {
+            let high = high.unwrap_or("0");
+            self.put(format!("selp.b32 %ck_site, {site}, 0, %ck_bad; mov.pred %ck_ok, {verdict};"));
+            self.put(format!("mov.b32 %ck_low, {low}; mov.b32 %ck_high, {high};"));
+        } else {
+            // The first failure keeps its notes. A chain of predicates would do too, but ptxas has so few
+            // that it would then issue the loads one by one.
+            self.put("setp.eq.and.u32 %ck_p, %ck_site, 0, %ck_bad;");
+            self.put(format!("selp.b32 %ck_site, {site}, %ck_site, %ck_p;"));
+            self.put(format!("selp.b32 %ck_low, {low}, %ck_low, %ck_p;"));
+            if let Some(high) = high {
+                self.put(format!("selp.b32 %ck_high, {high}, %ck_high, %ck_p;"));
+            }
+            self.put("setp.eq.u32 %ck_ok, %ck_site, 0;");
+        }
+        let stretch = self.stretch.get_or_insert_default();
+        stretch.verdicts.extend(covered.map(|at| (at, verdict.clone())));
+        stretch.tests += 1;
+        stretch.is_unanimous = false;
+    }
+
+    /// A stretch that starts inside a detour must be there on all its ways.
+    pub(super) fn start_detour(&mut self, has_tests: bool) {
+        self.is_in_detour = true;
+        if has_tests && self.stretch.is_none() {
+            self.put("setp.eq.u32 %ck_ok, 0, 0; mov.b32 %ck_site, 0; mov.b32 %ck_low, 0; mov.b32 %ck_high, 0;");
+            self.stretch = Some(Stretch::default());
+        }
+    }
+
+    /// Keeps the assembler's time in step with the kernel's length. It must come before a statement's tests.
+    pub(super) fn stop_if_long(&mut self) {
+        if !self.is_in_detour && self.stretch.as_ref().is_some_and(|it| it.tests >= MAX_TESTS) {
+            self.stop();
+        }
+    }
+
+    /// Ends the stretch, and with it each thread that has failed.
+    pub(super) fn stop(&mut self) {
+        let Some(has_bystanders) = self.stretch.as_ref().map(|it| it.has_bystanders) else {
+            return;
+        };
+        self.stretch.take_if(|_| !self.is_in_detour);
+        // A failure can cause others, so the first to arrive keeps the record. Both accesses are weak,
+        // as ptxas takes a loop with a strong one for a wait, whose lanes it need not keep together.
+        self.load_flag("@!%ck_ok ld", 1);
+        self.put("setp.eq.u32 %ck_p, %ck_seen, 0;");
+        if has_bystanders {
+            self.put(format!("setp.ne.and.u32 %ck_p, %ck_site, {BYSTANDER}, %ck_p;"));
+        }
+        self.put(
+            "@%ck_p st.global.wt.v4.b32 [%ck_record], {%ck_site, %ck_thread, %ck_low, %ck_high};",
+        );
+        self.put("@!%ck_ok exit;");
+        self.is_warp_whole = false;
+    }
+
+    /// Sets `%ck_seen` to the record's site where the guard of `load` holds, and to `otherwise` elsewhere.
+    fn load_flag(&mut self, load: &str, otherwise: u32) {
+        self.load_record_address();
+        self.put(format!(
+            "mov.b32 %ck_seen, {otherwise}; {load}.global.b32 %ck_seen, [%ck_record];"
+        ));
+    }
+
+    /// Sets `%ck_p` if it is time to look at the record, and a thread has failed. Every round of a wait
+    /// for other threads must run this.
+    pub(super) fn poll(&mut self) {
+        self.put(format!("add.u32 %ck_polls, %ck_polls, {};", 1 << (32 - POLL_BITS)));
+        self.put("setp.eq.u32 %ck_p, %ck_polls, 0;");
+        self.load_flag("@%ck_p ld.volatile", 0);
+        self.put("setp.ne.u32 %ck_p, %ck_seen, 0;");
+    }
+
+    pub(super) fn leave_if_another_has_failed(&mut self) {
+        self.poll();
+        self.put("@%ck_p exit;");
+        self.is_warp_whole = false;
+    }
+
+    /// Puts `text`, which is `instruction` with its guard, so that a failed thread does no harm by it.
+    pub(super) fn put_unless_failed(
+        &mut self,
+        instruction: &Instruction<'a>,
+        at: usize,
+        text: &str,
+    ) {
+        let (Some(stretch), Memory::Accesses(accesses)) = (&self.stretch, instruction.memory())
+        else {
+            return self.put(text);
+        };
+        let is_seen_by_others = accesses
+            .iter()
+            .any(|it| it.intent != Intent::Read && it.space != Some(StateSpace::Local));
+        let own = stretch.verdicts.get(&at).cloned();
+        let allowed = if is_seen_by_others { Some("%ck_ok".into()) } else { own };
+        let Some(mut allowed) = allowed else { return self.put(text) };
+        if instruction.mnemonic.has(Flag::Aligned) {
+            self.agree();
+            allowed = "%ck_ok".into();
+        }
+
+        // A load that is skipped gives zeros, as proofs about later accesses need some right value.
+        let inputs = instruction.read();
+        for result in instruction.written() {
+            let is_needed = instruction.guard.is_some() || inputs.contains(&result);
+            self.zero(&if is_needed { format!("@!{allowed} ") } else { String::new() }, result);
+        }
+        let unguarded = &text[guard_of(instruction).len()..];
+        match condition_of(instruction) {
+            None => self.put(format!("@{allowed} {unguarded}")),
+            Some(guard) => {
+                self.put(format!("and.pred %ck_p, {allowed}, {guard}; @%ck_p {unguarded}"))
+            }
+        }
+    }
+
+    /// All lanes must make a matrix's access or none, so if one has failed, all do. The warp is whole.
+    fn agree(&mut self) {
+        let Some(stretch) = self.stretch.as_mut().filter(|it| !it.is_unanimous) else { return };
+        stretch.is_unanimous = true;
+        stretch.has_bystanders = true;
+        self.put(format!("selp.b32 %ck_site, {BYSTANDER}, %ck_site, %ck_ok;"));
+        self.put("vote.sync.all.pred %ck_ok, %ck_ok, -1; selp.b32 %ck_site, 0, %ck_site, %ck_ok;");
+    }
+}
