@@ -110,8 +110,10 @@ fn allocate(stream: &Stream, case: &Case) -> Result<Vec<Buffer<u8>>> {
     let buffer = |memory: &Memory| {
         let mut gap = 0;
         unsafe {
+            assert_eq!(driver.cuCtxPushCurrent_v2.unwrap()(context.as_raw()).0, 0);
             assert_eq!(driver.cuMemAddressReserve.unwrap()(&mut gap, SPACING, 0, 0, 0).0, 0);
             assert_eq!(driver.cuMemAddressFree.unwrap()(gap, SPACING).0, 0);
+            assert_eq!(driver.cuCtxPopCurrent_v2.unwrap()(&mut context.as_raw()).0, 0);
         }
         stream.zeroed(memory.skew + memory.bytes.len())
     };

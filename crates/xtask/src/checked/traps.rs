@@ -12,9 +12,11 @@ use crate::shell;
 
 const RELEASES: [&str; 3] = ["11.8", "12.9", "13.5"];
 
-/// Where sm_90 has each kernel's second parameter, and its limits, in the bank of constants.
+/// Where sm_90 has these in the bank of constants: each kernel's second parameter, the address of its
+/// record, and its bounds.
 const NUMBER: RangeInclusive<u32> = 0x218..=0x218;
-const LIMITS: RangeInclusive<u32> = 0x240..=0x2ff;
+const RECORD: RangeInclusive<u32> = 0x220..=0x224;
+const BOUNDS: RangeInclusive<u32> = 0x230..=0x24f;
 
 /// Whether machine code is safe from one trap.
 type Verdict = fn(&MachineCode) -> bool;
@@ -26,8 +28,8 @@ const TRAPS: [(&str, Verdict); 7] = [
     ("brx", |code| {
         stores_are_bounded(code) && are_tested(code, &NUMBER, |it| it.opcode.starts_with("BRX"))
     }),
-    ("local_oob", only_reports),
-    ("param_oob", only_reports),
+    ("local_oob", always_fails),
+    ("param_oob", always_fails),
     ("noreturn", |code| {
         code.instructions
             .iter()
@@ -54,19 +56,18 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
-/// The kernel's own code. The report starts with the load of its cell.
-fn own(code: &MachineCode) -> &[Instruction] {
-    let report = code.instructions.iter().position(|it| it.opcode.starts_with("LDG.E.128"));
-    &code.instructions[..report.unwrap_or(code.instructions.len())]
+/// The store of a record is the only one of 128 bits.
+fn is_own_store(instruction: &Instruction) -> bool {
+    instruction.is_one_of(&["STG", "STL"]) && !instruction.opcode.contains(".128")
 }
 
-fn only_reports(code: &MachineCode) -> bool {
-    let does_own_work = own(code).iter().any(|it| it.is("STG") || it.is("STL") || it.is("EXIT"));
-    !does_own_work && code.instructions.iter().any(|it| it.is("ATOMG"))
+/// A test that always fails asks whether there is a record.
+fn always_fails(code: &MachineCode) -> bool {
+    are_tested(code, &RECORD, is_own_store)
 }
 
 fn stores_are_bounded(code: &MachineCode) -> bool {
-    are_tested(code, &LIMITS, |it| it.is("STG"))
+    are_tested(code, &BOUNDS, is_own_store)
 }
 
 /// Whether there are such instructions, and each is skipped or left, by a test of its own, on a
@@ -85,7 +86,7 @@ fn are_tested(
     let mut derived = HashSet::new();
     let mut has_branched = false;
     let mut verdicts = Vec::new();
-    for instruction in own(code) {
+    for instruction in &code.instructions {
         let words = instruction.operands.split(", ").chain(instruction.guard.as_deref());
         let words: Vec<_> =
             words.map(|word| word.trim_start_matches('!').trim_end_matches(".reuse")).collect();
