@@ -1,6 +1,6 @@
 //! Right kernels that checks could stop, refuse or change.
 
-use cuvise::{ArgList, ByValue, CheckedKernel, Launch, Result, Struct, View};
+use cuvise::{ArgList, Attribute, ByValue, CheckedKernel, Launch, Result, Struct, View};
 
 use crate::{Rig, Test};
 
@@ -23,6 +23,7 @@ pub const TESTS: &[Test] = tests_of![
     struct_orders_its_buffers_and_is_recorded,
     report_has_the_chain_of_inlined_calls,
     one_failure_among_many_queued_launches_is_told_with_its_details,
+    failure_late_in_a_long_graph_is_told_by_each_replay,
 ];
 
 fn fidelity(rig: &Rig, name: &str) -> Result<CheckedKernel> {
@@ -103,6 +104,20 @@ fn counted_barrier_leaves_a_kernel_all_its_shared_memory(rig: &Rig) -> Result<()
     let mut y = rig.stream.zeroed::<u32>(1)?;
     rig.stream.run(&kernel, Launch::new(1, 32).shared_memory(48 << 10), (&mut y,))?;
     assert_eq!(rig.stream.to_host(&y)?, [48 << 10]);
+
+    // Only the last few bytes that the GPU has are lost.
+    let device = rig.context.device();
+    let most = device.attribute(Attribute::MAX_SHARED_MEMORY_PER_BLOCK)?.unsigned_abs();
+    let message = kernel.allow_shared_memory(most).unwrap_err().to_string();
+    assert!(
+        message.contains("count their threads") && message.contains("8 bytes less"),
+        "{message}"
+    );
+    kernel.allow_shared_memory(most - 8)?;
+    rig.stream.run(&kernel, Launch::new(1, 32).shared_memory(most - 8), (&mut y,))?;
+    assert_eq!(rig.stream.to_host(&y)?, [most - 8]);
+    let refused = rig.stream.run(&kernel, Launch::new(1, 32).shared_memory(most), (&mut y,));
+    assert!(refused.unwrap_err().to_string().contains("count their threads"));
     Ok(())
 }
 
@@ -382,5 +397,25 @@ fn one_failure_among_many_queued_launches_is_told_with_its_details(rig: &Rig) ->
         assert!(message.contains("argument 3 is 1 but") && !message.contains("later"), "{message}");
     }
     assert_eq!(rig.stream.to_host(&y)?, [4800.0]);
+    Ok(())
+}
+
+fn failure_late_in_a_long_graph_is_told_by_each_replay(rig: &Rig) -> Result<()> {
+    let saxpy = rig.checked("saxpy")?;
+    let x = rig.stream.filled(2, 1.0f32)?;
+    let mut y = rig.stream.zeroed::<f32>(1)?;
+    let graph = rig.context.capture(|graph| {
+        (0..1100).try_for_each(|number| {
+            let n = if number == 1050 { 2u32 } else { 1 };
+            graph.run(&saxpy, Launch::new(1, 2), (1.0f32, &x, &mut y, n))
+        })
+    })?;
+    for _ in 0..2 {
+        rig.stream.run(&saxpy, Launch::new(1, 1), (1.0f32, &x, &mut y, 1u32))?;
+        rig.stream.synchronize()?;
+        rig.stream.replay(&graph)?;
+        rig.assert_told("argument 3 is 1 but");
+    }
+    assert_eq!(rig.stream.to_host(&y)?, [2202.0]);
     Ok(())
 }

@@ -81,3 +81,79 @@ fn raw_pointer_declares_its_allocation_unless_its_view_is_declared() {
     assert!(through_raw(Some(4)).unwrap().contains("read-only"));
     assert!(through_raw(Some(1)).unwrap().contains("outside that view"));
 }
+
+/// The finding of an unchecked launch of `body`, with `%a` at `bytes[1]` and 64 bytes of shared memory.
+fn finding_in(body: &str) -> Option<String> {
+    let ptx = format!(
+        ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry k(.param .u64 x) {{
+        .reg .b32 %v; .reg .b64 %a; ld.param.u64 %a, [x]; {body} ret; }}"
+    );
+    let machine = Machine::default();
+    let context = machine.context().unwrap();
+    let stream = context.stream().unwrap();
+    let kernel = context.library(ptx).unwrap().kernel("k").unwrap();
+    let mut bytes = stream.zeroed::<u8>(4).unwrap();
+    let launch = Launch::new(1, 1).shared_memory(64);
+    unsafe { stream.launch(&kernel, launch, (bytes.slice_mut(1..3).unwrap(),)) }.unwrap();
+    let outcome = stream.synchronize();
+    let report = machine.reports().pop();
+    assert_eq!(outcome.is_err(), report.is_some());
+    report.inspect(|report| assert_eq!(report.kind(), Kind::OutOfBounds)).map(|it| it.to_string())
+}
+
+#[test]
+fn word_may_overhang_a_view_only_for_an_atomic_that_leaves_those_bytes() {
+    let on_word = |code| finding_in(&format!("and.b64 %a, %a, -4; {code}"));
+    assert_eq!(on_word("ld.global.u32 %v, [%a]; atom.global.cas.b32 %v, [%a], %v, 0x100;"), None);
+    assert_eq!(on_word("red.global.or.b32 [%a], 0x00ffff00;"), None);
+    for wrong in [
+        "ld.global.u32 %v, [%a]; atom.global.cas.b32 %v, [%a], %v, 0x101;",
+        "red.global.or.b32 [%a], 0x01000000;",
+        "red.global.add.u32 [%a], 0x100;",
+        "st.global.u32 [%a], 0;",
+    ] {
+        assert!(on_word(wrong).is_some(), "{wrong}");
+    }
+}
+
+#[test]
+fn dynamic_shared_memory_starts_at_zero_and_ends_where_the_launch_says() {
+    assert_eq!(finding_in("mov.u64 %a, 60; st.shared.u32 [%a], 1;"), None);
+    assert!(finding_in("mov.u64 %a, 64; st.shared.u32 [%a], 1;").is_some());
+}
+
+#[test]
+fn finding_in_a_checked_kernel_has_the_names_of_its_source() {
+    let machine = Machine::default();
+    let context = machine.context().unwrap();
+    let stream = context.stream().unwrap();
+    let slopes = context.library(kernels::FIDELITY).unwrap().checked("slopes").unwrap();
+    let x = stream.zeroed::<f32>(33).unwrap();
+    let mut y = stream.zeroed::<f32>(32).unwrap();
+    stream.run(&slopes, Launch::new(1, 32), (&x, &mut y)).unwrap();
+    stream.synchronize().unwrap_err();
+    let report = machine.reports().remove(0);
+    let message = report.to_string();
+    assert_eq!(report.kind(), Kind::SharedRace);
+    assert!(message.contains("`found`") && !message.contains('$'), "{message}");
+}
+
+#[test]
+fn finding_has_the_chain_of_inlined_calls() {
+    let machine = Machine::default();
+    let context = machine.context().unwrap();
+    let stream = context.stream().unwrap();
+    let slopes = context.library(kernels::FIDELITY).unwrap().kernel("slopes").unwrap();
+    let [x, mut y] = [(); 2].map(|()| stream.zeroed::<f32>(1).unwrap());
+    unsafe { stream.launch(&slopes, Launch::new(1, 1), (&x, &mut y)) }.unwrap();
+    stream.synchronize().unwrap_err();
+
+    let source = include_str!("../../kernels/fidelity.cu");
+    let place = |words| {
+        format!("fidelity.cu:{}", 1 + source.lines().position(|it| it.contains(words)).unwrap())
+    };
+    let report = machine.reports().remove(0);
+    let site = report.site().unwrap();
+    assert_eq!(site.source, Some(place("float element(")));
+    assert_eq!(site.called_at, ["float slope(", "= slope("].map(place));
+}

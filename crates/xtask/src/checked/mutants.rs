@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use crate::shell::{cargo, output, run, workspace};
 
 /// Each file of the pass, what it says, and what to say in its place. `off!("x")` holds for mutant `x`.
-const PATCHES: [(&str, &str, &str); 8] = [
+const PATCHES: [(&str, &str, &str); 10] = [
     (
         "emit/access.rs",
         "let condition = self.condition(first);",
@@ -46,14 +46,24 @@ const PATCHES: [(&str, &str, &str); 8] = [
         "need.intent != Intent::Read",
         r#"need.intent != Intent::Read && !off!("rights in the table")"#,
     ),
-    ("emit/mod.rs", "Trap => {", r#"Trap if !off!("traps and assertions") => {"#),
+    (
+        "emit/mod.rs",
+        "if self.fail_in_place_of(",
+        r#"if !off!("traps and assertions") && self.fail_in_place_of("#,
+    ),
+    ("emit/mod.rs", "polls.contains(&at)", r#"polls.contains(&at) && !off!("loops that wait")"#),
+    (
+        "emit/mod.rs",
+        "self.wait_for_count(instruction);",
+        r#"if !off!("barriers with a count") { self.wait_for_count(instruction); }"#,
+    ),
     ("emit/operands.rs", "BrxIdx => {", r#"BrxIdx if !off!("branch tables") => {"#),
     (
         "plan.rs",
-        "address & self.misalignment == 0",
-        r#"(address & self.misalignment == 0 || off!("alignment on the host"))"#,
+        "address & self.misalignment != 0",
+        r#"address & self.misalignment != 0 && !off!("alignment on the host")"#,
     ),
-    ("plan.rs", "|| !self.writes", r#"|| !self.writes || off!("rights of arguments")"#),
+    ("plan.rs", "if self.writes {", r#"if self.writes && !off!("rights of arguments") {"#),
     (
         "mod.rs",
         "mod allow;",
