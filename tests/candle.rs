@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use cuvise::{
-    ArgList, Buffer, ByValue, CheckedKernel, Context, Driver, ErrorKind, KernelAttribute, Launch,
+    ArgList, Buffer, CheckedKernel, Context, Driver, ErrorKind, KernelAttribute, Launch,
     Library, Pod, Stream, bf16, f16,
 };
 use cuvise_sim::Machine;
@@ -383,10 +383,10 @@ fn kernels_have_as_large_a_block_with_checks_as_without() {
                 let mut zeros = ArgList::new();
                 for parameter in signature.parameters().unwrap() {
                     match parameter.size() {
-                        1 => zeros.push(ByValue(0u8)),
-                        2 => zeros.push(ByValue(0u16)),
-                        4 => zeros.push(ByValue(0u32)),
-                        _ => zeros.push(ByValue(0u64)),
+                        1 => zeros.push([0u8; 1]),
+                        2 => zeros.push([0u8; 2]),
+                        4 => zeros.push([0u8; 4]),
+                        _ => zeros.push([0u8; 8]),
                     };
                 }
                 let checked = library.checked(name).unwrap();

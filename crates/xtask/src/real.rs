@@ -83,17 +83,15 @@ fn registers_limit_a_block(gpu: &str) -> Result<()> {
 
     let library =
         context.linker().ptx(kernel("fidelity")?).policy(Policy::AllowPreVolta).library()?;
-    let blend = library.checked("blend")?;
+    let threads = library.kernel("blend")?.attribute(KernelAttribute::MAX_THREADS_PER_BLOCK)?;
+    let threads = threads.unsigned_abs();
     let ones = stream.filled(2048, 1.0_f64)?;
     let steps = stream.zeroed::<u64>(9)?;
-    let mut out = stream.zeroed::<f64>(1024)?;
-    stream.run(
-        &blend,
-        largest,
-        (&ones, &ones, &ones, &ones, &steps, &mut out, 1_u64, 1_u64, 3_u64),
-    )?;
-    ensure!(stream.to_host(&out)? == [6.0; 1024], "`blend` gave a wrong result");
-    println!("on {gpu}, registers limit a block, and a checked kernel keeps its 1,024 threads");
+    let mut out = stream.zeroed::<f64>(threads as usize)?;
+    let arguments = (&ones, &ones, &ones, &ones, &steps, &mut out, 1_u64, 1_u64, 3_u64);
+    stream.run(&library.checked("blend")?, Launch::new(1, threads), arguments)?;
+    ensure!(stream.to_host(&out)?.iter().all(|&sum| sum == 6.0), "`blend` gave a wrong result");
+    println!("on {gpu}, registers limit a block, and a checked kernel keeps its {threads} threads");
     Ok(())
 }
 
