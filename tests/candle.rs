@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use cuvise::{
-    ArgList, Buffer, CheckedKernel, Context, Driver, ErrorKind, KernelAttribute, Launch,
-    Library, Pod, Stream, bf16, f16,
+    ArgList, Buffer, CheckedKernel, Context, Driver, ErrorKind, KernelAttribute, Launch, Library,
+    Pod, Stream, bf16, f16,
 };
 use cuvise_sim::Machine;
 

@@ -8,6 +8,7 @@ pub const TESTS: &[Test] = tests_of![
     loop_that_counts_the_rounds_of_a_failed_thread_ends,
     search_that_runs_off_the_end_after_a_counted_barrier_ends,
     consumer_of_a_failed_producer_ends,
+    loop_that_a_failed_thread_would_have_kept_others_out_of_ends,
     warp_that_traps_before_a_counted_barrier_ends,
     block_that_waits_for_a_failed_block_ends,
     failure_before_a_barrier_of_the_block_ends,
@@ -63,6 +64,13 @@ fn consumer_of_a_failed_producer_ends(rig: &Rig) -> Result<()> {
     assert_ends(rig, 1, body, "the index is 100")
 }
 
+fn loop_that_a_failed_thread_would_have_kept_others_out_of_ends(rig: &Rig) -> Result<()> {
+    let body = "@%first st.shared.u32 [flag], 0; @%first ld.global.u32 %v, [%x+400];
+        @%first st.shared.u32 [flag], 1; bar.sync 0; ld.shared.u32 %v, [flag]; setp.ne.u32 %p, %v, 0; @%p ret;
+        AGAIN: st.global.u32 [%y], %count; add.u32 %count, %count, %n; setp.lt.u32 %p, %count, 9; @%p bra AGAIN;";
+    assert_ends(rig, 1, body, "the index is 100")
+}
+
 fn warp_that_traps_before_a_counted_barrier_ends(rig: &Rig) -> Result<()> {
     assert_ends(rig, 1, "setp.lt.u32 %p, %t, 32; @%p trap; bar.sync 1, 64;", "it ran `trap`")
 }
@@ -112,6 +120,7 @@ fn failure_before_a_counted_barrier_ends(rig: &Rig) -> Result<()> {
         "@!%p bar.arrive 1, 64; @%p bar.sync 1, 64;",
         "shr.u32 %v, %t, 5; add.u32 %v, %v, 1; bar.sync %v, 32;",
         "sub.u32 %v, %n, 36; bar.sync 15, %v; bar.sync 0;",
+        "@%p barrier.sync 1, 64; @!%p barrier.sync 1; barrier.sync 1; barrier.sync 1, 64;",
     ];
     assert_each_ends(rig, &meetings)
 }

@@ -9,6 +9,7 @@ pub const TESTS: &[Test] = tests_of![
     kernel_that_fits_the_largest_block_still_does,
     parameters_may_fill_all_their_room,
     counted_barrier_leaves_a_kernel_all_its_shared_memory,
+    barrier_may_be_met_with_a_count_and_without,
     atomics_on_bytes_work_at_each_place_of_each_view,
     atomics_on_halves_work_at_each_place_of_each_view,
     atomics_on_bytes_work_at_the_end_of_shared_memory,
@@ -18,6 +19,7 @@ pub const TESTS: &[Test] = tests_of![
     address_reaches_all_of_its_declared_view_and_no_more,
     table_is_looked_up_in_place,
     dynamic_shared_memory_may_be_addressed_from_zero,
+    index_of_shared_memory_may_serve_for_the_element_before_it_in_a_view,
     struct_is_built_from_views,
     struct_is_laid_out_as_in_c,
     struct_orders_its_buffers_and_is_recorded,
@@ -118,6 +120,25 @@ fn counted_barrier_leaves_a_kernel_all_its_shared_memory(rig: &Rig) -> Result<()
     assert_eq!(rig.stream.to_host(&y)?, [most - 8]);
     let refused = rig.stream.run(&kernel, Launch::new(1, 32).shared_memory(most), (&mut y,));
     assert!(refused.unwrap_err().to_string().contains("count their threads"));
+    Ok(())
+}
+
+fn barrier_may_be_met_with_a_count_and_without(rig: &Rig) -> Result<()> {
+    for meetings in [
+        "@%p barrier.sync 1, 96; @!%p barrier.sync 1; barrier.sync 1, 96;",
+        "@%p barrier.arrive 1, 96; @!%p barrier.sync 1; barrier.sync 0; barrier.sync 1, 96;",
+        "@%p ret; barrier.sync 1; barrier.sync 1, 64; barrier.sync 1; barrier.sync 1, 64;",
+        "mov.u32 %v, %nctaid.x; barrier.sync %v; barrier.red.popc.u32 %v, 0, %p; barrier.sync 0, 96;",
+    ] {
+        let code = format!(
+            ".visible .entry k(.param .u64 y) {{ .reg .pred %p; .reg .b32 %v; .reg .b64 %y;
+            mov.u32 %v, %tid.x; setp.ge.u32 %p, %v, 64; {meetings}
+            ld.param.u64 %y, [y]; @!%p red.global.add.u32 [%y], 1; ret; }}"
+        );
+        let mut y = rig.stream.zeroed::<u32>(1)?;
+        rig.stream.run(&written(rig, &code)?, Launch::new(2, 96), (&mut y,))?;
+        assert_eq!(rig.stream.to_host(&y)?, [128], "{meetings}");
+    }
     Ok(())
 }
 
@@ -318,6 +339,24 @@ fn dynamic_shared_memory_may_be_addressed_from_zero(rig: &Rig) -> Result<()> {
     assert!(rig.stream.to_host(&out)?.into_iter().eq((0..32).rev()));
     rig.stream.run(&reverse, Launch::new(1, 32).shared_memory(124), (&mut out,))?;
     rig.assert_told("the length of dynamic shared memory is 124");
+    Ok(())
+}
+
+fn index_of_shared_memory_may_serve_for_the_element_before_it_in_a_view(rig: &Rig) -> Result<()> {
+    let shift = written(
+        rig,
+        ".extern .shared .align 4 .b8 all[];
+        .visible .entry k(.param .u64 y, .param .u32 first) { .reg .pred %p; .reg .b32 %t, %f; .reg .b64 %o, %s, %y;
+        ld.param.u32 %f, [first]; mov.u32 %t, %tid.x; setp.lt.u32 %p, %t, %f; @%p ret;
+        mul.wide.u32 %o, %t, 4; mov.u64 %s, all; add.s64 %s, %s, %o; ld.param.u64 %y, [y]; add.s64 %y, %y, %o;
+        st.shared.u32 [%s], %t; st.global.u32 [%y+-4], %t; ret; }",
+    )?;
+    let launch = Launch::new(1, 4).shared_memory(16);
+    let mut y = rig.stream.zeroed::<u32>(4)?;
+    rig.stream.run(&shift, launch, (y.slice_mut(1..)?, 1u32))?;
+    assert_eq!(rig.stream.to_host(&y)?, [0, 1, 2, 3]);
+    rig.stream.run(&shift, launch, (y.slice_mut(1..)?, 0u32))?;
+    rig.assert_told("the index is -1");
     Ok(())
 }
 

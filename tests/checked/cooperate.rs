@@ -56,6 +56,7 @@ fn barrier(random: &mut Rng) -> &'static str {
         "barrier.sync 0;",
         "bar.sync 1, %threads;",
         "barrier.sync 2, %threads;",
+        "setp.eq.u32 %p, %warp, 1; @%p barrier.sync 2, %threads; @!%p barrier.sync 2;",
         "bar.red.popc.u32 %i, 3, %threads, %p; setp.eq.u32 %p, %i, 999;",
     ];
     random.choice(all).unwrap()

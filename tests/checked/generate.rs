@@ -123,7 +123,8 @@ impl Writer<'_> {
                     self.pick([0, 1]),
                     self.register()
                 ),
-                6..=13 => self.accesses(),
+                6..=11 => self.accesses(),
+                12 | 13 => self.accesses_at_one_index(),
                 14 => self.spread(),
                 15 => emit!(self, "setp.eq.u32 %p2, {}, 16; @%p2 trap;", self.register()),
                 16 => self.branch(depth),
@@ -175,7 +176,8 @@ impl Writer<'_> {
             6 => ("ld.global.u64 %base, [%table];", ""),
             7 => ("ld.global.u64 %base, [%table+8];", ".global"),
             8 | 9 => ("mov.u32 %short, tile;", ".shared"),
-            10 => ("mov.u32 %short, dynamic;", ".shared"),
+            10 if self.random.bool() => ("mov.u32 %short, dynamic;", ".shared"),
+            10 => ("mov.u64 %base, dynamic;", ".shared"),
             11 => ("mov.u64 %base, stack;", ".local"),
             12 => ("mov.u64 %base, constants;", ".const"),
             13 => ("mov.u64 %base, words;", ".param"),
@@ -187,7 +189,7 @@ impl Writer<'_> {
         let is_input = code.contains("%input") || code.contains("[%table]");
         Array {
             space,
-            is_short: space == ".shared",
+            is_short: code.contains("%short"),
             is_writable: !is_read_only && (!is_input || self.random.u8(..12) == 0),
             has_atomics: space != ".local",
         }
@@ -255,6 +257,7 @@ impl Writer<'_> {
                 ),
                 1 => emit!(self, "not.pred %p0, %p0;"),
                 2 => guard = self.guard(),
+                3 | 4 => self.skip(),
                 _ => {}
             }
         }
@@ -267,6 +270,33 @@ impl Writer<'_> {
                 self,
                 "call.uni (z), exchange, (x, y); ld.param.b32 %value, [z]; add.u32 %sum, %sum, %value; }}"
             );
+        }
+    }
+
+    /// One access to each of a few arrays, near the same index.
+    fn accesses_at_one_index(&mut self) {
+        self.index("%i0", BYTES / 4);
+        emit!(self, "mul.wide.{}32 %wide, %i0, 4;", self.pick(["u", "s"]));
+        for _ in 0..self.pick([2, 3]) {
+            let (code, space) = self.pick([
+                ("mov.b64 %base, %input;", ".global"),
+                ("mov.b64 %base, %output;", ".global"),
+                ("mov.u64 %base, dynamic;", ".shared"),
+            ]);
+            let is_writable = !code.contains("%input");
+            let array = Array { space, is_short: false, is_writable, has_atomics: true };
+            emit!(self, "{code} add.s64 %at, %base, %wide;");
+            let address = format!("[%at+{}]", self.pick([0, 0, 0, 0, 4, -4]));
+            self.access(&array, "", &address, 4, false);
+        }
+    }
+
+    /// A short way forward, which a test can be shared across. A second label may follow its own.
+    fn skip(&mut self) {
+        let [after, second] = [(); 2].map(|()| self.label());
+        emit!(self, "@%p{} bra {after}; add.u32 %sum, %sum, 7; {after}:", self.pick([0, 1]));
+        if self.random.bool() {
+            emit!(self, "{second}:");
         }
     }
 

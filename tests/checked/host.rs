@@ -3,6 +3,8 @@
 use cuvise::{Context, ErrorKind, Launch, Settings, Stream, View};
 use cuvise_sim::Machine;
 
+const CUDA_ERROR_UNKNOWN: u32 = 999;
+
 fn context() -> Context {
     Machine::default().context().unwrap()
 }
@@ -136,4 +138,42 @@ fn checked_kernel_is_fitted_to_the_oldest_driver_and_an_older_gpu() {
         }
         assert_eq!(stream.to_host(&sum).unwrap(), [cuvise::bf16::from_f32(2.0); 5]);
     }
+}
+
+#[test]
+fn second_failure_of_one_replay_is_mentioned() {
+    let context = context();
+    let stream = context.stream().unwrap();
+    let (graph, _outputs) = context
+        .record(|stream| Ok::<_, cuvise::Error>([2, 2].map(|n| add_one(stream, n))))
+        .unwrap();
+    stream.replay(&graph).unwrap();
+    let error = stream.synchronize().unwrap_err();
+    assert!(error.to_string().contains("later launches failed too"), "{error}");
+    stream.synchronize().unwrap();
+}
+
+#[test]
+fn records_of_a_stream_that_could_not_be_waited_for_stay_its_own() {
+    let machine = Machine::default();
+    let context = machine.context().unwrap();
+    let [lost, other] = [(); 2].map(|()| context.stream().unwrap());
+    let (open, gate) = std::sync::mpsc::channel::<()>();
+    let add_bias = context.library(kernels::EVERYDAY).unwrap().checked("add_bias").unwrap();
+    let mut x = lost.zeroed::<f32>(1).unwrap();
+    lost.callback(move |_| _ = gate.recv()).unwrap();
+    for _ in 0..100 {
+        lost.run(&add_bias, Launch::linear(2), (&mut x, None::<View<'_, f32>>, 2u32)).unwrap();
+    }
+    (0..2).for_each(|_| machine.fail("cuStreamSynchronize", CUDA_ERROR_UNKNOWN));
+    drop(lost);
+
+    // If its first page were given back here, this stream would get it.
+    context.synchronize().unwrap();
+    let _y = add_one(&other, 1);
+    drop(open);
+    let wait = context.device().driver().table().cuCtxSynchronize.unwrap();
+    let _current = context.enter().unwrap();
+    assert_eq!(unsafe { wait() }.0, 0);
+    other.synchronize().unwrap();
 }

@@ -295,3 +295,41 @@ fn names_that_the_checks_use_can_be_the_kernels_too() {
         mad.wide.u32 %d0, %n, 4, %out; { .reg .b32 %n; mov.u32 %n, 0; st.global.u32 [%d0], %n; }";
     Bench::new("", body).assert_reports(1, 4, "the index is 4");
 }
+
+#[test]
+fn failed_thread_that_branches_to_the_first_of_two_labels_writes_nothing() {
+    for end in ["A: B:", "A: B: C:", "A: B: setp.eq.u32 %p, %n, 9; @%p bra B;"] {
+        let body = format!(
+            "mad.wide.u32 %d0, %tid_x, 4, %out; ld.global.u32 %r0, [%d0]; setp.eq.u32 %p, %n, 0;
+            @%p bra A; add.u32 %r0, %r0, 1; {end} st.global.u32 [%d0], %r0;"
+        );
+        let mut bench = Bench::new("", &body);
+        assert_eq!(bench.run(4, 1).unwrap(), [1; 4]);
+        bench.assert_reports(5, 0, "the index is 4");
+    }
+}
+
+#[test]
+fn pointer_that_is_loaded_beside_a_wrong_part_of_its_parameter_is_not_used() {
+    for wrong in ["[out+8]", "[out+2]"] {
+        let body = format!(
+            "ld.param.u32 %r1, {wrong}; mad.wide.u32 %d0, %tid_x, 4, %out; ld.global.u32 %r0, [%d0];
+            add.u32 %r0, %r0, %r1; st.global.u32 [%d0], %r0;"
+        );
+        Bench::new("", &body).assert_reports(4, 0, "parameter `out`");
+    }
+}
+
+#[test]
+fn trap_that_all_ways_of_a_branch_lead_to_is_reported() {
+    let body = "setp.eq.u32 %p, %n, 0; @%p bra A; setp.eq.u32 %p, %n, 1; @%p bra B;
+        A: st.shared.u32 [word], %n; B: trap;";
+    let mut bench = Bench::new(".shared .u32 word;", body);
+    (0..3).for_each(|n| bench.assert_reports(1, n, "it ran `trap`"));
+}
+
+#[test]
+fn fence_for_shared_memory_needs_no_variable() {
+    let body = "fence.proxy.async.shared::cta; st.global.u32 [%out], 7;";
+    assert_eq!(Bench::new("", body).run(1, 0).unwrap(), [7, 0, 0, 0]);
+}

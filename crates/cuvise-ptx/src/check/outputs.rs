@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::analysis::{Dependence, Exits, Facts};
+use super::analysis::{Dependence, Facts};
 use super::select::{Need, Target};
 use super::source::Source;
 use super::{allow, flatten};
@@ -40,7 +40,7 @@ fn outputs_of(facts: &Facts<'_, '_>) -> Option<BTreeSet<usize>> {
     }
     // What can differ between two launches with the same arguments.
     let loads = needs.iter().filter(|need| need.known_space() != Some(Space::Param));
-    let varying = Dependence::on(facts, loads.map(|need| need.instruction), Exits::Count);
+    let varying = Dependence::on(facts, loads.map(|need| need.instruction));
     let varies = |need: &Need<'_, '_>| {
         facts.flow.block_of(need.at).is_some_and(|block| varying.decides_entry(block))
             || need.inputs().any(|name| varying.has(name))

@@ -53,12 +53,12 @@ impl Arguments {
         if bound.classes[field.argument] == Class::Buffer {
             return bound.spans[field.argument];
         }
-        if let Some(given) = bound.fields.iter().find(|it| it.field == field) {
-            return given.view;
-        }
         let start = offsets(plan).nth(field.argument).unwrap_or(0) + field.offset;
         let bytes = bytemuck::cast_slice(&self.words).get(start..).and_then(<[u8]>::first_chunk);
-        Span::raw(bytes.copied().map_or(0, u64::from_ne_bytes))
+        let address = bytes.copied().map_or(0, u64::from_ne_bytes);
+        // A tensor map has a view too, and need not start with its address.
+        let given = bound.fields.iter().find(|it| it.field == field && it.view.address == address);
+        given.map_or(Span::raw(address), |it| it.view)
     }
 
     /// Where each argument is.

@@ -12,6 +12,10 @@ use smallvec::SmallVec;
 
 use super::backend::Timeline;
 use super::news::{Link, thin_out};
+use super::timelines::Timelines;
+use crate::handle::RawContext;
+use crate::ptx::internal::check::Record;
+use crate::staging::{Area, Staging};
 use crate::violation::{Mailbox, Records, Shortage, Violation};
 use crate::{Result, process};
 
@@ -22,28 +26,32 @@ impl Timeline {
         &self.backend.news.mailbox
     }
 
-    /// Gives the mailbox room for so many records, though another thread may take that first. `new`
-    /// makes a page of the size that it is given.
+    /// Gives the mailbox room for so many records, though another thread may take that first. Pinning can
+    /// wait for every stream, so it would sooner wait for this one.
     #[cold]
     pub fn extend_mailbox(
         &self,
+        context: &Arc<RawContext>,
+        staging: &Arc<Staging>,
+        all: &Timelines,
         records: usize,
-        new: impl Fn(usize) -> Result<Records>,
     ) -> Result<()> {
         let news = &self.backend.news;
         if news.has_own.load(Acquire) {
             self.add_checkpoint()?;
         }
         while let Some(shortage) = news.mailbox.shortage(records, self.done()) {
-            match shortage {
-                Shortage::Operation(operation) => self.wait_for_release(operation)?,
-                Shortage::Page(records) => {
-                    let page = new(records)?;
-                    news.is_possible.store(true, Release);
-                    news.has_own.store(true, Release);
-                    news.mailbox.add_page(page);
-                }
+            let Shortage { records, oldest, is_crowded } = shortage;
+            let lease = self.try_lease(staging, all, Area::Small, records * Record::BYTES);
+            if let Some(oldest) = oldest.filter(|_| is_crowded || lease.is_none()) {
+                drop(lease);
+                self.wait_for_release(oldest)?;
+                continue;
             }
+            let page = Records::new(context, lease, records)?;
+            news.is_possible.store(true, Release);
+            news.has_own.store(true, Release);
+            news.mailbox.add_page(page);
         }
         Ok(())
     }

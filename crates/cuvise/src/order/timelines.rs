@@ -50,7 +50,8 @@ impl Timelines {
     /// Waits for a stream's work, and then forgets the stream.
     pub fn close(&self, timeline: &Arc<Timeline>) {
         timeline.close();
-        if !timeline.backend.news.mailbox.is_spent() {
+        // If the wait has failed, kernels may still write the mailbox, so nobody may read it to its end.
+        if timeline.is_over(u64::MAX) && !timeline.backend.news.mailbox.is_spent() {
             let mut orphans = self.orphans.lock();
             let is_full = orphans.len() == MAX_ORPHANS;
             orphans.pop_front_if(|_| is_full);
@@ -76,7 +77,8 @@ impl Timelines {
             if let Some(mark) = &mark {
                 timeline.wait_for_mark(mark)?;
             }
-            reached.push(Position { timeline, operation: mark.map_or(u64::MAX, |it| it.covers) });
+            let operation = mark.map_or(timeline.done(), |it| it.covers);
+            reached.push(Position { timeline, operation });
         }
         Ok(reached)
     }

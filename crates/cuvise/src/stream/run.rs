@@ -5,7 +5,6 @@ use crate::args::Values;
 use crate::contract::count_general_launch;
 use crate::enqueue::run::{Run, Supervise, submit};
 use crate::sys::CUstream;
-use crate::violation::Records;
 use crate::{Args, Buffer, CheckedKernel, Launch, Result, process};
 
 /// # Running a checked kernel
@@ -88,8 +87,8 @@ impl Stream {
     pub(super) fn extend_mailbox(&self, records: usize) -> Result<()> {
         process::check()?;
         let core = &self.0;
-        core.timeline
-            .extend_mailbox(records, |len| Records::new(&core.raw_context, &core.staging, len))
+        let all = &core.context.0.timelines;
+        core.timeline.extend_mailbox(&core.raw_context, &core.staging, all, records)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 const FIRST_PAGE: usize = 64;
 const FULL_PAGE: usize = 1024;
 
-/// With this many records unread, a stream waits for its oldest page. A driver's queue is far shorter.
+/// With this many records unread, a stream waits for its oldest page.
 const MAX_UNREAD: usize = 1 << 16;
 
 /// How many uncollected violations are kept apart. Later ones become one.
@@ -33,12 +33,14 @@ struct State {
     pending: Vec<Violation>,
 }
 
-/// What must happen before more can be posted.
-pub(crate) enum Shortage {
-    /// It needs a page with this many records.
-    Page(usize),
-    /// This operation must finish.
-    Operation(u64),
+/// What must happen before more can be posted: a new page, or the end of the oldest one's work.
+pub(crate) struct Shortage {
+    /// How many records the page should have.
+    pub records: usize,
+    /// The last operation of the oldest page, if that has any which are unread.
+    pub oldest: Option<u64>,
+    /// Whether it has too many pages to be given another.
+    pub is_crowded: bool,
 }
 
 /// A launch that failed.
@@ -63,20 +65,18 @@ impl Mailbox {
 
     /// What it lacks for so many records, once it has read those up to `finished`.
     pub fn shortage(&self, records: usize, finished: u64) -> Option<Shortage> {
-        let mut state = self.0.lock();
-        state.read(finished);
-        if state.page_for(records).is_some() {
-            return None;
-        }
-        let is_crowded =
-            state.pages.len() > 1 && state.pages.iter().map(Page::len).sum::<usize>() > MAX_UNREAD;
-        Some(match state.pages.front().and_then(Page::last_unread) {
-            Some(oldest) if is_crowded => Shortage::Operation(oldest),
-            _ => {
-                let grown =
-                    state.pages.back().map_or(FIRST_PAGE, |last| FULL_PAGE.min(4 * last.len()));
-                Shortage::Page(grown.max(records))
+        self.after_reading(finished, |state| {
+            if state.page_for(records).is_some() {
+                return None;
             }
+            let pages = &state.pages;
+            let grown = pages.back().map_or(FIRST_PAGE, |last| FULL_PAGE.min(4 * last.len()));
+            Some(Shortage {
+                records: grown.max(records),
+                oldest: pages.front().and_then(Page::last_unread),
+                is_crowded: pages.len() > 1
+                    && pages.iter().map(Page::len).sum::<usize>() > MAX_UNREAD,
+            })
         })
     }
 
@@ -86,9 +86,7 @@ impl Mailbox {
 
     /// Whether a launch up to `finished` has failed, and nobody has been told.
     pub fn has(&self, finished: u64) -> bool {
-        let mut state = self.0.lock();
-        state.read(finished);
-        state.pending.iter().any(|violation| violation.concerns(finished))
+        self.after_reading(finished, |state| state.pending.iter().any(|it| it.concerns(finished)))
     }
 
     /// Whether it is empty, and will stay so.
@@ -99,29 +97,38 @@ impl Mailbox {
 
     /// The violations of the launches up to `finished`, oldest first. They stay to be collected.
     pub fn peek(&self, finished: u64) -> Vec<Violation> {
-        self.0.lock().up_to(finished)
+        self.after_reading(finished, |state| state.up_to(finished))
     }
 
     /// Takes out the violations of the launches up to `finished`, oldest first.
     pub fn collect(&self, finished: u64) -> Vec<Violation> {
-        let mut state = self.0.lock();
-        let collected = state.up_to(finished);
-        state.pending.retain(|violation| *violation.numbers.end() > finished);
-        for Violation { numbers, .. } in &mut state.pending {
-            *numbers = finished.saturating_add(1).max(*numbers.start())..=*numbers.end();
-        }
-        collected
+        self.after_reading(finished, |state| {
+            let collected = state.up_to(finished);
+            state.pending.retain(|violation| *violation.numbers.end() > finished);
+            for Violation { numbers, .. } in &mut state.pending {
+                *numbers = finished.saturating_add(1).max(*numbers.start())..=*numbers.end();
+            }
+            collected
+        })
     }
 
     /// Gives back the memory, which no kernel may write any more, and traces what is uncollected.
     pub fn close(&self) {
+        let (uncollected, _pages) = self.after_reading(u64::MAX, |state| {
+            (state.up_to(u64::MAX), std::mem::take(&mut state.pages))
+        });
+        for violation in uncollected {
+            violation.trace("a stream was dropped with a violation uncollected");
+        }
+    }
+
+    /// Freeing a page can wait for the GPU, so that is done with no lock.
+    fn after_reading<T>(&self, finished: u64, look: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.0.lock();
-        let uncollected = state.up_to(u64::MAX);
-        let _pages = std::mem::take(&mut state.pages);
+        let _spent = state.read(finished);
+        let result = look(&mut state);
         drop(state);
-        uncollected
-            .iter()
-            .for_each(|it| it.trace("a stream was dropped with a violation uncollected"));
+        result
     }
 }
 
@@ -131,24 +138,26 @@ impl State {
         self.pages.back_mut().filter(|page| page.has_room(records))
     }
 
-    fn up_to(&mut self, finished: u64) -> Vec<Violation> {
-        self.read(finished);
+    fn up_to(&self, finished: u64) -> Vec<Violation> {
         let mut found: Vec<_> =
             self.pending.iter().filter(|it| it.concerns(finished)).cloned().collect();
         found.sort_by_key(|violation| *violation.numbers.start());
         found
     }
 
-    fn read(&mut self, finished: u64) {
+    /// Gives the pages that are no longer needed.
+    fn read(&mut self, finished: u64) -> Vec<Page> {
         let Self { pages, pending } = self;
+        let mut spent = Vec::new();
         while let Some(page) = pages.front_mut() {
             page.read(finished, |number, error| add(pending, number..=number, error));
             // The last is used again.
             if page.last_unread().is_some() || pages.len() == 1 {
                 break;
             }
-            pages.pop_front();
+            spent.extend(pages.pop_front());
         }
+        spent
     }
 }
 

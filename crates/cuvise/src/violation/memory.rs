@@ -9,7 +9,7 @@ use crate::Result;
 use crate::handle::{RawContext, Shared};
 use crate::ptx::internal::check::Record;
 use crate::release::Manner;
-use crate::staging::{Area, Staging, pin};
+use crate::staging::{Lease, pin};
 
 /// Each is zeros unless its launch has failed.
 pub(crate) struct Records {
@@ -20,12 +20,12 @@ pub(crate) struct Records {
 }
 
 impl Records {
-    /// It calls the driver only if `staging` has no room.
-    pub fn new(context: &Arc<RawContext>, staging: &Arc<Staging>, len: usize) -> Result<Self> {
+    /// They take `lease`, which must be pinned, if it has room for them. Otherwise they pin memory of their own.
+    pub fn new(context: &Arc<RawContext>, lease: Option<Lease>, len: usize) -> Result<Self> {
         context.check_not_reset()?;
         let bytes = len * Record::BYTES;
         let (start, owner): (*mut u8, Box<dyn Any + Send + Sync>) =
-            match staging.lease(Area::Small, bytes) {
+            match lease.filter(|it| it.bytes() >= bytes) {
                 Some(lease) => (lease.start(), Box::new(lease)),
                 None => {
                     let block = pin(context, bytes)?.deferred(Manner::Slow);

@@ -85,23 +85,21 @@ impl Page {
         while let Some(Post { number, record, work }) =
             self.posts.pop_front_if(|it| it.number <= finished)
         {
-            let error = match work {
-                Work::Launch(launched) => self.records.take(record).map(|record| {
+            match work {
+                Work::Launch(launched) => {
+                    let Some(record) = self.records.take(record) else { continue };
                     let views = &self.views[launched.views.clone()];
-                    message::describe(&record, &launched.with_views(views))
-                }),
-                Work::Replay { launches, further } => {
-                    let taken = |(launched, index)| Some((launched, self.records.take(index)?));
-                    // All must be taken, and the first is the one that the others may follow from.
-                    let all: Vec<(&Launched<_>, _)> =
-                        launches.iter().zip(record..).filter_map(taken).collect();
-                    all.first().map(|(launched, record)| {
-                        let views = [&launched.views[..], &further].concat();
-                        message::describe(record, &(*launched).clone().with_views(&views[..]))
-                    })
+                    failed(number, message::describe(&record, &launched.with_views(views)));
                 }
-            };
-            error.into_iter().for_each(|error| failed(number, error));
+                Work::Replay { launches, further } => {
+                    for (launched, index) in launches.iter().zip(record..) {
+                        let Some(record) = self.records.take(index) else { continue };
+                        let views = [&launched.views[..], &further].concat();
+                        let launched = launched.clone().with_views(&views[..]);
+                        failed(number, message::describe(&record, &launched));
+                    }
+                }
+            }
         }
         if self.posts.is_empty() {
             self.used = 0;

@@ -54,8 +54,8 @@ const PATCHES: [(&str, &str, &str); 10] = [
     ("emit/mod.rs", "polls.contains(&at)", r#"polls.contains(&at) && !off!("loops that wait")"#),
     (
         "emit/mod.rs",
-        "self.wait_for_count(instruction);",
-        r#"if !off!("barriers with a count") { self.wait_for_count(instruction); }"#,
+        "statements.contains(&at)",
+        r#"statements.contains(&at) && !off!("barriers with a count")"#,
     ),
     ("emit/operands.rs", "BrxIdx => {", r#"BrxIdx if !off!("branch tables") => {"#),
     (

@@ -13,15 +13,6 @@ pub(in crate::check) struct Dependence {
     blocks: Vec<bool>,
 }
 
-/// What to make of a branch outside any loop, whose ways meet only at the kernel's end.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::check) enum Exits {
-    /// All that follows depends on it.
-    Count,
-    /// Nothing does, as a thread that goes on has the same values as if there were no branch.
-    Ignore,
-}
-
 /// What one register can change directly.
 #[derive(Clone, Default)]
 struct Uses {
@@ -34,21 +25,10 @@ impl Dependence {
     pub fn on<'i, 'a: 'i>(
         facts: &Facts<'_, 'a>,
         sources: impl IntoIterator<Item = &'i Instruction<'a>>,
-        exits: Exits,
     ) -> Self {
         let flow = &facts.flow;
         let uses = uses(facts);
         let meeting_points = flow.meeting_points(facts.body);
-        let mut is_in_loop = vec![false; flow.blocks.len()];
-        flow.loops().flat_map(|cycle| cycle.blocks).for_each(|block| is_in_loop[block] = true);
-        let only_ends = |block: BlockId| {
-            let is_end = |point: BlockId| {
-                let mut all = instructions_in(facts.body, &flow.blocks[point]);
-                all.next()
-                    .is_some_and(|(_, it)| it.mnemonic.opcode == Opcode::Exit && it.guard.is_none())
-            };
-            !is_in_loop[block] && meeting_points[block].is_none_or(is_end)
-        };
 
         let mut found =
             Self { registers: vec![false; uses.len()], blocks: vec![false; flow.blocks.len()] };
@@ -60,7 +40,7 @@ impl Dependence {
             pending.extend(&uses[register].results);
             for &branch in &uses[register].branches {
                 // The ways of a branch that itself depends on another meet no later than that one's.
-                if found.blocks[branch] || exits == Exits::Ignore && only_ends(branch) {
+                if found.blocks[branch] {
                     continue;
                 }
                 for block in flow.between(branch, meeting_points[branch]) {

@@ -17,7 +17,7 @@ mod number;
 mod origin;
 mod values;
 
-pub(super) use self::dependence::{Dependence, Exits};
+pub(super) use self::dependence::Dependence;
 pub(super) use self::flow::{BlockId, Flow, table_of};
 pub(super) use self::influence::Influence;
 pub(super) use self::number::{Numbers, Sum, Term};

@@ -60,6 +60,10 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         let site = self.site(first.instruction, cause);
         let covered = test.with_partners().flat_map(|test| &test.members).map(|need| need.at);
         self.fail(site, if tested.is_short { Note::Short } else { Note::Long }, covered);
+        // Later tests take a parameter for what the host passed, which the zeros of a skipped load are not.
+        if first.known_space() == Some(Space::Param) {
+            self.stop();
+        }
     }
 
     /// A predicate that holds where the access is made, unless it always is. If its size is variable,
@@ -246,8 +250,11 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             Ceiling::Bound(position) => {
                 let word = Plan::BOUNDS + 2 * position;
                 // In any other, the least quantity that is right is 0.
-                let is_of_pointer = matches!(test.members[0].target, Target::Argument(_));
-                if is_of_pointer && !matches!(quantity, Quantity::Index(None, _)) {
+                let is_of_pointer =
+                    |it: &Test<'_, '_>| matches!(it.members[0].target, Target::Argument(_));
+                if test.with_partners().any(is_of_pointer)
+                    && !matches!(quantity, Quantity::Index(None, _))
+                {
                     self.load_word(bits, &format!("%ck_b{bits}"), word);
                 }
                 self.load_word(count_bits, &format!("%ck_c{count_bits}"), word + 1);

@@ -90,23 +90,24 @@ fn end_of(body: &Body<'_>, labels: &FxHashMap<LabelId, Label>, start: usize) -> 
             _ => {}
         }
         if at == end {
-            // Before the kernel's end, a stop would have lanes join that could have left.
-            return (!only_ends(&body.statements[end..])).then_some(end);
+            end += 1 + body.statements[at + 1..].iter().position(is_code)?;
+            // No stop can stand between two labels, so one that follows must be the detour's too.
+            if let Statement::Instruction(next) = &body.statements[end] {
+                // Before the kernel's end, a stop would have lanes join that could have left.
+                let only_ends = next.mnemonic.opcode == Opcode::Exit && next.guard.is_none();
+                return (!only_ends).then_some(at);
+            }
         }
     }
     None
+}
+
+fn is_code(statement: &Statement<'_>) -> bool {
+    matches!(statement, Statement::Instruction(_) | Statement::Label(_))
 }
 
 fn needs_stop(instruction: &Instruction<'_>) -> bool {
     must_not_be_reached_after_failure(instruction)
         || is_of_matrices(instruction)
         || instruction.mnemonic.opcode == Opcode::Trap
-}
-
-fn only_ends(statements: &[Statement<'_>]) -> bool {
-    let next = statements.iter().find_map(|statement| match statement {
-        Statement::Instruction(instruction) => Some(instruction),
-        _ => None,
-    });
-    next.is_none_or(|it| it.mnemonic.opcode == Opcode::Exit && it.guard.is_none())
 }

@@ -181,7 +181,9 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             let results = instruction.written().into_iter().filter(|_| instruction.guard.is_none());
             return results.for_each(|name| self.zero("", name));
         }
-        self.wait_for_count(instruction);
+        if self.selection.counting.statements.contains(&at) {
+            return self.count_barrier(instruction);
+        }
         let text = self.with_every_lane_valid(instruction, at);
         let text = self.with_own_shared_size(text);
         self.put_unless_failed(instruction, at, &text);

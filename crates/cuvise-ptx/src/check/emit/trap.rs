@@ -18,6 +18,10 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             self.fail_at(instruction, condition_of(instruction));
             return true;
         }
+        // All the ways of a detour lead to the same place, so there the trap itself will do.
+        if self.is_in_detour {
+            return false;
+        }
         let flow = &self.facts.flow;
         let (Opcode::Bra, Some(block), Some(next)) =
             (instruction.mnemonic.opcode, flow.block_of(at), flow.block_of(at + 1))

@@ -35,7 +35,7 @@ impl SharedUse {
 /// A copy to shared memory has that space and that address first.
 fn has_shared_address(instruction: &Instruction<'_>) -> bool {
     instruction.mnemonic.get().map(StateSpace::base) == Some(Space::Shared)
-        && instruction.mnemonic.opcode != Opcode::Isspacep
+        && !matches!(instruction.mnemonic.opcode, Opcode::Isspacep | Opcode::Fence)
 }
 
 impl<'a> Flattener<'_, '_, 'a> {

@@ -1,5 +1,6 @@
 //! Deciding what each instruction needs.
 
+mod barriers;
 mod bounds;
 mod group;
 mod join;
@@ -9,6 +10,8 @@ mod test;
 
 use std::collections::BTreeSet;
 
+use self::barriers::Counting;
+pub(super) use self::barriers::{BARRIERS, barrier_operands};
 use self::group::Group;
 pub(super) use self::group::distance;
 pub(super) use self::need::{Change, Need, Rest, Target};
@@ -19,9 +22,6 @@ use super::{Bound, Plan, kinds};
 use crate::Refusal;
 use crate::syntax::Function;
 use crate::typed::{Flag, Instruction, Opcode, Operand};
-
-/// How many barriers a block has.
-pub(super) const BARRIERS: u32 = 16;
 
 /// All that is added to one kernel.
 #[derive(Default)]
@@ -35,6 +35,7 @@ pub(super) struct Selection<'f, 'a> {
     pub apart: BTreeSet<[usize; 2]>,
     /// The statements at the head of a loop that may be waiting for a thread that has stopped.
     pub polls: Vec<usize>,
+    pub counting: Counting,
 }
 
 impl Selection<'_, '_> {
@@ -54,24 +55,10 @@ impl Selection<'_, '_> {
                 .any(|it| it.members[0].may_be_global()),
             trusts_constants: self.trusts_constants,
             apart: self.apart.iter().copied().collect(),
-            counters: counters(facts),
+            counters: self.counting.counters,
             sites: Vec::new(),
         }
     }
-}
-
-/// One more than the greatest number that a barrier with a count of threads can have.
-fn counters(facts: &Facts<'_, '_>) -> u32 {
-    let needed = facts.instructions().filter_map(|(at, instruction)| {
-        let (number, threads) = barrier_operands(instruction);
-        threads?;
-        Some(
-            facts
-                .constant(number?, at)
-                .map_or(BARRIERS, |it| it.min(u64::from(BARRIERS) - 1) as u32 + 1),
-        )
-    });
-    needed.max().unwrap_or(0)
 }
 
 pub(super) fn select<'f, 'a>(
@@ -102,6 +89,7 @@ pub(super) fn select<'f, 'a>(
     }
     racing::pin_loads(facts, &all, allows_overlap, &mut selection);
     selection.polls = racing::waiting_loops(facts, &all);
+    selection.counting = Counting::of(facts);
     Ok(selection)
 }
 
@@ -111,18 +99,4 @@ pub(super) fn member_mask<'i, 'a>(instruction: &'i Instruction<'a>) -> Option<&'
     let is_of_warp =
         matches!(instruction.mnemonic.opcode, BarWarp | Elect | Match | Redux | Shfl | Vote);
     instruction.operands.last().filter(|_| is_of_warp && instruction.mnemonic.has(Flag::Sync))
-}
-
-/// The number of a block's barrier, and its count of threads.
-pub(super) fn barrier_operands<'i, 'a>(
-    instruction: &'i Instruction<'a>,
-) -> (Option<&'i Operand<'a>>, Option<&'i Operand<'a>>) {
-    if !matches!(instruction.mnemonic.opcode, Opcode::Bar | Opcode::Barrier) {
-        return (None, None);
-    }
-    // A reduction has its result before them, and its predicate after.
-    let skipped = instruction.result_count();
-    let own = &instruction.operands[skipped..];
-    let own = &own[..own.len().saturating_sub(skipped)];
-    (own.first(), own.get(1))
 }

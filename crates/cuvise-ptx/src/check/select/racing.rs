@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{Need, Selection, Target, barrier_operands, member_mask};
-use crate::check::analysis::{BlockId, Dependence, Exits, Facts, Influence, Root, instructions_in};
+use crate::check::analysis::{BlockId, Dependence, Facts, Influence, Root, instructions_in};
 use crate::syntax::Space;
 use crate::typed::{Cache, Flag, Instruction, Intent, Name, Opcode, Operand, Order};
 
@@ -116,8 +116,7 @@ pub(super) fn waiting_loops<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -
             || may_see && !mnemonic.has(Flag::Nc) && can_change(need, !written.is_empty())
     };
     let loads = needs.iter().filter(sees_others).map(|need| need.instruction);
-    let others =
-        Dependence::on(facts, loads.chain(all().filter(|it| exchanges(it))), Exits::Ignore);
+    let others = Dependence::on(facts, loads.chain(all().filter(|it| exchanges(it))));
 
     let blocks = &facts.flow.blocks;
     let mut polls = Vec::new();
