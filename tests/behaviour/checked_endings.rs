@@ -67,7 +67,8 @@ fn consumer_of_a_failed_producer_ends(rig: &Rig) -> Result<()> {
 fn loop_that_a_failed_thread_would_have_kept_others_out_of_ends(rig: &Rig) -> Result<()> {
     let body = "@%first st.shared.u32 [flag], 0; @%first ld.global.u32 %v, [%x+400];
         @%first st.shared.u32 [flag], 1; bar.sync 0; ld.shared.u32 %v, [flag]; setp.ne.u32 %p, %v, 0; @%p ret;
-        AGAIN: st.global.u32 [%y], %count; add.u32 %count, %count, %n; setp.lt.u32 %p, %count, 9; @%p bra AGAIN;";
+        .reg .pred %more;
+        AGAIN: st.global.u32 [%y], %count; add.u32 %count, %count, %n; setp.lt.u32 %more, %count, 9; @%more bra AGAIN;";
     assert_ends(rig, 1, body, "the index is 100")
 }
 
