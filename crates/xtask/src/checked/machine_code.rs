@@ -158,7 +158,9 @@ impl Instruction {
         };
         let (opcode, operands) = text.split_once(' ').unwrap_or((text, ""));
         let operands = operands.trim().into();
-        (opcode != "NOP").then(|| Self { guard, opcode: opcode.into(), operands, line })
+        // ptxas pads the loops of sm_70 with shuffles that never run.
+        let is_padding = opcode == "NOP" || guard.as_deref() == Some("!PT");
+        (!is_padding).then(|| Self { guard, opcode: opcode.into(), operands, line })
     }
 
     pub fn is(&self, opcode: &str) -> bool {
