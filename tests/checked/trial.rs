@@ -19,8 +19,8 @@ use crate::case::{Argument, Case, Memory, Pointer};
 /// How far apart the views lie, so that no overrun of one lands in another.
 const SPACING: usize = 6 << 20;
 
-/// Only the bounds are in question here.
-const SETTINGS: &str = "gpu=sm_89,pools=off,uninitialised=off,races=off,steps=300000";
+/// After a failure, each of four warps may go round each of six loops 1,024 times, at 40 steps a round.
+const SETTINGS: &str = "gpu=sm_89,pools=off,uninitialised=off,steps=1000000";
 
 /// The simulator knows where a view ends, but not always where one of these does.
 const UNJUDGED: [&str; 4] = ["variable `", "constant `", "parameter `", "shared memory"];
@@ -53,15 +53,20 @@ pub struct Tally {
     pub reported: usize,
     /// Reported, for the overrun of a variable that the simulator cannot see.
     pub stricter: usize,
-    /// The driver refused the shape, or the kernel never ends.
+    /// The driver refused the shape, the kernel never ends, or a race decides its result.
     pub unusable: usize,
     /// The checked launches that missed the fast path, as those do that have a misaligned view.
     pub slow: usize,
 }
 
 impl Side {
+    /// Only the bounds are in question here.
     fn new() -> Self {
-        let machine: Machine = SETTINGS.parse().unwrap();
+        Self::with("races=off")
+    }
+
+    fn with(races: &str) -> Self {
+        let machine: Machine = format!("{SETTINGS},{races}").parse().unwrap();
         let context = machine.context().unwrap();
         context.configure(Settings::default().block_cache(false));
         let stream = context.stream().unwrap();
@@ -100,6 +105,12 @@ impl Side {
         let written = views.iter().zip(&case.views).filter(|(_, memory)| memory.is_mutable);
         written.map(|(view, _)| self.stream.to_host(view)).collect()
     }
+}
+
+/// A wrong shape can have two threads update one element, and the result then depends on their order.
+fn has_race(case: &Case) -> bool {
+    let is_race = |kind| matches!(kind, Kind::GlobalRace | Kind::SharedRace);
+    matches!(Side::with("races=on").outcome(case, false), Outcome::Fault(it) if is_race(it.kind()))
 }
 
 /// Each view has a buffer of its own, as only a launch of whole buffers takes the fast path. The
@@ -199,6 +210,7 @@ impl Trial {
         tally.slow += usize::from(general_launches() > before);
         let count = match (unchecked, checked) {
             (Done(unchecked), Done(checked)) if unchecked == checked => &mut tally.right,
+            (Done(_), Done(_)) if !is_right && has_race(case) => &mut tally.unusable,
             (Done(_), Done(_)) => return Err("the checks have changed the result".into()),
             (unchecked, checked) if is_right => {
                 return Err(format!("a right launch: {unchecked}\nwith checks: {checked}"));
