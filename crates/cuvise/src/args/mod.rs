@@ -49,6 +49,14 @@ pub(crate) mod sealed {
         pub(crate) fields: &'a [Member],
     }
 
+    impl Bound<'_> {
+        /// A copy with only the views. A cold path that takes it leaves the rest in registers.
+        #[inline(always)]
+        pub(crate) fn views(&self) -> Self {
+            Self { pointers: &[], accesses: &[], ..*self }
+        }
+    }
+
     /// A view inside a struct.
     pub struct Member {
         pub(crate) field: Field,

@@ -55,6 +55,8 @@ pub(crate) struct CheckedCore {
     /// So nothing but `run` may launch it.
     pub kernel: Kernel,
     pub description: Arc<Description>,
+    /// The description's, one load nearer.
+    plan: Arc<Plan>,
     /// The arguments that need a closer look, or are refused.
     unusual: Classes,
     /// Makes the version for launches whose views are not [apart](Plan::apart), if there can be such.
@@ -67,7 +69,7 @@ pub(crate) type Compile = Box<dyn Fn() -> Result<CheckedKernel> + Send + Sync>;
 impl CheckedCore {
     #[inline(always)]
     pub fn plan(&self) -> &Plan {
-        &self.description.plan
+        &self.plan
     }
 
     /// Whether the arguments are right, give a view for each pointer, and are all that the block needs.
@@ -120,6 +122,7 @@ impl CheckedCore {
 
     /// Explains an error, if the GPU has room for `bytes` of dynamic shared memory but not for the
     /// counters of barriers too.
+    #[cold]
     pub fn blame_counters(&self, error: Error, bytes: u32) -> Error {
         let device = self.kernel.module().context().device();
         let most = device.attribute(Attribute::MAX_SHARED_MEMORY_PER_BLOCK).unwrap_or(0);
@@ -161,6 +164,7 @@ impl CheckedKernel {
         let core = CheckedCore {
             kernel: Kernel::new(module, name, function),
             description: Arc::new(Description { name: name.to_owned(), plan: Arc::clone(plan) }),
+            plan: Arc::clone(plan),
             unusual: Classes::unusual_for(&plan.kinds),
             compile_for_overlap,
             for_overlap: OnceLock::new(),

@@ -3,25 +3,39 @@
 use crate::Kernel;
 use crate::args::sealed::Bound;
 use crate::args::{Class, Values};
-use crate::contract::{Declared, Grant, Judge};
+use crate::contract::{Declared, Grant, Judge, Right};
+use crate::memory::Span;
+use crate::ptx::internal::check::Record;
 
-/// Declares the views of a launch with no checks, if the driver judges them. The arguments pass through
-/// by value, so that the caller can keep them in registers.
+/// Declares the views of a launch with no checks, if the driver judges them.
 #[inline(always)]
-pub(crate) fn declare_unchecked<V: Values>(kernel: &Kernel, args: V) -> (V, Option<Declared>) {
-    #[cold]
-    #[inline(never)]
-    fn declare<V: Values>(judge: Judge, args: V) -> (V, Option<Declared>) {
-        let declared = args.bind(|bound| judge.declare(&grants_of(&bound), false));
-        (args, Some(declared))
-    }
-    match kernel.0.context.api.judge {
-        Some(judge) => declare(judge, args),
-        None => (args, None),
-    }
+pub(crate) fn declare_unchecked(kernel: &Kernel, args: &impl Values) -> Option<Declared> {
+    let judge = kernel.0.context.api.judge?;
+    Some(args.bind(
+        #[inline(always)]
+        |bound| judge.declare(&grants_of(&bound.views()), false),
+    ))
 }
 
-pub(super) fn grants_of(bound: &Bound<'_>) -> Vec<Grant> {
+/// `own` is the memory that only the checks read.
+#[cold]
+#[inline(never)]
+pub(super) fn declare_checked(
+    judge: Judge,
+    bound: &Bound<'_>,
+    own: &[Span],
+    record: u64,
+) -> Declared {
+    let mut grants = grants_of(bound);
+    let bytes = Record::BYTES as u64;
+    grants.push(Grant { address: record, bytes, argument: 0, right: Right::Report });
+    grants.extend(own.iter().map(|span| span.grant(0)));
+    judge.declare(&grants, true)
+}
+
+#[cold]
+#[inline(never)]
+fn grants_of(bound: &Bound<'_>) -> Vec<Grant> {
     let arguments = bound.spans.iter().zip(bound.classes).zip(1..);
     let views = arguments.filter(|((span, class), _)| **class == Class::Buffer || span.is_view());
     let others = bound.declared.iter().chain(bound.fields.iter().map(|it| &it.view));

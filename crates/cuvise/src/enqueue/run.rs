@@ -8,17 +8,17 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::Enqueue;
-use super::grants::grants_of;
+use super::grants::declare_checked;
 use super::launch::{admit_arguments, enqueue_any, explain};
 use super::shape::Shape;
 use crate::args::sealed::Bound;
 use crate::checked::{Arguments, CheckedCore, Classes, Lists, USUAL_WORDS, write_bounds};
-use crate::contract::{Declared, Grant, Judge, Right};
+use crate::contract::Declared;
 use crate::memory::Span;
 use crate::memory::allocation::Access;
-use crate::ptx::internal::check::{Plan, Record};
+use crate::ptx::internal::check::Plan;
 use crate::sys::CUstream;
-use crate::violation::Launched;
+use crate::violation::{Launched, Mailbox};
 use crate::{Buffer, Error, Launch, Result};
 
 /// Somewhere to queue a checked kernel.
@@ -44,7 +44,7 @@ pub(crate) struct Run<'a> {
     /// Those of the arguments, and of `own`.
     pub accesses: &'a [Option<Access<'a>>],
     /// What a report is read by.
-    views: &'a [Span],
+    pub views: &'a [Span],
     /// The memory that only the checks read.
     own: &'a [Span],
     /// One for each parameter of the compiled function.
@@ -53,16 +53,17 @@ pub(crate) struct Run<'a> {
     record: &'a Cell<MaybeUninit<u64>>,
 }
 
-/// The usual launch has a view for each pointer, and a block that holds only bounds.
+/// Gives `queue` the launch if it is a usual one: with a view for each pointer, and a block that holds
+/// only bounds. No reference to `bound` leaves the inlined code, so most of that stays in registers.
 #[inline(always)]
-pub(crate) fn submit(
-    target: &impl Supervise,
+pub(crate) fn with_usual<T>(
     checked: &CheckedCore,
     launch: Launch,
     bound: &Bound<'_>,
-) -> Result<()> {
+    queue: impl FnOnce(&Run<'_>) -> Option<T>,
+) -> Option<T> {
     if !checked.is_usual_with(bound) {
-        return submit_any(target, checked, launch, bound);
+        return None;
     }
     let mut block = [MaybeUninit::uninit(); USUAL_WORDS];
     write_bounds(checked.plan(), launch.shared_bytes(), |it| bound.spans[it].reach(), &mut block);
@@ -71,7 +72,7 @@ pub(crate) fn submit(
     let mut pointers = [MaybeUninit::uninit(); Classes::MAX_ARGUMENTS + 1];
     pointers[..count].write_copy_of_slice(bound.pointers);
     pointers[count].write(block.as_ptr().cast());
-    target.submit_checked(&Run {
+    queue(&Run {
         checked,
         launch: checked.launch_for(launch),
         shared_bytes: launch.shared_bytes(),
@@ -85,8 +86,8 @@ pub(crate) fn submit(
     })
 }
 
-#[inline(never)]
-fn submit_any(
+/// Queues any launch.
+pub(crate) fn submit(
     target: &impl Supervise,
     checked: &CheckedCore,
     launch: Launch,
@@ -108,7 +109,7 @@ fn submit_any(
         raw => lists.reach_of(raw.address),
     };
     if checked.has_overlap(reach_of) {
-        return submit_any(target, checked.for_overlap(launch)?, launch, bound);
+        return submit(target, checked.for_overlap(launch)?, launch, bound);
     }
     let mut block: SmallVec<[_; USUAL_WORDS]> = smallvec![MaybeUninit::new(0); plan.words()];
     write_bounds(plan, launch.shared_bytes(), reach_of, &mut block);
@@ -174,39 +175,41 @@ fn write_table(
     Ok(buffer)
 }
 
-impl<'a> Run<'a> {
-    /// What it takes to read its report.
+impl Run<'_> {
+    /// What it takes to read its report, given where its `views` have been put.
     #[inline(always)]
-    pub fn launched(&self) -> Launched<&'a [Span]> {
-        let Shape { grid, block, .. } = self.launch.resolve(&self.checked.kernel);
+    pub fn launched<V>(&self, Shape { grid, block, .. }: Shape, views: V) -> Launched<V> {
         Launched {
             kernel: Arc::clone(&self.checked.description),
             grid,
             block,
             shared_bytes: self.shared_bytes,
-            views: self.views,
+            views,
             declared: self.bound.declared.len() as u32,
         }
+    }
+
+    /// Gives the address of its record, unless there is no room.
+    #[inline(always)]
+    pub fn post(&self, mailbox: &Mailbox, number: u64, shape: Shape) -> Option<u64> {
+        mailbox.post_launch(
+            number,
+            self.views,
+            #[inline(always)]
+            |views| self.launched(shape, views),
+        )
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.launch.resolve(&self.checked.kernel)
     }
 
     /// Has it report to `record`. The result must be kept until it has been launched.
     #[inline(always)]
     pub fn report_to(&self, record: u64) -> Option<Declared> {
         self.record.set(MaybeUninit::new(record));
-        self.checked.kernel.0.context.api.judge.map(|judge| self.declare(judge, record))
-    }
-
-    #[inline(never)]
-    fn declare(&self, judge: Judge, address: u64) -> Declared {
-        let mut grants = grants_of(self.bound);
-        grants.push(Grant {
-            address,
-            bytes: Record::BYTES as u64,
-            argument: 0,
-            right: Right::Report,
-        });
-        grants.extend(self.own.iter().map(|span| span.grant(0)));
-        judge.declare(&grants, true)
+        let judge = self.checked.kernel.0.context.api.judge?;
+        Some(declare_checked(judge, &self.bound.views(), self.own, record))
     }
 
     /// Queues it in the general way: `queue` orders it by its accesses, and calls what it is given
@@ -218,7 +221,7 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         let kernel = &self.checked.kernel;
         admit_arguments(target, kernel, self.bound.sizes)?;
-        let shape = self.launch.resolve(kernel);
+        let shape = self.shape();
         if shape.is_empty() {
             return Ok(());
         }
@@ -232,7 +235,7 @@ impl<'a> Run<'a> {
     }
 
     /// Adds to the driver's refusal, if the counters of barriers may be its cause.
-    #[cold]
+    #[inline(always)]
     pub fn explain(&self, error: Error) -> Error {
         self.checked.blame_counters(error, self.shared_bytes)
     }

@@ -44,12 +44,11 @@ impl Checks {
     pub(super) const CHUNK_RECORDS: usize = 512;
 
     /// Gives the address of the launch's record, unless that needs another chunk.
-    pub(super) fn add(&mut self, launched: Launched<&[Span]>) -> Option<u64> {
+    pub(super) fn add(&mut self, launched: Launched<Vec<Span>>) -> Option<u64> {
         let count = self.launches.len();
         let chunk = self.chunks.get(count / Self::CHUNK_RECORDS)?;
         self.trusts_constants |= launched.kernel.plan.trusts_constants;
-        let views = launched.views.to_vec();
-        Arc::make_mut(&mut self.launches).push(launched.with_views(views));
+        Arc::make_mut(&mut self.launches).push(launched);
         Some(chunk.address() + (count % Self::CHUNK_RECORDS * Record::BYTES) as u64)
     }
 

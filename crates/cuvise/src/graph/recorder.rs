@@ -230,7 +230,9 @@ impl Recorder {
     /// The address of a record for one launch.
     fn record_for(&self, run: &Run<'_>) -> Result<u64> {
         loop {
-            if let Some(record) = self.draft()?.needs.checks.add(run.launched()) {
+            if let Some(record) =
+                self.draft()?.needs.checks.add(run.launched(run.shape(), run.views.to_vec()))
+            {
                 return Ok(record);
             }
             let chunk = self.memory_for_checks(Checks::CHUNK_RECORDS * Record::BYTES / 8)?;

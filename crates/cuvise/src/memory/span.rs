@@ -44,7 +44,7 @@ impl Span {
     #[inline(always)]
     pub(crate) fn reach(self) -> Reach {
         let end = self.bytes as i64;
-        let writable = 0..if self.is_mutable { end } else { 0 };
+        let writable = 0..end * i64::from(self.is_mutable);
         Reach { address: self.address, readable: 0..end, writable }
     }
 

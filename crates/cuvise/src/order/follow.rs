@@ -16,7 +16,7 @@ use super::timelines::Timelines;
 use crate::handle::RawContext;
 use crate::ptx::internal::check::Record;
 use crate::staging::{Area, Staging};
-use crate::violation::{Mailbox, Records, Shortage, Violation};
+use crate::violation::{Mailbox, Records, Room, Violation};
 use crate::{Result, process};
 
 impl Timeline {
@@ -40,20 +40,22 @@ impl Timeline {
         if news.has_own.load(Acquire) {
             self.add_checkpoint()?;
         }
-        while let Some(shortage) = news.mailbox.shortage(records, self.done()) {
-            let Shortage { records, oldest, is_crowded } = shortage;
-            let lease = self.try_lease(staging, all, Area::Small, records * Record::BYTES);
-            if let Some(oldest) = oldest.filter(|_| is_crowded || lease.is_none()) {
-                drop(lease);
-                self.wait_for_release(oldest)?;
-                continue;
+        loop {
+            let Room { is_enough, next_page, oldest } = news.mailbox.room(records, self.done());
+            let lease = next_page
+                .and_then(|len| self.try_lease(staging, all, Area::Small, len * Record::BYTES));
+            match (lease, oldest) {
+                (None, _) if is_enough => return Ok(()),
+                (None, Some(oldest)) => self.wait_for_release(oldest)?,
+                (lease, _) => {
+                    let page = Records::new(context, lease, next_page.unwrap_or(records))?;
+                    news.is_possible.store(true, Release);
+                    news.has_own.store(true, Release);
+                    news.mailbox.add_page(page);
+                    return Ok(());
+                }
             }
-            let page = Records::new(context, lease, records)?;
-            news.is_possible.store(true, Release);
-            news.has_own.store(true, Release);
-            news.mailbox.add_page(page);
         }
-        Ok(())
     }
 
     /// Notes that our operations from `since` on come after `operation` of `other`.

@@ -107,7 +107,8 @@ impl Capture {
     /// The contract of [`Stream::launch`] must hold at every replay,
     /// whatever the buffers hold then.
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
-        let (args, _declared) = declare_unchecked(kernel, args.into_values());
+        let args = args.into_values();
+        let _declared = declare_unchecked(kernel, &args);
         args.bind(|bound| self.recorder.expect_outputs(kernel, launch, &bound));
         // SAFETY: the contract is the caller's.
         unsafe { launch::submit(self.used(), kernel, launch, &args) }

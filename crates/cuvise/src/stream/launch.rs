@@ -8,6 +8,7 @@ use crate::args::Values;
 use crate::contract::count_general_launch;
 use crate::enqueue::grants::declare_unchecked;
 use crate::enqueue::launch::{enqueue, explain, submit};
+use crate::enqueue::shape::Shape;
 use crate::function::pack;
 use crate::memory::allocation::Access;
 use crate::{Args, Kernel, Launch, Result, process};
@@ -57,7 +58,8 @@ impl Stream {
     #[doc(alias = "cuLaunchKernel")]
     #[inline(always)]
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
-        let (args, _declared) = declare_unchecked(kernel, args.into_values());
+        let args = args.into_values();
+        let _declared = declare_unchecked(kernel, &args);
         let outcome = args.bind(
             #[inline(always)]
             |bound| {
@@ -66,7 +68,9 @@ impl Stream {
                 }
                 // SAFETY: the arguments match, and the contract is the caller's.
                 unsafe {
-                    self.launch_owned(kernel, &launch, bound.accesses, bound.pointers, |_| Some(()))
+                    self.launch_owned(kernel, &launch, bound.accesses, bound.pointers, |_, _| {
+                        Some(())
+                    })
                 }
             },
         );
@@ -89,8 +93,8 @@ impl Stream {
     }
 
     /// The fast path: an ordinary launch whose buffers this stream owns. Nothing here takes the address
-    /// of the lists, so they dissolve into registers. `prepare` is given the operation's number, and
-    /// what it gives is kept during the launch. If that is `None`, the operation stays empty.
+    /// of the lists, so they dissolve into registers. `prepare` is given the operation's number and
+    /// the shape, and what it gives is kept during the launch. If that is `None`, the operation stays empty.
     ///
     /// # Safety
     ///
@@ -103,7 +107,7 @@ impl Stream {
         launch: &Launch,
         accesses: &[Option<Access<'_>>],
         pointers: &[*const c_void],
-        prepare: impl FnOnce(u64) -> Option<T>,
+        prepare: impl FnOnce(u64, Shape) -> Option<T>,
     ) -> Option<Result<()>> {
         let context = &kernel.0.context;
         let shape = launch.resolve(kernel);
@@ -117,7 +121,7 @@ impl Stream {
             state,
             #[inline(always)]
             |state| {
-                let _prepared = prepare(state.operation())?;
+                let _prepared = prepare(state.operation(), shape)?;
                 let _current = match context.enter_unchecked() {
                     Ok(current) => current,
                     Err(error) => return Some(Err(error)),

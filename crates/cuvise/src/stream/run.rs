@@ -3,7 +3,7 @@
 use super::Stream;
 use crate::args::Values;
 use crate::contract::count_general_launch;
-use crate::enqueue::run::{Run, Supervise, submit};
+use crate::enqueue::run::{Run, Supervise, submit, with_usual};
 use crate::sys::CUstream;
 use crate::{Args, Buffer, CheckedKernel, Launch, Result, process};
 
@@ -45,14 +45,63 @@ impl Stream {
     /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[inline(always)]
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
-        args.into_values().bind(
+        let args = args.into_values();
+        let outcome = args.bind(
             #[inline(always)]
-            |bound| submit(self, &kernel.0, launch, &bound),
-        )
+            |bound| {
+                with_usual(
+                    &kernel.0,
+                    launch,
+                    &bound,
+                    #[inline(always)]
+                    |run| self.run_owned(run),
+                )
+            },
+        );
+        match outcome {
+            Some(result) => result,
+            // Passing copies keeps the fast path's arguments in registers.
+            None => self.run_general(kernel, launch.copied(), &{ args }),
+        }
     }
 
     #[inline(never)]
-    fn run_any(&self, run: &Run<'_>) -> Result<()> {
+    fn run_general(
+        &self,
+        kernel: &CheckedKernel,
+        launch: Launch,
+        args: &impl Values,
+    ) -> Result<()> {
+        args.bind(|bound| submit(self, &kernel.0, launch, &bound))
+    }
+
+    /// `None` unless the stream owns all that the launch uses, and has a record for it.
+    #[inline(always)]
+    fn run_owned(&self, run: &Run<'_>) -> Option<Result<()>> {
+        if run.checked.plan().trusts_constants {
+            return None;
+        }
+        let mailbox = self.0.timeline.mailbox();
+        // SAFETY: the arguments have the parameters' sizes, and the block holds the kernel to the views
+        // among them.
+        let result = unsafe {
+            self.launch_owned(
+                &run.checked.kernel,
+                &run.launch,
+                run.accesses,
+                run.pointers,
+                #[inline(always)]
+                |number, shape| Some(run.report_to(run.post(mailbox, number, shape)?)),
+            )
+        };
+        match result? {
+            Ok(()) => Some(Ok(())),
+            Err(error) => Some(Err(run.explain(error))),
+        }
+    }
+
+    #[inline(never)]
+    fn run_in_order(&self, run: &Run<'_>) -> Result<()> {
         if let Some(recorder) = &self.0.recorder {
             return recorder.submit_checked(run);
         }
@@ -76,7 +125,7 @@ impl Stream {
         let _apart = run.checked.plan().trusts_constants.then(|| timelines.apart_from_barriers());
         let mailbox = self.0.timeline.mailbox();
         self.operate(run.accesses, |state| {
-            match mailbox.post_launch(state.operation(), run.launched()) {
+            match run.post(mailbox, state.operation(), run.shape()) {
                 Some(record) => enqueue(self.as_raw(), record).map(|()| true),
                 None => Ok(false),
             }
@@ -93,32 +142,8 @@ impl Stream {
 }
 
 impl Supervise for Stream {
-    #[inline(always)]
     fn submit_checked(&self, run: &Run<'_>) -> Result<()> {
-        if run.checked.plan().trusts_constants {
-            return self.run_any(run);
-        }
-        // SAFETY: the arguments have the parameters' sizes, and the block holds the kernel to the views
-        // among them.
-        let outcome =
-            unsafe {
-                self.launch_owned(
-                    &run.checked.kernel,
-                    &run.launch,
-                    run.accesses,
-                    run.pointers,
-                    #[inline(always)]
-                    |number| {
-                        Some(run.report_to(
-                            self.0.timeline.mailbox().post_launch(number, run.launched())?,
-                        ))
-                    },
-                )
-            };
-        match outcome {
-            Some(result) => result.map_err(|error| run.explain(error)),
-            None => self.run_any(run),
-        }
+        self.run_owned(run).unwrap_or_else(|| self.run_in_order(run))
     }
 
     fn upload_words(&self, words: &[u64]) -> Result<Buffer<u64>> {

@@ -3,8 +3,7 @@
 //! Each launch is *posted* with the number of its operation, and gets a record of its own. Each function
 //! that reads takes the number of an operation that has finished, and looks no further.
 
-use std::collections::VecDeque;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use parking_lot::Mutex;
 
@@ -29,18 +28,18 @@ pub(crate) struct Mailbox(Mutex<State>);
 #[derive(Default)]
 struct State {
     /// Oldest first. There is none before the first checked launch, or after the stream has closed.
-    pages: VecDeque<Page>,
+    pages: Vec<Page>,
     pending: Vec<Violation>,
 }
 
-/// What must happen before more can be posted: a new page, or the end of the oldest one's work.
-pub(crate) struct Shortage {
-    /// How many records the page should have.
-    pub records: usize,
+/// What a stream that has found its mailbox full can do.
+pub(crate) struct Room {
+    /// Whether it can post now, as it has read what has finished.
+    pub is_enough: bool,
+    /// How many records a new page should have. `None` if it needs none, or has too many.
+    pub next_page: Option<usize>,
     /// The last operation of the oldest page, if that has any which are unread.
     pub oldest: Option<u64>,
-    /// Whether it has too many pages to be given another.
-    pub is_crowded: bool,
 }
 
 /// A launch that failed.
@@ -52,10 +51,16 @@ pub(crate) struct Violation {
 }
 
 impl Mailbox {
-    /// Gives the address of the launch's record, unless there is no room.
+    /// Gives the address of the launch's record, unless there is no room. `launched` is told where its
+    /// views are.
     #[inline(always)]
-    pub fn post_launch(&self, number: u64, launched: Launched<&[Span]>) -> Option<u64> {
-        Some(self.0.lock().page_for(1)?.post_launch(number, launched))
+    pub fn post_launch(
+        &self,
+        number: u64,
+        views: &[Span],
+        launched: impl FnOnce(Range<usize>) -> Launched<Range<usize>>,
+    ) -> Option<u64> {
+        Some(self.0.lock().page_for(1)?.post_launch(number, views, launched))
     }
 
     /// Gives the address of a record for each launch, unless there is no room.
@@ -63,25 +68,26 @@ impl Mailbox {
         Some(self.0.lock().page_for(launches.len())?.post_replay(number, launches, further))
     }
 
-    /// What it lacks for so many records, once it has read those up to `finished`.
-    pub fn shortage(&self, records: usize, finished: u64) -> Option<Shortage> {
+    /// How it stands for so many records, once it has read those up to `finished`.
+    pub fn room(&self, records: usize, finished: u64) -> Room {
         self.after_reading(finished, |state| {
-            if state.page_for(records).is_some() {
-                return None;
-            }
+            let is_enough = state.page_for(records).is_some();
             let pages = &state.pages;
-            let grown = pages.back().map_or(FIRST_PAGE, |last| FULL_PAGE.min(4 * last.len()));
-            Some(Shortage {
-                records: grown.max(records),
-                oldest: pages.front().and_then(Page::last_unread),
-                is_crowded: pages.len() > 1
-                    && pages.iter().map(Page::len).sum::<usize>() > MAX_UNREAD,
-            })
+            let last = pages.last().map(Page::len);
+            let grown = last.map_or(FIRST_PAGE, |last| FULL_PAGE.min(4 * last));
+            let is_crowded =
+                pages.len() > 1 && pages.iter().map(Page::len).sum::<usize>() > MAX_UNREAD;
+            let wants_page = if is_enough { last < Some(FULL_PAGE) } else { !is_crowded };
+            Room {
+                is_enough,
+                next_page: wants_page.then_some(grown.max(records)),
+                oldest: pages.first().and_then(Page::last_unread),
+            }
         })
     }
 
     pub fn add_page(&self, records: Records) {
-        self.0.lock().pages.push_back(Page::new(records));
+        self.0.lock().pages.push(Page::new(records));
     }
 
     /// Whether a launch up to `finished` has failed, and nobody has been told.
@@ -135,7 +141,7 @@ impl Mailbox {
 impl State {
     #[inline(always)]
     fn page_for(&mut self, records: usize) -> Option<&mut Page> {
-        self.pages.back_mut().filter(|page| page.has_room(records))
+        self.pages.last_mut().filter(|page| page.has_room(records))
     }
 
     fn up_to(&self, finished: u64) -> Vec<Violation> {
@@ -149,13 +155,13 @@ impl State {
     fn read(&mut self, finished: u64) -> Vec<Page> {
         let Self { pages, pending } = self;
         let mut spent = Vec::new();
-        while let Some(page) = pages.front_mut() {
+        while let Some(page) = pages.first_mut() {
             page.read(finished, |number, error| add(pending, number..=number, error));
             // The last is used again.
             if page.last_unread().is_some() || pages.len() == 1 {
                 break;
             }
-            spent.extend(pages.pop_front());
+            spent.push(pages.remove(0));
         }
         spent
     }

@@ -1,6 +1,7 @@
 //! Records in pinned memory, which kernels write and the host reads.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -47,19 +48,29 @@ impl Records {
         (self.start.get().expose_provenance() + index * Record::BYTES) as u64
     }
 
-    /// Takes out what a launch that has finished left in its record. A reset has freed them all.
+    /// Whether any of these is filled. Their launches must have finished.
+    pub(super) fn has_any(&self, indices: Range<usize>) -> bool {
+        let records = self.all().get(indices).unwrap_or_default();
+        records.iter().any(|[first, _]| first.load(Acquire) != 0)
+    }
+
+    /// Takes out what a launch that has finished left in its record.
     pub(super) fn take(&self, index: usize) -> Option<Record> {
-        if index >= self.len || self.context.is_reset() {
-            return None;
-        }
-        // SAFETY: the record is inside the memory and aligned, and no kernel writes it any more.
-        let words =
-            unsafe { &*self.start.get().add(index * Record::BYTES).cast::<[AtomicU64; 2]>() };
+        let words = self.all().get(index)?;
         let record = Record::from_words(words.each_ref().map(|word| word.load(Acquire)));
         if record.site == 0 {
             return None;
         }
         words.iter().for_each(|word| word.store(0, Release));
         Some(record)
+    }
+
+    /// A reset has freed them all.
+    fn all(&self) -> &[[AtomicU64; 2]] {
+        if self.context.is_reset() {
+            return &[];
+        }
+        // SAFETY: the memory is this long and aligned. Kernels may write it, which atomics allow for.
+        unsafe { std::slice::from_raw_parts(self.start.get().cast(), self.len) }
     }
 }

@@ -9,5 +9,5 @@ mod message;
 mod page;
 
 pub(crate) use self::launched::{Description, Launched, Recorded};
-pub(crate) use self::mailbox::{Mailbox, Shortage, Violation};
+pub(crate) use self::mailbox::{Mailbox, Room, Violation};
 pub(crate) use self::memory::Records;

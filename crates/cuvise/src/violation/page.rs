@@ -1,6 +1,5 @@
 //! The records of some launches of one stream, with what it takes to read them.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,10 +14,13 @@ pub(super) struct Page {
     records: Records,
     /// How many of them have been given out.
     used: usize,
-    /// The operations whose records have not been read, oldest first.
-    posts: VecDeque<Post>,
-    /// The views of those that are launches, end to end.
+    /// Oldest first. It is emptied once all have been read.
+    posts: Vec<Post>,
+    /// How many of those have been read.
+    read: usize,
+    /// The first `views_used` are the views of the posts that are launches, end to end.
     views: Vec<Span>,
+    views_used: usize,
 }
 
 struct Post {
@@ -39,9 +41,9 @@ enum Work {
 
 impl Page {
     pub fn new(records: Records) -> Self {
-        let posts = VecDeque::with_capacity(records.len());
-        let views = Vec::with_capacity(USUAL_VIEWS * records.len());
-        Self { records, used: 0, posts, views }
+        let posts = Vec::with_capacity(records.len());
+        let views = vec![Span::default(); USUAL_VIEWS * records.len()];
+        Self { records, used: 0, posts, read: 0, views, views_used: 0 }
     }
 
     pub fn len(&self) -> usize {
@@ -55,55 +57,81 @@ impl Page {
 
     /// The latest operation whose records have not been read.
     pub fn last_unread(&self) -> Option<u64> {
-        self.posts.back().map(|post| post.number)
+        self.posts.last().map(|post| post.number)
     }
 
-    /// Gives the address of the launch's record. There must be room.
+    /// Gives the address of the launch's record. There must be room. `launched` is told where its views are.
     #[inline(always)]
-    pub fn post_launch(&mut self, number: u64, launched: Launched<&[Span]>) -> u64 {
-        let start = self.views.len();
-        self.views.extend_from_slice(launched.views);
-        self.post(number, 1, Work::Launch(launched.with_views(start..self.views.len())))
+    pub fn post_launch(
+        &mut self,
+        number: u64,
+        views: &[Span],
+        launched: impl FnOnce(Range<usize>) -> Launched<Range<usize>>,
+    ) -> u64 {
+        let kept = self.views_used..self.views_used + views.len();
+        if kept.end > self.views.len() {
+            self.views.resize(kept.end, Span::default());
+        }
+        self.views[kept.clone()].copy_from_slice(views);
+        self.views_used = kept.end;
+        self.post(
+            number,
+            1,
+            #[inline(always)]
+            || Work::Launch(launched(kept)),
+        )
     }
 
     /// Gives the address of the first launch's record. There must be room for all.
     pub fn post_replay(&mut self, number: u64, launches: &Recorded, further: &[Span]) -> u64 {
-        let work = Work::Replay { launches: Arc::clone(launches), further: further.to_vec() };
+        let work = || Work::Replay { launches: Arc::clone(launches), further: further.to_vec() };
         self.post(number, launches.len(), work)
     }
 
     #[inline(always)]
-    fn post(&mut self, number: u64, records: usize, work: Work) -> u64 {
+    fn post(&mut self, number: u64, records: usize, work: impl FnOnce() -> Work) -> u64 {
         let record = self.used;
         self.used += records;
-        self.posts.push_back(Post { number, record, work });
+        // This writes it in place. With `push`, a launch takes a tenth more instructions.
+        self.posts.reserve(1);
+        self.posts.spare_capacity_mut()[0].write(Post { number, record, work: work() });
+        // SAFETY: that element was just written.
+        unsafe { self.posts.set_len(self.posts.len() + 1) };
         self.records.address_of(record)
     }
 
     /// Reads the records of the operations up to `finished`, and tells of each that has failed.
     pub fn read(&mut self, finished: u64, mut failed: impl FnMut(u64, Error)) {
-        while let Some(Post { number, record, work }) =
-            self.posts.pop_front_if(|it| it.number <= finished)
-        {
-            match work {
-                Work::Launch(launched) => {
-                    let Some(record) = self.records.take(record) else { continue };
-                    let views = &self.views[launched.views.clone()];
-                    failed(number, message::describe(&record, &launched.with_views(views)));
-                }
-                Work::Replay { launches, further } => {
-                    for (launched, index) in launches.iter().zip(record..) {
-                        let Some(record) = self.records.take(index) else { continue };
-                        let views = [&launched.views[..], &further].concat();
-                        let launched = launched.clone().with_views(&views[..]);
-                        failed(number, message::describe(&record, &launched));
-                    }
+        let unread = &self.posts[self.read..];
+        let posts = &unread[..unread.partition_point(|post| post.number <= finished)];
+        self.read += posts.len();
+        let end = self.posts.get(self.read).map_or(self.used, |next| next.record);
+        if posts.first().is_some_and(|first| self.records.has_any(first.record..end)) {
+            posts.iter().for_each(|post| self.describe(post, |error| failed(post.number, error)));
+        }
+        if self.read == self.posts.len() {
+            self.posts.clear();
+            self.read = 0;
+            self.used = 0;
+            self.views_used = 0;
+        }
+    }
+
+    /// Takes out the records of one operation, and tells of each that is filled.
+    fn describe(&self, post: &Post, mut failed: impl FnMut(Error)) {
+        match &post.work {
+            Work::Launch(launched) => {
+                let Some(record) = self.records.take(post.record) else { return };
+                let views = &self.views[launched.views.clone()];
+                failed(message::describe(&record, &launched.clone().with_views(views)));
+            }
+            Work::Replay { launches, further } => {
+                for (launched, index) in launches.iter().zip(post.record..) {
+                    let Some(record) = self.records.take(index) else { continue };
+                    let views = [&launched.views[..], further].concat();
+                    failed(message::describe(&record, &launched.clone().with_views(&views[..])));
                 }
             }
-        }
-        if self.posts.is_empty() {
-            self.used = 0;
-            self.views.clear();
         }
     }
 }

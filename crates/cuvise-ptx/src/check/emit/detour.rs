@@ -20,6 +20,12 @@ struct Label {
     uses: Option<Range<usize>>,
 }
 
+impl Label {
+    fn is_named_outside(&self, range: Range<usize>) -> bool {
+        self.uses.as_ref().is_some_and(|uses| uses.start < range.start || uses.end > range.end)
+    }
+}
+
 /// Each detour's first statement, which is a branch, and its last, which is a label.
 pub(super) fn detours(body: &Body<'_>) -> FxHashMap<usize, usize> {
     let labels = labels(body);
@@ -78,15 +84,7 @@ fn end_of(body: &Body<'_>, labels: &FxHashMap<LabelId, Label>, start: usize) -> 
             }
             _ if at == start => return None,
             Statement::Instruction(it) if needs_stop(it) => return None,
-            Statement::Label(label) => {
-                if labels[label]
-                    .uses
-                    .as_ref()
-                    .is_some_and(|uses| uses.start < start || uses.end > at)
-                {
-                    return None;
-                }
-            }
+            Statement::Label(label) if labels[label].is_named_outside(start..at) => return None,
             _ => {}
         }
         if at == end {
