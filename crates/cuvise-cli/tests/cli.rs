@@ -216,14 +216,14 @@ fn checked_adds_tests_and_names_what_it_cannot_check() {
         .entry store(.param .u64 p) { .reg .b64 a; ld.param.u64 a, [p]; st.global.u32 [a], 1; ret; }\n\
         .entry grow() { .reg .b64 a; alloca.u64 a, 8; ret; }\n";
     let (code, stdout, ..) = fit(ptx, "--checked --kernel store");
-    assert!(code == 0 && stdout.contains("$ck_record") && !stdout.contains("grow"), "{stdout}");
+    assert!(code == 0 && stdout.contains("$ck_block") && !stdout.contains("grow"), "{stdout}");
 
     let (code, _, stderr, _) = fit(ptx, "--checked");
     assert!(code == 1 && stderr.contains("line 5: `alloca.u64` cannot be checked"), "{stderr}");
 
     let (code, stdout, stderr, _) = fit(ptx, "--checked --skip-unfit");
     assert!(
-        code == 0 && stdout.contains("$ck_record") && stderr.contains("left out `grow`"),
+        code == 0 && stdout.contains("$ck_block") && stderr.contains("left out `grow`"),
         "{stderr}"
     );
 }
