@@ -1,5 +1,5 @@
-// Kernels that write their second argument. Those of the first half always set the same elements of
-// it, and read none. Those of the second half do not.
+// Kernels that write their second argument, in the ways that tell apart what the check pass finds out:
+// with a load of it or with none, and at fixed places or at varying ones.
 
 #define KERNEL extern "C" __global__ void
 #define INDEX (blockIdx.x * blockDim.x + threadIdx.x)

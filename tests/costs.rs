@@ -85,16 +85,34 @@ fn launch_makes_no_allocation_and_no_event_call() {
 }
 
 #[test]
+fn launches_stay_on_the_fast_path_while_a_graph_is_recorded() {
+    let context = "work=off".parse::<Machine>().unwrap().context().unwrap();
+    let saxpy = context.library(kernels::SAXPY).unwrap().checked("saxpy").unwrap();
+    let stream = context.stream().unwrap();
+    let [x, mut y] = [(); 2].map(|()| stream.zeroed::<f32>(4).unwrap());
+    let mut unchecked = launch(&context);
+    let mut both = move || {
+        unchecked();
+        stream.run(&saxpy, Launch::linear(4), (2.0f32, &x, &mut y, 4u32)).unwrap();
+    };
+    both();
+    let elsewhere = move || {
+        let before = ALLOCATIONS.get();
+        (0..50).for_each(|_| both());
+        (cuvise::internal::general_launches(), ALLOCATIONS.get() - before)
+    };
+    let recorded = context.record(|_| Ok::<_, cuvise::Error>(std::thread::spawn(elsewhere).join()));
+    assert_eq!(recorded.unwrap().1.unwrap(), (0, 0));
+}
+
+#[test]
 fn small_upload_and_drop_make_two_calls_and_no_allocation() {
     for settings in ["pools=on", "pools=off"] {
         let upload = |context: &Context| {
             let stream = context.stream().unwrap();
             move || drop(stream.to_device(&[0u8; 1024]).unwrap())
         };
-        assert_eq!(
-            cost(settings, true, upload),
-            (vec!["cuCtxGetCurrent", "cuMemcpyHtoDAsync_v2"], 0)
-        );
+        assert_eq!(cost(settings, true, upload), (vec!["cuCtxGetId", "cuMemcpyHtoDAsync_v2"], 0));
     }
 }
 

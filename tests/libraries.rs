@@ -5,7 +5,7 @@
 use std::thread;
 
 use cuvise::ptx::join_builds;
-use cuvise::{Context, ErrorKind, Kernel, Launch, Policy};
+use cuvise::{Arch, Context, ErrorKind, Kernel, Launch, Policy};
 use cuvise_sim::{Machine, SAXPY};
 
 const OUT_OF_MEMORY: u32 = 2;
@@ -148,7 +148,7 @@ fn three_builds() -> [String; 3] {
 }
 
 #[test]
-fn each_kernel_comes_from_the_best_build_that_fits() {
+fn all_kernels_come_from_the_best_build_that_fits() {
     let builds = three_builds();
     let entries = [(1, 60, &builds[0][..]), (1, 90, &builds[1]), (1, 80, &builds[2])];
     for input in [join_builds(&builds).into_bytes(), fatbin(&entries)] {
@@ -158,7 +158,7 @@ fn each_kernel_comes_from_the_best_build_that_fits() {
             ("12.2", "sm_80", 80, Some(80)),
             ("12.2", "sm_89", 80, Some(80)),
             ("12.2", "sm_90", 90, Some(90)),
-            ("11.8", "sm_90", 80, Some(90)),
+            ("11.8", "sm_90", 80, Some(80)),
         ] {
             let library = context(driver, gpu).library(&input).unwrap();
             assert_eq!(library.signatures().len(), 2);
@@ -181,10 +181,98 @@ fn whole_module_is_the_best_build_that_fits_whole() {
 }
 
 #[test]
-fn next_build_is_tried_if_the_driver_refuses_what_our_tables_do_not_know() {
-    let builds = [build(75, &[("k", "")]), build(80, &[("k", "frobnicate;")])];
-    let library = context("12.2", "sm_86").library(join_builds(builds)).unwrap();
-    assert_eq!(built_for(&library.kernel("k").unwrap()), 75);
+fn kernel_that_fails_in_the_chosen_build_says_how_to_choose_another() {
+    let barrier = ".shared .align 8 .b64 gate; mbarrier.init.shared.b64 [gate], 4;";
+    let builds = join_builds([
+        build(75, &[("fine", ""), ("refused", ""), ("uncheckable", ""), ("dropped", "")]),
+        build(80, &[("fine", ""), ("refused", "frobnicate;"), ("uncheckable", barrier)]),
+    ]);
+    let context = context("12.2", "sm_86");
+    let library = context.library(&builds).unwrap();
+    let errors = [
+        library.kernel("refused").unwrap_err(),
+        library.checked("uncheckable").unwrap_err(),
+        library.kernel("dropped").unwrap_err(),
+    ];
+    for error in errors {
+        assert!(error.to_string().contains("come from its build for sm_80"), "{error}");
+        assert!(error.fix().contains("build for sm_75, with `Linker::build_for`"), "{error}");
+    }
+    assert_eq!(["fine", "uncheckable"].map(|it| built_for(&library.kernel(it).unwrap())), [80; 2]);
+
+    let older = context.linker().ptx(&builds).build_for(Arch::new(75)).library().unwrap();
+    older.checked("uncheckable").unwrap();
+    assert_eq!(
+        ["fine", "refused", "dropped"].map(|it| built_for(&older.kernel(it).unwrap())),
+        [75; 3]
+    );
+}
+
+#[test]
+fn each_source_has_a_build_of_its_own() {
+    let first = join_builds([build(80, &[("a", "")]), build(90, &[("a", "fence.proxy.async;")])]);
+    let second = join_builds([build(75, &[("b", "")]), build(90, &[("b", "")])]);
+    let context = context("11.8", "sm_90");
+    let linker = || context.linker().ptx(&first).ptx(&second);
+    for (linker, expected) in [(linker(), [80, 90]), (linker().build_for(Arch::new(75)), [80, 75])]
+    {
+        let library = linker.library().unwrap();
+        assert_eq!(["a", "b"].map(|name| built_for(&library.kernel(name).unwrap())), expected);
+    }
+}
+
+#[test]
+fn kernel_far_down_a_file_keeps_its_line_numbers() {
+    let gap = "\n".repeat(5000);
+    let kernel = |name: &str, statement: &str| {
+        format!(
+            "{gap}.visible .entry {name}(.param .u64 p) {{ .reg .b64 %a; ld.param.u64 %a, [p];\n{statement}\n}}"
+        )
+    };
+    let statements = [
+        ("damaged", "frobnicate;"),
+        ("unfit", "fence.proxy.async;"),
+        ("uncheckable", "alloca.u64 %a, 8;"),
+        ("overruns", "st.u32 [%a+4], 1;"),
+    ];
+    let kernels: String =
+        statements.iter().map(|(name, statement)| kernel(name, statement)).collect();
+    let ptx = format!(".version 9.0\n.target sm_80\n.address_size 64{kernels}");
+    let machine = Machine::new("12.2", "sm_86").unwrap();
+    let context = machine.context().unwrap();
+    let stream = context.stream().unwrap();
+    let library = context.library(&ptx).unwrap();
+    let mut x = stream.zeroed::<u32>(1).unwrap();
+    let one = Launch::new(1, 1);
+    stream.run(&library.checked("overruns").unwrap(), one, (&mut x,)).unwrap();
+    let violation = stream.synchronize().unwrap_err();
+    unsafe { stream.launch(&library.kernel("overruns").unwrap(), one, (&mut x,)).unwrap() };
+    let errors = [
+        (0, library.kernel("damaged").unwrap_err()),
+        (1, library.kernel("unfit").unwrap_err()),
+        (2, library.checked("uncheckable").unwrap_err()),
+        (3, violation),
+    ];
+    let finding = (3, stream.synchronize().unwrap_err());
+    for (index, error) in errors.into_iter().chain([finding]) {
+        let line = 1 + ptx.lines().position(|line| line == statements[index].1).unwrap();
+        assert!(error.to_string().contains(&format!("line {line}")), "{line}: {error}");
+    }
+}
+
+#[test]
+fn load_that_the_driver_refuses_during_a_recording_says_to_get_the_kernel_first() {
+    const CAPTURE_UNSUPPORTED: u32 = 900;
+    for function in ["cuModuleLoadDataEx", "cuModuleGetFunction"] {
+        let machine = Machine::new("12.2", "sm_86").unwrap();
+        let context = machine.context().unwrap();
+        let library = context.library(kernels::SAXPY).unwrap();
+        machine.fail(function, CAPTURE_UNSUPPORTED);
+        let error = context.record(|_| library.checked("saxpy")).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidState);
+        assert!(error.fix().contains("get the kernel before `record`"), "{error}");
+        library.checked("saxpy").unwrap();
+    }
 }
 
 #[test]
@@ -198,14 +286,14 @@ fn kernels_that_share_a_variable_come_from_one_build() {
     for order in [["a", "b", "alone"], ["b", "a", "alone"]] {
         let context = context("11.8", "sm_90");
         let library = context.library(&builds).unwrap();
-        assert_eq!(order.map(|name| built_for(&library.kernel(name).unwrap())), [80, 80, 90]);
+        assert_eq!(order.map(|name| built_for(&library.kernel(name).unwrap())), [80; 3]);
         let module = library.kernel("a").unwrap().module().clone();
         assert_eq!(context.stream().unwrap().read_global::<u32>(&module, "shared").unwrap(), [2]);
     }
 
     let apart = join_builds([build(75, &[("old", touch)]), build(80, &[("new", touch)])]);
     let error = context("12.2", "sm_86").library(apart).unwrap().kernel("old").unwrap_err();
-    assert!(error.to_string().contains("shares state with `new`"), "{error}");
+    assert!(error.to_string().contains("the build for sm_80 does not have it"), "{error}");
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub const TESTS: &[Test] = tests_of![
     violation_outlives_its_kernel_and_its_stream,
     many_failures_are_one_error,
     failure_whose_record_is_lost_is_told_to_its_own_wait,
-    streams_behind_the_write_of_a_variable_are_told,
+    write_of_a_variable_comes_after_all_failures_and_spreads_none,
     kernel_that_indexes_by_a_constant_is_recorded,
     replay_reports_to_whichever_stream_it_is_on,
 ];
@@ -90,7 +90,7 @@ fn overrun_reads_like_a_panic_and_is_told_once(rig: &Rig) -> Result<()> {
     );
     assert_eq!(thread.trim(), "in block [2, 0, 0], thread [6, 0, 0]");
     assert!(fix.starts_with("  fix: "));
-    assert_eq!(rig.stream.to_host(&to)?, [1.0; 70]);
+    assert_eq!(rig.salvage(&to)?, [1.0; 70]);
     Ok(())
 }
 
@@ -98,7 +98,7 @@ fn view_is_the_bound_and_its_neighbours_are_untouched(rig: &Rig) -> Result<()> {
     let mut x = rig.stream.zeroed::<f32>(6)?;
     add_one(&rig.stream, &rig.checked("add_bias")?, x.slice_mut(2..4)?, 3)?;
     rig.assert_told("the length of argument 1 is 2 but the index is 2");
-    assert_eq!(rig.stream.to_host(&x)?, [0.0, 0.0, 1.0, 1.0, 0.0, 0.0]);
+    assert_eq!(rig.salvage(&x)?, [0.0, 0.0, 1.0, 1.0, 0.0, 0.0]);
     Ok(())
 }
 
@@ -203,7 +203,7 @@ fn assertion_names_its_condition(rig: &Rig) -> Result<()> {
     let mut x = rig.stream.to_device(&[4, 3, 8])?;
     rig.stream.run(&rig.checked("halve_evens")?, Launch::new(1, 3), (&mut x,))?;
     rig.assert_told("% 2 == 0` at everyday.cu:");
-    assert_eq!(rig.stream.to_host(&x)?, [2, 3, 4]);
+    assert_eq!(rig.salvage(&x)?, [2, 3, 4]);
     Ok(())
 }
 
@@ -258,7 +258,7 @@ fn table_reaches_declared_views_only(rig: &Rig) -> Result<()> {
         rig.assert_told("`ArgList::reads`");
         run(&inputs, false)?;
         rig.assert_told(&format!("declared view {}, which is read-only", count + 1));
-        assert_eq!(rig.stream.to_host(&sum)?, [count as f32; 2]);
+        assert_eq!(rig.salvage(&sum)?, [count as f32; 2]);
     }
     Ok(())
 }
@@ -285,12 +285,13 @@ fn pinned_and_managed_memory_are_views_too(rig: &Rig) -> Result<()> {
     let mut pinned = rig.context.pinned::<f32>(3)?;
     add_one(&rig.stream, &add_bias, &mut pinned, 4)?;
     assert_eq!(kind(pinned.read()), ErrorKind::Violation);
+    pinned.clear_poison();
     assert_eq!(*pinned.read()?, [1.0; 3]);
 
     let mut managed = rig.stream.managed::<f32>(3)?;
     add_one(&rig.stream, &add_bias, &mut managed, 4)?;
     rig.assert_told("the length of argument 1 is 3");
-    assert_eq!(rig.stream.to_host(&managed)?, [1.0; 3]);
+    assert_eq!(rig.salvage(&managed)?, [1.0; 3]);
     Ok(())
 }
 
@@ -355,7 +356,7 @@ fn each_kind_of_wait_is_told(rig: &Rig) -> Result<()> {
         while !is_done()? {}
         Ok(())
     }
-    let waits: [Wait; 11] = [
+    let waits: [Wait; 10] = [
         |stream, _| stream.synchronize(),
         |stream, _| stream.context().synchronize(),
         |stream, _| stream.event()?.synchronize(),
@@ -365,7 +366,6 @@ fn each_kind_of_wait_is_told(rig: &Rig) -> Result<()> {
         |stream, _| block_on(stream.event()?.into_future()),
         |stream, x| stream.to_host(x).map(drop),
         |stream, x| block_on(stream.to_host_async(x)).map(drop),
-        |stream, _| stream.to_host(&stream.zeroed::<u8>(9 << 20)?).map(drop),
         |stream, _| {
             let other = stream.context().stream()?;
             other.wait(&stream.event()?)?;
@@ -379,6 +379,7 @@ fn each_kind_of_wait_is_told(rig: &Rig) -> Result<()> {
             Err(ErrorKind::Violation),
             "{index}"
         );
+        x.clear_poison();
         wait(&rig.stream, &x)?;
         rig.context.synchronize()?;
     }
@@ -463,22 +464,17 @@ fn failure_whose_record_is_lost_is_told_to_its_own_wait(rig: &Rig) -> Result<()>
     rig.stream.synchronize()
 }
 
-fn streams_behind_the_write_of_a_variable_are_told(rig: &Rig) -> Result<()> {
+fn write_of_a_variable_comes_after_all_failures_and_spreads_none(rig: &Rig) -> Result<()> {
     let permute = rig.checked("permute")?;
-    let read = |stream: &Stream| stream.to_host(&stream.zeroed::<u8>(1)?);
-    for older in [Some(rig.context.stream()?), None] {
-        overrun(rig, &rig.stream)?;
-        rig.stream.write_global(permute.module(), "permutations", &[0u32])?;
-        assert_eq!(
-            kind(read(&older.map_or_else(|| rig.context.stream(), Ok)?)),
-            ErrorKind::Violation
-        );
+    let [writer, older] = [(); 2].map(|()| rig.context.stream().unwrap());
+    overrun(rig, &rig.stream)?;
+    writer.write_global(permute.module(), "permutations", &[7u32])?;
+    for bystander in [older, rig.context.stream()?] {
+        assert_eq!(bystander.to_host(&bystander.zeroed::<u8>(1)?)?, [0]);
+        bystander.synchronize()?;
     }
-    overrun(rig, &rig.context.stream()?)?;
-    assert_eq!(
-        kind(rig.stream.read_global::<u32>(permute.module(), "permutations")),
-        ErrorKind::Violation
-    );
+    assert_eq!(writer.read_global::<u32>(permute.module(), "permutations")?, [7]);
+    assert_eq!(kind(writer.synchronize()), ErrorKind::Violation);
     rig.context.synchronize()
 }
 

@@ -166,7 +166,7 @@ fn atomics_on_bytes_work_at_each_place_of_each_view(rig: &Rig) -> Result<()> {
                 // A word that lies wholly before the view is reported by its first byte.
                 let index = if wrong < 0 && start == 0 { -4 } else { wrong };
                 rig.assert_told(&format!("argument 1 is {len} but the index is {index} "));
-                assert_eq!(rig.stream.to_host(&bytes)?, expected);
+                assert_eq!(rig.salvage(&bytes)?, expected);
             }
         }
     }
@@ -187,7 +187,7 @@ fn atomics_on_halves_work_at_each_place_of_each_view(rig: &Rig) -> Result<()> {
         let past = rig.stream.to_device(&[len])?;
         rig.stream.run(&flag, Launch::new(1, 1), (halves.slice_mut(start..end)?, &past))?;
         rig.assert_told(&format!("the length of argument 1 is {len} but the index is {len} "));
-        assert_eq!(rig.stream.to_host(&halves)?, expected);
+        assert_eq!(rig.salvage(&halves)?, expected);
     }
     Ok(())
 }
@@ -234,7 +234,7 @@ fn atomic_on_a_word_may_change_no_byte_outside(rig: &Rig) -> Result<()> {
         rig.stream.run(&kernel, Launch::new(1, 1), (bytes.slice_mut(1..3)?, outside))?;
         rig.assert_told("the length of argument 1 is 2");
         rig.stream.run(&kernel, Launch::new(1, 1), (bytes.slice_mut(1..3)?, inside))?;
-        assert_eq!(rig.stream.to_host(&bytes)?, result);
+        assert_eq!(rig.salvage(&bytes)?, result);
     }
     Ok(())
 }
@@ -377,7 +377,7 @@ fn struct_is_built_from_views(rig: &Rig) -> Result<()> {
 
     let unchecked = rig.context.library(kernels::FIDELITY)?.kernel("in_struct")?;
     unsafe { rig.stream.launch(&unchecked, launch, (Struct((&x, &mut y, 1.0f32, 4)),))? };
-    assert_eq!(rig.stream.to_host(&y)?, [5.0, 8.0, 11.0, 4.0]);
+    assert_eq!(rig.salvage(&y)?, [5.0, 8.0, 11.0, 4.0]);
     Ok(())
 }
 
@@ -435,7 +435,7 @@ fn one_failure_among_many_queued_launches_is_told_with_its_details(rig: &Rig) ->
         let message = rig.violation();
         assert!(message.contains("argument 3 is 1 but") && !message.contains("later"), "{message}");
     }
-    assert_eq!(rig.stream.to_host(&y)?, [4800.0]);
+    assert_eq!(rig.salvage(&y)?, [4800.0]);
     Ok(())
 }
 
@@ -455,6 +455,6 @@ fn failure_late_in_a_long_graph_is_told_by_each_replay(rig: &Rig) -> Result<()> 
         rig.stream.replay(&graph)?;
         rig.assert_told("argument 3 is 1 but");
     }
-    assert_eq!(rig.stream.to_host(&y)?, [2202.0]);
+    assert_eq!(rig.salvage(&y)?, [2202.0]);
     Ok(())
 }

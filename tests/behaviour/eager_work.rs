@@ -1,7 +1,7 @@
 //! Work that the closure of a graph gives to an ordinary stream, where it runs once.
 
 use cuvise::ErrorKind::InvalidState;
-use cuvise::{Buffer, Capture, Graph, Launch, Result};
+use cuvise::{Buffer, Capture, Graph, Launch, Result, Stream};
 
 use crate::{Rig, Test, assert_refused, mix};
 
@@ -12,11 +12,27 @@ pub const TESTS: &[Test] = tests_of![
     record_refuses_it_too,
     inputs_may_be_made_and_uploaded,
     scratch_that_the_graph_replaces_first_may_be_made,
-    result_that_a_kernel_only_writes_may_be_made,
-    result_that_a_kernel_writes_at_varying_places_is_refused,
-    record_refuses_inputs_that_are_computed_or_set_late,
-    other_ranges_and_other_threads_are_no_concern,
+    result_that_a_kernel_writes_may_not,
+    inputs_that_are_computed_or_set_late_are_refused,
+    work_of_another_thread_on_the_graphs_memory_is_refused,
+    variables_follow_the_rule_of_buffers,
+    unrelated_work_of_other_threads_is_never_refused,
+    other_ranges_are_no_concern,
 ];
+
+/// `count` returns `counter` and adds one, and `scale` returns `factor`.
+const VARIABLES: &str = ".version 7.0\n.target sm_60\n.address_size 64
+.global .u32 counter; .global .u32 other; .global .u32 table; .const .u32 factor;
+.visible .entry reset() { st.global.u32 [counter], 0; }
+.visible .entry touch_other() { .reg .b32 %v; ld.global.u32 %v, [table]; st.global.u32 [other], %v; }
+.visible .entry count(.param .u64 x) { .reg .b32 %v, %w; .reg .b64 %a; ld.global.u32 %w, [table];
+    atom.global.add.u32 %v, [counter], 1; add.u32 %v, %v, %w; ld.param.u64 %a, [x]; st.global.u32 [%a], %v; }
+.visible .entry scale(.param .u64 x) { .reg .b32 %v; .reg .b64 %a;
+    ld.const.u32 %v, [factor]; ld.param.u64 %a, [x]; st.global.u32 [%a], %v; }";
+
+fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+}
 
 type Use<'a> = &'a dyn Fn(&mut Buffer<u32>) -> Result<()>;
 
@@ -57,6 +73,21 @@ fn sum_that_is_zeroed_once_is_refused(rig: &Rig) -> Result<()> {
         graph.run(&rig.checked("mix")?, Launch::linear(4), arguments)
     });
     assert_refused(plain, InvalidState, "`Context::record`");
+    for is_registered in [false, true] {
+        let on_host = rig.context.capture(|graph| {
+            let mut sum = if is_registered {
+                rig.context.register(vec![0u32; 4])
+            } else {
+                rig.context.pinned(4)
+            }?;
+            graph.run(
+                &rig.checked("mix")?,
+                Launch::linear(4),
+                (None::<&Buffer<u32>>, &mut sum, 1u32, 4u32),
+            )
+        });
+        assert_refused(on_host, InvalidState, "`Context::record`");
+    }
     Ok(())
 }
 
@@ -74,7 +105,7 @@ fn each_use_of_what_the_graph_writes_is_refused(rig: &Rig) -> Result<()> {
         &|x| stream.copy(&*x, &mut stream.zeroed(4)?),
         &|x| mix(stream, &kernel, None, x, 1),
         &|x| stream.run(&checked, Launch::linear(4), (None::<&Buffer<u32>>, x, 1u32, 4u32)),
-        &|x| stream.external(cuvise::ArgList::new().writes(x), |_| ()),
+        &|x| on_another_thread(|| stream.external(cuvise::ArgList::new().writes(x), |_| ())),
         &|_| stream.replay(&other_graph),
     ];
     for eager in uses {
@@ -127,10 +158,10 @@ fn inputs_may_be_made_and_uploaded(rig: &Rig) -> Result<()> {
         graph.fill(&mut output, 0)?;
         step(rig, graph, Some(&made), &mut output)?;
         step(rig, graph, Some(&rig.stream.zeroed(4)?), &mut output)?;
+        rig.stream.upload(&[100; 4], &mut late)?;
         step(rig, graph, Some(&late), &mut output)?;
         assert_eq!(rig.stream.to_host(&made)?, [1, 2, 3, 4]);
-        rig.stream.upload(&[100; 4], &mut late)?;
-        rig.context.synchronize()
+        Ok(())
     })?;
     assert_eq!(twice(rig, &graph, &output)?, [[122, 131, 140, 149]; 2]);
     Ok(())
@@ -166,70 +197,44 @@ fn scratch_that_the_graph_replaces_first_may_be_made(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-fn result_that_a_kernel_only_writes_may_be_made(rig: &Rig) -> Result<()> {
-    let checked = rig.checked("gather")?;
-    let of_module = rig.context.load_ptx(kernels::EVERYDAY)?.kernel("gather")?;
-    let of_library = rig.context.library(kernels::EVERYDAY)?.kernel("gather")?;
-    let from = rig.stream.to_device(&[10u32, 20, 30, 40])?;
-    let indices = rig.stream.to_device(&[3, 2, 1, 0])?;
-    let mut output = rig.stream.zeroed(4)?;
-    for unchecked in [None, Some(&of_module), Some(&of_library)] {
-        let graph = rig.context.capture(|graph| {
-            let mut result = rig.stream.zeroed::<u32>(4)?;
-            let arguments = (&from, &indices, &mut result, 4);
-            match unchecked {
-                Some(kernel) => unsafe { graph.launch(kernel, Launch::linear(4), arguments) },
-                None => graph.run(&checked, Launch::linear(4), arguments),
-            }?;
-            step(rig, graph, None, &mut result)?;
-            graph.copy(&result, &mut output)
-        })?;
-        assert_eq!(twice(rig, &graph, &output)?, [[121, 91, 61, 31]; 2]);
-    }
-
-    let also_the_input = rig.context.capture(|graph| {
-        let x = rig.stream.zeroed::<u32>(4)?;
-        graph.run(&checked, Launch::linear(4), (&x, &indices, x.alias_mut(), 4))
-    });
-    assert_refused(also_the_input, InvalidState, "the graph writes them");
-    let by_no_thread = rig.context.capture(|graph| {
-        let mut sum = rig.stream.zeroed::<u32>(4)?;
-        graph.run(&checked, Launch::linear(0), (&from, &indices, &mut sum, 4))?;
-        step(rig, graph, None, &mut sum)
-    });
-    assert_refused(by_no_thread, InvalidState, "the graph writes them");
-    Ok(())
-}
-
-/// Each replay would leave its 1 beside those of earlier ones.
-fn result_that_a_kernel_writes_at_varying_places_is_refused(rig: &Rig) -> Result<()> {
-    let one_hot = rig.context.library(kernels::OUTPUTS)?.checked("one_hot")?;
-    let index = rig.stream.zeroed::<u32>(1)?;
+/// A kernel may leave some of it as it is, and that would then carry over from replay to replay.
+fn result_that_a_kernel_writes_may_not(rig: &Rig) -> Result<()> {
+    let gather = rig.checked("gather")?;
+    let from = rig.stream.to_device(&[10u32, 20])?;
+    let indices = rig.stream.to_device(&[1, 0])?;
     let captured = rig.context.capture(|graph| {
-        graph.run(&one_hot, Launch::new(1, 1), (&index, &mut rig.stream.zeroed::<f32>(4)?))
+        let mut result = rig.stream.zeroed::<u32>(4)?;
+        graph.run(&gather, Launch::linear(2), (&from, &indices, &mut result, 2))?;
+        step(rig, graph, None, &mut result)
     });
-    assert_refused(captured, InvalidState, "`Context::record`");
+    assert_refused(captured, InvalidState, "the graph writes them");
     Ok(())
 }
 
-fn record_refuses_inputs_that_are_computed_or_set_late(rig: &Rig) -> Result<()> {
+fn inputs_that_are_computed_or_set_late_are_refused(rig: &Rig) -> Result<()> {
     let kernel = rig.kernel("mix")?;
     let x = rig.stream.zeroed(4)?;
     let mut input = rig.stream.zeroed(4)?;
     let mut output = rig.stream.zeroed(4)?;
-    let computations: [Use<'_>; 3] = [
+    let (advance, ()) = rig.context.record(|stream| mix(stream, &kernel, None, &mut input, 1))?;
+    let computations: [Use<'_>; 4] = [
         &|input| rig.stream.copy(&x, input),
         &|input| mix(&rig.stream, &kernel, Some(x.view()), input, 1),
         &|input| mix(&rig.stream, &kernel, None, input, 1),
+        &|_| rig.stream.replay(&advance),
     ];
     for compute in computations {
         let recorded = rig
             .context
             .record(|stream| compute(&mut input).and_then(|()| stream.copy(&input, &mut output)));
         assert_refused(recorded, InvalidState, "computed");
+        let captured = rig
+            .context
+            .capture(|graph| compute(&mut input).and_then(|()| graph.copy(&input, &mut output)));
+        assert_refused(captured, InvalidState, "computed");
     }
-    let late = rig.context.record(|stream| {
-        stream.copy(&input, &mut output)?;
+    let late = rig.context.capture(|graph| {
+        graph.copy(&input, &mut output)?;
         rig.stream.fill(&mut input, 1)
     });
     assert_refused(late, InvalidState, "after a use in the graph");
@@ -243,11 +248,116 @@ fn record_refuses_inputs_that_are_computed_or_set_late(rig: &Rig) -> Result<()> 
     Ok(())
 }
 
-fn other_ranges_and_other_threads_are_no_concern(rig: &Rig) -> Result<()> {
+fn work_of_another_thread_on_the_graphs_memory_is_refused(rig: &Rig) -> Result<()> {
+    let kernel = rig.kernel("mix")?;
+    let plain = &rig.stream;
+    let made = rig.context.record(|stream| {
+        let mut sum = on_another_thread(|| plain.zeroed::<u32>(4))?;
+        mix(stream, &kernel, None, &mut sum, 1)
+    });
+    assert_refused(made, InvalidState, "the graph writes them");
+
+    let mut input = plain.zeroed::<u32>(4)?;
+    let mut output = plain.zeroed::<u32>(4)?;
+    for is_whole in [true, false] {
+        let computed = rig.context.record(|stream| {
+            let end = if is_whole { 4 } else { 1 };
+            on_another_thread(|| mix(plain, &kernel, None, input.slice_mut(..end)?, 1))?;
+            stream.copy(&input, &mut output)
+        });
+        assert_refused(computed, InvalidState, "computed");
+    }
+
+    let (graph, ()) = rig.context.record(|stream| {
+        on_another_thread(|| plain.upload(&[1, 2, 3, 4], &mut input))?;
+        stream.copy(&input, &mut output)
+    })?;
+    assert_eq!(twice(rig, &graph, &output)?, [[1, 2, 3, 4]; 2]);
+    Ok(())
+}
+
+fn variables_follow_the_rule_of_buffers(rig: &Rig) -> Result<()> {
+    let library = rig.context.library(VARIABLES)?;
+    let module = rig.context.load_ptx(VARIABLES)?;
+    let one = Launch::new(1, 1);
+    let plain = &rig.stream;
+    let out = plain.zeroed::<u32>(1)?;
+    for way in ["checked", "of a library", "of a module"] {
+        let kernel =
+            |name| if way == "of a module" { module.kernel(name) } else { library.kernel(name) };
+        let launch = |stream: &Stream, name| {
+            let mut args = cuvise::ArgList::new();
+            if matches!(name, "count" | "scale") {
+                args.push(out.alias_mut());
+            }
+            match way {
+                "checked" => stream.run(&library.checked(name)?, one, args),
+                _ => unsafe { stream.launch(&kernel(name)?, one, args) },
+            }
+        };
+        let set_factor =
+            |value: u32| plain.write_global(kernel("scale")?.module(), "factor", &[value]);
+
+        let reset =
+            rig.context.record(|stream| launch(plain, "reset").and(launch(stream, "count")));
+        assert_refused(reset, InvalidState, "the variable `counter`");
+        let (earlier, ()) = rig.context.record(|stream| launch(stream, "reset"))?;
+        let replayed =
+            rig.context.record(|stream| plain.replay(&earlier).and(launch(stream, "count")));
+        assert_refused(replayed, InvalidState, "the variable `counter`");
+        let between = rig.context.record(|stream| {
+            launch(stream, "scale")?;
+            on_another_thread(|| set_factor(2))?;
+            launch(stream, "scale")
+        });
+        assert_refused(between, InvalidState, "the variable `factor`");
+        let captured =
+            rig.context.capture(|graph| graph.fill(out.alias_mut(), 0).and(set_factor(2)));
+        assert_refused(captured, InvalidState, "cannot be recorded");
+
+        // They share only a table that no kernel writes.
+        let (graph, ()) = rig.context.record(|stream| {
+            launch(stream, "reset")?;
+            on_another_thread(|| launch(plain, "touch_other").and(set_factor(3)))?;
+            launch(stream, "count")
+        })?;
+        assert_eq!(twice(rig, &graph, &out)?, [[0]; 2], "{way}");
+    }
+    Ok(())
+}
+
+fn unrelated_work_of_other_threads_is_never_refused(rig: &Rig) -> Result<()> {
+    let kernel = rig.kernel("mix")?;
+    let plain = &rig.stream;
+    let context = &rig.context;
+    let weights = plain.filled(4, 2u32)?;
+    let mut ours = plain.zeroed::<u32>(8)?;
+    // This graph makes the two parts share one allocation.
+    let _holder = context.capture(|graph| graph.fill(&mut ours, 0))?;
+    let mut theirs = ours.split_off(4)?;
+    let (their_graph, ()) =
+        context.record(|it| mix(it, &kernel, Some(weights.view()), &mut theirs, 0))?;
+    let mut serve = || {
+        mix(plain, &kernel, Some(weights.view()), &mut theirs, 1)?;
+        plain.replay(&their_graph)?;
+        plain.to_host(&plain.to_device(&[1u32; 4])?)?;
+        plain.to_host(&weights)?;
+        context.synchronize()
+    };
+    context.record(|_| on_another_thread(&mut serve))?;
+    let (graph, ()) = context.record(|stream| {
+        on_another_thread(&mut serve)?;
+        stream.fill(&mut ours, 0)?;
+        mix(stream, &kernel, Some(weights.view()), &mut ours, 1)?;
+        on_another_thread(&mut serve)
+    })?;
+    assert_eq!(twice(rig, &graph, &ours)?, [[3; 4]; 2]);
+    Ok(())
+}
+
+fn other_ranges_are_no_concern(rig: &Rig) -> Result<()> {
     let mut x = rig.stream.zeroed::<u32>(4)?;
-    let earlier = rig.context.capture(|graph| graph.fill(&mut x, 1))?;
     let graph = rig.context.capture(|graph| {
-        std::thread::scope(|scope| scope.spawn(|| rig.stream.replay(&earlier)).join().unwrap())?;
         let (mut constant, result) = x.split_at_mut(2)?;
         rig.stream.upload(&[5, 6], &mut constant)?;
         graph.copy(&constant, result)

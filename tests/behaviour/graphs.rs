@@ -8,6 +8,7 @@ use cuvise::{Buffer, Capture, CudaVersion, ErrorKind, Kernel, Launch, Result};
 use crate::{Rig, Test, kind};
 
 pub const TESTS: &[Test] = tests_of![
+    new_cluster_shape_takes_effect,
     #[alone]
     graph_replays_after_its_inputs_went_out_of_scope,
     #[alone]
@@ -142,5 +143,28 @@ fn replay_is_refused_while_the_host_borrows_its_buffer(rig: &Rig) -> Result<()> 
     drop(borrowed);
     rig.stream.replay(&graph)?;
     assert_eq!(*pinned.read()?, [8; 4]);
+    Ok(())
+}
+
+fn new_cluster_shape_takes_effect(rig: &Rig) -> Result<()> {
+    if rig.context.device().arch().number() < 90 {
+        return rig.skip("it has no clusters");
+    }
+    let ptx = ".version 7.8\n.target sm_90\n.address_size 64
+        .visible .entry k(.param .u64 x) { .reg .b32 %n, %b; .reg .b64 %a; mov.u32 %n, %cluster_nctarank;
+        mov.u32 %b, %ctaid.x; ld.param.u64 %a, [x]; mad.wide.u32 %a, %b, 4, %a; st.global.u32 [%a], %n; }";
+    let kernel = rig.context.load_ptx(ptx)?.kernel("k")?;
+    let x = rig.stream.zeroed::<u32>(4)?;
+    let launch = |stream: &cuvise::Stream, size: u32| {
+        let plain = cuvise::Launch::new(4, 1);
+        let shape = if size == 1 { plain } else { plain.cluster(size) };
+        unsafe { stream.launch(&kernel, shape, (x.alias_mut(),)) }
+    };
+    let (mut graph, ()) = rig.context.record(|stream| launch(stream, 1))?;
+    for size in [2, 4, 1] {
+        graph.rerecord(|stream| launch(stream, size))?;
+        rig.stream.replay(&graph)?;
+        assert_eq!(rig.stream.to_host(&x)?, [size; 4]);
+    }
     Ok(())
 }

@@ -29,6 +29,7 @@ mod loading;
 mod memory;
 mod older_forms;
 mod ordering;
+mod poison;
 mod recording;
 mod resets;
 mod tensors;
@@ -38,7 +39,8 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use cuvise::{
-    CheckedKernel, Context, Driver, ErrorKind, Kernel, Launch, Result, Stream, View, ViewMut,
+    Buffer, CheckedKernel, Context, Driver, ErrorKind, Kernel, Launch, Pod, Result, Stream, View,
+    ViewMut,
 };
 use cuvise_sim::{Kind, Machine};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
@@ -111,6 +113,12 @@ impl Rig {
     fn assert_told(&self, words: &str) {
         let message = self.violation();
         assert!(message.contains(words), "{message}");
+    }
+
+    /// What a buffer holds, whatever has failed.
+    fn salvage<T: Pod, K>(&self, buffer: &Buffer<T, K>) -> Result<Vec<T>> {
+        buffer.clear_poison();
+        self.stream.to_host(buffer)
     }
 
     /// The GPU's memory that buffers take, once all that was dropped has been given back.
@@ -223,6 +231,7 @@ fn main() -> std::process::ExitCode {
         memory::TESTS,
         older_forms::TESTS,
         ordering::TESTS,
+        poison::TESTS,
         recording::TESTS,
         resets::TESTS,
         tensors::TESTS,

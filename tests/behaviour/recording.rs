@@ -473,7 +473,7 @@ fn further_page_keeps_its_rights_and_its_end(rig: &Rig) -> Result<()> {
     rig.stream
         .replay_with(&paged.graph, ArgList::new().reads(&page).writes(sum.slice_mut(..3)?))?;
     rig.assert_told("the length of a declared view is 3 but the index is 3");
-    assert_eq!(rig.stream.to_host(&sum)?, [40.0, 40.0, 40.0, 0.0]);
+    assert_eq!(rig.salvage(&sum)?, [40.0, 40.0, 40.0, 0.0]);
 
     // What one replay declared is not there for the next.
     rig.stream.replay(&paged.graph)?;

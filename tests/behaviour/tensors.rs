@@ -10,6 +10,7 @@ use cuvise::{ArgList, AsView, AsViewMut, Buffer, Error, Launch, Rectangle, Resul
 use crate::{Rig, Test, assert_refused, kind, mix};
 
 pub const TESTS: &[Test] = tests_of![
+    refusal_gives_back_what_it_was_given,
     split_is_as_for_a_vector,
     parts_follow_the_work_before_the_split,
     work_on_one_part_does_not_wait_for_another,
@@ -346,5 +347,24 @@ fn own_type_is_asked_for_its_view_once(rig: &Rig) -> Result<()> {
         stream.run(&saxpy, Launch::linear(4), (1.0f32, &x, &mut y, 4u32))?;
     }
     assert_eq!(rig.stream.to_host(&y)?, [3.0; 4]);
+    Ok(())
+}
+
+fn refusal_gives_back_what_it_was_given(rig: &Rig) -> Result<()> {
+    let error = rig.stream.to_device(&[1u8, 2, 3])?.cast::<u16>().unwrap_err();
+    assert!(error.take_back::<Buffer<u16>>().is_none());
+    let bytes: Buffer<u8> = error.clone().take_back().unwrap();
+    assert!(error.take_back::<Buffer<u8>>().is_none());
+
+    let error = cuvise::dlpack::export(bytes, &[2, 2], &rig.stream).unwrap_err();
+    assert_eq!(rig.stream.to_host(&error.take_back::<Buffer<u8>>().unwrap())?, [1, 2, 3]);
+
+    let error = unsafe { rig.stream.adopt::<u64>(256, usize::MAX, "owner") }.unwrap_err();
+    assert_eq!(error.take_back(), Some("owner"));
+
+    let memory: Arc<[u32]> = [4, 5].into();
+    let _first = rig.context.register_read_only(Arc::clone(&memory))?;
+    let error = rig.context.register_read_only(Arc::clone(&memory)).unwrap_err();
+    assert_eq!(error.take_back(), Some(memory));
     Ok(())
 }

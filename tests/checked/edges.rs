@@ -43,7 +43,7 @@ fn assert_reported(ptx: &str, block: [u32; 3], n: u32, words: &str) {
 /// How many places in the checked kernel can fail.
 fn sites(ptx: &str) -> usize {
     let builds = Builds::new([ptx]).unwrap();
-    check(&builds, &builds.all()[0], &["k"]).unwrap().plans.remove(0).unwrap().sites.len()
+    check(&builds.all()[0], &["k"]).unwrap().plans.remove(0).unwrap().sites.len()
 }
 
 /// The index reaches `greatest` in this launch, and is proved never to pass it.

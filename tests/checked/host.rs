@@ -23,10 +23,10 @@ fn download_that_is_not_staged_is_told_too() {
     let context = context();
     context.configure(Settings::default().staging(false));
     let stream = context.stream().unwrap();
-    add_one(&stream, 2);
-    let large = stream.to_device(&vec![0u8; 1 << 20]).unwrap();
+    let mut large = stream.to_device(&vec![0.0f32; 1 << 20]).unwrap();
+    stream.copy(&add_one(&stream, 2), large.slice_mut(..1).unwrap()).unwrap();
     assert_eq!(stream.to_host(&large).unwrap_err().kind(), ErrorKind::Violation);
-    stream.to_host(&large).unwrap();
+    assert_eq!(stream.to_host(large.slice(1..).unwrap()).unwrap().len(), (1 << 20) - 1);
 }
 
 #[test]
@@ -136,6 +136,7 @@ fn checked_kernel_is_fitted_to_the_oldest_driver_and_an_older_gpu() {
             stream.run(&add, Launch::grid(1), (&x, &x, &mut sum, n, 0u64, 0u64)).unwrap();
             assert_eq!(stream.synchronize().is_ok(), n == 5);
         }
+        sum.clear_poison();
         assert_eq!(stream.to_host(&sum).unwrap(), [cuvise::bf16::from_f32(2.0); 5]);
     }
 }

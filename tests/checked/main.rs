@@ -7,10 +7,10 @@
 mod case;
 mod cooperate;
 mod edges;
+mod footprints;
 mod generate;
 mod host;
 mod judge;
-mod outputs;
 mod real;
 mod trial;
 mod written;

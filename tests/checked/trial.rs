@@ -8,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use cuvise::internal::general_launches;
+use cuvise::ptx::internal::cut::Builds;
 use cuvise::{
     ArgList, Buffer, Context, Error, ErrorKind, Launch, Library, Result, Settings, Stream, Struct,
     View, ViewMut,
@@ -81,7 +82,13 @@ impl Side {
                 Outcome::Fault(report)
             }
             (None, Ok(views)) => Outcome::Done(views),
-            (None, Err(error)) if error.kind() == ErrorKind::Violation => Outcome::Violation(error),
+            (None, Err(error)) if error.kind() == ErrorKind::Violation => {
+                // Poisoned variables would spoil the next launch.
+                if Builds::new([&*case.ptx]).unwrap().all()[0].has_state(&case.kernel) {
+                    self.libraries.remove(&case.ptx);
+                }
+                Outcome::Violation(error)
+            }
             (None, Err(error)) => Outcome::Refused(error),
         }
     }

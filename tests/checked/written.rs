@@ -175,6 +175,7 @@ fn no_thread_passes_a_barrier_that_counts_on_one_that_has_failed() {
         bar.sync 1, 64; red.global.add.u32 [%out], 1;";
     let mut bench = Bench::new("", body);
     bench.assert_reports(64, 0, "a read of 4 bytes");
+    bench.out.clear_poison();
     assert_eq!(bench.stream.to_host(&bench.out).unwrap(), [0; 4]);
 }
 
@@ -192,7 +193,7 @@ fn idle_lanes_of_ldmatrix_may_hold_any_address_and_the_others_may_not() {
 fn oldest_target_is_raised_to_one_whose_warps_can_vote() {
     let ptx = ".version 1.4\n.target sm_10, map_f64_to_f32\n.entry k() { bar.sync 1, 32; }";
     let builds = cuvise::ptx::internal::cut::Builds::new([ptx]).unwrap();
-    let checked = cuvise::ptx::internal::check::check(&builds, &builds.all()[0], &["k"]).unwrap();
+    let checked = cuvise::ptx::internal::check::check(&builds.all()[0], &["k"]).unwrap();
     assert!(checked.text.contains(".target sm_30, map_f64_to_f32"));
 }
 
@@ -201,7 +202,7 @@ fn cache_policy_never_reaches_the_gpu() {
     let ptx =
         module("", "", "ld.global.L2::cache_hint.u32 %r0, [%out], %d0; st.global.u32 [%out+4], 3;");
     let builds = cuvise::ptx::internal::cut::Builds::new([&ptx]).unwrap();
-    let checked = cuvise::ptx::internal::check::check(&builds, &builds.all()[0], &["k"]).unwrap();
+    let checked = cuvise::ptx::internal::check::check(&builds.all()[0], &["k"]).unwrap();
     assert!(!checked.text.contains("cache_hint"));
     assert_eq!(Bench::of(&ptx).run(1, 0).unwrap(), [0, 3, 0, 0]);
 }

@@ -94,3 +94,55 @@ fn pinned_memory_freed_under_a_copy_is_reported_with_race_checks_off() {
     }
     assert_eq!(machine.reports()[0].kind(), Kind::UseAfterFree);
 }
+
+#[test]
+fn opportunistic_reuse_is_a_finding_before_cuda_11_5() {
+    for (driver, mut is_on, is_found) in [("11.4", 1, true), ("11.4", 0, false), ("11.5", 1, false)]
+    {
+        let machine = Machine::new(driver, "a100").unwrap();
+        let context = machine.context().unwrap();
+        let _current = context.enter().unwrap();
+        let api = machine.table();
+        let reuse = CUmemPool_attribute::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC;
+        unsafe {
+            let pool = new!(api.cuDeviceGetDefaultMemPool(context.device().as_raw()));
+            code!(api.cuMemPoolSetAttribute(pool, reuse, (&raw mut is_on).cast()));
+            code!(api.cuMemAllocAsync(&mut 0, 8, null_mut()));
+        }
+        let kinds: Vec<_> = machine.reports().iter().map(|report| report.kind()).collect();
+        assert_eq!(kinds, Vec::from_iter(is_found.then_some(Kind::StreamRace)), "{driver}");
+    }
+}
+
+#[test]
+fn update_of_a_graph_keeps_the_old_cluster_shape() {
+    let machine = Machine::new("13.0", "h100").unwrap();
+    let context = machine.context().unwrap();
+    let _current = context.enter().unwrap();
+    let api = machine.table();
+    let ptx = ".version 7.8\n.target sm_90\n.address_size 64
+        .visible .entry k(.param .u64 x) { .reg .b32 %n; .reg .b64 %a; mov.u32 %n, %cluster_nctarank;
+        ld.param.u64 %a, [x]; red.global.max.u32 [%a], %n; }";
+    let kernel = context.load_ptx(ptx).unwrap().kernel("k").unwrap();
+    let stream = context.stream().unwrap();
+    let x = stream.zeroed::<u32>(1).unwrap();
+    let raw = stream.as_raw();
+    let captured = |size: u32| unsafe {
+        let mut graph = null_mut();
+        code!(
+            api.cuStreamBeginCapture_v2(raw, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)
+        );
+        let shape = cuvise::Launch::new(4, 1).cluster(size);
+        stream.launch(&kernel, shape, (x.alias_mut(),)).unwrap();
+        code!(api.cuStreamEndCapture(raw, &mut graph));
+        graph
+    };
+    unsafe {
+        let instance = new!(api.cuGraphInstantiateWithFlags(captured(2), 0));
+        let updated =
+            code!(api.cuGraphExecUpdate_v2(instance, captured(4), &mut std::mem::zeroed()));
+        assert_eq!(updated, CUresult::CUDA_SUCCESS);
+        code!(api.cuGraphLaunch(instance, raw));
+    }
+    assert_eq!(stream.to_host(&x).unwrap(), [2]);
+}

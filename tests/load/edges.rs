@@ -234,3 +234,58 @@ fn context_that_is_asked_for_after_a_reset_works_and_the_old_one_says_why_not() 
         });
     }
 }
+
+/// Each is the first call after the reset, which has freed all pinned and managed memory.
+#[test]
+fn first_call_after_a_reset_fails_and_touches_no_freed_memory() {
+    const LARGE: usize = 16 << 20;
+    for (settings, retains_again) in DRIVERS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        for call in 0..12 {
+            on(settings, |machine, context| {
+                let device = context.device();
+                let stream = context.stream()?;
+                let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
+                let small = stream.to_device(&[1.0f32; 4])?;
+                let large = stream.zeroed::<u8>(LARGE)?;
+                let mut pinned = context.pinned::<u8>(LARGE)?;
+                let managed = stream.managed::<u8>(4096)?;
+                let elsewhere = device.create_context()?.stream()?;
+                let run = |stream: &cuvise::Stream| {
+                    let arguments = (1.0f32, &small, small.alias_mut(), 4u32);
+                    stream.run(&saxpy, cuvise::Launch::linear(4), arguments)
+                };
+                drop(context.pinned::<u8>(LARGE / 2)?);
+                run(&stream)?;
+                let api = machine.table();
+                unsafe { api.cuDevicePrimaryCtxReset_v2.unwrap()(device.as_raw()) };
+                if retains_again {
+                    unsafe {
+                        api.cuDevicePrimaryCtxRetain.unwrap()(&mut null_mut(), device.as_raw())
+                    };
+                }
+
+                let result = match call {
+                    0 => pinned.read().map(drop),
+                    1 => pinned.write().map(drop),
+                    2 => managed.read().map(drop),
+                    3 => stream.upload(&[2.0; 4], small.alias_mut()),
+                    4 => stream.upload(&vec![0; LARGE], large.alias_mut()),
+                    5 => stream.to_host(&small).map(drop),
+                    6 => pollster::block_on(stream.to_host_async(&large)).map(drop),
+                    7 => stream.synchronize(),
+                    8 => context.record(run).map(drop),
+                    9 => context.pinned::<u8>(LARGE / 2).map(drop),
+                    10 => elsewhere.to_host(&pinned).map(drop),
+                    _ => stream.fill(small.alias_mut(), 0.0),
+                };
+                let error = result.unwrap_err();
+                assert!(error.to_string().contains("has reset the context"), "{call}: {error}");
+                assert!(run(&stream).unwrap_err().to_string().contains("has reset the context"));
+                if retains_again {
+                    unsafe { api.cuDevicePrimaryCtxRelease_v2.unwrap()(device.as_raw()) };
+                }
+                Ok(())
+            });
+        }
+    }
+}

@@ -5,6 +5,7 @@
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 mod everything;
+mod failures;
 mod server;
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -55,7 +56,7 @@ fn threads() -> usize {
         fs::read_dir("/proc/self/task").unwrap().flatten().filter_map(name).collect();
     // A thread with no name of its own has that of the test that started it.
     let has = |test| usize::from(names.iter().any(|name| name.starts_with(test)));
-    names.len() - 1 - has("everything::") - has("server::")
+    names.len() - 1 - has("everything::") - has("failures::") - has("server::")
 }
 
 /// The number of threads, once it is down to none. One stays listed for a moment after its work.

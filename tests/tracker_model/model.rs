@@ -5,6 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::tracker::{Access, Backend, Ledger, Means, State, Timeline, Tracked};
 
+/// The range of an access to all of a buffer.
+pub const WHOLE: Range<u64> = 0..u64::MAX;
+
 /// More than a timeline remembers its waits for.
 pub const MAX_STREAMS: usize = 20;
 
@@ -99,7 +102,8 @@ impl Buffer {
     }
 
     pub fn access(&self, range: Range<u64>, write: bool) -> Option<Access<'_, Self>> {
-        Some(Access { resource: self, range, write, means: Means::Kernel })
+        let is_whole = range == WHOLE;
+        Some(Access { resource: self, range, is_whole, write, means: Means::Kernel })
     }
 }
 

@@ -6,8 +6,8 @@ use shuttle::rand::{Rng, thread_rng};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Config, Runner};
 
+use crate::model::WHOLE;
 use crate::model::{self, Buffer, Stream};
-use crate::tracker::WHOLE;
 
 fn queue_some_work(streams: &[Stream], buffers: &[Buffer; 2]) {
     let mut random = thread_rng();

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
+use crate::model::WHOLE;
 use crate::model::{self, Buffer, MAX_STREAMS, Stream};
-use crate::tracker::WHOLE;
 
 /// The tracker's locks work only inside the model checker.
 fn on_one_thread(test: impl Fn() + Send + Sync + 'static) {

@@ -23,7 +23,6 @@ mod load;
 use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
@@ -32,8 +31,10 @@ use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, DriverError,
     SyncOnDrop,
 };
-use cuvise::internal::{Loan, loans};
-use cuvise::{ArgList, Buffer, Context, Error, ErrorKind, Pod, Result, Stream, View, ViewMut};
+use cuvise::internal::{Lending, giving_back};
+use cuvise::{
+    ArgList, Buffer, Context, CurrentContext, Error, ErrorKind, Pod, Result, Stream, View, ViewMut,
+};
 
 pub use self::load::{Library, fit};
 
@@ -69,13 +70,18 @@ pub struct Bridge {
 /// context there, so it gets a top of its own.
 #[derive(Debug)]
 struct Theirs<T> {
-    value: ManuallyDrop<T>,
+    /// `None` only as it goes.
+    value: Option<T>,
     context: Context,
 }
 
 impl<T> Theirs<T> {
     fn new(value: T, context: Context) -> Self {
-        Self { value: ManuallyDrop::new(value), context }
+        Self { value: Some(value), context }
+    }
+
+    fn into_inner(mut self) -> Option<T> {
+        self.value.take()
     }
 }
 
@@ -83,16 +89,17 @@ impl<T> Deref for Theirs<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.value
+        self.value.as_ref().expect("it has its value until it goes")
     }
 }
 
 impl<T> Drop for Theirs<T> {
     fn drop(&mut self) {
-        // Where the driver cannot be called, the value leaks.
-        if let Ok(_current) = self.context.enter() {
-            // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.value) }
+        let value = self.value.take();
+        match self.context.enter() {
+            Ok(_current) => drop(value),
+            // Where the driver cannot be called, the value leaks.
+            Err(_) => std::mem::forget(value),
         }
     }
 }
@@ -113,8 +120,7 @@ impl<T> Drop for Theirs<T> {
 #[derive(Debug)]
 pub struct Lender<'a> {
     bridge: &'a Bridge,
-    lent: RefCell<ArgList<'a>>,
-    loans: RefCell<Vec<Loan<'a>>>,
+    lending: RefCell<Lending<'a>>,
     /// What went wrong in a call from cudarc, which has no way to fail.
     failure: OnceLock<Error>,
 }
@@ -209,12 +215,12 @@ impl Bridge {
         let _current = self.ours.context().enter()?;
         let mut lender = Lender {
             bridge: self,
-            lent: RefCell::default(),
-            loans: RefCell::default(),
+            lending: RefCell::new(Lending::new(&self.ours)),
             failure: OnceLock::new(),
         };
         let output = work(&lender);
-        lender.failure.take().map_or(Ok(output), Err)
+        let ended = lender.lending.get_mut().end();
+        lender.failure.take().map_or(ended, Err).map(|()| output)
     }
 
     /// Takes over one of cudarc's buffers. It is freed after its last use.
@@ -222,11 +228,29 @@ impl Bridge {
     /// # Errors
     ///
     /// [`WrongContext`] for a slice of another context, and [`InvalidState`] inside
-    /// [`Context::record`]. The slice is then freed.
+    /// [`Context::record`]. The error [gives the slice back](Error::take_back).
     ///
     /// [`InvalidState`]: cuvise::ErrorKind::InvalidState
     /// [`WrongContext`]: cuvise::ErrorKind::WrongContext
     pub fn adopt<T: Pod + Send + Sync>(&self, mut slice: CudaSlice<T>) -> Result<Buffer<T>> {
+        let _current = match self.order_after(&slice) {
+            Ok(current) => current,
+            Err(error) => return Err(giving_back(error, slice)),
+        };
+        let len = slice.len();
+        let (address, _) = slice.device_ptr_mut(&self.theirs);
+        let owner = Theirs::new(slice, self.ours.context());
+        // SAFETY: the slice owns these elements, and our stream now follows all work on them.
+        unsafe { self.ours.adopt(address, len, owner) }.map_err(|error| {
+            match error.take_back::<Theirs<CudaSlice<T>>>().and_then(Theirs::into_inner) {
+                Some(slice) => giving_back(error, slice),
+                None => error,
+            }
+        })
+    }
+
+    /// Makes the context current, and has the stream wait for the work on `slice`.
+    fn order_after<T>(&self, slice: &CudaSlice<T>) -> Result<CurrentContext> {
         if slice.context().cu_ctx() != self.theirs.context().cu_ctx() {
             return Err(Error::new(
                 ErrorKind::WrongContext,
@@ -234,13 +258,10 @@ impl Bridge {
                 "use a bridge on its GPU",
             ));
         }
-        let _current = self.ours.context().enter()?;
+        let current = self.ours.context().enter()?;
         // With its tracking off, cudarc would not order this stream after the slice's own.
         self.theirs.join(slice.stream()).map_err(from_cudarc)?;
-        let len = slice.len();
-        let (address, _) = slice.device_ptr_mut(&self.theirs);
-        // SAFETY: the slice owns these elements, and our stream now follows all work on them.
-        unsafe { self.ours.adopt(address, len, Theirs::new(slice, self.ours.context())) }
+        Ok(current)
     }
 }
 
@@ -249,10 +270,10 @@ impl<'a> Lender<'a> {
     ///
     /// # Errors
     ///
-    /// Those of [`Stream::external`].
+    /// Those of [`Stream::external`], such as a `Violation` for poisoned bytes.
     pub fn read<T: 'a>(&self, buffer: impl Into<View<'a, T>>) -> Result<Lent<'_, T, false>> {
         let view = buffer.into();
-        self.order(self.lent.borrow_mut().reads(view))?;
+        self.lending.borrow_mut().add(ArgList::new().reads(view))?;
         Ok(self.lent_at(view.address(), view.len()))
     }
 
@@ -260,31 +281,17 @@ impl<'a> Lender<'a> {
     ///
     /// # Errors
     ///
-    /// Those of [`Stream::external`].
+    /// Those of [`Stream::external`], such as a `Violation` for poisoned bytes.
     pub fn write<T: 'a>(&self, buffer: impl Into<ViewMut<'a, T>>) -> Result<Lent<'_, T, true>> {
         let view = buffer.into();
         let address = view.address();
         let len = view.len();
-        self.order(self.lent.borrow_mut().writes(view))?;
+        self.lending.borrow_mut().add(ArgList::new().writes(view))?;
         Ok(self.lent_at(address, len))
     }
 
     fn lent_at<T, const WRITE: bool>(&self, address: u64, len: usize) -> Lent<'_, T, WRITE> {
         Lent { bridge: self.bridge, failure: &self.failure, address, len, marker: PhantomData }
-    }
-
-    /// Orders the stream after earlier work on `lent`, and keeps other work away until the end.
-    fn order(&self, lent: &ArgList<'a>) -> Result<()> {
-        self.loans.replace(loans(lent, &self.bridge.ours));
-        self.bridge.ours.external(lent, |_| ())
-    }
-}
-
-impl Drop for Lender<'_> {
-    /// Records the uses again, now that the work is queued, or else waits for it.
-    fn drop(&mut self) {
-        let stream = &self.bridge.ours;
-        let _ = stream.external(self.lent.get_mut(), |_| ()).or_else(|_| stream.synchronize());
     }
 }
 

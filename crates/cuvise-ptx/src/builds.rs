@@ -8,8 +8,7 @@ const MARKER: &str = "// cuvise-build\n";
 
 /// Puts the PTX of one source, built for several architectures, into one text.
 ///
-/// A library made from it takes each kernel from the best build that fits, and whatever loads or
-/// fits a whole module takes the best whole build. That is the newest for the GPU or an older one,
+/// Whatever is made from it takes all its kernels from one build, the best that fits. That is the newest for the GPU or an older one,
 /// and failing that the oldest for a newer one. Lines are counted within a build.
 ///
 /// Only cuvise reads the result. One build alone comes back unchanged.

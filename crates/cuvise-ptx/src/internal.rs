@@ -1,6 +1,7 @@
 //! What cuvise's other crates need of this one. It is not API, and may change in any release.
 
 pub use crate::encoding::decode;
+pub use crate::lines::{Lines, without_line_markers};
 pub use crate::pass::{TooNew, first_too_new};
 pub use crate::refusal::culprits;
 pub use crate::signature::SignatureParts;

@@ -1,8 +1,77 @@
 //! Finding the line that a byte of the text is on.
+//!
+//! A cut stands for some parts of a longer text, and has that text's line numbers. Where it leaves out many
+//! lines, a *marker* says which comes next.
+
+use memchr::memmem;
+
+/// A marker is a line of this and a number.
+const MARKER: &str = "\n// cuvise-line ";
+
+/// The most empty lines that are written out. With no such limit, each cut would be as long as its file.
+const MAX_BLANKS: usize = 64;
 
 /// The line, counted from 1, of the byte at `offset`.
 pub(crate) fn line_of(text: &[u8], offset: usize) -> usize {
-    1 + memchr::memchr_iter(b'\n', &text[..offset.min(text.len())]).count()
+    line_after(1, &text[..offset.min(text.len())])
+}
+
+/// The line that `text` ends on, if it starts on `line`.
+pub(crate) fn line_after(line: usize, text: &[u8]) -> usize {
+    match markers(text).last() {
+        Some(Marker { end, line }) => line + breaks_in(&text[end..]),
+        None => line + breaks_in(text),
+    }
+}
+
+/// Has `text`, which ends on the line `from`, go on at the line `to`.
+pub(crate) fn skip_lines(text: &mut String, from: usize, to: usize) {
+    match to.checked_sub(from) {
+        Some(0) => text.push(' '),
+        Some(breaks @ ..=MAX_BLANKS) => text.push_str(&"\n".repeat(breaks)),
+        _ => text.push_str(&format!("{MARKER}{to}\n")),
+    }
+}
+
+/// The same text with empty lines in place of its markers, for tools that do not know them.
+pub fn without_line_markers(text: &str) -> String {
+    let mut out = String::new();
+    let mut copied = 0;
+    let mut line = 1;
+    for marker in markers(text.as_bytes()) {
+        let piece = &text[copied..marker.end];
+        let piece = &piece[..piece.rfind(MARKER).unwrap_or(0)];
+        line += breaks_in(piece.as_bytes());
+        out.extend([piece, &"\n".repeat(marker.line.saturating_sub(line).max(1))]);
+        line = marker.line;
+        copied = marker.end;
+    }
+    out + &text[copied..]
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Marker {
+    /// Where the next line starts.
+    end: usize,
+    /// The number of that line.
+    line: usize,
+}
+
+fn markers(text: &[u8]) -> impl Iterator<Item = Marker> {
+    static FINDER: std::sync::LazyLock<memmem::Finder<'_>> =
+        std::sync::LazyLock::new(|| memmem::Finder::new(MARKER));
+    FINDER.find_iter(text).filter_map(|at| {
+        let start = at + MARKER.len();
+        let digits = &text[start..][..memchr::memchr(b'\n', &text[start..])?];
+        let line = str::from_utf8(digits).ok()?.parse().ok()?;
+        (1..=crate::MAX_TEXT)
+            .contains(&line)
+            .then_some(Marker { end: start + digits.len() + 1, line })
+    })
+}
+
+fn breaks_in(text: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', text).count()
 }
 
 /// Finds the lines of offsets that come in rising order, reading the text once.
@@ -18,8 +87,53 @@ impl<'a> LineCounter<'a> {
     }
 
     pub fn line_of(&mut self, offset: usize) -> usize {
-        self.line += memchr::memchr_iter(b'\n', &self.text[self.counted..offset]).count();
+        self.line = line_after(self.line, &self.text[self.counted..offset]);
         self.counted = offset;
         self.line
+    }
+}
+
+/// Finds the lines of offsets that come in any order.
+#[derive(Clone, Debug, Default)]
+pub struct Lines {
+    /// The offset of each line break.
+    breaks: Vec<usize>,
+    markers: Vec<Marker>,
+}
+
+impl Lines {
+    /// Reads `text` once.
+    pub fn new(text: &str) -> Self {
+        let text = text.as_bytes();
+        Self {
+            breaks: memchr::memchr_iter(b'\n', text).collect(),
+            markers: markers(text).collect(),
+        }
+    }
+
+    /// The line, counted from 1, of the byte at `offset`.
+    pub fn line_of(&self, offset: usize) -> usize {
+        let breaks_before = |offset| self.breaks.partition_point(|&at| at < offset);
+        match self.markers[..self.markers.partition_point(|it| it.end <= offset)].last() {
+            Some(marker) => marker.line + breaks_before(offset) - breaks_before(marker.end),
+            None => 1 + breaks_before(offset),
+        }
+    }
+
+    /// Corrects each `line 12` in the log of a compiler that has counted the lines of the text itself.
+    pub fn renumber(&self, log: &str) -> String {
+        const WORD: &str = "line ";
+        let mut pieces = log.split(WORD);
+        let mut out = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let rest = piece.trim_start_matches(|letter: char| letter.is_ascii_digit());
+            let counted = piece[..piece.len() - rest.len()].parse::<usize>().ok();
+            let break_before = counted.and_then(|line| self.breaks.get(line.checked_sub(2)?));
+            match break_before {
+                Some(at) => out.push_str(&format!("{WORD}{}{rest}", self.line_of(at + 1))),
+                None => out.extend([WORD, piece]),
+            }
+        }
+        out
     }
 }

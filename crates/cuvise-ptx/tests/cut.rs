@@ -52,7 +52,7 @@ fn cut_has_what_the_kernel_reaches_each_on_its_own_line() {
 #[test]
 fn cut_is_the_same_whatever_was_asked_before() {
     let asked = builds(MODULE);
-    asked.family("a");
+    asked.all()[0].family("a");
     asked.all()[0].cut(&["b"]);
     assert_eq!(asked.all()[0].cut(&["b", "a"]), builds(MODULE).all()[0].cut(&["a", "b"]));
 }
@@ -96,9 +96,9 @@ fn ties(declaration: &str, usage: &str) -> bool {
         .extern .func __assertfail(.param .b64 a); .func helper(.param .b64 a) {{ ret; }}
         {declaration} .entry a{body} .entry b{body} .entry apart() {{ ret; }}"
     ));
-    assert_eq!(builds.family("apart"), ["apart"]);
-    assert_eq!(builds.family("a").len(), builds.family("b").len());
-    builds.family("a") == ["a", "b"]
+    assert_eq!(builds.all()[0].family("apart"), ["apart"]);
+    assert_eq!(builds.all()[0].family("a").len(), builds.all()[0].family("b").len());
+    builds.all()[0].family("a") == ["a", "b"]
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn sharing_is_followed_through_functions_and_other_kernels() {
         .entry e() {{ call counts; }}
         .entry f() {{ call counts; }}"
     ));
-    let families = ["a", "c", "d", "f"].map(|kernel| builds.family(kernel).concat());
+    let families = ["a", "c", "d", "f"].map(|kernel| builds.all()[0].family(kernel).concat());
     assert_eq!(families, ["abc", "abc", "d", "ef"]);
 }
 
@@ -180,7 +180,7 @@ fn indirect_call_keeps_every_function_whose_address_is_taken() {
         cut.contains("func in_table") && cut.contains("func in_kernel") && !cut.contains("direct")
     );
     assert_eq!(
-        [builds.family("takes").concat(), builds.family("plain").concat()],
+        [builds.all()[0].family("takes").concat(), builds.all()[0].family("plain").concat()],
         ["callstakes", "plain"]
     );
 }
@@ -210,7 +210,7 @@ fn name_is_followed_to_each_of_its_declarations_and_to_no_other() {
     assert_eq!(cut("calls"), [7, 8, 9, 13]);
     assert_eq!(cut("hides"), [14]);
     assert_eq!(cut("hides_inside"), [4, 5, 15]);
-    assert_eq!(builds.family("z"), ["both", "hides_inside", "z"]);
+    assert_eq!(builds.all()[0].family("z"), ["both", "hides_inside", "z"]);
 }
 
 proptest! {
@@ -243,7 +243,7 @@ fn cut_after(edits: Vec<Edit>) {
     let Ok(builds) = Builds::new([bytes]) else { return };
     let index = &builds.all()[0];
     for kernel in index.kernel_names() {
-        let cut = index.cut(&builds.family(kernel));
+        let cut = index.cut(&builds.all()[0].family(kernel));
         if let Ok(outline) = Outline::parse(&cut) {
             assert!(outline.kernels().iter().any(|it| it.name() == kernel), "{cut}");
         }

@@ -224,6 +224,8 @@ pub(crate) struct Pool {
     pub reserved: usize,
     pub used: usize,
     pub threshold: u64,
+    /// Whether opportunistic reuse has been turned off.
+    pub is_cautious: bool,
     /// Allocations that have not been freed. A free counts at once, as later work could reuse it.
     pub live: HashSet<u64>,
     pub is_destroyed: bool,

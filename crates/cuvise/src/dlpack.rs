@@ -117,10 +117,8 @@ impl<T: Element> Export<T> {
         let releaser = Arc::clone(&allocation.context.0.raw.releaser);
         let Self { buffer, timeline, .. } = self;
         releaser.run(Manner::Quick, move || {
-            if let Some(access) = buffer.region().access(true) {
-                // This fails only where the stream can run no more work.
-                let _ = timeline.attribute(access);
-            }
+            // This fails only where the stream can run no more work.
+            let _ = timeline.attribute(&[buffer.region().access(true)], |_| {});
         });
     }
 }
@@ -157,9 +155,11 @@ fn dense(shape: &[i64]) -> Option<(Vec<i64>, usize)> {
 /// # Errors
 ///
 /// [`InvalidArgument`] if the shape does not have the buffer's length. [`WrongContext`] if `stream`
-/// cannot reach the buffer, and [`InvalidState`] inside [`record`](crate::Context::record). The
-/// buffer is then dropped.
+/// cannot reach the buffer, and [`InvalidState`] inside [`record`](crate::Context::record).
+/// [`Violation`] if it is [poisoned](Buffer::clear_poison): to find that out, this waits for the checked
+/// launches that it may come from. The error [gives the buffer back](Error::take_back).
 ///
+/// [`Violation`]: crate::ErrorKind::Violation
 /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
 /// [`InvalidState`]: crate::ErrorKind::InvalidState
 /// [`WrongContext`]: crate::ErrorKind::WrongContext
@@ -174,18 +174,12 @@ pub fn export<T: Element>(
         export.release();
     }
 
-    stream.refuse_to_record("a DLPack export")?;
-    let mut dimensions: Vec<_> =
-        shape.iter().map(|&extent| i64::try_from(extent).unwrap_or(-1)).collect();
-    let Some((strides, _)) = dense(&dimensions).filter(|&(_, len)| len == buffer.len()) else {
-        let cause = format!("the shape {shape:?} does not have {} elements", buffer.len());
-        return Err(Error::argument(cause, "give a shape whose product is the buffer's length"));
+    let (timeline, shape_and_strides) = match hand_over(&mut buffer, shape, stream) {
+        Ok(both) => both,
+        Err(error) => return Err(error.giving_back(buffer)),
     };
-    dimensions.extend(strides);
-    stream.external(ArgList::new().writes(&mut buffer), |_| ())?;
     let data = ptr::without_provenance_mut(buffer.address() as usize);
-    let export =
-        Export { buffer, timeline: Arc::clone(stream.timeline()), shape_and_strides: dimensions };
+    let export = Export { buffer, timeline, shape_and_strides };
     let start = export.shape_and_strides.as_ptr();
     Ok(NonNull::from(Box::leak(Box::new(ManagedTensor {
         version: [1, 0],
@@ -203,6 +197,24 @@ pub fn export<T: Element>(
         strides: start.wrapping_add(shape.len()),
         byte_offset: 0,
     }))))
+}
+
+/// Orders `stream` for the consumer. Gives its timeline, and the shape followed by the strides.
+fn hand_over<T: Element>(
+    buffer: &mut Buffer<T>,
+    shape: &[usize],
+    stream: &Stream,
+) -> Result<(Arc<Timeline>, Vec<i64>)> {
+    let timeline = Arc::clone(&stream.queue("a DLPack export")?.timeline);
+    let mut dimensions: Vec<_> =
+        shape.iter().map(|&extent| i64::try_from(extent).unwrap_or(-1)).collect();
+    let Some((strides, _)) = dense(&dimensions).filter(|&(_, len)| len == buffer.len()) else {
+        let cause = format!("the shape {shape:?} does not have {} elements", buffer.len());
+        return Err(Error::argument(cause, "give a shape whose product is the buffer's length"));
+    };
+    dimensions.extend(strides);
+    stream.external(ArgList::new().writes(buffer), |_| ())?;
+    Ok((timeline, dimensions))
 }
 
 /// Takes over a dense, row-major, writable tensor, and returns its elements and its shape. Its
@@ -263,7 +275,8 @@ pub unsafe fn import<T: Element>(
         Some((dense, len)) if len == 0 || is_dense(&dense) => {
             let shape = shape.iter().map(|&extent| extent as usize).collect();
             // SAFETY: the memory is what the tensor describes, and `owner` keeps it.
-            Ok((unsafe { stream.adopt(address, len, owner) }?, shape))
+            let buffer = unsafe { stream.adopt(address, len, owner) };
+            Ok((buffer.inspect_err(|error| drop(error.take_back::<Import>()))?, shape))
         }
         _ => refuse("is not dense and row-major"),
     }

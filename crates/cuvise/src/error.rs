@@ -1,5 +1,7 @@
 //! The error type.
 
+use std::any::Any;
+use std::sync::{Arc, Mutex};
 use std::{error, fmt};
 
 use cuvise_image::ImageError;
@@ -60,7 +62,8 @@ pub enum ErrorKind {
     Io,
     /// Any other error from the driver.
     Other,
-    /// A check in a kernel failed, or its `assert`. It is returned once, and the context lives on.
+    /// A check in a kernel failed, or its `assert`. The context lives on, and what comes from that launch
+    /// is [poisoned](crate::Buffer::clear_poison).
     Violation,
 }
 
@@ -109,6 +112,8 @@ struct Details {
     code: Option<CUresult>,
     log: String,
     refusal: Option<Refusal>,
+    /// What the call took by value, until somebody takes it back.
+    value: Option<Arc<Mutex<Option<Box<dyn Any + Send>>>>>,
 }
 
 impl Error {
@@ -131,6 +136,7 @@ impl Error {
             code: None,
             log: String::new(),
             refusal: None,
+            value: None,
         }))
     }
 
@@ -156,6 +162,18 @@ impl Error {
     #[cold]
     pub(crate) fn damaged(error: ImageError) -> Self {
         Self::new(ErrorKind::InvalidCode, error.to_string(), "copy or build it again")
+    }
+
+    /// Explains an error from loading code, if its cause is that a graph is being recorded.
+    pub(crate) fn if_during_recording(self) -> Self {
+        if !self.is(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+            return self;
+        }
+        self.because("before CUDA 12.3, a driver may refuse to load code while a graph is recorded")
+            .with_fix(
+                "get the kernel before `record`, or run the closure once on an ordinary stream, \
+                 which loads all that it needs",
+            )
     }
 
     /// Puts a line about what was being done in front.
@@ -208,6 +226,30 @@ impl Error {
         self.with_log(&log)
     }
 
+    pub(crate) fn giving_back(mut self, value: impl Send + 'static) -> Self {
+        self.0.value = Some(Arc::new(Mutex::new(Some(Box::new(value)))));
+        self
+    }
+
+    /// Takes back what the call that failed was given by value, such as the buffer of a refused
+    /// [`cast`](crate::Buffer::cast). The error and its clones keep that alive until then.
+    ///
+    /// It gives `None` if there is no such value, if that is no `T`, or if it has been taken.
+    ///
+    /// ```
+    /// use cuvise::Buffer;
+    ///
+    /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
+    /// let error = stream.to_device(&[1u8, 2, 3])?.cast::<f32>().unwrap_err();
+    /// let bytes: Buffer<u8> = error.take_back().unwrap();
+    /// assert_eq!(stream.to_host(&bytes)?, [1, 2, 3]);
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    pub fn take_back<T: 'static>(&self) -> Option<T> {
+        let value = self.0.value.as_ref()?.lock().ok()?.take_if(|value| value.is::<T>())?;
+        value.downcast().ok().map(|value| *value)
+    }
+
     /// The kind of error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -238,6 +280,14 @@ impl Error {
     /// Why the PTX could not be fitted or checked, with the line and the construct.
     pub fn refusal(&self) -> Option<&Refusal> {
         self.0.refusal.as_ref()
+    }
+
+    /// Whether the same code would meet the same error again.
+    pub(crate) fn is_lasting(&self) -> bool {
+        matches!(
+            self.kind(),
+            ErrorKind::InvalidCode | ErrorKind::IncompatibleCode | ErrorKind::Unsupported
+        )
     }
 
     pub(crate) fn is(&self, code: CUresult) -> bool {

@@ -32,18 +32,18 @@ impl Event {
     ///
     /// # Errors
     ///
-    /// [`Violation`] if a checked kernel before the event has failed, and no earlier wait has said
-    /// so.
+    /// [`Violation`] if a checked kernel before the event has failed, and no error has said so
+    /// yet.
     ///
     /// [`Violation`]: crate::ErrorKind::Violation
     #[doc(alias = "cuEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         self.raw.synchronize()?;
-        if let Some(Position { timeline, operation }) = &self.position {
-            timeline.finished(*operation);
+        if let Some(position) = &self.position {
+            position.timeline.finished(position.operation);
         }
         self.raw.context().releaser.catch_up();
-        self.position.as_ref().map_or(Ok(()), |it| it.timeline.collect_violations(it.operation))
+        self.position.as_ref().map_or(Ok(()), Position::tell)
     }
 
     /// Whether the event has completed. It does not block.
@@ -54,9 +54,9 @@ impl Event {
     #[doc(alias = "cuEventQuery")]
     pub fn is_done(&self) -> Result<bool> {
         let is_done = self.raw.is_done()?;
-        if is_done && let Some(Position { timeline, operation }) = &self.position {
-            timeline.noticed(*operation);
-            timeline.collect_violations(*operation)?;
+        if is_done && let Some(position) = &self.position {
+            position.timeline.noticed(position.operation);
+            position.tell()?;
         }
         Ok(is_done)
     }

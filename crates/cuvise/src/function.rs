@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::handle::{RawContext, Shared};
 use crate::ptx::Signature;
 use crate::sys::{CUfunction, CUfunction_attribute, CUresult};
+use crate::variables::Uses;
 use crate::{CudaVersion, Result};
 
 /// The block size for a kernel that does not say, and that allows it.
@@ -17,12 +18,13 @@ pub(crate) struct Function {
     pub raw: Shared<CUfunction>,
     pub sizes: Option<Arc<[u32]>>,
     /// `sizes` as one number, which the fast path of a launch compares with its arguments. It is 0, which
-    /// matches none, if they cannot be packed.
+    /// matches none, if they cannot be packed or if launches must declare its variables.
     pub packed_sizes: u128,
     pub block: [u32; 3],
     pub block_width: NonZero<u32>,
     pub required_block: Option<[u32; 3]>,
     pub max_threads: u32,
+    pub variables: Arc<Uses>,
 }
 
 impl Function {
@@ -30,6 +32,7 @@ impl Function {
         context: &RawContext,
         raw: CUfunction,
         signature: Option<&Signature>,
+        variables: Arc<Uses>,
     ) -> Result<Self> {
         let sizes = match signature.and_then(Signature::parameters) {
             Some(parameters) => Some(parameters.iter().map(|parameter| parameter.size()).collect()),
@@ -41,12 +44,17 @@ impl Function {
         let block = required_block.unwrap_or([max_threads.min(DEFAULT_THREADS), 1, 1]);
         Ok(Self {
             raw: Shared(raw),
-            packed_sizes: sizes.as_deref().and_then(pack).unwrap_or(0),
+            packed_sizes: sizes
+                .as_deref()
+                .and_then(pack)
+                .filter(|_| !variables.can_change)
+                .unwrap_or(0),
             sizes,
             block,
             block_width: NonZero::new(block[0]).unwrap_or(NonZero::<u32>::MIN),
             required_block,
             max_threads,
+            variables,
         })
     }
 }

@@ -32,6 +32,7 @@ pub struct Completion {
     signal: Arc<Mutex<Signal>>,
     /// The operation that will then be known to have finished.
     position: Option<Position>,
+    tells_violations: bool,
 }
 
 #[derive(Default)]
@@ -56,7 +57,12 @@ impl Completion {
             signal.lock().outcome = Some(Err(error));
             None
         });
-        Self { signal, position }
+        Self { signal, position, tells_violations: true }
+    }
+
+    /// The same, for a wait of cuvise's own, which leaves violations for the program's.
+    pub(crate) fn quiet(self) -> Self {
+        Self { tells_violations: false, ..self }
     }
 }
 
@@ -71,9 +77,9 @@ impl Future for Completion {
             return Poll::Pending;
         };
         drop(signal);
-        if let (Ok(()), Some(Position { timeline, operation })) = (&outcome, self.position.take()) {
-            timeline.noticed(operation);
-            return Poll::Ready(timeline.collect_violations(operation));
+        if let (Ok(()), Some(position)) = (&outcome, self.position.take()) {
+            position.timeline.noticed(position.operation);
+            return Poll::Ready(if self.tells_violations { position.tell() } else { Ok(()) });
         }
         Poll::Ready(outcome)
     }

@@ -1,12 +1,13 @@
 //! Ownership of driver handles, and making their context current.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use crate::api::Api;
 use crate::release::{Deferred, Manner, Releaser};
+use crate::reset::{self, Identity};
 use crate::sys::{CUcontext, CUdevice, CUresult, CUstreamCaptureMode};
 use crate::{Error, ErrorKind, Result, process};
 
@@ -46,6 +47,8 @@ pub(crate) struct RawContext {
     /// The address in `raw`, or `WAS_RESET`. One comparison with the current context then shows
     /// both that ours is current and that it may be used.
     usable: AtomicUsize,
+    /// What shows a reset. There is none if the context is not a primary one, or the driver gave none.
+    pub identity: OnceLock<Identity>,
 }
 
 /// Pops the context that was pushed, if one was. It stays on its thread.
@@ -62,13 +65,8 @@ impl RawContext {
             tenure,
             releaser: Arc::default(),
             usable: AtomicUsize::new(raw.addr()),
+            identity: OnceLock::new(),
         })
-    }
-
-    /// Notes that another library has reset the context. Our handles are dead, and the driver may
-    /// have given their values to others, so none of them reaches it again.
-    pub fn mark_reset(&self) {
-        self.usable.store(WAS_RESET, Relaxed);
     }
 
     #[inline]
@@ -76,28 +74,60 @@ impl RawContext {
         self.usable.load(Relaxed) == WAS_RESET
     }
 
-    /// Fails if the context is known to have been reset.
-    #[inline]
-    pub fn check_not_reset(&self) -> Result<()> {
-        #[cold]
-        fn error() -> Error {
-            let cause = "another library has reset the context, which destroyed all that was in it";
-            let fix = "ask `Device::primary_context` for a new one, and make everything again";
-            Error::new(ErrorKind::InvalidState, cause, fix)
-                .with_code(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED)
-        }
-        if self.is_reset() { Err(error()) } else { Ok(()) }
+    /// Asks whether no other library has reset the context. Where the driver cannot be called, it goes by
+    /// the last answer.
+    pub fn is_alive(&self) -> bool {
+        self.enter().is_ok() || !self.is_reset()
     }
 
-    /// Makes the context current. Another library may have changed the current context since our
-    /// last call, so the driver is asked every time.
+    /// Fails unless it [is alive](Self::is_alive).
+    pub fn check_alive(&self) -> Result<()> {
+        if self.is_alive() { Ok(()) } else { Err(Self::reset_error()) }
+    }
+
+    #[cold]
+    pub fn reset_error() -> Error {
+        let cause = "another library has reset the context, which destroyed all that was in it";
+        let fix = "ask `Device::primary_context` for a new one, and make everything again";
+        Error::new(ErrorKind::InvalidState, cause, fix)
+            .with_code(CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED)
+    }
+
+    /// Makes the context current. Since our last call, another library may have changed the current
+    /// context, or reset ours and so freed its memory. So the driver is asked every time. Usually one
+    /// answer settles both.
     #[inline(always)]
     pub fn enter(&self) -> Result<Current<'_>> {
         process::check()?;
-        self.enter_unchecked()
+        match self.identity.get() {
+            Some(&Identity::Context(id)) if reset::current_id(&self.api) == Some(id) => {
+                Ok(Current(None, PhantomData))
+            }
+            _ => self.enter_and_ask(),
+        }
     }
 
-    /// [`enter`](Self::enter), for a caller that has just seen [`process::check`] pass.
+    #[inline(never)]
+    fn enter_and_ask(&self) -> Result<Current<'_>> {
+        let Tenure::Primary(device) = self.tenure else { return self.enter_unchecked() };
+        let identity = self.identity.get();
+        let current = match identity {
+            Some(Identity::Context(_)) => {
+                self.push().map(|()| Current(Some(&self.api), PhantomData))
+            }
+            _ => self.enter_unchecked(),
+        };
+        let answer = identity.filter(|_| current.is_ok()).and_then(|it| it.has_changed(&self.api));
+        if !self.is_reset() && answer.unwrap_or_else(|| reset::is_inactive(&self.api, device)) {
+            // The driver may give the values of our handles to others, so none reaches it again.
+            self.usable.store(WAS_RESET, Relaxed);
+            return Err(Self::reset_error());
+        }
+        current
+    }
+
+    /// Like [`enter`](Self::enter), and sees only a reset that is known already. It is for a launch, which
+    /// touches no memory on the host, after [`process::check`].
     #[inline(always)]
     pub fn enter_unchecked(&self) -> Result<Current<'_>> {
         // SAFETY: the driver is initialised.
@@ -111,7 +141,9 @@ impl RawContext {
 
     #[inline(always)]
     pub fn push(&self) -> Result<()> {
-        self.check_not_reset()?;
+        if self.is_reset() {
+            return Err(Self::reset_error());
+        }
         // SAFETY: `self` keeps the context alive.
         unsafe { call!(&self.api, cuCtxPushCurrent_v2(self.raw.0)) }
     }

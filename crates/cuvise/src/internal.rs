@@ -4,10 +4,15 @@
 pub use crate::contract::general_launches;
 /// For the bridge to cudarc and the `cuvise` program: a library of another kind of module.
 pub use crate::library::Catalog;
+/// For the bridge to cudarc: buffers that are lent for longer than one call.
+pub use crate::stream::Lending;
 /// For the simulator: what it learns of launches and caches, and a wait before its check for leaks.
 pub use crate::{
     contract::{Declare, Grant, Right, TABLE_ID, WITNESS_ID, Witness},
     release::await_clean_ups,
 };
-/// For the bridge to cudarc: buffers that are lent for longer than one call.
-pub use crate::{memory::loan::Loan, stream::loans};
+
+/// For the bridge to cudarc: has `error` give `value` back.
+pub fn giving_back(error: crate::Error, value: impl Send + 'static) -> crate::Error {
+    error.giving_back(value)
+}

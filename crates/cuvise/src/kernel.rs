@@ -1,8 +1,7 @@
 //! A kernel of a loaded module.
 
-use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use crate::function::{self, Function};
 use crate::handle::RawContext;
@@ -30,7 +29,6 @@ pub(crate) struct KernelCore {
     pub context: Arc<RawContext>,
     name: String,
     module: Module,
-    pure_outputs: OnceLock<BTreeSet<usize>>,
 }
 
 /// A numeric property of a kernel. The usual ones are constants here, and any other converts from its
@@ -100,14 +98,7 @@ impl Kernel {
             context: Arc::clone(&module.context().0.raw),
             name: name.to_owned(),
             module: module.clone(),
-            pure_outputs: OnceLock::new(),
         }))
-    }
-
-    /// Whether it never reads this argument, and always sets the same bytes of it. The first call
-    /// reads the kernel's PTX.
-    pub(crate) fn has_pure_output(&self, index: usize) -> bool {
-        self.0.pure_outputs.get_or_init(|| self.module().pure_outputs(self.name())).contains(&index)
     }
 
     /// Its name.

@@ -51,6 +51,8 @@
 //! # What safe code can rely on
 //!
 //! - A [`CheckedKernel`] reads only the views that it is given, and writes only the mutable ones.
+//! - If a check fails, all data that comes from that launch is [poisoned](Buffer::clear_poison): reading it
+//!   gives an error, and never wrong numbers.
 //! - Work on a [`Buffer`] happens in program order, on any number of streams and threads, and the
 //!   buffer is freed after its last use. You write no events for that.
 //! - A host slice may be changed or freed as soon as the call that borrowed it returns.
@@ -76,6 +78,7 @@ mod api;
 mod args;
 mod callback;
 mod checked;
+mod clock;
 mod context;
 mod contract;
 mod device;
@@ -91,7 +94,6 @@ mod handle;
 mod identity;
 #[doc(hidden)]
 pub mod internal;
-mod journal;
 mod kernel;
 mod library;
 mod load;
@@ -102,16 +104,21 @@ mod names;
 mod order;
 mod process;
 mod profile;
+mod queue;
+mod range_map;
 mod ranges;
 mod recording;
 mod release;
 mod report;
+mod reset;
 mod settings;
 mod staging;
+mod stamps;
 mod status;
 mod stream;
 pub mod tensor_map;
 mod typed;
+mod variables;
 mod violation;
 
 pub use args::{Arg, ArgList, Args, ByValue, Struct};

@@ -1,6 +1,6 @@
 //! Loaded code, and its variables.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::fmt;
 use std::sync::Arc;
@@ -9,14 +9,16 @@ use parking_lot::RwLock;
 
 use crate::function::Function;
 use crate::handle::Owned;
-use crate::memory::allocation::{Allocation, Memory, Place};
+use crate::memory::Region;
 use crate::names::{self, Aliases};
 use crate::order::Retained;
-use crate::ptx::internal::check::{OWN_VARIABLES, TWIN_SUFFIX, pure_outputs};
+use crate::ptx::internal::Lines;
+use crate::ptx::internal::check::{OWN_VARIABLES, TWIN_SUFFIX};
 use crate::ptx::{Signature, Target};
 use crate::release::{Deferred, Manner};
 use crate::sys::{CUfunction, CUmodule, CUresult};
-use crate::{Buffer, Context, Error, Report, Result, process};
+use crate::variables::{Usages, Variables};
+use crate::{Context, Error, Report, Result, process};
 
 /// Code that is loaded in a context. Clones share it. It is unloaded when they and its kernels are
 /// gone and queued work has finished, without blocking.
@@ -45,6 +47,7 @@ struct ModuleCore {
     twins: Vec<Signature>,
     /// The kernels that have been asked for, by mangled name.
     functions: RwLock<HashMap<String, Function>>,
+    variables: Variables,
     report: Report,
     context: Context,
 }
@@ -56,10 +59,8 @@ pub(crate) struct Symbols {
     pub aliases: Aliases,
     /// What the source was compiled for, where that is known.
     pub target: Option<Target>,
-    /// The PTX of each input that has some, as it was before any checks went in.
-    pub ptx: Vec<Arc<[u8]>>,
-    /// `None` unless a library cut the module out.
-    pub cut: Option<CutSymbols>,
+    /// The variables that other modules of its library have a copy of. `None` unless a library cut it out.
+    pub duplicated: Option<Vec<String>>,
 }
 
 /// What sets a library's module apart from a whole one.
@@ -67,8 +68,17 @@ pub(crate) struct Symbols {
 pub(crate) struct CutSymbols {
     /// The variables that other modules of the library have a copy of.
     pub duplicated: Vec<String>,
-    /// What was cut out, with no checks in it.
-    pub ptx: Arc<[u8]>,
+    pub usages: Usages,
+    /// Where the lines of its text are in the library's.
+    pub lines: Lines,
+}
+
+/// One variable of a module.
+pub(crate) struct Variable<'m> {
+    pub address: u64,
+    pub bytes: usize,
+    /// What stands for it in the order of work.
+    pub stand_in: Region<'m>,
 }
 
 impl Module {
@@ -76,11 +86,12 @@ impl Module {
         context: &Context,
         raw: Owned<CUmodule>,
         mut symbols: Symbols,
+        usages: Usages,
         report: Report,
     ) -> Self {
         symbols.variables.retain(|name| !name.starts_with(OWN_VARIABLES));
         let is_twin =
-            |it: &mut Signature| symbols.cut.is_some() && it.name().ends_with(TWIN_SUFFIX);
+            |it: &mut Signature| symbols.duplicated.is_some() && it.name().ends_with(TWIN_SUFFIX);
         let twins: Vec<_> = symbols.signatures.extract_if(.., is_twin).collect();
         let names = symbols.signatures.iter().map(|signature| signature.name().to_owned());
         // In reverse, so that the first of two with one name stays.
@@ -91,6 +102,7 @@ impl Module {
             signature_index,
             twins,
             functions: RwLock::default(),
+            variables: Variables::new(context, usages),
             report,
             context: context.clone(),
         }))
@@ -121,16 +133,9 @@ impl Module {
         self.0.symbols.aliases.resolve(name)
     }
 
-    /// The [pure outputs](pure_outputs) of a kernel. It has none if its PTX does not show them.
-    pub(crate) fn pure_outputs(&self, name: &str) -> BTreeSet<usize> {
-        let of_input = |ptx: &Arc<[u8]>| pure_outputs(ptx, self.symbol(name));
-        self.0.symbols.ptx.iter().find_map(of_input).unwrap_or_default()
-    }
-
     pub(crate) fn function(&self, name: &str) -> Result<Function> {
         process::check()?;
         let context = &self.0.raw.context;
-        context.check_not_reset()?;
         let symbol = self.symbol(name);
         if let Some(function) = self.0.functions.read().get(symbol) {
             return Ok(function.clone());
@@ -138,7 +143,8 @@ impl Module {
         let signature = self.0.signature_index.get(symbol).map(|&index| &self.signatures()[index]);
         let signature =
             signature.or_else(|| self.0.twins.iter().find(|twin| twin.name() == symbol));
-        let function = Function::new(context, self.look_up(name)?, signature)?;
+        let variables = self.0.variables.of(symbol);
+        let function = Function::new(context, self.look_up(name)?, signature, variables)?;
         self.0.functions.write().insert(symbol.to_owned(), function.clone());
         Ok(function)
     }
@@ -157,16 +163,16 @@ impl Module {
             Err(error) if error.is(not_found) => {
                 Err(self.unknown_kernel(name).with_call("cuModuleGetFunction").with_code(not_found))
             }
-            found => found,
+            found => found.map_err(Error::if_during_recording),
         }
     }
 
     fn unknown_kernel(&self, name: &str) -> Error {
-        let Symbols { signatures, aliases, target, cut, .. } = &self.0.symbols;
+        let Symbols { signatures, aliases, target, duplicated, .. } = &self.0.symbols;
         let known =
             signatures.iter().map(Signature::name).chain(aliases.expressions_in(signatures));
         let error = names::unknown("module", "kernel", name, known);
-        match cut {
+        match duplicated {
             Some(_) => error.with_fix("ask the library for it: this module was made for another"),
             None => names::with_target_hint(error, *target, self.context().device().arch()),
         }
@@ -175,7 +181,7 @@ impl Module {
     fn unknown_variable(&self, name: &str) -> Error {
         let known = self.0.symbols.variables.iter().map(String::as_str);
         let error = names::unknown("module", "variable", name, known);
-        if self.0.symbols.cut.is_none() {
+        if self.0.symbols.duplicated.is_none() {
             return error;
         }
         let fix = format!(
@@ -188,7 +194,7 @@ impl Module {
 
     /// Refuses a write that only some of the kernels that use a variable would see.
     pub(crate) fn check_writable(&self, name: &str) -> Result<()> {
-        let mut duplicated = self.0.symbols.cut.iter().flat_map(|cut| &cut.duplicated);
+        let mut duplicated = self.0.symbols.duplicated.iter().flatten();
         if !duplicated.any(|variable| variable == self.symbol(name)) {
             return Ok(());
         }
@@ -198,14 +204,14 @@ impl Module {
         ))
     }
 
-    /// A variable as a buffer that keeps the module loaded.
-    pub(crate) fn variable<T>(&self, name: &str, user: &Context) -> Result<Buffer<T>> {
+    /// The variable `name`, which must hold a whole number of `T`.
+    pub(crate) fn variable<T>(&self, name: &str, user: &Context) -> Result<Variable<'_>> {
         if *user != self.0.context {
             return Err(Error::wrong_context("the module"));
         }
         let unknown = || self.unknown_variable(name);
         // The checks rely on these staying as they are.
-        if self.0.symbols.cut.is_some() && self.symbol(name).starts_with(OWN_VARIABLES) {
+        if self.0.symbols.duplicated.is_some() && self.symbol(name).starts_with(OWN_VARIABLES) {
             return Err(unknown());
         }
         let context = &self.0.raw.context;
@@ -230,10 +236,7 @@ impl Module {
                 "use the element type that the variable is declared with",
             ));
         }
-        let memory = Memory::Other(Arc::clone(&self.0.raw) as _);
-        Buffer::new(user, bytes / size_of::<T>(), |bytes| {
-            Ok(Arc::new(Allocation::new(user, address, bytes, Place::Device, memory)))
-        })
+        Ok(Variable { address, bytes, stand_in: self.0.variables.get(self.symbol(name)) })
     }
 }
 

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::{Error, ErrorKind, Result};
 
 const FORKED: usize = 1;
-const RAISED: usize = 2;
+const CALLBACK: usize = 2;
 
-/// `FORKED`, plus `RAISED` for each [`Alert`]. Zero lets a call through on one load.
+/// `FORKED`, plus `CALLBACK` for each that is running. Zero lets a call through on one load.
 static ALERT: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -42,24 +42,7 @@ pub(crate) fn is_in_callback() -> bool {
     is_alert() && IN_CALLBACK.get()
 }
 
-/// While one lives, calls on every thread leave their shortest path, and look at what their own thread
-/// is in the middle of.
-pub(crate) struct Alert(());
-
-impl Alert {
-    pub fn raise() -> Self {
-        ALERT.fetch_add(RAISED, Relaxed);
-        Self(())
-    }
-}
-
-impl Drop for Alert {
-    fn drop(&mut self) {
-        ALERT.fetch_sub(RAISED, Relaxed);
-    }
-}
-
-/// Whether the process is a forked child, or there is an [`Alert`].
+/// Whether the process is a forked child, or some thread is in a callback.
 #[inline]
 pub(crate) fn is_alert() -> bool {
     ALERT.load(Relaxed) != 0
@@ -89,8 +72,9 @@ fn check_closely() -> Result<()> {
 
 /// Runs `callback`, which must not unwind, with driver calls barred on this thread.
 pub(crate) fn as_callback(callback: impl FnOnce()) {
-    let _alert = Alert::raise();
+    ALERT.fetch_add(CALLBACK, Relaxed);
     let outer = IN_CALLBACK.replace(true);
     callback();
     IN_CALLBACK.set(outer);
+    ALERT.fetch_sub(CALLBACK, Relaxed);
 }

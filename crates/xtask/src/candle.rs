@@ -152,7 +152,7 @@ fn fates_of(module: &Built, judge: &Judge, gpu: u16, stride: usize) -> Result<Ve
     let index = &builds.all()[0];
     let kernels: Vec<_> = index.kernel_names().step_by(stride).collect();
     in_parallel(&kernels, |&kernel| {
-        let family = builds.family(kernel);
+        let family = index.family(kernel);
         ensure!(family == [kernel], "`{kernel}` is tied to {family:?}");
         let fate = match Fitter::new(judge.release, gpu).fit(&index.cut(&family)) {
             Ok(fitted) => match judge.compile_for(fitted.text().as_bytes(), gpu)? {

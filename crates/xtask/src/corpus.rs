@@ -82,7 +82,7 @@ fn check_parts(references: &[Judge], ptx: &[u8], gpu: Arch, quick: bool) -> Resu
         problems.extend(unknown.map(|span| format!("`{}` is not decoded", &index.text()[span])));
     }
     for kernel in index.kernel_names().take(if quick { 2 } else { usize::MAX }) {
-        let cut = index.cut(&builds.family(kernel));
+        let cut = index.cut(&index.family(kernel));
         let mut complaints = Vec::new();
         for judge in references {
             let fitted = Fitter::new(judge.release, gpu).fit_anyway(&cut)?;

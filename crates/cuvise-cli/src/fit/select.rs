@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use cuvise::internal::Catalog;
 use cuvise::ptx::internal::check::{Checked, check};
 use cuvise::ptx::internal::cut::{Builds, Index};
+use cuvise::ptx::internal::without_line_markers;
 use cuvise::ptx::{Change, Fitter, Refusal, Target};
 use cuvise::{Arch, CudaVersion, Policy};
 use cuvise_image::Format;
@@ -151,7 +152,7 @@ impl Request<'_> {
         if self.is_checked {
             let present: Vec<_> =
                 kernels.iter().copied().filter(|it| build.has_kernel(it)).collect();
-            match self.with_checks(builds, build, &present, left_out)? {
+            match self.with_checks(build, &present, left_out)? {
                 Some(checked) => text = checked,
                 None => return Ok((build, None)),
             }
@@ -162,6 +163,7 @@ impl Request<'_> {
                 None => return Ok((build, None)),
             }
         }
+        let text = without_line_markers(&text);
         let is_cut = text.len() != build.text().len();
         Ok((build, Some(Module { is_cut, ..self.module(text.as_bytes())? })))
     }
@@ -180,13 +182,12 @@ impl Request<'_> {
     /// `None` if none of `kernels` can be checked.
     fn with_checks(
         &self,
-        builds: &Builds,
         build: &Index<'_>,
         kernels: &[&str],
         left_out: &mut Vec<LeftOut>,
     ) -> Result<Option<String>> {
         let kernels: Vec<_> = BTreeSet::from_iter(kernels.iter().copied()).into_iter().collect();
-        let Checked { text, plans } = check(builds, build, &kernels)?;
+        let Checked { text, plans } = check(build, &kernels)?;
         let is_empty = plans.iter().all(Result::is_err);
         for (name, plan) in kernels.into_iter().zip(plans) {
             let Err(refusal) = plan else { continue };

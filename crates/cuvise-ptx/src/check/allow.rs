@@ -54,12 +54,8 @@ pub(super) fn sizes(facts: &Facts<'_, '_>) -> Result<(), &'static str> {
     let room = |it: &Variable<'_>| {
         facts.source.size_of(it).unwrap_or(0).saturating_add(it.alignment().unwrap_or(0))
     };
-    let of_module = facts.source.items.iter().filter_map(|item| match item {
-        Item::Variable(variable) => Some(variable),
-        _ => None,
-    });
     let mut own = 0_u64;
-    for variable in facts.body.variables.iter().chain(of_module) {
+    for variable in facts.body.variables.iter().chain(facts.source.variables.iter().copied()) {
         match variable.space {
             Space::Global if room(variable) > MAX_GLOBAL_BYTES => {
                 return Err("a variable has 4 GiB or more");

@@ -20,7 +20,6 @@ mod analysis;
 mod emit;
 mod flatten;
 mod kinds;
-mod outputs;
 mod plan;
 mod record;
 mod select;
@@ -28,15 +27,15 @@ mod site;
 mod source;
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 pub use self::flatten::source_name;
 pub use self::kinds::Kind;
-pub use self::outputs::pure_outputs;
-pub use self::plan::{Bound, Field, Limit, Plan, Reach};
+pub use self::plan::{Bound, Field, Footprint, Limit, Plan, Reach};
 pub use self::record::Record;
 pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Site, Subject};
 use self::source::Source;
-use crate::cut::{Builds, Index};
+use crate::cut::Index;
 use crate::syntax::{self, Function, Header, Item, Replacement, Span, names_in};
 use crate::{PtxVersion, Refusal};
 
@@ -76,16 +75,16 @@ struct Options<'o> {
     allows_overlap: bool,
 }
 
-/// Cuts `kernels` out of `build`, which is one of `builds`, and puts checks into them.
+/// Cuts `kernels` out of `build`, and puts checks into them.
 ///
 /// A checked kernel takes the place and the name of its original. But one that
-/// [has state](Builds::has_state) must share that with its original, and so is added as a twin.
+/// [has state](Index::has_state) must share that with its original, and so is added as a twin.
 ///
 /// # Errors
 ///
 /// If the text is damaged, or `build` lacks one of the kernels.
-pub fn check(builds: &Builds, build: &Index<'_>, kernels: &[&str]) -> Result<Checked, Refusal> {
-    check_with(builds, build, kernels, &Demands::default())
+pub fn check(build: &Index<'_>, kernels: &[&str]) -> Result<Checked, Refusal> {
+    check_with(build, kernels, &Demands::default())
 }
 
 /// Like [`check`], for launches that its kernels would not suit.
@@ -94,7 +93,6 @@ pub fn check(builds: &Builds, build: &Index<'_>, kernels: &[&str]) -> Result<Che
 ///
 /// Those of [`check`].
 pub fn check_with(
-    builds: &Builds,
     build: &Index<'_>,
     kernels: &[&str],
     demands: &Demands<'_>,
@@ -103,26 +101,34 @@ pub fn check_with(
     let parsed = syntax::Module::parse(&text)?;
     let source = Source::new(&text, &parsed.items);
 
+    let is_allowed = allow::module(&source);
     let mut module = Edits::default();
     let mut plans = Vec::new();
     let mut entries = Vec::new();
+    // For each kernel, the variables of its family.
+    let mut states = HashMap::new();
     for &name in kernels {
         let kernel = source.kernel(name)?;
-        let is_twin = builds.has_state(name);
+        let is_twin = build.has_state(name);
         let entry = if is_twin { format!("{name}{TWIN_SUFFIX}") } else { name.to_owned() };
-        let family = builds.family(name);
-        let state = family.iter().flat_map(|member| build.state_of(member)).collect();
+        if !states.contains_key(name) {
+            let family = build.family(name);
+            let state: BTreeSet<_> = family.iter().flat_map(|it| build.state_of(it)).collect();
+            let state = Rc::new(state);
+            states.extend(family.into_iter().map(|member| (member, Rc::clone(&state))));
+        }
         if is_twin {
             entries.push(name.to_owned());
         }
         let options = Options {
             entry: &entry,
-            state: &state,
+            state: &states[name],
             threads: demands.threads.get(name).copied(),
             // There can be no second version of a kernel with state.
             allows_overlap: demands.allows_overlap || is_twin,
         };
-        plans.push(check_kernel(&source, kernel, &options).map(|(code, plan)| {
+        let checked = is_allowed.clone().and_then(|()| check_kernel(&source, kernel, &options));
+        plans.push(checked.map(|(code, plan)| {
             module.add(&source, kernel, code, is_twin);
             entries.push(plan.entry.clone());
             plan
@@ -156,13 +162,12 @@ fn check_kernel<'a>(
     options: &Options<'_>,
 ) -> Result<(String, Plan), Refusal> {
     let &Options { entry, state, threads, allows_overlap } = options;
-    allow::module(source)?;
     let flat = flatten::flatten(source, kernel)?;
     let function = flat.function()?;
     let body = source.module.body_in(&flat.text, &function)?;
     let facts = analysis::Facts::of(source, &function, &body);
     allow::sizes(&facts).map_err(|reason| source.refuse(kernel.at, kernel.name, reason))?;
-    let selection = select::select(&facts, &flat, allows_overlap)?;
+    let selection = select::select(&facts, &flat, state, allows_overlap)?;
     let mut plan = selection.plan(&facts, kernel, entry);
     let code = emit::emit(&facts, &flat, &selection, state, threads, &mut plan);
     Ok((code, plan))

@@ -16,10 +16,12 @@
 //! A graph's parameters are fixed, so each replay writes a cell that describes a second table, of its
 //! further views. That has the first three words of a table, and its lengths are 0 if there is none.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{Kind, Region, Site};
 use crate::Signature;
+use crate::cut::Usage;
 
 /// How to launch one checked kernel, and how to read its reports.
 #[derive(Clone, Debug)]
@@ -47,6 +49,19 @@ pub struct Plan {
     pub counters: u32,
     /// Each place that can fail.
     pub sites: Vec<Site>,
+    /// What it reads and writes.
+    pub footprint: Footprint,
+}
+
+/// What a checked kernel may do with the memory that outlives its launch. Its tests hold it to this.
+#[derive(Clone, Debug, Default)]
+pub struct Footprint {
+    /// What it does through each pointer, by number. The list ends with the last that it uses.
+    pub pointers: Vec<Usage>,
+    /// What it does at addresses that are searched for, which may lie in any view.
+    pub searched: Usage,
+    /// The variables of its module that it uses, but for literals.
+    pub variables: BTreeMap<String, Usage>,
 }
 
 /// A pointer in a struct that is passed by value.

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::lines::Lines;
 use crate::syntax::{Function, Header, Item, Operand, Span, Variable, type_size};
 use crate::typed::{ItemId, Module};
 use crate::{Refusal, RefusalKind};
@@ -10,26 +11,36 @@ pub(super) struct Source<'m, 'a> {
     pub text: &'a str,
     pub items: &'m [Item<'a>],
     pub module: Module<'m, 'a>,
-    /// The offset of each line break.
-    breaks: Vec<usize>,
-    /// Where each name is first declared.
-    declared: FxHashMap<&'a str, usize>,
+    pub variables: Vec<&'m Variable<'a>>,
+    lines: Lines,
+    /// The declarations of each name, in order.
+    declared: FxHashMap<&'a str, Vec<&'m Item<'a>>>,
+    /// The name that each `.file` directive gives its number.
+    files: FxHashMap<u64, &'a str>,
 }
 
 impl<'m, 'a> Source<'m, 'a> {
     pub fn new(text: &'a str, items: &'m [Item<'a>]) -> Self {
-        let declaration = |item: &Item<'a>| match item {
-            Item::Function(function) => Some((function.name, function.at)),
-            Item::Variable(variable) => Some((variable.name, variable.at)),
-            _ => None,
-        };
-        Self {
-            text,
-            items,
-            module: Module::new(text, items),
-            breaks: memchr::memchr_iter(b'\n', text.as_bytes()).collect(),
-            declared: items.iter().rev().filter_map(declaration).collect(),
+        let mut declared = FxHashMap::<_, Vec<_>>::default();
+        let mut files = FxHashMap::default();
+        for item in items {
+            match item {
+                Item::Function(Function { name, .. }) | Item::Variable(Variable { name, .. }) => {
+                    declared.entry(*name).or_default().push(item);
+                }
+                Item::File { index, name } => {
+                    _ = files.entry(*index).or_insert(name.trim_matches('"'))
+                }
+                _ => {}
+            }
         }
+        let module = Module::new(text, items);
+        let variables = items.iter().filter_map(|item| match item {
+            Item::Variable(variable) => Some(variable),
+            _ => None,
+        });
+        let variables = variables.collect();
+        Self { text, items, module, variables, lines: Lines::new(text), declared, files }
     }
 
     /// Whether its instructions may say how far their memory order reaches.
@@ -38,21 +49,28 @@ impl<'m, 'a> Source<'m, 'a> {
     }
 
     pub fn kernel(&self, name: &str) -> Result<&'m Function<'a>, Refusal> {
-        let found = self.module.functions().find(|it| it.is_kernel && it.name == name);
+        let found = self.functions_called(name).find(|it| it.is_kernel && it.body.is_some());
         found.ok_or_else(|| self.refuse(0, name, "the module has no such kernel"))
     }
 
+    /// Where `name` is first declared.
     pub fn declared_at(&self, name: &str) -> Option<usize> {
-        self.declared.get(name).copied()
+        match self.declared.get(name)?.first()? {
+            Item::Function(Function { at, .. }) | Item::Variable(Variable { at, .. }) => Some(*at),
+            _ => None,
+        }
     }
 
     /// The prototypes and the definition of a kernel, each with its linkage.
     pub fn declarations_of(&self, kernel: &str) -> Vec<Span> {
-        let span = |item: &Item<'_>| match item {
-            Item::Function(it) if it.name == kernel => Some(it.start..it.end),
+        self.functions_called(kernel).map(|it| it.start..it.end).collect()
+    }
+
+    fn functions_called(&self, name: &str) -> impl Iterator<Item = &'m Function<'a>> {
+        self.declared.get(name).into_iter().flatten().filter_map(|&item| match item {
+            Item::Function(function) => Some(function),
             _ => None,
-        };
-        self.items.iter().filter_map(span).collect()
+        })
     }
 
     pub fn variable(&self, id: ItemId) -> Option<&'m Variable<'a>> {
@@ -77,14 +95,11 @@ impl<'m, 'a> Source<'m, 'a> {
 
     /// The name that a `.file` directive gives a number.
     pub fn file(&self, number: u64) -> Option<&'a str> {
-        self.items.iter().find_map(|item| match item {
-            Item::File { index, name } if *index == number => Some(name.trim_matches('"')),
-            _ => None,
-        })
+        self.files.get(&number).copied()
     }
 
     pub fn line_of(&self, offset: usize) -> usize {
-        1 + self.breaks.partition_point(|&at| at < offset)
+        self.lines.line_of(offset)
     }
 
     pub fn refuse(&self, offset: usize, construct: &str, reason: &str) -> Refusal {

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use crate::lines::LineCounter;
+use crate::lines::{LineCounter, line_after, skip_lines};
 use crate::syntax::{Header, Item, Space, Span};
 use crate::{Fitted, Fitter, Refusal, Signature, Target};
 
@@ -24,6 +24,8 @@ pub struct Index<'a> {
     kernels: Vec<Signature>,
     /// The parts that every cut has.
     common: Vec<PartId>,
+    /// How many parts are debug information.
+    debug_parts: usize,
     /// The functions whose address is taken anywhere, and the variables that start with one.
     pub(super) callable: OnceLock<Vec<PartId>>,
     pub(super) sharing: OnceLock<Sharing>,
@@ -57,6 +59,8 @@ pub(super) struct References {
 pub(super) struct Sharing {
     /// The variables that nothing can change, by the names that the module gives them.
     pub literals: BTreeSet<String>,
+    /// The variables that each part may change, or whose address it gives away.
+    pub changes: BTreeMap<PartId, BTreeSet<String>>,
     /// The kernels that use each piece of state, literals included.
     pub users: BTreeMap<String, Vec<String>>,
 }
@@ -143,6 +147,7 @@ impl<'a> Index<'a> {
         };
         header.walk(&text, |_| {}, add)?;
         let common = (0..parts.len()).filter(|&id| parts[id].kind == Kind::Common).collect();
+        let debug_parts = parts.iter().filter(|part| part.kind == Kind::DebugInfo).count();
         Ok(Self {
             text,
             header,
@@ -152,6 +157,7 @@ impl<'a> Index<'a> {
             has_numbered_names,
             kernels,
             common,
+            debug_parts,
             callable: OnceLock::new(),
             sharing: OnceLock::new(),
         })
@@ -222,20 +228,16 @@ impl<'a> Index<'a> {
     }
 
     fn text_of(&self, kept: Vec<PartId>) -> String {
-        let is_debug_info = |part: &&Part| part.kind == Kind::DebugInfo;
-        if kept.len() + self.parts.iter().filter(is_debug_info).count() == self.parts.len() {
+        if kept.len() + self.debug_parts == self.parts.len() {
             return self.text.to_string();
         }
         let mut out = self.text[..self.header.end].to_owned();
-        let mut line = 1 + count_lines(&out);
+        let mut line = line_after(1, out.as_bytes());
         for part in kept.into_iter().map(|id| &self.parts[id]) {
             let text = &self.text[part.span.clone()];
-            match part.line - line {
-                0 => out.push(' '),
-                breaks => out.push_str(&"\n".repeat(breaks)),
-            }
+            skip_lines(&mut out, line, part.line);
             out.push_str(text);
-            line = part.line + count_lines(text);
+            line = line_after(part.line, text.as_bytes());
         }
         out + "\n"
     }
@@ -288,10 +290,6 @@ impl<'a> Index<'a> {
             span.contains(&next.at).then_some(&next.refusal)
         })
     }
-}
-
-fn count_lines(text: &str) -> usize {
-    memchr::memchr_iter(b'\n', text.as_bytes()).count()
 }
 
 impl fmt::Debug for Index<'_> {

@@ -1,15 +1,13 @@
-//! Finding the variables that nothing can change, such as the strings of an `assert`.
+//! Finding what can change each variable. Nothing can change a *literal*, such as the text of an `assert`.
 //!
 //! PTX has no `const` for global memory, so this is read from use. Each function is a graph of where
 //! values flow, whatever the order of its instructions. A variable whose address can flow to a
 //! store, or out of sight, may change. One that kernels only load may still be set by the host,
 //! unless the compiler made it up.
 
-use std::collections::BTreeSet;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::index::{Index, Kind, PartId};
+use super::index::{Index, Kind, PartId, Sharing};
 use crate::syntax::{self, Item, Linkage, Space, Variable};
 use crate::typed::{
     Access, Body, Call, Instruction, Intent, ItemId, Meaning, Memory, Module, Name, Operand,
@@ -19,43 +17,61 @@ use crate::typed::{
 /// How NVVM starts the names of `__PRETTY_FUNCTION__` and of the math library's tables.
 const NVVM_PREFIXES: [&str; 2] = ["__unnamed_", "__cudart_"];
 
-/// The names of the literals of a module.
-pub(super) fn find(index: &Index<'_>) -> BTreeSet<String> {
-    let Ok(parsed) = syntax::Module::parse(&index.text) else { return BTreeSet::new() };
+/// The literals of a module and what changes its other variables, with no users filled in.
+pub(super) fn find(index: &Index<'_>) -> Sharing {
+    let mut sharing = Sharing::default();
+    let Ok(parsed) = syntax::Module::parse(&index.text) else { return sharing };
     let module = Module::new(&index.text, &parsed.items);
-    let mut uses = Uses::default();
-    // The parts of variables whose address stands in an initialiser, or in what is not understood.
-    let mut exposed = FxHashSet::<PartId>::default();
-
-    let mut functions = module.functions();
-    for (id, part) in index.parts.iter().enumerate() {
-        let named = &index.references(id).parts;
-        let (Kind::Kernel(Some(_)) | Kind::Function(Some(_))) = part.kind else {
-            exposed.extend(named);
-            continue;
-        };
-        let function = functions.next();
-        if named.iter().any(|&id| index.parts[id].kind == Kind::State) {
-            let body = function.and_then(|function| module.body(function).ok());
-            match body.filter(|body| is_understood(body) && !index.references(id).declares_state) {
-                Some(body) => uses.add(&Flow::of(&body, &module)),
-                None => exposed.extend(named),
-            }
+    let mut globals = FxHashMap::<PartId, Vec<&str>>::default();
+    for variable in parsed.items.iter().filter_map(as_global) {
+        for part in index.declarations(variable.name) {
+            globals.entry(part).or_default().push(variable.name);
         }
     }
 
-    let is_literal = |id: ItemId, variable: &Variable<'_>| {
-        variable.space == Space::Global
-            && variable.linkage == Linkage::Private
-            && !index.declarations(variable.name).any(|part| exposed.contains(&part))
-            && !uses.changed.contains(&id)
-            && (!uses.loaded.contains(&id) || is_made_by_compiler(variable))
+    let names = |ids: &mut dyn Iterator<Item = ItemId>| -> Vec<&str> {
+        ids.filter_map(|id| Some(as_global(&parsed.items[id.0])?.name)).collect()
     };
-    let literals = parsed.items.iter().enumerate().filter_map(|(id, item)| match item {
-        Item::Variable(variable) if is_literal(ItemId(id), variable) => Some(variable.name),
+    let mut loaded = FxHashSet::<&str>::default();
+    let mut functions = module.functions();
+    for (id, part) in index.parts.iter().enumerate() {
+        let has_body = matches!(part.kind, Kind::Kernel(Some(_)) | Kind::Function(Some(_)));
+        let function = has_body.then(|| functions.next()).flatten();
+        let references = index.references(id);
+        let named = references.parts.iter().filter_map(|part| globals.get(part)).flatten();
+        let named: Vec<_> = named.copied().collect();
+        if named.is_empty() {
+            continue;
+        }
+        let body = function.and_then(|function| module.body(function).ok());
+        let changed = match body.filter(|body| is_understood(body) && !references.declares_state) {
+            Some(body) => {
+                let flow = Flow::of(&body, &module);
+                loaded.extend(names(&mut flow.variables_reaching(Node::Loaded)));
+                names(&mut flow.variables_reaching(Node::Changed))
+            }
+            // Their addresses stand in an initialiser, or in what is not understood.
+            None => named,
+        };
+        sharing.changes.insert(id, changed.into_iter().map(str::to_owned).collect());
+    }
+
+    let changed: FxHashSet<_> = sharing.changes.values().flatten().map(String::as_str).collect();
+    let is_literal = |variable: &&Variable<'_>| {
+        variable.linkage == Linkage::Private
+            && !changed.contains(variable.name)
+            && (!loaded.contains(variable.name) || is_made_by_compiler(variable))
+    };
+    let literals = parsed.items.iter().filter_map(as_global).filter(is_literal);
+    sharing.literals = literals.map(|variable| variable.name.to_owned()).collect();
+    sharing
+}
+
+fn as_global<'i, 'a>(item: &'i Item<'a>) -> Option<&'i Variable<'a>> {
+    match item {
+        Item::Variable(variable) if variable.space == Space::Global => Some(variable),
         _ => None,
-    });
-    literals.map(str::to_owned).collect()
+    }
 }
 
 fn is_understood(body: &Body<'_>) -> bool {
@@ -73,20 +89,6 @@ fn is_made_by_compiler(variable: &Variable<'_>) -> bool {
     let name = variable.name;
     let is_made_up = name.contains('$') || NVVM_PREFIXES.iter().any(|it| name.starts_with(it));
     is_made_up && variable.initializer.is_some()
-}
-
-/// What the functions of a module do with its variables.
-#[derive(Default)]
-struct Uses {
-    changed: FxHashSet<ItemId>,
-    loaded: FxHashSet<ItemId>,
-}
-
-impl Uses {
-    fn add(&mut self, flow: &Flow) {
-        self.changed.extend(flow.variables_reaching(Node::Changed));
-        self.loaded.extend(flow.variables_reaching(Node::Loaded));
-    }
 }
 
 /// Something that holds a value, or a fate that a value meets.

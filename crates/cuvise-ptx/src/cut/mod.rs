@@ -1,10 +1,10 @@
 //! Cutting kernels out of a module.
 //!
 //! An [`Index`] skims a module once for its top-level parts. What a part refers to is read when a
-//! cut first gets to it. A cut is the header and the parts that its kernels reach, each on its
-//! original line, and depends on nothing but the text and the kernels.
+//! cut first gets to it. A cut is the header and the parts that its kernels reach, each with its
+//! original line number, and depends on nothing but the text and the kernels.
 //!
-//! Kernels that share state must be loaded as one module. [`Builds::family`] says which do.
+//! Kernels that share state must be loaded as one module. [`Index::family`] says which do.
 
 mod index;
 mod literal;
@@ -14,3 +14,4 @@ mod state;
 
 pub use index::{Index, Unfit};
 pub use select::Builds;
+pub use state::Usage;

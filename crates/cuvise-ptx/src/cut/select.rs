@@ -1,7 +1,6 @@
-//! The builds of one source, and which to take a kernel from.
+//! The builds of one source, and which to take.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
@@ -53,30 +52,34 @@ impl Builds {
         all.filter(|kernel| seen.insert(kernel.name())).collect()
     }
 
-    /// `kernel`, and all that share state with it in any build, directly or through others. They
-    /// are sorted by name, so each of them gives the same list.
-    pub fn family<'b>(&'b self, kernel: &'b str) -> Vec<&'b str> {
-        let mut family = BTreeSet::new();
-        let mut shared = BTreeSet::new();
-        let mut pending = vec![kernel];
-        while let Some(member) = pending.pop() {
-            if !family.insert(member) {
-                continue;
-            }
-            let having = self.0.iter().filter(|build| build.has_kernel(member));
-            for state in having.flat_map(|build| build.state_of(member)) {
-                if shared.insert(state) {
-                    pending.extend(self.0.iter().flat_map(|build| build.sharers_of(state)));
-                }
+    /// The position of the build that all of a library's kernels come from. Builds may lay their data out
+    /// differently, so no two are mixed.
+    ///
+    /// It is the best for the GPU, among those with the fewest kernels that fit only in another. If there
+    /// are builds for `wanted`, only they count.
+    pub fn choose(&self, fitter: &Fitter, wanted: Option<Arch>) -> usize {
+        let is_wanted = |&position: &usize| Some(self.0[position].target().arch()) == wanted;
+        let mut positions: Vec<_> = (0..self.0.len()).collect();
+        if positions.iter().any(is_wanted) {
+            positions.retain(is_wanted);
+        }
+        positions.sort_by_key(|&position| builds::rank(self.0[position].target(), fitter.gpu));
+        let mut tried = Vec::new();
+        for &position in &positions {
+            let unfit = if positions.len() > 1 { unfit(&self.0[position], fitter) } else { None };
+            match unfit {
+                None if tried.is_empty() => return position,
+                unfit => tried.push((position, unfit.unwrap_or_default())),
             }
         }
-        family.into_iter().collect()
-    }
-
-    /// Whether `kernel` uses, in any build, state of which there must be one copy.
-    pub fn has_state(&self, kernel: &str) -> bool {
-        let mut having = self.0.iter().filter(|build| build.has_kernel(kernel));
-        having.any(|build| !build.state_of(kernel).is_empty())
+        let fits_somewhere = |kernel: &&&str| {
+            tried
+                .iter()
+                .any(|(it, unfit)| self.0[*it].has_kernel(kernel) && !unfit.contains(*kernel))
+        };
+        let best =
+            tried.iter().min_by_key(|(_, unfit)| unfit.iter().filter(fits_somewhere).count());
+        best.map_or(0, |(position, _)| *position)
     }
 
     /// The builds that have any of `kernels`, in the order to try them: those in which the most fit
@@ -91,6 +94,16 @@ impl Builds {
             });
         }
         candidates
+    }
+}
+
+/// The kernels that do not fit by our tables. `None` if all of the build does.
+fn unfit<'b>(build: &'b Index<'_>, fitter: &Fitter) -> Option<FxHashSet<&'b str>> {
+    match build.fit(fitter) {
+        Ok(fitted) => {
+            fitted.doubt().map(|_| build.blame(&fitted).iter().map(|it| it.name).collect())
+        }
+        Err(_) => Some(build.kernel_names().collect()),
     }
 }
 

@@ -9,7 +9,60 @@ use crate::syntax::names_in;
 /// Stands for the addresses of functions, which mean something only within one module.
 const FUNCTION_POINTERS: &str = "function pointers";
 
+/// What a kernel may do with some memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Usage {
+    pub reads: bool,
+    pub writes: bool,
+}
+
 impl Index<'_> {
+    /// `kernel`, and all that share state with it, directly or through others. They are sorted by name,
+    /// so each of them gives the same list.
+    pub fn family<'i>(&'i self, kernel: &'i str) -> Vec<&'i str> {
+        let mut family = BTreeSet::new();
+        let mut shared = BTreeSet::new();
+        let mut pending = vec![kernel];
+        while let Some(member) = pending.pop() {
+            if family.insert(member) {
+                let new = self.state_of(member).into_iter().filter(|state| shared.insert(*state));
+                pending.extend(new.flat_map(|state| self.users_of(state)));
+            }
+        }
+        family.into_iter().collect()
+    }
+
+    /// Whether `kernel` uses state of which there must be one copy.
+    pub fn has_state(&self, kernel: &str) -> bool {
+        !self.state_of(kernel).is_empty()
+    }
+
+    /// The variables that `function` names, itself or through others, but for literals. It is taken to
+    /// read each, and to write those whose address can reach a store.
+    pub fn variables_of(&self, function: &str) -> Vec<(&str, Usage)> {
+        let mut variables = self.state_of(function);
+        variables.remove(FUNCTION_POINTERS);
+        let mut written = BTreeSet::new();
+        for id in self.parts_for(&[function]).into_iter().filter(|_| !variables.is_empty()) {
+            written
+                .extend(self.sharing().changes.get(&id).into_iter().flatten().map(String::as_str));
+            if self.references(id).declares_state {
+                written.extend(self.names_declared_by(id));
+            }
+        }
+        let with_usage = |name| (name, Usage { reads: true, writes: written.contains(name) });
+        variables.into_iter().map(with_usage).collect()
+    }
+
+    /// The functions that `function` reaches, and that another module must define.
+    pub fn imports_of(&self, function: &str) -> Vec<&str> {
+        let is_defined = |id: PartId| !matches!(self.parts[id].kind, Kind::Function(None));
+        let declared = self.parts_for(&[function]).into_iter().filter(|&id| !is_defined(id));
+        let names = declared.flat_map(|id| self.names_declared_by(id));
+        names.filter(|name| !self.declarations(name).any(is_defined)).collect()
+    }
+
     /// The state that `kernel` uses, and that all its users must see one copy of.
     pub(crate) fn state_of(&self, kernel: &str) -> BTreeSet<&str> {
         let mut state = self.all_data_of(kernel);
@@ -18,16 +71,11 @@ impl Index<'_> {
         state
     }
 
-    /// The kernels that must see one copy of `state`.
-    pub(super) fn sharers_of(&self, state: &str) -> impl Iterator<Item = &str> {
-        let is_literal = self.sharing().literals.contains(state);
-        self.users_of(state).filter(move |_| !is_literal)
-    }
-
     /// The variables that a cut of `kernels` has, and that a cut of other kernels has too.
     pub fn duplicated_by(&self, kernels: &[&str]) -> Vec<String> {
         let data: BTreeSet<_> =
             kernels.iter().flat_map(|kernel| self.all_data_of(kernel)).collect();
+        let kernels: BTreeSet<_> = kernels.iter().collect();
         let is_duplicated = |name: &&str| {
             self.sharing().literals.contains(*name)
                 && self.users_of(name).any(|user| !kernels.contains(&user))
@@ -41,7 +89,7 @@ impl Index<'_> {
 
     fn sharing(&self) -> &Sharing {
         self.sharing.get_or_init(|| {
-            let mut sharing = Sharing { literals: literal::find(self), ..Sharing::default() };
+            let mut sharing = literal::find(self);
             for kernel in self.kernels() {
                 for name in self.all_data_of(kernel.name()) {
                     sharing

@@ -52,8 +52,7 @@ fn index_from_memory_that_the_kernel_does_not_write_is_left_to_the_host_to_guard
     let builds = Builds::new([ptx]).unwrap();
     for (allows_overlap, apart) in [(false, &[[1, 0]][..]), (true, &[])] {
         let demands = Demands { allows_overlap, ..Demands::default() };
-        let Checked { text, plans } =
-            check_with(&builds, &builds.all()[0], &["k"], &demands).unwrap();
+        let Checked { text, plans } = check_with(&builds.all()[0], &["k"], &demands).unwrap();
         assert_eq!(plans[0].as_ref().unwrap().apart, apart);
         assert_eq!([text.contains("ld.relaxed"), !text.contains(".nc")], [allows_overlap; 2]);
     }

@@ -1,9 +1,8 @@
 //! What a parameter is taken for, by its declaration and its uses.
 
-use cuvise_ptx::internal::check::{Kind, pure_outputs};
-use cuvise_ptx::join_builds;
+use cuvise_ptx::internal::check::Kind;
 
-use crate::{check_module, module};
+use crate::check_module;
 
 #[test]
 fn kind_is_what_the_declaration_and_the_uses_agree_on() {
@@ -30,13 +29,4 @@ fn kind_is_what_the_declaration_and_the_uses_agree_on() {
         );
         assert_eq!(check_module(&ptx).unwrap().plan.kinds, [kind], "{ty} {uses}");
     }
-}
-
-#[test]
-fn argument_is_a_pure_output_only_if_it_is_one_in_every_build() {
-    let writes_both = module("", "st.u32 [%out], 1; st.u32 [%in], 1;");
-    let reads_one = module("", "st.u32 [%out], 1; ld.u32 %r0, [%in];").replace("sm_90", "sm_80");
-    let both = join_builds([&writes_both, &reads_one]);
-    assert_eq!(pure_outputs(writes_both.as_bytes(), "k"), Some([0, 1].into()));
-    assert_eq!(pure_outputs(both.as_bytes(), "k"), Some([0].into()));
 }

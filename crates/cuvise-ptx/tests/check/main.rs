@@ -27,7 +27,7 @@ fn module(declarations: &str, body: &str) -> String {
 
 fn check_module(ptx: &str) -> Result<Output, Refusal> {
     let builds = Builds::new([ptx])?;
-    let mut checked = check(&builds, &builds.all()[0], &["k"])?;
+    let mut checked = check(&builds.all()[0], &["k"])?;
     Ok(Output { plan: checked.plans.remove(0)?, text: checked.text })
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use cuvise_ptx::internal::Lines;
 use cuvise_ptx::internal::syntax::{Operand, Space, Variable, type_size};
 use cuvise_ptx::internal::typed::Type;
 
@@ -52,7 +53,7 @@ pub(super) struct Unit<'a> {
     pub symbols: HashMap<&'a str, Symbol>,
     /// The source files that `.loc` refers to.
     pub files: HashMap<u64, &'a str>,
-    line_ends: Vec<usize>,
+    lines: Lines,
 }
 
 impl Literal {
@@ -77,17 +78,18 @@ impl Literal {
 
 impl<'a> Unit<'a> {
     pub fn new(text: &'a str) -> Self {
-        let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
-        Self { text, symbols: HashMap::new(), files: HashMap::new(), line_ends }
+        Self { text, symbols: HashMap::new(), files: HashMap::new(), lines: Lines::new(text) }
     }
 
+    /// The line in the user's file, even if the text was cut out of that.
     pub fn line(&self, offset: usize) -> u32 {
-        self.line_ends.partition_point(|&end| end < offset) as u32 + 1
+        self.lines.line_of(offset) as u32
     }
 
     /// A compiler's complaint about the text at `offset`.
     pub fn error(&self, offset: usize, message: &str) -> String {
-        format!("line {}; error   : {message}", self.line(offset))
+        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        format!("line {line}; error   : {message}")
     }
 
     /// Gives a `.shared`, `.global` or `.const` variable its place.

@@ -28,7 +28,7 @@ pub(super) fn pop() -> Status<u64> {
     Ok(top)
 }
 
-fn or_current(context: CUcontext) -> u64 {
+pub(super) fn or_current(context: CUcontext) -> u64 {
     if context.is_null() { state::current() } else { context.id() }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{BinaryHeap, HashMap};
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::prelude::*;
 use crate::contract::Contract;
@@ -14,6 +15,17 @@ impl Task {
             Self::Work(work) => std::slice::from_ref(work),
             Self::Child(all) => all,
         }
+    }
+
+    /// A real driver's update can succeed and leave a launch its old cluster shape. Says whether the new
+    /// grid can have that.
+    fn keep_cluster_of(&mut self, old: &Self) -> bool {
+        let (Self::Work(Work::Launch(new)), Self::Work(Work::Launch(old))) = (self, old) else {
+            return true;
+        };
+        let shape = &mut Arc::make_mut(new).grid.shape;
+        shape.cluster = old.grid.shape.cluster;
+        shape.blocks.iter().zip(shape.cluster).all(|(blocks, cluster)| blocks % cluster == 0)
     }
 
     fn name(&self) -> String {
@@ -79,10 +91,15 @@ impl Call<'_> {
         graph: CUgraph,
         verdict: *mut CUgraphExecUpdateResult,
     ) -> Status {
-        let nodes = self.graph(graph)?.in_order()?;
+        let mut nodes = self.graph(graph)?.in_order()?;
         let old = &mut self.instance(instance)?.nodes;
         let name = |node: &Node| node.task.name();
-        if !nodes.iter().map(name).eq(old.iter().map(name)) {
+        let is_alike = nodes.iter().map(name).eq(old.iter().map(name))
+            && nodes
+                .iter_mut()
+                .zip(old.iter())
+                .all(|(new, old)| new.task.keep_cluster_of(&old.task));
+        if !is_alike {
             put(verdict, CUgraphExecUpdateResult::CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED)?;
             return Err(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
         }

@@ -1,7 +1,7 @@
 //! Entry points that do no work and take no lock, so that a benchmark times only their caller.
 //!
 //! Their addresses and events are placeholders, of which the rest of the simulator knows nothing. So
-//! every launch, copy and fill must be listed here.
+//! every launch, copy and fill must be listed here. A context's id is its handle, so it shows no reset.
 
 use std::cell::{Cell, UnsafeCell};
 
@@ -53,6 +53,10 @@ pub(super) fn register(table: &mut DriverApi, effort: Effort) {
         *out = raw(state::current());
         SUCCESS
     }
+    unsafe extern "C" fn id(context: CUcontext, out: *mut u64) -> CUresult {
+        *out = super::context::or_current(context);
+        if *out == 0 { CUresult::CUDA_ERROR_INVALID_CONTEXT } else { SUCCESS }
+    }
     unsafe extern "C" fn push(context: CUcontext) -> CUresult {
         super::context::push(context.id()).err().unwrap_or(SUCCESS)
     }
@@ -68,6 +72,7 @@ pub(super) fn register(table: &mut DriverApi, effort: Effort) {
         SUCCESS
     }
     table.cuCtxGetCurrent = Some(current);
+    table.cuCtxGetId = table.cuCtxGetId.and(Some(id));
     table.cuCtxPushCurrent_v2 = Some(push);
     table.cuCtxPopCurrent_v2 = Some(pop);
     table.cuEventCreate = Some(event);

@@ -3,6 +3,7 @@
 use super::prelude::*;
 use crate::heap::Kind;
 use crate::objects::Pool;
+use crate::report::{self, Report};
 use crate::work::Work;
 
 impl Call<'_> {
@@ -52,6 +53,11 @@ impl Call<'_> {
         self.outside_capture(stream)?;
         if bytes == 0 {
             return Ok(0);
+        }
+        if !self.config.is_at_least(11, 5) && !self.pool(handle)?.is_cautious {
+            let message = "before CUDA 11.5, a pool's opportunistic reuse can give out memory that another \
+                           stream still uses; set `CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC` to 0";
+            self.fail(context, Report::new(report::Kind::StreamRace, message));
         }
         let free = self.free_bytes(device);
         let pool = self.pool(handle)?;
@@ -108,8 +114,17 @@ unsafe extern "C" fn cuMemPoolSetAttribute(
     value: *mut c_void,
 ) -> CUresult {
     serve("cuMemPoolSetAttribute", pool, |call| {
-        ensure(attribute == CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, NOT_SUPPORTED)?;
-        call.pool(pool)?.threshold = *value.cast::<u64>().as_ref().ok_or(INVALID_VALUE)?;
+        let pool = call.pool(pool)?;
+        ensure(!value.is_null(), INVALID_VALUE)?;
+        match attribute {
+            CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => {
+                pool.threshold = *value.cast::<u64>();
+            }
+            CUmemPool_attribute::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC => {
+                pool.is_cautious = *value.cast::<c_int>() == 0;
+            }
+            _ => return Err(NOT_SUPPORTED),
+        }
         Ok(())
     })
 }
@@ -122,6 +137,9 @@ unsafe extern "C" fn cuMemPoolGetAttribute(
     serve("cuMemPoolGetAttribute", pool, |call| {
         let has_statistics = call.config.is_at_least(11, 3);
         let pool = call.pool(pool)?;
+        if attribute == CUmemPool_attribute::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC {
+            return put(out.cast(), c_int::from(!pool.is_cautious));
+        }
         put(
             out.cast(),
             match attribute {

@@ -52,7 +52,7 @@ impl<'a> ArgList<'a> {
     /// Adds an argument, which may be anything that a tuple of arguments can hold.
     pub fn push<A: Arg + 'a>(&mut self, arg: A) -> &mut Self {
         let arg = arg.into_value();
-        self.accesses.extend(arg.buffer().0.map(Some));
+        self.accesses.push(arg.buffer().0);
         let mut members = Members { argument: self.sizes.len(), ..Members::default() };
         arg.list_members(0, &mut members);
         self.fields.extend(members.fields);
@@ -141,6 +141,7 @@ impl Values for ArgList<'_> {
             spans: &self.spans,
             declared: &self.declared,
             fields: &self.fields,
+            is_aligned: self.declared.is_empty() && self.fields.is_empty(),
         })
     }
 }

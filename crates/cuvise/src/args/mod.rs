@@ -47,6 +47,8 @@ pub(crate) mod sealed {
         pub(crate) declared: &'a [Span],
         /// The views inside structs.
         pub(crate) fields: &'a [Member],
+        /// Whether there is one access for each argument, in their order.
+        pub(crate) is_aligned: bool,
     }
 
     impl Bound<'_> {
@@ -152,7 +154,7 @@ pub(crate) mod sealed {
     /// use cuvise::{Args, Buffer, Launch};
     ///
     /// fn doubling<'a>(x: &'a Buffer<f32>, y: &'a mut Buffer<f32>) -> impl Args + 'a {
-    ///     (2.0f32, x, y, x.len() as u32)
+    ///     (2.0f32, x, y, 2u32)
     /// }
     ///
     /// # let context = cuvise_sim::Machine::default().context()?;
@@ -418,6 +420,7 @@ macro_rules! tuples {
                     spans: &[$($name.span()),*],
                     declared: &[],
                     fields: &[],
+                    is_aligned: true,
                 };
                 if !(false $(|| <$name as Value>::CLASS == Class::Struct)*) {
                     return launch(bound);
@@ -427,7 +430,7 @@ macro_rules! tuples {
                     $name.list_members(0, &mut members);
                     members.argument += 1;
                 )*
-                launch(Bound { accesses: &members.accesses, fields: &members.fields, ..bound })
+                launch(Bound { accesses: &members.accesses, fields: &members.fields, is_aligned: false, ..bound })
             }
         }
         tuples!(@shorter $($name)*);

@@ -2,7 +2,6 @@
 
 mod block;
 mod kinds;
-mod lists;
 mod pointers;
 
 use std::fmt;
@@ -10,10 +9,9 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::block::{USUAL_WORDS, write_bounds};
 pub(crate) use self::kinds::Classes;
-pub(crate) use self::lists::Lists;
 pub(crate) use self::pointers::Arguments;
 use crate::args::sealed::Bound;
-use crate::function::pack;
+use crate::function::{Function, pack};
 use crate::ptx::internal::check::{Plan, Reach};
 use crate::sys::CUresult;
 use crate::violation::Description;
@@ -27,8 +25,8 @@ const USUAL_SHARED_BYTES: u32 = 48 << 10;
 /// share it.
 ///
 /// It reads only the views of its launch and its own variables, and writes only the mutable ones. A
-/// thread that would do otherwise stops, and the next wait fails with a
-/// [`Violation`](crate::ErrorKind::Violation). It can still compute wrong values, race with itself
+/// thread that would do otherwise stops, and the launch's results are
+/// [poisoned](crate::Buffer::clear_poison). It can still compute wrong values, race with itself
 /// or loop for ever. NVIDIA's compiler is trusted, so this guards against bugs, and is no sandbox
 /// for hostile code.
 ///
@@ -61,7 +59,7 @@ pub(crate) struct CheckedCore {
     unusual: Classes,
     /// Makes the version for launches whose views are not [apart](Plan::apart), if there can be such.
     compile_for_overlap: Option<Compile>,
-    for_overlap: OnceLock<CheckedKernel>,
+    for_overlap: OnceLock<Result<CheckedKernel>>,
 }
 
 pub(crate) type Compile = Box<dyn Fn() -> Result<CheckedKernel> + Send + Sync>;
@@ -70,6 +68,10 @@ impl CheckedCore {
     #[inline(always)]
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    pub fn declares_variables(&self) -> bool {
+        declares_variables(self.plan(), &self.kernel.0.function)
     }
 
     /// Whether the arguments are right, give a view for each pointer, and are all that the block needs.
@@ -94,12 +96,14 @@ impl CheckedCore {
         let compile =
             self.compile_for_overlap.as_ref().expect("a plan with views apart has a spare");
         let CheckedKernel(other) = match self.for_overlap.get() {
-            Some(kernel) => kernel,
-            None => {
-                let kernel = compile()?;
-                self.for_overlap.get_or_init(|| kernel)
-            }
-        };
+            Some(outcome) => outcome,
+            None => match compile() {
+                Err(error) if !error.is_lasting() => return Err(error),
+                outcome => self.for_overlap.get_or_init(|| outcome),
+            },
+        }
+        .as_ref()
+        .map_err(Error::clone)?;
         if launch.shared_bytes() > 0 {
             let allowed = self.kernel.attribute(KernelAttribute::MAX_DYNAMIC_SHARED_BYTES)?;
             other.kernel.allow_shared_memory(allowed.unsigned_abs())?;
@@ -145,6 +149,12 @@ impl CheckedCore {
     }
 }
 
+/// Whether launches must be ordered by the kernel's variables. If it tests addresses that come from
+/// constants, even those must not change while it runs.
+fn declares_variables(plan: &Plan, function: &Function) -> bool {
+    function.variables.can_change || plan.trusts_constants
+}
+
 impl CheckedKernel {
     pub(crate) fn new(
         module: &Module,
@@ -158,7 +168,8 @@ impl CheckedKernel {
         let is_usual = !plan.has_table
             && plan.fields.is_empty()
             && !plan.takes_memory()
-            && plan.words() <= USUAL_WORDS;
+            && plan.words() <= USUAL_WORDS
+            && !declares_variables(plan, &function);
         function.packed_sizes = pack(&sizes).filter(|_| is_usual).unwrap_or(0);
         function.sizes = Some(sizes);
         let core = CheckedCore {

@@ -56,6 +56,7 @@ impl Context {
     pub fn enter(&self) -> Result<CurrentContext> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         process::check()?;
+        self.0.raw.check_alive()?;
         self.0.raw.push()?;
         let id = NEXT.fetch_add(1, Relaxed);
         // While the thread exits there is no list, and each guard counts as the newest.

@@ -3,10 +3,10 @@
 pub(crate) mod cache;
 mod current;
 pub(crate) mod pool;
-mod reset;
 mod usage;
 mod watchers;
 
+use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -15,15 +15,15 @@ use parking_lot::Mutex;
 use self::cache::Caches;
 pub use self::current::CurrentContext;
 use self::pool::Pool;
-use self::reset::Witness;
 pub use self::usage::Usage;
 use self::watchers::Watchers;
-use crate::handle::{RawContext, Tenure};
+use crate::handle::{Owned, RawContext, Tenure};
 use crate::order::{Position, Timelines};
 use crate::release::{Deferred, Manner};
-use crate::staging::Staging;
+use crate::reset::{self, Identity};
+use crate::staging::{Staging, pin};
 use crate::sys::{CUcontext, CUlimit, CUresult};
-use crate::{Device, Error, ErrorKind, Result, Settings, journal, process};
+use crate::{CudaVersion, Device, Error, ErrorKind, Result, Settings, process, stamps};
 
 /// The home of code, memory and streams on one GPU.
 ///
@@ -70,7 +70,30 @@ pub(crate) struct ContextCore {
     pub watchers: Watchers,
     /// Contexts whose memory our kernels may use.
     peers: Mutex<Vec<Weak<RawContext>>>,
-    witness: Witness,
+    /// Last, so that the other fields can still find out about a reset as they go.
+    _identity_block: Option<IdentityBlock>,
+}
+
+/// What an [`Identity::Block`] refers to.
+struct IdentityBlock {
+    _token: Arc<()>,
+    _memory: Deferred<Owned<*mut c_void>>,
+}
+
+/// Gives a primary context its identity. With none it works as well, and a reset is seen only until
+/// somebody uses the context again.
+fn identify(context: &Arc<RawContext>) -> Option<IdentityBlock> {
+    let Tenure::Primary(_) = context.tenure else { return None };
+    let _current = context.enter().ok()?;
+    if context.api.version >= CudaVersion::new(12, 0) {
+        let _ = context.identity.set(Identity::Context(reset::current_id(&context.api)?));
+        return None;
+    }
+    let token = Arc::new(());
+    let memory = pin(context, 1).ok()?.deferred(Manner::Slow);
+    let identity = Identity::of_block(&context.api, memory.get().addr() as u64, &token).ok()?;
+    let _ = context.identity.set(identity);
+    Some(IdentityBlock { _token: token, _memory: memory })
 }
 
 /// The pinned memory that new streams get.
@@ -109,7 +132,7 @@ impl Device {
         let mut primaries = self.driver().0.primaries.lock();
         let core = primaries.get(&self.ordinal()).and_then(Weak::upgrade);
         known = core.and_then(|core| core.downcast().ok()).map(Context);
-        if let Some(context) = known.as_ref().filter(|context| !context.0.notice_reset()) {
+        if let Some(context) = known.as_ref().filter(|context| context.0.raw.is_alive()) {
             return Ok(context.clone());
         }
         // SAFETY: the handle is the driver's own, and `RawContext` takes over the retain.
@@ -148,8 +171,8 @@ impl Context {
     fn new(device: Device, raw: Arc<RawContext>) -> Result<Self> {
         let releaser = Arc::clone(&raw.releaser);
         let core = ContextCore {
+            _identity_block: identify(&raw),
             pool: Pool::new(&device, &raw)?,
-            witness: Witness::new(&raw),
             raw,
             device,
             settings: Mutex::default(),
@@ -189,17 +212,17 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// [`Violation`] if a checked kernel has failed, and no earlier wait has said so.
-    /// [`InvalidState`] inside [`record`](Self::record).
+    /// [`Violation`] if a checked kernel has failed, and no error has said so yet. Its data stays
+    /// [poisoned](crate::Buffer::clear_poison). [`InvalidState`] in the closure of a graph.
     ///
     /// [`InvalidState`]: crate::ErrorKind::InvalidState
     /// [`Violation`]: crate::ErrorKind::Violation
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
-        if journal::is_in_record(&self.0.raw) {
+        if stamps::is_in_closure(&self.0.raw) {
             return Err(Error::unrecordable("a wait"));
         }
-        self.0.timelines.collect_violations(&self.drain()?)
+        self.0.timelines.tell(&self.drain()?)
     }
 
     /// Waits like [`synchronize`](Self::synchronize), and leaves violations for another wait.
@@ -232,7 +255,7 @@ impl Context {
                 "copy between them with `Stream::copy`",
             ));
         }
-        peer.0.raw.check_not_reset()?;
+        peer.0.raw.check_alive()?;
         // SAFETY: both contexts are alive and of one driver.
         match self.0.raw.with(|api| unsafe { call!(api, cuCtxEnablePeerAccess(peer.as_raw(), 0)) })
         {
@@ -323,21 +346,6 @@ impl ContextCore {
     /// Whether our kernels may use the memory of `other`.
     pub fn has_peer(&self, other: &Self) -> bool {
         self.peers.lock().iter().any(|peer| peer.as_ptr() == Arc::as_ptr(&other.raw))
-    }
-
-    /// Asks whether another library has reset the context. If so, all later calls fail.
-    pub fn notice_reset(&self) -> bool {
-        if !self.raw.is_reset() && self.witness.saw_reset(&self.raw) {
-            self.raw.mark_reset();
-        }
-        self.raw.is_reset()
-    }
-}
-
-impl Drop for ContextCore {
-    fn drop(&mut self) {
-        // The fields must not free handles that have become someone else's.
-        self.notice_reset();
     }
 }
 

@@ -68,7 +68,21 @@ impl Pool {
         };
         // By default a pool hands its free memory back at every wait.
         pool.keep_at_most(u64::MAX)?;
+        if context.api.version < CudaVersion::new(11, 5) {
+            pool.forbid_opportunistic_reuse()?;
+        }
         Ok(Some(pool))
+    }
+
+    /// It would give one stream the memory that another has freed, once that free seems to have run. Other
+    /// projects found that it corrupts memory before CUDA 11.5.
+    fn forbid_opportunistic_reuse(&self) -> Result<()> {
+        let reuse = CUmemPool_attribute::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC;
+        let mut is_allowed: std::ffi::c_int = 0;
+        // SAFETY: this attribute is an `int`.
+        self.0.context.with(|api| unsafe {
+            call!(api, cuMemPoolSetAttribute(self.0.get(), reuse, (&raw mut is_allowed).cast()))
+        })
     }
 
     pub fn keep_at_most(&self, mut bytes: u64) -> Result<()> {

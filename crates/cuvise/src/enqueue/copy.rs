@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::Enqueue;
-use crate::memory::Region;
+use crate::memory::{Region, Work};
 use crate::sys::{CUDA_MEMCPY2D, CUmemorytype, CUresult};
-use crate::{Error, Result, View, ViewMut};
+use crate::{Error, Result, View, ViewMut, violation};
 
 /// The shape of a two-dimensional copy, in elements.
 ///
@@ -147,8 +147,14 @@ impl RowCopy<'_> {
         };
         let api = &target.raw_context().api;
         let accesses = [from.region.copy_access(false), to.region.copy_access(true)];
+        let shape = violation::Rows {
+            width: width as u64,
+            height: height as u64,
+            source_pitch: from.pitch as u64,
+            destination_pitch: to.pitch as u64,
+        };
         // SAFETY: every row lies inside its region.
-        target.submit(&accesses, |stream| unsafe {
+        target.submit(Work::CopyRows(shape), &accesses, |stream| unsafe {
             match call!(api, cuMemcpy2DAsync_v2(&description, stream)) {
                 // The driver need only take the pitches that it chose itself.
                 Err(error) if error.is(CUresult::CUDA_ERROR_INVALID_VALUE) => {}
@@ -169,10 +175,9 @@ pub(crate) fn copy(target: &impl Enqueue, from: Region<'_>, to: Region<'_>) -> R
         return Ok(());
     }
     let api = &target.raw_context().api;
-    target.expect_overwrite(to);
     // SAFETY: both ranges are this long and are tracked, and the caller keeps them apart. The
     // driver tells host from device, and one device from another, by the address.
-    target.submit(&[from.copy_access(false), to.copy_access(true)], |stream| unsafe {
+    target.submit(Work::Copy, &[from.copy_access(false), to.copy_access(true)], |stream| unsafe {
         call!(api, cuMemcpyAsync(to.address, from.address, from.bytes, stream))
     })
 }

@@ -7,7 +7,7 @@
 use super::Enqueue;
 use crate::Result;
 use crate::api::Api;
-use crate::memory::Region;
+use crate::memory::{Region, Work};
 use crate::order::tracker::Means;
 use crate::sys::CUstream;
 
@@ -38,9 +38,8 @@ pub(crate) fn fill(target: &impl Enqueue, to: Region<'_>, pattern: &[u8]) -> Res
         wanted.next_multiple_of(pattern.len()).min(to.bytes)
     };
 
-    target.expect_overwrite(to);
     // SAFETY: each call stays within the region, at an address that is aligned to its unit.
-    target.submit(&[to.access_by(Means::Fill, true)], |stream| unsafe {
+    target.submit(Work::Set, &[to.access_by(Means::Fill, true)], |stream| unsafe {
         let first = &pattern[..unit];
         set_run(api, to.address, first, seed / unit, stream)?;
         for (index, word) in pattern.chunks(unit).enumerate().filter(|&(_, word)| word != first) {

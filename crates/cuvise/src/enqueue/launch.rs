@@ -27,7 +27,7 @@ pub(crate) unsafe fn submit(
         if shape.is_empty() {
             return Ok(());
         }
-        let result = target.submit(bound.accesses, |stream| {
+        let result = target.submit_launch(kernel, &launch, bound.accesses, |stream| {
             // SAFETY: the arguments match, and the caller vouches for the rest.
             unsafe { enqueue_any(kernel, &launch, stream, bound.pointers) }
         });
@@ -44,7 +44,7 @@ pub(super) fn admit_arguments(target: &impl Enqueue, kernel: &Kernel, sizes: &[u
     if kernel.0.function.sizes.as_deref().is_some_and(|expected| expected != sizes) {
         return Err(kernel.wrong_arguments(sizes));
     }
-    target.expect_launch(kernel)
+    Ok(())
 }
 
 /// # Safety
@@ -184,6 +184,7 @@ unsafe fn enqueue_special(
 #[inline(never)]
 pub(crate) fn explain(error: Error, kernel: &Kernel, shape: Shape) -> Error {
     let Shape { grid, block, shared_bytes: shared } = shape;
+    let error = kernel.0.context.check_alive().err().unwrap_or(error);
     let error = error.during(format!(
         "cannot launch `{}` with grid {grid:?} and block {block:?}",
         kernel.name()

@@ -12,26 +12,15 @@ use super::grants::declare_checked;
 use super::launch::{admit_arguments, enqueue_any, explain};
 use super::shape::Shape;
 use crate::args::sealed::Bound;
-use crate::checked::{Arguments, CheckedCore, Classes, Lists, USUAL_WORDS, write_bounds};
+use crate::checked::{Arguments, CheckedCore, Classes, USUAL_WORDS, write_bounds};
 use crate::contract::Declared;
-use crate::memory::Span;
 use crate::memory::allocation::Access;
+use crate::memory::work::touches;
+use crate::memory::{Lists, Span};
 use crate::ptx::internal::check::Plan;
 use crate::sys::CUstream;
-use crate::violation::{Launched, Mailbox};
+use crate::violation::{Launched, Touch, push_in_place};
 use crate::{Buffer, Error, Launch, Result};
-
-/// Somewhere to queue a checked kernel.
-pub(crate) trait Supervise: Enqueue {
-    /// Gives the launch a record, and queues it. Its arguments have the sizes of the parameters.
-    fn submit_checked(&self, run: &Run<'_>) -> Result<()>;
-
-    /// Puts what is too long for a kernel's parameters on the GPU.
-    fn upload_words(&self, words: &[u64]) -> Result<Buffer<u64>>;
-
-    /// The address of a graph's [cell](Plan), or 0.
-    fn cell(&self) -> Result<u64>;
-}
 
 /// A checked launch that lacks only its record.
 pub(crate) struct Run<'a> {
@@ -41,10 +30,12 @@ pub(crate) struct Run<'a> {
     /// Without.
     shared_bytes: u32,
     bound: &'a Bound<'a>,
-    /// Those of the arguments, and of `own`.
+    /// Those of the arguments, of `own` and of its variables.
     pub accesses: &'a [Option<Access<'a>>],
     /// What a report is read by.
-    pub views: &'a [Span],
+    views: &'a [Span],
+    /// Whether each of those has the access at its own position.
+    is_usual: bool,
     /// The memory that only the checks read.
     own: &'a [Span],
     /// One for each parameter of the compiled function.
@@ -62,7 +53,7 @@ pub(crate) fn with_usual<T>(
     bound: &Bound<'_>,
     queue: impl FnOnce(&Run<'_>) -> Option<T>,
 ) -> Option<T> {
-    if !checked.is_usual_with(bound) {
+    if !bound.is_aligned || !checked.is_usual_with(bound) {
         return None;
     }
     let mut block = [MaybeUninit::uninit(); USUAL_WORDS];
@@ -79,6 +70,7 @@ pub(crate) fn with_usual<T>(
         bound,
         accesses: bound.accesses,
         views: bound.spans,
+        is_usual: true,
         own: &[],
         // SAFETY: those were just written.
         pointers: unsafe { pointers[..=count].assume_init_ref() },
@@ -88,7 +80,7 @@ pub(crate) fn with_usual<T>(
 
 /// Queues any launch.
 pub(crate) fn submit(
-    target: &impl Supervise,
+    target: &impl Enqueue,
     checked: &CheckedCore,
     launch: Launch,
     bound: &Bound<'_>,
@@ -104,10 +96,7 @@ pub(crate) fn submit(
 
     let views = &arguments.views[..];
     let lists = Lists::of(views);
-    let reach_of = |number: usize| match views[number] {
-        view if view.is_view() => view.reach(),
-        raw => lists.reach_of(raw.address),
-    };
+    let reach_of = |number: usize| lists.reach_through(views[number]);
     if checked.has_overlap(reach_of) {
         return submit(target, checked.for_overlap(launch)?, launch, bound);
     }
@@ -138,6 +127,9 @@ pub(crate) fn submit(
     own.extend(uploads.iter().map(|buffer| buffer.region().span::<u64>(false)));
     let mut accesses: SmallVec<[_; 32]> = bound.accesses.iter().cloned().collect();
     accesses.extend(uploads.iter().map(|buffer| buffer.region().access(false)));
+    if checked.declares_variables() {
+        accesses.extend(kernel.0.function.variables.accesses(true));
+    }
     target.submit_checked(&Run {
         checked,
         launch: checked.launch_for(launch),
@@ -145,6 +137,7 @@ pub(crate) fn submit(
         bound,
         accesses: &accesses,
         views,
+        is_usual: false,
         own: &own,
         pointers: &pointers,
         record,
@@ -153,7 +146,7 @@ pub(crate) fn submit(
 
 /// Gives the buffer that holds the entries, if the block has no room for them.
 fn write_table(
-    target: &impl Supervise,
+    target: &impl Enqueue,
     lists: &Lists,
     cell: u64,
     block: &mut [MaybeUninit<u64>],
@@ -176,28 +169,36 @@ fn write_table(
 }
 
 impl Run<'_> {
-    /// What it takes to read its report, given where its `views` have been put.
+    /// What it takes to read its report, but for its views.
     #[inline(always)]
-    pub fn launched<V>(&self, Shape { grid, block, .. }: Shape, views: V) -> Launched<V> {
+    pub fn launched(&self, Shape { grid, block, .. }: Shape) -> Launched<u32> {
         Launched {
             kernel: Arc::clone(&self.checked.description),
             grid,
             block,
             shared_bytes: self.shared_bytes,
-            views,
+            views: self.views.len() as u32,
             declared: self.bound.declared.len() as u32,
         }
     }
 
-    /// Gives the address of its record, unless there is no room.
+    /// Adds its views, and the memory that it uses.
     #[inline(always)]
-    pub fn post(&self, mailbox: &Mailbox, number: u64, shape: Shape) -> Option<u64> {
-        mailbox.post_launch(
-            number,
-            self.views,
-            #[inline(always)]
-            |views| self.launched(shape, views),
-        )
+    pub fn add_touches(&self, all: &mut Vec<Touch>) {
+        for (number, &view) in (0..).zip(self.views) {
+            let access = self.accesses.get(number as usize).filter(|_| self.is_usual);
+            let poison = || Some(Arc::clone(&access?.as_ref()?.resource.poison));
+            if view.is_view() || view.address != 0 {
+                push_in_place(
+                    all,
+                    #[inline(always)]
+                    || Touch { poison: poison(), view, number, usage: None },
+                );
+            }
+        }
+        if !self.is_usual {
+            all.extend(touches(self.accesses));
+        }
     }
 
     pub fn shape(&self) -> Shape {
@@ -212,26 +213,17 @@ impl Run<'_> {
         Some(declare_checked(judge, &self.bound.views(), self.own, record))
     }
 
-    /// Queues it in the general way: `queue` orders it by its accesses, and calls what it is given
-    /// with a stream and the address of a zeroed record.
-    pub fn submit_by(
-        &self,
-        target: &impl Enqueue,
-        queue: impl FnOnce(&dyn Fn(CUstream, u64) -> Result<()>) -> Result<()>,
-    ) -> Result<()> {
+    /// # Safety
+    ///
+    /// The stream must be ordered by its accesses, with its context current. `record` must be zeroed, and
+    /// stay until the launch has finished.
+    pub unsafe fn enqueue(&self, stream: CUstream, record: u64) -> Result<()> {
         let kernel = &self.checked.kernel;
-        admit_arguments(target, kernel, self.bound.sizes)?;
-        let shape = self.shape();
-        if shape.is_empty() {
-            return Ok(());
-        }
-        let enqueue = |stream, record| {
-            let _declared = self.report_to(record);
-            // SAFETY: the arguments have the parameters' sizes, and the block holds the kernel to the
-            // views among them, whose uses are being recorded.
-            unsafe { enqueue_any(kernel, &self.launch, stream, self.pointers) }
-        };
-        queue(&enqueue).map_err(|error| self.explain(explain(error, kernel, shape)))
+        let _declared = self.report_to(record);
+        // SAFETY: the arguments have the parameters' sizes, and the block holds the kernel to the views
+        // among them. The rest is the caller's promise.
+        let result = unsafe { enqueue_any(kernel, &self.launch, stream, self.pointers) };
+        result.map_err(|error| self.explain(explain(error, kernel, self.shape())))
     }
 
     /// Adds to the driver's refusal, if the counters of barriers may be its cause.

@@ -54,7 +54,7 @@ impl From<[u32; 3]> for Extent {
 pub struct Launch {
     size: Size,
     shared_bytes: u32,
-    pub(super) cluster: Option<Extent>,
+    pub(crate) cluster: Option<Extent>,
     pub(super) is_cooperative: bool,
     pub(super) is_dependent: bool,
 }

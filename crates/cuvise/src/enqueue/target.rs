@@ -1,12 +1,13 @@
-//! What a stream and a graph's recorder have in common.
+//! What a stream that runs its work and a graph's recorder have in common.
 
 use std::sync::Arc;
 
+use super::run::Run;
 use crate::handle::RawContext;
-use crate::memory::Region;
+use crate::memory::Work;
 use crate::memory::allocation::Access;
 use crate::sys::CUstream;
-use crate::{Kernel, Result};
+use crate::{Buffer, Kernel, Launch, Result};
 
 /// Somewhere to queue work.
 pub(crate) trait Enqueue {
@@ -16,13 +17,26 @@ pub(crate) trait Enqueue {
     /// it must only queue.
     fn submit(
         &self,
+        work: Work<'_>,
         accesses: &[Option<Access<'_>>],
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<()>;
 
-    /// Hears of a kernel before its launch is submitted, since a graph must keep its module.
-    fn expect_launch(&self, kernel: &Kernel) -> Result<()>;
+    /// The same for a kernel with no checks. `accesses` lack its variables.
+    fn submit_launch(
+        &self,
+        kernel: &Kernel,
+        launch: &Launch,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<()>;
 
-    /// Hears that the next operation sets all of `region`, and reads none of it.
-    fn expect_overwrite(&self, region: Region<'_>);
+    /// Gives a checked launch its record, and queues it.
+    fn submit_checked(&self, run: &Run<'_>) -> Result<()>;
+
+    /// Puts what is too long for a kernel's parameters on the GPU.
+    fn upload_words(&self, words: &[u64]) -> Result<Buffer<u64>>;
+
+    /// The address of a graph's [cell](crate::ptx::internal::check::Plan), or 0.
+    fn cell(&self) -> Result<u64>;
 }

@@ -5,27 +5,34 @@
 //! buffer at once. The driver's own graph allocations need CUDA 11.4, and must be freed between
 //! replays.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use crate::memory::Region;
-use crate::memory::allocation::Allocation;
+use crate::memory::allocation::{Allocation, Memory};
 use crate::ranges::FreeRanges;
 use crate::{ErrorKind, Result};
 
 /// That of the driver's own allocations.
 const ALIGNMENT: usize = 256;
 
-/// A piece is never cut from a block this many times its size. It may outlive the graph, and keeps
-/// its whole block for as long.
-const MAX_BLOCK_RATIO: usize = 32;
+/// A piece is never cut from a block whose size has over this many more bits than its own. It may outlive
+/// the graph, and keeps its whole block for as long.
+const MAX_CLASS_DIFFERENCE: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Arena {
     blocks: Vec<Block>,
-    /// The pieces that were in use at the last look.
-    pieces: Vec<Piece>,
+    /// The gaps of the blocks, by the logarithm of the block's size.
+    classes: BTreeMap<u32, Class>,
+    /// The pieces that were in use at the last look, by their addresses.
+    pieces: BTreeMap<u64, Piece>,
+    /// The addresses of those that have been dropped since.
+    dropped: Arc<Mutex<Vec<u64>>>,
 }
 
 struct Block {
@@ -33,17 +40,36 @@ struct Block {
     free: FreeRanges,
 }
 
+#[derive(Default)]
+struct Class {
+    gaps: BTreeSet<Gap>,
+    free_bytes: usize,
+}
+
+/// A block has one or more gaps of this length.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Gap {
+    bytes: usize,
+    block: usize,
+}
+
 struct Piece {
-    memory: Arc<Allocation>,
+    memory: Weak<Allocation>,
     block: usize,
     offsets: Range<usize>,
 }
 
-impl Block {
-    /// The lengths of its free ranges, or none if the block is too large for a piece of `size`.
-    fn gaps_for(&self, size: usize) -> impl Iterator<Item = usize> {
-        let is_suited = self.memory.bytes / MAX_BLOCK_RATIO < size;
-        self.free.lengths().filter(move |_| is_suited)
+/// Reports a piece as dropped, if the recording is still going on.
+struct Ticket {
+    address: u64,
+    dropped: Weak<Mutex<Vec<u64>>>,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if let Some(dropped) = self.dropped.upgrade() {
+            dropped.lock().push(self.address);
+        }
     }
 }
 
@@ -65,23 +91,44 @@ impl Arena {
         };
         let whole = &self.blocks[block].memory;
         let address = whole.address + offset as u64;
-        let mut memory = Allocation::within(whole, address..address + bytes as u64);
+        let ticket = Arc::new(Ticket { address, dropped: Arc::downgrade(&self.dropped) });
+        let kept = Memory::Piece { block: Arc::clone(whole), _ticket: ticket };
+        let mut memory = Allocation::within(whole, address..address + bytes as u64, kept);
         memory.recording = AtomicU64::new(id);
         let memory = Arc::new(memory);
-        self.pieces.push(Piece {
-            memory: Arc::clone(&memory),
-            block,
-            offsets: offset..offset + size,
-        });
+        let offsets = offset..offset + size;
+        self.pieces.insert(address, Piece { memory: Arc::downgrade(&memory), block, offsets });
         Ok(memory)
+    }
+
+    /// The classes whose blocks are not too large for a piece of `size`.
+    fn classes_for(&self, size: usize) -> impl Iterator<Item = &Class> {
+        self.classes.range(..=size.ilog2() + MAX_CLASS_DIFFERENCE).map(|(_, class)| class)
     }
 
     /// Takes `size` bytes from the block that has the tightest gap. Gives its index and their offset.
     fn cut(&mut self, size: usize) -> Option<(usize, usize)> {
-        let tightest = |block: &Block| block.gaps_for(size).filter(|&gap| gap >= size).min();
-        let candidates = self.blocks.iter().enumerate();
-        let (_, index) = candidates.filter_map(|(index, it)| Some((tightest(it)?, index))).min()?;
-        Some((index, self.blocks[index].free.take(size)?))
+        let least = Gap { bytes: size, block: 0 };
+        let tightest =
+            self.classes_for(size).filter_map(|it| it.gaps.range(least..).next()).min()?;
+        let block = tightest.block;
+        Some((block, self.change(block, |free| free.take(size))?))
+    }
+
+    /// Changes the free ranges of a block, and its class to match.
+    fn change<T>(&mut self, index: usize, change: impl FnOnce(&mut FreeRanges) -> T) -> T {
+        let Block { memory, free } = &mut self.blocks[index];
+        let class = self.classes.entry(memory.bytes.ilog2()).or_default();
+        for bytes in free.lengths() {
+            class.gaps.remove(&Gap { bytes, block: index });
+            class.free_bytes -= bytes;
+        }
+        let result = change(free);
+        for bytes in free.lengths() {
+            class.gaps.insert(Gap { bytes, block: index });
+            class.free_bytes += bytes;
+        }
+        result
     }
 
     fn add_block(
@@ -91,7 +138,7 @@ impl Arena {
     ) -> Result<()> {
         // Much free memory in gaps that are all too short is the sign of sizes that keep growing. A
         // block with room to spare then keeps the total proportional to the largest of them.
-        let outgrown: usize = self.blocks.iter().flat_map(|block| block.gaps_for(size)).sum();
+        let outgrown: usize = self.classes_for(size).map(|class| class.free_bytes).sum();
         let generous = size.midpoint(outgrown).clamp(size, size.saturating_mul(2));
         let generous = generous / ALIGNMENT * ALIGNMENT;
         let memory = match new_block(generous) {
@@ -100,15 +147,18 @@ impl Arena {
             }
             memory => memory,
         }?;
-        self.blocks.push(Block { free: FreeRanges::new(0..memory.bytes), memory });
+        let all = 0..memory.bytes;
+        self.blocks.push(Block { free: FreeRanges::default(), memory });
+        self.change(self.blocks.len() - 1, |free| free.give_back(all));
         Ok(())
     }
 
     fn take_back_dropped(&mut self) {
-        // There are no weak references, so a count of one cannot rise again.
-        let is_dropped = |piece: &mut Piece| Arc::strong_count(&piece.memory) == 1;
-        for Piece { block, offsets, .. } in self.pieces.extract_if(.., is_dropped) {
-            self.blocks[block].free.give_back(offsets);
+        let dropped = std::mem::take(&mut *self.dropped.lock());
+        for address in dropped {
+            if let Some(Piece { block, offsets, .. }) = self.pieces.remove(&address) {
+                self.change(block, |free| free.give_back(offsets));
+            }
         }
     }
 
@@ -117,19 +167,18 @@ impl Arena {
     }
 
     /// The memory of the buffers that are still alive.
-    pub fn outputs(&mut self) -> impl Iterator<Item = Output<'_>> {
-        self.take_back_dropped();
-        self.pieces.iter().map(|piece| {
+    pub fn outputs(&self) -> impl Iterator<Item = Output<'_>> {
+        self.pieces.values().filter_map(|piece| {
+            let memory = piece.memory.upgrade()?;
             let block = Region::of(&self.blocks[piece.block].memory);
-            let in_block = block.part(piece.offsets.start, piece.memory.bytes);
-            Output { memory: &piece.memory, in_block }
+            Some(Output { in_block: block.part(piece.offsets.start, memory.bytes), memory })
         })
     }
 }
 
 /// A buffer that has outlived the closure.
 pub(super) struct Output<'a> {
-    pub memory: &'a Arc<Allocation>,
+    pub memory: Arc<Allocation>,
     /// The same bytes as a part of their block, which ordinary streams may use before the graph exists.
     pub in_block: Region<'a>,
 }

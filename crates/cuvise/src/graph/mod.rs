@@ -6,7 +6,8 @@
 mod arena;
 mod needs;
 mod recorder;
-mod supplier;
+mod replay;
+mod rule;
 
 use std::ffi::CString;
 use std::path::Path;
@@ -15,14 +16,12 @@ use std::{fmt, ptr};
 
 use parking_lot::Mutex;
 
-pub(crate) use self::needs::Checks;
 use self::needs::Needs;
 pub(crate) use self::recorder::{Recorder, Recording};
-pub(crate) use self::supplier::Supplier;
-use crate::handle::{Owned, RawContext};
-use crate::memory::allocation::Access;
-use crate::sys::{CUgraph, CUgraphExec, CUgraphExecUpdateResult, CUresult, CUstream};
-use crate::{Context, Error, ErrorKind, Result};
+use crate::handle::Owned;
+use crate::sys::{CUgraph, CUgraphExec, CUgraphExecUpdateResult, CUresult};
+use crate::violation::Script;
+use crate::{Context, Error, Result};
 
 /// Recorded work, from [`Context::record`] or [`Context::capture`]. It keeps its buffers and modules
 /// alive, and [`Stream::replay`](crate::Stream::replay) orders it like any other work.
@@ -42,12 +41,29 @@ pub struct Graph {
     /// The driver's graph objects are not thread-safe.
     raw: Mutex<RawGraph>,
     needs: Needs,
+    script: Arc<Script>,
     pub(crate) context: Context,
 }
 
 struct RawGraph {
     instance: Owned<CUgraphExec>,
     graph: Owned<CUgraph>,
+}
+
+impl RawGraph {
+    /// Gives the instance the parameters of `graph`. Says whether their operations are alike enough.
+    fn update(&mut self, graph: &Owned<CUgraph>) -> Result<bool> {
+        let mut node = ptr::null_mut();
+        let mut verdict = CUgraphExecUpdateResult(0);
+        // SAFETY: both objects are alive, and `&mut self` keeps other threads off them.
+        let updated = graph.context.with(|api| unsafe {
+            call!(api, cuGraphExecUpdate(self.instance.get(), graph.get(), &mut node, &mut verdict))
+        });
+        match updated {
+            Err(error) if error.is(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
 }
 
 fn instantiate(context: &Context, graph: &Owned<CUgraph>) -> Result<Owned<CUgraphExec>> {
@@ -64,28 +80,24 @@ fn instantiate(context: &Context, graph: &Owned<CUgraph>) -> Result<Owned<CUgrap
 }
 
 impl Graph {
-    pub(crate) fn new(context: &Context, Recording { graph, needs }: Recording) -> Result<Self> {
+    pub(crate) fn new(context: &Context, recording: Recording) -> Result<Self> {
+        let Recording { graph, needs, script } = recording;
         let raw = RawGraph { instance: instantiate(context, &graph)?, graph };
-        Ok(Self { raw: Mutex::new(raw), needs, context: context.clone() })
+        Ok(Self { raw: Mutex::new(raw), needs, script, context: context.clone() })
     }
 
     /// Makes later replays do the work of another recording. On an error nothing changes.
-    pub(crate) fn replace(&mut self, Recording { graph, needs }: Recording) -> Result<()> {
+    pub(crate) fn replace(&mut self, Recording { graph, needs, script }: Recording) -> Result<()> {
+        // An update can succeed and keep a kernel's old cluster shape.
+        let has_clusters = self.context.device().arch().number() >= 90
+            && (self.needs.may_have_clusters() || needs.may_have_clusters());
         let raw = self.raw.get_mut();
-        let mut node = ptr::null_mut();
-        let mut verdict = CUgraphExecUpdateResult(0);
-        // SAFETY: both objects are alive, and `&mut self` keeps other threads off them.
-        let updated = graph.context.with(|api| unsafe {
-            call!(api, cuGraphExecUpdate(raw.instance.get(), graph.get(), &mut node, &mut verdict))
-        });
-        match updated {
-            Err(error) if error.is(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE) => {
-                raw.instance = instantiate(&self.context, &graph)?
-            }
-            result => result?,
+        if has_clusters || !raw.update(&graph)? {
+            raw.instance = instantiate(&self.context, &graph)?;
         }
         raw.graph = graph;
         self.needs = needs;
+        self.script = script;
         Ok(())
     }
 
@@ -108,37 +120,6 @@ impl Graph {
             call!(api, cuGraphDebugDotPrint(self.raw.lock().graph.get(), name.as_ptr(), 0))
         });
         written.map_err(|error| error.during(cannot))
-    }
-
-    /// `None` if it has no checked kernel.
-    pub(crate) fn checks(&self) -> Option<&Checks> {
-        Some(&self.needs.checks).filter(|checks| !checks.launches.is_empty())
-    }
-
-    /// What a replay uses. It fails unless the graph is of `context`.
-    pub(crate) fn accesses(&self, context: &Arc<RawContext>) -> Result<Vec<Option<Access<'_>>>> {
-        if !Arc::ptr_eq(context, &self.context.0.raw) {
-            return Err(Error::wrong_context("the graph"));
-        }
-        Ok(self.needs.accesses().map(Some).collect())
-    }
-
-    /// # Safety
-    ///
-    /// `stream` must be alive, of the graph's context and ordered by its [accesses](Self::accesses),
-    /// and the cell and the records of its [checks](Self::checks) must have been set.
-    pub(crate) unsafe fn launch(&self, stream: CUstream) -> Result<()> {
-        if self.needs.accesses().any(|access| access.resource.loans.are_against(access.write)) {
-            let cause = "the host or another library has borrowed a buffer that the graph uses";
-            return Err(Error::new(
-                ErrorKind::InvalidState,
-                cause,
-                "drop the result of `read` or `write` first, and replay outside `external`",
-            ));
-        }
-        let api = &self.context.0.raw.api;
-        // SAFETY: the instance is alive and locked, and it holds all that it uses.
-        unsafe { call!(api, cuGraphLaunch(self.raw.lock().instance.get(), stream)) }
     }
 }
 

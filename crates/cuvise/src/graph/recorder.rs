@@ -8,46 +8,49 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::arena::{Arena, Output};
-use super::needs::{Checks, Needs};
-use super::supplier::{NewSupplier, Supplier};
+use super::needs::{CHUNK_RECORDS, Needs};
+use super::rule::Uses;
 use crate::api::Api;
-use crate::args::sealed::Bound;
-use crate::enqueue::run::{Run, Supervise};
-use crate::enqueue::{Enqueue, copy};
+use crate::enqueue::run::Run;
+use crate::enqueue::{Enqueue, copy, fill};
 use crate::handle::{Owned, RawContext};
-use crate::journal::{self, Bytes, Clash, Conflict, Effect, Journal, Style};
-use crate::memory::Region;
 use crate::memory::allocation::{Access, Allocation, admit};
+use crate::memory::work::touches;
+use crate::memory::{Region, Work};
 use crate::order::create_stream;
 use crate::ptx::internal::check::{Plan, Record};
+use crate::queue::Queue;
+use crate::stamps::Window;
 use crate::sys::{CUgraph, CUstream, CUstreamCaptureMode};
-use crate::{ArgList, Buffer, Context, Error, ErrorKind, Kernel, Launch, Pod, Result, process};
+use crate::violation::{Script, Step};
+use crate::{Buffer, Context, Error, ErrorKind, Kernel, Launch, Pod, Result, process};
 
 pub(crate) struct Recorder {
     id: u64,
     stream: Owned<CUstream>,
-    journal: Arc<Journal>,
     /// `None` once the closure has ended.
     draft: Mutex<Option<Draft>>,
-    new_supplier: NewSupplier,
-    context: Context,
+    pub context: Context,
 }
 
 /// A graph so far.
 #[derive(Default)]
 struct Draft {
     needs: Needs,
+    uses: Uses,
+    script: Script,
     arena: Arena,
     /// Whether any work has been recorded.
     has_work: bool,
-    /// `None` until the graph needs memory of its own.
-    supplier: Option<Arc<dyn Supplier>>,
+    /// An ordinary stream that allocates and fills the graph's own memory, once it needs any.
+    supplier: Option<Queue>,
 }
 
 /// A graph that is ready to be instantiated.
 pub(crate) struct Recording {
     pub(super) graph: Owned<CUgraph>,
     pub(super) needs: Needs,
+    pub(super) script: Arc<Script>,
 }
 
 /// Ends a capture that an error or a panic has cut short.
@@ -66,20 +69,17 @@ impl Recorder {
     /// Records what `closure` queues on the recorder that it is given.
     pub fn run<T, E: From<Error>>(
         context: &Context,
-        style: Style,
-        new_supplier: NewSupplier,
         closure: impl FnOnce(&Arc<Self>) -> Result<T, E>,
     ) -> Result<(Recording, T), E> {
-        let recorder = Self::begin(context, style, new_supplier)?;
+        let recorder = Self::begin(context)?;
         let _unwind = Unwind(&recorder);
-        let output = recorder.journal.watch(|| closure(&recorder))?;
-        Ok((recorder.finish()?, output))
+        let window = Window::open(&context.0.raw);
+        let output = closure(&recorder)?;
+        Ok((recorder.finish(window)?, output))
     }
 
-    fn begin(context: &Context, style: Style, new_supplier: NewSupplier) -> Result<Arc<Self>> {
+    fn begin(context: &Context) -> Result<Arc<Self>> {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        process::check()?;
-        context.0.notice_reset();
         let raw = &context.0.raw;
         let stream = create_stream(raw, 0)?;
         // A relaxed capture forbids nothing on other streams or threads.
@@ -89,24 +89,20 @@ impl Recorder {
         Ok(Arc::new(Self {
             id: NEXT.fetch_add(1, Relaxed),
             stream,
-            journal: Journal::new(style, raw),
             draft: Mutex::new(Some(Draft::default())),
-            new_supplier,
             context: context.clone(),
         }))
     }
 
-    fn finish(&self) -> Result<Recording> {
-        let Draft { mut needs, mut arena, has_work, supplier } = self.take_draft()?;
+    fn finish(&self, window: Window) -> Result<Recording> {
+        let Draft { mut needs, uses, script, arena, has_work, supplier } = self.take_draft()?;
         let graph = self.end_capture().inspect_err(|_| self.abandon())?;
-        let style = self.journal.style();
-        if let Some(conflict) = self.journal.conflict() {
-            return Err(refusal(&conflict, style));
-        }
-        if style == Style::Record && !has_work && self.journal.has_had_eager_work() {
+        uses.check(window.start)?;
+        if !has_work && window.has_own_eager_work() {
             let cause = "the closure recorded nothing, and used an ordinary stream";
             return Err(Error::argument(cause, "queue the work on the closure's argument"));
         }
+        drop(window);
 
         for block in arena.blocks() {
             Region::of(block).access(true).inspect(|access| needs.add(access));
@@ -114,15 +110,14 @@ impl Recorder {
         let outputs: Vec<_> = arena.outputs().collect();
         if let Some(supplier) = supplier {
             // Safe code can read an output before the first replay.
-            let zero = |output: &Output<'_>| supplier.zero(output.in_block);
-            journal::unnoted(|| outputs.iter().try_for_each(zero))?;
-            supplier.finish()?;
+            outputs.iter().try_for_each(|output| fill::fill(&supplier, output.in_block, &[0]))?;
+            supplier.drain()?;
         }
         for Output { memory, .. } in outputs {
             memory.recording.store(0, SeqCst);
-            Region::of(memory).access(true).inspect(|access| needs.add(access));
+            Region::of(&memory).access(true).inspect(|access| needs.add(access));
         }
-        Ok(Recording { graph, needs })
+        Ok(Recording { graph, needs, script: Arc::new(script) })
     }
 
     fn end_capture(&self) -> Result<Owned<CUgraph>> {
@@ -162,60 +157,37 @@ impl Recorder {
         self.stream.get()
     }
 
-    /// Memory for a buffer that the closure makes.
+    /// Hears that another library has the stream, and may record anything on it.
+    pub fn expect_foreign_work(&self) {
+        if let Ok(mut draft) = self.draft() {
+            draft.needs.has_cluster_launch = true;
+        }
+    }
+
+    /// Memory for a buffer that the closure makes. At each replay it starts out sound.
     pub fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
         let supplier = self.supplier()?;
-        let new_block = |bytes| journal::unnoted(|| supplier.block(bytes));
-        self.draft()?.arena.allocate(self.id, bytes, new_block)
+        let draft = &mut *self.draft()?;
+        let piece = draft.arena.allocate(self.id, bytes, |bytes| supplier.allocate(bytes))?;
+        let accesses = [Region::of(&piece).access(true)];
+        draft.script.push(Step::Clear, |all| all.extend(touches(&accesses)));
+        Ok(piece)
     }
 
     /// Records a copy to `to` from a buffer that keeps `data` for as long as the graph lives.
-    #[inline(never)]
     pub fn upload(&self, data: &[u8], to: Region<'_>) -> Result<()> {
         copy::copy(self, self.constant(data)?.region(), to)
     }
 
-    /// Records what another library queues on the capturing stream.
-    pub fn external<T>(
-        &self,
-        uses: &ArgList<'_>,
-        enqueue: impl FnOnce(CUstream) -> T,
-    ) -> Result<T> {
-        let _current = self.context.enter()?;
-        self.submit(uses.accesses(), |_| Ok(())).map(|()| enqueue(self.as_raw()))
-    }
-
-    /// Tells the journal which arguments of the next launch the kernel only overwrites. The closure may
-    /// have set those outside the graph, as when it makes a zeroed buffer for a result.
-    pub fn expect_outputs(&self, kernel: &Kernel, launch: Launch, bound: &Bound<'_>) {
-        if process::is_forked() || launch.resolve(kernel).is_empty() {
-            return;
-        }
-        let views = || {
-            bound.spans.iter().chain(bound.declared).chain(bound.fields.iter().map(|it| &it.view))
-        };
-        for (index, span) in bound.spans.iter().enumerate() {
-            let bytes = Bytes::new(&self.stream.context, span.range());
-            if span.is_mutable
-                && self.journal.has_eager_write(&bytes)
-                && views().filter(|view| view.overlaps(*span)).count() == 1
-                && kernel.has_pure_output(index)
-            {
-                self.journal.note_recorded(bytes, Effect::Overwrite);
-            }
-        }
-    }
-
     fn constant<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {
-        let supplier = self.supplier()?;
-        journal::unnoted(|| supplier.constant(bytemuck::cast_slice(data)))?.cast()
+        self.supplier()?.to_device(data)
     }
 
-    fn supplier(&self) -> Result<Arc<dyn Supplier>> {
+    fn supplier(&self) -> Result<Queue> {
         let supplier = &mut self.draft()?.supplier;
         match supplier {
             Some(supplier) => Ok(supplier.clone()),
-            None => Ok(supplier.insert((self.new_supplier)(&self.context)?).clone()),
+            None => Ok(supplier.insert(Queue::new(&self.context, 0)?).clone()),
         }
     }
 
@@ -227,17 +199,41 @@ impl Recorder {
         Ok(buffer)
     }
 
-    /// The address of a record for one launch.
-    fn record_for(&self, run: &Run<'_>) -> Result<u64> {
-        loop {
-            if let Some(record) =
-                self.draft()?.needs.checks.add(run.launched(run.shape(), run.views.to_vec()))
-            {
-                return Ok(record);
-            }
-            let chunk = self.memory_for_checks(Checks::CHUNK_RECORDS * Record::BYTES / 8)?;
-            self.draft()?.needs.checks.chunks.push(chunk);
+    /// Has `enqueue` record one operation and its step, and notes what that uses.
+    fn record(
+        &self,
+        draft: &mut Draft,
+        work: Work<'_>,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(&mut Script) -> Result<()>,
+    ) -> Result<()> {
+        let _current = self.stream.context.enter()?;
+        // The arena must be able to tell when its own pieces are dropped.
+        let is_foreign = |access: &&Access<'_>| access.resource.recording.load(SeqCst) != self.id;
+        let foreign = accesses.iter().flatten().filter(is_foreign);
+        foreign.clone().try_for_each(|access| admit(&self.context, access).map(drop))?;
+        // Even after an error, a part of the work may be in the graph.
+        for access in foreign {
+            draft.needs.add(access);
+            work.effect(access).inspect(|&effect| draft.uses.add(access, effect));
         }
+        draft.has_work = true;
+        enqueue(&mut draft.script)
+    }
+}
+
+impl Draft {
+    /// Keeps a kernel's module. Gives `accesses` and those of its variables.
+    fn add_kernel<'a>(
+        &mut self,
+        kernel: &'a Kernel,
+        launch: &Launch,
+        accesses: &[Option<Access<'a>>],
+        is_checked: bool,
+    ) -> Vec<Option<Access<'a>>> {
+        self.needs.kernels.entry(kernel.as_raw().addr()).or_insert_with(|| kernel.clone());
+        self.needs.has_cluster_launch |= launch.cluster.is_some();
+        accesses.iter().cloned().chain(kernel.0.function.variables.accesses(is_checked)).collect()
     }
 }
 
@@ -248,44 +244,46 @@ impl Enqueue for Recorder {
 
     fn submit(
         &self,
+        work: Work<'_>,
         accesses: &[Option<Access<'_>>],
         enqueue: impl FnOnce(CUstream) -> Result<()>,
     ) -> Result<()> {
-        let _current = self.stream.context.enter()?;
-        let mut draft = self.draft()?;
-        // The arena keeps its own pieces, and must be able to tell when they are dropped.
-        let is_foreign = |access: &&Access<'_>| access.resource.recording.load(SeqCst) != self.id;
-        let foreign = accesses.iter().flatten().filter(is_foreign);
-        foreign.clone().try_for_each(|access| admit(&self.context, access).map(drop))?;
-        for access in foreign {
-            draft.needs.add(access);
-            self.journal
-                .note_recorded(access.resource.bytes_in(&access.range), Effect::of(access.write));
-        }
-        draft.has_work = true;
-        enqueue(self.as_raw())
+        self.record(&mut *self.draft()?, work, accesses, |script| {
+            enqueue(self.as_raw())?;
+            if let Some(step) = work.step(accesses) {
+                script.push(step, |all| all.extend(touches(accesses)));
+            }
+            Ok(())
+        })
     }
 
-    fn expect_launch(&self, kernel: &Kernel) -> Result<()> {
-        let kernels = &mut self.draft()?.needs.kernels;
-        kernels.entry(kernel.as_raw().addr()).or_insert_with(|| kernel.clone());
-        Ok(())
+    fn submit_launch(
+        &self,
+        kernel: &Kernel,
+        launch: &Launch,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<()> {
+        let all = self.draft()?.add_kernel(kernel, launch, accesses, false);
+        self.submit(Work::Compute, &all, enqueue)
     }
 
-    fn expect_overwrite(&self, region: Region<'_>) {
-        let is_foreign = region.allocation.is_some_and(|it| it.recording.load(SeqCst) == 0);
-        if is_foreign && !process::is_forked() {
-            let bytes = Bytes::new(&self.stream.context, region.range());
-            self.journal.note_recorded(bytes, Effect::Overwrite);
-        }
-    }
-}
-
-impl Supervise for Recorder {
     fn submit_checked(&self, run: &Run<'_>) -> Result<()> {
-        run.submit_by(self, |enqueue| {
-            let record = self.record_for(run)?;
-            self.submit(run.accesses, |stream| enqueue(stream, record))
+        let (mut draft, record) = loop {
+            let draft = self.draft()?;
+            if let Some(record) = draft.needs.record(draft.script.records()) {
+                break (draft, record);
+            }
+            drop(draft);
+            let chunk = self.memory_for_checks(CHUNK_RECORDS * Record::BYTES / 8)?;
+            self.draft()?.needs.chunks.push(chunk);
+        };
+        let all = draft.add_kernel(&run.checked.kernel, &run.launch, run.accesses, true);
+        self.record(&mut draft, Work::Compute, &all, |script| {
+            // SAFETY: each replay is ordered by these accesses, and zeroes the record, which the graph keeps.
+            unsafe { run.enqueue(self.as_raw(), record) }?;
+            script.push(Step::Checked(run.launched(run.shape())), |all| run.add_touches(all));
+            Ok(())
         })
     }
 
@@ -294,11 +292,11 @@ impl Supervise for Recorder {
     }
 
     fn cell(&self) -> Result<u64> {
-        if let Some(cell) = &self.draft()?.needs.checks.cell {
+        if let Some(cell) = &self.draft()?.needs.cell {
             return Ok(cell.address());
         }
         let new = self.memory_for_checks(Plan::CELL_WORDS)?;
-        Ok(self.draft()?.needs.checks.cell.get_or_insert(new).address())
+        Ok(self.draft()?.needs.cell.get_or_insert(new).address())
     }
 }
 
@@ -308,32 +306,4 @@ fn has_ended() -> Error {
     let fix =
         "keep no clone of it: run the graph, and other work, on a stream from `Context::stream`";
     Error::new(ErrorKind::InvalidState, cause, fix)
-}
-
-fn refusal(conflict: &Conflict, style: Style) -> Error {
-    let Conflict { range, clash } = conflict;
-    let bytes = format!("the {} bytes at {:#x}", range.end - range.start, range.start);
-    let cause = match clash {
-        Clash::WrittenByGraph => {
-            format!("the closure used {bytes} outside the graph, and the graph writes them")
-        }
-        Clash::AlreadyRead => {
-            format!("the closure changed {bytes} outside the graph, after a use in the graph")
-        }
-        Clash::Computed => {
-            format!("the closure computed {bytes} outside the graph, and the graph uses them")
-        }
-    };
-    let fix = match style {
-        Style::Capture => {
-            "use `Context::record`, whose stream records allocations and uploads too; or do that work \
-             before the capture, if it is meant to happen once"
-        }
-        Style::Record => {
-            "use the stream that `record` gives its closure; or do that work before `record`, if it is \
-             meant to happen once"
-        }
-    };
-    Error::new(ErrorKind::InvalidState, cause, fix)
-        .because("work on an ordinary stream runs once, at once, and no replay repeats it")
 }

@@ -11,7 +11,7 @@ use cuvise_image::internal::{Code, Found, find};
 use parking_lot::Mutex;
 
 use super::family::{Cut, Family, Outcome};
-use crate::ptx::internal::cut::Builds;
+use crate::ptx::internal::cut::{Builds, Index};
 use crate::ptx::{Fitter, Signature};
 use crate::{Arch, CudaVersion, Error, ErrorKind, Policy, Result, names};
 
@@ -19,6 +19,8 @@ use crate::{Arch, CudaVersion, Error, ErrorKind, Policy, Result, names};
 pub struct Catalog<M> {
     fitter: Fitter,
     gpu: Arch,
+    /// The build to take, where a source has it.
+    wanted: Option<Arch>,
     sources: Vec<Source>,
     signatures: Vec<Signature>,
     /// For each kernel, its position among the sources.
@@ -52,6 +54,36 @@ pub struct Source {
     pub name: String,
     /// There is at least one.
     pub builds: Builds,
+    /// The position of the one that all its kernels come from.
+    chosen: usize,
+}
+
+impl Source {
+    fn build(&self) -> &Index<'static> {
+        &self.builds.all()[self.chosen]
+    }
+
+    /// Says how to choose another build, if one of them has `kernel`.
+    fn offer_other_builds(&self, kernel: &str, error: Error) -> Error {
+        let chosen = self.build().target();
+        let having = self.builds.all().iter().filter(|build| build.has_kernel(kernel));
+        let others = having.map(|build| build.target().arch()).filter(|&it| it != chosen.arch());
+        let others: Vec<_> = others.map(|arch| arch.to_string()).collect();
+        if others.is_empty() || !error.is_lasting() {
+            return error;
+        }
+        let fix = format!(
+            "{}; or choose the build for {}, with `Linker::build_for` or by shipping no other",
+            error.fix(),
+            others.join(" or ")
+        );
+        let cause = format!(
+            "all kernels of {} come from its build for {chosen}, since builds may lay data out \
+             differently",
+            self.name
+        );
+        error.because(cause).with_fix(fix)
+    }
 }
 
 impl<M: Clone> Catalog<M> {
@@ -60,12 +92,18 @@ impl<M: Clone> Catalog<M> {
         Self {
             fitter: Fitter::new(driver, gpu).policy(policy),
             gpu,
+            wanted: None,
             sources: Vec::new(),
             signatures: Vec::new(),
             homes: HashMap::new(),
             passed_over: Vec::new(),
             families: Mutex::default(),
         }
+    }
+
+    /// Has each source that is added take its build for `arch`, if it has one.
+    pub(super) fn wanting(self, arch: Option<Arch>) -> Self {
+        Self { wanted: arch, ..self }
     }
 
     /// Adds the PTX in `bytes`, which errors and reports call `name`.
@@ -89,7 +127,9 @@ impl<M: Clone> Catalog<M> {
             }
             let unused = code.builds_without_ptx();
             self.passed_over.extend(unused.map(|it| format!("{name} has no PTX of its {it}")));
-            self.add_source(Source { name, builds: Builds::new(texts)? });
+            let builds = Builds::new(texts)?;
+            let chosen = builds.choose(&self.fitter, self.wanted);
+            self.add_source(Source { name, builds, chosen });
         }
         if self.sources.len() > sources_before {
             return Ok(());
@@ -104,7 +144,7 @@ impl<M: Clone> Catalog<M> {
     }
 
     fn add_source(&mut self, source: Source) {
-        for kernel in source.builds.kernels(self.gpu) {
+        for kernel in source.build().kernels().iter().chain(source.builds.kernels(self.gpu)) {
             if !self.has(kernel.name()) {
                 self.homes.insert(kernel.name().to_owned(), self.sources.len());
                 self.signatures.push(kernel.clone());
@@ -181,7 +221,7 @@ impl<M: Clone> Catalog<M> {
     ///
     /// As for [`module`](Self::module).
     pub fn checked_module(&self, kernel: &str, load: impl Fn(&Cut<'_>) -> Result<M>) -> Result<M> {
-        let has_state = self.sources[self.home_of(kernel)?].builds.has_state(kernel);
+        let has_state = self.sources[self.home_of(kernel)?].build().has_state(kernel);
         self.module_as(kernel, !has_state, load)
     }
 
@@ -192,18 +232,30 @@ impl<M: Clone> Catalog<M> {
         load: impl Fn(&Cut<'_>) -> Result<M>,
     ) -> Result<M> {
         let home = self.home_of(kernel)?;
-        let Source { name, builds } = &self.sources[home];
+        let source = &self.sources[home];
+        let build = source.build();
+        if !build.has_kernel(kernel) {
+            let cause = format!("the build for {} does not have it", build.target());
+            let error = Error::new(ErrorKind::IncompatibleCode, cause, "define it in each build");
+            return Err(self.explain(kernel, error));
+        }
         let slot = self.slot(Member { source: home, name: kernel.to_owned(), is_checked });
         let mut outcome = slot.outcome.lock();
         let module = match &*outcome {
             Some(outcome) => outcome.module_of(kernel),
             None => {
                 let members = slot.members.iter().map(String::as_str).collect();
-                let loaded = Family { source: name, builds, members }.load(&self.fitter, &load);
+                let loaded = Family { source: &source.name, build, members }.load(&load);
                 loaded.and_then(|loaded| outcome.insert(loaded).module_of(kernel))
             }
         };
-        module.map_err(|error| error.during(format!("cannot get kernel `{kernel}`")))
+        module.map_err(|error| self.explain(kernel, error))
+    }
+
+    /// Completes the error of a kernel that it has.
+    pub(super) fn explain(&self, kernel: &str, error: Error) -> Error {
+        let error = self.sources[self.homes[kernel]].offer_other_builds(kernel, error);
+        error.during(format!("cannot get kernel `{kernel}`"))
     }
 
     fn slot(&self, key: Member) -> Arc<Slot<M>> {
@@ -211,7 +263,7 @@ impl<M: Clone> Catalog<M> {
             return Arc::clone(slot);
         }
         let members =
-            self.sources[key.source].builds.family(&key.name).into_iter().map(str::to_owned);
+            self.sources[key.source].build().family(&key.name).into_iter().map(str::to_owned);
         let slot = Arc::new(Slot { members: members.collect(), outcome: Mutex::new(None) });
         // If another thread has entered this family meanwhile, its slot stands for every member.
         let mut families = self.families.lock();

@@ -3,14 +3,16 @@
 //! A kernel with no state has one module for each. Kernels with state must see one copy of it,
 //! whichever is asked for first, so their one module has both.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::family::{Cut, is_lasting};
+use super::family::Cut;
 use crate::checked::Compile;
 use crate::load::Recipe;
 use crate::module::CutSymbols;
-use crate::ptx::internal::check::{Demands, Plan};
+use crate::ptx::internal::Lines;
+use crate::ptx::internal::check::{Checked, Demands, Plan};
 use crate::ptx::internal::cut::Builds;
 use crate::{CheckedKernel, Error, KernelAttribute, Module, Result};
 
@@ -48,7 +50,7 @@ impl Loaded {
         let attempt = Self::fitting_blocks(recipe, cut, Demands::default());
         match attempt {
             // If the checked kernels are refused, the unchecked ones must still load.
-            Err(error) if cut.has_state() && is_lasting(&error) => {
+            Err(error) if cut.has_state() && error.is_lasting() => {
                 let module = load(recipe, cut, None)?;
                 Ok(Self::with_plans(module, cut, std::iter::repeat(Err(error))))
             }
@@ -67,7 +69,7 @@ impl Loaded {
 
     fn with_checks(recipe: &Recipe, cut: &Cut<'_>, demands: &Demands<'_>) -> Result<Self> {
         let checked = cut.checked(demands)?;
-        let module = load(recipe, cut, Some(&checked.text))?;
+        let module = load(recipe, cut, Some(&checked))?;
         let needs_spare = checked.plans.iter().flatten().any(|plan| !plan.apart.is_empty());
         let spare = needs_spare.then(|| {
             Arc::new(Spare {
@@ -99,8 +101,11 @@ impl Loaded {
             {
                 continue;
             }
-            let originals =
-                if cut.has_state() { self.module.clone() } else { load(recipe, cut, None)? };
+            let originals = if cut.build.has_state(name) {
+                self.module.clone()
+            } else {
+                load(recipe, cut, None)?
+            };
             let allowed = originals.function(name)?.max_threads;
             lost.extend((allowed > threads).then_some((name, allowed)));
         }
@@ -118,8 +123,7 @@ impl Loaded {
 
     /// The kernel `symbol` of a module that [`checked`](Self::checked) has loaded, to be called `name`.
     pub fn checked_kernel(&self, symbol: &str, name: &str) -> Result<CheckedKernel> {
-        let plan = self.plans[symbol].clone();
-        let plan = plan.map_err(|error| error.during(format!("cannot get kernel `{symbol}`")))?;
+        let plan = self.plans[symbol].clone()?;
         let for_overlap = self.spare.clone().map(|spare| {
             let [symbol, name] = [symbol, name].map(str::to_owned);
             Box::new(move || spare.load(&symbol)?.checked_kernel(&symbol, &name)) as Compile
@@ -131,16 +135,25 @@ impl Loaded {
 impl Spare {
     fn load(&self, symbol: &str) -> Result<Loaded> {
         let builds = &Builds::new([&self.ptx])?;
-        let cut = Cut { source: &self.source, builds, build: &builds.all()[0], kernels: &[symbol] };
+        let cut = Cut { source: &self.source, build: &builds.all()[0], kernels: &[symbol] };
         let demands = Demands { allows_overlap: true, ..Demands::default() };
         Loaded::fitting_blocks(&self.recipe, &cut, demands)
     }
 }
 
 /// Loads the `checked` text of `cut`, or else its own.
-fn load(recipe: &Recipe, cut: &Cut<'_>, checked: Option<&str>) -> Result<Module> {
-    let text = cut.text();
-    let duplicated = cut.build.duplicated_by(cut.kernels);
-    let symbols = CutSymbols { duplicated, ptx: text.as_bytes().into() };
-    recipe.load(cut.source, checked.unwrap_or(&text), symbols)
+fn load(recipe: &Recipe, cut: &Cut<'_>, checked: Option<&Checked>) -> Result<Module> {
+    let text = checked.map_or_else(|| Cow::Owned(cut.text()), |it| Cow::Borrowed(&it.text[..]));
+    let unchecked = cut.kernels.iter().map(|&kernel| {
+        let variables = cut.build.variables_of(kernel).into_iter();
+        (kernel.to_owned(), variables.map(|(name, usage)| (name.to_owned(), usage)).collect())
+    });
+    let plans = checked.iter().flat_map(|checked| checked.plans.iter().flatten());
+    let twins = plans.map(|plan| (plan.entry.clone(), plan.footprint.variables.clone()));
+    let symbols = CutSymbols {
+        duplicated: cut.build.duplicated_by(cut.kernels),
+        usages: unchecked.chain(twins).collect(),
+        lines: Lines::new(&text),
+    };
+    recipe.load(cut.source, &text, symbols)
 }

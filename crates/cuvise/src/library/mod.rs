@@ -16,7 +16,7 @@ pub use self::catalog::Catalog;
 use self::loaded::Loaded;
 use crate::load::Recipe;
 use crate::ptx::Signature;
-use crate::{CheckedKernel, Context, Kernel, Linker, Result, process};
+use crate::{Arch, CheckedKernel, Context, Kernel, Linker, Result, process};
 
 /// PTX of many kernels, of which only those that are asked for get compiled.
 ///
@@ -57,7 +57,8 @@ impl Context {
     /// Indexes PTX as a [`Library`], and compiles nothing yet. [`Linker::library`] has options.
     ///
     /// It also takes [several builds](crate::ptx::join_builds) of one source, and the PTX inside a
-    /// fatbin, an object or a shared library. Each kernel then comes from the best build that fits.
+    /// fatbin, an object or a shared library. All kernels of a source then come from
+    /// [one build](Linker::build_for).
     ///
     /// ```
     /// # let context = cuvise_sim::Machine::default().context()?;
@@ -81,6 +82,25 @@ impl Context {
 }
 
 impl Linker<'_> {
+    /// Has a [`library`](Self::library) take the build for `arch` of each source that has one.
+    ///
+    /// All kernels of a source come from one build, since two may lay data out differently. By default
+    /// that is the best for this GPU, unless more of the kernels fit the driver in another. A kernel that
+    /// fails there is an error, which names the other builds.
+    ///
+    /// ```
+    /// use cuvise::Arch;
+    ///
+    /// # let context = cuvise_sim::Machine::default().context()?;
+    /// # let ptx = cuvise_sim::SAXPY;
+    /// let library = context.linker().ptx(ptx).build_for(Arch::new(60)).library()?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    pub fn build_for(mut self, arch: Arch) -> Self {
+        self.recipe.build = Some(arch);
+        self
+    }
+
     /// Makes a [`Library`] of the inputs, whose kernels are compiled with these options when they
     /// are asked for.
     ///
@@ -102,8 +122,8 @@ impl Linker<'_> {
     /// As for [`Context::library`], and [`Io`](crate::ErrorKind::Io) if a file cannot be read.
     pub fn library(self) -> Result<Library> {
         let device = self.recipe.context.device();
-        let mut catalog =
-            Catalog::new(device.driver().version(), device.arch(), self.recipe.policy);
+        let catalog = Catalog::new(device.driver().version(), device.arch(), self.recipe.policy);
+        let mut catalog = catalog.wanting(self.recipe.build);
         self.read_each(|name, bytes| catalog.add(name, bytes))?;
         Ok(Library::new(catalog, self.recipe))
     }
@@ -184,7 +204,8 @@ impl Library {
         }
         let symbol = self.symbol(name)?;
         let loaded = catalog.checked_module(symbol, |cut| Loaded::checked(recipe, cut))?;
-        let kernel = loaded.checked_kernel(symbol, name)?;
+        let kernel =
+            loaded.checked_kernel(symbol, name).map_err(|it| catalog.explain(symbol, it))?;
         Ok(checked.write().entry(name.to_owned()).or_insert(kernel).clone())
     }
 

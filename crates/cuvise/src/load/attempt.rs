@@ -1,13 +1,11 @@
 //! Trying one way to load after another, until one works.
 
-use std::sync::Arc;
-
 use super::input::{Input, Piece, Unit};
 use super::plan::{self, Attempt};
 use super::{Linker, jit};
 use crate::module::Symbols;
 use crate::ptx::Fitter;
-use crate::{Error, InputReport, Module, Report, Result, Route};
+use crate::{Error, InputReport, Module, Report, Result, Route, variables};
 
 /// What a successful attempt gives.
 pub(super) struct Loaded<'a> {
@@ -28,7 +26,8 @@ impl Linker<'_> {
             let names: Vec<_> = self.inputs.iter().map(|input| input.name.as_str()).collect();
             let verb = if link { "link" } else { "load" };
             let names = names.join(", ");
-            error.during(format!(
+            let log = self.renumbered(error.log().unwrap_or_default());
+            error.with_log(&log).if_during_recording().during(format!(
                 "cannot {verb} {names} for {} on driver {}",
                 device.arch(),
                 device.driver()
@@ -90,23 +89,28 @@ impl Linker<'_> {
         Loaded { raw, pieces, log, route }: Loaded<'_>,
         retries: Vec<Error>,
     ) -> Module {
-        let ptx = match &self.recipe.cut {
-            Some(cut) => vec![Arc::clone(&cut.ptx)],
-            None => units.iter().filter_map(|unit| unit.ptx.as_deref().map(Arc::from)).collect(),
+        let usages = match &self.recipe.cut {
+            Some(cut) => cut.usages.clone(),
+            None => variables::usages_in(units.iter().filter_map(|unit| unit.ptx.as_deref())),
         };
         let symbols = Symbols {
             signatures: pieces.iter().flat_map(|piece| &piece.signatures).cloned().collect(),
             variables: pieces.iter().flat_map(|piece| &piece.variables).cloned().collect(),
             aliases: self.recipe.aliases.clone(),
             target: pieces.iter().filter_map(|piece| piece.target).min_by_key(|it| it.arch()),
-            ptx,
-            cut: self.recipe.cut.clone(),
+            duplicated: self.recipe.cut.as_ref().map(|cut| cut.duplicated.clone()),
         };
         let input =
             |piece: Piece<'_>| InputReport { name: piece.name.into(), changes: piece.changes };
         let inputs = pieces.into_iter().map(input).collect();
-        let report = Report::new(route, inputs, self.recipe.log.clone() + &log, retries);
-        Module::new(&self.recipe.context, raw, symbols, report)
+        let log = self.recipe.log.clone() + &self.renumbered(&log);
+        let report = Report::new(route, inputs, log, retries);
+        Module::new(&self.recipe.context, raw, symbols, usages, report)
+    }
+
+    /// A compiler's log, with the line numbers of the user's text.
+    fn renumbered(&self, log: &str) -> String {
+        self.recipe.cut.as_ref().map_or_else(|| log.to_owned(), |cut| cut.lines.renumber(log))
     }
 
     fn attempt<'u>(

@@ -15,7 +15,7 @@ use self::input::{Input, Kind};
 use self::jit::Options;
 use crate::module::CutSymbols;
 use crate::names::Aliases;
-use crate::{Context, Error, Module, Policy, Result};
+use crate::{Arch, Context, Error, Module, Policy, Result};
 
 /// Fits, compiles and links inputs into one [`Module`].
 ///
@@ -39,6 +39,8 @@ pub(crate) struct Recipe {
     pub context: Context,
     options: Options,
     pub policy: Policy,
+    /// The build that a library is to take, where a source has it.
+    pub build: Option<Arch>,
     /// The name expressions and the log that came with compiled inputs.
     pub aliases: Aliases,
     log: String,
@@ -110,6 +112,7 @@ impl Context {
             context: self.clone(),
             options: Options::default(),
             policy: Policy::Default,
+            build: None,
             aliases: Aliases::default(),
             log: String::new(),
             #[cfg(feature = "toolkit")]

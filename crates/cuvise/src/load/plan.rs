@@ -1,7 +1,7 @@
 //! What to try, and in which order. These are pure functions of the code and the machine.
 
 use super::input::Unit;
-use crate::{Error, ErrorKind, PtxVersion};
+use crate::{Error, PtxVersion};
 
 /// One way to get the inputs loaded.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub(super) fn is_worth_a_toolkit(error: &Error, units: &[Unit<'_>], limit: PtxVe
     let mut texts = units.iter().filter_map(|unit| unit.ptx.as_deref());
     is_worth_another(error)
         && match error.kind() {
-            ErrorKind::Unsupported => texts.next().is_some(),
+            crate::ErrorKind::Unsupported => texts.next().is_some(),
             _ => is_too_old_a_linker(error) || texts.any(is_newer),
         }
 }
@@ -43,11 +43,7 @@ pub(super) fn is_too_old_a_linker(error: &Error) -> bool {
 pub(super) fn is_worth_another(error: &Error) -> bool {
     // Text that is not PTX, or that the policy forbids, never reached a compiler.
     let is_our_own = error.refusal().is_some() && error.call().is_none() && error.log().is_none();
-    !is_our_own
-        && matches!(
-            error.kind(),
-            ErrorKind::InvalidCode | ErrorKind::IncompatibleCode | ErrorKind::Unsupported
-        )
+    !is_our_own && error.is_lasting()
 }
 
 /// The limit that a compiler names in `Unsupported .version X; current version is 'Y'`.

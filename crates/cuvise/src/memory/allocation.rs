@@ -9,11 +9,12 @@ use super::reservation::Reservation;
 use crate::context::cache::BlockCache;
 use crate::context::pool::{self, PoolBlock};
 use crate::handle::Owned;
-use crate::journal::{self, Bytes, Effect};
 use crate::order::tracker::{self, Means};
 use crate::order::{DriverStream, Ledger, Retained, Tracked, Use};
 use crate::release::{Deferred, Manner, Spare};
+use crate::stamps::Stamps;
 use crate::sys::CUdeviceptr;
+use crate::violation::Poison;
 use crate::{Context, Error, ErrorKind, Result, process};
 
 pub(crate) type Access<'a> = tracker::Access<'a, Arc<Allocation>>;
@@ -30,6 +31,9 @@ pub(crate) struct Allocation {
     pub place: Place,
     home: Option<Arc<Home>>,
     pub loans: Loans,
+    /// The parts of a split share it.
+    pub poison: Arc<Poison>,
+    pub stamps: Stamps,
     /// The id of the recording that it was made in, until that has become a graph. Else 0.
     pub recording: AtomicU64,
     /// `None` only during the drop.
@@ -58,6 +62,13 @@ pub(crate) enum Memory {
     Reserved(Arc<Deferred<Reservation>>),
     /// A range of a larger block, which goes with the last of its parts.
     Part(Arc<Allocation>),
+    /// The same in a graph's block, with what tells the recorder that the range is free again.
+    Piece {
+        block: Arc<Allocation>,
+        _ticket: Retained,
+    },
+    /// Nothing: it stands for a variable of a module, which errors call this.
+    Variable(String),
     /// Anything else: dropping it frees it.
     Other(Retained),
 }
@@ -78,6 +89,8 @@ impl Allocation {
             place,
             home: None,
             loans: Loans::default(),
+            poison: Arc::default(),
+            stamps: Stamps::default(),
             recording: AtomicU64::new(0),
             memory: Some(memory),
             context: context.clone(),
@@ -113,10 +126,9 @@ impl Allocation {
         tell_witness(&self.context, self.address, is_dropped);
     }
 
-    /// An allocation of its own for `range` of `block`, with no uses so far.
-    pub fn within(block: &Arc<Self>, range: Range<u64>) -> Self {
+    /// An allocation of its own for `range` of `block`, with no uses so far. `memory` keeps the block.
+    pub fn within(block: &Self, range: Range<u64>, memory: Memory) -> Self {
         let bytes = (range.end - range.start) as usize;
-        let memory = Memory::Part(Arc::clone(block));
         let mut part = Self::new(&block.context, range.start, bytes, block.place, memory);
         part.host_address = block.on_host(range.start);
         part
@@ -134,8 +146,10 @@ impl Allocation {
             _ => &*self,
         };
         Some(halves.map(|(ledger, range)| {
-            let mut half = Self::within(block, range);
+            let mut half = Self::within(block, range, Memory::Part(Arc::clone(block)));
             half.ledger = ledger;
+            half.poison = Arc::clone(&self.poison);
+            half.stamps = self.stamps.clone();
             half.recording = AtomicU64::new(self.recording.load(SeqCst));
             Arc::new(half)
         }))
@@ -149,19 +163,6 @@ impl Allocation {
     /// Its addresses.
     pub fn range(&self) -> Range<u64> {
         self.address..self.address + self.bytes as u64
-    }
-
-    /// Those of its bytes that lie in `range`.
-    pub fn bytes_in(&self, range: &Range<u64>) -> Bytes {
-        let own = self.range();
-        Bytes::new(&self.context.0.raw, own.start.max(range.start)..own.end.min(range.end))
-    }
-
-    /// Tells the journal of any graph that this thread is making that these bytes are a new buffer.
-    #[cold]
-    #[inline(never)]
-    pub fn note_new(&self) {
-        journal::note_new(&self.bytes_in(&self.range()));
     }
 
     /// Makes the stream of `home` its owner, and lets it go back there when it is dropped.
@@ -204,6 +205,7 @@ impl Allocation {
         let is_peer = || user.0.has_peer(&self.context.0);
         is_same_driver
             && match (self.place, means) {
+                (_, Means::Variable { .. }) => false,
                 (Place::Pinned | Place::Managed, _) | (_, Means::PeerCopy) => true,
                 (Place::Device | Place::Private, Means::Copy) => true,
                 (Place::Pool, Means::Copy) => is_same_gpu || is_peer(),
@@ -229,7 +231,9 @@ impl Tracked<DriverStream> for Arc<Allocation> {
 /// Fails if work in `user` may not make the access, else says whether the buffer is of that context.
 pub(crate) fn admit(user: &Context, access: &Access<'_>) -> Result<bool> {
     let owner = &access.resource.context;
-    owner.0.raw.check_not_reset()?;
+    if user != owner {
+        owner.0.raw.check_alive()?;
+    }
     if access.resource.recording.load(SeqCst) != 0 {
         return Err(still_in_recording());
     }
@@ -248,24 +252,6 @@ fn still_in_recording() -> Error {
     let fix = "inside the closure, use it only on the closure's stream; return it, and use it after a \
                replay";
     Error::new(ErrorKind::InvalidState, cause, fix)
-}
-
-/// Tells the journal of any graph that this thread is making about work that runs at once.
-#[inline(always)]
-pub(crate) fn note_eager(accesses: &[Option<Access<'_>>]) {
-    #[cold]
-    #[inline(never)]
-    fn note(accesses: &[Option<Access<'_>>]) {
-        let may_read = |access: &Access<'_>| !access.write || access.means == Means::Kernel;
-        let is_computed = accesses.iter().flatten().any(may_read);
-        for Access { resource, range, write, .. } in accesses.iter().flatten() {
-            let effect = if is_computed { Effect::of(*write) } else { Effect::Overwrite };
-            journal::note_eager(&resource.bytes_in(range), effect);
-        }
-    }
-    if process::is_alert() {
-        note(accesses);
-    }
 }
 
 impl Drop for Allocation {
@@ -300,7 +286,8 @@ fn retire(memory: Memory, pending: Vec<Use>, home: Option<&Home>, context: &Cont
             }
             Arc::new(block)
         }
-        Memory::Part(block) => return block.ledger.absorb(pending),
+        Memory::Part(block) | Memory::Piece { block, .. } => return block.ledger.absorb(pending),
+        Memory::Variable(_) => return,
         Memory::Reserved(reservation) => reservation,
         Memory::Other(retained) => retained,
     };

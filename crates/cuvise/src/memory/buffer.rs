@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::allocation::Allocation;
 use super::view::Region;
-use super::{HostVisible, Ordinary, View, ViewMut, byte_size};
-use crate::{Context, Error, Pod, Result, process};
+use super::{HostVisible, Ordinary, View, ViewMut, Work, byte_size};
+use crate::{Context, Error, Pod, Result, stamps};
 
 /// An array that the GPU can use. A [`Stream`](crate::Stream) makes, fills, copies and reads buffers,
 /// and the [`memory`](crate::memory) module lists their kinds.
@@ -30,7 +30,10 @@ pub struct Buffer<T, K = Ordinary> {
     pub(crate) len: usize,
     /// `None` if there is an allocation, which has it.
     context: Option<Context>,
-    marker: PhantomData<(T, K)>,
+    /// Whether no other buffer has a part of the allocation.
+    is_whole: bool,
+    /// Elements are plain bits, so any thread may have them.
+    marker: PhantomData<fn() -> (T, K)>,
 }
 
 impl<T, K> Buffer<T, K> {
@@ -45,21 +48,28 @@ impl<T, K> Buffer<T, K> {
             0 => return Ok(Self::without_memory(context, len)),
             bytes => allocate(bytes)?,
         };
-        if process::is_alert() {
-            allocation.note_new();
+        if stamps::are_wanted() {
+            allocation.stamps.reset();
         }
         Ok(Self::at(allocation.address, len, allocation))
     }
 
     #[inline]
     fn at(address: u64, len: usize, allocation: Arc<Allocation>) -> Self {
-        Self { allocation: Some(allocation), address, len, context: None, marker: PhantomData }
+        let allocation = Some(allocation);
+        Self { allocation, address, len, context: None, is_whole: true, marker: PhantomData }
     }
 
     #[cold]
     fn without_memory(context: &Context, len: usize) -> Self {
         let context = Some(context.clone());
-        Self { allocation: None, address: 0, len, context, marker: PhantomData }
+        Self { allocation: None, address: 0, len, context, is_whole: true, marker: PhantomData }
+    }
+
+    /// Tells the graphs that are being recorded that its values have come from outside just now.
+    pub(crate) fn stamped_as_set(self) -> Self {
+        Work::Set.stamp(&[self.region().access(true)]);
+        self
     }
 
     /// The context that it was made in.
@@ -91,7 +101,7 @@ impl<T, K> Buffer<T, K> {
             allocation: self.allocation.as_ref(),
             address: self.address,
             bytes,
-            is_whole: true,
+            is_whole: self.is_whole,
             is_alias: false,
         }
     }
@@ -183,11 +193,19 @@ impl<T, K> Buffer<T, K> {
     /// # Errors
     ///
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the bytes are not a whole number of
-    /// `U`, or if a [split](Buffer::split_off) left them misaligned for it. The buffer is then
-    /// dropped. To keep it, first try `buffer.view().cast::<U>()`, which fails in the same cases.
-    pub fn cast<U: Pod>(mut self) -> Result<Buffer<U, K>> {
+    /// `U`, or if a [split](Buffer::split_off) left them misaligned for it. The error
+    /// [gives the buffer back](Error::take_back).
+    pub fn cast<U: Pod>(mut self) -> Result<Buffer<U, K>>
+    where
+        Self: 'static,
+    {
+        let len = match self.view().cast::<U>() {
+            Ok(view) => view.len(),
+            Err(error) => return Err(error.giving_back(self)),
+        };
         Ok(Buffer {
-            len: self.view().cast::<U>()?.len(),
+            len,
+            is_whole: self.is_whole,
             address: self.address,
             allocation: self.allocation.take(),
             context: self.context.take(),
@@ -210,10 +228,13 @@ impl<T, K> Buffer<T, K> {
         };
         let middle = self.address + (at * size_of::<T>()) as u64;
         // A graph that uses the buffer knows only its present ledger, so both parts keep that one.
-        let [head, tail] =
-            allocation.split(middle).unwrap_or_else(|| [allocation.clone(), allocation.clone()]);
+        let halves = self.is_whole.then(|| allocation.split(middle)).flatten();
+        self.is_whole = halves.is_some();
+        let [head, tail] = halves.unwrap_or_else(|| [allocation.clone(), allocation.clone()]);
         *allocation = head;
-        Ok(Self::at(middle, tail_len, tail))
+        let mut tail = Self::at(middle, tail_len, tail);
+        tail.is_whole = self.is_whole;
+        Ok(tail)
     }
 }
 
@@ -221,8 +242,7 @@ impl<T> Buffer<T> {
     /// Shortens this buffer to `at` elements and returns the rest, as [`Vec::split_off`] does, but
     /// with no copy. The memory is freed when both are gone.
     ///
-    /// Work on one part does not wait for work on the other. The exception is a buffer that a
-    /// [`Graph`](crate::Graph) already holds, whose parts stay ordered as one.
+    /// Work on one part does not wait for work on the other.
     ///
     /// ```
     /// # let stream = cuvise_sim::Machine::default().context()?.stream()?;
@@ -261,9 +281,8 @@ impl<T> Buffer<T> {
     /// # Ok::<(), cuvise::Error>(())
     /// ```
     ///
-    /// Three things are refused when they are queued: a copy between ranges that overlap in part, a
-    /// checked kernel that could overwrite an input that decides its accesses, and a use that conflicts
-    /// with another stream's [`external`](crate::Stream::external) while that lasts.
+    /// Two things are refused when they are queued: a copy between ranges that overlap in part, and a
+    /// use that conflicts with another stream's [`external`](crate::Stream::external) while that lasts.
     #[inline]
     pub fn alias_mut(&self) -> ViewMut<'_, T> {
         let region = Region { is_alias: true, ..self.region() };

@@ -5,9 +5,9 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use super::allocation::{Allocation, Memory, Place, note_eager};
+use super::allocation::{Allocation, Memory, Place};
 use super::loan::{Borrower, Loan};
-use super::{Buffer, HostVisible, Managed, Pinned};
+use super::{Buffer, HostVisible, Managed, Pinned, Work};
 use crate::handle::Owned;
 use crate::release::{Deferred, Manner, Spare};
 use crate::staging::pin;
@@ -76,13 +76,13 @@ impl Context {
             let memory = Memory::Other(Arc::new(block));
             Ok(Arc::new(Allocation::new(self, address, bytes, Place::Pinned, memory)))
         })
+        .map(Buffer::stamped_as_set)
     }
 
     fn pinned_block(&self, bytes: usize) -> Result<Deferred<Owned<*mut c_void>>> {
         process::check()?;
-        self.0.notice_reset();
         let raw = &self.0.raw;
-        raw.check_not_reset()?;
+        raw.check_alive()?;
         let spare = Spare::Pinned(bytes);
         let dropped = raw.releaser.take_back(spare).or_else(|| {
             self.0.timelines.collect();
@@ -149,8 +149,7 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
     ///
     /// # Errors
     ///
-    /// [`Violation`] if a checked kernel that came before has failed, and no earlier wait has said
-    /// so. [`Unsupported`] for managed memory on such a system.
+    /// [`Violation`] if any element is [poisoned](Self::clear_poison). [`Unsupported`] for managed memory on such a system.
     ///
     /// [`Unsupported`]: crate::ErrorKind::Unsupported
     /// [`Violation`]: crate::ErrorKind::Violation
@@ -174,7 +173,6 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
             return Ok((None, NonNull::dangling().as_ptr()));
         };
         process::check()?;
-        allocation.context.0.raw.check_not_reset()?;
         if K::IS_MANAGED && !allocation.is_host_visible() {
             let cause = "on this system the host may crash if it touches managed memory while any kernel runs";
             return Err(Error::new(
@@ -184,12 +182,14 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
             ));
         }
         let access = self.region().copy_access(write);
-        note_eager(std::slice::from_ref(&access));
+        // A mutable borrow can read too.
+        Work::Set.stamp(&[self.region().copy_access(false), access.clone()]);
         let borrow = access.map(|access| allocation.loans.lend(&access, Borrower::Host));
         for pending in allocation.ledger.pending().iter().filter(|pending| write || pending.write) {
             pending.timeline.wait_for(pending.operation)?;
-            pending.timeline.collect_violations(pending.operation)?;
         }
+        allocation.context.0.raw.check_alive()?;
+        allocation.poison.check(self.region().range())?;
         Ok((borrow, ptr::with_exposed_provenance_mut(allocation.on_host(self.address) as usize)))
     }
 }

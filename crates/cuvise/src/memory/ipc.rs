@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::allocation::{Allocation, Memory, Place};
-use super::{Buffer, Plain};
+use super::{Buffer, Plain, check_sound};
 use crate::api::Api;
 use crate::order::RawEvent;
 use crate::release::Manner;
@@ -74,8 +74,10 @@ impl<T> Buffer<T, Plain> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the buffer is empty, and [`Unsupported`] if the system cannot share
-    /// memory.
+    /// memory. [`Violation`] if it is [poisoned](Self::clear_poison). The other process is not told of
+    /// later poison, so wait for the stream before you tell it that a result is ready.
     ///
+    /// [`Violation`]: crate::ErrorKind::Violation
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuIpcGetMemHandle")]
@@ -86,6 +88,7 @@ impl<T> Buffer<T, Plain> {
                 "share one with elements",
             ));
         };
+        self.region().access(false).iter().try_for_each(check_sound)?;
         // SAFETY: the address is the start of a `cuMemAlloc` block.
         let handle = allocation
             .context

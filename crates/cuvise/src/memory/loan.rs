@@ -30,7 +30,7 @@ pub(crate) enum Borrower {
 
 /// One loan, which lasts until this is dropped.
 #[derive(Debug)]
-pub struct Loan<'a> {
+pub(crate) struct Loan<'a> {
     loans: &'a Loans,
     terms: Terms,
 }

@@ -1,7 +1,7 @@
 //! Pinning host memory that already exists, such as a memory map.
 
-use std::any::Any;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr;
 use std::sync::Arc;
@@ -45,27 +45,32 @@ impl<T> AsView for ReadOnly<T> {
 
 /// The owner of some memory, at an address that does not change. Unlike a `Box`, it can be moved while
 /// pointers into the owner are in use.
-struct Owner(Shared<*mut (dyn Any + Send + Sync)>);
+struct Owner<O>(Shared<*mut O>);
 
-impl Owner {
-    /// Also gives the only way to reach the owner, which is good until the drop.
-    fn new<O: Send + Sync + 'static>(owner: O) -> (Self, *mut O) {
+impl<O> Owner<O> {
+    /// Also gives the only way to reach the owner, which is good until it is dropped or taken out.
+    fn new(owner: O) -> (Self, *mut O) {
         let owner = Box::into_raw(Box::new(owner));
         (Self(Shared(owner)), owner)
     }
+
+    fn into_inner(self) -> O {
+        // SAFETY: it came from a box, its memory is no longer used, and it is not dropped again.
+        *unsafe { Box::from_raw(ManuallyDrop::new(self).0.get()) }
+    }
 }
 
-impl Drop for Owner {
+impl<O> Drop for Owner<O> {
     fn drop(&mut self) {
         // SAFETY: it came from a box, and its memory is no longer used.
         drop(unsafe { Box::from_raw(self.0.get()) });
     }
 }
 
-struct Registration {
+struct Registration<O: 'static> {
     // Declared first, so that the memory is unregistered before it is freed.
     _pinned: Owned<*mut c_void>,
-    _owner: Deferred<Owner>,
+    _owner: Deferred<Owner<O>>,
 }
 
 /// # Pinning your own memory
@@ -89,7 +94,7 @@ impl Context {
     ///
     /// [`InvalidArgument`](ErrorKind::InvalidArgument) if some of the memory is pinned already.
     /// [`Unsupported`](ErrorKind::Unsupported) or [`OutOfMemory`](ErrorKind::OutOfMemory) if the system
-    /// will not pin it. The owner is then dropped.
+    /// will not pin it. The error [gives the owner back](Error::take_back).
     #[doc(alias = "cuMemHostRegister")]
     pub fn register<T: Pod, O>(&self, owner: O) -> Result<Buffer<T, Pinned>>
     where
@@ -140,22 +145,20 @@ impl Context {
     /// # Safety
     ///
     /// `elements` must stay valid until `owner` is dropped, for all that the result is used for.
-    unsafe fn register_raw<T>(
+    unsafe fn register_raw<T, O: Send + Sync + 'static>(
         &self,
         elements: *mut [T],
         flags: u32,
-        owner: Owner,
+        owner: Owner<O>,
     ) -> Result<Buffer<T, Pinned>> {
         Buffer::new(self, elements.len(), |bytes| {
-            let raw = &self.0.raw;
             let start = elements.cast::<c_void>();
             // SAFETY: the caller's promise.
-            let pinned = unsafe { self.pin_in_place(start, bytes, flags) }?;
-            // SAFETY: the memory was just registered.
-            let locate = |api: &Api| unsafe { fetch!(api, cuMemHostGetDevicePointer_v2(start, 0)) };
-            let address = raw.with(locate)?;
-
-            let releaser = || Arc::clone(&raw.releaser);
+            let (pinned, address) = match unsafe { self.pin_in_place(start, bytes, flags) } {
+                Ok(pinned) => pinned,
+                Err(error) => return Err(error.giving_back(owner.into_inner())),
+            };
+            let releaser = || Arc::clone(&self.0.raw.releaser);
             let _owner = Deferred::new(owner, releaser(), Manner::Foreign);
             let registration = Registration { _pinned: pinned, _owner };
             let memory =
@@ -164,8 +167,11 @@ impl Context {
             allocation.host_address = start.expose_provenance() as u64;
             Ok(Arc::new(allocation))
         })
+        .map(Buffer::stamped_as_set)
     }
 
+    /// Also gives the GPU's address for them.
+    ///
     /// # Safety
     ///
     /// The `bytes` at `start` must stay valid until the result is dropped.
@@ -174,9 +180,8 @@ impl Context {
         start: *mut c_void,
         bytes: usize,
         flags: u32,
-    ) -> Result<Owned<*mut c_void>> {
+    ) -> Result<(Owned<*mut c_void>, u64)> {
         process::check()?;
-        self.0.notice_reset();
         let flags = flags | sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
         let register = |api: &Api| {
             // SAFETY: the caller's promise.
@@ -190,7 +195,10 @@ impl Context {
             Err(error) if error.is(ALREADY_REGISTERED) => self.trim().and_then(|()| pin()),
             pinned => pinned,
         };
-        pinned.map_err(|error| explain(error, bytes))
+        let pinned = pinned.map_err(|error| explain(error, bytes))?;
+        // SAFETY: the memory was just registered.
+        let locate = |api: &Api| unsafe { fetch!(api, cuMemHostGetDevicePointer_v2(start, 0)) };
+        Ok((pinned, self.0.raw.with(locate)?))
     }
 }
 

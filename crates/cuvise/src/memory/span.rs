@@ -36,10 +36,6 @@ impl Span {
         self.is_view() && (self.address..=self.range().end).contains(&address)
     }
 
-    pub(crate) fn overlaps(self, other: Self) -> bool {
-        self.address.max(other.address) < self.range().end.min(other.range().end)
-    }
-
     /// What a pointer to its start may be used for.
     #[inline(always)]
     pub(crate) fn reach(self) -> Reach {

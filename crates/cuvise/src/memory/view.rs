@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::allocation::{Access, Allocation, Place};
 use super::span::Span;
-use crate::order::tracker::{Means, WHOLE};
+use crate::order::tracker::Means;
 use crate::{Error, Pod, Result};
 
 /// Bytes of an allocation.
@@ -36,8 +36,9 @@ impl<'a> Region<'a> {
 
     #[inline(always)]
     pub fn access(self, write: bool) -> Option<Access<'a>> {
-        let range = if self.is_whole { WHOLE } else { self.range() };
-        Some(Access { resource: self.allocation?, range, write, means: Means::Kernel })
+        let Self { allocation, is_whole, .. } = self;
+        let range = self.range();
+        Some(Access { resource: allocation?, range, is_whole, write, means: Means::Kernel })
     }
 
     #[inline(always)]
@@ -60,7 +61,8 @@ impl<'a> Region<'a> {
     /// Some of its bytes. A part of a whole buffer is ordered as the whole is, which costs less.
     pub fn part(self, offset: usize, bytes: usize) -> Self {
         assert!(offset + bytes <= self.bytes);
-        Self { address: self.address + offset as u64, bytes, ..self }
+        let is_whole = self.is_whole && bytes == self.bytes;
+        Self { address: self.address + offset as u64, bytes, is_whole, ..self }
     }
 
     pub fn is_pinned(self) -> bool {

@@ -9,12 +9,12 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::event::RawEvent;
 use super::holdings::Holdings;
-use super::news::News;
 use super::ring::Ring;
-use super::tracker;
 pub(crate) use super::tracker::Tracked;
+use super::tracker::{self, Order};
 use crate::handle::{Owned, RawContext};
 use crate::sys::{CUresult, CUstream, CUstream_flags};
+use crate::violation::Log;
 use crate::{Error, ErrorKind, Result};
 
 /// A lock that is held for longer than this is held by a call that waits for the stream's work.
@@ -27,12 +27,6 @@ pub(crate) type Ledger = tracker::Ledger<DriverStream>;
 pub(crate) type Use = tracker::Use<DriverStream>;
 pub(crate) type State = tracker::State<DriverStream>;
 
-#[derive(Clone)]
-pub(crate) struct Position {
-    pub timeline: Arc<Timeline>,
-    pub operation: u64,
-}
-
 #[derive(Default)]
 pub(crate) struct DriverStream {
     /// Under a lock of its own, which is never held across a driver call.
@@ -43,7 +37,7 @@ pub(crate) struct DriverStream {
     pub(super) failure: OnceLock<Error>,
     /// Whether it is known that the unfinished work will never run, as after a fault.
     pub(super) has_stopped: AtomicBool,
-    pub(super) news: News,
+    pub(super) log: Arc<Log>,
     /// Whether the host sleeps in a wait for it.
     pub(super) sleeps: bool,
 }
@@ -112,18 +106,18 @@ impl tracker::Backend for DriverStream {
         unsafe { event.hold_back(stream.get()) }
     }
 
-    fn has_news(timeline: &Timeline, operation: u64) -> bool {
-        timeline.has_violation(operation)
-    }
-
-    fn pass_news(to: &Timeline, since: u64, from: &Timeline, operation: u64) {
-        to.follow(since, from, operation);
+    fn follow(timeline: &Timeline, operation: u64, earlier: &Use, why: Order) {
+        let other = earlier.timeline.log();
+        match why {
+            Order::Asked => timeline.log().follow(operation, other, earlier.operation),
+            Order::Incidental => timeline.log().settle_after(operation, other, earlier.operation),
+        }
     }
 }
 
 impl DriverStream {
     #[cold]
-    fn why_closed(&self) -> Error {
+    pub(super) fn why_closed(&self) -> Error {
         let dropped = || {
             Error::new(ErrorKind::InvalidState, "the stream has been dropped", "keep it for longer")
         };
@@ -140,12 +134,6 @@ impl Timeline {
     pub(super) fn of(stream: Owned<CUstream>, sleeps: bool) -> Arc<Self> {
         let guarded = Guarded { stream: Some(stream), is_closing: false, ring: Ring::default() };
         Self::new(DriverStream { sleeps, ..DriverStream::default() }, guarded)
-    }
-
-    /// One that has no stream, and takes no work.
-    pub fn closed() -> Arc<Self> {
-        let guarded = Guarded { stream: None, is_closing: true, ring: Ring::default() };
-        Self::new(DriverStream::default(), guarded)
     }
 
     /// Whether `operation` has finished or will never run, so that nothing need be kept for it.

@@ -56,7 +56,7 @@ impl RawEvent {
     ///
     /// `stream` must be alive and of this driver, with its context current.
     pub unsafe fn hold_back(&self, stream: CUstream) -> Result<()> {
-        self.context().check_not_reset()?;
+        self.context().check_alive()?;
         // SAFETY: both handles are alive.
         unsafe { call!(&self.context().api, cuStreamWaitEvent(stream, self.get(), 0)) }
     }

@@ -11,7 +11,7 @@
 //! | [`Ledger`] | The operations that used one buffer |
 //! | holdings | What a timeline keeps alive until an operation has finished |
 //! | ring | The leased memory that a stream's small uploads are copied to |
-//! | news | The violations of checked kernels that an operation comes after |
+//! | log | The steps that poison may yet take through its operations |
 //! | visitor | A thread that reaches a timeline without holding a `Stream` of it |
 //!
 //! A visitor uses the driver's stream only under the lock, and closing takes the stream out under
@@ -20,9 +20,8 @@
 
 mod backend;
 mod event;
-mod follow;
 mod holdings;
-mod news;
+mod logging;
 mod progress;
 mod ring;
 mod staged;
@@ -37,8 +36,9 @@ mod sync {
 }
 
 pub(crate) use self::backend::DriverStream;
-pub(crate) use self::backend::{Ledger, Position, State, Timeline, Tracked, Use, create_stream};
+pub(crate) use self::backend::{Ledger, State, Timeline, Tracked, Use, create_stream};
 pub(crate) use self::event::RawEvent;
 pub(crate) use self::holdings::Retained;
+pub(crate) use self::logging::Position;
 pub(crate) use self::staged::Staged;
 pub(crate) use self::timelines::Timelines;

@@ -19,6 +19,7 @@ const VISITOR_PATIENCE: Duration = Duration::from_secs(1);
 impl Timeline {
     /// Notes that `operation` has finished, in a call that may block.
     pub fn finished(&self, operation: u64) {
+        self.log().catch_up(operation);
         self.set_done(operation);
         let is_over = |operation| self.is_over(operation);
         let holdings = || self.backend.holdings.lock();
@@ -173,9 +174,13 @@ impl Timeline {
         // After a fault or a reset no more work runs. Any other failure is worth a second try.
         let drain = || self.drain(&context, raw);
         match drain().or_else(|_| drain()) {
-            Ok(()) => self.set_done(u64::MAX),
+            Ok(()) => {
+                self.log().close();
+                self.set_done(u64::MAX);
+            }
             Err(error) => {
                 if error.kind() == ErrorKind::Fault || context.is_reset() {
+                    self.log().close();
                     self.backend.has_stopped.store(true, SeqCst);
                 } else {
                     // The GPU may still be using the holdings.
@@ -183,9 +188,6 @@ impl Timeline {
                 }
                 let _ = self.backend.failure.set(error);
             }
-        }
-        if self.is_over(u64::MAX) {
-            self.backend.news.mailbox.close();
         }
         let mut state = self.state.lock();
         let _stream = state.guarded.stream.take();

@@ -28,19 +28,19 @@ pub(crate) struct Staged<'a> {
 }
 
 impl Timeline {
-    /// Like `submit`, for a copy to or from `lease`.
+    /// Like `submit`, for a copy to or from `lease`. `enqueue` is given its memory, and the operation.
     pub fn submit_staged<R: Tracked<DriverStream>>(
         self: &Arc<Self>,
-        access: Option<Access<'_, R>>,
+        accesses: &[Option<Access<'_, R>>],
         admit: impl Fn(&Access<'_, R>) -> Result<bool>,
         lease: Lease,
-        enqueue: impl FnOnce(*mut u8) -> Result<()>,
+        enqueue: impl FnOnce(*mut u8, u64) -> Result<()>,
     ) -> Result<Staged<'_>> {
         let memory = lease.start();
         let mut staged = Staged { timeline: self, operation: 0, lease: Some(lease), mark: None };
-        let mark = self.submit(&[access], admit, |state| {
+        let mark = self.submit(accesses, admit, |state| {
             staged.operation = state.last;
-            enqueue(memory)?;
+            enqueue(memory, state.last)?;
             self.mark(state, state.last)
         })?;
         staged.mark = Some(mark);
@@ -133,20 +133,26 @@ impl Staged<'_> {
         Ok(true)
     }
 
-    /// Waits for the copy, and fills `to` from the lease. It does not block if the copy is known to
-    /// have finished.
-    pub fn read_into(self, to: &mut [MaybeUninit<u8>]) -> Result<()> {
+    /// Waits for the copy, and then fills `to` from the lease if that `is_wanted`. It does not block if the
+    /// copy is known to have finished.
+    pub fn read_into(
+        self,
+        to: &mut [MaybeUninit<u8>],
+        is_wanted: impl FnOnce() -> bool,
+    ) -> Result<()> {
         let (Some(lease), Some(mark)) = (&self.lease, &self.mark) else {
             unreachable!("only a copy that has started is handed out")
         };
         assert!(to.len() <= lease.bytes());
-        mark.event.context().check_not_reset()?;
         if !self.timeline.is_done(self.operation) {
             self.timeline.wait_for_mark(mark)?;
         }
-        // SAFETY: the GPU has finished with the lease, which is at least this long.
-        unsafe { to.as_mut_ptr().copy_from_nonoverlapping(lease.start().cast(), to.len()) };
-        self.timeline.collect_violations(self.operation)
+        mark.event.context().check_alive()?;
+        if is_wanted() {
+            // SAFETY: the GPU has finished with the lease, which is at least this long.
+            unsafe { to.as_mut_ptr().copy_from_nonoverlapping(lease.start().cast(), to.len()) };
+        }
+        Ok(())
     }
 }
 

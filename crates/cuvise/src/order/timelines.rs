@@ -1,20 +1,19 @@
 //! All the streams of one context, and what is done to all of them at once.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::Mutex;
 
-use super::backend::{Position, Timeline, Use};
+use super::Position;
+use super::backend::{Timeline, Use};
 use super::event::Mark;
 use super::holdings::Retained;
 use crate::Result;
 use crate::handle::Owned;
 use crate::release::Releaser;
 use crate::sys::CUstream;
-use crate::violation::{Mailbox, Violation};
-
-const MAX_ORPHANS: usize = 16;
+use crate::violation::{Untold, tell};
 
 #[derive(Default)]
 pub(crate) struct Timelines {
@@ -22,18 +21,10 @@ pub(crate) struct Timelines {
     open: Mutex<BTreeMap<u64, Arc<Timeline>>>,
     /// Streams of other contexts that hold dropped memory of this one, by id, and until when.
     foreign: Mutex<BTreeMap<u64, Position>>,
-    /// The latest, which new streams wait for.
-    barrier: Mutex<Option<Barrier>>,
-    /// A barrier holds this alone, and work that must not overlap one shares it.
-    apart: RwLock<()>,
-    /// The latest streams to close with a violation uncollected.
-    orphans: Mutex<VecDeque<Arc<Timeline>>>,
-}
-
-/// Where the work of a [`barrier`](Timelines::barrier) ends.
-struct Barrier {
-    timeline: Arc<Timeline>,
-    end: Mark,
+    /// Where the work of the latest [`barrier`](Self::barrier) ends, which new streams wait for.
+    barrier: Mutex<Option<Mark>>,
+    /// The violations of the streams that have closed.
+    orphans: Untold,
 }
 
 impl Timelines {
@@ -41,7 +32,7 @@ impl Timelines {
         let timeline = Timeline::of(stream, sleeps);
         let barrier = self.barrier.lock();
         if let Some(barrier) = &*barrier {
-            timeline.hold_back_for(&barrier.timeline, &barrier.end)?;
+            timeline.hold_back_for(barrier, None)?;
         }
         self.open.lock().insert(timeline.id(), Arc::clone(&timeline));
         Ok(timeline)
@@ -50,13 +41,7 @@ impl Timelines {
     /// Waits for a stream's work, and then forgets the stream.
     pub fn close(&self, timeline: &Arc<Timeline>) {
         timeline.close();
-        // If the wait has failed, kernels may still write the mailbox, so nobody may read it to its end.
-        if timeline.is_over(u64::MAX) && !timeline.backend.news.mailbox.is_spent() {
-            let mut orphans = self.orphans.lock();
-            let is_full = orphans.len() == MAX_ORPHANS;
-            orphans.pop_front_if(|_| is_full);
-            orphans.push_back(Arc::clone(timeline));
-        }
+        self.orphans.adopt(&timeline.log().untold);
         self.open.lock().remove(&timeline.id());
     }
 
@@ -78,46 +63,36 @@ impl Timelines {
                 timeline.wait_for_mark(mark)?;
             }
             let operation = mark.map_or(timeline.done(), |it| it.covers);
-            reached.push(Position { timeline, operation });
+            reached.push(Position::new(&timeline, operation));
         }
         Ok(reached)
     }
 
     /// Fails, once, for the violations of closed streams and those before `reached`.
-    pub fn collect_violations(&self, reached: &[Position]) -> Result<()> {
-        let orphans = std::mem::take(&mut *self.orphans.lock());
-        let ends = orphans.iter().map(|timeline| (timeline, u64::MAX));
-        let ends = ends.chain(reached.iter().map(|it| (&it.timeline, it.operation)));
-        let all = ends.flat_map(|(timeline, end)| timeline.violations(end, Mailbox::collect));
-        Violation::first_of(&all.collect::<Vec<_>>())
+    pub fn tell(&self, reached: &[Position]) -> Result<()> {
+        let of_streams = reached.iter().flat_map(|it| it.timeline.log().untold.take(it.operation));
+        tell(of_streams.chain(self.orphans.take(u64::MAX)))
     }
 
     /// Orders what `work` queues on `own` after all work so far, and before all later work. `work`
     /// runs under a lock, so it must only queue.
+    ///
+    /// The other streams have asked for none of this, so their waits do not return each other's violations.
     pub fn barrier(&self, own: &Arc<Timeline>, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let _alone = self.apart.write();
         let mut barrier = self.barrier.lock();
         let mut others = self.open();
         others.retain(|other| !Arc::ptr_eq(other, own));
         for other in &others {
             if let Some(mark) = other.mark_end()? {
-                own.hold_back_for(other, &mark)?;
+                own.hold_back_for(&mark, Some(other))?;
             }
-        }
-        for orphan in self.orphans.lock().clone() {
-            own.follow(own.latest() + 1, &orphan, u64::MAX);
         }
         let result = work();
         if let Some(end) = own.mark_end()? {
-            let barrier = barrier.insert(Barrier { timeline: Arc::clone(own), end });
-            others.iter().try_for_each(|other| other.hold_back_for(own, &barrier.end))?;
+            let end = barrier.insert(end);
+            others.iter().try_for_each(|other| other.hold_back_for(end, None))?;
         }
         result
-    }
-
-    /// No barrier's work overlaps what is queued while the result is held.
-    pub fn apart_from_barriers(&self) -> RwLockReadGuard<'_, ()> {
-        self.apart.read()
     }
 
     /// Keeps `resource`, which is of this context, until each of `uses` has finished.
@@ -133,7 +108,7 @@ impl Timelines {
     fn note_foreign(&self, timeline: &Arc<Timeline>, operation: u64) {
         let mut foreign = self.foreign.lock();
         foreign.retain(|_, it| !it.timeline.is_over(it.operation));
-        let new = || Position { timeline: Arc::clone(timeline), operation };
+        let new = || Position::new(timeline, operation);
         let known = foreign.entry(timeline.id()).or_insert_with(new);
         known.operation = known.operation.max(operation);
     }
@@ -158,7 +133,7 @@ impl Timelines {
     /// Waits until other contexts' streams have finished with the memory that was dropped here. One
     /// that has failed keeps it, which is no error of this context.
     pub fn wait_for_foreign(&self) {
-        for Position { timeline, operation } in self.foreign() {
+        for Position { timeline, operation, .. } in self.foreign() {
             let _ = timeline.wait_for_release(operation);
         }
     }

@@ -32,8 +32,8 @@ const AWAITED: usize = 16;
 /// A ledger with more uses than this merges the older ones.
 const MAX_USES: usize = 48;
 
-/// The range of an access to all of a buffer.
-pub const WHOLE: Range<u64> = 0..u64::MAX;
+/// The range of a use of all of a buffer.
+const WHOLE: Range<u64> = 0..u64::MAX;
 
 /// What the tracker needs of a stream.
 pub trait Backend: Sized {
@@ -52,13 +52,17 @@ pub trait Backend: Sized {
     /// Makes later work wait for `event`.
     fn wait(&self, guarded: &Self::Guarded, event: &Self::Event) -> Result<(), Self::Error>;
 
-    /// Whether an operation that has finished has left something that its followers must hear of.
-    fn has_news(_timeline: &Timeline<Self>, _operation: u64) -> bool {
-        false
-    }
+    /// Hears that `operation` of `timeline` comes after `earlier`, an unfinished use on another one.
+    fn follow(_timeline: &Timeline<Self>, _operation: u64, _earlier: &Use<Self>, _why: Order) {}
+}
 
-    /// Notes that the operations of `to` from `since` on follow `operation` of `from`.
-    fn pass_news(_to: &Timeline<Self>, _since: u64, _from: &Timeline<Self>, _operation: u64) {}
+/// Why one operation comes after another.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    /// The program has asked for that, as by using the same bytes.
+    Asked,
+    /// An event has happened to cover more than it had to.
+    Incidental,
 }
 
 /// What has a ledger.
@@ -70,6 +74,8 @@ pub trait Tracked<B: Backend> {
 pub struct Access<'a, R> {
     pub resource: &'a R,
     pub range: Range<u64>,
+    /// Whether that is all of it.
+    pub is_whole: bool,
     pub write: bool,
     pub means: Means,
 }
@@ -80,12 +86,23 @@ impl<R> Clone for Access<'_, R> {
     }
 }
 
+impl<R> Access<'_, R> {
+    fn extent(&self) -> Range<u64> {
+        if self.is_whole { WHOLE } else { self.range.clone() }
+    }
+}
+
 type Admit<'f, R, E> = dyn Fn(&Access<'_, R>) -> Result<bool, E> + 'f;
 
 /// How an operation reaches a buffer. They are listed by how much of other contexts' memory they can
 /// reach, least first.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Means {
+    /// A kernel uses it as a variable of its module.
+    Variable {
+        reads: bool,
+        writes: bool,
+    },
     Kernel,
     Fill,
     Copy,
@@ -188,11 +205,6 @@ impl<B: Backend> Timeline<B> {
         self.done.load(Acquire)
     }
 
-    /// Whether `operation` has finished and left no news, so that later work can ignore it.
-    fn is_settled(&self, operation: u64) -> bool {
-        self.is_done(operation) && !B::has_news(self, operation)
-    }
-
     /// Notes that the host has seen `operation` finish.
     pub fn set_done(&self, operation: u64) {
         self.done.fetch_max(operation, Release);
@@ -227,7 +239,7 @@ impl<B: Backend> Timeline<B> {
     ) -> Option<MutexGuard<'_, State<B>>> {
         let mut state = self.state.lock();
         let owns = |access: &Access<'_, R>| {
-            access.range == WHOLE && access.resource.ledger().owner.load(Relaxed) == self.id
+            access.is_whole && access.resource.ledger().owner.load(Relaxed) == self.id
         };
         for access in accesses {
             if !access.as_ref().is_none_or(owns) {
@@ -325,13 +337,15 @@ impl<B: Backend> Timeline<B> {
             for ((other, theirs), operation) in others.iter().zip(&mut locked).zip(waits) {
                 self.queue_wait(&mut state, other, theirs, operation)?;
             }
-            books.hazards(accesses).for_each(|hazard| self.hear_of(hazard, state.last));
+            books
+                .hazards(accesses)
+                .for_each(|hazard| self.report_order(state.last, hazard, Order::Asked));
             for access in accesses.iter().flatten() {
                 books.of(access).book.add(Use {
                     timeline: Arc::clone(self),
                     operation: state.last,
                     write: access.write,
-                    range: access.range.clone(),
+                    range: access.extent(),
                 });
             }
             for open in books.0.iter_mut().filter(|open| open.may_own) {
@@ -377,21 +391,20 @@ impl<B: Backend> Timeline<B> {
 
     /// Becomes the owner of a ledger, if this timeline is ordered after every use on it.
     fn try_to_own(self: &Arc<Self>, state: &State<B>, open: &mut OpenBook<'_, B>) {
-        // An owner looks at no list, so it must have heard of all that is on it.
-        let is_behind = |earlier: &Use<B>| match earlier.is_done() {
-            true => earlier.timeline.id == self.id || earlier.is_settled(),
-            false => self.follows(state, earlier),
-        };
-        if open.book.uses.iter().all(is_behind) {
-            open.book.uses.iter().for_each(|earlier| self.hear_of(earlier, state.last));
+        if open.book.uses.iter().all(|earlier| self.follows(state, earlier)) {
+            // An owner skips the list of uses, so it first reports each as one that it follows.
+            open.book
+                .uses
+                .iter()
+                .for_each(|earlier| self.report_order(state.last, earlier, Order::Incidental));
             open.book.owner = Some(Arc::clone(self));
             open.ledger.owner.store(self.id, Relaxed);
         }
     }
 
-    fn hear_of(&self, earlier: &Use<B>, since: u64) {
-        if earlier.timeline.id != self.id {
-            B::pass_news(self, since, &earlier.timeline, earlier.operation);
+    fn report_order(&self, operation: u64, earlier: &Use<B>, why: Order) {
+        if earlier.timeline.id != self.id && !earlier.is_done() {
+            B::follow(self, operation, earlier, why);
         }
     }
 
@@ -489,13 +502,13 @@ impl<B: Backend> Ledger<B> {
         self.owner.store(0, Relaxed);
         for write in [true, false] {
             let operation = self.latest[usize::from(write)].swap(0, Relaxed);
-            if !owner.is_settled(operation) {
+            if !owner.is_done(operation) {
                 book.add(Use { timeline: Arc::clone(&owner), operation, write, range: WHOLE });
             }
         }
     }
 
-    /// The uses that are not known to have finished, or that have news, oldest first.
+    /// The uses that are not known to have finished, oldest first.
     pub fn pending(&self) -> Vec<Use<B>> {
         loop {
             let owner = self.book.lock().owner.clone();
@@ -504,7 +517,7 @@ impl<B: Backend> Ledger<B> {
             if book.owner.as_ref().map(|owner| owner.id) != owner.as_ref().map(|owner| owner.id) {
                 continue;
             }
-            return self.uses(&book).filter(|it| !it.is_settled()).collect();
+            return self.uses(&book).filter(|it| !it.is_done()).collect();
         }
     }
 
@@ -540,7 +553,7 @@ impl<B: Backend> Book<B> {
             } else {
                 new.write
             };
-            !(is_covered && is_implied || old.is_settled())
+            !(is_covered && is_implied || old.is_done())
         });
         self.uses.push(new);
         if self.uses.len() > MAX_USES {
@@ -568,10 +581,6 @@ impl<B: Backend> Book<B> {
 impl<B: Backend> Use<B> {
     fn is_done(&self) -> bool {
         self.timeline.is_done(self.operation)
-    }
-
-    fn is_settled(&self) -> bool {
-        self.timeline.is_settled(self.operation)
     }
 
     /// The same use, as far as it lies in `range`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::backend::{DriverStream, Timeline, Tracked, Use};
+use super::backend::{DriverStream, State, Timeline, Tracked, Use};
 use super::event::Mark;
 use super::holdings::{Held, Retained};
 use super::tracker::Access;
@@ -23,14 +23,19 @@ impl Timeline {
         self.mark(&mut state, end).map(Some)
     }
 
-    /// Makes later work wait for `mark` of `other`, unless there can be no later work.
-    pub(super) fn hold_back_for(&self, other: &Self, mark: &Mark) -> Result<()> {
-        let state = self.state.lock();
+    /// Makes later work wait for `mark`, unless there can be no later work. With `source`, which is the
+    /// mark's timeline, later waits also return the violations before the mark.
+    pub(super) fn hold_back_for(&self, mark: &Mark, source: Option<&Self>) -> Result<()> {
+        let mut state = self.state.lock();
         let Some(stream) = self.backend.open(&state.guarded) else { return Ok(()) };
-        let _current = stream.context.enter()?;
+        let current = stream.context.enter()?;
         // SAFETY: the stream is open, and the callers' events are of its context.
         unsafe { mark.event.hold_back(stream.get()) }?;
-        self.follow(state.last + 1, other, mark.covers);
+        drop(current);
+        if let Some(source) = source {
+            state.last += 1;
+            self.log().follow(state.last, source.log(), mark.covers);
+        }
         Ok(())
     }
 
@@ -63,14 +68,20 @@ impl Timeline {
         })
     }
 
-    /// Counts all that another library has queued on this stream as making `access`.
+    /// Makes an operation of `accesses` that queues nothing, and gives `note` its number. It comes after all
+    /// that another library has queued on this stream.
     pub fn attribute<R: Tracked<DriverStream>>(
         self: &Arc<Self>,
-        access: Access<'_, R>,
+        accesses: &[Option<Access<'_, R>>],
+        note: impl FnOnce(u64),
     ) -> Result<()> {
         let context = self.state.lock().guarded.stream.as_ref().map(|it| Arc::clone(&it.context));
-        let Some(context) = context else { return Ok(()) };
+        let context = context.ok_or_else(|| self.backend.why_closed())?;
         let _current = context.enter()?;
-        self.submit(&[Some(access)], |_| Ok(false), |_| Ok(()))
+        let enqueue = |state: &mut State| {
+            note(state.last);
+            Ok(())
+        };
+        self.submit(accesses, |_| Ok(false), enqueue)
     }
 }

@@ -51,7 +51,7 @@ impl Stream {
             && let Ok(_current) = self.context().enter()
         {
             // SAFETY: the stream is alive.
-            unsafe { tool.name_stream(self.as_raw(), name) };
+            unsafe { tool.name_stream(self.handle(), name) };
         }
     }
 }

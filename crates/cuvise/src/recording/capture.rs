@@ -2,13 +2,9 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::sync::Arc;
 
-use crate::args::Values;
-use crate::enqueue::grants::declare_unchecked;
-use crate::enqueue::{copy, fill, launch, run};
-use crate::graph::{Graph, Recorder, Recording};
-use crate::journal::Style;
+use super::record;
+use crate::graph::{Graph, Recording};
 use crate::sys::CUstream;
 use crate::{
     ArgList, Args, CheckedKernel, Context, Error, Kernel, Launch, Pod, Rectangle, Result, Stream,
@@ -32,7 +28,7 @@ use crate::{
 /// # Ok::<(), cuvise::Error>(())
 /// ```
 pub struct Capture {
-    recorder: Arc<Recorder>,
+    stream: Stream,
     /// Whether it was asked to record anything, even work of no size.
     is_used: Cell<bool>,
 }
@@ -42,20 +38,12 @@ impl Context {
     /// Records what `record` does with the [`Capture`], in order. To make a graph of code that is
     /// written for a [`Stream`], or that allocates, use [`record`](Self::record).
     ///
-    /// Work given to a stream meanwhile runs as usual, once. So the closure may make and upload the
-    /// graph's inputs that way, and buffers for results that the graph replaces before it reads them:
-    /// by a fill, a copy, or a kernel whose PTX shows that it only writes them, at fixed places. Such a
-    /// kernel is taken to set the whole view that it is given.
-    ///
     /// # Errors
     ///
-    /// That of the closure. [`InvalidArgument`] if it does not use the `Capture` at all.
-    /// [`InvalidState`] if it makes any other use of a stream on memory that the graph writes, or
-    /// changes an input between two uses, since replays would not repeat that. Only the calling
-    /// thread's work is seen.
+    /// Those of [`record`](Self::record), whose rule for work on ordinary streams holds here too.
+    /// [`InvalidArgument`] if the closure does not use the `Capture` at all.
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     pub fn capture(&self, record: impl FnOnce(&Capture) -> Result<()>) -> Result<Graph> {
         Graph::new(self, Capture::record(self, record)?)
     }
@@ -74,26 +62,21 @@ impl Graph {
 
 impl Capture {
     fn record(context: &Context, record: impl FnOnce(&Self) -> Result<()>) -> Result<Recording> {
-        let (recording, ()) = Recorder::run(
-            context,
-            Style::Capture,
-            Stream::supplier,
-            |recorder| {
-                let capture = Self { recorder: Arc::clone(recorder), is_used: Cell::new(false) };
-                record(&capture)?;
-                if capture.is_used.get() {
-                    return Ok(());
-                }
-                let fix = "queue the work on the closure's argument, not on a stream; or use `Context::record`";
-                Err(Error::argument("the capture recorded nothing", fix))
-            },
-        )?;
+        let (recording, ()) = record::record(context, |stream| {
+            let capture = Self { stream: stream.clone(), is_used: Cell::new(false) };
+            record(&capture)?;
+            if capture.is_used.get() {
+                return Ok(());
+            }
+            let fix = "queue the work on the closure's argument, not on a stream; or use `Context::record`";
+            Err(Error::argument("the capture recorded nothing", fix))
+        })?;
         Ok(recording)
     }
 
-    fn used(&self) -> &Recorder {
+    fn used(&self) -> &Stream {
         self.is_used.set(true);
-        &self.recorder
+        &self.stream
     }
 
     /// Records a launch, with the values that its arguments have now.
@@ -107,24 +90,17 @@ impl Capture {
     /// The contract of [`Stream::launch`] must hold at every replay,
     /// whatever the buffers hold then.
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {
-        let args = args.into_values();
-        let _declared = declare_unchecked(kernel, &args);
-        args.bind(|bound| self.recorder.expect_outputs(kernel, launch, &bound));
         // SAFETY: the contract is the caller's.
-        unsafe { launch::submit(self.used(), kernel, launch, &args) }
+        unsafe { self.used().launch(kernel, launch, args) }
     }
 
     /// Records a [`Stream::run`], with the values that its arguments have now.
-    /// A replay in which checks fail gives one violation, that of the first kernel to fail.
     ///
     /// # Errors
     ///
     /// Those of [`Stream::run`].
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
-        args.into_values().bind(|bound| {
-            self.recorder.expect_outputs(&kernel.0.kernel, launch, &bound);
-            run::submit(self.used(), &kernel.0, launch, &bound)
-        })
+        self.used().run(kernel, launch, args)
     }
 
     /// Records a [`Stream::copy`]. For another GPU's buffers, it needs
@@ -140,9 +116,7 @@ impl Capture {
         from: impl Into<View<'a, T>>,
         to: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        let recorder = self.used();
-        let regions = copy::between(from.into(), to.into())?;
-        regions.map_or(Ok(()), |[from, to]| copy::copy(recorder, from, to))
+        self.used().copy(from, to)
     }
 
     /// Records a [`Stream::copy_2d`].
@@ -156,8 +130,7 @@ impl Capture {
         to: impl Into<ViewMut<'a, T>>,
         shape: Rectangle,
     ) -> Result<()> {
-        let recorder = self.used();
-        shape.between(from.into(), to.into())?.map_or(Ok(()), |rows| rows.submit(recorder))
+        self.used().copy_2d(from, to, shape)
     }
 
     /// Records a [`Stream::fill`].
@@ -166,7 +139,7 @@ impl Capture {
     ///
     /// Those of [`Stream::fill`].
     pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
-        fill::fill(self.used(), to.into().0.region, bytemuck::bytes_of(&value))
+        self.used().fill(to, value)
     }
 
     /// Records what another library queues on the capturing stream, as
@@ -184,11 +157,6 @@ impl Capture {
     ) -> Result<T> {
         self.used().external(uses, enqueue)
     }
-}
-
-/// The recorder ends the capture. This is here because a program may rely on `Capture: Drop`.
-impl Drop for Capture {
-    fn drop(&mut self) {}
 }
 
 impl fmt::Debug for Capture {

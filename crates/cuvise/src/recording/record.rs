@@ -1,7 +1,6 @@
 //! Making a graph from code that is written for a stream.
 
 use crate::graph::{Graph, Recorder, Recording};
-use crate::journal::Style;
 use crate::{Context, Error, Result, Stream};
 
 /// # Recording a graph
@@ -39,18 +38,18 @@ impl Context {
     ///
     /// The graph owns the memory of the buffers that are made here, and a dropped one makes room for
     /// later ones. Those that are still alive afterwards hold zeros, and then each replay's results.
-    /// They may outlive the graph. A replay in which checks fail gives one violation, that of the first
-    /// kernel to fail.
+    /// They may outlive the graph. A replay [poisons](crate::Buffer::clear_poison) what the same work would
+    /// directly, and the graph's own buffers start each replay sound.
     ///
     /// # Errors
     ///
     /// That of the closure. In it, whatever else the stream is asked for, such as a wait or a download,
     /// fails with [`InvalidState`]. So does a clone of the stream once the closure has ended.
     ///
-    /// [`InvalidState`] too if the closure uses another stream on memory that the graph writes, or to
-    /// compute what the graph reads, since replays would not repeat that. It may fill or upload an
-    /// input there, before its first use. Only the calling thread's work is seen. [`InvalidArgument`]
-    /// if it uses only other streams.
+    /// [`InvalidState`] too if any thread meanwhile uses another stream on a buffer or a variable that
+    /// the graph writes, or to compute what the graph reads, since replays would not repeat that. An
+    /// input may be filled or uploaded there, before its first use. [`InvalidArgument`] if the closure
+    /// uses only other streams.
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     /// [`InvalidState`]: crate::ErrorKind::InvalidState
@@ -95,11 +94,9 @@ impl Graph {
     }
 }
 
-fn record<T, E: From<Error>>(
+pub(super) fn record<T, E: From<Error>>(
     context: &Context,
     forward: impl FnOnce(&Stream) -> Result<T, E>,
 ) -> Result<(Recording, T), E> {
-    Recorder::run(context, Style::Record, Stream::supplier, |recorder| {
-        forward(&Stream::recording(context, recorder))
-    })
+    Recorder::run(context, |recorder| forward(&Stream::recording(recorder)))
 }

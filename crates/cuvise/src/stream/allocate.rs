@@ -1,16 +1,16 @@
 //! Making buffers of each kind.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::Stream;
+use super::{Mode, Stream};
 use crate::api::Api;
 use crate::context::pool;
 use crate::enqueue::{Enqueue, fill};
-use crate::memory::allocation::{Allocation, Memory, Place, note_eager};
-use crate::memory::{Growable, Managed, Plain, Region, byte_size, processor};
+use crate::memory::allocation::{Allocation, Memory, Place};
+use crate::memory::{Growable, Managed, Plain, Region, Work, byte_size, processor};
 use crate::release::{Deferred, Manner};
 use crate::sys::CUmemAttach_flags;
-use crate::{Attribute, Buffer, Device, Error, ErrorKind, Pod, Result, journal, process};
+use crate::{Attribute, Buffer, Device, Error, Pod, Result, process};
 
 /// The driver packs smaller allocations together, and sharing one would share its neighbours.
 const SHARED_GRANULARITY: usize = 2 << 20;
@@ -51,7 +51,7 @@ impl Stream {
     ///
     /// Those of [`zeroed`](Self::zeroed).
     pub fn filled<T: Pod>(&self, len: usize, value: T) -> Result<Buffer<T>> {
-        let mut buffer = Buffer::new(&self.0.context, len, |bytes| self.allocate(bytes))?;
+        let mut buffer = self.allocate(len)?;
         self.fill(&mut buffer, value).map(|()| buffer)
     }
 
@@ -66,7 +66,11 @@ impl Stream {
     /// No element may be read before it is written.
     #[inline]
     pub unsafe fn uninit<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::new(&self.0.context, len, |bytes| self.allocate(bytes))
+        let buffer = self.allocate(len)?;
+        if let Mode::Running(queue) = &self.0 {
+            queue.renew(buffer.region())?;
+        }
+        Ok(buffer)
     }
 
     /// A zeroed buffer from outside the pool, which another process can open.
@@ -78,8 +82,7 @@ impl Stream {
     ///
     /// [`InvalidState`]: crate::ErrorKind::InvalidState
     pub fn plain<T: Pod>(&self, len: usize) -> Result<Buffer<T, Plain>> {
-        self.refuse_to_record("making a `Plain` buffer")?;
-        let context = &self.0.context;
+        let context = &self.queue("making a `Plain` buffer")?.context;
         let buffer = Buffer::new(context, len, |bytes| {
             let padded = bytes.next_multiple_of(SHARED_GRANULARITY);
             let mut allocation =
@@ -89,8 +92,7 @@ impl Stream {
             let block = Region { bytes: padded, ..Region::of(&allocation) };
             fill::fill(self, block, &[0]).map(|()| allocation)
         })?;
-        note_eager(&[buffer.region().copy_access(true)]);
-        Ok(buffer)
+        Ok(buffer.stamped_as_set())
     }
 
     /// Wraps another library's memory. `owner` is dropped after the buffer's last use, on any
@@ -99,7 +101,7 @@ impl Stream {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the size overflows, and [`InvalidState`] inside
-    /// [`record`](crate::Context::record). `owner` is then dropped.
+    /// [`record`](crate::Context::record). The error [gives `owner` back](Error::take_back).
     ///
     /// # Safety
     ///
@@ -115,15 +117,25 @@ impl Stream {
         len: usize,
         owner: impl Send + Sync + 'static,
     ) -> Result<Buffer<T>> {
-        self.refuse_to_record("adopting memory")?;
-        let context = &self.0.context;
-        let owner = Deferred::new(owner, Arc::clone(&context.0.raw.releaser), Manner::Foreign);
-        let memory = Memory::Other(Arc::new(owner));
-        let mut buffer = Buffer::new(context, len, |bytes| {
-            Ok(Arc::new(Allocation::new(context, address, bytes, Place::Private, memory)))
-        })?;
-        journal::unnoted(|| self.submit(&[buffer.view_mut().access()], |_| Ok(())))?;
-        Ok(buffer)
+        // The buffer gets its owner last, so that an error can give that back.
+        let slot = Arc::new(OnceLock::new());
+        let wrap = || {
+            let context = &self.queue("adopting memory")?.context;
+            let releaser = Arc::clone(&context.0.raw.releaser);
+            let kept = Deferred::new(Arc::clone(&slot), releaser, Manner::Foreign);
+            let memory = Memory::Other(Arc::new(kept));
+            let mut buffer = Buffer::new(context, len, |bytes| {
+                Ok(Arc::new(Allocation::new(context, address, bytes, Place::Private, memory)))
+            })?;
+            self.submit(Work::Set, &[buffer.view_mut().access()], |_| Ok(())).map(|()| buffer)
+        };
+        match wrap() {
+            Ok(buffer) => {
+                slot.get_or_init(|| owner);
+                Ok(buffer)
+            }
+            Err(error) => Err(error.giving_back(owner)),
+        }
     }
 
     /// Zeroed managed memory.
@@ -137,8 +149,7 @@ impl Stream {
     /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuMemAllocManaged")]
     pub fn managed<T: Pod>(&self, len: usize) -> Result<Buffer<T, Managed>> {
-        self.refuse_to_record("making a `Managed` buffer")?;
-        let context = &self.0.context;
+        let context = &self.queue("making a `Managed` buffer")?.context;
         let flags = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0;
         let mut buffer = Buffer::new(context, len, |bytes| {
             let place = match context.device().attribute(Attribute::CONCURRENT_MANAGED_ACCESS)? {
@@ -167,7 +178,7 @@ impl Stream {
     /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemPrefetchAsync")]
     pub fn prefetch<T>(&self, buffer: &Buffer<T, Managed>, device: Option<&Device>) -> Result<()> {
-        self.refuse_to_record("a prefetch")?;
+        self.queue("a prefetch")?;
         let Some(allocation) =
             buffer.allocation.as_ref().filter(|allocation| allocation.is_host_visible())
         else {
@@ -180,7 +191,7 @@ impl Stream {
             call!(api, cuMemPrefetchAsync(allocation.address, allocation.bytes, target, raw))
         };
         // It changes no value, so a graph may write what it moves.
-        journal::unnoted(|| self.submit(&[buffer.region().access(false)], prefetch))
+        self.submit(Work::Order, &[buffer.region().access(false)], prefetch)
     }
 
     /// Lengthens `buffer` to `len` with zeros. Its address and its elements stay as they are.
@@ -197,7 +208,7 @@ impl Stream {
     /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemMap")]
     pub fn grow<T: Pod>(&self, buffer: &mut Buffer<T, Growable>, len: usize) -> Result<()> {
-        self.refuse_to_record("growing a buffer")?;
+        let context = &self.queue("growing a buffer")?.context;
         let old_len = buffer.len;
         let bytes = byte_size::<T>(len)?;
         let capacity = buffer.allocation.as_ref().map_or(0, |allocation| allocation.bytes);
@@ -213,7 +224,6 @@ impl Stream {
         if let Some(allocation) = &buffer.allocation
             && let Some(Memory::Reserved(reservation)) = &allocation.memory
         {
-            let context = &self.0.context;
             if allocation.context != *context {
                 return Err(Error::wrong_context("the buffer"));
             }
@@ -225,39 +235,14 @@ impl Stream {
         zeroed.inspect_err(|_| buffer.len = old_len)
     }
 
-    /// Bytes that the caller writes before it reads them.
-    pub(super) fn scratch(&self, bytes: usize) -> Result<Buffer<u8>> {
-        Buffer::new(&self.0.context, bytes, |bytes| self.allocate(bytes))
-    }
-
-    /// A block of `bytes`, which is not zero, that this stream may use at once.
+    /// A buffer that the caller writes before it reads it.
     #[inline(always)]
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<Arc<Allocation>> {
-        process::check()?;
-        self.0.cache.take(bytes).map_or_else(|| self.allocate_anew(bytes), Ok)
-    }
-
-    #[inline(never)]
-    fn allocate_anew(&self, bytes: usize) -> Result<Arc<Allocation>> {
-        if let Some(recorder) = &self.0.recorder {
-            return recorder.allocate(bytes);
+    pub(super) fn allocate<T>(&self, len: usize) -> Result<Buffer<T>> {
+        match &self.0 {
+            Mode::Running(queue) => Buffer::new(&queue.context, len, |bytes| queue.allocate(bytes)),
+            Mode::Recording(recorder) => {
+                Buffer::new(&recorder.context, len, |bytes| recorder.allocate(bytes))
+            }
         }
-        let context = &self.0.context;
-        let plain = || Allocation::plain(context, bytes, self.0.settings.block_cache);
-        let pooled = context.0.pool.as_ref().map(|pool| {
-            // SAFETY: the stream is alive, and of the pool's context.
-            context.retrying(bytes, || unsafe { pool.allocate(bytes, self.as_raw()) })
-        });
-        let allocation = match pooled {
-            None => context.retrying(bytes, plain)?,
-            Some(Ok(block)) => Allocation::pooled(context, block, bytes),
-            // A pool can run out of addresses while the GPU still has memory.
-            Some(Err(error)) if error.kind() == ErrorKind::OutOfMemory => plain().or(Err(error))?,
-            Some(Err(error)) => return Err(error),
-        };
-        let allocation = Arc::new(allocation.at_home(&self.0.cache));
-        // The memory exists only once the stream gets here, so others must wait as for a write.
-        self.submit(&[Region::of(&allocation).access(true)], |_| Ok(()))?;
-        Ok(allocation)
     }
 }

@@ -1,18 +1,9 @@
 //! Copies and fills that stay among buffers.
-//!
-//! Two kinds of copy are relayed through a scratch buffer on the stream's own GPU. The driver would
-//! block in one from host memory to host memory, and refuse one between the host and a pool that
-//! this GPU has no access to.
 
-use super::Stream;
-use crate::enqueue::copy::{RowCopy, Rows, between, copy};
-use crate::enqueue::{Enqueue, fill};
-use crate::memory::Region;
-use crate::order::tracker::Means;
+use super::{Mode, Stream};
+use crate::enqueue::copy::{between, copy};
+use crate::enqueue::fill;
 use crate::{Pod, Rectangle, Result, View, ViewMut};
-
-/// How much is relayed at a time.
-pub(super) const RELAY_BYTES: usize = 4 << 20;
 
 /// # Copying and filling
 impl Stream {
@@ -42,7 +33,12 @@ impl Stream {
         from: impl Into<View<'a, T>>,
         to: impl Into<ViewMut<'a, T>>,
     ) -> Result<()> {
-        between(from.into(), to.into())?.map_or(Ok(()), |[from, to]| self.copy_bytes(from, to))
+        let Some([from, to]) = between(from.into(), to.into())? else { return Ok(()) };
+        match &self.0 {
+            Mode::Running(queue) => queue.copy_bytes(from, to),
+            // A peer copy cannot be captured, and a graph does not block in a copy within the host.
+            Mode::Recording(_) => copy(self, from, to),
+        }
     }
 
     /// Copies a rectangle that starts at the first element of each side. Slice them to move it.
@@ -64,12 +60,10 @@ impl Stream {
         to: impl Into<ViewMut<'a, T>>,
         shape: Rectangle,
     ) -> Result<()> {
-        match shape.between(from.into(), to.into())? {
-            None => Ok(()),
-            Some(rows) if rows.from.region.is_pinned() && rows.to.region.is_pinned() => {
-                self.relay_rows(&rows)
-            }
-            Some(rows) => rows.submit(self),
+        let Some(rows) = shape.between(from.into(), to.into())? else { return Ok(()) };
+        match &self.0 {
+            Mode::Running(queue) => queue.copy_rows(&rows),
+            Mode::Recording(_) => rows.submit(self),
         }
     }
 
@@ -91,76 +85,5 @@ impl Stream {
     #[doc(alias = "cuMemsetD8Async")]
     pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
         fill::fill(self, to.into().0.region, bytemuck::bytes_of(&value))
-    }
-
-    /// Whether an ordinary copy on this stream may touch the region.
-    #[inline]
-    fn reaches(&self, region: Region<'_>) -> bool {
-        region.allocation.is_none_or(|it| it.is_open_to(&self.0.context, Means::Copy))
-    }
-
-    /// Whether host memory can be copied to or from the region with no relay.
-    #[inline]
-    pub(super) fn is_near(&self, region: Region<'_>) -> bool {
-        self.reaches(region) && !region.is_pinned()
-    }
-
-    pub(super) fn copy_bytes(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
-        let (Some(source), Some(destination)) = (from.allocation, to.allocation) else {
-            return Ok(());
-        };
-        if self.0.recorder.is_some() {
-            // A peer copy cannot be captured, and a graph does not block in a copy within the host.
-            return copy(self, from, to);
-        }
-        let reaches_both = self.reaches(from) && self.reaches(to);
-        if source.is_host_visible() || destination.is_host_visible() {
-            let is_within_host = from.is_pinned() && to.is_pinned();
-            let is_direct = reaches_both && !is_within_host;
-            return if is_direct { copy(self, from, to) } else { self.relay(from, to) };
-        }
-        if reaches_both && source.context == destination.context {
-            return copy(self, from, to);
-        }
-        let api = &self.raw_context().api;
-        let out_of = source.context.as_raw();
-        let into = destination.context.as_raw();
-        let accesses =
-            [from.access_by(Means::PeerCopy, false), to.access_by(Means::PeerCopy, true)];
-        // SAFETY: both ranges are this long, are tracked, and belong to the contexts given.
-        self.submit(&accesses, |stream| unsafe {
-            call!(
-                api,
-                cuMemcpyPeerAsync(to.address, into, from.address, out_of, from.bytes, stream)
-            )
-        })
-    }
-
-    fn relay(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
-        // This refuses another driver's buffer, which no detour reaches.
-        let accesses =
-            [from.access_by(Means::PeerCopy, false), to.access_by(Means::PeerCopy, true)];
-        self.submit(&accesses, |_| Ok(()))?;
-        let scratch = self.scratch(from.bytes.min(RELAY_BYTES))?;
-        for offset in (0..from.bytes).step_by(RELAY_BYTES) {
-            let bytes = RELAY_BYTES.min(from.bytes - offset);
-            let halfway = scratch.region().part(0, bytes);
-            self.copy_bytes(from.part(offset, bytes), halfway)?;
-            self.copy_bytes(halfway, to.part(offset, bytes))?;
-        }
-        Ok(())
-    }
-
-    fn relay_rows(&self, rows: &RowCopy<'_>) -> Result<()> {
-        let width = rows.width;
-        let at_a_time = (RELAY_BYTES / width).clamp(1, rows.height);
-        let scratch = self.scratch(at_a_time * width)?;
-        let halfway = Rows { region: scratch.region(), pitch: width };
-        for first in (0..rows.height).step_by(at_a_time) {
-            let height = at_a_time.min(rows.height - first);
-            RowCopy { from: rows.from.skip(first), to: halfway, width, height }.submit(self)?;
-            RowCopy { from: halfway, to: rows.to.skip(first), width, height }.submit(self)?;
-        }
-        Ok(())
     }
 }

@@ -1,13 +1,16 @@
 //! Sharing streams with other libraries.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::fmt;
 
-use super::Stream;
+use super::{Mode, Stream};
 use crate::enqueue::Enqueue;
 use crate::handle::Owned;
+use crate::memory::allocation::Access;
 use crate::memory::loan::{Borrower, Loan};
+use crate::memory::{Work, check_sound};
+use crate::queue::Queue;
 use crate::sys::CUstream;
-use crate::{ArgList, Context, Error, ErrorKind, Result, journal, process};
+use crate::{ArgList, Context, Error, ErrorKind, Result, stamps};
 
 /// # Streams of other libraries
 impl Context {
@@ -35,15 +38,13 @@ impl Context {
             let cause = "the per-thread default stream is a different stream on each thread";
             return Err(Error::argument(cause, "borrow a stream that was created explicitly"));
         }
-        process::check()?;
-        self.0.notice_reset();
         let mut owner = std::ptr::null_mut();
         // SAFETY: the caller vouches for the handle.
         self.0.raw.with(|api| unsafe { call!(api, cuStreamGetCtx(raw, &mut owner)) })?;
         if owner != self.as_raw() {
             return Err(Error::wrong_context("this context"));
         }
-        Stream::open(self, Owned::borrowed(&self.0.raw, raw), true)
+        Ok(Stream(Mode::Running(Queue::open(self, Owned::borrowed(&self.0.raw, raw), true)?)))
     }
 }
 
@@ -56,8 +57,11 @@ impl Stream {
     /// a conflicting use on another stream, which [`alias_mut`](crate::Buffer::alias_mut) makes
     /// possible, is refused.
     ///
+    /// The library could take the data anywhere, so it is given no [poisoned](crate::Buffer::clear_poison)
+    /// bytes. If they may come from a checked launch that is still running, this first waits for that.
+    ///
     /// Inside [`Context::record`], the raw stream is capturing, and must not be used once the
-    /// closure of `record` has ended.
+    /// closure of `record` has ended. At a replay, poison passes through as it does through a kernel.
     ///
     /// ```
     /// use cuvise::ArgList;
@@ -75,6 +79,7 @@ impl Stream {
     ///
     /// # Errors
     ///
+    /// [`Violation`](ErrorKind::Violation), without calling `enqueue`, if a buffer is poisoned.
     /// [`WrongContext`](ErrorKind::WrongContext) for a buffer of another context.
     /// [`InvalidState`](ErrorKind::InvalidState) if it is called inside `record`, on another stream than
     /// the closure's, or if another stream has lent one of the buffers for a conflicting use.
@@ -83,31 +88,85 @@ impl Stream {
         uses: &ArgList<'_>,
         enqueue: impl FnOnce(CUstream) -> T,
     ) -> Result<T> {
-        if let Some(recorder) = &self.0.recorder {
-            return recorder.external(uses, enqueue);
-        }
-        if journal::is_in_record(self.raw_context()) {
-            let cause = "inside `record`, another library was given an ordinary stream, so its work \
-                         would run once and not be in the graph";
-            let fix = "give it the closure's stream: for cudarc, make a `Bridge` of that one";
-            return Err(Error::new(ErrorKind::InvalidState, cause, fix));
-        }
-        let _current = self.0.context.enter()?;
-        let _loans = loans(uses, self);
-        // No lock is held in between, so `enqueue` may call cuvise too.
-        self.submit(uses.accesses(), |_| Ok(()))?;
-        let outcome = catch_unwind(AssertUnwindSafe(|| enqueue(self.as_raw())));
-        let recorded = self.submit(uses.accesses(), |_| Ok(())).or_else(|_| self.drain().map(drop));
-        match outcome {
-            Ok(value) => recorded.map(|()| value),
-            Err(panic) => resume_unwind(panic),
-        }
+        let _current = self.context().enter()?;
+        let mut lending = Lending::new(self);
+        lending.add(uses)?;
+        // No lock is held here, so `enqueue` may call cuvise too.
+        let value = enqueue(self.as_raw());
+        lending.end().map(|()| value)
     }
 }
 
-/// Keeps graphs and other streams off the buffers of `uses`, while another library has them on `stream`.
-pub fn loans<'a>(uses: &ArgList<'a>, stream: &Stream) -> Vec<Loan<'a>> {
-    let borrower = Borrower::Stream(stream.0.timeline.id());
-    let accesses = uses.accesses().iter().flatten();
-    accesses.map(|access| access.resource.loans.lend(access, borrower)).collect()
+/// Buffers that another library has on one stream. Dropping it ends that too, as after a panic.
+pub struct Lending<'a> {
+    stream: &'a Stream,
+    /// `None` unless the library has been let in.
+    accesses: Option<Vec<Option<Access<'a>>>>,
+    /// They keep graphs and other streams off the buffers.
+    loans: Vec<Loan<'a>>,
+}
+
+impl<'a> Lending<'a> {
+    /// One with no buffers yet.
+    pub fn new(stream: &'a Stream) -> Self {
+        Self { stream, accesses: None, loans: Vec::new() }
+    }
+
+    /// Orders the stream after earlier work on the buffers of `uses`, and adds them.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Stream::external`]. They are then not added.
+    pub fn add(&mut self, uses: &ArgList<'a>) -> Result<()> {
+        let accesses = uses.accesses();
+        match &self.stream.0 {
+            Mode::Recording(recorder) => recorder.submit(Work::Compute, accesses, |_| Ok(()))?,
+            Mode::Running(queue) => self.loans.extend(lend(queue, accesses)?),
+        }
+        self.accesses.get_or_insert_default().extend_from_slice(accesses);
+        Ok(())
+    }
+
+    /// Has later work on the buffers wait for what the library has queued.
+    ///
+    /// # Errors
+    ///
+    /// Only if that work can be neither ordered nor waited for. It tells of no violation.
+    pub fn end(&mut self) -> Result<()> {
+        let Some(accesses) = self.accesses.take() else { return Ok(()) };
+        let recorded = self.stream.submit(Work::Compute, &accesses, |_| Ok(()));
+        let result = match &self.stream.0 {
+            Mode::Running(queue) => recorded.or_else(|_| queue.drain().map(drop)),
+            Mode::Recording(_) => recorded,
+        };
+        self.loans.clear();
+        result
+    }
+}
+
+fn lend<'a>(queue: &Queue, accesses: &[Option<Access<'a>>]) -> Result<Vec<Loan<'a>>> {
+    if stamps::is_in_closure(queue.raw_context()) {
+        let cause = "inside `record`, another library was given an ordinary stream, so its work would \
+                     run once and not be in the graph";
+        let fix = "give it the closure's stream: for cudarc, make a `Bridge` of that one";
+        return Err(Error::new(ErrorKind::InvalidState, cause, fix));
+    }
+    let borrower = Borrower::Stream(queue.timeline.id());
+    let each = || accesses.iter().flatten();
+    let loans = each().map(|access| access.resource.loans.lend(access, borrower)).collect();
+    each().try_for_each(check_sound)?;
+    queue.submit(Work::Order, accesses, |_| Ok(())).map(|()| loans)
+}
+
+impl Drop for Lending<'_> {
+    fn drop(&mut self) {
+        // If even the wait fails, so will the program's next one.
+        let _ = self.end();
+    }
+}
+
+impl fmt::Debug for Lending<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lending").field("stream", self.stream).finish_non_exhaustive()
+    }
 }

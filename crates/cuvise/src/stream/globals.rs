@@ -1,10 +1,14 @@
 //! Reading and writing a module's variables.
 //!
-//! Kernels use those without saying so. Rather than have every launch pay to track that, the rare
-//! access from the host is ordered against all streams of the context.
+//! Machine code and other libraries use those without saying so. So the rare access from the host is
+//! ordered against all streams of the context.
 
 use super::Stream;
-use crate::{Error, Module, Pod, Result, journal};
+use crate::enqueue::Enqueue;
+use crate::memory::Work;
+use crate::memory::allocation::Access;
+use crate::queue::Queue;
+use crate::{Error, Module, Pod, Result, stamps};
 
 /// # A module's variables
 impl Stream {
@@ -28,17 +32,19 @@ impl Stream {
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
     pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
-        self.refuse_in_record("`write_global`")?;
+        let queue = self.queue_outside_closure("`write_global`")?;
         module.check_writable(name)?;
-        let mut variable = module.variable::<T>(name, &self.0.context)?;
-        if variable.len() != data.len() {
-            let has = variable.len() * size_of::<T>();
-            let given = size_of_val(data);
+        let variable = module.variable::<T>(name, &queue.context)?;
+        let has = variable.bytes;
+        let given = size_of_val(data);
+        if has != given {
             let cause = format!("`{name}` has {has} bytes, and the data has {given}");
             return Err(Error::argument(cause, "match its element type and its length"));
         }
-        let data = self.to_device(data)?;
-        self.as_barrier(|| self.copy(&data, &mut variable))
+        let data = queue.to_device(data)?;
+        let accesses = [data.region().copy_access(false), variable.stand_in.copy_access(true)];
+        // SAFETY: both are this long, and the module is kept until all work has finished.
+        unsafe { copy_alone(queue, Work::Set, &accesses, [data.address(), variable.address], has) }
     }
 
     /// Reads a `__device__` or `__constant__` variable, after all work queued so far in the context.
@@ -47,7 +53,8 @@ impl Stream {
     ///
     /// [`NotFound`] if the module has no such variable, and [`InvalidArgument`] if its bytes are not
     /// a whole number of `T`. [`WrongContext`] for a module of another context, [`InvalidState`]
-    /// inside [`record`](crate::Context::record), and [`Violation`] as for any download.
+    /// inside [`record`](crate::Context::record), and [`Violation`] if it is
+    /// [poisoned](crate::Buffer::clear_poison), which `write_global` mends.
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     /// [`InvalidState`]: crate::ErrorKind::InvalidState
@@ -56,26 +63,48 @@ impl Stream {
     /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cudaMemcpyFromSymbol")]
     pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
-        self.refuse_in_record("`read_global`")?;
-        let variable = module.variable(name, &self.0.context)?;
+        let queue = self.queue_outside_closure("`read_global`")?;
+        let variable = module.variable::<T>(name, &queue.context)?;
+        let bytes = variable.bytes;
         // SAFETY: the copy fills it before it is read.
-        let mut copy = unsafe { self.uninit(variable.len())? };
-        self.as_barrier(|| self.copy(&variable, &mut copy))?;
+        let copy = unsafe { self.uninit(bytes / size_of::<T>())? };
+        let accesses = [variable.stand_in.copy_access(false), copy.region().copy_access(true)];
+        // A variable is poisoned as a whole, so this counts as computing with it.
+        // SAFETY: both are this long, and the module is kept until all work has finished.
+        unsafe {
+            copy_alone(queue, Work::Compute, &accesses, [variable.address, copy.address()], bytes)
+        }?;
         self.to_host(&copy)
     }
 
-    /// Fails inside `record`, even on an ordinary stream: nothing shows which recorded kernels use the
-    /// variable.
-    fn refuse_in_record(&self, what: &str) -> Result<()> {
-        self.refuse_to_record(what)?;
-        if journal::is_in_record(&self.0.raw_context) {
+    /// Fails in the closure of a graph, even on an ordinary stream, since no replay would repeat `what`.
+    fn queue_outside_closure(&self, what: &str) -> Result<&Queue> {
+        let queue = self.queue(what)?;
+        if stamps::is_in_closure(queue.raw_context()) {
             return Err(Error::unrecordable(what));
         }
-        Ok(())
+        Ok(queue)
     }
+}
 
-    fn as_barrier(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        let _current = self.0.raw_context.enter()?;
-        self.0.context.0.timelines.barrier(&self.0.timeline, work)
+/// Copies after all work so far in the context, and before all later work.
+///
+/// # Safety
+///
+/// Both addresses must have `bytes` until the copy has finished.
+unsafe fn copy_alone(
+    queue: &Queue,
+    work: Work<'_>,
+    accesses: &[Option<Access<'_>>],
+    [from, to]: [u64; 2],
+    bytes: usize,
+) -> Result<()> {
+    if bytes == 0 {
+        return Ok(());
     }
+    let context = queue.raw_context();
+    let _current = context.enter()?;
+    // SAFETY: the caller's promise.
+    let copy = |stream| unsafe { call!(&context.api, cuMemcpyAsync(to, from, bytes, stream)) };
+    queue.context.0.timelines.barrier(&queue.timeline, || queue.submit(work, accesses, copy))
 }

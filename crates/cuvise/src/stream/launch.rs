@@ -1,22 +1,19 @@
 //! Launching kernels that have no checks.
 
-use std::ffi::c_void;
-use std::sync::Arc;
-
-use super::Stream;
+use super::{Mode, Stream};
 use crate::args::Values;
-use crate::contract::count_general_launch;
 use crate::enqueue::grants::declare_unchecked;
-use crate::enqueue::launch::{enqueue, explain, submit};
-use crate::enqueue::shape::Shape;
+use crate::enqueue::launch::submit;
 use crate::function::pack;
-use crate::memory::allocation::Access;
-use crate::{Args, Kernel, Launch, Result, process};
+use crate::{Args, Kernel, Launch, Result};
 
 /// # Launching a kernel with no checks
 impl Stream {
     /// Queues a kernel that has no checks in it, after earlier work on the buffers among `args`.
     /// Only their number and sizes are compared with its parameters. [`run`](Self::run) is safe.
+    ///
+    /// The kernel is taken to read all its views. If one is [poisoned](crate::Buffer::clear_poison), so
+    /// are the mutable ones afterwards.
     ///
     /// ```
     /// use cuvise::Launch;
@@ -50,7 +47,8 @@ impl Stream {
     ///
     /// If [`Kernel::parameter_sizes`] is unknown, the arguments must match unchecked. Inside
     /// [`record`](crate::Context::record), all this must hold at every replay, whatever the buffers
-    /// hold then.
+    /// hold then. cuvise sees which variables a kernel uses only in PTX. So those that machine code
+    /// writes must be used by no kernel outside the graph while it is being recorded.
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     /// [`Unsupported`]: crate::ErrorKind::Unsupported
@@ -66,12 +64,9 @@ impl Stream {
                 if Some(kernel.0.function.packed_sizes) != pack(bound.sizes) {
                     return None;
                 }
+                let Mode::Running(queue) = &self.0 else { return None };
                 // SAFETY: the arguments match, and the contract is the caller's.
-                unsafe {
-                    self.launch_owned(kernel, &launch, bound.accesses, bound.pointers, |_, _| {
-                        Some(())
-                    })
-                }
+                unsafe { queue.launch_unchecked(kernel, &launch, bound.accesses, bound.pointers) }
             },
         );
         match outcome {
@@ -87,54 +82,7 @@ impl Stream {
     /// As for [`launch`](Self::launch).
     #[inline(never)]
     unsafe fn launch_any(&self, kernel: &Kernel, launch: Launch, args: &impl Values) -> Result<()> {
-        count_general_launch();
         // SAFETY: the contract is the caller's.
         unsafe { submit(self, kernel, launch, args) }
-    }
-
-    /// The fast path: an ordinary launch whose buffers this stream owns. Nothing here takes the address
-    /// of the lists, so they dissolve into registers. `prepare` is given the operation's number and
-    /// the shape, and what it gives is kept during the launch. If that is `None`, the operation stays empty.
-    ///
-    /// # Safety
-    ///
-    /// As for [`launch`](Self::launch). `pointers` must have one for each parameter of the kernel's
-    /// function, to a value of its size.
-    #[inline(always)]
-    pub(super) unsafe fn launch_owned<T>(
-        &self,
-        kernel: &Kernel,
-        launch: &Launch,
-        accesses: &[Option<Access<'_>>],
-        pointers: &[*const c_void],
-        prepare: impl FnOnce(u64, Shape) -> Option<T>,
-    ) -> Option<Result<()>> {
-        let context = &kernel.0.context;
-        let shape = launch.resolve(kernel);
-        let is_here = Arc::as_ptr(context).addr() == self.0.running_context;
-        if !is_here || launch.is_special() || shape.is_empty() || process::is_alert() {
-            return None;
-        }
-        let timeline = &*self.0.timeline;
-        let state = timeline.claim(accesses)?;
-        timeline.run(
-            state,
-            #[inline(always)]
-            |state| {
-                let _prepared = prepare(state.operation(), shape)?;
-                let _current = match context.enter_unchecked() {
-                    Ok(current) => current,
-                    Err(error) => return Some(Err(error)),
-                };
-                // SAFETY: the caller's promise.
-                let result =
-                    unsafe { enqueue(&context.api, kernel, shape, self.as_raw(), pointers) };
-                Some(result.map_err(
-                    // Resolving it again keeps the shape out of memory on the fast path.
-                    #[inline(always)]
-                    |error| explain(error, kernel, launch.resolve(kernel)),
-                ))
-            },
-        )
     }
 }

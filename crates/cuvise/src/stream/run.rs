@@ -1,20 +1,19 @@
 //! Running checked kernels.
 
-use super::Stream;
+use super::{Mode, Stream};
 use crate::args::Values;
-use crate::contract::count_general_launch;
-use crate::enqueue::run::{Run, Supervise, submit, with_usual};
-use crate::sys::CUstream;
-use crate::{Args, Buffer, CheckedKernel, Launch, Result, process};
+use crate::enqueue::run::{submit, with_usual};
+use crate::{Args, CheckedKernel, Launch, Result};
 
 /// # Running a checked kernel
 impl Stream {
     /// Queues a checked kernel, after earlier work on the buffers among `args`. It can read only
     /// those and what an [`ArgList`](crate::ArgList) declares, and write only the mutable ones.
     ///
-    /// A thread that would do otherwise stops there. The next wait or download that is ordered after
-    /// the launch, on any stream, then fails once with [`Violation`], and the context lives on. What
-    /// the other threads wrote stays written, and work that was queued after the launch runs.
+    /// A thread that would do otherwise stops there. The context lives on, and later work runs.
+    /// But the launch's mutable views are [poisoned](crate::Buffer::clear_poison), and so is all that is
+    /// computed from them: each download fails with [`Violation`]. If no download has told of it, the
+    /// next wait does.
     ///
     /// ```
     /// use cuvise::{ErrorKind, Launch};
@@ -28,7 +27,7 @@ impl Stream {
     ///
     /// stream.run(&saxpy, Launch::linear(4), (2.0f32, &x, &mut y, 4u32))?; // one too many
     /// assert_eq!(stream.to_host(&y).unwrap_err().kind(), ErrorKind::Violation);
-    /// assert_eq!(stream.to_host(&y)?, [2.0, 4.0, 6.0]);
+    /// assert_eq!(stream.to_host(&x)?, [1.0, 2.0, 3.0]);
     /// # Ok::<(), cuvise::Error>(())
     /// ```
     ///
@@ -49,12 +48,13 @@ impl Stream {
         let outcome = args.bind(
             #[inline(always)]
             |bound| {
+                let Mode::Running(queue) = &self.0 else { return None };
                 with_usual(
                     &kernel.0,
                     launch,
                     &bound,
                     #[inline(always)]
-                    |run| self.run_owned(run),
+                    |run| queue.run_owned(run),
                 )
             },
         );
@@ -73,87 +73,5 @@ impl Stream {
         args: &impl Values,
     ) -> Result<()> {
         args.bind(|bound| submit(self, &kernel.0, launch, &bound))
-    }
-
-    /// `None` unless the stream owns all that the launch uses, and has a record for it.
-    #[inline(always)]
-    fn run_owned(&self, run: &Run<'_>) -> Option<Result<()>> {
-        if run.checked.plan().trusts_constants {
-            return None;
-        }
-        let mailbox = self.0.timeline.mailbox();
-        // SAFETY: the arguments have the parameters' sizes, and the block holds the kernel to the views
-        // among them.
-        let result = unsafe {
-            self.launch_owned(
-                &run.checked.kernel,
-                &run.launch,
-                run.accesses,
-                run.pointers,
-                #[inline(always)]
-                |number, shape| Some(run.report_to(run.post(mailbox, number, shape)?)),
-            )
-        };
-        match result? {
-            Ok(()) => Some(Ok(())),
-            Err(error) => Some(Err(run.explain(error))),
-        }
-    }
-
-    #[inline(never)]
-    fn run_in_order(&self, run: &Run<'_>) -> Result<()> {
-        if let Some(recorder) = &self.0.recorder {
-            return recorder.submit_checked(run);
-        }
-        count_general_launch();
-        run.submit_by(self, |enqueue| {
-            while !self.try_to_run(run, enqueue)? {
-                self.extend_mailbox(1)?;
-            }
-            Ok(())
-        })
-    }
-
-    /// Says whether the mailbox had room.
-    fn try_to_run(
-        &self,
-        run: &Run<'_>,
-        enqueue: impl FnOnce(CUstream, u64) -> Result<()>,
-    ) -> Result<bool> {
-        let timelines = &self.0.context.0.timelines;
-        let _current = self.0.raw_context.enter()?;
-        let _apart = run.checked.plan().trusts_constants.then(|| timelines.apart_from_barriers());
-        let mailbox = self.0.timeline.mailbox();
-        self.operate(run.accesses, |state| {
-            match run.post(mailbox, state.operation(), run.shape()) {
-                Some(record) => enqueue(self.as_raw(), record).map(|()| true),
-                None => Ok(false),
-            }
-        })
-    }
-
-    /// Gives the mailbox room for so many records.
-    pub(super) fn extend_mailbox(&self, records: usize) -> Result<()> {
-        process::check()?;
-        let core = &self.0;
-        let all = &core.context.0.timelines;
-        core.timeline.extend_mailbox(&core.raw_context, &core.staging, all, records)
-    }
-}
-
-impl Supervise for Stream {
-    fn submit_checked(&self, run: &Run<'_>) -> Result<()> {
-        self.run_owned(run).unwrap_or_else(|| self.run_in_order(run))
-    }
-
-    fn upload_words(&self, words: &[u64]) -> Result<Buffer<u64>> {
-        match &self.0.recorder {
-            None => self.to_device(words),
-            Some(recorder) => recorder.upload_words(words),
-        }
-    }
-
-    fn cell(&self) -> Result<u64> {
-        self.0.recorder.as_ref().map_or(Ok(0), |recorder| recorder.cell())
     }
 }

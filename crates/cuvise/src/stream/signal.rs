@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::Stream;
-use crate::callback::{self, Callback};
+use super::{Mode, Stream};
 use crate::enqueue::Enqueue;
 use crate::memory::IpcEvent;
-use crate::order::{Position, RawEvent};
+use crate::order::RawEvent;
 use crate::sys::CUevent_flags;
 use crate::{Completion, Error, Event, Result, process};
 
@@ -60,15 +59,15 @@ impl Stream {
     }
 
     fn event_with(&self, flags: u32) -> Result<Event> {
-        self.refuse_to_record("an event")?;
-        let sleeping = RawEvent::sleeping(self.0.settings.sleeping_waits);
+        let queue = self.queue("an event")?;
+        let sleeping = RawEvent::sleeping(queue.settings.sleeping_waits);
         let raw = RawEvent::new(self.raw_context(), flags | sleeping)?;
-        // SAFETY: `submit` gives a live stream with its context current.
-        let operation = self.submit_numbered(&[], |stream| unsafe { raw.record(stream) })?;
+        // SAFETY: `mark` gives a live stream with its context current.
+        let operation = queue.mark(|stream| unsafe { raw.record(stream) })?;
         Ok(Event {
             raw,
             is_timed: flags & RawEvent::UNTIMED == 0,
-            position: Some(self.position(operation)),
+            position: Some(queue.position(operation)),
             context: self.context(),
         })
     }
@@ -93,16 +92,16 @@ impl Stream {
     /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &Event) -> Result<()> {
-        self.refuse_to_record("a wait for an event")?;
+        let queue = self.queue("a wait for an event")?;
         if !Arc::ptr_eq(&self.raw_context().api, &event.raw.context().api) {
             return Err(Error::wrong_context("the event"));
         }
         let _current = self.raw_context().enter()?;
-        self.operate(&[], |state| {
+        queue.operate(&[], |state| {
             // SAFETY: the stream is alive with its context current, and the driver is the same.
-            unsafe { event.raw.hold_back(self.as_raw()) }?;
-            if let Some(Position { timeline, operation }) = &event.position {
-                self.0.timeline.follow(state.operation(), timeline, *operation);
+            unsafe { event.raw.hold_back(queue.as_raw()) }?;
+            if let Some(it) = &event.position {
+                queue.timeline.log().follow(state.operation(), it.timeline.log(), it.operation);
             }
             Ok(())
         })
@@ -112,7 +111,7 @@ impl Stream {
     /// faulted. Later work on this stream waits for it to return. The driver may have one such
     /// thread for all streams, so a callback that takes long can delay others, and futures too.
     ///
-    /// It is given a checked kernel's violation too, which the next wait still returns.
+    /// It is given the violation that a wait would return, which the next wait still does.
     ///
     /// Inside it, cuvise calls fail and must not be waited for; dropping cuvise values is fine. A
     /// panic ends the callback and nothing else.
@@ -134,24 +133,10 @@ impl Stream {
     #[doc(alias = "cuStreamAddCallback", alias = "cuLaunchHostFunc")]
     pub fn callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         process::check()?;
-        self.refuse_to_record("a callback")?;
-        let Position { timeline, operation } = self.position(self.0.timeline.latest());
-        let with_news = move |outcome: Result<()>| {
-            callback(outcome.and_then(|()| timeline.peek_at_violations(operation)));
-        };
-        self.add_callback(Box::new(with_news)).map(drop)
-    }
-
-    fn add_callback(&self, callback: Callback) -> Result<u64> {
-        // What a refused callback holds must not be dropped under the stream's lock.
-        let mut callback = Some(callback);
-        let api = &self.raw_context().api;
-        // SAFETY: `submit` gives a live stream with its context current.
-        self.submit_numbered(&[], |stream| unsafe { callback::add(api, stream, &mut callback) })
-    }
-
-    fn position(&self, operation: u64) -> Position {
-        Position { timeline: Arc::clone(&self.0.timeline), operation }
+        let queue = self.queue("a callback")?;
+        let end = queue.position(queue.timeline.latest());
+        let with_violation = move |outcome: Result<()>| callback(outcome.and_then(|()| end.peek()));
+        queue.add_callback(Box::new(with_violation)).map(drop)
     }
 }
 
@@ -160,10 +145,9 @@ impl IntoFuture for &Stream {
     type IntoFuture = Completion;
 
     fn into_future(self) -> Completion {
-        Completion::new(|wake| {
-            self.refuse_to_record("a wait")?;
-            // The callback itself has not finished when it wakes the task.
-            Ok(Some(self.position(self.add_callback(wake)? - 1)))
-        })
+        match &self.0 {
+            Mode::Running(queue) => queue.completion(),
+            Mode::Recording(recorder) => Completion::new(|_| Err(recorder.refuse("a wait"))),
+        }
     }
 }

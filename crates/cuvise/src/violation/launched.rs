@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::memory::Span;
 use crate::ptx::internal::check::Plan;
 
 pub(crate) struct Description {
@@ -10,7 +9,7 @@ pub(crate) struct Description {
     pub plan: Arc<Plan>,
 }
 
-/// `V` is where its views are.
+/// `V` is its views, or how many there are.
 #[derive(Clone)]
 pub(crate) struct Launched<V> {
     pub kernel: Arc<Description>,
@@ -18,19 +17,14 @@ pub(crate) struct Launched<V> {
     pub block: [u32; 3],
     /// The dynamic shared memory that the kernel itself has.
     pub shared_bytes: u32,
-    /// One for each of the plan's pointers, then the declared views, and then any others. Where no test
-    /// can reach the later ones, they may be left out.
+    /// One for each of the plan's pointers, then the declared views, and then any others.
     pub views: V,
     /// How many views were declared.
     pub declared: u32,
 }
 
-/// The checked launches of a graph, in their order.
-pub(crate) type Recorded = Arc<Vec<Launched<Vec<Span>>>>;
-
 impl<V> Launched<V> {
-    #[inline(always)]
-    pub fn with_views<W>(self, views: W) -> Launched<W> {
+    pub(super) fn with_views<W>(self, views: W) -> Launched<W> {
         let Self { kernel, grid, block, shared_bytes, declared, .. } = self;
         Launched { kernel, grid, block, shared_bytes, views, declared }
     }

@@ -35,15 +35,12 @@ struct Meant {
     fix: &'static str,
 }
 
-pub(super) fn lost() -> Error {
-    let cause =
-        "a checked kernel failed while many earlier reports were unread, so its own is lost";
-    Error::new(ErrorKind::Violation, cause, "correct the violation that came before it")
-}
-
 pub(super) fn describe(record: &Record, launch: &Launched<&[Span]>) -> Error {
     let kernel = &launch.kernel;
-    let Some(site) = kernel.plan.sites.get(record.site as usize - 1) else { return lost() };
+    let Some(site) = kernel.plan.sites.get(record.site as usize - 1) else {
+        let cause = format!("kernel `{}` failed, and its report has been overwritten", kernel.name);
+        return Error::new(ErrorKind::Violation, cause, "look for a stray write of unsafe code");
+    };
     let plain = |what: String| Finding { what, fix: CORRECT, place: &site.place };
     let value = record.value as u32;
     let Finding { what, fix, place } = match &site.cause {
@@ -70,7 +67,12 @@ pub(super) fn describe(record: &Record, launch: &Launched<&[Span]>) -> Error {
     let thread = launch.thread(record.thread);
     let thread = thread.map(|[block, thread]| format!("in block {block:?}, thread {thread:?}"));
     let calls = place.sources.iter().skip(1).map(|call| format!("called at {call}"));
-    let lines = [what].into_iter().chain(thread).chain(calls);
+    let written = kernel.plan.footprint.variables.iter().filter(|(_, usage)| usage.writes);
+    let written: Vec<_> = written.map(|(name, _)| format!("`{name}`")).collect();
+    let variables = (!written.is_empty()).then(|| {
+        format!("it has poisoned these variables, until `write_global`: {}", written.join(", "))
+    });
+    let lines = [what].into_iter().chain(thread).chain(calls).chain(variables);
     lines.fold(Error::new(ErrorKind::Violation, title, fix), Error::because)
 }
 

@@ -32,7 +32,7 @@ struct Sample {
 impl Sample {
     fn of(file: &Path, builds: &Builds, name: &str) -> Self {
         let build = &builds.all()[0];
-        let checked = check::check(builds, build, &[name]);
+        let checked = check::check(build, &[name]);
         let checked = checked.and_then(|mut it| Ok((it.text, it.plans.remove(0)?)));
         Self { file: file.into(), name: name.into(), original: build.cut(&[name]), checked }
     }

@@ -2,6 +2,7 @@
 
 mod barriers;
 mod bounds;
+mod footprint;
 mod group;
 mod join;
 mod need;
@@ -18,7 +19,7 @@ pub(super) use self::need::{Change, Need, Rest, Target};
 pub(super) use self::test::{Aligned, Bounds, Ceiling, Quantity, Test};
 use super::analysis::{Facts, instructions_in};
 use super::flatten::Flat;
-use super::{Bound, Plan, kinds};
+use super::{Bound, Footprint, Plan, kinds};
 use crate::Refusal;
 use crate::syntax::Function;
 use crate::typed::{Flag, Instruction, Opcode, Operand};
@@ -36,6 +37,7 @@ pub(super) struct Selection<'f, 'a> {
     /// The statements at the head of a loop that may be waiting for a thread that has stopped.
     pub polls: Vec<usize>,
     pub counting: Counting,
+    footprint: Footprint,
 }
 
 impl Selection<'_, '_> {
@@ -57,6 +59,7 @@ impl Selection<'_, '_> {
             apart: self.apart.iter().copied().collect(),
             counters: self.counting.counters,
             sites: Vec::new(),
+            footprint: self.footprint.clone(),
         }
     }
 }
@@ -64,6 +67,7 @@ impl Selection<'_, '_> {
 pub(super) fn select<'f, 'a>(
     facts: &Facts<'f, 'a>,
     flat: &Flat,
+    state: &BTreeSet<&str>,
     allows_overlap: bool,
 ) -> Result<Selection<'f, 'a>, Refusal> {
     let mut runs = Vec::new();
@@ -90,6 +94,7 @@ pub(super) fn select<'f, 'a>(
     racing::pin_loads(facts, &all, allows_overlap, &mut selection);
     selection.polls = racing::waiting_loops(facts, &all);
     selection.counting = Counting::of(facts);
+    selection.footprint = footprint::of(facts, &all, state);
     Ok(selection)
 }
 

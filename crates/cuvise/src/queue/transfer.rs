@@ -9,38 +9,40 @@ use std::thread;
 
 use parking_lot::Mutex;
 
-use super::Stream;
+use super::Queue;
 use crate::Result;
 use crate::api::Api;
 use crate::enqueue::Enqueue;
-use crate::memory::Region;
+use crate::memory::allocation::Access;
+use crate::memory::{Region, Work};
+use crate::order::Staged;
 use crate::staging::{Area, Lease, SMALL};
 use crate::sys::CUstream;
 
 /// A further thread pays for its start once it has this much to copy.
 const BYTES_PER_THREAD: usize = 4 << 20;
 
-impl Stream {
+impl Queue {
     /// Even a transfer that fits one chunk is cut up, so that the host and the GPU copy at once.
     pub(super) fn piece_size(&self, bytes: usize) -> usize {
         if bytes <= SMALL {
             return SMALL;
         }
-        (bytes / 4).next_multiple_of(4096).max(256 << 10).min(self.0.settings.chunk_bytes)
+        (bytes / 4).next_multiple_of(4096).max(256 << 10).min(self.settings.chunk_bytes)
     }
 
     /// Whether a transfer of `bytes` may pass through pinned memory.
     pub(super) fn stages(&self, bytes: usize) -> bool {
-        self.0.settings.staging || bytes <= SMALL
+        self.settings.staging || bytes <= SMALL
     }
 
     pub(super) fn try_lease(&self, area: Area, bytes: usize) -> Option<Lease> {
-        self.0.timeline.try_lease(&self.0.staging, &self.0.context.0.timelines, area, bytes)
+        self.timeline.try_lease(&self.staging, &self.context.0.timelines, area, bytes)
     }
 
     /// Like [`try_lease`](Self::try_lease), and also waits for this stream's own earlier copies.
     pub(super) fn lease(&self, area: Area, bytes: usize) -> Result<Option<Lease>> {
-        self.0.timeline.lease(&self.0.staging, &self.0.context.0.timelines, area, bytes)
+        self.timeline.lease(&self.staging, &self.context.0.timelines, area, bytes)
     }
 
     /// Runs `work` on as many threads as `bytes` are worth, this one included.
@@ -49,7 +51,7 @@ impl Stream {
         bytes: usize,
         work: impl Fn() -> Result<()> + Sync,
     ) -> Result<()> {
-        let threads = self.0.settings.copy_threads.min(bytes / BYTES_PER_THREAD);
+        let threads = self.settings.copy_threads.min(bytes / BYTES_PER_THREAD);
         let _current = self.raw_context().enter()?;
         if threads <= 1 {
             return work();
@@ -68,23 +70,41 @@ impl Stream {
         })
     }
 
-    /// Queues a copy that uses the caller's own memory, and returns only once it is over.
+    /// Queues a copy to or from `lease`, whose memory `copy` is given. The context must be current.
+    pub(super) fn submit_staged(
+        &self,
+        work: Work<'_>,
+        access: Option<Access<'_>>,
+        lease: Lease,
+        copy: impl FnOnce(*mut u8) -> Result<()>,
+    ) -> Result<Staged<'_>> {
+        let accesses = [access];
+        self.timeline.submit_staged(&accesses, self.admit(), lease, |memory, operation| {
+            copy(memory).map(|()| work.note(self.timeline.log(), operation, &accesses))
+        })
+    }
+
+    /// Queues a copy that uses the caller's own memory, and returns only once it is over. `work` says
+    /// which way it goes.
     pub(super) fn copy_directly(
         &self,
         region: Region<'_>,
-        write: bool,
+        work: Work<'_>,
         copy: impl FnOnce(&Api, CUstream) -> Result<()>,
     ) -> Result<()> {
+        let is_upload = matches!(work, Work::Set);
+        let accesses = [region.copy_access(is_upload)];
         // The driver may block in such a copy until the stream is idle, with our lock held.
         // Waiting first leaves it only the copy itself to block for.
-        self.submit(&[region.copy_access(write)], |_| Ok(()))?;
+        self.submit(if is_upload { Work::Order } else { work }, &accesses, |_| Ok(()))?;
         self.drain()?;
+        if matches!(work, Work::Download(verdict) if verdict.is_bad()) {
+            return Ok(());
+        }
         let api = &self.raw_context().api;
-        let operation =
-            self.submit_numbered(&[region.copy_access(write)], |stream| copy(api, stream))?;
+        self.submit(work, &accesses, |stream| copy(api, stream))?;
         // The caller's memory must not be freed under the copy, so a failed wait is tried again.
-        self.drain().or_else(|error| self.drain().and(Err(error)))?;
-        if write { Ok(()) } else { self.0.timeline.collect_violations(operation) }
+        self.drain().or_else(|error| self.drain().and(Err(error))).map(drop)
     }
 }
 

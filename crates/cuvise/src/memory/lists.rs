@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::memory::Span;
+use super::Span;
 use crate::ptx::internal::check::Reach;
 
 /// A pointer further than this from all views has nothing to do with them.
@@ -32,9 +32,14 @@ impl Lists {
         Self { readable: joined(all()), writable: joined(all().filter(|view| view.is_mutable)) }
     }
 
+    /// What a pointer may be used for, be it a view's or a raw address.
+    pub fn reach_through(&self, pointer: Span) -> Reach {
+        if pointer.is_view() { pointer.reach() } else { self.reach_of(pointer.address) }
+    }
+
     /// The stretch that `address` lies in, on both sides of it. One that lies in none, as the pointer
     /// of an array that counts from 1 does, takes the nearest.
-    pub fn reach_of(&self, address: u64) -> Reach {
+    fn reach_of(&self, address: u64) -> Reach {
         let offsets = |it: &Range<u64>| {
             it.start.wrapping_sub(address) as i64..it.end.wrapping_sub(address) as i64
         };

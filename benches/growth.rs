@@ -1,0 +1,168 @@
+//! How the host's time grows with the size of a job. The driver is the simulator doing no work, so the
+//! time is nearly all cuvise's. Ten times the job must take under 15 times as long.
+
+use std::fmt::Write;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use cuvise::{Context, Launch, Result};
+
+const MAX_RATIO: f64 = 15.0;
+const TRIES: usize = 7;
+
+struct Job {
+    name: &'static str,
+    size: usize,
+    run: fn(&Context, usize) -> Result<()>,
+}
+
+const JOBS: &[Job] = &[
+    Job { name: "every kernel of a library", size: 200, run: every_kernel },
+    Job { name: "one kernel of a family", size: 200, run: one_of_a_family },
+    Job { name: "write_global beside busy streams", size: 200, run: write_global },
+    Job { name: "record, with buffers alive", size: 2500, run: record_live_buffers },
+    Job { name: "record, with dropped buffers of many sizes", size: 2500, run: record_gaps },
+    Job { name: "record, with uploads", size: 2500, run: record_uploads },
+    Job { name: "record, with inputs from an ordinary stream", size: 2500, run: record_inputs },
+    Job { name: "record, with inputs in one buffer", size: 2500, run: record_rows },
+    Job { name: "checked, with nested loops", size: 200, run: counted_loops },
+    Job { name: "checked, with nested loops that load", size: 200, run: loading_loops },
+    Job { name: "checked, with nested loops that test first", size: 200, run: while_loops },
+];
+
+const HEADER: &str = ".version 7.0\n.target sm_60\n.address_size 64\n.const .u32 rate;\n";
+
+/// `count` kernels, each with `body` between a load and a store.
+fn kernels(count: usize, body: &str) -> String {
+    let mut ptx = HEADER.to_owned();
+    for index in 0..count {
+        let _ = writeln!(
+            ptx,
+            ".visible .entry k{index}(.param .u64 x) {{ .reg .b32 %v; .reg .b64 %a;
+ld.param.u64 %a, [x]; ld.global.u32 %v, [%a];\n{body}st.global.u32 [%a], %v; ret; }}"
+        );
+    }
+    ptx
+}
+
+fn every_kernel(context: &Context, count: usize) -> Result<()> {
+    let library = context.library(kernels(count, &"add.u32 %v, %v, 1;\n".repeat(200)))?;
+    (0..count).try_for_each(|index| library.kernel(&format!("k{index}")).map(drop))
+}
+
+fn one_of_a_family(context: &Context, count: usize) -> Result<()> {
+    context.library(kernels(count, "ld.const.u32 %v, [rate];\n"))?.checked("k0").map(drop)
+}
+
+fn write_global(context: &Context, count: usize) -> Result<()> {
+    let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
+    let module = context.load_ptx(HEADER)?;
+    let streams = (0..count).map(|_| context.stream()).collect::<Result<Vec<_>>>()?;
+    for stream in &streams {
+        let x = stream.zeroed::<f32>(4)?;
+        let mut y = stream.zeroed::<f32>(4)?;
+        stream.run(&saxpy, Launch::linear(4), (1.0f32, &x, &mut y, 4u32))?;
+    }
+    streams[0].write_global(&module, "rate", &[1u32])
+}
+
+fn record_live_buffers(context: &Context, count: usize) -> Result<()> {
+    let make = |stream: &cuvise::Stream| -> Result<Vec<_>> {
+        (0..count).map(|_| stream.zeroed::<f32>(4)).collect()
+    };
+    context.record(make).map(drop)
+}
+
+/// Each small buffer finds only gaps in blocks that are too large for it.
+fn record_gaps(context: &Context, count: usize) -> Result<()> {
+    let make = |stream: &cuvise::Stream| -> Result<Vec<_>> {
+        let large = (0..count).map(|index| stream.zeroed::<f32>(8192 + 64 * (index % 50)));
+        drop(large.collect::<Result<Vec<_>>>()?);
+        (0..count).map(|_| stream.zeroed::<f32>(4)).collect()
+    };
+    context.record(make).map(drop)
+}
+
+fn record_uploads(context: &Context, count: usize) -> Result<()> {
+    let upload = |stream: &cuvise::Stream| {
+        (0..count).try_for_each(|_| stream.to_device(&[1.0f32; 4]).map(drop))
+    };
+    context.record(upload).map(drop)
+}
+
+fn record_inputs(context: &Context, count: usize) -> Result<()> {
+    let plain = context.stream()?;
+    let mut out = plain.zeroed::<f32>(4)?;
+    let copy = |stream: &cuvise::Stream| {
+        (0..count).try_for_each(|_| stream.copy(&plain.to_device(&[1.0f32; 4])?, &mut out))
+    };
+    context.record(copy).map(drop)
+}
+
+fn record_rows(context: &Context, count: usize) -> Result<()> {
+    let plain = context.stream()?;
+    let mut rows = plain.zeroed::<f32>(count)?;
+    let mut out = plain.zeroed::<f32>(count)?;
+    let copy = |stream: &cuvise::Stream| {
+        (0..count).try_for_each(|row| {
+            plain.upload(&[1.0], rows.slice_mut(row..=row)?)?;
+            stream.copy(rows.slice(row..=row)?, out.slice_mut(row..=row)?)
+        })
+    };
+    context.record(copy).map(drop)
+}
+
+/// Checks a kernel of `depth` loops inside one another. `#` stands for a loop's number.
+fn nest(context: &Context, depth: usize, opening: &str, closing: &str) -> Result<()> {
+    let numbered = |text: &str, number: usize| text.replace('#', &number.to_string()) + "\n";
+    let openings: String = (0..depth).map(|number| numbered(opening, number)).collect();
+    let closings: String = (0..depth).rev().map(|number| numbered(closing, number)).collect();
+    let body = format!(
+        ".reg .pred %p; .reg .b32 %i<{depth}>; .reg .b64 %b;
+{openings} mad.wide.u32 %b, %i0, 4, %a; st.global.u32 [%b], %v;\n{closings}"
+    );
+    context.library(kernels(1, &body))?.checked("k0").map(drop)
+}
+
+fn counted_loops(context: &Context, depth: usize) -> Result<()> {
+    let closing = "add.u32 %i#, %i#, 1; setp.lt.u32 %p, %i#, 2; @%p bra L#;";
+    nest(context, depth, "mov.u32 %i#, 0; L#:", closing)
+}
+
+fn loading_loops(context: &Context, depth: usize) -> Result<()> {
+    let closing = "mad.wide.u32 %b, %i#, 4, %a; ld.global.u32 %v, [%b]; \
+                   add.u32 %i#, %i#, 1; setp.lt.u32 %p, %i#, %v; @%p bra L#;";
+    nest(context, depth, "mov.u32 %i#, 0; L#:", closing)
+}
+
+fn while_loops(context: &Context, depth: usize) -> Result<()> {
+    let opening = "mov.u32 %i#, 0; L#: setp.ge.u32 %p, %i#, %v; @%p bra E#;";
+    nest(context, depth, opening, "add.u32 %i#, %i#, 1; bra L#; E#:")
+}
+
+fn time(job: &Job, size: usize) -> Result<Duration> {
+    let context = "work=off".parse::<cuvise_sim::Machine>()?.context()?;
+    let start = Instant::now();
+    (job.run)(&context, size)?;
+    Ok(start.elapsed())
+}
+
+fn main() -> Result<ExitCode> {
+    let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let mut verdict = ExitCode::SUCCESS;
+    for job in JOBS.iter().filter(|job| wanted.as_ref().is_none_or(|it| job.name.contains(it))) {
+        let mut small = Duration::MAX;
+        let mut large = Duration::MAX;
+        for _ in 0..TRIES {
+            small = small.min(time(job, job.size)?);
+            large = large.min(time(job, 10 * job.size)?);
+        }
+        let ratio = large.div_duration_f64(small);
+        let Job { name, size, .. } = job;
+        println!("{ratio:5.1}  {name}: {size} take {small:.1?}, ten times as many {large:.1?}");
+        if ratio >= MAX_RATIO {
+            verdict = ExitCode::FAILURE;
+        }
+    }
+    Ok(verdict)
+}

@@ -1,0 +1,91 @@
+//! Keeping a timeline's [`Log`] short, and in step with its work.
+//!
+//! An operation counts as done only once its steps have been settled. So a use that is done can be
+//! forgotten, and one that is not makes the log of whoever waits for it follow its own.
+
+use std::sync::Arc;
+
+use super::backend::Timeline;
+use super::timelines::Timelines;
+use crate::handle::RawContext;
+use crate::ptx::internal::check::Record;
+use crate::staging::{Area, Staging};
+use crate::violation::{Log, Records, Room, Waiter, tell};
+use crate::{Result, process};
+
+/// An operation that somebody may wait for.
+#[derive(Clone)]
+pub(crate) struct Position {
+    pub timeline: Arc<Timeline>,
+    pub operation: u64,
+    _waiter: Option<Arc<Waiter>>,
+}
+
+impl Position {
+    pub fn new(timeline: &Arc<Timeline>, operation: u64) -> Self {
+        let waiter = timeline.log().waiter(operation).map(Arc::new);
+        Self { timeline: Arc::clone(timeline), operation, _waiter: waiter }
+    }
+
+    /// Fails, once, for the violations before it that nobody has been given. It must be done.
+    pub fn tell(&self) -> Result<()> {
+        if process::is_forked() {
+            return Ok(());
+        }
+        tell(self.timeline.log().untold.take(self.operation))
+    }
+
+    /// Like [`tell`](Self::tell), and leaves them for a wait. It need only have finished.
+    pub fn peek(&self) -> Result<()> {
+        let log = self.timeline.log();
+        log.catch_up(self.operation);
+        log.untold.peek(self.operation)
+    }
+}
+
+impl Timeline {
+    #[inline(always)]
+    pub fn log(&self) -> &Arc<Log> {
+        &self.backend.log
+    }
+
+    /// Gives the log room for so many records, though another thread may take that first. Pinning can wait
+    /// for every stream, so it would sooner wait for this one.
+    #[cold]
+    pub fn extend_log(
+        &self,
+        context: &Arc<RawContext>,
+        staging: &Arc<Staging>,
+        all: &Timelines,
+        records: usize,
+    ) -> Result<()> {
+        let log = self.log();
+        if !log.is_empty() {
+            self.add_checkpoint()?;
+        }
+        loop {
+            let Room { is_enough, next_page } = log.room(records);
+            let lease = next_page
+                .and_then(|len| self.try_lease(staging, all, Area::Small, len * Record::BYTES));
+            match (lease, log.oldest()) {
+                (None, _) if is_enough => return Ok(()),
+                (None, Some(oldest)) => self.wait_for_release(oldest)?,
+                (lease, _) => {
+                    log.add_page(Records::new(context, lease, next_page.unwrap_or(records))?);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    /// Finds out what has finished, and waits if the log is still too long. An error comes again at the
+    /// next wait.
+    #[cold]
+    pub fn shorten_log(&self) {
+        if self.add_checkpoint().is_ok()
+            && let Some(operation) = self.log().excess()
+        {
+            let _ = self.wait_for_release(operation);
+        }
+    }
+}

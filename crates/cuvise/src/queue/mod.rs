@@ -1,0 +1,233 @@
+//! A stream that runs its work, as opposed to one that records it.
+//!
+//! This file opens, drains and closes one. The others each queue work of one kind, through [`Enqueue`] or
+//! the timeline's own methods.
+
+mod allocate;
+mod copy;
+mod download;
+mod launch;
+mod transfer;
+mod upload;
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::callback::{self, Callback};
+use crate::enqueue::Enqueue;
+use crate::enqueue::run::Run;
+use crate::handle::{Owned, RawContext, Shared};
+use crate::memory::Work;
+use crate::memory::allocation::{Access, Allocation, Home, admit};
+use crate::order::{Position, State, Timeline, create_stream};
+use crate::release::Manner;
+use crate::staging::Staging;
+use crate::sys::CUstream;
+use crate::{Buffer, Completion, Context, Kernel, Launch, Result, Settings, process};
+
+/// Clones share it. Dropping the last one waits for its work.
+#[derive(Clone)]
+pub(crate) struct Queue(ManuallyDrop<Arc<QueueCore>>);
+
+pub(crate) struct QueueCore {
+    pub timeline: Arc<Timeline>,
+    /// The timeline owns it, until it closes.
+    raw: Shared<CUstream>,
+    /// A copy of the one in `context`, which saves each launch a load.
+    raw_context: Arc<RawContext>,
+    is_borrowed: bool,
+    pub settings: Settings,
+    cache: Arc<Home>,
+    staging: Arc<Staging>,
+    pub context: Context,
+}
+
+impl Deref for Queue {
+    type Target = QueueCore;
+
+    #[inline(always)]
+    fn deref(&self) -> &QueueCore {
+        &self.0
+    }
+}
+
+impl Queue {
+    pub fn new(context: &Context, priority: i32) -> Result<Self> {
+        Self::open(context, create_stream(&context.0.raw, priority)?, false)
+    }
+
+    pub fn open(context: &Context, stream: Owned<CUstream>, is_borrowed: bool) -> Result<Self> {
+        let settings = context.0.settings();
+        let staging = context.0.staging(&settings)?;
+        let raw = Shared(stream.get());
+        let timeline = context.0.timelines.add(stream, settings.sleeping_waits)?;
+        let watcher = context.0.raw.api.witness.map(|_| Allocation::note_turn as _);
+        let cache = Home::new(Arc::clone(&timeline), settings.block_cache, watcher);
+        context.0.caches.add(&cache);
+        let core = QueueCore {
+            timeline,
+            raw,
+            raw_context: Arc::clone(&context.0.raw),
+            is_borrowed,
+            settings,
+            cache,
+            staging,
+            context: context.clone(),
+        };
+        Ok(Self(ManuallyDrop::new(Arc::new(core))))
+    }
+
+    #[inline(always)]
+    pub fn as_raw(&self) -> CUstream {
+        self.raw.get()
+    }
+
+    pub fn position(&self, operation: u64) -> Position {
+        Position::new(&self.timeline, operation)
+    }
+
+    /// Waits for the work so far, and gives its end. It tells of no violation.
+    pub fn drain(&self) -> Result<Position> {
+        process::check()?;
+        let end = self.position(self.timeline.latest());
+        // Callers free host memory after an error, so a lack of events must not end the wait.
+        let has_slept = self.settings.sleeping_waits && self.timeline.wait_for_end().is_ok();
+        if !has_slept {
+            self.raw_context
+                // SAFETY: the stream is alive.
+                .with(|api| unsafe { call!(api, cuStreamSynchronize(self.as_raw())) })?;
+        }
+        self.timeline.finished(end.operation);
+        self.raw_context.releaser.catch_up();
+        Ok(end)
+    }
+
+    /// A future for the work so far.
+    pub fn completion(&self) -> Completion {
+        // The callback itself has not finished when it wakes the task.
+        Completion::new(|wake| Ok(Some(self.position(self.add_callback(wake)? - 1))))
+    }
+
+    /// Gives the number of its operation.
+    pub fn add_callback(&self, callback: Callback) -> Result<u64> {
+        // What a refused callback holds must not be dropped under the stream's lock.
+        let mut callback = Some(callback);
+        let api = &self.raw_context.api;
+        // SAFETY: `mark` gives a live stream with its context current.
+        self.mark(|stream| unsafe { callback::add(api, stream, &mut callback) })
+    }
+
+    /// Queues an operation that uses no memory, and gives its number.
+    pub fn mark(&self, enqueue: impl FnOnce(CUstream) -> Result<()>) -> Result<u64> {
+        let _current = self.raw_context.enter()?;
+        self.operate(&[], |state| enqueue(self.as_raw()).map(|()| state.operation()))
+    }
+
+    /// Queues one operation. The context must be current, and `enqueue` must note its work.
+    #[inline(always)]
+    pub fn operate<T>(
+        &self,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        let result = self.timeline.submit(accesses, self.admit(), enqueue);
+        if self.timeline.log().wants_news() {
+            self.timeline.shorten_log();
+        }
+        result
+    }
+
+    #[inline(always)]
+    fn admit(&self) -> impl Fn(&Access<'_>) -> Result<bool> {
+        |access| {
+            let is_ours = admit(&self.context, access)?;
+            let is_free = access.resource.loans.admit(self.timeline.id(), access)?;
+            Ok(is_ours && is_free)
+        }
+    }
+
+    /// Gives the log room for so many records.
+    pub fn extend_log(&self, records: usize) -> Result<()> {
+        let all = &self.context.0.timelines;
+        self.timeline.extend_log(&self.raw_context, &self.staging, all, records)
+    }
+
+    /// Gives the ring room for so many bytes.
+    pub fn extend_ring(&self, bytes: usize) -> Result<()> {
+        self.timeline.extend_ring(&self.staging, &self.context.0.timelines, bytes)
+    }
+}
+
+impl Enqueue for Queue {
+    #[inline(always)]
+    fn raw_context(&self) -> &Arc<RawContext> {
+        &self.raw_context
+    }
+
+    #[inline(always)]
+    fn submit(
+        &self,
+        work: Work<'_>,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<()> {
+        let _current = self.raw_context.enter()?;
+        self.operate(
+            accesses,
+            #[inline(always)]
+            |state| {
+                enqueue(self.as_raw())?;
+                work.note(self.timeline.log(), state.operation(), accesses);
+                Ok(())
+            },
+        )
+    }
+
+    fn submit_launch(
+        &self,
+        kernel: &Kernel,
+        _launch: &Launch,
+        accesses: &[Option<Access<'_>>],
+        enqueue: impl FnOnce(CUstream) -> Result<()>,
+    ) -> Result<()> {
+        self.launch_in_order(kernel, accesses, enqueue)
+    }
+
+    fn submit_checked(&self, run: &Run<'_>) -> Result<()> {
+        self.run_owned(run).unwrap_or_else(|| self.run_in_order(run))
+    }
+
+    fn upload_words(&self, words: &[u64]) -> Result<Buffer<u64>> {
+        self.to_device(words)
+    }
+
+    fn cell(&self) -> Result<u64> {
+        Ok(0)
+    }
+}
+
+impl QueueCore {
+    fn close(self) {
+        // First, so that its blocks are still freed in stream order.
+        self.cache.close();
+        self.context.0.caches.remove(&self.cache);
+        self.context.0.timelines.close(&self.timeline);
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let Some(core) = Arc::into_inner(unsafe { ManuallyDrop::take(&mut self.0) }) else {
+            return;
+        };
+        let is_default_stream = core.raw.get().addr() <= 1;
+        if core.is_borrowed && !is_default_stream && process::is_in_callback() {
+            core.timeline.abandon();
+        }
+        let releaser = Arc::clone(&core.raw_context.releaser);
+        releaser.run(Manner::Blocking, || core.close());
+        releaser.catch_up();
+    }
+}

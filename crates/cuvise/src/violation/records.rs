@@ -1,0 +1,161 @@
+//! Records in pinned memory, which kernels write and the host reads.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::step::Report;
+use crate::Result;
+use crate::handle::{RawContext, Shared};
+use crate::ptx::internal::check::Record;
+use crate::release::Manner;
+use crate::staging::{Lease, pin};
+
+/// How many records a stream's first page has, and how many its pages grow to.
+const FIRST_PAGE: usize = 64;
+const FULL_PAGE: usize = 1024;
+
+/// With this many records unread, a stream waits for its oldest.
+const MAX_UNREAD: usize = 1 << 16;
+
+/// A page of them. Each is zeros unless its launch has failed.
+pub(crate) struct Records {
+    start: Shared<*mut u8>,
+    len: usize,
+    /// How many have been given out, and how many of those have been read.
+    used: usize,
+    read: usize,
+    context: Arc<RawContext>,
+    _owner: Box<dyn Any + Send + Sync>,
+}
+
+impl Records {
+    /// They take `lease`, which must be pinned, if it has room for them. Otherwise they pin memory of their own.
+    pub fn new(context: &Arc<RawContext>, lease: Option<Lease>, len: usize) -> Result<Self> {
+        let _alive = context.enter()?;
+        let bytes = len * Record::BYTES;
+        let (start, owner): (*mut u8, Box<dyn Any + Send + Sync>) =
+            match lease.filter(|it| it.bytes() >= bytes) {
+                Some(lease) => (lease.start(), Box::new(lease)),
+                None => {
+                    let block = pin(context, bytes)?.deferred(Manner::Slow);
+                    (block.get().cast(), Box::new(block))
+                }
+            };
+        // SAFETY: the memory is this long, and ours alone.
+        unsafe { start.write_bytes(0, bytes) };
+        let context = Arc::clone(context);
+        Ok(Self { start: Shared(start), len, used: 0, read: 0, context, _owner: owner })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    fn is_read(&self) -> bool {
+        self.read == self.used
+    }
+}
+
+/// One stream's records, oldest first. They are read in the order in which they were given out.
+#[derive(Default)]
+pub(super) struct Pages(Vec<Records>);
+
+/// What a stream that has run out of records can do.
+pub(crate) struct Room {
+    /// Whether it has enough by now.
+    pub is_enough: bool,
+    /// How many records a new page should have. `None` if it needs none, or has too many.
+    pub next_page: Option<usize>,
+}
+
+impl Pages {
+    /// Gives the address of so many records in a row, unless there is no room.
+    #[inline(always)]
+    pub fn claim(&mut self, count: usize) -> Option<u64> {
+        if count == 0 {
+            return Some(0);
+        }
+        let page = self.0.last_mut().filter(|page| page.used + count <= page.len)?;
+        let address = page.start.get().expose_provenance() + page.used * Record::BYTES;
+        page.used += count;
+        Some(address as u64)
+    }
+
+    pub fn room(&self, count: usize) -> Room {
+        let last = self.0.last();
+        let is_enough = last.is_some_and(|page| page.used + count <= page.len);
+        let grown = last.map_or(FIRST_PAGE, |last| FULL_PAGE.min(4 * last.len));
+        let is_crowded =
+            self.0.len() > 1 && self.0.iter().map(Records::len).sum::<usize>() > MAX_UNREAD;
+        let wants_page =
+            if is_enough { last.map(Records::len) < Some(FULL_PAGE) } else { !is_crowded };
+        Room { is_enough, next_page: wants_page.then_some(grown.max(count)) }
+    }
+
+    /// Gives the pages that this one replaces.
+    pub fn add(&mut self, page: Records) -> Vec<Records> {
+        self.0.push(page);
+        self.take_spent()
+    }
+
+    /// Takes out the pages that have been read, but for the last, which is used again.
+    pub fn take_spent(&mut self) -> Vec<Records> {
+        let older = self.0.len().saturating_sub(1);
+        if let Some(last) = self.0.last_mut().filter(|last| last.is_read()) {
+            last.used = 0;
+            last.read = 0;
+        }
+        self.0.extract_if(..older, |page| page.is_read()).collect()
+    }
+
+    pub fn reader(&mut self) -> Reader<'_> {
+        Reader { pages: &mut self.0, is_alive: None }
+    }
+}
+
+/// Hands out the records of launches that have finished.
+pub(super) struct Reader<'a> {
+    pages: &'a mut [Records],
+    /// Whether the memory is still there, once that has been asked.
+    is_alive: Option<bool>,
+}
+
+/// The records of one operation. `None` if a reset has freed them.
+pub(super) struct Filled<'a>(Option<&'a [[AtomicU64; 2]]>);
+
+impl Reader<'_> {
+    #[inline(always)]
+    pub fn next(&mut self, count: usize) -> Filled<'_> {
+        while self.pages.len() > 1 && self.pages[0].is_read() {
+            self.pages.split_off_first_mut();
+        }
+        let Some(page) = self.pages.first_mut().filter(|_| count > 0) else {
+            return Filled(Some(&[]));
+        };
+        let first = page.read;
+        page.read += count;
+        if !*self.is_alive.get_or_insert_with(|| page.context.is_alive()) {
+            return Filled(None);
+        }
+        // SAFETY: the memory is this long and aligned. Kernels may write it, which atomics allow for.
+        let all = unsafe { std::slice::from_raw_parts(page.start.get().cast(), page.len) };
+        Filled(Some(&all[first..page.read]))
+    }
+}
+
+impl Filled<'_> {
+    #[inline(always)]
+    pub fn are_empty(&self) -> bool {
+        self.0.is_some_and(|all| all.iter().all(|[first, _]| first.load(Acquire) == 0))
+    }
+
+    /// Takes out what one of the launches has left.
+    pub fn take(&self, index: usize) -> Report {
+        let words = &self.0.ok_or_else(RawContext::reset_error)?[index];
+        let record = Record::from_words(words.each_ref().map(|word| word.load(Acquire)));
+        words.iter().for_each(|word| word.store(0, Release));
+        Ok((record.site != 0).then_some(record))
+    }
+}
