@@ -15,6 +15,8 @@ mod generated;
 #[allow(clippy::module_inception, reason = "it has a module of that name")]
 #[path = "../launchers.rs"]
 mod launchers;
+#[path = "../poison_model/main.rs"]
+mod poison_model;
 #[path = "../random_programs.rs"]
 mod random_programs;
 #[path = "../recorded_programs.rs"]

@@ -1,10 +1,13 @@
 //! Seeded programs with failing launches, against a plain model of which elements are poisoned.
 //!
 //! Each thread has buffers, variables and graphs of its own. All share the streams of two GPUs, and some
-//! weights. `CUVISE_PROGRAMS` sets how many programs run on each machine.
+//! weights. `CUVISE_PROGRAMS` sets how many programs run on each machine. With `--features gpu` they run
+//! on the GPU, and on a second if it is a peer.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+#[path = "../host/mod.rs"]
+mod host;
 mod model;
 mod program;
 
@@ -12,8 +15,8 @@ use std::sync::Mutex;
 use std::thread;
 
 use cuvise::{Buffer, Context, Result, Stream};
-use cuvise_sim::Machine;
 
+use self::host::Host;
 use self::program::{Program, Tally};
 
 const MACHINES: [&str; 2] = ["driver=11.0,gpu=sm_75,devices=2", "driver=13.0,gpu=sm_90,devices=2"];
@@ -21,7 +24,7 @@ const STREAMS: usize = 4;
 const STEPS: usize = 250;
 
 /// What the threads of one program share.
-pub struct World {
+struct World {
     contexts: [Context; 2],
     /// Each is of the context at its position modulo 2.
     streams: [Mutex<Stream>; STREAMS],
@@ -32,11 +35,17 @@ pub struct World {
 }
 
 fn run(settings: &str, seed: u64, tally: &Mutex<Tally>) -> Result<()> {
-    let machine: Machine = format!("{settings},cores=1,patience=0").parse()?;
-    let devices = machine.driver()?.devices()?;
-    let contexts = [devices[0].primary_context()?, devices[1].primary_context()?];
-    contexts[0].enable_peer_access(&contexts[1])?;
-    contexts[1].enable_peer_access(&contexts[0])?;
+    let host = Host::new(&format!("{settings},cores=1"));
+    let near = host.context.clone();
+    let last = near.device().driver().devices()?.pop().unwrap();
+    let has_peer =
+        last.ordinal() > 0 && near.device().can_access(&last)? && last.can_access(near.device())?;
+    let far = if has_peer { last.primary_context()? } else { near.clone() };
+    if has_peer {
+        near.enable_peer_access(&far)?;
+        far.enable_peer_access(&near)?;
+    }
+    let contexts = [near, far];
     let world = World {
         streams: std::array::from_fn(|index| Mutex::new(contexts[index % 2].stream().unwrap())),
         weights: contexts[0].stream()?.to_device(&model::WEIGHTS)?,
@@ -56,8 +65,8 @@ fn run(settings: &str, seed: u64, tally: &Mutex<Tally>) -> Result<()> {
             thread::Builder::new().name(name).spawn_scoped(scope, work).unwrap();
         }
     });
-    drop((world, devices));
-    machine.finish().unwrap();
+    drop((world, last));
+    host.finish();
     Ok(())
 }
 

@@ -9,8 +9,8 @@ use cuvise::{
 use fastrand::Rng;
 use futures_util::FutureExt;
 
-use crate::model::{Element, Kernel, LEN, Model, Operation, Part, SHARED, Told, VARIABLES};
-use crate::{STREAMS, World};
+use super::model::{Element, Kernel, LEN, Model, Operation, Part, SHARED, Told, VARIABLES};
+use super::{STREAMS, World};
 
 const BUFFERS: usize = 6;
 
@@ -87,7 +87,7 @@ impl Tally {
 }
 
 impl<'w> Program<'w> {
-    pub fn new(world: &'w World, seed: u64) -> Result<Self> {
+    pub(super) fn new(world: &'w World, seed: u64) -> Result<Self> {
         let at_first = if world.has_waits && world.threads > 1 { Told::Perhaps } else { Told::No };
         let mut program = Self {
             world,

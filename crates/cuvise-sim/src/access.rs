@@ -55,6 +55,20 @@ impl Manner {
     pub const READ: Self = Self::new(Intent::Read, Scope::Thread);
     pub const WRITE: Self = Self::new(Intent::Write, Scope::Thread);
 
+    /// What the check between streams tells apart: whether an access writes, and whether it is atomic.
+    pub const COARSE: [Self; 4] = [
+        Self::READ,
+        Self::WRITE,
+        Self::new(Intent::Read, Scope::Gpu),
+        Self::new(Intent::Update, Scope::Gpu),
+    ];
+
+    /// Its position in [`COARSE`](Self::COARSE).
+    #[inline(always)]
+    pub fn coarse(self) -> usize {
+        2 * usize::from(self.is_atomic()) + usize::from(self.writes())
+    }
+
     pub const fn new(intent: Intent, scope: Scope) -> Self {
         Self((scope as u8) << 2 | intent as u8)
     }

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::access::Intent;
+use crate::access::{Manner, Scope};
 use crate::clock::{Clock, Point};
 
 /// What an operation touches in more pieces than this, in one allocation, is forgotten.
@@ -67,15 +67,15 @@ impl Ranges {
 struct Use {
     point: Point,
     what: Arc<str>,
-    intent: Intent,
+    manner: Manner,
     ranges: Ranges,
 }
 
 /// The recent uses of one allocation.
 #[derive(Default)]
 pub(crate) struct History {
-    /// What the running operation has read, written, and accessed atomically.
-    current: [Ranges; 3],
+    /// What the running operation has used in each coarse manner.
+    current: [Ranges; Manner::COARSE.len()],
     uses: Vec<Use>,
     /// How many operations have written to it.
     pub writes: u64,
@@ -84,9 +84,9 @@ pub(crate) struct History {
 impl History {
     /// Notes an access by the running operation. Says whether it is that operation's first here.
     #[inline]
-    pub fn touch(&mut self, range: Range<usize>, intent: Intent) -> bool {
+    pub fn touch(&mut self, range: Range<usize>, manner: Manner) -> bool {
         let is_first = self.current.iter().all(|ranges| ranges.0.is_empty());
-        self.current[(intent as usize).min(2)].add(range);
+        self.current[manner.coarse()].add(range);
         is_first
     }
 
@@ -101,29 +101,30 @@ impl History {
     ) -> Option<String> {
         self.uses.retain(|earlier| !is_ancient(earlier.point));
         let mut race = None;
-        let intents = [Intent::Read, Intent::Write, Intent::Update];
-        for (mut ranges, intent) in std::mem::take(&mut self.current).into_iter().zip(intents) {
+        for (mut ranges, manner) in
+            std::mem::take(&mut self.current).into_iter().zip(Manner::COARSE)
+        {
             if ranges.0.is_empty() {
                 continue;
             }
             ranges.tidy();
-            self.writes += u64::from(intent != Intent::Read);
+            self.writes += u64::from(manner.writes());
             self.uses.retain(|earlier| {
                 let is_ordered = clock.covers(earlier.point);
-                let conflicts =
-                    !is_ordered && (intent == Intent::Write || earlier.intent != intent);
+                let conflicts = !is_ordered && manner.conflicts_with(earlier.manner, Scope::Gpu);
                 if conflicts && let Some(offset) = ranges.first_common(&earlier.ranges) {
-                    let Use { intent: theirs, what: other, .. } = earlier;
+                    let [intent, theirs] = [manner, earlier.manner].map(Manner::intent);
+                    let other = &earlier.what;
                     race = Some(format!(
                         "the {intent} by {what} is not ordered after the {theirs} by {other}, \
                          at offset {offset}"
                     ));
                 }
-                let stands_for_it = intent == Intent::Write || earlier.intent == intent;
+                let stands_for_it = manner == Manner::WRITE || earlier.manner == manner;
                 !(is_ordered && stands_for_it && ranges.covers(&earlier.ranges))
             });
             self.uses.drain(..self.uses.len().saturating_sub(MAX_USES - 1));
-            self.uses.push(Use { point, what: Arc::clone(what), intent, ranges });
+            self.uses.push(Use { point, what: Arc::clone(what), manner, ranges });
         }
         race
     }

@@ -251,8 +251,8 @@ impl Heap {
     }
 
     /// Notes an access by the running operation, for the check between streams.
-    pub fn touch(&mut self, start: u64, range: Range<usize>, intent: Intent) {
-        if self.live.get_mut(&start).is_some_and(|it| it.history.touch(range, intent)) {
+    pub fn touch(&mut self, start: u64, range: Range<usize>, manner: Manner) {
+        if self.live.get_mut(&start).is_some_and(|it| it.history.touch(range, manner)) {
             self.touched.push(start);
         }
     }

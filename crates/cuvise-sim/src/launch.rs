@@ -163,8 +163,8 @@ impl Call<'_> {
     fn take_back(&mut self, global: Global) {
         let heap = &mut self.state.heap;
         if self.config.checks.races {
-            global.ledger.each_range(|loan, intent, range| {
-                heap.touch(global.loans[loan as usize].start, range, intent)
+            global.ledger.each_range(|loan, manner, range| {
+                heap.touch(global.loans[loan as usize].start, range, manner)
             });
         }
         for loan in global.loans {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::access::Intent;
+use crate::access::{Intent, Manner, Scope};
 use crate::clock::Point;
 use crate::contents::{Contents, DEFINED, Mark, SPOILED, defined_prefix};
 use crate::heap;
@@ -78,7 +78,7 @@ impl Call<'_> {
             &(Work::Allocate(address) | Work::Free(address)) => {
                 let len = self.heap.at(address).map(|allocation| allocation.len);
                 let len = len.ok_or_else(|| by_this(self.heap.stray(address, 1, Intent::Write)))?;
-                self.heap.touch(address, 0..len, Intent::Write);
+                self.heap.touch(address, 0..len, Manner::WRITE);
             }
             Work::Fill { to, pattern } => {
                 self.perform_fill(*to, pattern, *sequence).map_err(by_this)?
@@ -109,7 +109,7 @@ impl Call<'_> {
     ) -> Result<(), Violation> {
         for address in rows.each() {
             for (start, range) in self.heap.pieces(address, rows.width, intent)? {
-                self.heap.touch(start, range.clone(), intent);
+                self.heap.touch(start, range.clone(), Manner::new(intent, Scope::Thread));
                 let Some(allocation) = self.heap.at(start) else { continue };
                 allocation.catch_up(sequence, start, range.clone(), intent)?;
                 visit(&mut allocation.contents, start + range.start as u64, range);

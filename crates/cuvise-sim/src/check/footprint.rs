@@ -201,21 +201,18 @@ impl Ledger {
         }
     }
 
-    /// Shows `visit` each owner's bytes that were read, written or accessed atomically, page by page.
-    pub fn each_range(&self, mut visit: impl FnMut(u32, Intent, Range<usize>)) {
+    /// Shows `visit` each owner's bytes that were used in each [coarse](Manner::COARSE) manner, page by page.
+    pub fn each_range(&self, mut visit: impl FnMut(u32, Manner, Range<usize>)) {
         let mut pages: Vec<_> = self.pages.iter().collect();
         pages.sort_unstable_by_key(|&(id, _)| id);
         for (id, records) in pages {
-            for intent in [Intent::Read, Intent::Write, Intent::Update] {
-                let is_such = |record: &&Record| match record.source.manner {
-                    manner if manner.is_atomic() => intent == Intent::Update,
-                    manner => intent == manner.intent(),
-                };
+            for manner in Manner::COARSE {
+                let is_such = |record: &&Record| record.source.manner.coarse() == manner.coarse();
                 let mut such = records.0.iter().filter(is_such);
                 let Some(mut mask) = such.next().map(|record| record.mask) else { continue };
                 such.for_each(|record| mask.add(&record.mask));
                 for Range { start, end } in mask.ranges_in(0..PAGE) {
-                    visit(id.owner, intent, id.start() + start..id.start() + end);
+                    visit(id.owner, manner, id.start() + start..id.start() + end);
                 }
             }
         }

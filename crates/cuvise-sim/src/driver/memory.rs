@@ -1,7 +1,7 @@
 //! Allocating and freeing outside pools.
 
 use super::prelude::*;
-use crate::access::Intent;
+use crate::access::{Intent, Manner};
 use crate::clock::Point;
 use crate::heap::Kind;
 use crate::report::{self, Report};
@@ -61,7 +61,7 @@ impl Call<'_> {
             .at(start)
             .filter(|allocation| accepts(allocation.kind))
             .ok_or(INVALID_VALUE)?;
-        allocation.history.touch(0..allocation.len, Intent::Write);
+        allocation.history.touch(0..allocation.len, Manner::WRITE);
         let race = allocation.history.commit(
             Point::default(),
             &state.host,
