@@ -7,10 +7,12 @@ mod pointers;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use self::block::UsualBounds;
 pub(crate) use self::block::{USUAL_WORDS, write_bounds};
 pub(crate) use self::kinds::Classes;
 pub(crate) use self::pointers::Arguments;
 use crate::args::sealed::Bound;
+use crate::contract::Judge;
 use crate::function::{Function, pack};
 use crate::ptx::internal::check::{Plan, Reach};
 use crate::sys::CUresult;
@@ -55,8 +57,11 @@ pub(crate) struct CheckedCore {
     pub description: Arc<Description>,
     /// The description's, one load nearer.
     plan: Arc<Plan>,
+    /// Its driver's, likewise.
+    pub judge: Option<Judge>,
     /// The arguments that need a closer look, or are refused.
     unusual: Classes,
+    pub usual: UsualBounds,
     /// Makes the version for launches whose views are not [apart](Plan::apart), if there can be such.
     compile_for_overlap: Option<Compile>,
     for_overlap: OnceLock<Result<CheckedKernel>>,
@@ -77,13 +82,12 @@ impl CheckedCore {
     /// Whether the arguments are right, give a view for each pointer, and are all that the block needs.
     #[inline(always)]
     pub fn is_usual_with(&self, bound: &Bound<'_>) -> bool {
-        Some(self.kernel.0.function.packed_sizes) == pack(bound.sizes)
+        bound.is_aligned
+            && Some(self.kernel.0.function.packed_sizes) == pack(bound.sizes)
             && !self.unusual.has_any(bound.classes)
-            && !self.has_overlap(|number| bound.spans[number].reach())
     }
 
     /// Whether a launch could write what this version loads an address from.
-    #[inline(always)]
     pub fn has_overlap(&self, reach_of: impl Fn(usize) -> Reach) -> bool {
         self.plan()
             .apart
@@ -174,9 +178,11 @@ impl CheckedKernel {
         function.sizes = Some(sizes);
         let core = CheckedCore {
             kernel: Kernel::new(module, name, function),
-            description: Arc::new(Description { name: name.to_owned(), plan: Arc::clone(plan) }),
+            description: Arc::new(Description::new(name, plan)),
             plan: Arc::clone(plan),
+            judge: module.context().0.raw.api.judge,
             unusual: Classes::unusual_for(&plan.kinds),
+            usual: UsualBounds::of(plan),
             compile_for_overlap,
             for_overlap: OnceLock::new(),
         };

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
-use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
@@ -19,7 +18,7 @@ use crate::memory::work::touches;
 use crate::memory::{Lists, Span};
 use crate::ptx::internal::check::Plan;
 use crate::sys::CUstream;
-use crate::violation::{Launched, Touch, push_in_place};
+use crate::violation::{Launched, Log, Touch, Touches};
 use crate::{Buffer, Error, Launch, Result};
 
 /// A checked launch that lacks only its record.
@@ -53,11 +52,13 @@ pub(crate) fn with_usual<T>(
     bound: &Bound<'_>,
     queue: impl FnOnce(&Run<'_>) -> Option<T>,
 ) -> Option<T> {
-    if !bound.is_aligned || !checked.is_usual_with(bound) {
+    let mut block = [MaybeUninit::uninit(); USUAL_WORDS];
+    // SAFETY: only a kernel whose plan is of that kind is usual, and only with all its arguments.
+    let mut write =
+        || unsafe { checked.usual.write(bound.spans, launch.shared_bytes(), &mut block) };
+    if !checked.is_usual_with(bound) || !write() {
         return None;
     }
-    let mut block = [MaybeUninit::uninit(); USUAL_WORDS];
-    write_bounds(checked.plan(), launch.shared_bytes(), |it| bound.spans[it].reach(), &mut block);
     let block = Cell::from_mut(&mut block[..]).as_slice_of_cells();
     let count = bound.pointers.len();
     let mut pointers = [MaybeUninit::uninit(); Classes::MAX_ARGUMENTS + 1];
@@ -169,11 +170,10 @@ fn write_table(
 }
 
 impl Run<'_> {
-    /// What it takes to read its report, but for its views.
+    /// What it takes to read its report, but for its kernel and its views.
     #[inline(always)]
-    pub fn launched(&self, Shape { grid, block, .. }: Shape) -> Launched<u32> {
+    pub fn launched(&self, Shape { grid, block, .. }: Shape) -> Launched {
         Launched {
-            kernel: Arc::clone(&self.checked.description),
             grid,
             block,
             shared_bytes: self.shared_bytes,
@@ -182,20 +182,33 @@ impl Run<'_> {
         }
     }
 
+    /// Gives the address of its record, unless the log has no room.
+    #[inline(always)]
+    pub fn post(&self, log: &Log, operation: u64, shape: Shape) -> Option<u64> {
+        log.post_launch(
+            operation,
+            &self.checked.description,
+            self.launched(shape),
+            #[inline(always)]
+            |touches| self.add_touches(touches),
+        )
+    }
+
     /// Adds its views, and the memory that it uses.
     #[inline(always)]
-    pub fn add_touches(&self, all: &mut Vec<Touch>) {
-        for (number, &view) in (0..).zip(self.views) {
-            let access = self.accesses.get(number as usize).filter(|_| self.is_usual);
-            let poison = || Some(Arc::clone(&access?.as_ref()?.resource.poison));
-            if view.is_view() || view.address != 0 {
-                push_in_place(
-                    all,
-                    #[inline(always)]
-                    || Touch { poison: poison(), view, number, usage: None },
-                );
-            }
-        }
+    pub fn add_touches(&self, all: &mut Touches) {
+        all.add_each(
+            self.views.len(),
+            #[inline(always)]
+            |number| {
+                let view = self.views[number];
+                let access =
+                    self.accesses.get(number).filter(|_| self.is_usual).and_then(Option::as_ref);
+                let poison = access.map(|access| &access.resource.poison);
+                let touch = Touch { poison, view, number: number as u32, usage: None };
+                (view.is_view() || view.address != 0).then_some(touch)
+            },
+        );
         if !self.is_usual {
             all.extend(touches(self.accesses));
         }
@@ -209,8 +222,10 @@ impl Run<'_> {
     #[inline(always)]
     pub fn report_to(&self, record: u64) -> Option<Declared> {
         self.record.set(MaybeUninit::new(record));
-        let judge = self.checked.kernel.0.context.api.judge?;
-        Some(declare_checked(judge, &self.bound.views(), self.own, record))
+        let judge = self.checked.judge?;
+        // With a copy, the views need not be in memory on the way here.
+        let spans = &self.bound.spans.to_vec();
+        Some(declare_checked(judge, &Bound { spans, ..self.bound.views() }, self.own, record))
     }
 
     /// # Safety

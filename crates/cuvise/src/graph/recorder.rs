@@ -282,7 +282,9 @@ impl Enqueue for Recorder {
         self.record(&mut draft, Work::Compute, &all, |script| {
             // SAFETY: each replay is ordered by these accesses, and zeroes the record, which the graph keeps.
             unsafe { run.enqueue(self.as_raw(), record) }?;
-            script.push(Step::Checked(run.launched(run.shape())), |all| run.add_touches(all));
+            let kernel = Arc::clone(&run.checked.description);
+            script
+                .push(Step::Checked(kernel, run.launched(run.shape())), |all| run.add_touches(all));
             Ok(())
         })
     }

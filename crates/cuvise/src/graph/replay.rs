@@ -22,7 +22,7 @@ struct Replay<'a> {
     /// The views that were not recorded.
     views: &'a [Span],
     /// Those views, and their memory.
-    further: &'a [Touch],
+    further: &'a [Touch<'a>],
     /// Those views, for checked kernels that can reach them.
     table: Option<&'a Buffer<u64>>,
     /// The length of each of its lists, or zeros.

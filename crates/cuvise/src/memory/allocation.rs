@@ -135,9 +135,9 @@ impl Allocation {
     }
 
     /// Allocations for the bytes before the address `middle` and for the rest, each with its own
-    /// ledger. Only they may be used from then on. `None` if something else refers to this one.
+    /// ledger. Only they may be used from then on. `None` if something else refers to this one, or has.
     pub fn split(self: &mut Arc<Self>, middle: u64) -> Option<[Arc<Self>; 2]> {
-        let whole = Arc::get_mut(self)?;
+        let whole = Arc::get_mut(self).filter(|whole| !whole.ledger.is_divided())?;
         let ranges = [whole.address..middle, middle..whole.range().end];
         let halves = ranges.map(|range| (whole.ledger.part(&range), range));
         // A part of a part refers to the block itself, so that no long chain forms.

@@ -30,8 +30,6 @@ pub struct Buffer<T, K = Ordinary> {
     pub(crate) len: usize,
     /// `None` if there is an allocation, which has it.
     context: Option<Context>,
-    /// Whether no other buffer has a part of the allocation.
-    is_whole: bool,
     /// Elements are plain bits, so any thread may have them.
     marker: PhantomData<fn() -> (T, K)>,
 }
@@ -56,14 +54,13 @@ impl<T, K> Buffer<T, K> {
 
     #[inline]
     fn at(address: u64, len: usize, allocation: Arc<Allocation>) -> Self {
-        let allocation = Some(allocation);
-        Self { allocation, address, len, context: None, is_whole: true, marker: PhantomData }
+        Self { allocation: Some(allocation), address, len, context: None, marker: PhantomData }
     }
 
     #[cold]
     fn without_memory(context: &Context, len: usize) -> Self {
         let context = Some(context.clone());
-        Self { allocation: None, address: 0, len, context, is_whole: true, marker: PhantomData }
+        Self { allocation: None, address: 0, len, context, marker: PhantomData }
     }
 
     /// Tells the graphs that are being recorded that its values have come from outside just now.
@@ -101,7 +98,7 @@ impl<T, K> Buffer<T, K> {
             allocation: self.allocation.as_ref(),
             address: self.address,
             bytes,
-            is_whole: self.is_whole,
+            is_whole: true,
             is_alias: false,
         }
     }
@@ -205,7 +202,6 @@ impl<T, K> Buffer<T, K> {
         };
         Ok(Buffer {
             len,
-            is_whole: self.is_whole,
             address: self.address,
             allocation: self.allocation.take(),
             context: self.context.take(),
@@ -228,13 +224,12 @@ impl<T, K> Buffer<T, K> {
         };
         let middle = self.address + (at * size_of::<T>()) as u64;
         // A graph that uses the buffer knows only its present ledger, so both parts keep that one.
-        let halves = self.is_whole.then(|| allocation.split(middle)).flatten();
-        self.is_whole = halves.is_some();
-        let [head, tail] = halves.unwrap_or_else(|| [allocation.clone(), allocation.clone()]);
+        let [head, tail] = allocation.split(middle).unwrap_or_else(|| {
+            allocation.ledger.divide();
+            [allocation.clone(), allocation.clone()]
+        });
         *allocation = head;
-        let mut tail = Self::at(middle, tail_len, tail);
-        tail.is_whole = self.is_whole;
-        Ok(tail)
+        Ok(Self::at(middle, tail_len, tail))
     }
 }
 

@@ -1,12 +1,11 @@
 //! What an operation does with the memory that it uses, which poison and graphs both need to know.
 
-use std::sync::Arc;
-
 use super::Span;
 use super::allocation::Access;
 use crate::order::tracker::Means;
+use crate::ptx::internal::cut::Usage;
 use crate::stamps::{self, Effect};
-use crate::violation::{Log, Rows, Step, Touch, Verdict};
+use crate::violation::{Log, Poison, Rows, Step, Touch, Verdict};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Work<'a> {
@@ -46,9 +45,24 @@ impl Work<'_> {
             let Some(access) = access else { continue };
             let Some(effect) = self.effect(access) else { continue };
             let stamps = &access.resource.stamps;
-            match access.is_whole {
+            match access.is_whole && !access.resource.ledger.is_divided() {
                 true => stamps.stamp_whole(effect),
                 false => stamps.stamp_part(effect, access.range.clone()),
+            }
+        }
+    }
+
+    /// The same for buffers that their stream owns, which are whole.
+    #[inline(always)]
+    pub fn stamp_owned(self, accesses: &[Option<Access<'_>>]) {
+        if !stamps::are_wanted() {
+            return;
+        }
+        for access in accesses {
+            if let Some(access) = access
+                && let Some(effect) = self.effect(access)
+            {
+                access.resource.stamps.stamp_whole(effect);
             }
         }
     }
@@ -70,7 +84,7 @@ impl Work<'_> {
         log.post(operation, step, |all| {
             all.extend(touches(accesses));
             if let Self::Download(verdict) = self {
-                let on_host = |touch| Touch { poison: Some(Arc::clone(verdict.poison())), ..touch };
+                let on_host = |touch| Touch { poison: Some(verdict.poison()), ..touch };
                 all.extend(touches(accesses).map(on_host));
             }
         });
@@ -95,11 +109,17 @@ impl Work<'_> {
 #[inline(always)]
 pub(crate) fn is_beyond_doubt(log: &Log, accesses: &[Option<Access<'_>>]) -> bool {
     // In this order, since a log becomes empty only after it has left its poison.
-    let mut is_sound = log.is_empty();
-    for access in accesses {
-        is_sound = is_sound && access.as_ref().is_none_or(|it| !it.resource.poison.is_any());
+    if !log.is_empty() {
+        return false;
     }
-    is_sound
+    if Poison::is_anywhere() {
+        for access in accesses {
+            if access.as_ref().is_some_and(|it| it.resource.poison.is_any()) {
+                return false;
+            }
+        }
+    }
+    true
 }
 
 /// A kernel with no checks is not ordered by its writes of a variable, so `write` does not say.
@@ -111,9 +131,9 @@ pub(crate) fn is_written(access: &Access<'_>) -> bool {
     }
 }
 
-pub(crate) fn touches(accesses: &[Option<Access<'_>>]) -> impl Iterator<Item = Touch> {
+pub(crate) fn touches<'a>(accesses: &[Option<Access<'a>>]) -> impl Iterator<Item = Touch<'a>> {
     accesses.iter().flatten().map(|access| Touch {
-        poison: Some(Arc::clone(&access.resource.poison)),
+        poison: Some(&access.resource.poison),
         view: Span {
             address: access.range.start,
             bytes: access.range.end - access.range.start,
@@ -122,9 +142,7 @@ pub(crate) fn touches(accesses: &[Option<Access<'_>>]) -> impl Iterator<Item = T
         },
         number: Touch::NO_VIEW,
         usage: match access.means {
-            Means::Variable { reads, writes } => {
-                Some(crate::ptx::internal::cut::Usage { reads, writes })
-            }
+            Means::Variable { reads, writes } => Some(Usage { reads, writes }),
             _ => None,
         },
     })

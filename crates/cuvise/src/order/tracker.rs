@@ -13,6 +13,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use smallvec::{SmallVec, smallvec};
@@ -74,7 +75,7 @@ pub trait Tracked<B: Backend> {
 pub struct Access<'a, R> {
     pub resource: &'a R,
     pub range: Range<u64>,
-    /// Whether that is all of it.
+    /// Whether that is all of the buffer, and so of the ledger unless that is [divided](Ledger::divide).
     pub is_whole: bool,
     pub write: bool,
     pub means: Means,
@@ -83,12 +84,6 @@ pub struct Access<'a, R> {
 impl<R> Clone for Access<'_, R> {
     fn clone(&self) -> Self {
         Self { range: self.range.clone(), ..*self }
-    }
-}
-
-impl<R> Access<'_, R> {
-    fn extent(&self) -> Range<u64> {
-        if self.is_whole { WHOLE } else { self.range.clone() }
     }
 }
 
@@ -150,6 +145,7 @@ pub struct Ledger<B: Backend> {
     owner: AtomicU64,
     /// The owner's latest read and write of the whole buffer, or 0.
     latest: [AtomicU64; 2],
+    is_divided: AtomicBool,
     book: Mutex<Book<B>>,
 }
 
@@ -224,14 +220,16 @@ impl<B: Backend> Timeline<B> {
         admit: impl Fn(&Access<'_, R>) -> Result<bool, B::Error>,
         enqueue: impl FnOnce(&mut State<B>) -> Result<T, B::Error>,
     ) -> Result<T, B::Error> {
-        let state = match self.claim(accesses) {
+        let mut state = match self.claim(accesses) {
             Some(state) => state,
             None => self.order(accesses, &admit)?,
         };
-        self.run(state, enqueue)
+        let result = enqueue(&mut state);
+        self.release(state);
+        result
     }
 
-    /// The first half of `submit`, if this timeline owns every buffer.
+    /// The start of `submit`, if this timeline owns every buffer.
     #[inline(always)]
     pub fn claim<R: Tracked<B>>(
         &self,
@@ -255,18 +253,12 @@ impl<B: Backend> Timeline<B> {
         Some(state)
     }
 
-    /// The second half of `submit`.
+    /// The end of `submit`, once work has been queued.
     #[inline(always)]
-    pub fn run<T>(
-        &self,
-        mut state: MutexGuard<'_, State<B>>,
-        enqueue: impl FnOnce(&mut State<B>) -> T,
-    ) -> T {
-        let result = enqueue(&mut state);
+    pub fn release(&self, mut state: MutexGuard<'_, State<B>>) {
         if state.eager > 0 {
             self.mark_eagerly(&mut state);
         }
-        result
     }
 
     #[cold]
@@ -341,11 +333,12 @@ impl<B: Backend> Timeline<B> {
                 .hazards(accesses)
                 .for_each(|hazard| self.report_order(state.last, hazard, Order::Asked));
             for access in accesses.iter().flatten() {
+                let is_whole = access.is_whole && !access.resource.ledger().is_divided();
                 books.of(access).book.add(Use {
                     timeline: Arc::clone(self),
                     operation: state.last,
                     write: access.write,
-                    range: access.extent(),
+                    range: if is_whole { WHOLE } else { access.range.clone() },
                 });
             }
             for open in books.0.iter_mut().filter(|open| open.may_own) {
@@ -428,8 +421,10 @@ impl<'a, B: Backend> Books<'a, B> {
             accesses.iter().flatten().map(|access| access.resource.ledger()).collect();
         ledgers.sort_unstable_by_key(|ledger| ledger.address());
         ledgers.dedup_by_key(|ledger| ledger.address());
-        let open =
-            |ledger: &'a Ledger<B>| OpenBook { ledger, book: ledger.book.lock(), may_own: true };
+        let open = |ledger: &'a Ledger<B>| {
+            let book = ledger.book.lock();
+            OpenBook { ledger, book, may_own: !ledger.is_divided() }
+        };
         Self(ledgers.into_iter().map(open).collect())
     }
 
@@ -460,6 +455,7 @@ impl<B: Backend> Ledger<B> {
         Self {
             owner: AtomicU64::new(owner.map_or(0, |owner| owner.id)),
             latest: [AtomicU64::new(0), AtomicU64::new(0)],
+            is_divided: AtomicBool::new(false),
             book: Mutex::new(Book { owner: owner.cloned(), uses: Vec::new() }),
         }
     }
@@ -481,6 +477,7 @@ impl<B: Backend> Ledger<B> {
         Self {
             owner: AtomicU64::new(self.owner.load(Relaxed)),
             latest: self.latest.each_ref().map(|latest| AtomicU64::new(latest.load(Relaxed))),
+            is_divided: AtomicBool::new(false),
             book: Mutex::new(Book { owner: book.owner.clone(), uses }),
         }
     }
@@ -508,16 +505,32 @@ impl<B: Backend> Ledger<B> {
         }
     }
 
+    /// Has it serve several buffers from now on, each with a range of its own. It then has no owner.
+    pub fn divide(&self) {
+        self.with_owner_locked(|book| {
+            self.is_divided.store(true, Relaxed);
+            self.disown(book);
+        });
+    }
+
+    #[inline]
+    pub fn is_divided(&self) -> bool {
+        self.is_divided.load(Relaxed)
+    }
+
     /// The uses that are not known to have finished, oldest first.
     pub fn pending(&self) -> Vec<Use<B>> {
+        self.with_owner_locked(|book| self.uses(book).filter(|it| !it.is_done()).collect())
+    }
+
+    fn with_owner_locked<T>(&self, work: impl FnOnce(&mut Book<B>) -> T) -> T {
         loop {
             let owner = self.book.lock().owner.clone();
             let _state = owner.as_ref().map(|owner| owner.state.lock());
-            let book = self.book.lock();
-            if book.owner.as_ref().map(|owner| owner.id) != owner.as_ref().map(|owner| owner.id) {
-                continue;
+            let mut book = self.book.lock();
+            if book.owner.as_ref().map(|owner| owner.id) == owner.as_ref().map(|owner| owner.id) {
+                return work(&mut book);
             }
-            return self.uses(&book).filter(|it| !it.is_done()).collect();
         }
     }
 

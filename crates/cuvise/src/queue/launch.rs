@@ -18,6 +18,7 @@ use crate::memory::Work;
 use crate::memory::allocation::Access;
 use crate::memory::work::is_beyond_doubt;
 use crate::sys::CUstream;
+use crate::violation::Log;
 use crate::{Kernel, Launch, Result, process};
 
 impl Queue {
@@ -42,7 +43,7 @@ impl Queue {
                 accesses,
                 pointers,
                 #[inline(always)]
-                |_, _| is_beyond_doubt(self.timeline.log(), accesses).then_some(()),
+                |log, _, _| is_beyond_doubt(log, accesses).then_some(()),
             )
         }
     }
@@ -76,7 +77,7 @@ impl Queue {
                 run.accesses,
                 run.pointers,
                 #[inline(always)]
-                |operation, shape| Some(run.report_to(self.post(run, operation, shape)?)),
+                |log, operation, shape| Some(run.report_to(run.post(log, operation, shape)?)),
             )
         };
         match result? {
@@ -98,26 +99,16 @@ impl Queue {
 
     /// Says whether the log had a record. It runs as `operation`, with the context current.
     fn try_to_run(&self, run: &Run<'_>, operation: u64) -> Result<bool> {
-        let Some(record) = self.post(run, operation, run.shape()) else { return Ok(false) };
+        let Some(record) = run.post(self.timeline.log(), operation, run.shape()) else {
+            return Ok(false);
+        };
         Work::Compute.stamp(run.accesses);
         // SAFETY: the operation is ordered by the launch's accesses, and the log keeps the record.
         let result = unsafe { run.enqueue(self.as_raw(), record) };
         result.inspect_err(|_| self.timeline.log().withdraw(operation)).map(|()| true)
     }
 
-    /// Gives the address of the launch's record, unless there is no room.
-    #[inline(always)]
-    fn post(&self, run: &Run<'_>, operation: u64, shape: Shape) -> Option<u64> {
-        self.timeline.log().post_launch(
-            operation,
-            #[inline(always)]
-            || run.launched(shape),
-            #[inline(always)]
-            |touches| run.add_touches(touches),
-        )
-    }
-
-    /// `prepare` is given the operation's number and the shape, and what it gives is kept during the
+    /// `prepare` is given the log, the operation's number and the shape, and what it gives is kept during the
     /// launch. If that is `None`, the operation stays empty.
     ///
     /// # Safety
@@ -131,7 +122,7 @@ impl Queue {
         launch: &Launch,
         accesses: &[Option<Access<'_>>],
         pointers: &[*const c_void],
-        prepare: impl FnOnce(u64, Shape) -> Option<T>,
+        prepare: impl FnOnce(&Log, u64, Shape) -> Option<T>,
     ) -> Option<Result<()>> {
         let context = &kernel.0.context;
         let shape = launch.resolve(kernel);
@@ -141,28 +132,22 @@ impl Queue {
         }
         let timeline = &*self.timeline;
         let state = timeline.claim(accesses)?;
-        timeline.run(
-            state,
-            #[inline(always)]
-            |state| {
-                let _prepared = prepare(state.operation(), shape)?;
-                Work::Compute.stamp(accesses);
-                let result = match context.enter_unchecked() {
-                    // SAFETY: the caller's promise.
-                    Ok(_current) => unsafe {
-                        enqueue(&context.api, kernel, shape, self.as_raw(), pointers)
-                    },
-                    Err(error) => Err(error),
-                };
-                Some(result.map_err(
-                    #[inline(always)]
-                    |error| {
-                        timeline.log().withdraw(state.operation());
-                        // Resolving it again keeps the shape out of memory on the fast path.
-                        explain(error, kernel, launch.resolve(kernel))
-                    },
-                ))
+        let prepared = prepare(timeline.log(), state.operation(), shape)?;
+        Work::Compute.stamp_owned(accesses);
+        let result = match context.enter_unchecked() {
+            // SAFETY: the caller's promise.
+            Ok(_current) => unsafe {
+                enqueue(&context.api, kernel, shape, self.as_raw(), pointers)
             },
-        )
+            Err(error) => Err(error),
+        };
+        if let Err(error) = result {
+            timeline.log().withdraw(state.operation());
+            // Resolving it again keeps the shape out of memory on the fast path.
+            return Some(Err(explain(error, kernel, launch.resolve(kernel))));
+        }
+        drop(prepared);
+        timeline.release(state);
+        Some(Ok(()))
     }
 }

@@ -2,33 +2,42 @@
 
 use std::sync::Arc;
 
+use super::shelf::Hint;
 use crate::ptx::internal::check::Plan;
 
 pub(crate) struct Description {
     pub name: String,
     pub plan: Arc<Plan>,
+    hint: Hint,
 }
 
-/// `V` is its views, or how many there are.
-#[derive(Clone)]
-pub(crate) struct Launched<V> {
-    pub kernel: Arc<Description>,
+#[derive(Clone, Copy)]
+pub(crate) struct Launched {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     /// The dynamic shared memory that the kernel itself has.
     pub shared_bytes: u32,
-    /// One for each of the plan's pointers, then the declared views, and then any others.
-    pub views: V,
-    /// How many views were declared.
+    /// How many views it has: one for each of the plan's pointers, then the declared ones, and then any
+    /// others.
+    pub views: u32,
+    /// How many of them were declared.
     pub declared: u32,
 }
 
-impl<V> Launched<V> {
-    pub(super) fn with_views<W>(self, views: W) -> Launched<W> {
-        let Self { kernel, grid, block, shared_bytes, declared, .. } = self;
-        Launched { kernel, grid, block, shared_bytes, views, declared }
+impl Description {
+    pub fn new(name: &str, plan: &Arc<Plan>) -> Self {
+        Self { name: name.to_owned(), plan: Arc::clone(plan), hint: Hint::default() }
     }
+}
 
+impl AsRef<Hint> for Description {
+    #[inline(always)]
+    fn as_ref(&self) -> &Hint {
+        &self.hint
+    }
+}
+
+impl Launched {
     /// The indices of the block and of the thread that has this number in the launch. `None` if there
     /// are so many threads that several have it.
     pub(super) fn thread(&self, mut number: u32) -> Option<[[u32; 3]; 2]> {

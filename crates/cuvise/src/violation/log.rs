@@ -3,6 +3,7 @@
 //! Each is *posted* under the stream's lock, with the number of its operation. A step is settled as soon as
 //! all before it have been, unless it has a record, which only its end fills in.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -10,8 +11,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::Mutex;
 
 use super::records::{Pages, Room};
-use super::step::Occasion;
-use super::{Launched, Records, Script, Step, Touch, Untold};
+use super::shelf::Shelf;
+use super::step::{self, Occasion};
+use super::{Description, Launched, Records, Script, Step, Touch, Touches, Untold};
 use crate::{clock, process};
 
 /// Stands for the oldest operation of an empty log.
@@ -41,9 +43,11 @@ pub(crate) struct Log {
 #[derive(Default)]
 struct State {
     entries: Vec<Entry>,
-    /// Those of the entries, end to end.
-    touches: Vec<Touch>,
-    /// How many of each have been settled. They are taken out once they are half.
+    touches: Touches,
+    kernels: Shelf<Description>,
+    /// What the entries are that are neither settled nor checked launches.
+    others: VecDeque<Other>,
+    /// How many entries and touches have been settled. They are taken out once they are half.
     settled: usize,
     settled_touches: usize,
     /// How many entries with no record have come since `wants_news` was set.
@@ -59,14 +63,16 @@ struct Followed {
     operation: u64,
 }
 
+#[derive(Clone, Copy)]
 struct Entry {
     operation: u64,
     time: u64,
-    touches: usize,
-    kind: Kind,
+    touches: u32,
+    /// The position of its kernel and its shape, if it is a checked launch.
+    launch: Option<(u32, Launched)>,
 }
 
-enum Kind {
+enum Other {
     Step(Step),
     /// Its touches are its further views.
     Replay(Arc<Script>),
@@ -110,18 +116,14 @@ impl Log {
     pub fn post_launch(
         &self,
         operation: u64,
-        launched: impl FnOnce() -> Launched<u32>,
-        add_touches: impl FnOnce(&mut Vec<Touch>),
+        kernel: &Arc<Description>,
+        shape: Launched,
+        add_touches: impl FnOnce(&mut Touches),
     ) -> Option<u64> {
         let mut state = self.state.lock();
         let record = state.pages.claim(1)?;
-        self.push(
-            &mut state,
-            operation,
-            #[inline(always)]
-            || Kind::Step(Step::Checked(launched())),
-            add_touches,
-        );
+        let kernel = state.kernels.keep(kernel);
+        self.push(&mut state, operation, Some((kernel, shape)), add_touches);
         Some(record)
     }
 
@@ -130,13 +132,12 @@ impl Log {
         &self,
         operation: u64,
         script: &Arc<Script>,
-        further: &[Touch],
+        further: &[Touch<'_>],
     ) -> Option<u64> {
         let mut state = self.state.lock();
         let records = state.pages.claim(script.records())?;
-        let kind = || Kind::Replay(Arc::clone(script));
-        self.push(&mut state, operation, kind, |touches| touches.extend_from_slice(further));
-        self.count_entry(&mut state);
+        let replay = Other::Replay(Arc::clone(script));
+        self.push_other(&mut state, operation, replay, |all| all.extend(further.iter().copied()));
         Some(records)
     }
 
@@ -146,17 +147,15 @@ impl Log {
         let state = &mut *self.state.lock();
         let last = state.entries[state.settled..].last_mut();
         let Some(entry) = last.filter(|entry| entry.operation == operation) else { return };
-        state.touches.truncate(state.touches.len() - std::mem::take(&mut entry.touches));
-        if let Kind::Replay(script) = &mut entry.kind {
+        state.touches.truncate(state.touches.len() - std::mem::take(&mut entry.touches) as usize);
+        if let (None, Some(Other::Replay(script))) = (entry.launch, state.others.back_mut()) {
             *script = Arc::new(script.emptied());
         }
     }
 
     /// Posts a step that has no record.
-    pub fn post(&self, operation: u64, step: Step, add_touches: impl FnOnce(&mut Vec<Touch>)) {
-        let mut state = self.state.lock();
-        self.push(&mut state, operation, || Kind::Step(step), add_touches);
-        self.count_entry(&mut state);
+    pub fn post(&self, operation: u64, step: Step, add_touches: impl FnOnce(&mut Touches)) {
+        self.push_other(&mut self.state.lock(), operation, Other::Step(step), add_touches);
     }
 
     /// Notes that the program has ordered `operation` after the operation `earlier` of `other`.
@@ -171,9 +170,12 @@ impl Log {
 
     fn post_follow(&self, operation: u64, other: Option<Waiter>, inherits: bool) {
         let Some(other) = other else { return };
-        let mut state = self.state.lock();
-        self.push(&mut state, operation, || Kind::Follow { other, inherits }, |_| {});
-        self.count_entry(&mut state);
+        self.push_other(
+            &mut self.state.lock(),
+            operation,
+            Other::Follow { other, inherits },
+            |_| {},
+        );
     }
 
     /// `None` if no violation can come before `operation`.
@@ -190,24 +192,28 @@ impl Log {
         &self,
         state: &mut State,
         operation: u64,
-        kind: impl FnOnce() -> Kind,
-        add_touches: impl FnOnce(&mut Vec<Touch>),
+        launch: Option<(u32, Launched)>,
+        add_touches: impl FnOnce(&mut Touches),
     ) {
         let before = state.touches.len();
         add_touches(&mut state.touches);
-        let touches = state.touches.len() - before;
+        let touches = (state.touches.len() - before) as u32;
         if state.entries.is_empty() {
             self.oldest.store(operation, Release);
         }
-        push_in_place(
-            &mut state.entries,
-            #[inline(always)]
-            || Entry { operation, time: clock::now(), touches, kind: kind() },
-        );
+        state.entries.push(Entry { operation, time: clock::now(), touches, launch });
     }
 
-    /// Settles the new entry if nothing holds it up.
-    fn count_entry(&self, state: &mut State) {
+    /// It is settled at once, unless something holds it up.
+    fn push_other(
+        &self,
+        state: &mut State,
+        operation: u64,
+        other: Other,
+        add_touches: impl FnOnce(&mut Touches),
+    ) {
+        state.others.push_back(other);
+        self.push(state, operation, None, add_touches);
         self.settle(state, 0);
         state.unasked = if state.entries.is_empty() { 0 } else { state.unasked + 1 };
         if state.unasked == STRIDE {
@@ -215,15 +221,6 @@ impl Log {
             self.wants_news.store(true, Relaxed);
         }
     }
-}
-
-/// With `Vec::push`, a launch takes a tenth more instructions.
-#[inline(always)]
-pub(crate) fn push_in_place<T>(list: &mut Vec<T>, make: impl FnOnce() -> T) {
-    list.reserve(1);
-    list.spare_capacity_mut()[0].write(make());
-    // SAFETY: that element was just written.
-    unsafe { list.set_len(list.len() + 1) };
 }
 
 /// # Making room
@@ -253,9 +250,7 @@ impl Log {
     /// So that launches allocate nothing, this also makes room for an entry for each record.
     pub fn add_page(&self, records: Records) {
         let mut state = self.state.lock();
-        let entries = records.len().min(STRIDE);
-        state.entries.reserve(entries);
-        state.touches.reserve(USUAL_TOUCHES * entries);
+        state.reserve(records.len().min(STRIDE));
         let _spent = state.pages.add(records);
         drop(state);
     }
@@ -302,45 +297,50 @@ impl Log {
 
     /// Settles what it can. It gives an operation of another log, if that has finished and is in the way.
     fn settle(&self, state: &mut State, finished: u64) -> Option<(Arc<Self>, u64)> {
-        let State { entries, touches, pages, followed, .. } = state;
-        let mut rest = &touches[state.settled_touches..];
+        state.skip_right_launches(finished);
+        let State { entries, touches, kernels, others, pages, followed, .. } = state;
         let mut reader = pages.reader();
         let mut obstacle = None;
-        for entry in &entries[state.settled..] {
-            let Entry { operation, time, .. } = *entry;
-            let (own, later) = rest.split_at(entry.touches);
-            let occasion = |further| Occasion { operation, time, untold: &self.untold, further };
-            let is_sound = || !own.iter().any(Touch::is_poisoned);
-            match &entry.kind {
-                Kind::Step(Step::Checked(_)) if operation > finished => break,
-                Kind::Step(step @ Step::Checked(_)) => {
-                    let records = reader.next(1);
-                    if !records.are_empty() || !is_sound() {
-                        step.settle(own, records.take(0), occasion(&[]));
-                    }
+        for &Entry { operation, time, launch, touches: count } in &entries[state.settled..] {
+            let end = state.settled_touches + count as usize;
+            let own = || touches.get(state.settled_touches..end);
+            let occasion = Occasion { operation, time, untold: &self.untold, further: &[] };
+            match (launch, others.front()) {
+                (Some(_), _) if operation > finished => break,
+                (Some((kernel, shape)), _) => {
+                    let kernel = &kernels.all()[kernel as usize];
+                    step::run(kernel, shape, &own(), reader.next(1).take(0), occasion);
                 }
-                Kind::Step(step) => step.settle(own, Ok(None), occasion(&[])),
-                Kind::Replay(script) if script.records() > 0 && operation > finished => break,
-                Kind::Replay(script) => {
+                (None, Some(Other::Step(step))) => step.settle(&own(), Ok(None), occasion),
+                (None, Some(Other::Replay(it))) if it.records() > 0 && operation > finished => {
+                    break;
+                }
+                (None, Some(Other::Replay(script))) => {
                     let records = reader.next(script.records());
-                    if !records.are_empty() || !is_sound() || script.is_poisoned() {
-                        script.settle(|index| records.take(index), occasion(own));
+                    let further = &own();
+                    let is_poisoned =
+                        script.is_poisoned() || further.iter().any(Touch::is_poisoned);
+                    if is_poisoned || !records.are_empty() {
+                        script
+                            .settle(|index| records.take(index), Occasion { further, ..occasion });
                     }
                 }
-                Kind::Follow { other, .. } if !other.log.has_settled(other.operation) => {
+                (None, Some(Other::Follow { other, .. })) if !other.is_settled() => {
                     obstacle =
                         (operation <= finished).then(|| (other.log.clone(), other.operation));
                     break;
                 }
-                Kind::Follow { other, inherits: true } => self.inherit(operation, other, followed),
-                Kind::Follow { .. } => {}
+                (None, Some(Other::Follow { other, inherits: true })) => {
+                    self.inherit(operation, other, followed);
+                }
+                (None, Some(Other::Follow { .. }) | None) => {}
             }
-            rest = later;
+            others.pop_front_if(|_| launch.is_none());
+            state.settled_touches = end;
             state.settled += 1;
         }
-        state.settled_touches = touches.len() - rest.len();
         let oldest = entries.get(state.settled).map_or(NONE, |entry| entry.operation);
-        state.drop_settled();
+        state.forget_settled();
         self.oldest.store(oldest, Release);
         obstacle
     }
@@ -357,16 +357,47 @@ impl Log {
 }
 
 impl State {
-    fn drop_settled(&mut self) {
+    /// Launches that have not failed change nothing, unless poison is about. This is the usual case.
+    fn skip_right_launches(&mut self, finished: u64) {
+        let open = &self.entries[self.settled..];
+        let done = &open[..open.partition_point(|entry| entry.operation <= finished)];
+        if done.is_empty() || self.touches.are_poisoned() {
+            return;
+        }
+        let launches = match self.others.is_empty() {
+            true => done.len(),
+            false => done.iter().take_while(|entry| entry.launch.is_some()).count(),
+        };
+        let right = &done[..self.pages.reader().skip_empty(launches)];
+        self.settled += right.len();
+        self.settled_touches += right.iter().map(|entry| entry.touches as usize).sum::<usize>();
+    }
+
+    fn forget_settled(&mut self) {
         if 2 * self.settled < self.entries.len() {
             return;
         }
         self.entries.drain(..std::mem::take(&mut self.settled));
-        self.touches.drain(..std::mem::take(&mut self.settled_touches));
+        self.touches.forget(std::mem::take(&mut self.settled_touches));
+        let launches = self.entries.iter_mut().filter_map(|entry| entry.launch.as_mut());
+        self.kernels.retain(launches.map(|(kernel, _)| kernel));
         if self.entries.is_empty() && self.entries.capacity() > 4 * STRIDE {
-            self.entries.shrink_to(STRIDE);
-            self.touches.shrink_to(USUAL_TOUCHES * STRIDE);
+            // A burst is over, and its room goes back.
+            *self = Self { pages: std::mem::take(&mut self.pages), ..Self::default() };
+            self.reserve(STRIDE);
         }
+    }
+
+    fn reserve(&mut self, entries: usize) {
+        self.entries.reserve(entries);
+        self.kernels.reserve(entries);
+        self.touches.reserve(USUAL_TOUCHES * entries);
+    }
+}
+
+impl Waiter {
+    fn is_settled(&self) -> bool {
+        self.log.has_settled(self.operation)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Putting a kernel's report into words.
 
-use super::Launched;
+use super::{Description, Launched};
 use crate::memory::Span;
 use crate::ptx::internal::check::{
     Accesses, Cause, Member, Place, Record, Region, Subject, source_name,
@@ -17,6 +17,13 @@ const CORRECT: &str = "correct the kernel, or the arguments that led it there";
 
 /// How far past a view's end an address of no certain source is still told as an overrun of it.
 const NEAR: u64 = 1 << 20;
+
+/// A launch that has failed.
+pub(super) struct Failed<'a> {
+    pub kernel: &'a Description,
+    pub shape: Launched,
+    pub views: &'a [Span],
+}
 
 /// What went wrong at one instruction.
 struct Finding<'a> {
@@ -35,8 +42,8 @@ struct Meant {
     fix: &'static str,
 }
 
-pub(super) fn describe(record: &Record, launch: &Launched<&[Span]>) -> Error {
-    let kernel = &launch.kernel;
+pub(super) fn describe(record: &Record, launch: &Failed<'_>) -> Error {
+    let kernel = launch.kernel;
     let Some(site) = kernel.plan.sites.get(record.site as usize - 1) else {
         let cause = format!("kernel `{}` failed, and its report has been overwritten", kernel.name);
         return Error::new(ErrorKind::Violation, cause, "look for a stray write of unsafe code");
@@ -64,7 +71,7 @@ pub(super) fn describe(record: &Record, launch: &Launched<&[Span]>) -> Error {
     };
     let source = place.sources.first().map(|source| format!("{source}, ")).unwrap_or_default();
     let title = format!("kernel `{}` panicked at {source}PTX line {}:", kernel.name, place.line);
-    let thread = launch.thread(record.thread);
+    let thread = launch.shape.thread(record.thread);
     let thread = thread.map(|[block, thread]| format!("in block {block:?}, thread {thread:?}"));
     let calls = place.sources.iter().skip(1).map(|call| format!("called at {call}"));
     let written = kernel.plan.footprint.variables.iter().filter(|(_, usage)| usage.writes);
@@ -77,7 +84,7 @@ pub(super) fn describe(record: &Record, launch: &Launched<&[Span]>) -> Error {
 }
 
 /// Finds the first access that is wrong. If none is in any other way, one is misaligned.
-fn wrong_access<'a>(groups: &'a [Accesses], value: u64, launch: &Launched<&[Span]>) -> Finding<'a> {
+fn wrong_access<'a>(groups: &'a [Accesses], value: u64, launch: &Failed<'_>) -> Finding<'a> {
     let mut all = Vec::new();
     for Accesses { subject, reading, members } in groups {
         let offset = reading.offset(value, |pointer| launch.views[pointer].address);
@@ -99,7 +106,7 @@ fn wrong_access<'a>(groups: &'a [Accesses], value: u64, launch: &Launched<&[Span
 
 /// `offset` is the address itself if the subject is no one thing. The error is an address that is near
 /// nothing.
-fn meant(subject: &Subject, offset: i64, launch: &Launched<&[Span]>) -> Result<Meant, u64> {
+fn meant(subject: &Subject, offset: i64, launch: &Failed<'_>) -> Result<Meant, u64> {
     let views = launch.views;
     let own = |name, bytes, fix| {
         Ok(Meant {
@@ -132,7 +139,7 @@ fn meant(subject: &Subject, offset: i64, launch: &Launched<&[Span]>) -> Result<M
         Subject::Anything(_) => Err(address),
         Subject::Region(Region::DynamicShared) => own(
             "dynamic shared memory".into(),
-            launch.shared_bytes.into(),
+            launch.shape.shared_bytes.into(),
             "ask for more with `Launch::shared_memory`, or correct the kernel's index",
         ),
         Subject::Variable { ref name, space, bytes } => own(
@@ -145,7 +152,7 @@ fn meant(subject: &Subject, offset: i64, launch: &Launched<&[Span]>) -> Result<M
 
 /// The view nearest to `address`, of those whose index `counts`. A mutable one comes first.
 fn nearest(
-    launch: &Launched<&[Span]>,
+    launch: &Failed<'_>,
     address: u64,
     fix: &'static str,
     counts: impl Fn(usize) -> bool,
@@ -168,7 +175,7 @@ fn nearest(
 
 /// The same for an address of no certain source, which must lie in the view or a little past it.
 fn nearest_before(
-    launch: &Launched<&[Span]>,
+    launch: &Failed<'_>,
     address: u64,
     fix: &'static str,
     counts: impl Fn(usize) -> bool,
@@ -178,7 +185,7 @@ fn nearest_before(
 }
 
 /// What to call the view at `index`.
-fn name_of(index: usize, launch: &Launched<&[Span]>) -> String {
+fn name_of(index: usize, launch: &Failed<'_>) -> String {
     let plan = &launch.kernel.plan;
     let Some(index) = index.checked_sub(plan.kinds.len()) else {
         return format!("argument {}", index + 1);
@@ -187,7 +194,7 @@ fn name_of(index: usize, launch: &Launched<&[Span]>) -> String {
         (Some(field), _) => {
             format!("the field at byte {} of argument {}", field.offset, field.argument + 1)
         }
-        (None, declared) if declared < launch.declared as usize => {
+        (None, declared) if declared < launch.shape.declared as usize => {
             format!("declared view {}", declared + 1)
         }
         (None, _) => "a declared view".into(),

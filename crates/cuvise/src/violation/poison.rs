@@ -1,24 +1,42 @@
 //! Which bytes of an allocation hold the results of a failed launch.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::shelf::Hint;
 use super::told::{Taint, tell};
 use crate::Result;
 use crate::range_map::RangeMap;
+
+/// How many in the process have any.
+static POISONED: AtomicUsize = AtomicUsize::new(0);
 
 /// By address. Logs share it, since a buffer that has been dropped still passes its poison on.
 #[derive(Default)]
 pub(crate) struct Poison {
     is_any: AtomicBool,
+    hint: Hint,
     taints: Mutex<RangeMap<Taint>>,
 }
 
+impl AsRef<Hint> for Poison {
+    #[inline(always)]
+    fn as_ref(&self) -> &Hint {
+        &self.hint
+    }
+}
+
 impl Poison {
+    /// Whether the process has any. Usually it has none, and no allocation need be looked at.
+    #[inline(always)]
+    pub fn is_anywhere() -> bool {
+        POISONED.load(Acquire) != 0
+    }
+
     #[inline(always)]
     pub fn is_any(&self) -> bool {
         self.is_any.load(Acquire)
@@ -53,7 +71,19 @@ impl Poison {
     pub(super) fn change(&self, change: impl FnOnce(&mut RangeMap<Taint>)) {
         let mut taints = self.taints.lock();
         change(&mut taints);
-        self.is_any.store(!taints.is_empty(), Release);
+        match (self.is_any.swap(!taints.is_empty(), AcqRel), !taints.is_empty()) {
+            (false, true) => _ = POISONED.fetch_add(1, Release),
+            (true, false) => _ = POISONED.fetch_sub(1, Release),
+            _ => {}
+        }
+    }
+}
+
+impl Drop for Poison {
+    fn drop(&mut self) {
+        if *self.is_any.get_mut() {
+            POISONED.fetch_sub(1, Release);
+        }
     }
 }
 

@@ -56,11 +56,23 @@ impl Records {
     fn is_read(&self) -> bool {
         self.read == self.used
     }
+
+    /// # Safety
+    ///
+    /// The context must not have been reset.
+    unsafe fn all(&self) -> &[[AtomicU64; 2]] {
+        // SAFETY: the memory is this long and aligned. Kernels may write it, which atomics allow for.
+        unsafe { std::slice::from_raw_parts(self.start.get().cast(), self.len) }
+    }
 }
 
-/// One stream's records, oldest first. They are read in the order in which they were given out.
+/// One stream's records. They are read in the order in which they were given out.
 #[derive(Default)]
-pub(super) struct Pages(Vec<Records>);
+pub(super) struct Pages {
+    /// Oldest first.
+    older: Vec<Records>,
+    newest: Option<Records>,
+}
 
 /// What a stream that has run out of records can do.
 pub(crate) struct Room {
@@ -77,47 +89,50 @@ impl Pages {
         if count == 0 {
             return Some(0);
         }
-        let page = self.0.last_mut().filter(|page| page.used + count <= page.len)?;
+        let page = self.newest.as_mut().filter(|page| page.used + count <= page.len)?;
         let address = page.start.get().expose_provenance() + page.used * Record::BYTES;
         page.used += count;
         Some(address as u64)
     }
 
     pub fn room(&self, count: usize) -> Room {
-        let last = self.0.last();
-        let is_enough = last.is_some_and(|page| page.used + count <= page.len);
-        let grown = last.map_or(FIRST_PAGE, |last| FULL_PAGE.min(4 * last.len));
-        let is_crowded =
-            self.0.len() > 1 && self.0.iter().map(Records::len).sum::<usize>() > MAX_UNREAD;
-        let wants_page =
-            if is_enough { last.map(Records::len) < Some(FULL_PAGE) } else { !is_crowded };
-        Room { is_enough, next_page: wants_page.then_some(grown.max(count)) }
+        let Some(newest) = &self.newest else {
+            return Room { is_enough: false, next_page: Some(FIRST_PAGE.max(count)) };
+        };
+        let is_enough = newest.used + count <= newest.len;
+        let is_crowded = self.older.iter().map(Records::len).sum::<usize>() >= MAX_UNREAD;
+        let wants_page = if is_enough { newest.len < FULL_PAGE } else { !is_crowded };
+        Room {
+            is_enough,
+            next_page: wants_page.then_some(FULL_PAGE.min(4 * newest.len).max(count)),
+        }
     }
 
     /// Gives the pages that this one replaces.
     pub fn add(&mut self, page: Records) -> Vec<Records> {
-        self.0.push(page);
+        self.older.extend(self.newest.replace(page));
         self.take_spent()
     }
 
-    /// Takes out the pages that have been read, but for the last, which is used again.
+    /// Takes out the pages that have been read, but for the newest, which is used again.
     pub fn take_spent(&mut self) -> Vec<Records> {
-        let older = self.0.len().saturating_sub(1);
-        if let Some(last) = self.0.last_mut().filter(|last| last.is_read()) {
-            last.used = 0;
-            last.read = 0;
+        if let Some(newest) = self.newest.as_mut().filter(|page| page.is_read()) {
+            newest.used = 0;
+            newest.read = 0;
         }
-        self.0.extract_if(..older, |page| page.is_read()).collect()
+        self.older.extract_if(.., |page| page.is_read()).collect()
     }
 
     pub fn reader(&mut self) -> Reader<'_> {
-        Reader { pages: &mut self.0, is_alive: None }
+        Reader { pages: self, position: 0, is_alive: None }
     }
 }
 
 /// Hands out the records of launches that have finished.
 pub(super) struct Reader<'a> {
-    pages: &'a mut [Records],
+    pages: &'a mut Pages,
+    /// The older pages before this one have been read.
+    position: usize,
     /// Whether the memory is still there, once that has been asked.
     is_alive: Option<bool>,
 }
@@ -126,36 +141,59 @@ pub(super) struct Reader<'a> {
 pub(super) struct Filled<'a>(Option<&'a [[AtomicU64; 2]]>);
 
 impl Reader<'_> {
-    #[inline(always)]
     pub fn next(&mut self, count: usize) -> Filled<'_> {
-        while self.pages.len() > 1 && self.pages[0].is_read() {
-            self.pages.split_off_first_mut();
-        }
-        let Some(page) = self.pages.first_mut().filter(|_| count > 0) else {
+        if count == 0 {
             return Filled(Some(&[]));
-        };
-        let first = page.read;
-        page.read += count;
-        if !*self.is_alive.get_or_insert_with(|| page.context.is_alive()) {
-            return Filled(None);
         }
-        // SAFETY: the memory is this long and aligned. Kernels may write it, which atomics allow for.
-        let all = unsafe { std::slice::from_raw_parts(page.start.get().cast(), page.len) };
-        Filled(Some(&all[first..page.read]))
+        let (page, is_alive) = self.page();
+        page.read += count;
+        // SAFETY: no reset has freed them.
+        Filled(is_alive.then(|| &unsafe { page.all() }[page.read - count..page.read]))
+    }
+
+    /// Passes over up to `most` records, a page at a time, while all are empty. Gives their number.
+    pub fn skip_empty(&mut self, most: usize) -> usize {
+        let mut skipped = 0;
+        while skipped < most
+            && let (page, true) = self.page()
+        {
+            // SAFETY: no reset has freed them.
+            let unread =
+                &unsafe { page.all() }[page.read..page.used.min(page.read + most - skipped)];
+            if !Filled(Some(unread)).are_empty() {
+                break;
+            }
+            skipped += unread.len();
+            page.read += unread.len();
+        }
+        skipped
+    }
+
+    /// The page of the next record, and whether its memory is still there.
+    fn page(&mut self) -> (&mut Records, bool) {
+        let Pages { older, newest } = &mut *self.pages;
+        self.position += older[self.position..].iter().take_while(|page| page.is_read()).count();
+        let page = older.get_mut(self.position).or(newest.as_mut()).expect("a launch has a record");
+        let is_alive = *self.is_alive.get_or_insert_with(|| page.context.is_alive());
+        (page, is_alive)
     }
 }
 
 impl Filled<'_> {
     #[inline(always)]
     pub fn are_empty(&self) -> bool {
-        self.0.is_some_and(|all| all.iter().all(|[first, _]| first.load(Acquire) == 0))
+        self.0
+            .is_some_and(|all| all.iter().fold(0, |any, [first, _]| any | first.load(Acquire)) == 0)
     }
 
     /// Takes out what one of the launches has left.
     pub fn take(&self, index: usize) -> Report {
         let words = &self.0.ok_or_else(RawContext::reset_error)?[index];
         let record = Record::from_words(words.each_ref().map(|word| word.load(Acquire)));
+        if record.site == 0 {
+            return Ok(None);
+        }
         words.iter().for_each(|word| word.store(0, Release));
-        Ok((record.site != 0).then_some(record))
+        Ok(Some(record))
     }
 }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::message::{Failed, describe};
 use super::told::Taint;
-use super::{Launched, Poison, Untold, message};
+use super::{Description, Launched, Poison, Touch, Untold};
 use crate::Result;
 use crate::memory::{Lists, Span};
 use crate::ptx::internal::check::Record;
@@ -19,8 +20,8 @@ pub(crate) enum Step {
     Copy(Rows),
     /// A kernel with no checks, or another library. It may read and write all that it is given.
     Unchecked,
-    /// It has a record, and so many views.
-    Checked(Launched<u32>),
+    /// It has a record.
+    Checked(Arc<Description>, Launched),
 }
 
 /// The shape of a copy, in bytes.
@@ -32,17 +33,6 @@ pub(crate) struct Rows {
     pub destination_pitch: u64,
 }
 
-/// Some bytes that a step uses, or one of a checked launch's views, or both.
-#[derive(Clone)]
-pub(crate) struct Touch {
-    pub poison: Option<Arc<Poison>>,
-    pub view: Span,
-    /// Its position among the launch's views, or `NO_VIEW`.
-    pub number: u32,
-    /// What a kernel does with a module's variable. `None` for a buffer.
-    pub usage: Option<Usage>,
-}
-
 /// Where and when a step was queued.
 #[derive(Clone, Copy)]
 pub(super) struct Occasion<'a> {
@@ -51,7 +41,7 @@ pub(super) struct Occasion<'a> {
     /// Its stream's.
     pub untold: &'a Untold,
     /// The touches of a replay's further views.
-    pub further: &'a [Touch],
+    pub further: &'a [Touch<'a>],
 }
 
 /// What a launch has left in its record. An error says why that cannot be known.
@@ -63,17 +53,8 @@ impl Rows {
     }
 }
 
-impl Touch {
-    pub const NO_VIEW: u32 = u32::MAX;
-
-    #[inline(always)]
-    pub(super) fn is_poisoned(&self) -> bool {
-        self.poison.as_ref().is_some_and(|poison| poison.is_any())
-    }
-}
-
 impl Step {
-    pub(super) fn settle(&self, touches: &[Touch], report: Report, occasion: Occasion<'_>) {
+    pub(super) fn settle(&self, touches: &[Touch<'_>], report: Report, occasion: Occasion<'_>) {
         match self {
             Self::Clear => written(touches).for_each(|(poison, range)| poison.clear(range)),
             Self::Copy(rows) => copy(touches, *rows, occasion),
@@ -84,22 +65,22 @@ impl Step {
                     spoil(&all, &taint, occasion.time);
                 }
             }
-            Self::Checked(launched) => run(launched, touches, report, occasion),
+            Self::Checked(kernel, shape) => run(kernel, *shape, touches, report, occasion),
         }
     }
 }
 
-fn written(touches: &[Touch]) -> impl Iterator<Item = (&Poison, Range<u64>)> {
+fn written<'t>(touches: &[Touch<'t>]) -> impl Iterator<Item = (&'t Arc<Poison>, Range<u64>)> {
     let mutable = touches.iter().filter(|touch| touch.view.is_mutable);
-    mutable.filter_map(|touch| Some((touch.poison.as_deref()?, touch.view.range())))
+    mutable.filter_map(|touch| Some((touch.poison?, touch.view.range())))
 }
 
 /// The poison to pass on from these bytes: the oldest that the program does not know of, if there is such.
 fn worst<'t>(
-    read: impl Iterator<Item = (&'t Touch, Range<u64>)>,
+    read: impl Iterator<Item = (&'t Touch<'t>, Range<u64>)>,
     occasion: Occasion<'_>,
 ) -> Option<Taint> {
-    let found = read.flat_map(|(touch, range)| Some(touch.poison.as_ref()?.within(range)));
+    let found = read.flat_map(|(touch, range)| Some(touch.poison?.within(range)));
     let taints = found.flatten().map(|(_, taint)| taint);
     taints
         .inspect(|taint| occasion.untold.meet(occasion.operation, &taint.violation))
@@ -108,7 +89,7 @@ fn worst<'t>(
 
 /// Poisons what a kernel may write. It may also leave bytes as they are, so poison that the program knows
 /// of, and that a right launch would clear, never takes the place of other poison.
-fn spoil(touches: &[Touch], taint: &Taint, time: u64) {
+fn spoil(touches: &[Touch<'_>], taint: &Taint, time: u64) {
     let is_known = |taint: &Taint| taint.violation.was_told_by(time);
     for (poison, range) in written(touches) {
         let mut kept = if is_known(taint) { poison.within(range.clone()) } else { Vec::new() };
@@ -120,9 +101,9 @@ fn spoil(touches: &[Touch], taint: &Taint, time: u64) {
     }
 }
 
-fn copy(touches: &[Touch], rows: Rows, occasion: Occasion<'_>) {
+fn copy(touches: &[Touch<'_>], rows: Rows, occasion: Occasion<'_>) {
     let [from, to] = touches else { return };
-    let (Some(source), Some(destination)) = (&from.poison, &to.poison) else { return };
+    let (Some(source), Some(destination)) = (from.poison, to.poison) else { return };
     if !source.is_any() && !destination.is_any() {
         return;
     }
@@ -142,23 +123,27 @@ fn copy(touches: &[Touch], rows: Rows, occasion: Occasion<'_>) {
     }
 }
 
-fn run(launched: &Launched<u32>, own: &[Touch], report: Report, occasion: Occasion<'_>) {
-    let plan = &launched.kernel.plan;
+pub(super) fn run(
+    kernel: &Description,
+    shape: Launched,
+    own: &[Touch<'_>],
+    report: Report,
+    occasion: Occasion<'_>,
+) {
+    let plan = &kernel.plan;
     let further = if plan.has_table { occasion.further } else { &[] };
     if matches!(report, Ok(None)) && !own.iter().chain(further).any(Touch::is_poisoned) {
         return;
     }
     let touches = [own, further].concat();
-    let mut views = vec![Span::default(); launched.views as usize];
+    let mut views = vec![Span::default(); shape.views as usize];
     for touch in own.iter().filter(|touch| touch.number != Touch::NO_VIEW) {
         views[touch.number as usize] = touch.view;
     }
-    let reached = Reached::new(launched, &views);
+    let reached = Reached::new(kernel, &views);
     views.extend(further.iter().map(|touch| touch.view).filter(|view| view.is_view()));
     let failure = match report {
-        Ok(record) => {
-            record.map(|it| message::describe(&it, &launched.clone().with_views(&views[..])))
-        }
+        Ok(record) => record.map(|it| describe(&it, &Failed { kernel, shape, views: &views })),
         Err(error) => Some(error),
     };
 
@@ -178,7 +163,7 @@ fn run(launched: &Launched<u32>, own: &[Touch], report: Report, occasion: Occasi
         return spoil(&touches, &taint, occasion.time);
     }
     for (touch, range) in parts(|usage| usage.writes).filter(|(it, _)| it.view.is_mutable) {
-        let Some(poison) = &touch.poison else { continue };
+        let Some(poison) = touch.poison else { continue };
         let mut known = poison.within(range);
         known.retain(|(_, taint)| taint.violation.was_told_by(occasion.time));
         known.into_iter().for_each(|(range, _)| poison.clear(range));
@@ -189,8 +174,8 @@ fn run(launched: &Launched<u32>, own: &[Touch], report: Report, occasion: Occasi
 struct Reached(Vec<(Range<u64>, Usage)>);
 
 impl Reached {
-    fn new(launched: &Launched<u32>, views: &[Span]) -> Self {
-        let footprint = &launched.kernel.plan.footprint;
+    fn new(kernel: &Description, views: &[Span]) -> Self {
+        let footprint = &kernel.plan.footprint;
         let lists = Lists::of(views);
         let mut all = vec![(0..u64::MAX, footprint.searched)];
         for (&view, &usage) in views.iter().zip(&footprint.pointers) {
@@ -205,7 +190,11 @@ impl Reached {
     }
 
     /// The parts of `touch` with a usage that is wanted.
-    fn parts(&self, touch: &Touch, wants: fn(Usage) -> bool) -> impl Iterator<Item = Range<u64>> {
+    fn parts(
+        &self,
+        touch: &Touch<'_>,
+        wants: fn(Usage) -> bool,
+    ) -> impl Iterator<Item = Range<u64>> {
         let range = touch.view.range();
         let of_variable = touch.usage.map(|usage| (range.clone(), usage));
         let of_buffer = self.0.iter().filter(|_| touch.usage.is_none()).cloned();
