@@ -19,6 +19,7 @@ struct Job {
 const JOBS: &[Job] = &[
     Job { name: "every kernel of a library", size: 200, run: every_kernel },
     Job { name: "one kernel of a family", size: 200, run: one_of_a_family },
+    Job { name: "one kernel of a family with indirect calls", size: 200, run: one_of_callers },
     Job { name: "write_global beside busy streams", size: 200, run: write_global },
     Job { name: "record, with buffers alive", size: 2500, run: record_live_buffers },
     Job { name: "record, with dropped buffers of many sizes", size: 2500, run: record_gaps },
@@ -28,6 +29,8 @@ const JOBS: &[Job] = &[
     Job { name: "checked, with nested loops", size: 200, run: counted_loops },
     Job { name: "checked, with nested loops that load", size: 200, run: loading_loops },
     Job { name: "checked, with nested loops that test first", size: 200, run: while_loops },
+    Job { name: "checked, with loops in a row", size: 200, run: loops_in_a_row },
+    Job { name: "checked, with many branches to one label", size: 200, run: early_exits },
 ];
 
 const HEADER: &str = ".version 7.0\n.target sm_60\n.address_size 64\n.const .u32 rate;\n";
@@ -52,6 +55,13 @@ fn every_kernel(context: &Context, count: usize) -> Result<()> {
 
 fn one_of_a_family(context: &Context, count: usize) -> Result<()> {
     context.library(kernels(count, "ld.const.u32 %v, [rate];\n"))?.checked("k0").map(drop)
+}
+
+fn one_of_callers(context: &Context, count: usize) -> Result<()> {
+    let call =
+        ".reg .b64 %f; ld.global.u64 %f, [table]; none: .callprototype _ (); call %f, none;\n";
+    let table = format!("{HEADER}.func f() {{ ret; }}\n.global .u64 table[1] = {{f}};\n");
+    context.library(kernels(count, call).replace(HEADER, &table))?.checked("k0").map(drop)
 }
 
 fn write_global(context: &Context, count: usize) -> Result<()> {
@@ -138,6 +148,16 @@ fn loading_loops(context: &Context, depth: usize) -> Result<()> {
 fn while_loops(context: &Context, depth: usize) -> Result<()> {
     let opening = "mov.u32 %i#, 0; L#: setp.ge.u32 %p, %i#, %v; @%p bra E#;";
     nest(context, depth, opening, "add.u32 %i#, %i#, 1; bra L#; E#:")
+}
+
+fn loops_in_a_row(context: &Context, count: usize) -> Result<()> {
+    let each = "mov.u32 %i#, 0; L#: mad.wide.u32 %b, %i#, 4, %a; ld.global.u32 %v, [%b]; \
+                add.u32 %i#, %i#, 1; setp.lt.u32 %p, %i#, %v; @%p bra L#;";
+    nest(context, count, each, "")
+}
+
+fn early_exits(context: &Context, count: usize) -> Result<()> {
+    nest(context, count, "setp.eq.u32 %p, %v, #; @%p bra E0; add.u32 %v, %v, %i#;", "E#:")
 }
 
 fn time(job: &Job, size: usize) -> Result<Duration> {

@@ -58,6 +58,17 @@ fn assert_greatest(attributes: &str, code: &str, block: [u32; 3], n: u32, greate
 }
 
 #[test]
+fn deep_nest_of_loops_costs_a_proof_and_no_test() {
+    let index = "mov.u32 %i, %n; and.b32 %i, %i, 13; bra NEXT; NEXT:";
+    assert_greatest("", index, [1, 1, 1], 13, 13);
+
+    let deep = |len| indexing("", &format!("{} {index}", crate::generate::nest()), len);
+    assert_reported(&deep(13), [1, 1, 1], 13, "variable `s`");
+    run(&deep(14), [1, 1, 1], 13).unwrap();
+    assert_eq!(sites(&deep(14)), sites(&deep(13)), "the joins are still exact");
+}
+
+#[test]
 fn bound_of_a_computed_index_is_exact() {
     for (code, n, greatest) in [
         ("and.b32 %i, %n, 13;", 13, 13),

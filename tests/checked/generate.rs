@@ -70,6 +70,23 @@ pub fn kernel(random: &mut Rng) -> Arc<str> {
     (writer.text + TAIL).into()
 }
 
+/// One that ends with so many nested loops, each of a single round, that the pass makes do with rough joins.
+pub fn deep_kernel(random: &mut Rng) -> Arc<str> {
+    let mut writer = Writer { text: HEAD.into(), random, labels: 0 };
+    writer.statements(0);
+    (writer.text + &nest() + TAIL).into()
+}
+
+pub fn nest() -> String {
+    const DEPTH: usize = 48;
+    let openings = (0..DEPTH).map(|it| format!("mov.u32 %round{it}, 0; NEST{it}:\n"));
+    let closings = (0..DEPTH).rev().map(|it| {
+        format!("add.u32 %round{it}, %round{it}, 1; setp.eq.u32 %again, %round{it}, 0; @%again bra NEST{it};\n")
+    });
+    let loops: String = openings.chain(closings).collect();
+    format!(".reg .b32 %round<{DEPTH}>; .reg .pred %again;\n{loops}")
+}
+
 pub fn case(ptx: &Arc<str>, random: &mut Rng) -> Case {
     let mut array = |is_mutable| {
         let len = random.choice([15, 16, 16, 16, 17, 20, 64]).unwrap();

@@ -36,6 +36,11 @@ fn seeded_launches_of_generated_kernels_agree_with_the_judge() {
 }
 
 #[test]
+fn seeded_launches_of_deeply_nested_kernels_agree_with_the_judge() {
+    try_generated("deep kernels", generate::deep_kernel, generate::case, launches(2400) / 4);
+}
+
+#[test]
 fn seeded_launches_of_kernels_whose_threads_wait_agree_with_the_judge() {
     try_generated("kernels that wait", cooperate::kernel, cooperate::case, launches(1200) / 2);
 }

@@ -1,7 +1,6 @@
 //! What may stand in a checked kernel. Whatever is not listed here is refused.
 
 use super::TWIN_SUFFIX;
-use super::analysis::Facts;
 use super::source::Source;
 use crate::Refusal;
 use crate::syntax::{Attribute, Item, Space, Variable};
@@ -47,25 +46,26 @@ pub(super) fn module(source: &Source<'_, '_>) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Refuses variables so large that a compiler's sums of their sizes wrap.
-pub(super) fn sizes(facts: &Facts<'_, '_>) -> Result<(), &'static str> {
+/// Refuses variables so large that a compiler's sums of their sizes wrap. `own` is what others take outside
+/// global memory, and the result includes these.
+pub(super) fn sizes<'v, 'a: 'v>(
+    source: &Source<'_, 'a>,
+    variables: impl IntoIterator<Item = &'v Variable<'a>>,
+    mut own: u64,
+) -> Result<u64, &'static str> {
     const MAX_OWN_BYTES: u64 = 1 << 20;
     const MAX_GLOBAL_BYTES: u64 = u32::MAX as u64;
-    let room = |it: &Variable<'_>| {
-        facts.source.size_of(it).unwrap_or(0).saturating_add(it.alignment().unwrap_or(0))
-    };
-    let mut own = 0_u64;
-    for variable in facts.body.variables.iter().chain(facts.source.variables.iter().copied()) {
+    for variable in variables {
+        let bytes = source.size_of(variable).unwrap_or(0);
+        let room = bytes.saturating_add(variable.alignment().unwrap_or(0));
         match variable.space {
-            Space::Global if room(variable) > MAX_GLOBAL_BYTES => {
-                return Err("a variable has 4 GiB or more");
-            }
+            Space::Global if room > MAX_GLOBAL_BYTES => return Err("a variable has 4 GiB or more"),
             Space::Global => {}
-            Space::Shared if room(variable) <= MAX_OWN_BYTES / 4 => {}
-            _ => own = own.saturating_add(room(variable)),
+            Space::Shared if room <= MAX_OWN_BYTES / 4 => {}
+            _ => own = own.saturating_add(room),
         }
     }
-    if own > MAX_OWN_BYTES { Err("its variables are larger than any GPU allows") } else { Ok(()) }
+    if own > MAX_OWN_BYTES { Err("its variables are larger than any GPU allows") } else { Ok(own) }
 }
 
 /// Whether a kernel keeps this attribute.

@@ -71,6 +71,8 @@ struct Options<'o> {
     entry: &'o str,
     /// The variables that its family shares.
     state: &'o BTreeSet<&'o str>,
+    /// What [`allow::sizes`] says of the module's variables.
+    module_bytes: Result<u64, &'static str>,
     threads: Option<u32>,
     allows_overlap: bool,
 }
@@ -102,6 +104,7 @@ pub fn check_with(
     let source = Source::new(&text, &parsed.items);
 
     let is_allowed = allow::module(&source);
+    let module_bytes = allow::sizes(&source, source.variables.iter().copied(), 0);
     let mut module = Edits::default();
     let mut plans = Vec::new();
     let mut entries = Vec::new();
@@ -123,6 +126,7 @@ pub fn check_with(
         let options = Options {
             entry: &entry,
             state: &states[name],
+            module_bytes,
             threads: demands.threads.get(name).copied(),
             // There can be no second version of a kernel with state.
             allows_overlap: demands.allows_overlap || is_twin,
@@ -161,12 +165,14 @@ fn check_kernel<'a>(
     kernel: &Function<'a>,
     options: &Options<'_>,
 ) -> Result<(String, Plan), Refusal> {
-    let &Options { entry, state, threads, allows_overlap } = options;
+    let &Options { entry, state, module_bytes, threads, allows_overlap } = options;
     let flat = flatten::flatten(source, kernel)?;
     let function = flat.function()?;
     let body = source.module.body_in(&flat.text, &function)?;
+    module_bytes
+        .and_then(|bytes| allow::sizes(source, &body.variables, bytes))
+        .map_err(|reason| source.refuse(kernel.at, kernel.name, reason))?;
     let facts = analysis::Facts::of(source, &function, &body);
-    allow::sizes(&facts).map_err(|reason| source.refuse(kernel.at, kernel.name, reason))?;
     let selection = select::select(&facts, &flat, state, allows_overlap)?;
     let mut plan = selection.plan(&facts, kernel, entry);
     let code = emit::emit(&facts, &flat, &selection, state, threads, &mut plan);

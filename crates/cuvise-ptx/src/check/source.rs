@@ -1,10 +1,13 @@
 //! The module that kernels are checked in, and what its declarations say.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
 use crate::lines::Lines;
-use crate::syntax::{Function, Header, Item, Operand, Span, Variable, type_size};
-use crate::typed::{ItemId, Module};
+use crate::syntax::{Function, Header, Item, Operand, Span, Variable, names_in, type_size};
+use crate::typed::{Instruction, ItemId, Meaning, Module};
 use crate::{Refusal, RefusalKind};
 
 pub(super) struct Source<'m, 'a> {
@@ -17,6 +20,8 @@ pub(super) struct Source<'m, 'a> {
     declared: FxHashMap<&'a str, Vec<&'m Item<'a>>>,
     /// The name that each `.file` directive gives its number.
     files: FxHashMap<u64, &'a str>,
+    /// Positions among the items.
+    addressed: OnceCell<Result<BTreeSet<usize>, Refusal>>,
 }
 
 impl<'m, 'a> Source<'m, 'a> {
@@ -40,7 +45,34 @@ impl<'m, 'a> Source<'m, 'a> {
             _ => None,
         });
         let variables = variables.collect();
-        Self { text, items, module, variables, lines: Lines::new(text), declared, files }
+        let lines = Lines::new(text);
+        Self { text, items, module, variables, lines, declared, files, addressed: OnceCell::new() }
+    }
+
+    /// The functions whose address is taken, and which have a body and are no kernels.
+    pub fn addressed(&self) -> Result<impl Iterator<Item = &'m Function<'a>>, Refusal> {
+        let all = self.addressed.get_or_init(|| self.find_addressed());
+        Ok(all.as_ref().map_err(Refusal::clone)?.iter().filter_map(|&it| match &self.items[it] {
+            Item::Function(it) if it.body.is_some() && !it.is_kernel => Some(it),
+            _ => None,
+        }))
+    }
+
+    fn find_addressed(&self) -> Result<BTreeSet<usize>, Refusal> {
+        let position = |meaning| match meaning {
+            Meaning::Function(ItemId(position)) => Some(position),
+            _ => None,
+        };
+        let initializers = self.variables.iter().filter_map(|it| it.initializer.clone());
+        let named = initializers.flat_map(|span| names_in(self.text, span));
+        let mut all: BTreeSet<_> =
+            named.filter_map(|it| position(self.module.meaning(it))).collect();
+        for function in self.module.functions() {
+            let body = self.module.body(function)?;
+            let uses = body.instructions().filter(|it| it.call().is_none());
+            all.extend(uses.flat_map(Instruction::read).filter_map(|name| position(name.meaning)));
+        }
+        Ok(all)
     }
 
     /// Whether its instructions may say how far their memory order reaches.

@@ -2,6 +2,7 @@
 //!
 //! A register stands for every value that it ever has, so this can find too much and never too little.
 
+use super::control::Control;
 use super::influence::numbers;
 use super::{BlockId, Facts, instructions_in};
 use crate::typed::{Flag, Instruction, Memory, Name, Opcode, StateSpace};
@@ -26,32 +27,22 @@ impl Dependence {
         facts: &Facts<'_, 'a>,
         sources: impl IntoIterator<Item = &'i Instruction<'a>>,
     ) -> Self {
-        let flow = &facts.flow;
+        let blocks = &facts.flow.blocks;
         let uses = uses(facts);
-        let meeting_points = flow.meeting_points(facts.body);
-
-        let mut found =
-            Self { registers: vec![false; uses.len()], blocks: vec![false; flow.blocks.len()] };
+        let mut control = Control::of(&facts.flow, facts.body);
+        let mut registers = vec![false; uses.len()];
         let mut pending: Vec<_> = sources.into_iter().flat_map(|it| outputs(facts, it)).collect();
         while let Some(register) = pending.pop() {
-            if std::mem::replace(&mut found.registers[register], true) {
+            if std::mem::replace(&mut registers[register], true) {
                 continue;
             }
             pending.extend(&uses[register].results);
-            for &branch in &uses[register].branches {
-                // The ways of a branch that itself depends on another meet no later than that one's.
-                if found.blocks[branch] {
-                    continue;
-                }
-                for block in flow.between(branch, meeting_points[branch]) {
-                    if !std::mem::replace(&mut found.blocks[block], true) {
-                        let inside = instructions_in(facts.body, &flow.blocks[block]);
-                        pending.extend(inside.flat_map(|(_, it)| outputs(facts, it)));
-                    }
-                }
+            for block in uses[register].branches.iter().flat_map(|&branch| control.take(branch)) {
+                let inside = instructions_in(facts.body, &blocks[block]);
+                pending.extend(inside.flat_map(|(_, it)| outputs(facts, it)));
             }
         }
-        found
+        Self { registers, blocks: (0..blocks.len()).map(|id| control.is_taken(id)).collect() }
     }
 
     pub fn has(&self, name: Name<'_>) -> bool {

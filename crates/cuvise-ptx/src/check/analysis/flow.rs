@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::dominators::dominators;
 use crate::typed::{Body, Instruction, LabelId, Meaning, Opcode, Operand, Statement};
 
 /// How many blocks may lie between two of one run.
@@ -27,15 +28,15 @@ pub(in crate::check) struct Block {
     pub predecessors: Vec<BlockId>,
     pub successors: Vec<BlockId>,
     /// The nearest block that every path to this one goes through. The first block's is itself.
-    dominator: BlockId,
-    /// The numbers of the blocks that it dominates, in a walk of the tree of dominators.
-    dominated: Range<usize>,
+    pub(super) dominator: BlockId,
+    /// The steps of the [walk](Flow::walk) that come to the blocks it dominates. The first is its own.
+    pub(super) dominated: Range<usize>,
 }
 
-/// A cycle of blocks.
-pub(in crate::check) struct Loop {
-    pub head: BlockId,
-    pub blocks: FxHashSet<BlockId>,
+impl Block {
+    pub(super) fn new(statements: Range<usize>, successors: Vec<BlockId>) -> Self {
+        Self { statements, successors, ..Self::default() }
+    }
 }
 
 impl Flow {
@@ -49,15 +50,17 @@ impl Flow {
     }
 
     /// The graph of `blocks`, which starts at the first. It knows no statements.
-    fn of_blocks(blocks: Vec<Block>) -> Self {
+    pub(super) fn of_blocks(blocks: Vec<Block>) -> Self {
         let mut blocks = reachable(blocks);
         for id in 0..blocks.len() {
             for successor in blocks[id].successors.clone() {
                 blocks[successor].predecessors.push(id);
             }
         }
+        for (dominator, block) in dominators(&blocks).into_iter().zip(&mut blocks) {
+            block.dominator = dominator;
+        }
         let mut flow = Self { blocks, homes: Vec::new() };
-        flow.find_dominators();
         flow.number_dominated();
         flow
     }
@@ -70,28 +73,13 @@ impl Flow {
         self.blocks[first].dominated.contains(&self.blocks[second].dominated.start)
     }
 
-    /// The iteration of Cooper, Harvey and Kennedy.
-    fn find_dominators(&mut self) {
-        let mut found: Vec<Option<BlockId>> = vec![None; self.blocks.len()];
-        found[0] = Some(0);
-        let mut has_changed = true;
-        while std::mem::take(&mut has_changed) {
-            for (id, block) in self.blocks.iter().enumerate().skip(1) {
-                let common = |mut a: BlockId, mut b: BlockId| {
-                    while a != b {
-                        let later = if a > b { &mut a } else { &mut b };
-                        *later = found[*later].unwrap_or(0);
-                    }
-                    a
-                };
-                let known = block.predecessors.iter().copied().filter(|&it| found[it].is_some());
-                let dominator = known.reduce(common);
-                has_changed |= std::mem::replace(&mut found[id], dominator) != dominator;
-            }
+    /// The blocks in a preorder of the tree of dominators. Only an edge that closes a cycle goes back in it.
+    pub(super) fn walk(&self) -> Vec<BlockId> {
+        let mut order = vec![0; self.blocks.len()];
+        for (id, block) in self.blocks.iter().enumerate() {
+            order[block.dominated.start] = id;
         }
-        for (block, dominator) in self.blocks.iter_mut().zip(found) {
-            block.dominator = dominator.unwrap_or(0);
-        }
+        order
     }
 
     /// A block comes after its dominator, so two passes do for a walk of the tree.
@@ -108,68 +96,6 @@ impl Flow {
             next[block.dominator] += sizes[id];
             next[id] = start + 1;
             block.dominated = start..start + sizes[id];
-        }
-    }
-
-    /// For each block, the blocks where a path through it first meets a path that avoids it.
-    pub fn frontiers(&self) -> Vec<Vec<BlockId>> {
-        let mut frontiers = vec![Vec::new(); self.blocks.len()];
-        for (id, block) in self.blocks.iter().enumerate() {
-            for mut runner in block.predecessors.iter().copied() {
-                while runner != block.dominator && frontiers[runner].last() != Some(&id) {
-                    frontiers[runner].push(id);
-                    runner = self.blocks[runner].dominator;
-                }
-            }
-        }
-        frontiers
-    }
-
-    /// For each block, the nearest one that all paths from it go through, unless they trap. `None` if
-    /// they meet only at the kernel's end.
-    pub fn meeting_points(&self, body: &Body<'_>) -> Vec<Option<BlockId>> {
-        // These are the dominators of the reversed graph, in which block `id` is `id + 1`, and the end
-        // is 0. Its blocks keep that number in place of their statements, since they get sorted.
-        let reversed = |number: usize, successors: Vec<BlockId>| Block {
-            statements: number..number,
-            successors: successors.into_iter().map(|id| id + 1).collect(),
-            ..Block::default()
-        };
-        let ends = (0..self.blocks.len()).filter(|&id| self.may_end(body, id));
-        let mut blocks = vec![reversed(0, ends.collect())];
-        for (id, block) in self.blocks.iter().enumerate() {
-            blocks.push(reversed(id + 1, block.predecessors.clone()));
-        }
-        let blocks = Self::of_blocks(blocks).blocks;
-
-        let original = |block: &Block| block.statements.start.checked_sub(1);
-        let mut points = vec![None; self.blocks.len()];
-        for block in &blocks {
-            if let Some(id) = original(block) {
-                points[id] = original(&blocks[block.dominator]);
-            }
-        }
-        points
-    }
-
-    /// The blocks that can run after `first` and before `last`, or before the end if that is `None`.
-    pub fn between(&self, first: BlockId, last: Option<BlockId>) -> FxHashSet<BlockId> {
-        let mut found = FxHashSet::default();
-        let mut pending = self.blocks[first].successors.clone();
-        while let Some(id) = pending.pop() {
-            if Some(id) != last && found.insert(id) {
-                pending.extend(&self.blocks[id].successors);
-            }
-        }
-        found
-    }
-
-    fn may_end(&self, body: &Body<'_>, id: BlockId) -> bool {
-        let Block { statements, successors, .. } = &self.blocks[id];
-        match body.statements[statements.clone()].last() {
-            Some(Statement::Instruction(last)) if last.mnemonic.opcode == Opcode::Exit => true,
-            Some(Statement::Instruction(last)) if last.mnemonic.opcode == Opcode::Trap => false,
-            _ => successors.is_empty(),
         }
     }
 
@@ -209,21 +135,6 @@ impl Flow {
             }
         }
         None
-    }
-
-    pub fn loops(&self) -> impl Iterator<Item = Loop> {
-        (0..self.blocks.len()).filter_map(|head| {
-            let later =
-                |id: BlockId| self.blocks[id].predecessors.iter().filter(move |&&it| it >= head);
-            let mut pending: Vec<_> = later(head).copied().collect();
-            let mut blocks = FxHashSet::from_iter([*pending.first().map(|_| &head)?]);
-            while let Some(id) = pending.pop() {
-                if blocks.insert(id) {
-                    pending.extend(later(id));
-                }
-            }
-            Some(Loop { head, blocks })
-        })
     }
 }
 
@@ -284,7 +195,7 @@ fn split(body: &Body<'_>) -> Vec<Block> {
         successors.extend(falls_through.then_some(id + 1));
         successors.sort_unstable();
         successors.dedup();
-        Block { statements: start..end, successors, ..Block::default() }
+        Block::new(start..end, successors)
     };
     starts.iter().enumerate().map(block).collect()
 }

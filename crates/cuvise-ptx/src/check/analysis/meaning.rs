@@ -4,7 +4,8 @@
 //! bits of its type. `.sat`, `.hi` and the like therefore fall through to unknown.
 
 use super::flow::Flow;
-use super::values::{Point, Value, ValueId, Values, mask};
+use super::history::Point;
+use super::values::{Value, ValueId, Values, mask};
 use crate::check::Field;
 use crate::syntax::Function;
 use crate::typed::{

@@ -2,24 +2,33 @@
 //!
 //! | File | Finds | If it were wrong |
 //! |---|---|---|
-//! | `flow` | Blocks, dominators and loops | An access could escape |
-//! | `values`, `meaning` | The one definition behind each use of a register | The same |
+//! | `flow`, `dominators` | Blocks, and those that every path to one goes through | An access could escape |
+//! | `values`, `joins`, `history`, `meaning` | The one definition behind each use of a register | The same |
 //! | `number` | Sums, upper bounds and alignments | The same |
 //! | `influence` | The loads that addresses depend on | The same, with a compiler that loads twice |
-//! | `dependence` | All that some results can change, through data or branches | A faulty kernel could loop for ever |
+//! | `dependence`, `control` | All that some results can change, through data or branches | A faulty kernel could loop for ever |
+//! | `loops` | Loops, and the ways out of them | The same |
 //! | `origin` | The argument or variable that an address came from | A right access would be reported |
 
+mod control;
 mod dependence;
+mod dominators;
 mod flow;
+mod history;
 mod influence;
+mod joins;
+mod loops;
 mod meaning;
 mod number;
 mod origin;
+#[cfg(test)]
+mod tests;
 mod values;
 
 pub(super) use self::dependence::Dependence;
 pub(super) use self::flow::{BlockId, Flow, table_of};
 pub(super) use self::influence::Influence;
+pub(super) use self::loops::Loops;
 pub(super) use self::number::{Numbers, Sum, Term};
 pub(super) use self::origin::{Origins, Parameters, Root};
 pub(super) use self::values::{Holder, Value, ValueId, Values, mask};

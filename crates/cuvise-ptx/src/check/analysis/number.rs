@@ -109,15 +109,12 @@ impl Numbers {
         }
         // Around a loop, assume what holds on entry, and weaken it until it holds all the way round.
         let variables: Vec<_> = values.variables.iter().map(|&name| alignment_of(name)).collect();
-        let mut has_changed = true;
-        while std::mem::take(&mut has_changed) {
-            for id in 0..count {
-                let old = numbers.alignments[id];
-                let new = numbers.find_alignment(values, origins, &variables, id);
-                numbers.alignments[id] = old.into_iter().chain(new).reduce(Alignment::or);
-                has_changed |= numbers.alignments[id] != old;
-            }
-        }
+        values.settle(|id| {
+            let old = numbers.alignments[id];
+            let new = numbers.find_alignment(values, origins, &variables, id);
+            numbers.alignments[id] = old.into_iter().chain(new).reduce(Alignment::or);
+            numbers.alignments[id] != old
+        });
         numbers
     }
 

@@ -127,13 +127,10 @@ impl Origins {
     /// found, which ends the iteration, since every cycle goes through one.
     fn trace(values: &Values<'_>, pointers: Option<Vec<usize>>) -> Self {
         let mut origins = Self { all: vec![Origin::Nothing; values.all.len()], pointers };
-        let mut has_changed = true;
-        while std::mem::take(&mut has_changed) {
-            for id in 0..values.all.len() {
-                let origin = origins.find(values, id);
-                has_changed |= std::mem::replace(&mut origins.all[id], origin) != origin;
-            }
-        }
+        values.settle(|id| {
+            let origin = origins.find(values, id);
+            std::mem::replace(&mut origins.all[id], origin) != origin
+        });
         origins
     }
 

@@ -5,13 +5,17 @@
 //! A register that might be read before it is written starts as zero, and the checked kernel must
 //! see to that.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
 
 use super::flow::{BlockId, Flow};
+use super::history::{History, Point};
 use super::instructions_in;
+use super::joins::Joins;
 use crate::check::Field;
 use crate::syntax::{Function, Space};
-use crate::typed::{Address, Body, Instruction, Name, Register, RegisterId};
+use crate::typed::{Address, Body, Instruction, Name, Register};
 
 /// A position among the values. Only a [`Value::Either`] refers to later ones.
 pub(in crate::check) type ValueId = usize;
@@ -71,37 +75,37 @@ pub(in crate::check) struct Values<'a> {
     /// What the kernel converts to a global address, and so takes for a pointer.
     pub pointers: Vec<ValueId>,
     holders: FxHashMap<ValueId, Holder<'a>>,
-    /// For each register, its definitions in the order of the blocks.
-    definitions: Vec<Vec<Definition>>,
+    history: History,
     known: FxHashMap<(Value, u32), ValueId>,
     /// The address in each operand that is one, by the statement and the name of its base.
     bases: FxHashMap<(usize, &'a str), ValueId>,
 }
 
-#[derive(Clone, Copy)]
-struct Definition {
-    point: Point,
-    value: ValueId,
-}
-
-/// A moment in a block. The order is that of the blocks, and then of time.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Point {
-    block: BlockId,
-    /// Just before this statement, or `usize::MAX` for the block's end.
-    before: usize,
-}
-
-/// Where a register is written and read.
-struct Uses<'a> {
-    holder: Holder<'a>,
-    writes: Vec<Point>,
-    has_guarded_write: bool,
-    reads: Vec<Point>,
+impl Value {
+    fn operands(&self) -> impl Iterator<Item = ValueId> {
+        use Value::*;
+        let (few, many) = match *self {
+            AtMost(_) | Constant(_) | Parameter(_) | Variable(_) | Generic(_) => {
+                ([None; 2], &[][..])
+            }
+            Add(a, b) | Subtract(a, b) | Multiply(a, b) | And(a, b) | Combine(a, b) => {
+                ([Some(a), Some(b)], &[][..])
+            }
+            Divide(a, _)
+            | DivideSigned(a, _)
+            | Widen(a)
+            | WidenSigned(a)
+            | Narrow(a)
+            | Relocate(a) => ([Some(a), None], &[][..]),
+            Either(ref all) => ([None; 2], &all[..]),
+        };
+        few.into_iter().flatten().chain(many.iter().copied())
+    }
 }
 
 impl<'a> Values<'a> {
     pub fn of(function: &Function<'a>, body: &Body<'a>, flow: &Flow) -> Self {
+        let Joins { unset, by_block, is_rough } = Joins::of(body, flow);
         let mut values = Self {
             all: Vec::new(),
             bits: Vec::new(),
@@ -110,63 +114,76 @@ impl<'a> Values<'a> {
             unset: Vec::new(),
             pointers: Vec::new(),
             holders: FxHashMap::default(),
-            definitions: vec![Vec::new(); body.registers],
+            history: History::new(flow, is_rough),
             known: FxHashMap::default(),
             bases: FxHashMap::default(),
         };
-        let joins = values.find_joins(body, flow);
+        for Holder { register, .. } in &unset {
+            let zero = values.constant(0, register.ty.bits());
+            values.history.define(flow, register.id, Point { block: 0, before: 0 }, zero);
+        }
+        values.unset = unset;
         let mut joined = Vec::new();
-        for (id, block) in flow.blocks.iter().enumerate() {
-            for &holder in &joins[id] {
+        for id in flow.walk() {
+            let block = &flow.blocks[id];
+            values.history.enter(flow, id);
+            for &holder in &by_block[id] {
                 let value = values.fresh(Value::Either(Vec::new()), holder.register.ty.bits());
-                values.define(holder, Point { block: id, before: block.statements.start }, value);
-                joined.push((id, holder, value));
+                values.define(
+                    flow,
+                    holder,
+                    Point { block: id, before: block.statements.start },
+                    value,
+                );
+                joined.push((id, holder.register, value));
             }
             for (at, instruction) in instructions_in(body, block) {
                 values.run(function, flow, instruction, Point { block: id, before: at });
             }
         }
-        for (id, holder, value) in joined {
-            let at_end = |&block: &BlockId| {
-                values.find(flow, holder.register.id, Point { block, before: usize::MAX })
-            };
-            let inputs = flow.blocks[id].predecessors.iter().filter_map(at_end).collect();
-            values.all[value] = Value::Either(inputs);
-        }
+        values.connect(flow, joined);
         values
     }
 
-    /// Zeroes the registers that need it. Gives for each block those whose definitions meet there.
-    fn find_joins(&mut self, body: &Body<'a>, flow: &Flow) -> Vec<Vec<Holder<'a>>> {
-        let frontiers = flow.frontiers();
-        let mut joins = vec![Vec::new(); flow.blocks.len()];
-        for Uses { holder, writes, has_guarded_write, reads } in uses(body, flow) {
-            let precedes = |write: Point, read: &Point| {
-                write < *read && flow.dominates(write.block, read.block)
+    /// Gives each join the values that reach it.
+    fn connect(&mut self, flow: &Flow, joined: Vec<(BlockId, Register, ValueId)>) {
+        let mut anything = FxHashMap::default();
+        for (id, register, value) in joined {
+            let at_end = |&block: &BlockId| {
+                self.history.find(flow, register.id, Point { block, before: usize::MAX })
             };
-            let is_always_set = |write: &Point| reads.iter().all(|read| precedes(*write, read));
-            let is_plain = holder.register.lanes == 1 && !has_guarded_write;
-            // Even a register that nothing reads gets its joins, as a test may come to read it.
-            let is_set = is_plain && writes.first().is_some_and(is_always_set);
-            if !is_set {
-                self.unset.push(holder);
-                let zero = self.constant(0, holder.register.ty.bits());
-                let start = Point { block: 0, before: 0 };
-                self.definitions[holder.register.id.0]
-                    .push(Definition { point: start, value: zero });
-            } else if writes.len() == 1 {
-                continue;
-            }
-            let mut pending: Vec<_> = writes.iter().map(|write| write.block).collect();
-            let mut seen = FxHashSet::default();
-            while let Some(block) = pending.pop() {
-                for &join in frontiers[block].iter().filter(|&&join| seen.insert(join)) {
-                    joins[join].push(holder);
-                    pending.push(join);
-                }
+            let inputs = match self.history.is_rough(register.id) {
+                false => flow.blocks[id].predecessors.iter().filter_map(at_end).collect(),
+                true => vec![*anything.entry(register.id).or_insert_with(|| self.any_of(register))],
+            };
+            self.all[value] = Value::Either(inputs);
+        }
+    }
+
+    /// One of all that `register` ever has. As a chain of pairs, it is quick to bring up to date.
+    fn any_of(&mut self, register: Register) -> ValueId {
+        let bits = register.ty.bits();
+        let nothing = self.fresh(Value::Either(Vec::new()), bits);
+        let all = self.history.all(register.id);
+        all.into_iter().fold(nothing, |any, it| self.fresh(Value::Either(vec![any, it]), bits))
+    }
+
+    /// Goes through the values in order, again and again, until `update` changes none. It says if it has
+    /// changed one, and is spared those whose operands are as it last saw them.
+    pub(super) fn settle(&self, mut update: impl FnMut(ValueId) -> bool) {
+        let mut users = vec![Vec::new(); self.all.len()];
+        for (id, value) in self.all.iter().enumerate() {
+            value.operands().for_each(|operand| users[operand].push(id));
+        }
+        let mut due: BTreeSet<_> = (0..self.all.len()).collect();
+        let mut next = 0;
+        while let Some(&id) = due.range(next..).next().or(due.first()) {
+            due.remove(&id);
+            next = id + 1;
+            if update(id) {
+                due.extend(&users[id]);
             }
         }
-        joins
     }
 
     fn run(
@@ -193,34 +210,27 @@ impl<'a> Values<'a> {
             let new = result.filter(|&value| is_whole && self.bits[value] == bits);
             let mut value = new.unwrap_or_else(|| self.unknown(bits));
             if instruction.guard.is_some() {
-                let old = self.find(flow, register.id, point);
+                let old = self.history.find(flow, register.id, point);
                 value = self.fresh(Value::Either(old.into_iter().chain([value]).collect()), bits);
             }
             results.push((Holder { name, register }, value));
         }
         for (holder, value) in results {
-            self.define(holder, Point { before: point.before + 1, ..point }, value);
+            self.define(flow, holder, Point { before: point.before + 1, ..point }, value);
         }
     }
 
-    fn define(&mut self, holder: Holder<'a>, point: Point, value: ValueId) {
-        self.definitions[holder.register.id.0].push(Definition { point, value });
+    fn define(&mut self, flow: &Flow, holder: Holder<'a>, point: Point, value: ValueId) {
+        self.history.define(flow, holder.register.id, point, value);
         if holder.register.lanes == 1 && holder.register.part.is_none() {
             self.holders.entry(value).or_insert(holder);
         }
     }
 
-    /// Of the definitions that dominate a point, the nearest comes last.
-    fn find(&self, flow: &Flow, register: RegisterId, point: Point) -> Option<ValueId> {
-        let all = &self.definitions[register.0];
-        let earlier = &all[..all.partition_point(|it| it.point <= point)];
-        earlier.iter().rfind(|it| flow.dominates(it.point.block, point.block)).map(|it| it.value)
-    }
-
     /// The value that a whole register has just before statement `at`.
     pub fn read(&self, flow: &Flow, name: Name<'a>, at: usize) -> Option<ValueId> {
         let register = name.register().filter(|it| it.lanes == 1 && it.part.is_none())?;
-        self.find(flow, register.id, Point { block: flow.block_of(at)?, before: at })
+        self.history.find(flow, register.id, Point { block: flow.block_of(at)?, before: at })
     }
 
     /// The value of the base of an address in statement `at`.
@@ -279,33 +289,4 @@ pub(in crate::check) fn mask(bits: u32) -> u64 {
 /// The fewest bits that hold a variable's address in its own space.
 fn address_bits(variable: Name<'_>) -> u32 {
     if variable.space() == Some(Space::Shared) { 32 } else { 64 }
-}
-
-/// The uses of each register that code which can run names.
-fn uses<'a>(body: &Body<'a>, flow: &Flow) -> impl Iterator<Item = Uses<'a>> + use<'a> {
-    let mut all: Vec<Option<Uses<'a>>> = (0..body.registers).map(|_| None).collect();
-    for (id, block) in flow.blocks.iter().enumerate() {
-        for (at, instruction) in instructions_in(body, block) {
-            let point = Point { block: id, before: at };
-            let reads = instruction.read().into_iter().map(|name| (name, false));
-            let writes = instruction.written().into_iter().map(|name| (name, true));
-            for (name, is_write) in reads.chain(writes) {
-                let Some(register) = name.register() else { continue };
-                let uses = all[register.id.0].get_or_insert_with(|| Uses {
-                    holder: Holder { name, register },
-                    writes: Vec::new(),
-                    has_guarded_write: false,
-                    reads: Vec::new(),
-                });
-                if is_write {
-                    uses.writes.push(point);
-                    uses.has_guarded_write |=
-                        instruction.guard.is_some() || register.part.is_some();
-                } else {
-                    uses.reads.push(point);
-                }
-            }
-        }
-    }
-    all.into_iter().flatten()
 }

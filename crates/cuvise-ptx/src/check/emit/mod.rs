@@ -120,8 +120,10 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         let polls: FxHashSet<_> = selection.polls.iter().collect();
         let detours = detour::detours(facts.body);
         let mut end_of_detour = 0;
+        let mut must_poll = false;
         let mut copied = flat.code_start;
         for (at, statement) in facts.body.statements.iter().enumerate() {
+            must_poll |= polls.contains(&at);
             let instruction = match statement {
                 Statement::Instruction(instruction) => instruction,
                 Statement::Label(_) => {
@@ -140,7 +142,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             if facts.flow.block_of(at).is_none() {
                 continue;
             }
-            if polls.contains(&at) {
+            if std::mem::take(&mut must_poll) {
                 self.leave_if_another_has_failed();
             }
             self.stop_if_long();

@@ -4,7 +4,7 @@ use super::Flattener;
 use super::frame::{Frame, Home};
 use crate::Refusal;
 use crate::check::{Cause, allow};
-use crate::syntax::{Function, Item, Variable, names_in};
+use crate::syntax::{Function, Item, Variable};
 use crate::typed::{Call, Guard, Instruction, Meaning, Name, Operand, Statement, Type};
 
 /// How deeply calls may nest.
@@ -82,29 +82,10 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
 
     /// The functions whose address is taken and whose signature suits the call.
     fn candidates(
-        &mut self,
+        &self,
         frame: &Frame<'a>,
         call: &Call<'_, 'a>,
     ) -> Result<Vec<&'m Function<'a>>, Refusal> {
-        let source = self.source;
-        let mut taken = Vec::new();
-        for item in source.items {
-            if let Item::Variable(Variable { initializer: Some(span), .. }) = item {
-                taken.extend(
-                    names_in(source.text, span.clone()).map(|it| source.module.meaning(it)),
-                );
-            }
-        }
-        for function in source.module.functions() {
-            let body = self.decode(function)?;
-            let uses = body.instructions().filter(|it| it.call().is_none());
-            let meanings = uses.flat_map(Instruction::read).map(|name| name.meaning);
-            taken.extend(meanings.filter(|meaning| matches!(meaning, Meaning::Function(_))));
-        }
-        let taken =
-            taken.into_iter().filter_map(|meaning| self.function_of(Name { text: "", meaning }));
-        let taken: Vec<_> = taken.map(|function| function.name).collect();
-
         let body = frame.body();
         let prototype = body.statements.iter().find_map(|statement| match statement {
             Statement::Prototype { label, results, parameters, .. }
@@ -118,15 +99,13 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
             ours.iter().map(Variable::size).eq(theirs.iter().map(Variable::size))
         };
         let suits = |function: &&Function<'a>| {
-            !function.is_kernel
-                && taken.contains(&function.name)
-                && function.parameters.len() == call.arguments.len()
+            function.parameters.len() == call.arguments.len()
                 && function.results.len() == call.results.len()
                 && prototype.is_none_or(|(results, parameters)| {
                     alike(results, &function.results) && alike(parameters, &function.parameters)
                 })
         };
-        Ok(source.module.functions().filter(suits).collect())
+        Ok(self.source.addressed()?.filter(suits).collect())
     }
 
     fn inline(

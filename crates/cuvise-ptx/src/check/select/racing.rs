@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{Need, Selection, Target, barrier_operands, member_mask};
-use crate::check::analysis::{BlockId, Dependence, Facts, Influence, Root, instructions_in};
+use crate::check::analysis::{Dependence, Facts, Influence, Loops, Root};
 use crate::syntax::Space;
 use crate::typed::{Cache, Flag, Instruction, Intent, Name, Opcode, Operand, Order};
 
@@ -97,7 +97,7 @@ fn synchronises(instruction: &Instruction<'_>) -> bool {
         || is_strong(instruction)
 }
 
-/// The first instruction of each loop whose end can depend on another thread. If that thread stops,
+/// The first statement of each loop whose end can depend on another thread. If that thread stops,
 /// as with a lock held or a flag not yet set, the loop may never end.
 pub(super) fn waiting_loops<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -> Vec<usize> {
     let all = || facts.instructions().map(|(_, instruction)| instruction);
@@ -118,28 +118,15 @@ pub(super) fn waiting_loops<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -
     let loads = needs.iter().filter(sees_others).map(|need| need.instruction);
     let others = Dependence::on(facts, loads.chain(all().filter(|it| exchanges(it))));
 
-    let blocks = &facts.flow.blocks;
-    let mut polls = Vec::new();
-    for cycle in facts.flow.loops() {
-        let leaves = |id: &&BlockId| {
-            blocks[**id].successors.iter().any(|next| !cycle.blocks.contains(next))
-                || facts.last_of(**id).is_some_and(|last| last.mnemonic.opcode == Opcode::Exit)
-        };
-        let waits = |&id: &BlockId| {
-            others.decides_entry(id)
-                || facts
-                    .last_of(id)
-                    .is_some_and(|it| it.read().into_iter().any(|it| others.has(it)))
-        };
-        let mut ends = cycle.blocks.iter().filter(leaves).peekable();
-        if ends.peek().is_none() || ends.any(waits) {
-            // A block with no instruction goes on to one other.
-            let path = std::iter::successors(Some(cycle.head), |&id| {
-                blocks[id].successors.first().copied()
-            });
-            let first = |id: BlockId| instructions_in(facts.body, &blocks[id]).next();
-            polls.extend(path.take(blocks.len()).find_map(first).map(|(at, _)| at));
-        }
-    }
-    polls
+    let may_exit = |id| facts.last_of(id).is_some_and(|it| it.mnemonic.opcode == Opcode::Exit);
+    let waits = |id| {
+        others.decides_entry(id)
+            || facts.last_of(id).is_some_and(|it| it.read().into_iter().any(|it| others.has(it)))
+    };
+    let loops = Loops::of(&facts.flow);
+    let can_end = loops.are_left(may_exit, |_| true);
+    let can_wait = loops.are_left(may_exit, waits);
+    let polled =
+        loops.heads().filter(|&it| can_wait[it] || !can_end[it] || loops.has_side_entry(it));
+    polled.map(|head| facts.flow.blocks[head].statements.start).collect()
 }

@@ -1,0 +1,77 @@
+//! The loops of a function, and the ways out of them.
+
+use super::flow::{BlockId, Flow};
+
+/// A loop goes by its head, which comes before its other blocks.
+pub(in crate::check) struct Loops<'f> {
+    flow: &'f Flow,
+    /// For each block, the innermost loop that it is in and is not the head of. Only loops with one entry
+    /// count.
+    outer: Vec<Option<BlockId>>,
+}
+
+impl<'f> Loops<'f> {
+    pub fn of(flow: &'f Flow) -> Self {
+        let count = flow.blocks.len();
+        let mut outer = vec![None; count];
+        // Each leads towards the head of the outermost loop so far, which stands for all of that.
+        let mut leaders: Vec<_> = (0..count).collect();
+        for head in (0..count).rev() {
+            let predecessors = flow.blocks[head].predecessors.iter().copied();
+            let mut pending: Vec<_> = predecessors.filter(|&it| flow.dominates(head, it)).collect();
+            while let Some(mut id) = pending.pop() {
+                while leaders[id] != id {
+                    leaders[id] = leaders[leaders[id]];
+                    id = leaders[id];
+                }
+                if id != head {
+                    leaders[id] = head;
+                    outer[id] = Some(head);
+                    pending.extend(&flow.blocks[id].predecessors);
+                }
+            }
+        }
+        Self { flow, outer }
+    }
+
+    /// Every cycle has one of these.
+    pub fn heads(&self) -> impl Iterator<Item = BlockId> {
+        (0..self.outer.len()).filter(|&id| self.latches(id).next().is_some())
+    }
+
+    /// Whether a thread can come into this loop past its head. Nothing more is known of such a one.
+    pub fn has_side_entry(&self, head: BlockId) -> bool {
+        self.latches(head).any(|latch| !self.flow.dominates(head, latch))
+    }
+
+    /// For each head, whether its loop can be left from a block that `counts`. `may_exit` says if one can end
+    /// the kernel.
+    pub fn are_left(
+        &self,
+        may_exit: impl Fn(BlockId) -> bool,
+        counts: impl Fn(BlockId) -> bool,
+    ) -> Vec<bool> {
+        let mut are_left = vec![false; self.outer.len()];
+        // The innermost loop that no way out of a block, or of the loop that it heads, leaves.
+        let mut kept: Vec<_> = (0..self.outer.len()).map(Some).collect();
+        for (id, block) in self.flow.blocks.iter().enumerate().rev() {
+            if counts(id) {
+                let around = |&next: &BlockId| match self.flow.dominates(next, id) {
+                    true => Some(next),
+                    false => self.outer[next],
+                };
+                let ways = block.successors.iter().map(around).chain(may_exit(id).then_some(None));
+                kept[id] = ways.fold(kept[id], Ord::min);
+            }
+            are_left[id] = kept[id] < Some(id);
+            if let Some(outer) = self.outer[id] {
+                kept[outer] = kept[outer].min(kept[id]);
+            }
+        }
+        are_left
+    }
+
+    fn latches(&self, head: BlockId) -> impl Iterator<Item = BlockId> {
+        self.flow.blocks[head].predecessors.iter().copied().filter(move |&it| it >= head)
+    }
+}
