@@ -23,7 +23,8 @@ fn main() -> cuvise::Result<()> {
         let buffer = &mut buffers[chunk % 2];
         let range = chunk * CHUNK..(chunk + 1) * CHUNK;
         up.copy(input.slice(range.clone())?, &mut *buffer)?;
-        compute.run(&saxpy, Launch::linear(CHUNK), (0.5f32, &ones, &mut *buffer, CHUNK as u32))?;
+        let arguments = (0.5f32, &ones, &mut *buffer, u32::try_from(CHUNK)?);
+        compute.run(&saxpy, Launch::linear(CHUNK), arguments)?;
         down.copy(&*buffer, output.slice_mut(range)?)?;
     }
     assert!(output.read()?.iter().enumerate().all(|(index, &value)| value == index as f32 + 0.5));

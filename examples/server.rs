@@ -13,7 +13,7 @@ async fn serve(
     let len = request.len();
     let x = stream.to_device(&request)?;
     let mut y = stream.filled(len, 1.0f32)?;
-    stream.run(saxpy, Launch::linear(len), (2.0f32, &x, &mut y, len as u32))?;
+    stream.run(saxpy, Launch::linear(len), (2.0f32, &x, &mut y, u32::try_from(len)?))?;
     stream.to_host_async(&y).await
 }
 

@@ -6,8 +6,8 @@
 use std::error::Error;
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
-use cuvise::{Buffer, Driver, ErrorKind, Stream};
+use cudarc::driver::{CudaContext, CudaSlice, LaunchConfig, PushKernelArg};
+use cuvise::{Buffer, Driver, ErrorKind, Launch, Stream};
 use cuvise_cudarc::{Bridge, Library};
 
 const FOUR_THREADS: LaunchConfig =
@@ -102,5 +102,61 @@ fn lent_buffer_that_is_used_outside_the_recording_is_an_error() -> Result<(), Bo
     let error = recorded.unwrap_err().to_string();
     assert!(error.contains("`set_stream`"), "{error}");
     assert_eq!(stream.to_host(&x)?, [1; 3]);
+    Ok(())
+}
+
+/// Has a checked launch fail, which poisons `y`.
+fn spoil(stream: &Stream, y: &mut Buffer<f32>) -> cuvise::Result<()> {
+    let saxpy = stream.context().library(kernels::SAXPY)?.checked("saxpy")?;
+    let x = stream.zeroed::<f32>(y.len())?;
+    let too_many = y.len() + 1;
+    stream.run(&saxpy, Launch::linear(too_many), (1.0f32, &x, y, too_many as u32))
+}
+
+#[test]
+fn poisoned_buffer_is_not_lent() -> Result<(), Box<dyn Error>> {
+    let context = Driver::load()?.device(0)?.primary_context()?;
+    let (stream, other) = (context.stream()?, context.stream()?);
+    let bridge = unsafe { Bridge::new(&other)? };
+    let mut y = stream.zeroed(3)?;
+    spoil(&stream, &mut y)?;
+    assert_eq!(bridge.lend(|it| it.read(&y).map(drop))?.unwrap_err().kind(), ErrorKind::Violation);
+    assert_eq!(
+        bridge.lend(|it| it.write(&mut y).map(drop))?.unwrap_err().kind(),
+        ErrorKind::Violation
+    );
+
+    stream.fill(y.slice_mut(..2)?, 7.0)?;
+    let copy = bridge.lend(|lender| -> Result<_, Box<dyn Error>> {
+        Ok(bridge.cudarc_stream().clone_dtoh(&lender.read(y.slice(..2)?)?)?)
+    })??;
+    assert_eq!(copy, [7.0; 2]);
+    assert_eq!(stream.to_host(&y).unwrap_err().kind(), ErrorKind::Violation);
+    Ok(())
+}
+
+#[test]
+fn lending_swallows_no_violation() -> Result<(), Box<dyn Error>> {
+    let context = Driver::load()?.device(0)?.primary_context()?;
+    let stream = context.stream()?;
+    let bridge = unsafe { Bridge::new(&stream)? };
+    let mut y = stream.zeroed(3)?;
+    spoil(&stream, &mut y)?;
+    let x = stream.filled(3, 5)?;
+    assert_eq!(stream.to_host(&forward(&stream, &bridge, &x)?)?, [0, 5, 5]);
+    assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Violation);
+    assert_eq!(stream.to_host(&y).unwrap_err().kind(), ErrorKind::Violation);
+    Ok(())
+}
+
+#[test]
+fn slice_that_cannot_be_adopted_comes_back() -> Result<(), Box<dyn Error>> {
+    let context = Driver::load()?.device(0)?.primary_context()?;
+    let ordinary = unsafe { Bridge::new(&context.stream()?)? };
+    let slice = ordinary.cudarc_stream().clone_htod(&[1u8, 2, 3])?;
+    ordinary.cudarc_stream().synchronize()?;
+    let refused = context.record(|stream| unsafe { Bridge::new(stream)? }.adopt(slice).map(drop));
+    let slice: CudaSlice<u8> = refused.unwrap_err().take_back().unwrap();
+    assert_eq!(ordinary.cudarc_stream().clone_dtoh(&slice)?, [1, 2, 3]);
     Ok(())
 }

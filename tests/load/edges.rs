@@ -119,6 +119,29 @@ impl Drop for Theirs {
 }
 
 #[test]
+fn exported_tensor_outlives_the_work_of_a_stream_that_is_no_longer_borrowed() {
+    on("", |machine, context| {
+        let stream = context.stream()?;
+        let theirs = Theirs::new(context)?;
+        let buffer = stream.zeroed::<u32>(4)?;
+        let address = buffer.address();
+        let tensor = dlpack::export(buffer, &[4], &unsafe { context.borrow_stream(theirs.0) }?)?;
+        let _current = context.enter()?;
+        let memset = machine.table().cuMemsetD32Async.unwrap();
+        assert_eq!(unsafe { memset(address, 1, 4, theirs.0) }, CUresult::CUDA_SUCCESS);
+        // A tensor of another type is refused, which calls its deleter.
+        unsafe { dlpack::import::<f32>(tensor, &stream) }.unwrap_err();
+
+        let next = stream.filled(4, 7u32)?;
+        stream.synchronize()?;
+        let wait = machine.table().cuStreamSynchronize.unwrap();
+        assert_eq!(unsafe { wait(theirs.0) }, CUresult::CUDA_SUCCESS);
+        assert_eq!(stream.to_host(&next)?, [7; 4]);
+        Ok(())
+    });
+}
+
+#[test]
 fn wait_for_all_streams_leaves_alone_one_that_was_given_back_meanwhile() {
     on("", |_, context| {
         let busy = context.stream()?;

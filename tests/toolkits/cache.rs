@@ -86,3 +86,27 @@ fn anything_that_changes_the_result_is_a_miss() {
     assert!(!compile("cu12", "12.2", "sm_80", &program).is_cached());
     assert!(!compile("cu12", "12.2", "sm_86", &program.option("-DOTHER")).is_cached());
 }
+
+#[test]
+fn link_is_told_from_a_copy_as_pragma_once_tells_it() {
+    const HEADER: &str = "#pragma once\n#ifdef ONCE\n#define TWICE\n#endif\n#define ONCE\n";
+    let source = "#include <a.h>\n#include <b.h>\n\
+                  extern \"C\" __global__ void run(float* data) {\n#ifdef TWICE\n*data = 2;\n#endif\n}";
+    let folder = tempfile::tempdir().unwrap();
+    let [a, b] = ["a.h", "b.h"].map(|name| folder.path().join(name));
+    fs::write(&a, HEADER).unwrap();
+    let program = Program::new(source).option(format!("-I{}", folder.path().display()));
+    let result = |cache: &str| {
+        let cache = Cache::at(folder.path().join(cache));
+        let compiled = compiler("cu12", "12.2", "sm_86").cache(cache).compile(&program).unwrap();
+        run(&compiled, "12.2", "run", &[1.0])
+    };
+    std::os::unix::fs::symlink(&a, &b).unwrap();
+    assert_eq!(result("cache"), [1.0]);
+    fs::remove_file(&b).unwrap();
+    fs::write(&b, HEADER).unwrap();
+    assert_eq!(result("cache"), [2.0]);
+    fs::remove_file(&b).unwrap();
+    fs::hard_link(&a, &b).unwrap();
+    assert_eq!(result("cache"), result("fresh"));
+}

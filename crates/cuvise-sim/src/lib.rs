@@ -11,7 +11,8 @@
 //!     let stream = context.stream()?;
 //!     let x = stream.to_device(numbers)?;
 //!     let mut y = stream.zeroed::<f32>(x.len())?;
-//!     stream.run(&saxpy, Launch::linear(x.len()), (2.0f32, &x, &mut y, x.len() as u32))?;
+//!     let len = u32::try_from(x.len())?;
+//!     stream.run(&saxpy, Launch::linear(x.len()), (2.0f32, &x, &mut y, len))?;
 //!     stream.to_host(&y)
 //! }
 //!

@@ -22,9 +22,10 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use crate::handle::Shared;
-use crate::order::Timeline;
+use crate::handle::{RawContext, Shared};
+use crate::order::{Timeline, synchronize_context};
 use crate::release::Manner;
+use crate::sys::CUresult;
 use crate::{ArgList, Buffer, Error, Pod, Result, Stream};
 
 const DEVICE_CUDA: i32 = 2;
@@ -105,9 +106,15 @@ elements!(BFLOAT: half::bf16);
 /// What an exported tensor points into.
 struct Export<T> {
     buffer: Buffer<T>,
-    /// Not a `Stream`: one that had to keep this for its work could then never close.
-    timeline: Arc<Timeline>,
+    consumer: Consumer,
     shape_and_strides: Vec<i64>,
+}
+
+/// Not a `Stream`: one that had to keep the tensor for its work could then never close.
+struct Consumer {
+    timeline: Arc<Timeline>,
+    /// The context of a borrowed stream, which can go on working after its last handle has gone.
+    outlives_in: Option<Arc<RawContext>>,
 }
 
 impl<T: Element> Export<T> {
@@ -115,10 +122,16 @@ impl<T: Element> Export<T> {
     fn release(self) {
         let Some(allocation) = &self.buffer.allocation else { return };
         let releaser = Arc::clone(&allocation.context.0.raw.releaser);
-        let Self { buffer, timeline, .. } = self;
-        releaser.run(Manner::Quick, move || {
-            // This fails only where the stream can run no more work.
-            let _ = timeline.attribute(&[buffer.region().access(true)], |_| {});
+        let Self { buffer, consumer: Consumer { timeline, outlives_in }, .. } = self;
+        Arc::clone(&releaser).run(Manner::Quick, move || {
+            let is_ordered = timeline.attribute(&[buffer.region().access(true)], |_| {}).is_ok();
+            let Some(context) = outlives_in.filter(|_| !is_ordered) else { return };
+            releaser.run(Manner::Slow, move || match synchronize_context(&context) {
+                Err(error) if error.is(CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) => {
+                    std::mem::forget(buffer);
+                }
+                _ => drop(buffer),
+            });
         });
     }
 }
@@ -149,8 +162,9 @@ fn dense(shape: &[i64]) -> Option<(Vec<i64>, usize)> {
 ///
 /// `stream` is the one that the consumer will use, usually a
 /// [borrowed](crate::Context::borrow_stream) one. It is ordered after the buffer's earlier uses,
-/// and the deleter frees the memory after the work that is queued on it by then. So keep `stream`
-/// for as long as the consumer queues work on the tensor.
+/// and the deleter frees the memory after the work that is queued on it by then. If a borrowed
+/// `stream` has been dropped, that takes a wait for the whole context, on another thread, which spoils
+/// a graph capture in it.
 ///
 /// # Errors
 ///
@@ -174,12 +188,12 @@ pub fn export<T: Element>(
         export.release();
     }
 
-    let (timeline, shape_and_strides) = match hand_over(&mut buffer, shape, stream) {
+    let (consumer, shape_and_strides) = match hand_over(&mut buffer, shape, stream) {
         Ok(both) => both,
         Err(error) => return Err(error.giving_back(buffer)),
     };
     let data = ptr::without_provenance_mut(buffer.address() as usize);
-    let export = Export { buffer, timeline, shape_and_strides };
+    let export = Export { buffer, consumer, shape_and_strides };
     let start = export.shape_and_strides.as_ptr();
     Ok(NonNull::from(Box::leak(Box::new(ManagedTensor {
         version: [1, 0],
@@ -199,13 +213,13 @@ pub fn export<T: Element>(
     }))))
 }
 
-/// Orders `stream` for the consumer. Gives its timeline, and the shape followed by the strides.
+/// Orders `stream` for the consumer. Gives that, and the shape followed by the strides.
 fn hand_over<T: Element>(
     buffer: &mut Buffer<T>,
     shape: &[usize],
     stream: &Stream,
-) -> Result<(Arc<Timeline>, Vec<i64>)> {
-    let timeline = Arc::clone(&stream.queue("a DLPack export")?.timeline);
+) -> Result<(Consumer, Vec<i64>)> {
+    let queue = stream.queue("a DLPack export")?;
     let mut dimensions: Vec<_> =
         shape.iter().map(|&extent| i64::try_from(extent).unwrap_or(-1)).collect();
     let Some((strides, _)) = dense(&dimensions).filter(|&(_, len)| len == buffer.len()) else {
@@ -214,7 +228,8 @@ fn hand_over<T: Element>(
     };
     dimensions.extend(strides);
     stream.external(ArgList::new().writes(buffer), |_| ())?;
-    Ok((timeline, dimensions))
+    let outlives_in = queue.is_borrowed.then(|| Arc::clone(&queue.context.0.raw));
+    Ok((Consumer { timeline: Arc::clone(&queue.timeline), outlives_in }, dimensions))
 }
 
 /// Takes over a dense, row-major, writable tensor, and returns its elements and its shape. Its

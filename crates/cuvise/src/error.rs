@@ -1,6 +1,7 @@
 //! The error type.
 
 use std::any::Any;
+use std::num::TryFromIntError;
 use std::sync::{Arc, Mutex};
 use std::{error, fmt};
 
@@ -306,6 +307,24 @@ impl From<Refusal> for Error {
         error.0.lines.extend(crate::ptx::internal::culprits(&refusal));
         error.0.refusal = Some(refusal);
         error
+    }
+}
+
+/// So that `?` takes a length to the `u32` of a kernel's parameter, where `as` would cut it short.
+///
+/// ```
+/// fn narrow(len: usize) -> cuvise::Result<u32> {
+///     Ok(len.try_into()?)
+/// }
+///
+/// assert_eq!(narrow(7)?, 7);
+/// assert_eq!(narrow(1 << 32).unwrap_err().kind(), cuvise::ErrorKind::InvalidArgument);
+/// # Ok::<(), cuvise::Error>(())
+/// ```
+impl From<TryFromIntError> for Error {
+    fn from(_: TryFromIntError) -> Self {
+        let fix = "split the work, or give the kernel a wider parameter, such as a `size_t`";
+        Self::argument("a number does not fit the integer type that it is converted to", fix)
     }
 }
 

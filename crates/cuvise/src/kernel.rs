@@ -259,7 +259,7 @@ impl Kernel {
         };
         let mut fix = format!("pass arguments of {expected:?} bytes, not {given:?}");
         if expected.len() == given.len() {
-            fix += "; a bare `1.0` is an f64, and a usize has 8 bytes";
+            fix += "; a bare `1.0` is an f64, and a usize has 8 bytes until `u32::try_from` narrows it";
         }
         Error::argument(cause, fix)
             .during(format!("cannot launch `{}`", self.name()))

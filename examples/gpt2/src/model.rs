@@ -102,7 +102,7 @@ impl<'a> Model<'a> {
         let x = self.layer_norm(stream, x, &layer.feed_forward_norm)?;
         let mut inner = self.linear(stream, &x, &layer.expand)?;
         let len = inner.len();
-        self.kernels.gelu.run(stream, Launch::linear(len), &mut inner, len as u32)?;
+        self.kernels.gelu.run(stream, Launch::linear(len), &mut inner, len.try_into()?)?;
         self.linear(stream, &inner, &layer.contract)
     }
 
@@ -132,8 +132,8 @@ impl<'a> Model<'a> {
 
     fn linear(&self, stream: &Stream, x: &Buffer<f32>, layer: &Affine) -> Result<Buffer<f32>> {
         let Affine { weight, bias } = layer;
-        let inputs = x.len() as u32;
-        let outputs = bias.len() as u32;
+        let inputs = u32::try_from(x.len())?;
+        let outputs = u32::try_from(bias.len())?;
         let mut out = stream.zeroed(bias.len())?;
         let launch = Launch::new(outputs.div_ceil(WARP), BLOCK);
         self.kernels.linear.run(stream, launch, x, weight, bias, &mut out, inputs, outputs)?;
@@ -142,7 +142,7 @@ impl<'a> Model<'a> {
 
     fn add(&self, stream: &Stream, x: &mut Buffer<f32>, change: &Buffer<f32>) -> Result<()> {
         let len = x.len();
-        self.kernels.add.run(stream, Launch::linear(len), x, change, len as u32)
+        self.kernels.add.run(stream, Launch::linear(len), x, change, len.try_into()?)
     }
 
     fn unembed(&self, stream: &Stream, x: &Buffer<f32>) -> Result<Buffer<f32>> {

@@ -47,14 +47,12 @@ pub(super) fn assemble(
 }
 
 fn shared_variables(code: &Code, entry: usize) -> BTreeSet<usize> {
+    let is_kernel = |index| matches!(&code.functions[index], Callee::Defined(it) if it.is_kernel);
     let mut variables = BTreeSet::new();
     let mut reached = BTreeSet::from([entry]);
     let mut unvisited = vec![entry];
     while let Some(index) = unvisited.pop() {
         let Callee::Defined(function) = &code.functions[index] else { continue };
-        if function.is_kernel && index != entry {
-            continue;
-        }
         for (_, preset) in &function.presets {
             if let Preset::Shared { variable, .. } = *preset {
                 variables.insert(variable);
@@ -62,7 +60,7 @@ fn shared_variables(code: &Code, entry: usize) -> BTreeSet<usize> {
         }
         let indirect = 0..if function.calls_indirectly { code.functions.len() } else { 0 };
         let callees = function.uses.iter().copied().chain(indirect);
-        unvisited.extend(callees.filter(|&callee| reached.insert(callee)));
+        unvisited.extend(callees.filter(|&it| !is_kernel(it) && reached.insert(it)));
     }
     variables
 }

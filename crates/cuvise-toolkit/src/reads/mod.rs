@@ -121,6 +121,17 @@ fn signature(_: &Metadata) -> Option<String> {
 }
 
 #[cfg(unix)]
+fn file_id(path: &Path) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
+
+#[cfg(not(unix))]
+fn file_id(path: &Path) -> Option<PathBuf> {
+    fs::canonicalize(path).ok()
+}
+
+#[cfg(unix)]
 fn changed_since(file: &Metadata, time: SystemTime) -> bool {
     use std::os::unix::fs::MetadataExt;
     let changed = Duration::new(file.ctime().max(0).unsigned_abs(), file.ctime_nsec() as u32);
@@ -169,7 +180,22 @@ impl Reads {
             .0
             .iter()
             .flat_map(|(path, state)| [path.as_os_str().as_encoded_bytes(), state.essence()]);
-        key.clone().with_all(fields)
+        self.copies().iter().fold(key.clone().with_all(fields), Key::with)
+    }
+
+    /// `#pragma once` tells a link from a copy. So wherever several paths have one text, this gives
+    /// for each the first of them that is the same file.
+    fn copies(&self) -> Vec<String> {
+        let mut by_text = BTreeMap::<_, Vec<_>>::new();
+        for (path, state) in self.0.iter().filter(|(_, it)| matches!(it, State::File { .. })) {
+            by_text.entry(state.essence()).or_default().push(path);
+        }
+        let paths = by_text.into_values().filter(|paths| paths.len() > 1).flatten();
+        let mut first = BTreeMap::new();
+        paths
+            .enumerate()
+            .map(|(at, path)| first.entry(file_id(path)).or_insert(at).to_string())
+            .collect()
     }
 
     /// Three fields for each path: itself, its essence and its signature. A path must be Unicode.

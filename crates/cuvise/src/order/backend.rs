@@ -63,7 +63,7 @@ pub(crate) fn create_stream(context: &Arc<RawContext>, priority: i32) -> Result<
 
 /// The only way to wait for a stream that may have been destroyed. The driver refuses it while any
 /// stream of the context is capturing.
-pub(super) fn synchronize_context(context: &RawContext) -> Result<()> {
+pub(crate) fn synchronize_context(context: &RawContext) -> Result<()> {
     let start = Instant::now();
     loop {
         // SAFETY: the context is current.

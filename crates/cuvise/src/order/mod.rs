@@ -36,7 +36,9 @@ mod sync {
 }
 
 pub(crate) use self::backend::DriverStream;
-pub(crate) use self::backend::{Ledger, State, Timeline, Tracked, Use, create_stream};
+pub(crate) use self::backend::{
+    Ledger, State, Timeline, Tracked, Use, create_stream, synchronize_context,
+};
 pub(crate) use self::event::RawEvent;
 pub(crate) use self::holdings::Retained;
 pub(crate) use self::logging::Position;

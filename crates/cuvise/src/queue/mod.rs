@@ -36,7 +36,7 @@ pub(crate) struct QueueCore {
     raw: Shared<CUstream>,
     /// A copy of the one in `context`, which saves each launch a load.
     raw_context: Arc<RawContext>,
-    is_borrowed: bool,
+    pub is_borrowed: bool,
     pub settings: Settings,
     cache: Arc<Home>,
     staging: Arc<Staging>,
