@@ -106,28 +106,16 @@ fn bare_driver(criterion: &mut Criterion, stream: &Stream, saxpy: &Kernel) {
         (&raw mut y_address).cast(),
         (&raw mut n).cast(),
     ];
+    let (function, raw) = (saxpy.as_raw(), stream.as_raw());
     let mut bare_launch = || {
         _ = unsafe {
-            launch(
-                saxpy.as_raw(),
-                1,
-                1,
-                1,
-                256,
-                1,
-                1,
-                0,
-                stream.as_raw(),
-                pointers.as_mut_ptr(),
-                ptr::null_mut(),
-            )
+            launch(function, 1, 1, 1, 256, 1, 1, 0, raw, pointers.as_mut_ptr(), ptr::null_mut())
         }
     };
     case(criterion, "launch/bare", &mut bare_launch);
     stream.synchronize().unwrap();
 
     unsafe {
-        let raw = stream.as_raw();
         let mut graph = ptr::null_mut();
         let mut instance = ptr::null_mut();
         let mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;

@@ -21,6 +21,7 @@ answers() {
     each 30 tests 'rewrites::fp8::*'
     each 40 tests 'random_programs::*'
     each 40 tests 'recorded_programs::*'
+    each 40 tests 'poison_model::*'
     each 30 parts '*'
     each 15 tests 'bridge::*'
     step 50 cublas with_library cublas cublas

@@ -1,7 +1,7 @@
 //! Keeping shared values by small numbers.
 //!
-//! A log refers to the same few buffers and kernels again and again. With a reference count for each
-//! mention, a checked launch would cost the host a fifth more.
+//! A log refers to the same few buffers and kernels again and again. A reference count for each
+//! mention would cost every checked launch two atomic operations for each of them.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
