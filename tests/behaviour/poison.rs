@@ -143,7 +143,8 @@ fn right_request_gets_its_answer_whatever_else_has_failed(rig: &Rig) -> Result<(
 fn each_way_out_fails_each_time(rig: &Rig) -> Result<()> {
     let server = Server::new(rig)?;
     let stream = &rig.stream;
-    let ways: [&dyn Fn(&mut Buffer<u32>) -> Result<()>; 9] = [
+    type Way<'a> = &'a dyn Fn(&mut Buffer<u32>) -> Result<()>;
+    let ways: [Way<'_>; 9] = [
         &|x| stream.to_host(&*x).map(drop),
         &|x| stream.download(&*x, &mut [0; 2]),
         &|x| block_on(stream.to_host_async(&*x)).map(drop),

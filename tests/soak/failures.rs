@@ -91,6 +91,15 @@ fn processor_time() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
+/// The median of each.
+fn quarters<T: Copy + Ord>(all: &[T]) -> [T; 4] {
+    std::array::from_fn(|index| {
+        let mut part = all[index * all.len() / 4..(index + 1) * all.len() / 4].to_vec();
+        part.sort();
+        part[part.len() / 2]
+    })
+}
+
 fn soak(machine: &Machine) -> Result<()> {
     let context = machine.context()?;
     let shared = context.stream()?;
@@ -101,25 +110,26 @@ fn soak(machine: &Machine) -> Result<()> {
         context,
     };
     let mut steps = (0..WORKERS).map(|_| server.step()).collect::<Result<Vec<_>>>()?;
+    // A stream's log gets its full room with its first long queue, which could otherwise come at any time.
+    let mut y = server.shared.zeroed(LEN)?;
+    (0..1000).try_for_each(|_| server.add(&server.shared, &mut y, LEN))?;
     (0..5).try_for_each(|_| server.round(&mut steps).map(drop))?;
+
     let warm_heap = heap_bytes();
     let start = Instant::now();
-    let mut times = Vec::new();
-    let mut most_heap = 0;
-    while times.len() < 8 || start.elapsed() < duration() {
-        times.push(server.round(&mut steps)?);
-        most_heap = most_heap.max(heap_bytes() - times.capacity() * size_of::<Duration>());
+    let mut rounds = Vec::<(Duration, usize)>::new();
+    while rounds.len() < 8 || start.elapsed() < duration() {
+        let time = server.round(&mut steps)? / REQUESTS_PER_ROUND as u32;
+        rounds.push((time, heap_bytes() - rounds.capacity() * size_of::<(Duration, usize)>()));
     }
-    let quarter = |index: usize| {
-        let mut part = times[index * times.len() / 4..(index + 1) * times.len() / 4].to_vec();
-        part.sort();
-        part[part.len() / 2] / REQUESTS_PER_ROUND as u32
-    };
+    let (times, heaps): (Vec<_>, Vec<_>) = rounds.into_iter().unzip();
+    let most_heap = heaps.iter().copied().max().unwrap();
     println!(
-        "{} requests; heap bytes: {warm_heap} when warm, {most_heap} at most; the median request of each \
-         quarter: {:.0?}",
+        "{} requests; heap bytes: {warm_heap} when warm, {most_heap} at most; the medians of each quarter: \
+         {:?} bytes, and {:.0?} for a request",
         times.len() * REQUESTS_PER_ROUND,
-        [0, 1, 2, 3].map(quarter),
+        quarters(&heaps),
+        quarters(&times),
     );
     assert!(most_heap < warm_heap + (256 << 10));
 

@@ -113,9 +113,11 @@ struct Details {
     code: Option<CUresult>,
     log: String,
     refusal: Option<Refusal>,
-    /// What the call took by value, until somebody takes it back.
-    value: Option<Arc<Mutex<Option<Box<dyn Any + Send>>>>>,
+    value: Option<Arc<Slot>>,
 }
+
+/// What a call took by value, until somebody takes it back.
+type Slot = Mutex<Option<Box<dyn Any + Send>>>;
 
 impl Error {
     /// Makes an error of your own, for a library that is built on cuvise. `cause` says what went
