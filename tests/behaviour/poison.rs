@@ -28,6 +28,11 @@ pub const TESTS: &[Test] = tests_of![
     download_is_judged_at_its_own_place,
     each_of_many_failures_reaches_its_own_download,
     each_of_many_failures_reaches_its_own_event,
+    each_failure_reaches_its_own_callback,
+    write_through_a_loaded_address_recovers_only_a_sole_output,
+    wait_takes_no_violation_of_a_stream_that_has_only_other_bytes,
+    dropped_part_of_a_split_passes_its_poison_on_and_clears_no_other,
+    graph_cannot_clear_its_output,
 ];
 
 /// `look_up` sets `to[thread]` to `table[index]`. `keep` and `recall` do that through a variable.
@@ -42,6 +47,8 @@ const PTX: &str = ".version 7.0\n.target sm_60\n.address_size 64\n.global .u32 k
 .visible .entry keep(.param .u64 table, .param .u32 index) { .reg .b32 %v; .reg .b64 %a;
     ld.param.u64 %a, [table]; ld.param.u32 %v, [index]; mad.wide.u32 %a, %v, 4, %a; ld.global.u32 %v, [%a];
     st.global.u32 [kept], %v; }
+.visible .entry store_at(.param .u64 address) { .reg .b64 %a;
+    ld.param.u64 %a, [address]; ld.global.u64 %a, [%a]; st.global.u32 [%a], 5; }
 .visible .entry recall(.param .u64 to) { .reg .b32 %v; .reg .b64 %a;
     ld.global.u32 %v, [kept]; ld.param.u64 %a, [to]; st.global.u32 [%a], %v; }";
 
@@ -418,6 +425,10 @@ fn variables_carry_it_until_they_are_written(rig: &Rig) -> Result<()> {
     assert_names(other.read_global::<u32>(keep.module(), "kept"), 7);
     assert_names(other.read_global::<u32>(keep.module(), "kept"), 7);
 
+    // It could be an array, of which a right launch writes one element.
+    rig.stream.run(&keep, one, (&server.table, 1u32))?;
+    assert_names(other.read_global::<u32>(keep.module(), "kept"), 7);
+
     other.write_global(keep.module(), "kept", &[5u32])?;
     rig.stream.run(&recall, one, (out.slice_mut(2..)?,))?;
     assert_eq!(pattern(&other, &out), "xx.");
@@ -479,4 +490,80 @@ fn each_of_many_failures_reaches_its_own_event(rig: &Rig) -> Result<()> {
         }
     }
     rig.context.synchronize()
+}
+
+fn each_failure_reaches_its_own_callback(rig: &Rig) -> Result<()> {
+    let server = Server::new(rig)?;
+    let (sender, outcomes) = mpsc::channel();
+    for index in (0..300).map(|number| if number % 3 == 0 { number + 3 } else { 1 }) {
+        server.request(&rig.stream, index)?;
+        let sender = sender.clone();
+        rig.stream.callback(move |outcome| sender.send((index, outcome)).unwrap())?;
+    }
+    for (index, outcome) in outcomes.iter().take(300) {
+        if index == 1 { outcome? } else { assert_names(outcome, index) }
+    }
+    assert_names(rig.stream.synchronize(), 3);
+    Ok(())
+}
+
+fn write_through_a_loaded_address_recovers_only_a_sole_output(rig: &Rig) -> Result<()> {
+    let server = Server::new(rig)?;
+    let store_at = rig.context.library(PTX)?.checked("store_at")?;
+    let stream = &rig.stream;
+    let mut pages = [stream.zeroed::<u32>(1)?, stream.zeroed(1)?];
+    server.answer(stream, 7, &mut pages[0])?;
+    assert_names(stream.synchronize(), 7);
+    let store = |pages: &mut [Buffer<u32>]| {
+        let address = stream.to_device(&[pages[pages.len() - 1].address()])?;
+        let mut arguments = ArgList::new();
+        arguments.push(&address);
+        pages.iter_mut().for_each(|page| _ = arguments.writes(page));
+        stream.run(&store_at, Launch::new(1, 1), arguments)
+    };
+    store(&mut pages)?;
+    assert_names(stream.to_host(&pages[0]), 7);
+    assert_eq!(stream.to_host(&pages[1])?, [5]);
+    store(&mut pages[..1])?;
+    assert_eq!(stream.to_host(&pages[0])?, [5]);
+    Ok(())
+}
+
+fn wait_takes_no_violation_of_a_stream_that_has_only_other_bytes(rig: &Rig) -> Result<()> {
+    let server = Server::new(rig)?;
+    let keep = rig.context.library(PTX)?.checked("keep")?;
+    let [failing, right] = [rig.context.stream()?, rig.context.stream()?];
+    let mut slots = rig.stream.zeroed::<u32>(200)?;
+    for at in (0..200).step_by(2) {
+        server.answer(&failing, if at == 0 { 7 } else { 1 }, slots.slice_mut(at..=at)?)?;
+    }
+    server.answer(&right, 1, slots.slice_mut(1..2)?)?;
+    assert_eq!(right.read_global::<u32>(keep.module(), "kept")?, [0]);
+    right.synchronize()?;
+    assert_names(failing.synchronize(), 7);
+    Ok(())
+}
+
+fn dropped_part_of_a_split_passes_its_poison_on_and_clears_no_other(rig: &Rig) -> Result<()> {
+    let server = Server::new(rig)?;
+    let other = rig.context.stream()?;
+    let mut slots = rig.stream.zeroed::<u32>(4)?;
+    let mut copy = other.zeroed::<u32>(1)?;
+    server.answer(&rig.stream, 7, slots.slice_mut(1..)?)?;
+    let mut tail = slots.split_off(2)?;
+    let last = tail.split_off(1)?;
+    other.copy(&last, &mut copy)?;
+    drop(last);
+    assert_eq!([&slots, &tail, &copy].map(|it| pattern(&other, it)), [".x", "x", "x"]);
+    Ok(())
+}
+
+fn graph_cannot_clear_its_output(rig: &Rig) -> Result<()> {
+    let server = Server::new(rig)?;
+    let mut out = rig.stream.zeroed::<u32>(1)?;
+    let recorded = rig
+        .context
+        .record(|stream| server.answer(stream, 7, &mut out).map(|()| out.clear_poison()));
+    assert_refused(recorded, cuvise::ErrorKind::InvalidState, "outside the graph");
+    Ok(())
 }

@@ -312,3 +312,45 @@ fn first_call_after_a_reset_fails_and_touches_no_freed_memory() {
         }
     }
 }
+
+#[test]
+fn callback_reads_no_record_that_the_reset_of_another_gpu_has_freed() {
+    for settings in DRIVERS {
+        on(&format!("{settings},devices=2"), |machine, context| {
+            let stream = context.stream()?;
+            let other = context.device().driver().device(1)?.primary_context()?.stream()?;
+            let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
+            let x = stream.zeroed::<f32>(4)?;
+            stream.run(&saxpy, Launch::linear(4), (1.0f32, &x, x.alias_mut(), 4u32))?;
+            other.wait(&stream.event()?)?;
+            let gate = Gate::on(&other)?;
+            let (sender, outcome) = mpsc::channel();
+            other.callback(move |outcome| sender.send(outcome).unwrap())?;
+
+            let api = machine.table();
+            assert_eq!(unsafe { api.cuStreamSynchronize.unwrap()(stream.as_raw()) }.0, 0);
+            unsafe { api.cuDevicePrimaryCtxReset_v2.unwrap()(context.device().as_raw()) };
+            gate.open();
+            let error = outcome.recv().unwrap().unwrap_err();
+            assert!(error.to_string().contains("has reset the context"), "{error}");
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn replay_whose_reports_cannot_be_fetched_counts_as_failed() {
+    on("", |machine, context| {
+        let stream = context.stream()?;
+        let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
+        let mut y = stream.zeroed::<f32>(4)?;
+        let arguments = (1.0f32, &y, y.alias_mut(), 5u32);
+        let graph = context.capture(|graph| graph.run(&saxpy, Launch::linear(5), arguments))?;
+        machine.fail("cuMemcpyDtoHAsync_v2", 2);
+        stream.replay(&graph).unwrap_err();
+        assert_eq!(stream.to_host(&y).unwrap_err().kind(), ErrorKind::Violation);
+        stream.fill(&mut y, 1.0)?;
+        assert_eq!(stream.to_host(&y)?, [1.0; 4]);
+        Ok(())
+    });
+}

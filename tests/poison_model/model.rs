@@ -152,8 +152,11 @@ impl Model {
                 Kernel::Add => operand.zip(old.value).map(|(a, b)| a.wrapping_add(b)),
                 Kernel::Keep | Kernel::Recall => operand,
             };
-            // What the program has not been told of outlasts a right launch.
-            let told = |cause: &usize| self.failures[*cause].told;
+            // What the program has not been told of outlasts a right launch, and so does all in a variable.
+            let told = |cause: &usize| match kernel {
+                Kernel::Keep => Told::No,
+                _ => self.failures[*cause].told,
+            };
             let left = old.causes.iter().copied().filter(|cause| told(cause) != Told::Yes);
             let stays = old.is_poisoned() && old.causes.iter().all(|it| told(it) == Told::No);
             let causes: BTreeSet<_> = left.chain(causes.iter().copied()).collect();

@@ -148,3 +148,22 @@ fn failed_and_cancelled_requests_leave_nothing_behind() {
         machine.finish().unwrap();
     }
 }
+
+#[test]
+fn cancelled_requests_leave_nothing_in_a_block_that_they_have_parts_of() -> Result<()> {
+    let _turn = take_turn();
+    let context = "cores=1".parse::<Machine>()?.context()?;
+    let stream = context.stream()?;
+    let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
+    let mut block = stream.zeroed::<f32>(4000)?;
+    let mut round = || {
+        for _ in 0..1000 {
+            let part = block.split_off(block.len() - 1)?;
+            stream.run(&saxpy, Launch::linear(2), (1.0f32, &part, part.alias_mut(), 2u32))?;
+        }
+        context.trim().map(|()| heap_bytes())
+    };
+    let heaps = [round()?, round()?, round()?];
+    assert!(heaps[2] < heaps[0] + (256 << 10), "{heaps:?}");
+    Ok(())
+}

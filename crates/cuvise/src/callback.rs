@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::api::Api;
+use crate::handle::RawContext;
 use crate::sys::{CUresult, CUstream};
 use crate::{Result, process};
 
@@ -12,6 +13,7 @@ pub(crate) type Callback = Box<dyn FnOnce(Result<()>) + Send>;
 
 struct Queued {
     api: Arc<Api>,
+    context: usize,
     callback: Callback,
 }
 
@@ -20,14 +22,16 @@ struct Queued {
 ///
 /// # Safety
 ///
-/// `stream` must be alive, with its context current.
+/// `stream` must be alive, with `context`, which is its own, current.
 pub(crate) unsafe fn add(
-    api: &Arc<Api>,
+    context: &RawContext,
     stream: CUstream,
     callback: &mut Option<Callback>,
 ) -> Result<()> {
     let Some(taken) = callback.take() else { return Ok(()) };
-    let data = Box::into_raw(Box::new(Queued { api: Arc::clone(api), callback: taken }));
+    let RawContext { api, raw, .. } = context;
+    let queued = Queued { api: Arc::clone(api), context: raw.get().addr(), callback: taken };
+    let data = Box::into_raw(Box::new(queued));
     // SAFETY: the caller vouches for the stream.
     let added = unsafe { call!(api, cuStreamAddCallback(stream, Some(run), data.cast(), 0)) };
     if added.is_err() {
@@ -39,11 +43,13 @@ pub(crate) unsafe fn add(
 
 unsafe extern "C" fn run(_: CUstream, status: CUresult, data: *mut c_void) {
     // SAFETY: `data` is the box that `add` made, and the driver calls this once.
-    let Queued { api, callback } = *unsafe { Box::from_raw(data.cast()) };
+    let Queued { api, context, callback } = *unsafe { Box::from_raw(data.cast()) };
     let outcome = match status {
         CUresult::CUDA_SUCCESS => Ok(()),
         code => Err(api.failure("cuStreamAddCallback", code)),
     };
     // A panic has been reported by its hook. Its payload could panic again if it were dropped.
-    process::as_callback(|| std::mem::forget(catch_unwind(AssertUnwindSafe(|| callback(outcome)))));
+    process::as_callback(context, || {
+        std::mem::forget(catch_unwind(AssertUnwindSafe(|| callback(outcome))))
+    });
 }

@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use crate::api::Api;
 use crate::release::{Deferred, Manner, Releaser};
@@ -78,6 +80,18 @@ impl RawContext {
     /// the last answer.
     pub fn is_alive(&self) -> bool {
         self.enter().is_ok() || !self.is_reset()
+    }
+
+    /// The same, and a callback of another context has some other thread ask for it.
+    pub fn is_surely_alive(self: &Arc<Self>) -> bool {
+        if process::callback_context().is_some_and(|it| it != self.raw.0.addr()) {
+            let (sender, answer) = mpsc::channel();
+            let context = Arc::clone(self);
+            let _ = thread::Builder::new().spawn(move || sender.send(context.is_alive()));
+            // The driver could make that thread wait for this very callback.
+            let _ = answer.recv_timeout(Duration::from_secs(1));
+        }
+        self.is_alive()
     }
 
     /// Fails unless it [is alive](Self::is_alive).

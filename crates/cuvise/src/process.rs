@@ -14,7 +14,7 @@ static ALERT: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     // It has no destructor, so it can be read while the thread exits.
-    static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+    static IN_CALLBACK: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// Arranges for a forked child to know that it is one. Call it before initialising a driver.
@@ -39,7 +39,13 @@ pub(crate) fn is_forked() -> bool {
 /// Whether this thread is running a stream callback.
 #[inline]
 pub(crate) fn is_in_callback() -> bool {
-    is_alert() && IN_CALLBACK.get()
+    callback_context().is_some()
+}
+
+/// The handle of that callback's context.
+#[inline]
+pub(crate) fn callback_context() -> Option<usize> {
+    is_alert().then(|| IN_CALLBACK.get()).flatten()
 }
 
 /// Whether the process is a forked child, or some thread is in a callback.
@@ -62,7 +68,7 @@ fn check_closely() -> Result<()> {
             "CUDA cannot be used in a process forked after it started",
             "fork first, or start the child with `Command`",
         )
-    } else if IN_CALLBACK.get() {
+    } else if is_in_callback() {
         ("a stream callback cannot use CUDA", "send the work to another thread")
     } else {
         return Ok(());
@@ -71,9 +77,9 @@ fn check_closely() -> Result<()> {
 }
 
 /// Runs `callback`, which must not unwind, with driver calls barred on this thread.
-pub(crate) fn as_callback(callback: impl FnOnce()) {
+pub(crate) fn as_callback(context: usize, callback: impl FnOnce()) {
     ALERT.fetch_add(CALLBACK, Relaxed);
-    let outer = IN_CALLBACK.replace(true);
+    let outer = IN_CALLBACK.replace(Some(context));
     callback();
     IN_CALLBACK.set(outer);
     ALERT.fetch_sub(CALLBACK, Relaxed);

@@ -67,7 +67,7 @@ impl Watchers {
         // SAFETY: the stream is ours, and `with` makes its context current.
         context.with(|_| unsafe {
             event.hold_back(watcher.stream.get())?;
-            callback::add(&context.api, watcher.stream.get(), &mut Some(wake))
+            callback::add(context, watcher.stream.get(), &mut Some(wake))
         })?;
         watcher.latest = position.cloned();
         self.0.lock().push(watcher);

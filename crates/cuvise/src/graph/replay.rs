@@ -137,13 +137,21 @@ impl Replay<'_> {
                 .try_for_each(|it| call!(api, cuMemsetD8Async(it.start, 0, it.count(), stream)))
                 .and_then(|()| self.launch())
                 .inspect_err(|_| log.withdraw(operation))?;
-            for Range { start, end } in records() {
-                let host = std::ptr::with_exposed_provenance_mut(to as usize);
-                call!(api, cuMemcpyDtoHAsync_v2(host, start, (end - start) as usize, stream))?;
-                to += end - start;
-            }
         }
-        Ok(())
+        let mut outcome = Ok(());
+        for Range { start, end } in records() {
+            let host = std::ptr::with_exposed_provenance_mut(to as usize);
+            let bytes = (end - start) as usize;
+            // SAFETY: the caller's promise.
+            let fetched = unsafe { call!(api, cuMemcpyDtoHAsync_v2(host, start, bytes, stream)) };
+            if fetched.is_err() {
+                // SAFETY: nothing else writes those. No test has this number, so each counts as failed.
+                unsafe { host.cast::<u8>().write_bytes(u8::MAX, bytes) };
+            }
+            outcome = outcome.and(fetched);
+            to += end - start;
+        }
+        outcome
     }
 
     /// # Safety

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::loan::Loans;
+use super::poisoning::Remains;
 use super::reservation::Reservation;
 use crate::context::cache::BlockCache;
 use crate::context::pool::{self, PoolBlock};
@@ -140,6 +141,7 @@ impl Allocation {
         let whole = Arc::get_mut(self).filter(|whole| !whole.ledger.is_divided())?;
         let ranges = [whole.address..middle, middle..whole.range().end];
         let halves = ranges.map(|range| (whole.ledger.part(&range), range));
+        let poison = std::mem::take(&mut whole.poison);
         // A part of a part refers to the block itself, so that no long chain forms.
         let block = match &self.memory {
             Some(Memory::Part(block)) => block,
@@ -148,7 +150,7 @@ impl Allocation {
         Some(halves.map(|(ledger, range)| {
             let mut half = Self::within(block, range, Memory::Part(Arc::clone(block)));
             half.ledger = ledger;
-            half.poison = Arc::clone(&self.poison);
+            half.poison = Arc::clone(&poison);
             half.stamps = self.stamps.clone();
             half.recording = AtomicU64::new(self.recording.load(SeqCst));
             Arc::new(half)
@@ -266,8 +268,14 @@ impl Drop for Allocation {
             // It may wait at the releaser, to be taken back.
             tell_witness(&self.context, self.address, true);
         }
+        let remains = Remains::of(self, &memory, &pending);
         let context = self.context.clone();
-        let retire = move || retire(memory, pending, home.as_deref(), &context);
+        let retire = move || {
+            if let Some(remains) = remains {
+                context.0.timelines.retain(&remains, &pending);
+            }
+            retire(memory, pending, home.as_deref(), &context);
+        };
         self.context.0.raw.releaser.run(Manner::Quick, retire);
     }
 }

@@ -1,11 +1,13 @@
 //! Looking for poison before memory leaves cuvise, and clearing it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::allocation::{Access, Allocation};
+use super::allocation::{Access, Allocation, Memory};
 use super::{Buffer, Region, Work};
-use crate::order::Use;
+use crate::order::{Retained, Use};
 use crate::release::Manner;
+use crate::violation::Poison;
 use crate::{Result, process};
 
 impl<T, K> Buffer<T, K> {
@@ -23,7 +25,8 @@ impl<T, K> Buffer<T, K> {
     ///   program has been given the violation.
     ///
     /// It takes its place in program order, like a fill. So it covers the launches that are still running,
-    /// and work that was queued before it still passes the poison on.
+    /// and work that was queued before it still passes the poison on. A graph does not record it, and holds
+    /// it to the [rule](crate::Context::record) for a fill on another stream.
     ///
     /// ```
     /// use cuvise::Launch;
@@ -46,6 +49,8 @@ impl<T, K> Buffer<T, K> {
         else {
             return;
         };
+        // No replay would repeat it.
+        Work::Set.stamp(&[self.region().access(true)]);
         let releaser = &allocation.context.0.raw.releaser;
         let allocation = Arc::clone(allocation);
         releaser.run(Manner::Quick, move || {
@@ -83,4 +88,32 @@ pub(crate) fn check_sound(access: &Access<'_>) -> Result<()> {
         it.timeline.wait_for(it.operation)?;
     }
     access.resource.poison.check(access.range.clone())
+}
+
+/// The poison of a part of a split that has been dropped. The other parts would keep it alive, so it is
+/// cleared when this is dropped, after the part's last use.
+pub(super) struct Remains {
+    poison: Arc<Poison>,
+    range: Range<u64>,
+}
+
+impl Remains {
+    /// `None` unless there is such poison, or may yet be.
+    pub fn of(part: &Allocation, memory: &Memory, pending: &[Use]) -> Option<Retained> {
+        let Memory::Part(block) = memory else { return None };
+        // A graph goes on using its own memory, and clears that at each replay.
+        let is_in_graph = matches!(block.memory, Some(Memory::Piece { .. }));
+        let is_open = |it: &Use| !it.timeline.log().has_settled(it.operation);
+        let is_shared = Arc::strong_count(&part.poison) > 1;
+        let matters =
+            is_shared && !is_in_graph && (pending.iter().any(is_open) || part.poison.is_any());
+        matters
+            .then(|| Arc::new(Self { poison: Arc::clone(&part.poison), range: part.range() }) as _)
+    }
+}
+
+impl Drop for Remains {
+    fn drop(&mut self) {
+        self.poison.clear(self.range.clone());
+    }
 }

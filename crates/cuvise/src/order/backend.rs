@@ -107,11 +107,7 @@ impl tracker::Backend for DriverStream {
     }
 
     fn follow(timeline: &Timeline, operation: u64, earlier: &Use, why: Order) {
-        let other = earlier.timeline.log();
-        match why {
-            Order::Asked => timeline.log().follow(operation, other, earlier.operation),
-            Order::Incidental => timeline.log().settle_after(operation, other, earlier.operation),
-        }
+        timeline.follow(operation, &earlier.timeline, earlier.operation, why);
     }
 }
 

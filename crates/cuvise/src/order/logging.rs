@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::backend::Timeline;
 use super::timelines::Timelines;
+use super::tracker::Order;
 use crate::handle::RawContext;
 use crate::ptx::internal::check::Record;
 use crate::staging::{Area, Staging};
@@ -35,11 +36,11 @@ impl Position {
         tell(self.timeline.log().untold.take(self.operation))
     }
 
-    /// Like [`tell`](Self::tell), and leaves them for a wait. It need only have finished.
-    pub fn peek(&self) -> Result<()> {
+    /// Like [`tell`](Self::tell) for a callback, and leaves them for a wait. It need only have finished.
+    pub fn show(&self) -> Result<()> {
         let log = self.timeline.log();
         log.catch_up(self.operation);
-        log.untold.peek(self.operation)
+        log.untold.show(self.operation)
     }
 }
 
@@ -47,6 +48,14 @@ impl Timeline {
     #[inline(always)]
     pub fn log(&self) -> &Arc<Log> {
         &self.backend.log
+    }
+
+    /// Notes that `operation` comes after the operation `earlier` of `other`.
+    pub(super) fn follow(&self, operation: u64, other: &Self, earlier: u64, why: Order) {
+        match why {
+            Order::Asked => self.log().follow(operation, other.log(), earlier),
+            Order::Incidental => self.log().settle_after(operation, other.log(), earlier),
+        }
     }
 
     /// Gives the log room for so many records, though another thread may take that first. Pinning can wait

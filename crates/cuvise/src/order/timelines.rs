@@ -9,6 +9,7 @@ use super::Position;
 use super::backend::{Timeline, Use};
 use super::event::Mark;
 use super::holdings::Retained;
+use super::tracker::Order;
 use crate::Result;
 use crate::handle::Owned;
 use crate::release::Releaser;
@@ -78,13 +79,18 @@ impl Timelines {
     /// runs under a lock, so it must only queue.
     ///
     /// The other streams have asked for none of this, so their waits do not return each other's violations.
-    pub fn barrier(&self, own: &Arc<Timeline>, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn barrier(
+        &self,
+        own: &Arc<Timeline>,
+        why: Order,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let mut barrier = self.barrier.lock();
         let mut others = self.open();
         others.retain(|other| !Arc::ptr_eq(other, own));
         for other in &others {
             if let Some(mark) = other.mark_end()? {
-                own.hold_back_for(&mark, Some(other))?;
+                own.hold_back_for(&mark, Some((other, why)))?;
             }
         }
         let result = work();

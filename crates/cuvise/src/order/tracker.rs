@@ -62,7 +62,7 @@ pub trait Backend: Sized {
 pub enum Order {
     /// The program has asked for that, as by using the same bytes.
     Asked,
-    /// An event has happened to cover more than it had to.
+    /// An event or a merged use has happened to cover more than it had to.
     Incidental,
 }
 
@@ -170,6 +170,8 @@ pub struct Use<B: Backend> {
     pub operation: u64,
     pub write: bool,
     range: Range<u64>,
+    /// Why a use that conflicts with it comes after it.
+    order: Order,
 }
 
 impl<B: Backend> Timeline<B> {
@@ -331,7 +333,7 @@ impl<B: Backend> Timeline<B> {
             }
             books
                 .hazards(accesses)
-                .for_each(|hazard| self.report_order(state.last, hazard, Order::Asked));
+                .for_each(|hazard| self.report_order(state.last, hazard, hazard.order));
             for access in accesses.iter().flatten() {
                 let is_whole = access.is_whole && !access.resource.ledger().is_divided();
                 books.of(access).book.add(Use {
@@ -339,6 +341,7 @@ impl<B: Backend> Timeline<B> {
                     operation: state.last,
                     write: access.write,
                     range: if is_whole { WHOLE } else { access.range.clone() },
+                    order: Order::Asked,
                 });
             }
             for open in books.0.iter_mut().filter(|open| open.may_own) {
@@ -500,7 +503,7 @@ impl<B: Backend> Ledger<B> {
         for write in [true, false] {
             let operation = self.latest[usize::from(write)].swap(0, Relaxed);
             if !owner.is_done(operation) {
-                book.add(Use { timeline: Arc::clone(&owner), operation, write, range: WHOLE });
+                book.add(Use::of_all(&owner, operation, write));
             }
         }
     }
@@ -549,7 +552,7 @@ impl<B: Backend> Ledger<B> {
         let owned = book.owner.iter().flat_map(|owner| {
             [true, false].map(|write| {
                 let operation = self.latest[usize::from(write)].load(Relaxed);
-                Use { timeline: Arc::clone(owner), operation, write, range: WHOLE }
+                Use::of_all(owner, operation, write)
             })
         });
         listed.chain(owned)
@@ -584,6 +587,7 @@ impl<B: Backend> Book<B> {
                 kept.range =
                     kept.range.start.min(next.range.start)..kept.range.end.max(next.range.end);
                 kept.operation = kept.operation.max(next.operation);
+                kept.order = Order::Incidental;
             }
             is_alike
         });
@@ -592,6 +596,10 @@ impl<B: Backend> Book<B> {
 }
 
 impl<B: Backend> Use<B> {
+    fn of_all(timeline: &Arc<Timeline<B>>, operation: u64, write: bool) -> Self {
+        Self { timeline: Arc::clone(timeline), operation, write, range: WHOLE, order: Order::Asked }
+    }
+
     fn is_done(&self) -> bool {
         self.timeline.is_done(self.operation)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::backend::{DriverStream, State, Timeline, Tracked, Use};
 use super::event::Mark;
 use super::holdings::{Held, Retained};
-use super::tracker::Access;
+use super::tracker::{Access, Order};
 use crate::Result;
 use crate::handle::RawContext;
 use crate::release::{Manner, Releaser};
@@ -24,17 +24,17 @@ impl Timeline {
     }
 
     /// Makes later work wait for `mark`, unless there can be no later work. With `source`, which is the
-    /// mark's timeline, later waits also return the violations before the mark.
-    pub(super) fn hold_back_for(&self, mark: &Mark, source: Option<&Self>) -> Result<()> {
+    /// mark's timeline, that work is also settled after the mark.
+    pub(super) fn hold_back_for(&self, mark: &Mark, source: Option<(&Self, Order)>) -> Result<()> {
         let mut state = self.state.lock();
         let Some(stream) = self.backend.open(&state.guarded) else { return Ok(()) };
         let current = stream.context.enter()?;
         // SAFETY: the stream is open, and the callers' events are of its context.
         unsafe { mark.event.hold_back(stream.get()) }?;
         drop(current);
-        if let Some(source) = source {
+        if let Some((source, why)) = source {
             state.last += 1;
-            self.log().follow(state.last, source.log(), mark.covers);
+            self.follow(state.last, source, mark.covers, why);
         }
         Ok(())
     }

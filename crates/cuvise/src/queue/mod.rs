@@ -113,9 +113,9 @@ impl Queue {
     pub fn add_callback(&self, callback: Callback) -> Result<u64> {
         // What a refused callback holds must not be dropped under the stream's lock.
         let mut callback = Some(callback);
-        let api = &self.raw_context.api;
+        let context = &self.raw_context;
         // SAFETY: `mark` gives a live stream with its context current.
-        self.mark(|stream| unsafe { callback::add(api, stream, &mut callback) })
+        self.mark(|stream| unsafe { callback::add(context, stream, &mut callback) })
     }
 
     /// Queues an operation that uses no memory, and gives its number.

@@ -7,6 +7,7 @@ use super::Stream;
 use crate::enqueue::Enqueue;
 use crate::memory::Work;
 use crate::memory::allocation::Access;
+use crate::order::tracker::Order;
 use crate::queue::Queue;
 use crate::{Error, Module, Pod, Result, stamps};
 
@@ -106,5 +107,6 @@ unsafe fn copy_alone(
     let _current = context.enter()?;
     // SAFETY: the caller's promise.
     let copy = |stream| unsafe { call!(&context.api, cuMemcpyAsync(to, from, bytes, stream)) };
-    queue.context.0.timelines.barrier(&queue.timeline, || queue.submit(work, accesses, copy))
+    let why = if matches!(work, Work::Set) { Order::Asked } else { Order::Incidental };
+    queue.context.0.timelines.barrier(&queue.timeline, why, || queue.submit(work, accesses, copy))
 }

@@ -111,7 +111,8 @@ impl Stream {
     /// faulted. Later work on this stream waits for it to return. The driver may have one such
     /// thread for all streams, so a callback that takes long can delay others, and futures too.
     ///
-    /// It is given the violation that a wait would return, which the next wait still does.
+    /// It is given the violation that a wait would return, unless an earlier callback has been. The next
+    /// wait still returns that.
     ///
     /// Inside it, cuvise calls fail and must not be waited for; dropping cuvise values is fine. A
     /// panic ends the callback and nothing else.
@@ -135,7 +136,7 @@ impl Stream {
         process::check()?;
         let queue = self.queue("a callback")?;
         let end = queue.position(queue.timeline.latest());
-        let with_violation = move |outcome: Result<()>| callback(outcome.and_then(|()| end.peek()));
+        let with_violation = move |outcome: Result<()>| callback(outcome.and_then(|()| end.show()));
         queue.add_callback(Box::new(with_violation)).map(drop)
     }
 }

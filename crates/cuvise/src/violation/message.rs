@@ -45,8 +45,9 @@ struct Meant {
 pub(super) fn describe(record: &Record, launch: &Failed<'_>) -> Error {
     let kernel = launch.kernel;
     let Some(site) = kernel.plan.sites.get(record.site as usize - 1) else {
-        let cause = format!("kernel `{}` failed, and its report has been overwritten", kernel.name);
-        return Error::new(ErrorKind::Violation, cause, "look for a stray write of unsafe code");
+        let cause = format!("kernel `{}` may have failed, and its report is lost", kernel.name);
+        let fix = "look for an error from its replay, or for a stray write of unsafe code";
+        return Error::new(ErrorKind::Violation, cause, fix);
     };
     let plain = |what: String| Finding { what, fix: CORRECT, place: &site.place };
     let value = record.value as u32;

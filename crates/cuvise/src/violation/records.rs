@@ -174,7 +174,7 @@ impl Reader<'_> {
         let Pages { older, newest } = &mut *self.pages;
         self.position += older[self.position..].iter().take_while(|page| page.is_read()).count();
         let page = older.get_mut(self.position).or(newest.as_mut()).expect("a launch has a record");
-        let is_alive = *self.is_alive.get_or_insert_with(|| page.context.is_alive());
+        let is_alive = *self.is_alive.get_or_insert_with(|| page.context.is_surely_alive());
         (page, is_alive)
     }
 }

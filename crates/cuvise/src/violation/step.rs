@@ -148,11 +148,8 @@ pub(super) fn run(
     };
 
     let poisoned = || touches.iter().filter(|touch| touch.is_poisoned());
-    let parts = |wants: fn(Usage) -> bool| {
-        let reached = &reached;
-        poisoned().flat_map(move |touch| reached.parts(touch, wants).map(move |it| (touch, it)))
-    };
-    let mut taint = worst(parts(|usage| usage.reads), occasion);
+    let read = |touch| reached.parts(touch, |usage| usage.reads).map(move |range| (touch, range));
+    let mut taint = worst(poisoned().flat_map(read), occasion);
     if let Some(error) = failure {
         let own = Taint::new(error);
         occasion.untold.add_own(occasion.operation, &own.violation);
@@ -162,15 +159,22 @@ pub(super) fn run(
     if let Some(taint) = taint {
         return spoil(&touches, &taint, occasion.time);
     }
-    for (touch, range) in parts(|usage| usage.writes).filter(|(it, _)| it.view.is_mutable) {
+    // Of several views that it could write through a loaded address, it may leave any as it is. A variable
+    // may be an array of which it writes a part, and the program cannot narrow that as it can a view.
+    let is_output = |touch: &&Touch<'_>| touch.view.is_mutable && touch.usage.is_none();
+    let mut outputs = touches.iter().filter(is_output).filter(|it| it.poison.is_some());
+    let reached = if outputs.nth(1).is_some() { reached.traced() } else { reached };
+    for touch in poisoned().filter(is_output) {
         let Some(poison) = touch.poison else { continue };
-        let mut known = poison.within(range);
+        let written = reached.parts(touch, |usage| usage.writes);
+        let mut known: Vec<_> = written.flat_map(|range| poison.within(range)).collect();
         known.retain(|(_, taint)| taint.violation.was_told_by(occasion.time));
         known.into_iter().for_each(|(range, _)| poison.clear(range));
     }
 }
 
-/// The addresses that a checked launch can reach, and what it does at each.
+/// The addresses that a checked launch can reach, and what it does at each. The first are those that it
+/// searches for.
 struct Reached(Vec<(Range<u64>, Usage)>);
 
 impl Reached {
@@ -187,6 +191,12 @@ impl Reached {
             all.push((writable, Usage { reads: false, ..usage }));
         }
         Self(all)
+    }
+
+    /// Only those of its own pointers.
+    fn traced(mut self) -> Self {
+        self.0.remove(0);
+        self
     }
 
     /// The parts of `touch` with a usage that is wanted.

@@ -1,7 +1,7 @@
 //! One launch's failure, and whether the program has been told of it.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Weak};
 
 use crate::{Error, Result, clock};
@@ -13,6 +13,7 @@ pub(crate) struct Violation {
     /// When it came to light, which puts a cause before its consequences.
     pub(super) found_at: u64,
     told_at: AtomicU64,
+    is_shown: AtomicBool,
     taints: Weak<()>,
 }
 
@@ -30,6 +31,7 @@ impl Taint {
             error,
             found_at: clock::tick(),
             told_at: AtomicU64::new(NEVER),
+            is_shown: AtomicBool::new(false),
             taints: Arc::downgrade(&count),
         };
         Self { violation: Arc::new(violation), _count: count }
@@ -45,6 +47,11 @@ impl PartialEq for Taint {
 impl Violation {
     pub(super) fn is_told(&self) -> bool {
         self.told_at.load(Relaxed) != NEVER
+    }
+
+    /// Says whether it is news to a callback. It then is to no other.
+    pub(super) fn show(&self) -> bool {
+        !self.is_told() && !self.is_shown.swap(true, Relaxed)
     }
 
     /// Whether the program knew of it when it queued work at `time`.

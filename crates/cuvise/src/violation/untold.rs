@@ -28,6 +28,8 @@ struct List {
     items: VecDeque<Item>,
     /// How many were left when it was last thinned out.
     left: usize,
+    /// The latest operation that a callback has come after.
+    shown: u64,
     /// The operations that somebody may yet wait for, and how many for each.
     awaited: BTreeMap<u64, usize>,
 }
@@ -82,26 +84,31 @@ impl Untold {
         self.is_any.store(true, Release);
     }
 
-    /// The violations of the operations after `start`, up to `end`.
+    /// The violations of the operations after `start`, up to `end`. Of very many it gives the first and the
+    /// last few, since the rest stay here for a wait.
     pub(super) fn between(&self, start: u64, end: u64) -> Vec<Arc<Violation>> {
         if !self.is_any() {
             return Vec::new();
         }
-        let items = &self.list.lock().items;
-        let first = items.partition_point(|item| item.operation <= start);
-        let found = items.range(first..).take_while(|item| item.operation <= end);
-        found.filter(|it| !it.violation.is_told()).map(|it| Arc::clone(&it.violation)).collect()
+        let mut list = self.list.lock();
+        while list.items.pop_front_if(|item| item.violation.is_told()).is_some() {}
+        while list.items.pop_back_if(|item| item.violation.is_told()).is_some() {}
+        let mut found = list.between(start, end);
+        let mut ends: Vec<_> = found.by_ref().take(SHORT / 4).collect();
+        ends.extend(found.rev().take(SHORT / 4).rev());
+        ends.into_iter().filter(|it| !it.is_told()).cloned().collect()
     }
 
-    /// Fails if a wait for `operation` would, and leaves its violations for that.
-    pub fn peek(&self, operation: u64) -> Result<()> {
+    /// Fails for the violations up to `operation` that no callback has been shown, and leaves them for a wait.
+    pub fn show(&self, operation: u64) -> Result<()> {
         if !self.is_any() {
             return Ok(());
         }
         let mut list = self.list.lock();
-        while list.items.pop_front_if(|item| item.violation.is_told()).is_some() {}
-        let first = list.items.front().filter(|item| item.operation <= operation);
-        first.map_or(Ok(()), |item| Err(item.violation.error.clone()))
+        let start = list.shown;
+        list.shown = start.max(operation);
+        let new: Vec<_> = list.between(start, operation).filter(|it| it.show()).collect();
+        new.first().map_or(Ok(()), |first| Err(first.error.clone()))
     }
 
     /// Takes out the violations up to `operation`, to [tell](super::tell) of them.
@@ -133,6 +140,16 @@ impl Untold {
 }
 
 impl List {
+    fn between(
+        &self,
+        start: u64,
+        end: u64,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Violation>> + ExactSizeIterator {
+        let [first, last] =
+            [start, end].map(|limit| self.items.partition_point(|item| item.operation <= limit));
+        self.items.range(first..last.max(first)).map(|item| &item.violation)
+    }
+
     /// Violations that are in no data, and that no wait can come between, are returned together. So the
     /// first of them and the last can stand for the rest. Another stream's wait may take one that is not
     /// our own, so the last of our own stays too.
