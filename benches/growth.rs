@@ -18,14 +18,19 @@ struct Job {
 
 const JOBS: &[Job] = &[
     Job { name: "every kernel of a library", size: 200, run: every_kernel },
+    Job { name: "every kernel, with line information", size: 200, run: every_inlined_kernel },
     Job { name: "one kernel of a family", size: 200, run: one_of_a_family },
     Job { name: "one kernel of a family with indirect calls", size: 200, run: one_of_callers },
+    Job { name: "one kernel of a family with an unfit member", size: 200, run: one_beside_unfit },
+    Job { name: "one kernel of a family with a long table", size: 200, run: one_with_a_table },
+    Job { name: "one kernel of a family with loaded pointers", size: 200, run: one_that_searches },
     Job { name: "write_global beside busy streams", size: 200, run: write_global },
     Job { name: "record, with buffers alive", size: 2500, run: record_live_buffers },
     Job { name: "record, with dropped buffers of many sizes", size: 2500, run: record_gaps },
     Job { name: "record, with uploads", size: 2500, run: record_uploads },
     Job { name: "record, with inputs from an ordinary stream", size: 2500, run: record_inputs },
     Job { name: "record, with inputs in one buffer", size: 2500, run: record_rows },
+    Job { name: "record, with a buffer that is split", size: 2500, run: record_splits },
     Job { name: "checked, with nested loops", size: 200, run: counted_loops },
     Job { name: "checked, with nested loops that load", size: 200, run: loading_loops },
     Job { name: "checked, with nested loops that test first", size: 200, run: while_loops },
@@ -35,10 +40,11 @@ const JOBS: &[Job] = &[
 
 const HEADER: &str = ".version 7.0\n.target sm_60\n.address_size 64\n.const .u32 rate;\n";
 
-/// `count` kernels, each with `body` between a load and a store.
+/// `count` kernels, each with `body` between a load and a store. A `@@` stands for its number.
 fn kernels(count: usize, body: &str) -> String {
     let mut ptx = HEADER.to_owned();
     for index in 0..count {
+        let body = body.replace("@@", &index.to_string());
         let _ = writeln!(
             ptx,
             ".visible .entry k{index}(.param .u64 x) {{ .reg .b32 %v; .reg .b64 %a;
@@ -53,15 +59,45 @@ fn every_kernel(context: &Context, count: usize) -> Result<()> {
     (0..count).try_for_each(|index| library.kernel(&format!("k{index}")).map(drop))
 }
 
+fn every_inlined_kernel(context: &Context, count: usize) -> Result<()> {
+    let body = ".loc 1 2 3\n.loc 1 4 5, function_name name@@, inlined_at 1 2 3\n";
+    let letters = "97,".repeat(80);
+    let names: String = (0..count).map(|index| format!("name{index}:\n.b8 {letters}0\n")).collect();
+    let end = format!(".file 1 \"a.cu\"\n.section .debug_str {{\n{names}}}\n");
+    let library = context.library(kernels(count, body) + &end)?;
+    (0..count).try_for_each(|index| library.kernel(&format!("k{index}")).map(drop))
+}
+
+/// Asks for the first of `count` kernels that have `body`, and come after `declarations`.
+fn first_of(context: &Context, count: usize, declarations: &str, body: &str) -> Result<()> {
+    let ptx = kernels(count, body).replace(HEADER, &format!("{HEADER}{declarations}\n"));
+    context.library(ptx)?.checked("k0").map(drop)
+}
+
 fn one_of_a_family(context: &Context, count: usize) -> Result<()> {
-    context.library(kernels(count, "ld.const.u32 %v, [rate];\n"))?.checked("k0").map(drop)
+    first_of(context, count, "", "ld.const.u32 %v, [rate];\n")
 }
 
 fn one_of_callers(context: &Context, count: usize) -> Result<()> {
     let call =
         ".reg .b64 %f; ld.global.u64 %f, [table]; none: .callprototype _ (); call %f, none;\n";
-    let table = format!("{HEADER}.func f() {{ ret; }}\n.global .u64 table[1] = {{f}};\n");
-    context.library(kernels(count, call).replace(HEADER, &table))?.checked("k0").map(drop)
+    first_of(context, count, ".func f() { ret; }\n.global .u64 table[1] = {f};", call)
+}
+
+fn one_beside_unfit(context: &Context, count: usize) -> Result<()> {
+    let unfit = ".visible .entry unfit() { .reg .b32 %v; ld.const.u32 %v, [rate]; frobnicate; }";
+    first_of(context, count, unfit, "ld.const.u32 %v, [rate];\n")
+}
+
+fn one_with_a_table(context: &Context, count: usize) -> Result<()> {
+    let table = format!(".global .u32 table[] = {{{}0}};", "1, 2, 3, 4, ".repeat(count));
+    first_of(context, count, &table, "ld.global.u32 %v, [table];\n")
+}
+
+fn one_that_searches(context: &Context, count: usize) -> Result<()> {
+    let own: String = (0..count).map(|index| format!(".global .u32 own{index};\n")).collect();
+    let body = "ld.const.u32 %v, [rate]; st.global.u32 [own@@], %v; ld.global.u64 %a, [%a];\n";
+    first_of(context, count, &own, body)
 }
 
 fn write_global(context: &Context, count: usize) -> Result<()> {
@@ -120,6 +156,17 @@ fn record_rows(context: &Context, count: usize) -> Result<()> {
         })
     };
     context.record(copy).map(drop)
+}
+
+fn record_splits(context: &Context, count: usize) -> Result<()> {
+    let plain = context.stream()?;
+    let mut rows = plain.zeroed::<u32>(count)?;
+    let mut out = plain.zeroed::<u32>(1)?;
+    let recorded = context.record(|stream| {
+        (0..count).try_for_each(|row| plain.upload(&[1], rows.slice_mut(row..=row)?))?;
+        (1..count).rev().try_for_each(|row| stream.copy(&rows.split_off(row)?, &mut out))
+    });
+    recorded.map(drop)
 }
 
 /// Checks a kernel of `depth` loops inside one another. `#` stands for a loop's number.

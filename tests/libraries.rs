@@ -222,6 +222,19 @@ fn each_source_has_a_build_of_its_own() {
 }
 
 #[test]
+fn plain_build_can_be_chosen_over_one_with_a_suffix() {
+    let exact = build(90, &[("a", "frobnicate;")]).replace("sm_90", "sm_90a");
+    let builds = join_builds([build(90, &[("a", "")]), exact]);
+    let context = context("12.2", "sm_90");
+    let error = context.library(&builds).unwrap().kernel("a").unwrap_err();
+    assert!(error.fix().contains("build for sm_90, with `Linker::build_for`"), "{error}");
+
+    let library = |arch| context.linker().ptx(&builds).build_for(Arch::new(arch)).library();
+    library(90).unwrap().kernel("a").unwrap();
+    assert!(library(80).unwrap_err().to_string().contains("no input has a build for sm_80"));
+}
+
+#[test]
 fn kernel_far_down_a_file_keeps_its_line_numbers() {
     let gap = "\n".repeat(5000);
     let kernel = |name: &str, statement: &str| {

@@ -1,7 +1,7 @@
 //! Work that the closure of a graph gives to an ordinary stream, where it runs once.
 
 use cuvise::ErrorKind::InvalidState;
-use cuvise::{Buffer, Capture, Graph, Launch, Result, Stream};
+use cuvise::{ArgList, Buffer, Capture, Graph, Launch, Rectangle, Result, Stream};
 
 use crate::{Rig, Test, assert_refused, mix};
 
@@ -18,6 +18,10 @@ pub const TESTS: &[Test] = tests_of![
     variables_follow_the_rule_of_buffers,
     unrelated_work_of_other_threads_is_never_refused,
     other_ranges_are_no_concern,
+    pinned_input_may_be_uploaded,
+    rectangle_with_no_gaps_replaces_its_destination,
+    output_of_a_graph_that_is_made_meanwhile_is_set_only_once,
+    table_is_only_read_by_a_kernel_that_stores_through_a_loaded_address,
 ];
 
 /// `count` returns `counter` and adds one, and `scale` returns `factor`.
@@ -27,6 +31,8 @@ const VARIABLES: &str = ".version 7.0\n.target sm_60\n.address_size 64
 .visible .entry touch_other() { .reg .b32 %v; ld.global.u32 %v, [table]; st.global.u32 [other], %v; }
 .visible .entry count(.param .u64 x) { .reg .b32 %v, %w; .reg .b64 %a; ld.global.u32 %w, [table];
     atom.global.add.u32 %v, [counter], 1; add.u32 %v, %v, %w; ld.param.u64 %a, [x]; st.global.u32 [%a], %v; }
+.visible .entry store_at(.param .u64 address) { .reg .b32 %v; .reg .b64 %a; ld.global.u32 %v, [table];
+    ld.param.u64 %a, [address]; ld.global.u64 %a, [%a]; add.u32 %v, %v, 1; st.global.u32 [%a], %v; }
 .visible .entry scale(.param .u64 x) { .reg .b32 %v; .reg .b64 %a;
     ld.const.u32 %v, [factor]; ld.param.u64 %a, [x]; st.global.u32 [%a], %v; }";
 
@@ -363,5 +369,60 @@ fn other_ranges_are_no_concern(rig: &Rig) -> Result<()> {
         graph.copy(&constant, result)
     })?;
     assert_eq!(twice(rig, &graph, &x)?, [[5, 6, 5, 6]; 2]);
+    Ok(())
+}
+
+fn pinned_input_may_be_uploaded(rig: &Rig) -> Result<()> {
+    let mut input = rig.context.pinned::<u32>(2)?;
+    let mut output = rig.stream.zeroed(2)?;
+    let graph = rig.context.capture(|graph| {
+        rig.stream.upload(&[1, 2], &mut input)?;
+        graph.copy(&input, &mut output)
+    })?;
+    assert_eq!(twice(rig, &graph, &output)?, [[1, 2]; 2]);
+    Ok(())
+}
+
+fn rectangle_with_no_gaps_replaces_its_destination(rig: &Rig) -> Result<()> {
+    let matrix = rig.stream.to_device(&[1u32, 2, 3, 4])?;
+    let mut column = rig.stream.zeroed(3)?;
+    let mut capture = |shape: Rectangle| {
+        rig.context.capture(|graph| {
+            rig.stream.fill(&mut column, 9)?;
+            graph.copy_2d(&matrix, &mut column, shape.source_pitch(2))
+        })
+    };
+    assert_refused(capture(Rectangle::new(1, 2).destination_pitch(2)), InvalidState, "writes them");
+    let graph = capture(Rectangle::new(1, 2))?;
+    assert_eq!(twice(rig, &graph, &column)?, [[1, 3, 9]; 2]);
+    Ok(())
+}
+
+fn output_of_a_graph_that_is_made_meanwhile_is_set_only_once(rig: &Rig) -> Result<()> {
+    let captured = rig.context.capture(|graph| {
+        let (_, mut sum) = rig.context.record(|stream| stream.zeroed(4))?;
+        step(rig, graph, None, &mut sum)
+    });
+    assert_refused(captured, InvalidState, "the graph writes them");
+    Ok(())
+}
+
+fn table_is_only_read_by_a_kernel_that_stores_through_a_loaded_address(rig: &Rig) -> Result<()> {
+    let store_at = rig.context.library(VARIABLES)?.checked("store_at")?;
+    let page = || -> Result<_> {
+        let page = rig.stream.zeroed::<u32>(1)?;
+        Ok((rig.stream.to_device(&[page.address()])?, page))
+    };
+    let store = |stream: &Stream, (address, page): &mut (Buffer<u64>, Buffer<u32>)| {
+        let mut arguments = ArgList::new();
+        arguments.push(&*address).writes(page);
+        stream.run(&store_at, Launch::new(1, 1), arguments)
+    };
+    let [mut ours, mut theirs] = [page()?, page()?];
+    let (graph, ()) = rig.context.record(|stream| {
+        on_another_thread(|| store(&rig.stream, &mut theirs))?;
+        store(stream, &mut ours)
+    })?;
+    assert_eq!(twice(rig, &graph, &ours.1)?, [[1]; 2]);
     Ok(())
 }

@@ -69,6 +69,30 @@ fn deep_nest_of_loops_costs_a_proof_and_no_test() {
 }
 
 #[test]
+fn register_that_a_deep_kernel_uses_twice_gives_no_false_report() {
+    let bodies = [
+        "ld.param.u64 %a, [count]; cvt.u32.u64 %v, %a; ld.param.u64 %a, [out]; bra A; A: st.global.u32 [%a], %v;",
+        "ld.param.u64 %b, [table]; ld.global.u64 %b, [%b]; mov.u64 %a, 0; bra A;
+         A: add.u64 %b, %b, %a; st.global.u32 [%b], 5; ld.param.u64 %a, [table]; ld.global.u32 %v, [%a];",
+    ];
+    for body in bodies {
+        let ptx = format!(
+            ".version 7.0\n.target sm_60\n.address_size 64
+            .visible .entry k(.param .u64 table, .param .u64 out, .param .u64 count) {{
+            .reg .b64 %a, %b; .reg .b32 %v; {} {body} }}",
+            crate::generate::nest()
+        );
+        let context = Machine::default().context().unwrap();
+        let kernel = context.library(ptx).unwrap().checked("k").unwrap();
+        let stream = context.stream().unwrap();
+        let mut out = stream.zeroed::<u32>(1).unwrap();
+        let table = stream.to_device(&[out.address()]).unwrap();
+        stream.run(&kernel, Launch::new(1, 1), (&table, &mut out, 5u64)).unwrap();
+        assert_eq!(stream.to_host(&out).unwrap(), [5]);
+    }
+}
+
+#[test]
 fn bound_of_a_computed_index_is_exact() {
     for (code, n, greatest) in [
         ("and.b32 %i, %n, 13;", 13, 13),

@@ -48,19 +48,18 @@ fn loaded_pointer_may_reach_any_view() {
 }
 
 #[test]
-fn variables_are_those_that_it_names_or_can_search() {
+fn variables_are_those_that_it_names_or_can_find_in_memory() {
     let ptx = ".version 7.0\n.target sm_60\n.address_size 64
-.global .u32 input; .global .u32 output; .const .u32 factor;
-.visible .entry named() { .reg .b32 %v, %f;
-    ld.global.u32 %v, [input]; ld.const.u32 %f, [factor]; mul.lo.u32 %v, %v, %f; st.global.u32 [output], %v; }
+.global .u32 input; .global .u32 output; .global .u32 published; .const .u32 factor;
+.visible .entry named(.param .u64 table) { .reg .b32 %v, %f; .reg .b64 %a, %b;
+    ld.global.u32 %v, [input]; ld.const.u32 %f, [factor]; mul.lo.u32 %v, %v, %f; st.global.u32 [output], %v;
+    ld.param.u64 %a, [table]; mov.u64 %b, published; st.global.u64 [%a], %b; }
 .visible .entry searched(.param .u64 table) { .reg .b32 %v; .reg .b64 %a;
-    ld.const.u32 %v, [factor]; ld.param.u64 %a, [table]; ld.global.u64 %a, [%a]; st.global.u32 [%a], %v; }";
+    ld.global.u32 %v, [input]; ld.param.u64 %a, [table]; ld.global.u64 %a, [%a]; st.global.u32 [%a], %v; }";
     let builds = Builds::new([ptx]).unwrap();
     let plans = check(&builds.all()[0], &["named", "searched"]).unwrap().plans;
-    let usages = |index: usize| {
-        Vec::from_iter(plans[index].clone().unwrap().footprint.variables.into_values())
-    };
-    // By name: factor, input, output.
-    assert_eq!(usages(0), [READ, READ, WRITE]);
-    assert_eq!(usages(1), [READ, WRITE, WRITE]);
+    let usages = |index: usize| Vec::from_iter(plans[index].clone().unwrap().footprint.variables);
+    let of = |name: &str, usage| (name.to_owned(), usage);
+    assert_eq!(usages(0), [of("factor", READ), of("input", READ), of("output", WRITE)]);
+    assert_eq!(usages(1), [of("input", READ), of("published", WRITE)]);
 }

@@ -322,8 +322,8 @@ fn callback_reads_no_record_that_the_reset_of_another_gpu_has_freed() {
             let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
             let x = stream.zeroed::<f32>(4)?;
             stream.run(&saxpy, Launch::linear(4), (1.0f32, &x, x.alias_mut(), 4u32))?;
-            other.wait(&stream.event()?)?;
             let gate = Gate::on(&other)?;
+            other.wait(&stream.event()?)?;
             let (sender, outcome) = mpsc::channel();
             other.callback(move |outcome| sender.send(outcome).unwrap())?;
 

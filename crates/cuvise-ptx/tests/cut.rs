@@ -213,6 +213,28 @@ fn name_is_followed_to_each_of_its_declarations_and_to_no_other() {
     assert_eq!(builds.all()[0].family("z"), ["both", "hides_inside", "z"]);
 }
 
+#[test]
+fn cut_keeps_only_the_names_of_its_own_inlined_functions() {
+    let kernel = |name, label| {
+        format!(".entry {name}() {{ .loc 1 2 3, function_name {label}, inlined_at 1 4 5\nret; }}\n")
+    };
+    let kernels = [kernel("a", "$first"), kernel("b", "second"), kernel("c", "$first+2")].concat();
+    let long = "65,".repeat(1000);
+    let strings = format!(
+        ".section .debug_str {{\n$first:\n.b8 70,0\nlong: .b8 {long}0\nsecond :\n.b8 83\n.b8 0\n}}"
+    );
+    let text = format!("{HEADER}{kernels}.entry d() {{ ret; }}\n.file 1 \"a.cu\"\n{strings}\n");
+    let builds = builds(&text);
+    let strings_of = |kernel| {
+        let cut = builds.all()[0].cut(&[kernel]);
+        cut.find(".section").map(|at| cut[at..].split_whitespace().collect::<Vec<_>>().join(" "))
+    };
+    assert_eq!(strings_of("a").unwrap(), ".section .debug_str { $first: .b8 70,0 }");
+    assert_eq!(strings_of("b").unwrap(), ".section .debug_str { second : .b8 83 .b8 0 }");
+    assert_eq!(strings_of("c").unwrap(), strings.replace('\n', " "));
+    assert_eq!(strings_of("d"), None);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2000,

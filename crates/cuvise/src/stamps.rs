@@ -47,10 +47,11 @@ const EFFECTS: [Effect; 4] = [Effect::Read, Effect::Change, Effect::Replace, Eff
 #[derive(Default)]
 pub(crate) struct Stamps {
     whole: [AtomicU64; EFFECTS.len()],
-    parts: Mutex<Option<Box<Parts>>>,
+    /// By address. The parts of a split share them.
+    parts: Mutex<Option<Arc<Mutex<Parts>>>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Parts {
     times: [RangeMap<u64>; EFFECTS.len()],
     latest: u64,
@@ -91,8 +92,8 @@ impl Stamps {
     pub fn stamp_part(&self, effect: Effect, range: Range<u64>) {
         STAMPED.set(STAMPED.get() + 1);
         let mut parts = self.parts.lock();
-        parts.take_if(|parts| parts.latest < EARLIEST.load(Relaxed));
-        let parts = parts.get_or_insert_default();
+        parts.take_if(|parts| parts.lock().latest < EARLIEST.load(Relaxed));
+        let parts = &mut *parts.get_or_insert_default().lock();
         parts.latest = clock::now();
         parts.times[effect as usize].insert(range, parts.latest);
     }
@@ -106,7 +107,8 @@ impl Stamps {
 
     /// The stamps from `start` on. `whole` is the allocation's range.
     pub fn since(&self, start: u64, whole: Range<u64>) -> Vec<Stamp> {
-        let parts = self.parts.lock();
+        let parts = self.parts.lock().clone();
+        let parts = parts.as_ref().map(|parts| parts.lock());
         let mut all = Vec::new();
         for effect in EFFECTS {
             let time = self.whole[effect as usize].load(Relaxed);

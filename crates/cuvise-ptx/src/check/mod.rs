@@ -25,9 +25,9 @@ mod record;
 mod select;
 mod site;
 mod source;
+mod state;
 
-use std::collections::{BTreeSet, HashMap};
-use std::rc::Rc;
+use std::collections::HashMap;
 
 pub use self::flatten::source_name;
 pub use self::kinds::Kind;
@@ -35,6 +35,7 @@ pub use self::plan::{Bound, Field, Footprint, Limit, Plan, Reach};
 pub use self::record::Record;
 pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Site, Subject};
 use self::source::Source;
+use self::state::State;
 use crate::cut::Index;
 use crate::syntax::{self, Function, Header, Item, Replacement, Span, names_in};
 use crate::{PtxVersion, Refusal};
@@ -69,8 +70,7 @@ pub struct Demands<'a> {
 /// How to check one kernel.
 struct Options<'o> {
     entry: &'o str,
-    /// The variables that its family shares.
-    state: &'o BTreeSet<&'o str>,
+    state: &'o State<'o>,
     /// What [`allow::sizes`] says of the module's variables.
     module_bytes: Result<u64, &'static str>,
     threads: Option<u32>,
@@ -108,24 +108,22 @@ pub fn check_with(
     let mut module = Edits::default();
     let mut plans = Vec::new();
     let mut entries = Vec::new();
-    // For each kernel, the variables of its family.
-    let mut states = HashMap::new();
+    let mut escaped: Vec<_> = source.variables.iter().map(|it| it.name).collect();
+    let has_state = kernels.iter().any(|kernel| build.has_state(kernel));
+    escaped.retain(|name| has_state && build.has_escaped(name));
+    escaped.sort_unstable();
     for &name in kernels {
         let kernel = source.kernel(name)?;
         let is_twin = build.has_state(name);
         let entry = if is_twin { format!("{name}{TWIN_SUFFIX}") } else { name.to_owned() };
-        if !states.contains_key(name) {
-            let family = build.family(name);
-            let state: BTreeSet<_> = family.iter().flat_map(|it| build.state_of(it)).collect();
-            let state = Rc::new(state);
-            states.extend(family.into_iter().map(|member| (member, Rc::clone(&state))));
-        }
+        let named = build.variables_of(name).into_iter().collect();
+        let state = State { named, escaped: if is_twin { &escaped } else { &[] } };
         if is_twin {
             entries.push(name.to_owned());
         }
         let options = Options {
             entry: &entry,
-            state: &states[name],
+            state: &state,
             module_bytes,
             threads: demands.threads.get(name).copied(),
             // There can be no second version of a kernel with state.

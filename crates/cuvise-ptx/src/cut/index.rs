@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
+use super::strings::Strings;
 use crate::lines::{LineCounter, line_after, skip_lines};
 use crate::syntax::{Header, Item, Space, Span};
 use crate::{Fitted, Fitter, Refusal, Signature, Target};
@@ -29,6 +30,7 @@ pub struct Index<'a> {
     /// The functions whose address is taken anywhere, and the variables that start with one.
     pub(super) callable: OnceLock<Vec<PartId>>,
     pub(super) sharing: OnceLock<Sharing>,
+    pub(super) strings: OnceLock<Strings>,
 }
 
 /// A position among the parts, which are in the order of the text.
@@ -52,6 +54,10 @@ pub(super) struct References {
     pub calls_indirectly: bool,
     /// Whether it is a function with a `.global` or `.const` variable of its own.
     pub declares_state: bool,
+    /// Whether any of those is `.global`.
+    pub declares_global: bool,
+    /// The names that it declares itself, if it is state or has some.
+    pub own_names: Vec<Box<str>>,
 }
 
 /// Who uses what, in one module.
@@ -61,6 +67,8 @@ pub(super) struct Sharing {
     pub literals: BTreeSet<String>,
     /// The variables that each part may change, or whose address it gives away.
     pub changes: BTreeMap<PartId, BTreeSet<String>>,
+    /// The variables and constants whose address some part gives away.
+    pub escaped: BTreeSet<String>,
     /// The kernels that use each piece of state, literals included.
     pub users: BTreeMap<String, Vec<String>>,
 }
@@ -85,6 +93,8 @@ pub(super) enum Kind {
     Alias,
     /// Debug information that describes every function and variable.
     DebugInfo,
+    /// The names of inlined functions, which `.loc` refers to. They refer to nothing.
+    Strings,
     /// What every cut needs, or what is not understood.
     Common,
 }
@@ -109,8 +119,7 @@ impl Kind {
             }
             Item::Variable(it) => (Self::Scratch, Some(it.name)),
             Item::Alias { name, .. } => (Self::Alias, Some(name)),
-            // `.loc` refers to these names, and they refer to nothing.
-            Item::Section { name: ".debug_str", .. } => (Self::Common, None),
+            Item::Section { name: ".debug_str", .. } => (Self::Strings, None),
             Item::Section { name, .. } if name.starts_with(".debug_") => (Self::DebugInfo, None),
             _ => (Self::Common, None),
         }
@@ -146,7 +155,8 @@ impl<'a> Index<'a> {
             }
         };
         header.walk(&text, |_| {}, add)?;
-        let common = (0..parts.len()).filter(|&id| parts[id].kind == Kind::Common).collect();
+        let is_common = |&id: &PartId| matches!(parts[id].kind, Kind::Common | Kind::Strings);
+        let common = (0..parts.len()).filter(is_common).collect();
         let debug_parts = parts.iter().filter(|part| part.kind == Kind::DebugInfo).count();
         Ok(Self {
             text,
@@ -160,6 +170,7 @@ impl<'a> Index<'a> {
             debug_parts,
             callable: OnceLock::new(),
             sharing: OnceLock::new(),
+            strings: OnceLock::new(),
         })
     }
 
@@ -233,8 +244,10 @@ impl<'a> Index<'a> {
         }
         let mut out = self.text[..self.header.end].to_owned();
         let mut line = line_after(1, out.as_bytes());
-        for part in kept.into_iter().map(|id| &self.parts[id]) {
-            let text = &self.text[part.span.clone()];
+        for part in kept.iter().map(|&id| &self.parts[id]) {
+            let strings = (part.kind == Kind::Strings).then(|| self.strings_for(part, &kept));
+            let strings = strings.flatten();
+            let text = strings.as_deref().unwrap_or(&self.text[part.span.clone()]);
             skip_lines(&mut out, line, part.line);
             out.push_str(text);
             line = line_after(part.line, text.as_bytes());

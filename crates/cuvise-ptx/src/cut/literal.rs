@@ -23,15 +23,17 @@ pub(super) fn find(index: &Index<'_>) -> Sharing {
     let Ok(parsed) = syntax::Module::parse(&index.text) else { return sharing };
     let module = Module::new(&index.text, &parsed.items);
     let mut globals = FxHashMap::<PartId, Vec<&str>>::default();
-    for variable in parsed.items.iter().filter_map(as_global) {
+    for variable in parsed.items.iter().filter_map(as_state) {
         for part in index.declarations(variable.name) {
             globals.entry(part).or_default().push(variable.name);
         }
     }
 
     let names = |ids: &mut dyn Iterator<Item = ItemId>| -> Vec<&str> {
-        ids.filter_map(|id| Some(as_global(&parsed.items[id.0])?.name)).collect()
+        ids.filter_map(|id| Some(as_state(&parsed.items[id.0])?.name)).collect()
     };
+    let mutable: FxHashSet<_> =
+        parsed.items.iter().filter_map(as_global).map(|it| it.name).collect();
     let mut loaded = FxHashSet::<&str>::default();
     let mut functions = module.functions();
     for (id, part) in index.parts.iter().enumerate() {
@@ -44,16 +46,20 @@ pub(super) fn find(index: &Index<'_>) -> Sharing {
             continue;
         }
         let body = function.and_then(|function| module.body(function).ok());
-        let changed = match body.filter(|body| is_understood(body) && !references.declares_state) {
+        let [changed, escaped] = match body
+            .filter(|body| is_understood(body) && !references.declares_state)
+        {
             Some(body) => {
                 let flow = Flow::of(&body, &module);
                 loaded.extend(names(&mut flow.variables_reaching(Node::Loaded)));
-                names(&mut flow.variables_reaching(Node::Changed))
+                [Node::Changed, Node::Escaped].map(|fate| names(&mut flow.variables_reaching(fate)))
             }
             // Their addresses stand in an initialiser, or in what is not understood.
-            None => named,
+            None => [named.clone(), named],
         };
-        sharing.changes.insert(id, changed.into_iter().map(str::to_owned).collect());
+        let changed = changed.into_iter().filter(|name| mutable.contains(name));
+        sharing.changes.insert(id, changed.map(str::to_owned).collect());
+        sharing.escaped.extend(escaped.into_iter().map(str::to_owned));
     }
 
     let changed: FxHashSet<_> = sharing.changes.values().flatten().map(String::as_str).collect();
@@ -68,8 +74,12 @@ pub(super) fn find(index: &Index<'_>) -> Sharing {
 }
 
 fn as_global<'i, 'a>(item: &'i Item<'a>) -> Option<&'i Variable<'a>> {
+    as_state(item).filter(|variable| variable.space == Space::Global)
+}
+
+fn as_state<'i, 'a>(item: &'i Item<'a>) -> Option<&'i Variable<'a>> {
     match item {
-        Item::Variable(variable) if variable.space == Space::Global => Some(variable),
+        Item::Variable(it) if matches!(it.space, Space::Global | Space::Const) => Some(it),
         _ => None,
     }
 }
@@ -103,7 +113,9 @@ enum Node {
     Frame,
     /// It is the address of a load.
     Loaded,
-    /// It is the address of a store, or goes where it cannot be followed.
+    /// It goes where it cannot be followed.
+    Escaped,
+    /// It does that, or is the address of a store.
     Changed,
 }
 
@@ -128,7 +140,8 @@ struct Flow(FxHashMap<Node, Vec<Node>>);
 impl Flow {
     fn of(body: &Body<'_>, module: &Module<'_, '_>) -> Self {
         let mut flow = Self::default();
-        flow.connect(body.results.iter().copied(), Node::Changed);
+        flow.0.insert(Node::Changed, vec![Node::Escaped]);
+        flow.connect(body.results.iter().copied(), Node::Escaped);
         for instruction in body.instructions() {
             match (instruction.call(), instruction.memory()) {
                 (Some(call), _) => flow.call(&call, module),
@@ -136,7 +149,7 @@ impl Flow {
                 (_, Memory::Accesses(accesses)) => {
                     accesses.iter().for_each(|access| flow.access(instruction, access));
                 }
-                (_, Memory::Opaque) => flow.connect(instruction.read(), Node::Changed),
+                (_, Memory::Opaque) => flow.connect(instruction.read(), Node::Escaped),
             }
         }
         flow
@@ -170,7 +183,7 @@ impl Flow {
         if access.intent != Intent::Read {
             let is_value = |operand: &&Operand<'_>| !matches!(operand, Operand::Address(_));
             let values = instruction.operands.iter().filter(is_value).flat_map(Operand::names);
-            self.connect(values, place.unwrap_or(Node::Changed));
+            self.connect(values, place.unwrap_or(Node::Escaped));
             self.connect(base.filter(|_| place.is_none()), Node::Changed);
         }
     }
@@ -187,7 +200,7 @@ impl Flow {
         let fate = match from_driver {
             Some("__assertfail") => return,
             Some("vprintf") => Node::Loaded,
-            _ => Node::Changed,
+            _ => Node::Escaped,
         };
         self.connect(call.arguments.iter().flat_map(Operand::names), fate);
     }

@@ -11,6 +11,7 @@ mod literal;
 mod reach;
 mod select;
 mod state;
+mod strings;
 
 pub use index::{Index, Unfit};
 pub use select::Builds;

@@ -48,12 +48,15 @@ impl Index<'_> {
                 Kind::Kernel(Some(body)) | Kind::Function(Some(body)) => {
                     scan.function(part.span.start..body);
                 }
-                Kind::Kernel(None) | Kind::Function(None) | Kind::DebugInfo => {}
+                Kind::Kernel(None) | Kind::Function(None) | Kind::DebugInfo | Kind::Strings => {}
                 Kind::Alias => {
                     let names = names_in(&self.text, part.span.clone());
                     scan.found.parts.extend(names.flat_map(|name| self.declarations(name)));
                 }
                 Kind::State | Kind::Scratch | Kind::Common => scan.tokens(part.span.clone()),
+            }
+            if part.kind == Kind::State || scan.found.declares_state {
+                scan.found.own_names = self.names_declared_by(id).map(Box::from).collect();
             }
             scan.found.parts.remove(&id);
             Box::new(scan.found)
@@ -89,6 +92,7 @@ impl<'i> Scan<'i> {
                 Statement::Directive { name: ".loc" | ".branchtargets", .. } => {}
                 Statement::Directive { name, span } => {
                     self.found.declares_state |= matches!(name, ".global" | ".const");
+                    self.found.declares_global |= name == ".global";
                     self.directive(span);
                 }
                 Statement::Label(_) => {}

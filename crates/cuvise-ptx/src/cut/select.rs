@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 
 use super::Index;
+use crate::target::Suffix;
 use crate::{Arch, Fitter, Refusal, Signature, builds, text};
 
 /// The PTX of one source, built for one or more architectures.
@@ -58,10 +59,9 @@ impl Builds {
     /// It is the best for the GPU, among those with the fewest kernels that fit only in another. If there
     /// are builds for `wanted`, only they count.
     pub fn choose(&self, fitter: &Fitter, wanted: Option<Arch>) -> usize {
-        let is_wanted = |&position: &usize| Some(self.0[position].target().arch()) == wanted;
-        let mut positions: Vec<_> = (0..self.0.len()).collect();
-        if positions.iter().any(is_wanted) {
-            positions.retain(is_wanted);
+        let mut positions = wanted.map(|arch| self.built_for(arch)).unwrap_or_default();
+        if positions.is_empty() {
+            positions.extend(0..self.0.len());
         }
         positions.sort_by_key(|&position| builds::rank(self.0[position].target(), fitter.gpu));
         let mut tried = Vec::new();
@@ -80,6 +80,17 @@ impl Builds {
         let best =
             tried.iter().min_by_key(|(_, unfit)| unfit.iter().filter(fits_somewhere).count());
         best.map_or(0, |(position, _)| *position)
+    }
+
+    /// The positions of the builds that `arch` stands for. Those with a suffix count only if it has no other.
+    pub fn built_for(&self, arch: Arch) -> Vec<usize> {
+        let target = |&position: &usize| self.0[position].target();
+        let mut all: Vec<_> = (0..self.0.len()).filter(|it| target(it).arch() == arch).collect();
+        let is_plain = |position: &usize| target(position).suffix == Suffix::None;
+        if all.iter().any(is_plain) {
+            all.retain(is_plain);
+        }
+        all
     }
 
     /// The builds that have any of `kernels`, in the order to try them: those in which the most fit

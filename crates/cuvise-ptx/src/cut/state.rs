@@ -47,12 +47,18 @@ impl Index<'_> {
         for id in self.parts_for(&[function]).into_iter().filter(|_| !variables.is_empty()) {
             written
                 .extend(self.sharing().changes.get(&id).into_iter().flatten().map(String::as_str));
-            if self.references(id).declares_state {
-                written.extend(self.names_declared_by(id));
+            let references = self.references(id);
+            if references.declares_global {
+                written.extend(references.own_names.iter().map(|name| &**name));
             }
         }
         let with_usage = |name| (name, Usage { reads: true, writes: written.contains(name) });
         variables.into_iter().map(with_usage).collect()
+    }
+
+    /// Whether the address of this variable can get into memory, or to another function.
+    pub(crate) fn has_escaped(&self, variable: &str) -> bool {
+        self.sharing().escaped.contains(variable)
     }
 
     /// The functions that `function` reaches, and that another module must define.
@@ -111,14 +117,12 @@ impl Index<'_> {
                 data.insert(FUNCTION_POINTERS);
             }
             // A function's own variables go by the name of the function.
-            if self.parts[id].kind == Kind::State || references.declares_state {
-                data.extend(self.names_declared_by(id));
-            }
+            data.extend(references.own_names.iter().map(|name| &**name));
         }
         data
     }
 
-    fn names_declared_by(&self, id: PartId) -> impl Iterator<Item = &str> {
+    pub(super) fn names_declared_by(&self, id: PartId) -> impl Iterator<Item = &str> {
         let names = names_in(&self.text, self.parts[id].span.clone());
         names.filter(move |name| self.declarations(name).any(|declaration| declaration == id))
     }

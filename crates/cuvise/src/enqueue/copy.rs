@@ -169,7 +169,12 @@ impl RowCopy<'_> {
 }
 
 /// Copies between regions that are equally long, and do not overlap.
-pub(crate) fn copy(target: &impl Enqueue, from: Region<'_>, to: Region<'_>) -> Result<()> {
+pub(crate) fn copy(
+    target: &impl Enqueue,
+    work: Work<'_>,
+    from: Region<'_>,
+    to: Region<'_>,
+) -> Result<()> {
     assert_eq!(from.bytes, to.bytes);
     if from.bytes == 0 {
         return Ok(());
@@ -177,7 +182,7 @@ pub(crate) fn copy(target: &impl Enqueue, from: Region<'_>, to: Region<'_>) -> R
     let api = &target.raw_context().api;
     // SAFETY: both ranges are this long and are tracked, and the caller keeps them apart. The
     // driver tells host from device, and one device from another, by the address.
-    target.submit(Work::Copy, &[from.copy_access(false), to.copy_access(true)], |stream| unsafe {
+    target.submit(work, &[from.copy_access(false), to.copy_access(true)], |stream| unsafe {
         call!(api, cuMemcpyAsync(to.address, from.address, from.bytes, stream))
     })
 }

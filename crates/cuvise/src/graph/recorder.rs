@@ -115,7 +115,9 @@ impl Recorder {
         }
         for Output { memory, .. } in outputs {
             memory.recording.store(0, SeqCst);
-            Region::of(&memory).access(true).inspect(|access| needs.add(access));
+            let access = Region::of(&memory).access(true);
+            access.iter().for_each(|access| needs.add(access));
+            Work::Set.stamp(&[access]);
         }
         Ok(Recording { graph, needs, script: Arc::new(script) })
     }
@@ -176,7 +178,7 @@ impl Recorder {
 
     /// Records a copy to `to` from a buffer that keeps `data` for as long as the graph lives.
     pub fn upload(&self, data: &[u8], to: Region<'_>) -> Result<()> {
-        copy::copy(self, self.constant(data)?.region(), to)
+        copy::copy(self, Work::Copy, self.constant(data)?.region(), to)
     }
 
     fn constant<T: Pod>(&self, data: &[T]) -> Result<Buffer<T>> {

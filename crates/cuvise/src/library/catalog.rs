@@ -3,7 +3,7 @@
 //! This knows nothing of a driver, so the bridge to cudarc uses it with cudarc's modules, and the
 //! `cuvise` program with none.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
@@ -67,8 +67,11 @@ impl Source {
     fn offer_other_builds(&self, kernel: &str, error: Error) -> Error {
         let chosen = self.build().target();
         let having = self.builds.all().iter().filter(|build| build.has_kernel(kernel));
-        let others = having.map(|build| build.target().arch()).filter(|&it| it != chosen.arch());
-        let others: Vec<_> = others.map(|arch| arch.to_string()).collect();
+        let mut others: Vec<_> = having.map(|build| build.target().arch()).collect();
+        others.retain(|&arch| !self.builds.built_for(arch).contains(&self.chosen));
+        others.sort_unstable();
+        others.dedup();
+        let others: Vec<_> = others.iter().map(Arch::to_string).collect();
         if others.is_empty() || !error.is_lasting() {
             return error;
         }
@@ -104,6 +107,20 @@ impl<M: Clone> Catalog<M> {
     /// Has each source that is added take its build for `arch`, if it has one.
     pub(super) fn wanting(self, arch: Option<Arch>) -> Self {
         Self { wanted: arch, ..self }
+    }
+
+    /// Fails if a build was asked for that no source has.
+    pub(super) fn check_wanted(&self) -> Result<()> {
+        let builds = || self.sources.iter().flat_map(|source| source.builds.all());
+        let Some(arch) =
+            self.wanted.filter(|&it| builds().all(|build| build.target().arch() != it))
+        else {
+            return Ok(());
+        };
+        let archs: BTreeSet<_> = builds().map(|build| build.target().arch()).collect();
+        let archs: Vec<_> = archs.iter().map(Arch::to_string).collect();
+        let fix = format!("give `build_for` one of these: {}", archs.join(", "));
+        Err(Error::argument(format!("no input has a build for {arch}"), fix))
     }
 
     /// Adds the PTX in `bytes`, which errors and reports call `name`.

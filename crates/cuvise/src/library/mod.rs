@@ -93,7 +93,7 @@ impl Linker<'_> {
     ///
     /// # let context = cuvise_sim::Machine::default().context()?;
     /// # let ptx = cuvise_sim::SAXPY;
-    /// let library = context.linker().ptx(ptx).build_for(Arch::new(60)).library()?;
+    /// let library = context.linker().ptx(ptx).build_for(Arch::new(75)).library()?;
     /// # Ok::<(), cuvise::Error>(())
     /// ```
     pub fn build_for(mut self, arch: Arch) -> Self {
@@ -120,11 +120,14 @@ impl Linker<'_> {
     /// # Errors
     ///
     /// As for [`Context::library`], and [`Io`](crate::ErrorKind::Io) if a file cannot be read.
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if no input has the build that was
+    /// [asked for](Self::build_for).
     pub fn library(self) -> Result<Library> {
         let device = self.recipe.context.device();
         let catalog = Catalog::new(device.driver().version(), device.arch(), self.recipe.policy);
         let mut catalog = catalog.wanting(self.recipe.build);
         self.read_each(|name, bytes| catalog.add(name, bytes))?;
+        catalog.check_wanted()?;
         Ok(Library::new(catalog, self.recipe))
     }
 }

@@ -74,6 +74,7 @@ impl Work<'_> {
             _ if !is_written(access) => Effect::Read,
             Self::Set => Effect::Set,
             Self::Copy => Effect::Replace,
+            Self::CopyRows(rows) if rows.destination_pitch == rows.width => Effect::Replace,
             Self::CopyRows(_) | Self::Download(_) | Self::Compute => Effect::Change,
         })
     }

@@ -57,7 +57,7 @@ impl Timeline {
     ) -> Option<Lease> {
         self.collect();
         staging.lease(area, bytes).or_else(|| {
-            for timeline in all.open() {
+            for timeline in all.next_few() {
                 if area == Area::Small {
                     timeline.give_up_segment();
                 }

@@ -28,6 +28,11 @@ impl Queue {
     }
 
     pub fn copy_bytes(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
+        self.copy_as(Work::Copy, from, to)
+    }
+
+    /// `work` is what the copy counts as where it arrives.
+    pub(super) fn copy_as(&self, work: Work<'_>, from: Region<'_>, to: Region<'_>) -> Result<()> {
         let (Some(source), Some(destination)) = (from.allocation, to.allocation) else {
             return Ok(());
         };
@@ -35,10 +40,10 @@ impl Queue {
         if source.is_host_visible() || destination.is_host_visible() {
             let is_within_host = from.is_pinned() && to.is_pinned();
             let is_direct = reaches_both && !is_within_host;
-            return if is_direct { copy(self, from, to) } else { self.relay(from, to) };
+            return if is_direct { copy(self, work, from, to) } else { self.relay(work, from, to) };
         }
         if reaches_both && source.context == destination.context {
-            return copy(self, from, to);
+            return copy(self, work, from, to);
         }
         let api = &self.raw_context().api;
         let out_of = source.context.as_raw();
@@ -46,7 +51,7 @@ impl Queue {
         let accesses =
             [from.access_by(Means::PeerCopy, false), to.access_by(Means::PeerCopy, true)];
         // SAFETY: both ranges are this long, are tracked, and belong to the contexts given.
-        self.submit(Work::Copy, &accesses, |stream| unsafe {
+        self.submit(work, &accesses, |stream| unsafe {
             call!(
                 api,
                 cuMemcpyPeerAsync(to.address, into, from.address, out_of, from.bytes, stream)
@@ -54,7 +59,7 @@ impl Queue {
         })
     }
 
-    fn relay(&self, from: Region<'_>, to: Region<'_>) -> Result<()> {
+    fn relay(&self, work: Work<'_>, from: Region<'_>, to: Region<'_>) -> Result<()> {
         // This refuses another driver's buffer, which no detour reaches.
         let accesses =
             [from.access_by(Means::PeerCopy, false), to.access_by(Means::PeerCopy, true)];
@@ -64,7 +69,7 @@ impl Queue {
             let bytes = RELAY_BYTES.min(from.bytes - offset);
             let halfway = scratch.region().part(0, bytes);
             self.copy_bytes(from.part(offset, bytes), halfway)?;
-            self.copy_bytes(halfway, to.part(offset, bytes))?;
+            self.copy_as(work, halfway, to.part(offset, bytes))?;
         }
         Ok(())
     }

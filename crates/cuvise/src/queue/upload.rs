@@ -36,7 +36,7 @@ impl Queue {
     fn write_far(&self, data: &[u8], to: Region<'_>) -> Result<()> {
         for (index, piece) in data.chunks(RELAY_BYTES).enumerate() {
             let near = self.to_device(piece)?;
-            self.copy_bytes(near.region(), to.part(index * RELAY_BYTES, piece.len()))?;
+            self.copy_as(Work::Set, near.region(), to.part(index * RELAY_BYTES, piece.len()))?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use super::{Mode, Stream};
 use crate::enqueue::copy::{between, copy};
 use crate::enqueue::fill;
+use crate::memory::Work;
 use crate::{Pod, Rectangle, Result, View, ViewMut};
 
 /// # Copying and filling
@@ -37,7 +38,7 @@ impl Stream {
         match &self.0 {
             Mode::Running(queue) => queue.copy_bytes(from, to),
             // A peer copy cannot be captured, and a graph does not block in a copy within the host.
-            Mode::Recording(_) => copy(self, from, to),
+            Mode::Recording(_) => copy(self, Work::Copy, from, to),
         }
     }
 

@@ -2,7 +2,8 @@
 //!
 //! In deeply nested loops, each register can have a join at the head of each loop. A kernel that would take
 //! so much work gets rough joins instead: a register with several definitions has one in each block that
-//! names it, and nothing is known of it in the others. Its tests are then no less strict, only more.
+//! names it, and nothing is known of it in the others. It then has more tests, and more of its
+//! addresses are searched for.
 
 use rustc_hash::FxHashSet;
 

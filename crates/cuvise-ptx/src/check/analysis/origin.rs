@@ -156,6 +156,8 @@ impl Origins {
             _ => false,
         };
         match values.all[id] {
+            // Rough joins mix values that never meet, so they name a pointer only if all are that one.
+            Value::Constant(0) if values.is_rough => Number,
             Value::Constant(0) => Nothing,
             Value::AtMost(u64::MAX) if is_long => Word,
             Value::Constant(_) | Value::AtMost(_) => Number,
@@ -187,7 +189,10 @@ impl Origins {
                 _ => Number,
             },
             Value::Widen(a) | Value::WidenSigned(a) | Value::Relocate(a) => of(a),
-            Value::Either(ref all) => all.iter().map(|&it| of(it)).fold(of(id), Origin::or),
+            Value::Either(ref all) => match all.iter().map(|&it| of(it)).fold(of(id), Origin::or) {
+                OneOf(_) if values.is_rough => Mixed,
+                origin => origin,
+            },
         }
     }
 }

@@ -74,6 +74,8 @@ pub(in crate::check) struct Values<'a> {
     pub unset: Vec<Holder<'a>>,
     /// What the kernel converts to a global address, and so takes for a pointer.
     pub pointers: Vec<ValueId>,
+    /// Whether any of the [joins](Joins) are.
+    pub is_rough: bool,
     holders: FxHashMap<ValueId, Holder<'a>>,
     history: History,
     known: FxHashMap<(Value, u32), ValueId>,
@@ -113,6 +115,7 @@ impl<'a> Values<'a> {
             fields: Vec::new(),
             unset: Vec::new(),
             pointers: Vec::new(),
+            is_rough: is_rough.contains(&true),
             holders: FxHashMap::default(),
             history: History::new(flow, is_rough),
             known: FxHashMap::default(),

@@ -16,14 +16,13 @@ mod start;
 mod stop;
 mod trap;
 
-use std::collections::BTreeSet;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::stop::Stretch;
 use super::analysis::Facts;
 use super::flatten::Flat;
 use super::select::{Selection, Test};
+use super::state::State;
 use super::{Cause, Plan, Site};
 use crate::typed::{Cache, Flag, Instruction, Opcode, Order, Scope, Statement, Suffix};
 
@@ -41,7 +40,7 @@ struct Emitter<'e, 'f, 'a> {
     selection: &'e Selection<'f, 'a>,
     plan: &'e mut Plan,
     /// The variables that the kernel's family shares.
-    state: &'e BTreeSet<&'e str>,
+    state: &'e State<'e>,
     /// The state space that the parameters and the block are in.
     parameters: &'static str,
     code: String,
@@ -65,7 +64,7 @@ pub(super) fn emit<'f, 'a>(
     facts: &Facts<'f, 'a>,
     flat: &Flat,
     selection: &Selection<'f, 'a>,
-    state: &BTreeSet<&str>,
+    state: &State<'_>,
     threads: Option<u32>,
     plan: &mut Plan,
 ) -> String {

@@ -16,10 +16,11 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             self.put("cvt.u64.u32 %ck_a64, %ck_a32;");
         }
         self.put("setp.eq.u32 %ck_bad, 0, 0;");
+        let writes = test.members.iter().any(|need| need.intent != Intent::Read);
         if need.may_be_global() {
-            self.search_tables(test);
+            self.search_tables(test, writes);
         }
-        for storage in self.variables(need) {
+        for storage in self.variables(need, writes) {
             self.start_of(storage, need, &format!("%ck_b{}", need.bits));
             if need.bits == 32 {
                 self.put("cvt.u64.u32 %ck_b64, %ck_b32;");
@@ -41,7 +42,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
 
     /// Looks in the launch's own table, and then in that of a replay's further views. All threads go
     /// the same way, as each branch depends only on the tables' lengths.
-    fn search_tables(&mut self, test: &Test<'f, 'a>) {
+    fn search_tables(&mut self, test: &Test<'f, 'a>, writes: bool) {
         let word = self.plan.table_word();
         let [next, done] = [(); 2].map(|()| self.label());
         // `%ck_q` says whether the entries are in the block.
@@ -54,7 +55,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         self.put(format!("@%ck_q add.u64 %ck_d64, %ck_e64, {};", 8 * (word + Plan::TABLE_HEAD)));
 
         self.put(format!("{next}: .pragma \"nounroll\";"));
-        if test.members.iter().any(|need| need.intent != Intent::Read) {
+        if writes {
             self.put("mad.lo.u64 %ck_d64, %ck_b64, 16, %ck_d64; mov.u64 %ck_b64, %ck_c64;");
         }
         self.bisect(&test.members[0]);
@@ -90,9 +91,9 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         self.put("@!%ck_q ld.global.v2.u64 {%ck_b64, %ck_c64}, [%ck_d64];");
     }
 
-    /// The variables that an access may reach: those whose address the kernel takes, and those that
-    /// its family shares, whose address it may find in memory.
-    fn variables(&self, need: &Need<'f, 'a>) -> Vec<Storage<'a>> {
+    /// The variables that an access may reach: those whose address the kernel takes, and those whose
+    /// address it may find in memory. It writes none that the module only reads.
+    fn variables(&self, need: &Need<'f, 'a>, writes: bool) -> Vec<Storage<'a>> {
         let facts = self.facts;
         let values = &facts.values;
         let is_reached = |&(index, name): &(usize, &Name<'a>)| match name.meaning {
@@ -106,9 +107,14 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         let named = values.variables.iter().enumerate().filter(is_reached).map(|(_, name)| *name);
         let shared = self
             .state
-            .iter()
+            .all()
             .map(|name| Name { text: "", meaning: facts.source.module.meaning(name) });
-        let mut all: Vec<_> = named.chain(shared).filter_map(|name| facts.storage(name)).collect();
+        let allowed = |name: Name<'a>| {
+            let is_own = !matches!(name.meaning, Meaning::ModuleVariable(_, Space::Global));
+            let storage = facts.storage(name)?;
+            (is_own || !writes || self.state.may_write(storage.name)).then_some(storage)
+        };
+        let mut all: Vec<_> = named.chain(shared).filter_map(allowed).collect();
         all.retain(|storage| need.may_reach(storage.space));
         all.sort_by_key(|storage| storage.name);
         all.dedup_by_key(|storage| storage.name);

@@ -1,20 +1,14 @@
 //! What a kernel's accesses add up to, for each pointer and variable.
 
-use std::collections::BTreeSet;
-
 use super::{Need, Target};
 use crate::check::Footprint;
 use crate::check::analysis::Facts;
+use crate::check::state::State;
 use crate::cut::Usage;
 use crate::syntax::Space;
 use crate::typed::{Intent, Meaning};
 
-/// `state` has the variables of the kernel's family.
-pub(super) fn of(
-    facts: &Facts<'_, '_>,
-    needs: &[Need<'_, '_>],
-    state: &BTreeSet<&str>,
-) -> Footprint {
+pub(super) fn of(facts: &Facts<'_, '_>, needs: &[Need<'_, '_>], state: &State<'_>) -> Footprint {
     let mut footprint = Footprint::default();
     let mut searched_constants = Usage::default();
     for need in needs {
@@ -26,7 +20,7 @@ pub(super) fn of(
                     add(&mut pointers[number], need);
                 }
             }
-            Target::Variable(_, storage) if state.contains(storage.name) => {
+            Target::Variable(_, storage) if state.named.contains_key(storage.name) => {
                 if need.may_reach(storage.space) {
                     add(footprint.variables.entry(storage.name.to_owned()).or_default(), need);
                 }
@@ -45,7 +39,7 @@ pub(super) fn of(
     if footprint.searched == Usage::default() && searched_constants == Usage::default() {
         return footprint;
     }
-    for &name in state {
+    for name in state.all() {
         let searched = match facts.source.module.meaning(name) {
             Meaning::ModuleVariable(_, Space::Global) => footprint.searched,
             Meaning::ModuleVariable(_, Space::Const) => searched_constants,
@@ -53,7 +47,7 @@ pub(super) fn of(
         };
         let usage = footprint.variables.entry(name.to_owned()).or_default();
         usage.reads |= searched.reads;
-        usage.writes |= searched.writes;
+        usage.writes |= searched.writes && state.may_write(name);
     }
     footprint.variables.retain(|_, usage| *usage != Usage::default());
     footprint

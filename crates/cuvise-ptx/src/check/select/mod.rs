@@ -19,6 +19,7 @@ pub(super) use self::need::{Change, Need, Rest, Target};
 pub(super) use self::test::{Aligned, Bounds, Ceiling, Quantity, Test};
 use super::analysis::{Facts, instructions_in};
 use super::flatten::Flat;
+use super::state::State;
 use super::{Bound, Footprint, Plan, kinds};
 use crate::Refusal;
 use crate::syntax::Function;
@@ -67,7 +68,7 @@ impl Selection<'_, '_> {
 pub(super) fn select<'f, 'a>(
     facts: &Facts<'f, 'a>,
     flat: &Flat,
-    state: &BTreeSet<&str>,
+    state: &State<'_>,
     allows_overlap: bool,
 ) -> Result<Selection<'f, 'a>, Refusal> {
     let mut runs = Vec::new();
