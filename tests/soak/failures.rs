@@ -131,7 +131,9 @@ fn soak(machine: &Machine) -> Result<()> {
         quarters(&heaps),
         quarters(&times),
     );
-    assert!(most_heap < warm_heap + (256 << 10));
+    // Violations that nobody has been given pile up for some rounds, and are then thinned out.
+    assert!(quarters(&heaps).iter().all(|&median| median < warm_heap + (256 << 10)));
+    assert!(most_heap < warm_heap + (1 << 20));
 
     // Those that were cancelled are still there to be told of, once.
     assert_eq!(server.context.synchronize().unwrap_err().kind(), ErrorKind::Violation);

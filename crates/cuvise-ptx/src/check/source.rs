@@ -1,6 +1,6 @@
 //! The module that kernels are checked in, and what its declarations say.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
@@ -20,6 +20,8 @@ pub(super) struct Source<'m, 'a> {
     declared: FxHashMap<&'a str, Vec<&'m Item<'a>>>,
     /// The name that each `.file` directive gives its number.
     files: FxHashMap<u64, &'a str>,
+    /// How many rows the initial value has, by the place of a variable that does not say.
+    rows: RefCell<FxHashMap<usize, u64>>,
     /// Positions among the items.
     addressed: OnceCell<Result<BTreeSet<usize>, Refusal>>,
 }
@@ -46,7 +48,17 @@ impl<'m, 'a> Source<'m, 'a> {
         });
         let variables = variables.collect();
         let lines = Lines::new(text);
-        Self { text, items, module, variables, lines, declared, files, addressed: OnceCell::new() }
+        Self {
+            text,
+            items,
+            module,
+            variables,
+            lines,
+            declared,
+            files,
+            rows: RefCell::default(),
+            addressed: OnceCell::new(),
+        }
     }
 
     /// The functions whose address is taken, and which have a body and are no kernels.
@@ -116,11 +128,15 @@ impl<'m, 'a> Source<'m, 'a> {
     pub fn size_of(&self, variable: &Variable<'a>) -> Option<u64> {
         variable.size().or_else(|| {
             let [0, inner @ ..] = &variable.extents[..] else { return None };
-            let Operand::Vector(rows) = variable.initial_value(self.text).ok()?? else {
-                return None;
-            };
+            let mut rows = self.rows.borrow_mut();
+            let rows = rows.entry(variable.at).or_insert_with(|| {
+                match variable.initial_value(self.text) {
+                    Ok(Some(Operand::Vector(rows))) => rows.len() as u64,
+                    _ => 0,
+                }
+            });
             let element = type_size(variable.ty)? * variable.lanes;
-            let mut factors = inner.iter().copied().chain([rows.len() as u64]);
+            let mut factors = inner.iter().copied().chain([*rows]);
             factors.try_fold(element, u64::checked_mul).filter(|&size| size > 0)
         })
     }
