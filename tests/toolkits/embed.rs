@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use cuvise::toolkit::{Embed, Target, Toolkits};
+use cuvise::{Arch, Library};
 
 use crate::{assert_passes, child, install, run_on, simulated};
 
@@ -140,11 +141,21 @@ fn kernel_behind_an_architecture_is_in_the_build_for_it() {
 
     let ptx = fs::read_to_string(out.path().join("kernels.SET.ptx")).unwrap();
     assert!(ptx.contains(".target sm_90a"));
-    for (gpu, expected) in [("sm_75", 600.0), ("a100", 800.0), ("h100", 900.0)] {
-        let context = simulated("12.2", gpu);
-        let library = context.library(&ptx).unwrap();
-        let run = |name| run_on(library.kernel(name).unwrap().module(), &context, name, &[0.0])[0];
-        assert_eq!([run("run"), run("ampere")], [expected, 8.0], "{gpu}");
+    let run = |library: &Library, context, name| {
+        library.kernel(name).map(|kernel| run_on(kernel.module(), context, name, &[0.0])[0])
+    };
+    let [turing, ampere, hopper] = ["sm_75", "a100", "h100"].map(|gpu| simulated("12.2", gpu));
+    let best = turing.library(&ptx).unwrap();
+    assert_eq!(run(&best, &turing, "run").unwrap(), 600.0);
+    assert!(run(&best, &turing, "ampere").unwrap_err().fix().contains("`Linker::build_for`"));
+    for (context, library, expected) in [
+        (&turing, turing.linker().ptx(&ptx).build_for(Arch::new(80)).library(), 800.0),
+        (&ampere, ampere.library(&ptx), 800.0),
+        (&hopper, hopper.library(&ptx), 900.0),
+    ] {
+        let library = library.unwrap();
+        let results = ["run", "ampere"].map(|name| run(&library, context, name).unwrap());
+        assert_eq!(results, [expected, 8.0]);
     }
 }
 
