@@ -21,6 +21,7 @@ mod emit;
 mod flatten;
 mod kinds;
 mod plan;
+mod prove;
 mod record;
 mod select;
 mod site;
@@ -31,7 +32,7 @@ use std::collections::HashMap;
 
 pub use self::flatten::source_name;
 pub use self::kinds::Kind;
-pub use self::plan::{Bound, Field, Footprint, Limit, Plan, Reach};
+pub use self::plan::{Bound, Field, Footprint, Limit, Plan, Reach, Variant};
 pub use self::record::Record;
 pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Site, Subject};
 use self::source::Source;
@@ -63,8 +64,8 @@ pub struct Checked {
 pub struct Demands<'a> {
     /// These kernels are held to the registers that a block of this size leaves each thread.
     pub threads: HashMap<&'a str, u32>,
-    /// Whether any views may overlap, so that nothing is [kept apart](Plan::apart).
-    pub allows_overlap: bool,
+    /// Which tests they have.
+    pub variant: Variant,
 }
 
 /// How to check one kernel.
@@ -74,6 +75,7 @@ struct Options<'o> {
     /// What [`allow::sizes`] says of the module's variables.
     module_bytes: Result<u64, &'static str>,
     threads: Option<u32>,
+    variant: Variant,
     allows_overlap: bool,
 }
 
@@ -127,7 +129,8 @@ pub fn check_with(
             module_bytes,
             threads: demands.threads.get(name).copied(),
             // There can be no second version of a kernel with state.
-            allows_overlap: demands.allows_overlap || is_twin,
+            allows_overlap: demands.variant == Variant::Overlapping || is_twin,
+            variant: demands.variant,
         };
         let checked = is_allowed.clone().and_then(|()| check_kernel(&source, kernel, &options));
         plans.push(checked.map(|(code, plan)| {
@@ -163,7 +166,7 @@ fn check_kernel<'a>(
     kernel: &Function<'a>,
     options: &Options<'_>,
 ) -> Result<(String, Plan), Refusal> {
-    let &Options { entry, state, module_bytes, threads, allows_overlap } = options;
+    let &Options { entry, state, module_bytes, threads, variant, allows_overlap } = options;
     let flat = flatten::flatten(source, kernel)?;
     let function = flat.function()?;
     let body = source.module.body_in(&flat.text, &function)?;
@@ -171,7 +174,9 @@ fn check_kernel<'a>(
         .and_then(|bytes| allow::sizes(source, &body.variables, bytes))
         .map_err(|reason| source.refuse(kernel.at, kernel.name, reason))?;
     let facts = analysis::Facts::of(source, &function, &body);
-    let selection = select::select(&facts, &flat, state, allows_overlap)?;
+    let runs = select::needs(&facts, &flat)?;
+    let proved = (variant == Variant::Lean).then(|| prove::proved(&facts, &runs.concat()));
+    let selection = select::select(&facts, &flat, state, runs, allows_overlap, proved);
     let mut plan = selection.plan(&facts, kernel, entry);
     let code = emit::emit(&facts, &flat, &selection, state, threads, &mut plan);
     Ok((code, plan))

@@ -23,6 +23,20 @@ use super::{Kind, Region, Site};
 use crate::Signature;
 use crate::cut::Usage;
 
+/// One way to compile a checked kernel. Each launch takes the first that suits it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Variant {
+    /// The kernel as it was written, for a launch that is proved completely.
+    Original,
+    /// With only the tests that need the GPU, for a launch that proves the others.
+    Lean,
+    /// With all its tests.
+    #[default]
+    Full,
+    /// The same, for a launch whose views are not [apart](Plan::apart).
+    Overlapping,
+}
+
 /// How to launch one checked kernel, and how to read its reports.
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -43,7 +57,7 @@ pub struct Plan {
     /// again after it was tested, so nothing may write the variable while the kernel runs.
     pub trusts_constants: bool,
     /// Pairs of a pointer that an address is loaded through, and one that is written through. For the same
-    /// reason, a launch in which they overlap needs a kernel that [allows](super::Demands) that.
+    /// reason, a launch in which they overlap needs [another variant](Variant::Overlapping).
     pub apart: Vec<[usize; 2]>,
     /// How many barriers need a counter, after the launch's dynamic shared memory.
     pub counters: u32,

@@ -1,6 +1,6 @@
 //! What keeps a compiler or another thread from undoing a test.
 
-use cuvise_ptx::internal::check::{Checked, Demands, check_with};
+use cuvise_ptx::internal::check::{Checked, Demands, Variant, check_with};
 use cuvise_ptx::internal::cut::Builds;
 
 use crate::checked;
@@ -51,7 +51,8 @@ fn index_from_memory_that_the_kernel_does_not_write_is_left_to_the_host_to_guard
     let ptx = crate::module("", &format!("ld.global.nc.u32 %r0, [%in]; {STORE}"));
     let builds = Builds::new([ptx]).unwrap();
     for (allows_overlap, apart) in [(false, &[[1, 0]][..]), (true, &[])] {
-        let demands = Demands { allows_overlap, ..Demands::default() };
+        let variant = if allows_overlap { Variant::Overlapping } else { Variant::Full };
+        let demands = Demands { variant, ..Demands::default() };
         let Checked { text, plans } = check_with(&builds.all()[0], &["k"], &demands).unwrap();
         assert_eq!(plans[0].as_ref().unwrap().apart, apart);
         assert_eq!([text.contains("ld.relaxed"), !text.contains(".nc")], [allows_overlap; 2]);

@@ -12,7 +12,7 @@ use crate::checked::Compile;
 use crate::load::Recipe;
 use crate::module::CutSymbols;
 use crate::ptx::internal::Lines;
-use crate::ptx::internal::check::{Checked, Demands, Plan};
+use crate::ptx::internal::check::{Checked, Demands, Plan, Variant};
 use crate::ptx::internal::cut::Builds;
 use crate::{CheckedKernel, Error, KernelAttribute, Module, Result};
 
@@ -136,7 +136,7 @@ impl Spare {
     fn load(&self, symbol: &str) -> Result<Loaded> {
         let builds = &Builds::new([&self.ptx])?;
         let cut = Cut { source: &self.source, build: &builds.all()[0], kernels: &[symbol] };
-        let demands = Demands { allows_overlap: true, ..Demands::default() };
+        let demands = Demands { variant: Variant::Overlapping, ..Demands::default() };
         Loaded::fitting_blocks(&self.recipe, &cut, demands)
     }
 }

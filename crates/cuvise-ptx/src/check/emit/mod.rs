@@ -164,7 +164,9 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         if self.fail_in_place_of(instruction, at) {
             return;
         }
-        self.test_operands(instruction, at);
+        if !self.selection.is_proved(at) {
+            self.test_operands(instruction, at);
+        }
         if stop::must_not_be_reached_after_failure(instruction) && !self.is_in_detour {
             self.stop();
         }

@@ -11,6 +11,8 @@ mod test;
 
 use std::collections::BTreeSet;
 
+use rustc_hash::FxHashSet;
+
 use self::barriers::Counting;
 pub(super) use self::barriers::{BARRIERS, barrier_operands};
 use self::group::Group;
@@ -39,9 +41,16 @@ pub(super) struct Selection<'f, 'a> {
     pub polls: Vec<usize>,
     pub counting: Counting,
     footprint: Footprint,
+    /// `None` unless the kernel is lean.
+    proved: Option<FxHashSet<usize>>,
 }
 
 impl Selection<'_, '_> {
+    /// Whether the host shows for each launch that this statement's accesses and operands are right.
+    pub fn is_proved(&self, at: usize) -> bool {
+        self.proved.as_ref().is_some_and(|all| all.contains(&at))
+    }
+
     /// What the host must pass for these tests. It has no sites yet.
     pub fn plan(&self, facts: &Facts<'_, '_>, kernel: &Function<'_>, entry: &str) -> Plan {
         let is_searched = |test: &&Test<'_, '_>| matches!(test.bounds, Bounds::Searched);
@@ -65,12 +74,11 @@ impl Selection<'_, '_> {
     }
 }
 
-pub(super) fn select<'f, 'a>(
+/// The accesses of each [run](super::analysis::Flow::runs) of blocks.
+pub(super) fn needs<'f, 'a>(
     facts: &Facts<'f, 'a>,
     flat: &Flat,
-    state: &State<'_>,
-    allows_overlap: bool,
-) -> Result<Selection<'f, 'a>, Refusal> {
+) -> Result<Vec<Vec<Need<'f, 'a>>>, Refusal> {
     let mut runs = Vec::new();
     for run in facts.flow.runs(facts.body) {
         let mut needs = Vec::new();
@@ -85,18 +93,33 @@ pub(super) fn select<'f, 'a>(
         runs.push(needs);
     }
     need::pair_loads_with_atomics(&mut runs);
-    let all = runs.concat();
+    Ok(runs)
+}
 
-    let mut selection = Selection::default();
+/// For a [lean](super::Variant::Lean) kernel, `proved` has the statements that the host vouches for.
+pub(super) fn select<'f, 'a>(
+    facts: &Facts<'f, 'a>,
+    flat: &Flat,
+    state: &State<'_>,
+    mut runs: Vec<Vec<Need<'f, 'a>>>,
+    allows_overlap: bool,
+    proved: Option<FxHashSet<usize>>,
+) -> Selection<'f, 'a> {
+    let all = runs.concat();
+    let mut selection = Selection { proved, ..Selection::default() };
+    for needs in &mut runs {
+        needs.retain(|need| !selection.is_proved(need.at));
+    }
+    let tested = runs.concat();
     for needs in runs {
         let tests = join::join(facts, Group::all_of(facts, flat, needs), &mut selection.bounds);
         selection.tests.extend(tests);
     }
-    racing::pin_loads(facts, &all, allows_overlap, &mut selection);
+    racing::pin_loads(facts, &all, &tested, allows_overlap, &mut selection);
     selection.polls = racing::waiting_loops(facts, &all);
     selection.counting = Counting::of(facts);
     selection.footprint = footprint::of(facts, &all, state);
-    Ok(selection)
+    selection
 }
 
 /// The lanes that an instruction of a warp says take part in it.

@@ -29,10 +29,11 @@ fn written_roots(needs: &[Need<'_, '_>]) -> FxHashSet<Option<Root>> {
 pub(super) fn pin_loads<'a>(
     facts: &Facts<'_, 'a>,
     needs: &[Need<'_, 'a>],
+    with_tests: &[Need<'_, 'a>],
     allows_overlap: bool,
     selection: &mut Selection<'_, 'a>,
 ) {
-    let mut tested: Vec<Name<'a>> = needs.iter().flat_map(Need::inputs).collect();
+    let mut tested: Vec<Name<'a>> = with_tests.iter().flat_map(Need::inputs).collect();
     for (_, instruction) in facts.instructions() {
         let (number, threads) = barrier_operands(instruction);
         let operands = number.into_iter().chain(threads).chain(member_mask(instruction));
