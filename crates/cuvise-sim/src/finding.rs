@@ -1,6 +1,6 @@
 //! A bug in a running kernel, before it is told in the kernel's own terms as a [`Report`].
 
-use cuvise_ptx::internal::check::TWIN_SUFFIX;
+use cuvise_ptx::internal::check::{LEAN_TWIN_SUFFIX, TWIN_SUFFIX};
 
 use crate::access::Actor;
 use crate::code::Kernel;
@@ -26,7 +26,10 @@ impl Finding {
         let place = kernel.place(self.actor.place);
         let name = kernel.signature.name();
         Report::new(self.kind, self.message).at(Site {
-            kernel: name.strip_suffix(TWIN_SUFFIX).unwrap_or(name).to_owned(),
+            kernel: name
+                .trim_end_matches(LEAN_TWIN_SUFFIX)
+                .trim_end_matches(TWIN_SUFFIX)
+                .to_owned(),
             block: shape.block_index(team, self.actor.warp / shape.warps_per_block()),
             thread: point(shape.thread_number(self.actor.warp, self.lane) as u64, shape.block),
             line: place.line,

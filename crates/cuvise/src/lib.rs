@@ -123,7 +123,7 @@ mod violation;
 
 pub use args::{Arg, ArgList, Args, ByValue, Struct};
 pub use bytemuck::{self, Pod};
-pub use checked::CheckedKernel;
+pub use checked::{CheckedKernel, Proof};
 pub use context::{Context, CurrentContext};
 pub use cuvise_ptx::{self as ptx, Arch, CudaVersion, Policy, PtxVersion};
 pub use cuvise_sys::driver as sys;

@@ -9,6 +9,7 @@
 //! | `allow` | Refuses what is not known to be checkable |
 //! | `flatten` | Prints the kernel anew, with its calls inlined and every name replaced |
 //! | `analysis` | Learns about the values in that text |
+//! | `prove` | Finds the launches in which a test cannot fail |
 //! | `select` | Decides which test each access needs |
 //! | `emit` | Adds the tests, and the code that reports a failure |
 //!
@@ -29,10 +30,13 @@ mod source;
 mod state;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 pub use self::flatten::source_name;
 pub use self::kinds::Kind;
 pub use self::plan::{Bound, Field, Footprint, Limit, Plan, Reach, Variant};
+use self::prove::Proved;
+pub use self::prove::{Conditions, Input, Remaining, Verdict};
 pub use self::record::Record;
 pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Site, Subject};
 use self::source::Source;
@@ -43,6 +47,9 @@ use crate::{PtxVersion, Refusal};
 
 /// What follows the name of a checked kernel that stands beside its original.
 pub const TWIN_SUFFIX: &str = "$checked";
+
+/// The same for its lean variant. It ends in the other.
+pub const LEAN_TWIN_SUFFIX: &str = "$lean$checked";
 
 /// How the names of the variables that the pass adds begin. The host must not write them.
 pub const OWN_VARIABLES: &str = "$ck_";
@@ -66,6 +73,9 @@ pub struct Demands<'a> {
     pub threads: HashMap<&'a str, u32>,
     /// Which tests they have.
     pub variant: Variant,
+    /// Gives each plan its [conditions](Plan::conditions). A kernel then has the variant that launches are
+    /// likely to take, in place of the one above. One with state has all that they can.
+    pub is_for_launches: bool,
 }
 
 /// How to check one kernel.
@@ -76,7 +86,8 @@ struct Options<'o> {
     module_bytes: Result<u64, &'static str>,
     threads: Option<u32>,
     variant: Variant,
-    allows_overlap: bool,
+    is_for_launches: bool,
+    is_twin: bool,
 }
 
 /// Cuts `kernels` out of `build`, and puts checks into them.
@@ -128,16 +139,22 @@ pub fn check_with(
             state: &state,
             module_bytes,
             threads: demands.threads.get(name).copied(),
-            // There can be no second version of a kernel with state.
-            allows_overlap: demands.variant == Variant::Overlapping || is_twin,
             variant: demands.variant,
+            is_for_launches: demands.is_for_launches,
+            is_twin,
         };
         let checked = is_allowed.clone().and_then(|()| check_kernel(&source, kernel, &options));
         plans.push(checked.map(|(code, plan)| {
-            module.add(&source, kernel, code, is_twin);
+            if let Some(code) = code {
+                module.add(&source, kernel, code, is_twin);
+            }
             entries.push(plan.entry.clone());
+            entries.extend(plan.lean_twin.iter().map(|it| it.entry.clone()));
             plan
         }));
+    }
+    if plans.iter().all(|it| it.as_ref().is_ok_and(|it| it.variant == Variant::Original)) {
+        return Ok(Checked { text: build.cut(kernels), plans });
     }
     module.remove_promises(&parsed.items);
     if plans.iter().flatten().any(|plan| plan.counters > 0) {
@@ -161,12 +178,14 @@ fn with_dynamic_declared(mut text: String) -> Result<String, Refusal> {
     Ok(text)
 }
 
+/// The code is `None` if the original will do.
 fn check_kernel<'a>(
     source: &Source<'_, 'a>,
     kernel: &Function<'a>,
     options: &Options<'_>,
-) -> Result<(String, Plan), Refusal> {
-    let &Options { entry, state, module_bytes, threads, variant, allows_overlap } = options;
+) -> Result<(Option<String>, Plan), Refusal> {
+    let &Options { entry, state, module_bytes, threads, variant, is_for_launches, is_twin } =
+        options;
     let flat = flatten::flatten(source, kernel)?;
     let function = flat.function()?;
     let body = source.module.body_in(&flat.text, &function)?;
@@ -175,11 +194,37 @@ fn check_kernel<'a>(
         .map_err(|reason| source.refuse(kernel.at, kernel.name, reason))?;
     let facts = analysis::Facts::of(source, &function, &body);
     let runs = select::needs(&facts, &flat)?;
-    let proved = (variant == Variant::Lean).then(|| prove::proved(&facts, &runs.concat()));
-    let selection = select::select(&facts, &flat, state, runs, allows_overlap, proved);
-    let mut plan = selection.plan(&facts, kernel, entry);
-    let code = emit::emit(&facts, &flat, &selection, state, threads, &mut plan);
-    Ok((code, plan))
+    let needs = runs.concat();
+    let with_tests = |entry: &str, proved| {
+        // There can be no later version of a kernel with state.
+        let allows_overlap = variant == Variant::Overlapping || is_twin;
+        let selection = select::select(&facts, &flat, state, runs.clone(), allows_overlap, proved);
+        let mut plan = selection.plan(&facts, kernel, entry);
+        (emit::emit(&facts, &flat, &selection, state, threads, &mut plan), plan)
+    };
+    if !is_for_launches {
+        let proved = (variant == Variant::Lean).then(|| prove::prove(&facts, &flat, &needs));
+        let (code, plan) = with_tests(entry, proved.map(|it| it.statements));
+        return Ok((Some(code), plan));
+    }
+
+    let Proved { conditions, statements } = prove::prove(&facts, &flat, &needs);
+    let (code, plan) = if is_twin {
+        let (mut code, mut plan) = with_tests(entry, None);
+        if conditions.may_take(Variant::Lean) {
+            let entry = format!("{}{LEAN_TWIN_SUFFIX}", kernel.name);
+            let (lean_code, lean) = with_tests(&entry, Some(statements));
+            code.extend(["\n", &lean_code[flat.preamble.len()..]]);
+            plan.lean_twin = Some(Arc::new(lean));
+        }
+        (Some(code), plan)
+    } else if conditions.usual_variant() == Variant::Lean {
+        let (code, plan) = with_tests(entry, Some(statements));
+        (Some(code), plan)
+    } else {
+        (None, select::nothing(&facts, state, &needs).plan(&facts, kernel, entry).of_original())
+    };
+    Ok((code, Plan { conditions: Some(Arc::new(conditions)), ..plan }))
 }
 
 /// Changes to a module's text.

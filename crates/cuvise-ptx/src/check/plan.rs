@@ -18,8 +18,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Kind, Region, Site};
+use super::{Conditions, Kind, Region, Site};
 use crate::Signature;
 use crate::cut::Usage;
 
@@ -44,6 +45,8 @@ pub struct Plan {
     pub signature: Signature,
     /// The name that the checked kernel has in the module.
     pub entry: String,
+    /// Which tests it has.
+    pub variant: Variant,
     /// What each parameter is used as.
     pub kinds: Vec<Kind>,
     /// The pointers inside its structs. A pointer's number is the index of its parameter, or for one of
@@ -65,6 +68,10 @@ pub struct Plan {
     pub sites: Vec<Site>,
     /// What it reads and writes.
     pub footprint: Footprint,
+    /// Which variant a launch takes, if that was [asked for](super::Demands::is_for_launches).
+    pub conditions: Option<Arc<Conditions>>,
+    /// For a kernel with state, the lean variant that the same module has.
+    pub lean_twin: Option<Arc<Self>>,
 }
 
 /// What a checked kernel may do with the memory that outlives its launch. Its tests hold it to this.
@@ -142,6 +149,28 @@ impl Plan {
     /// The bytes of one barrier's counter.
     pub const COUNTER_BYTES: u32 = 4;
 
+    /// That of the kernel as it was written, which ignores the block.
+    #[must_use]
+    pub fn of_original(&self) -> Self {
+        Self {
+            entry: self.signature.name().to_owned(),
+            variant: Variant::Original,
+            bounds: Vec::new(),
+            has_table: false,
+            apart: Vec::new(),
+            counters: 0,
+            sites: Vec::new(),
+            lean_twin: None,
+            ..self.clone()
+        }
+    }
+
+    /// The number of each of its pointers.
+    pub fn pointers(&self) -> impl Iterator<Item = usize> {
+        let all = 0..self.kinds.len() + self.fields.len();
+        all.filter(|&number| self.kinds.get(number).is_none_or(|&kind| kind == Kind::Pointer))
+    }
+
     /// The index of the table's first word.
     #[inline]
     pub fn table_word(&self) -> usize {
@@ -167,7 +196,7 @@ impl Plan {
         const ROOM: [usize; 2] = [4096, 32764];
         let own = self.signature.argument_bytes() as usize;
         let needed = self.block_offset() + 8 * self.words();
-        ROOM.iter().any(|room| (own..needed).contains(room))
+        self.variant != Variant::Original && ROOM.iter().any(|room| (own..needed).contains(room))
     }
 
     /// The dynamic shared memory of a launch that gives the kernel itself `bytes`.

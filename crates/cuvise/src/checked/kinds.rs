@@ -20,12 +20,15 @@ impl Classes {
         1 << (Self::BITS * index + bit)
     }
 
-    pub(super) fn unusual_for(kinds: &[Kind]) -> Self {
+    /// A proof reads the bits of the arguments at `scalars`, so those must be plain numbers.
+    pub(super) fn unusual_for(kinds: &[Kind], scalars: &[usize]) -> Self {
         use Class::{Address, Buffer, Bytes, Float, Integer};
         let mut set = 0;
         for (index, &kind) in kinds.iter().enumerate().take(Self::MAX_ARGUMENTS) {
             for class in [Buffer, Integer, Float, Address, Bytes] {
-                if !suits(class, kind) {
+                if !suits(class, kind)
+                    || matches!(class, Buffer | Bytes) && scalars.contains(&index)
+                {
                     set |= Self::one(index, class);
                 }
             }

@@ -1,26 +1,29 @@
 //! Kernels with checks in them, and what the host passes to those checks.
 
 mod block;
+mod compiled;
 mod kinds;
+mod memo;
 mod pointers;
+mod proof;
+mod variants;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use self::block::UsualBounds;
 pub(crate) use self::block::{USUAL_WORDS, write_bounds};
+pub(crate) use self::compiled::Compiled;
 pub(crate) use self::kinds::Classes;
-pub(crate) use self::pointers::Arguments;
+use self::memo::{Memo, scalars_of};
+use self::pointers::Arguments;
+pub(crate) use self::proof::Given;
+pub use self::proof::Proof;
+use self::variants::{Compile, Variants};
 use crate::args::sealed::Bound;
-use crate::contract::Judge;
-use crate::function::{Function, pack};
-use crate::ptx::internal::check::{Plan, Reach};
-use crate::sys::CUresult;
-use crate::violation::Description;
-use crate::{Attribute, Error, ErrorKind, Kernel, KernelAttribute, Launch, Module, Result};
-
-/// The shared memory that a block can have without asking first.
-const USUAL_SHARED_BYTES: u32 = 48 << 10;
+use crate::enqueue::shape::Shape;
+use crate::function::pack;
+use crate::ptx::internal::check::{Conditions, Variant};
+use crate::{Kernel, KernelAttribute, Module, Result};
 
 /// A kernel that cannot reach memory it was not given, for [`Stream::run`](crate::Stream::run).
 /// [`Library::checked`](crate::Library::checked) makes it. It keeps its module loaded, and clones
@@ -31,6 +34,9 @@ const USUAL_SHARED_BYTES: u32 = 48 << 10;
 /// [poisoned](crate::Buffer::clear_poison). It can still compute wrong values, race with itself
 /// or loop for ever. NVIDIA's compiler is trusted, so this guards against bugs, and is no sandbox
 /// for hostile code.
+///
+/// Most launches are [proved](Self::proof) on the host, and run the kernel as its author compiled it.
+/// Any other runs a variant with tests in it.
 ///
 /// ```
 /// use cuvise::Launch;
@@ -51,148 +57,89 @@ const USUAL_SHARED_BYTES: u32 = 48 << 10;
 pub struct CheckedKernel(pub(crate) Arc<CheckedCore>);
 
 pub(crate) struct CheckedCore {
-    /// Its list of parameters is the original's, but the compiled function has other ones.
-    /// So nothing but `run` may launch it.
-    pub kernel: Kernel,
-    pub description: Arc<Description>,
-    /// The description's, one load nearer.
-    plan: Arc<Plan>,
-    /// Its driver's, likewise.
-    pub judge: Option<Judge>,
+    pub variants: Variants,
+    /// That of the first variant. All have its parameters, and take its default block.
+    kernel: Kernel,
+    conditions: Arc<Conditions>,
+    memo: Memo,
+    /// The sizes of the parameters as one number, unless no launch is usual.
+    packed_sizes: Option<u128>,
     /// The arguments that need a closer look, or are refused.
     unusual: Classes,
-    pub usual: UsualBounds,
-    /// Makes the version for launches whose views are not [apart](Plan::apart), if there can be such.
-    compile_for_overlap: Option<Compile>,
-    for_overlap: OnceLock<Result<CheckedKernel>>,
 }
-
-pub(crate) type Compile = Box<dyn Fn() -> Result<CheckedKernel> + Send + Sync>;
 
 impl CheckedCore {
     #[inline(always)]
-    pub fn plan(&self) -> &Plan {
-        &self.plan
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
     }
 
-    pub fn declares_variables(&self) -> bool {
-        declares_variables(self.plan(), &self.kernel.0.function)
-    }
-
-    /// Whether the arguments are right, give a view for each pointer, and are all that the block needs.
+    /// Whether the arguments are right, give a view for each pointer, and are all that a proof needs.
     #[inline(always)]
     pub fn is_usual_with(&self, bound: &Bound<'_>) -> bool {
         bound.is_aligned
-            && Some(self.kernel.0.function.packed_sizes) == pack(bound.sizes)
+            && pack(bound.sizes).is_some_and(|it| Some(it) == self.packed_sizes)
             && !self.unusual.has_any(bound.classes)
     }
 
-    /// Whether a launch could write what this version loads an address from.
-    pub fn has_overlap(&self, reach_of: impl Fn(usize) -> Reach) -> bool {
-        self.plan()
-            .apart
-            .iter()
-            .any(|&[read, write]| reach_of(read).is_changed_by(&reach_of(write)))
-    }
-
-    /// The version for such a launch, which is compiled when one first comes.
-    pub fn for_overlap(&self, launch: Launch) -> Result<&Self> {
-        let compile =
-            self.compile_for_overlap.as_ref().expect("a plan with views apart has a spare");
-        let CheckedKernel(other) = match self.for_overlap.get() {
-            Some(outcome) => outcome,
-            None => match compile() {
-                Err(error) if !error.is_lasting() => return Err(error),
-                outcome => self.for_overlap.get_or_init(|| outcome),
-            },
-        }
-        .as_ref()
-        .map_err(Error::clone)?;
-        if launch.shared_bytes() > 0 {
-            let allowed = self.kernel.attribute(KernelAttribute::MAX_DYNAMIC_SHARED_BYTES)?;
-            other.kernel.allow_shared_memory(allowed.unsigned_abs())?;
-        }
-        Ok(other)
-    }
-
-    /// What the driver is asked for. A kernel that started early could read memory that earlier work
-    /// still writes.
+    /// The variant for a usual launch, if that has been compiled.
     #[inline(always)]
-    pub fn launch_for(&self, launch: Launch) -> Launch {
-        launch.independent().shared_memory(self.plan().shared_bytes(launch.shared_bytes()))
+    pub fn variant_for(&self, shape: Shape, bound: &Bound<'_>) -> Option<&Compiled> {
+        self.variants.ready(self.memo.variant(&self.conditions, shape, bound))
     }
 
-    /// Lets launches give the kernel itself `bytes` of dynamic shared memory.
-    fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
-        let allowed = self.kernel.allow_shared_memory(self.plan().shared_bytes(bytes));
-        allowed.map_err(|error| self.blame_counters(error, bytes))
-    }
-
-    /// Explains an error, if the GPU has room for `bytes` of dynamic shared memory but not for the
-    /// counters of barriers too.
-    #[cold]
-    pub fn blame_counters(&self, error: Error, bytes: u32) -> Error {
-        let device = self.kernel.module().context().device();
-        let most = device.attribute(Attribute::MAX_SHARED_MEMORY_PER_BLOCK).unwrap_or(0);
-        let fixed = self.kernel.attribute(KernelAttribute::SHARED_BYTES).unwrap_or(0);
-        let room = most.saturating_sub(fixed).max(0).unsigned_abs();
-        let needed = self.plan().shared_bytes(bytes);
-        if !error.is(CUresult::CUDA_ERROR_INVALID_VALUE) || !(bytes..needed).contains(&room) {
-            return error;
+    /// Fails unless they suit the parameters.
+    pub fn arguments(&self, bound: &Bound<'_>) -> Result<Arguments> {
+        if self.kernel.parameter_sizes() != Some(bound.sizes) {
+            return Err(self.kernel.wrong_arguments(bound.sizes));
         }
-        let more = needed - bytes;
-        let cause = format!(
-            "`{}` has barriers that count their threads, whose checks take {more} bytes of shared \
-             memory, and its {bytes} dynamic bytes leave the GPU none for that",
-            self.kernel.name()
-        );
-        let fix = format!(
-            "ask for {more} bytes less, or take it from `Library::kernel` and launch it with `unsafe`"
-        );
-        Error::new(ErrorKind::InvalidArgument, cause, fix)
+        Arguments::of(self.variants.first().plan(), bound)
+            .map_err(|error| error.during(format!("cannot run `{}`", self.kernel.name())))
     }
-}
-
-/// Whether launches must be ordered by the kernel's variables. If it tests addresses that come from
-/// constants, even those must not change while it runs.
-fn declares_variables(plan: &Plan, function: &Function) -> bool {
-    function.variables.can_change || plan.trusts_constants
 }
 
 impl CheckedKernel {
-    pub(crate) fn new(
-        module: &Module,
-        name: &str,
-        plan: &Arc<Plan>,
-        compile_for_overlap: Option<Compile>,
-    ) -> Result<Self> {
-        let mut function = module.function(&plan.entry)?;
-        let parameters = plan.signature.parameters().unwrap_or_default();
-        let sizes: Arc<[u32]> = parameters.iter().map(|parameter| parameter.size()).collect();
-        let is_usual = !plan.has_table
-            && plan.fields.is_empty()
-            && !plan.takes_memory()
-            && plan.words() <= USUAL_WORDS
-            && !declares_variables(plan, &function);
-        function.packed_sizes = pack(&sizes).filter(|_| is_usual).unwrap_or(0);
-        function.sizes = Some(sizes);
-        let core = CheckedCore {
-            kernel: Kernel::new(module, name, function),
-            description: Arc::new(Description::new(name, plan)),
-            plan: Arc::clone(plan),
-            judge: module.context().0.raw.api.judge,
-            unusual: Classes::unusual_for(&plan.kinds),
-            usual: UsualBounds::of(plan),
-            compile_for_overlap,
-            for_overlap: OnceLock::new(),
-        };
-        if plan.counters > 0 {
-            // The counters must not come out of what every kernel may ask for. If the GPU has no more
-            // than that, only a launch that needs it all fails, and is told why.
-            let fixed = core.kernel.attribute(KernelAttribute::SHARED_BYTES)?.unsigned_abs();
-            let _ = core.allow_shared_memory(USUAL_SHARED_BYTES.saturating_sub(fixed));
+    pub(crate) fn new(first: Compiled, conditions: Arc<Conditions>, compile: Compile) -> Self {
+        let plan = first.plan();
+        let sizes = first.kernel.parameter_sizes().unwrap_or_default();
+        let scalars: Vec<_> = scalars_of(&conditions).collect();
+        let is_usual = plan.fields.is_empty() && scalars.iter().all(|&it| sizes[it] <= 8);
+        Self(Arc::new(CheckedCore {
+            kernel: first.kernel.clone(),
+            memo: Memo::new(&conditions),
+            packed_sizes: pack(sizes).filter(|_| is_usual),
+            unusual: Classes::unusual_for(&plan.kinds, &scalars),
+            variants: Variants::new(first, compile),
+            conditions,
+        }))
+    }
+
+    /// Compiles each variant that a launch can need, so that no `run` stops to do that.
+    ///
+    /// At first a kernel has only the one that right launches are likely to take.
+    /// [`Library::prepare_checked`](crate::Library::prepare_checked) does this for many kernels at once.
+    ///
+    /// ```
+    /// # let library = cuvise_sim::Machine::default().context()?.library(cuvise_sim::SAXPY)?;
+    /// let saxpy = library.checked("saxpy")?;
+    /// saxpy.prepare()?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Library::checked`](crate::Library::checked).
+    pub fn prepare(&self) -> Result<()> {
+        let CheckedCore { variants, conditions, .. } = &*self.0;
+        for variant in [Variant::Original, Variant::Lean] {
+            if conditions.may_take(variant) {
+                variants.get(variant)?;
+            }
         }
-        Ok(Self(Arc::new(core)))
+        if !variants.get(Variant::Full)?.plan().apart.is_empty() {
+            variants.get(Variant::Overlapping)?;
+        }
+        Ok(())
     }
 
     /// Its name.
@@ -211,7 +158,7 @@ impl CheckedKernel {
         self.0.kernel.default_block()
     }
 
-    /// One of its numeric properties, with the checks in.
+    /// One of its numeric properties, in the variant that right launches are likely to take.
     ///
     /// # Errors
     ///
@@ -230,7 +177,7 @@ impl CheckedKernel {
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
-        self.0.allow_shared_memory(bytes)
+        self.0.variants.allow_shared_memory(bytes)
     }
 
     /// The smallest grid and the block size, in that order, that fill the GPU best.
@@ -241,7 +188,7 @@ impl CheckedKernel {
     ///
     /// [general errors]: crate::Error#general-errors
     pub fn best_occupancy(&self, shared_bytes: u32) -> Result<(u32, u32)> {
-        self.0.kernel.best_occupancy(self.0.plan().shared_bytes(shared_bytes))
+        self.0.kernel.best_occupancy(self.0.variants.first().plan().shared_bytes(shared_bytes))
     }
 }
 
@@ -249,7 +196,7 @@ impl fmt::Debug for CheckedKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CheckedKernel")
             .field("name", &self.name())
-            .field("parameters", &self.0.plan().kinds)
+            .field("parameters", &self.0.variants.first().plan().kinds)
             .finish()
     }
 }

@@ -61,6 +61,14 @@ impl Arguments {
         given.map_or(Span::raw(address), |it| it.view)
     }
 
+    /// Up to 8 bytes from inside an argument.
+    pub(super) fn bits(&self, plan: &Plan, argument: usize, offset: usize, bytes: usize) -> u64 {
+        let start = offsets(plan).nth(argument).unwrap_or(0) + offset;
+        let mut bits = [0; 8];
+        bits[..bytes].copy_from_slice(&bytemuck::cast_slice(&self.words)[start..][..bytes]);
+        u64::from_le_bytes(bits)
+    }
+
     /// Where each argument is.
     pub fn pointers(&self, plan: &Plan) -> impl Iterator<Item = *const c_void> {
         offsets(plan).map(|offset| self.words.as_ptr().wrapping_byte_add(offset).cast())

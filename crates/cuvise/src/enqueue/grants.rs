@@ -28,7 +28,8 @@ pub(super) fn declare_checked(
 ) -> Declared {
     let mut grants = grants_of(bound);
     let bytes = Record::BYTES as u64;
-    grants.push(Grant { address: record, bytes, argument: 0, right: Right::Report });
+    let report = Grant { address: record, bytes, argument: 0, right: Right::Report };
+    grants.extend((record != 0).then_some(report));
     grants.extend(own.iter().map(|span| span.grant(0)));
     judge.declare(&grants, true)
 }

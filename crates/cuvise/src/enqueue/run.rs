@@ -11,19 +11,19 @@ use super::grants::declare_checked;
 use super::launch::{admit_arguments, enqueue_any, explain};
 use super::shape::Shape;
 use crate::args::sealed::Bound;
-use crate::checked::{Arguments, CheckedCore, Classes, USUAL_WORDS, write_bounds};
+use crate::checked::{CheckedCore, Classes, Compiled, Given, USUAL_WORDS, write_bounds};
 use crate::contract::Declared;
 use crate::memory::allocation::Access;
-use crate::memory::work::touches;
+use crate::memory::work::{is_beyond_doubt, touches};
 use crate::memory::{Lists, Span};
-use crate::ptx::internal::check::Plan;
+use crate::ptx::internal::check::{Plan, Variant};
 use crate::sys::CUstream;
 use crate::violation::{Launched, Log, Touch, Touches};
 use crate::{Buffer, Error, Launch, Result};
 
 /// A checked launch that lacks only its record.
 pub(crate) struct Run<'a> {
-    pub checked: &'a CheckedCore,
+    pub compiled: &'a Compiled,
     /// With the shared memory that the checks add.
     pub launch: Launch,
     /// Without.
@@ -37,7 +37,7 @@ pub(crate) struct Run<'a> {
     is_usual: bool,
     /// The memory that only the checks read.
     own: &'a [Span],
-    /// One for each parameter of the compiled function.
+    /// One for each parameter of the compiled function. The original has no use for the last.
     pub pointers: &'a [*const c_void],
     /// The word among those that takes the record's address.
     record: &'a Cell<MaybeUninit<u64>>,
@@ -52,11 +52,15 @@ pub(crate) fn with_usual<T>(
     bound: &Bound<'_>,
     queue: impl FnOnce(&Run<'_>) -> Option<T>,
 ) -> Option<T> {
+    if !checked.is_usual_with(bound) {
+        return None;
+    }
+    let shape = launch.resolve(checked.kernel());
+    let compiled = checked.variant_for(shape, bound)?;
+    let usual = compiled.usual.as_ref()?;
     let mut block = [MaybeUninit::uninit(); USUAL_WORDS];
-    // SAFETY: only a kernel whose plan is of that kind is usual, and only with all its arguments.
-    let mut write =
-        || unsafe { checked.usual.write(bound.spans, launch.shared_bytes(), &mut block) };
-    if !checked.is_usual_with(bound) || !write() {
+    // SAFETY: only a variant whose plan is of that kind has such bounds, and all the arguments are here.
+    if compiled.can_fail && !unsafe { usual.write(bound.spans, shape.shared_bytes, &mut block) } {
         return None;
     }
     let block = Cell::from_mut(&mut block[..]).as_slice_of_cells();
@@ -65,8 +69,8 @@ pub(crate) fn with_usual<T>(
     pointers[..count].write_copy_of_slice(bound.pointers);
     pointers[count].write(block.as_ptr().cast());
     queue(&Run {
-        checked,
-        launch: checked.launch_for(launch),
+        compiled,
+        launch: compiled.launch_for(launch.with(shape)),
         shared_bytes: launch.shared_bytes(),
         bound,
         accesses: bound.accesses,
@@ -86,21 +90,21 @@ pub(crate) fn submit(
     launch: Launch,
     bound: &Bound<'_>,
 ) -> Result<()> {
-    let CheckedCore { kernel, .. } = checked;
-    let plan = checked.plan();
-    admit_arguments(target, kernel, bound.sizes)?;
-    let arguments = Arguments::of(plan, bound)
-        .map_err(|error| error.during(format!("cannot run `{}`", kernel.name())))?;
-    if launch.resolve(kernel).is_empty() {
+    admit_arguments(target, checked.kernel(), bound.sizes)?;
+    let arguments = checked.arguments(bound)?;
+    let shape = launch.resolve(checked.kernel());
+    if shape.is_empty() {
         return Ok(());
     }
 
     let views = &arguments.views[..];
-    let lists = Lists::of(views);
-    let reach_of = |number: usize| lists.reach_through(views[number]);
-    if checked.has_overlap(reach_of) {
-        return submit(target, checked.for_overlap(launch)?, launch, bound);
+    let given = Given::new(checked, shape, &arguments);
+    let reach_of = |number: usize| given.reach_of(number);
+    let mut compiled = checked.variants.get(given.choose()?.1)?;
+    if compiled.has_overlap(reach_of) {
+        compiled = checked.variants.get(Variant::Overlapping)?;
     }
+    let plan = compiled.plan();
     let mut block: SmallVec<[_; USUAL_WORDS]> = smallvec![MaybeUninit::new(0); plan.words()];
     write_bounds(plan, launch.shared_bytes(), reach_of, &mut block);
     let mut uploads = SmallVec::<[Buffer<u64>; 2]>::new();
@@ -108,7 +112,7 @@ pub(crate) fn submit(
     if plan.has_table {
         let cell = target.cell()?;
         own.push(Span { address: cell, bytes: 8 * Plan::CELL_WORDS as u64, ..Span::default() });
-        uploads.extend(write_table(target, &lists, cell, &mut block[plan.table_word()..])?);
+        uploads.extend(write_table(target, &given.lists, cell, &mut block[plan.table_word()..])?);
     }
 
     let mut memory = 0;
@@ -128,12 +132,12 @@ pub(crate) fn submit(
     own.extend(uploads.iter().map(|buffer| buffer.region().span::<u64>(false)));
     let mut accesses: SmallVec<[_; 32]> = bound.accesses.iter().cloned().collect();
     accesses.extend(uploads.iter().map(|buffer| buffer.region().access(false)));
-    if checked.declares_variables() {
-        accesses.extend(kernel.0.function.variables.accesses(true));
+    if compiled.declares_variables() {
+        accesses.extend(compiled.kernel.0.function.variables.accesses(true));
     }
     target.submit_checked(&Run {
-        checked,
-        launch: checked.launch_for(launch),
+        compiled,
+        launch: compiled.launch_for(launch.with(shape)),
         shared_bytes: launch.shared_bytes(),
         bound,
         accesses: &accesses,
@@ -182,12 +186,16 @@ impl Run<'_> {
         }
     }
 
-    /// Gives the address of its record, unless the log has no room.
+    /// Gives the address of its record, unless the log has no room. One that can neither fail nor meet poison
+    /// is not logged, and has the address 0.
     #[inline(always)]
     pub fn post(&self, log: &Log, operation: u64, shape: Shape) -> Option<u64> {
+        if !self.compiled.can_fail && is_beyond_doubt(log, self.accesses) {
+            return Some(0);
+        }
         log.post_launch(
             operation,
-            &self.checked.description,
+            &self.compiled.description,
             self.launched(shape),
             #[inline(always)]
             |touches| self.add_touches(touches),
@@ -215,14 +223,14 @@ impl Run<'_> {
     }
 
     pub fn shape(&self) -> Shape {
-        self.launch.resolve(&self.checked.kernel)
+        self.launch.resolve(&self.compiled.kernel)
     }
 
     /// Has it report to `record`. The result must be kept until it has been launched.
     #[inline(always)]
     pub fn report_to(&self, record: u64) -> Option<Declared> {
         self.record.set(MaybeUninit::new(record));
-        let judge = self.checked.judge?;
+        let judge = self.compiled.judge?;
         // With a copy, the views need not be in memory on the way here.
         let spans = &self.bound.spans.to_vec();
         Some(declare_checked(judge, &Bound { spans, ..self.bound.views() }, self.own, record))
@@ -233,10 +241,10 @@ impl Run<'_> {
     /// The stream must be ordered by its accesses, with its context current. `record` must be zeroed, and
     /// stay until the launch has finished.
     pub unsafe fn enqueue(&self, stream: CUstream, record: u64) -> Result<()> {
-        let kernel = &self.checked.kernel;
+        let kernel = &self.compiled.kernel;
         let _declared = self.report_to(record);
-        // SAFETY: the arguments have the parameters' sizes, and the block holds the kernel to the views
-        // among them. The rest is the caller's promise.
+        // SAFETY: the arguments have the parameters' sizes, and a proof or the block holds the kernel to the
+        // views among them. The rest is the caller's promise.
         let result = unsafe { enqueue_any(kernel, &self.launch, stream, self.pointers) };
         result.map_err(|error| self.explain(explain(error, kernel, self.shape())))
     }
@@ -244,6 +252,6 @@ impl Run<'_> {
     /// Adds to the driver's refusal, if the counters of barriers may be its cause.
     #[inline(always)]
     pub fn explain(&self, error: Error) -> Error {
-        self.checked.blame_counters(error, self.shared_bytes)
+        self.compiled.blame_counters(error, self.shared_bytes)
     }
 }

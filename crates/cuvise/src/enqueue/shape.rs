@@ -151,6 +151,12 @@ impl Launch {
         Self { is_dependent: true, ..self }
     }
 
+    /// With the grid and the block of `shape`, whatever a kernel's defaults are.
+    #[inline(always)]
+    pub(crate) fn with(self, Shape { grid, block, .. }: Shape) -> Self {
+        Self { size: Size::Blocks { grid: Extent(grid), block: Some(Extent(block)) }, ..self }
+    }
+
     pub(crate) fn independent(self) -> Self {
         Self { is_dependent: false, ..self }
     }

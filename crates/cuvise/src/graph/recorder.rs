@@ -273,6 +273,9 @@ impl Enqueue for Recorder {
     fn submit_checked(&self, run: &Run<'_>) -> Result<()> {
         let (mut draft, record) = loop {
             let draft = self.draft()?;
+            if !run.compiled.can_fail {
+                break (draft, 0);
+            }
             if let Some(record) = draft.needs.record(draft.script.records()) {
                 break (draft, record);
             }
@@ -280,11 +283,11 @@ impl Enqueue for Recorder {
             let chunk = self.memory_for_checks(CHUNK_RECORDS * Record::BYTES / 8)?;
             self.draft()?.needs.chunks.push(chunk);
         };
-        let all = draft.add_kernel(&run.checked.kernel, &run.launch, run.accesses, true);
+        let all = draft.add_kernel(&run.compiled.kernel, &run.launch, run.accesses, true);
         self.record(&mut draft, Work::Compute, &all, |script| {
             // SAFETY: each replay is ordered by these accesses, and zeroes the record, which the graph keeps.
             unsafe { run.enqueue(self.as_raw(), record) }?;
-            let kernel = Arc::clone(&run.checked.description);
+            let kernel = Arc::clone(&run.compiled.description);
             script
                 .push(Step::Checked(kernel, run.launched(run.shape())), |all| run.add_touches(all));
             Ok(())

@@ -48,18 +48,18 @@ struct Slot<M> {
 }
 
 /// The builds of one source file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Source {
     /// What errors and reports call it.
     pub name: String,
     /// There is at least one.
-    pub builds: Builds,
+    pub builds: Arc<Builds>,
     /// The position of the one that all its kernels come from.
     chosen: usize,
 }
 
 impl Source {
-    fn build(&self) -> &Index<'static> {
+    pub(super) fn build(&self) -> &Index<'static> {
         &self.builds.all()[self.chosen]
     }
 
@@ -146,7 +146,7 @@ impl<M: Clone> Catalog<M> {
             self.passed_over.extend(unused.map(|it| format!("{name} has no PTX of its {it}")));
             let builds = Builds::new(texts)?;
             let chosen = builds.choose(&self.fitter, self.wanted);
-            self.add_source(Source { name, builds, chosen });
+            self.add_source(Source { name, builds: Arc::new(builds), chosen });
         }
         if self.sources.len() > sources_before {
             return Ok(());
@@ -262,7 +262,7 @@ impl<M: Clone> Catalog<M> {
             Some(outcome) => outcome.module_of(kernel),
             None => {
                 let members = slot.members.iter().map(String::as_str).collect();
-                let loaded = Family { source: &source.name, build, members }.load(&load);
+                let loaded = Family { source, members }.load(&load);
                 loaded.and_then(|loaded| outcome.insert(loaded).module_of(kernel))
             }
         };

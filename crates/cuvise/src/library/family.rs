@@ -4,14 +4,14 @@
 
 use std::collections::HashMap;
 
+use super::catalog::Source;
 use crate::Result;
 use crate::ptx::internal::check::{Checked, Demands, check_with};
 use crate::ptx::internal::cut::Index;
 
 /// Kernels that must be in one module. Most families have one member.
 pub(super) struct Family<'a> {
-    pub source: &'a str,
-    pub build: &'a Index<'static>,
+    pub source: &'a Source,
     pub members: Vec<&'a str>,
 }
 
@@ -20,7 +20,7 @@ pub(super) struct Family<'a> {
 pub struct Cut<'a> {
     /// What errors and reports call the input.
     pub source: &'a str,
-    pub(super) build: &'a Index<'static>,
+    pub(super) home: &'a Source,
     pub(super) kernels: &'a [&'a str],
 }
 
@@ -30,10 +30,18 @@ pub(super) struct Outcome<M> {
     members: HashMap<String, Result<M>>,
 }
 
-impl Cut<'_> {
+impl<'a> Cut<'a> {
+    pub(super) fn new(home: &'a Source, kernels: &'a [&'a str]) -> Self {
+        Self { source: &home.name, home, kernels }
+    }
+
+    pub(super) fn build(&self) -> &'a Index<'static> {
+        self.home.build()
+    }
+
     /// The PTX, not yet fitted.
     pub fn text(&self) -> String {
-        self.build.cut(self.kernels)
+        self.build().cut(self.kernels)
     }
 
     /// The same with checks in it.
@@ -42,7 +50,7 @@ impl Cut<'_> {
     ///
     /// If the text is damaged, or its one kernel has no state and cannot be checked.
     pub fn checked(&self, demands: &Demands<'_>) -> Result<Checked> {
-        let checked = check_with(self.build, self.kernels, demands)?;
+        let checked = check_with(self.build(), self.kernels, demands)?;
         match &checked.plans[..] {
             [Err(refusal)] if !self.has_state() => Err(refusal.clone().into()),
             _ => Ok(checked),
@@ -51,7 +59,7 @@ impl Cut<'_> {
 
     /// Whether the kernels have variables or function pointers, which must exist once.
     pub(super) fn has_state(&self) -> bool {
-        self.kernels.iter().any(|kernel| self.build.has_state(kernel))
+        self.kernels.iter().any(|kernel| self.build().has_state(kernel))
     }
 }
 
@@ -64,8 +72,7 @@ impl<M: Clone> Outcome<M> {
 impl Family<'_> {
     /// An error is one that may pass, such as a lack of memory. Lasting ones are in the outcome.
     pub fn load<M: Clone>(&self, load: &impl Fn(&Cut<'_>) -> Result<M>) -> Result<Outcome<M>> {
-        let Self { source, build, .. } = *self;
-        let attempt = |kernels: &[&str]| match load(&Cut { source, build, kernels }) {
+        let attempt = |kernels: &[&str]| match load(&Cut::new(self.source, kernels)) {
             Err(error) if !error.is_lasting() => Err(error),
             verdict => Ok(verdict),
         };

@@ -1,19 +1,19 @@
 //! Loading what a library has cut out, with checks or without.
 //!
-//! A kernel with no state has one module for each. Kernels with state must see one copy of it,
-//! whichever is asked for first, so their one module has both.
+//! A kernel with no state has one module for each variant. Kernels with state must see one copy of it,
+//! whichever is asked for first, so their one module has them all.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::catalog::Source;
 use super::family::Cut;
-use crate::checked::Compile;
+use crate::checked::Compiled;
 use crate::load::Recipe;
 use crate::module::CutSymbols;
 use crate::ptx::internal::Lines;
 use crate::ptx::internal::check::{Checked, Demands, Plan, Variant};
-use crate::ptx::internal::cut::Builds;
 use crate::{CheckedKernel, Error, KernelAttribute, Module, Result};
 
 /// The most threads that a block has.
@@ -27,15 +27,6 @@ pub(crate) struct Loaded {
     pub module: Module,
     /// For each kernel, how to run it with checks. Empty if they were not asked for.
     plans: Arc<HashMap<String, Result<Arc<Plan>>>>,
-    /// If its one kernel needs some views [apart](Plan::apart), how to load one that does not.
-    spare: Option<Arc<Spare>>,
-}
-
-/// All that it takes to check one kernel again.
-struct Spare {
-    recipe: Recipe,
-    source: String,
-    ptx: String,
 }
 
 impl Loaded {
@@ -43,11 +34,15 @@ impl Loaded {
         if cut.has_state() {
             return Self::checked(recipe, cut);
         }
-        Ok(Self { module: load(recipe, cut, None)?, plans: Arc::default(), spare: None })
+        Ok(Self { module: load(recipe, cut, None)?, plans: Arc::default() })
     }
 
     pub fn checked(recipe: &Recipe, cut: &Cut<'_>) -> Result<Self> {
-        let attempt = Self::fitting_blocks(recipe, cut, Demands::default());
+        let attempt = Self::fitting_blocks(
+            recipe,
+            cut,
+            Demands { is_for_launches: true, ..Demands::default() },
+        );
         match attempt {
             // If the checked kernels are refused, the unchecked ones must still load.
             Err(error) if cut.has_state() && error.is_lasting() => {
@@ -70,16 +65,8 @@ impl Loaded {
     fn with_checks(recipe: &Recipe, cut: &Cut<'_>, demands: &Demands<'_>) -> Result<Self> {
         let checked = cut.checked(demands)?;
         let module = load(recipe, cut, Some(&checked))?;
-        let needs_spare = checked.plans.iter().flatten().any(|plan| !plan.apart.is_empty());
-        let spare = needs_spare.then(|| {
-            Arc::new(Spare {
-                recipe: recipe.clone(),
-                source: cut.source.to_owned(),
-                ptx: cut.text(),
-            })
-        });
         let plans = checked.plans.into_iter().map(|plan| plan.map(Arc::new).map_err(Error::from));
-        Ok(Self { spare, ..Self::with_plans(module, cut, plans) })
+        Ok(Self::with_plans(module, cut, plans))
     }
 
     /// The kernels whose checks take registers that a large block needs, each with the size of block that
@@ -89,19 +76,23 @@ impl Loaded {
         let mut lost = HashMap::new();
         for &name in cut.kernels {
             let Ok(plan) = &self.plans[name] else { continue };
-            let checked = self.module.kernel(&plan.entry)?;
-            let threads = checked.0.function.max_threads;
+            let mut threads = MAX_THREADS;
+            for plan in with_twin(plan).filter(|it| it.variant != Variant::Original) {
+                let checked = self.module.kernel(&plan.entry)?;
+                if checked.attribute(KernelAttribute::REGISTERS)? > FEW_REGISTERS {
+                    threads = threads.min(checked.0.function.max_threads);
+                }
+            }
             let required = plan
                 .signature
                 .required_block()
                 .map(|it| it.into_iter().fold(1, u32::saturating_mul));
             let wanted =
                 required.or(plan.signature.max_threads()).unwrap_or(MAX_THREADS).min(MAX_THREADS);
-            if threads >= wanted || checked.attribute(KernelAttribute::REGISTERS)? <= FEW_REGISTERS
-            {
+            if threads >= wanted {
                 continue;
             }
-            let originals = if cut.build.has_state(name) {
+            let originals = if cut.build().has_state(name) {
                 self.module.clone()
             } else {
                 load(recipe, cut, None)?
@@ -118,40 +109,80 @@ impl Loaded {
         plans: impl Iterator<Item = Result<Arc<Plan>>>,
     ) -> Self {
         let names = cut.kernels.iter().map(|&name| name.to_owned());
-        Self { module, plans: Arc::new(names.zip(plans).collect()), spare: None }
+        Self { module, plans: Arc::new(names.zip(plans).collect()) }
     }
 
-    /// The kernel `symbol` of a module that [`checked`](Self::checked) has loaded, to be called `name`.
-    pub fn checked_kernel(&self, symbol: &str, name: &str) -> Result<CheckedKernel> {
+    /// The kernel `symbol` of `home`, which [`checked`](Self::checked) has loaded as this, to be called `name`.
+    pub fn checked_kernel(
+        &self,
+        recipe: &Recipe,
+        home: &Source,
+        symbol: &str,
+        name: &str,
+    ) -> Result<CheckedKernel> {
         let plan = self.plans[symbol].clone()?;
-        let for_overlap = self.spare.clone().map(|spare| {
-            let [symbol, name] = [symbol, name].map(str::to_owned);
-            Box::new(move || spare.load(&symbol)?.checked_kernel(&symbol, &name)) as Compile
-        });
-        CheckedKernel::new(&self.module, name, &plan, for_overlap)
+        let conditions = plan.conditions.clone().expect("a first plan has its conditions");
+        let later = Later {
+            module: self.module.clone(),
+            recipe: recipe.clone(),
+            home: home.clone(),
+            name: name.to_owned(),
+            plan,
+        };
+        let first = later.compile(conditions.usual_variant())?;
+        Ok(CheckedKernel::new(first, conditions, Box::new(move |variant| later.compile(variant))))
     }
 }
 
-impl Spare {
-    fn load(&self, symbol: &str) -> Result<Loaded> {
-        let builds = &Builds::new([&self.ptx])?;
-        let cut = Cut { source: &self.source, build: &builds.all()[0], kernels: &[symbol] };
-        let demands = Demands { variant: Variant::Overlapping, ..Demands::default() };
-        Loaded::fitting_blocks(&self.recipe, &cut, demands)
+/// All that it takes to get any variant of one kernel.
+struct Later {
+    recipe: Recipe,
+    home: Source,
+    name: String,
+    /// What was loaded first.
+    module: Module,
+    plan: Arc<Plan>,
+}
+
+impl Later {
+    fn compile(&self, variant: Variant) -> Result<Compiled> {
+        let Self { recipe, name, module, plan, .. } = self;
+        let symbol = plan.signature.name();
+        let kernels = [symbol];
+        let cut = Cut::new(&self.home, &kernels);
+        if let Some(plan) = with_twin(plan).find(|it| it.variant == variant) {
+            return Compiled::new(module, name, Arc::clone(plan), &plan.entry);
+        }
+        let compiled = match variant {
+            Variant::Original if cut.has_state() => {
+                Compiled::new(module, name, plan.of_original().into(), &plan.entry)
+            }
+            _ if cut.has_state() => Compiled::new(module, name, Arc::clone(plan), &plan.entry),
+            Variant::Original => load(recipe, &cut, None)
+                .and_then(|it| Compiled::new(&it, name, plan.of_original().into(), symbol)),
+            _ => Loaded::fitting_blocks(recipe, &cut, Demands { variant, ..Demands::default() })
+                .and_then(|it| Compiled::new(&it.module, name, it.plans[symbol].clone()?, symbol)),
+        };
+        compiled.map_err(|error| error.during(format!("cannot compile `{name}` for this launch")))
     }
+}
+
+fn with_twin(plan: &Arc<Plan>) -> impl Iterator<Item = &Arc<Plan>> {
+    std::iter::once(plan).chain(&plan.lean_twin)
 }
 
 /// Loads the `checked` text of `cut`, or else its own.
 fn load(recipe: &Recipe, cut: &Cut<'_>, checked: Option<&Checked>) -> Result<Module> {
     let text = checked.map_or_else(|| Cow::Owned(cut.text()), |it| Cow::Borrowed(&it.text[..]));
     let unchecked = cut.kernels.iter().map(|&kernel| {
-        let variables = cut.build.variables_of(kernel).into_iter();
+        let variables = cut.build().variables_of(kernel).into_iter();
         (kernel.to_owned(), variables.map(|(name, usage)| (name.to_owned(), usage)).collect())
     });
     let plans = checked.iter().flat_map(|checked| checked.plans.iter().flatten());
+    let plans = plans.flat_map(|plan| std::iter::once(plan).chain(plan.lean_twin.as_deref()));
     let twins = plans.map(|plan| (plan.entry.clone(), plan.footprint.variables.clone()));
     let symbols = CutSymbols {
-        duplicated: cut.build.duplicated_by(cut.kernels),
+        duplicated: cut.build().duplicated_by(cut.kernels),
         usages: unchecked.chain(twins).collect(),
         lines: Lines::new(&text),
     };

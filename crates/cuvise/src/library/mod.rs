@@ -183,8 +183,11 @@ impl Library {
         Ok(ready.write().entry(name.to_owned()).or_insert(kernel).clone())
     }
 
-    /// Like [`kernel`](Self::kernel), with checks put into it, for [`Stream::run`]. The PTX may come
-    /// from any compiler.
+    /// Like [`kernel`](Self::kernel), for the safe [`Stream::run`]. The PTX may come from any compiler.
+    ///
+    /// It compiles the variant that right launches are likely to take, which is usually the kernel as it
+    /// was written. A launch that needs another compiles that, unless it was
+    /// [prepared](CheckedKernel::prepare).
     ///
     /// ```
     /// # let library = cuvise_sim::Machine::default().context()?.library(cuvise_sim::SAXPY)?;
@@ -207,8 +210,9 @@ impl Library {
         }
         let symbol = self.symbol(name)?;
         let loaded = catalog.checked_module(symbol, |cut| Loaded::checked(recipe, cut))?;
-        let kernel =
-            loaded.checked_kernel(symbol, name).map_err(|it| catalog.explain(symbol, it))?;
+        let home = &catalog.sources()[catalog.home_of(symbol)?];
+        let kernel = loaded.checked_kernel(recipe, home, symbol, name);
+        let kernel = kernel.map_err(|error| catalog.explain(symbol, error))?;
         Ok(checked.write().entry(name.to_owned()).or_insert(kernel).clone())
     }
 
@@ -236,26 +240,48 @@ impl Library {
     ///
     /// That of the first name that fails. All the others are prepared even so.
     pub fn prepare(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-        process::check()?;
-        let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let Some(name) = names.get(next.fetch_add(1, Ordering::Relaxed)) {
-                // A refusal is remembered, and reported below.
-                let _ = self.kernel(name);
-            }
-        };
-        let threads = thread::available_parallelism().map_or(1, NonZero::get).min(names.len());
-        thread::scope(|scope| {
-            for _ in 1..threads {
-                // If a thread cannot start, the others do its share.
-                let _ =
-                    thread::Builder::new().name("cuvise-prepare".into()).spawn_scoped(scope, work);
-            }
-            work();
-        });
-        names.iter().try_for_each(|name| self.kernel(name).map(drop))
+        on_all_cores(names, |name| self.kernel(name).map(drop))
     }
+
+    /// The same for [`checked`](Self::checked), with [every variant](CheckedKernel::prepare) of each.
+    ///
+    /// ```
+    /// # let library = cuvise_sim::Machine::default().context()?.library(cuvise_sim::SAXPY)?;
+    /// library.prepare_checked(["saxpy"])?;
+    /// # Ok::<(), cuvise::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// That of the first name that fails. All the others are prepared even so.
+    pub fn prepare_checked(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        on_all_cores(names, |name| self.checked(name)?.prepare())
+    }
+}
+
+/// `prepare` must remember what it has done, and what was refused.
+fn on_all_cores(
+    names: impl IntoIterator<Item = impl AsRef<str>>,
+    prepare: impl Fn(&str) -> Result<()> + Sync,
+) -> Result<()> {
+    process::check()?;
+    let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    let next = AtomicUsize::new(0);
+    let work = || {
+        while let Some(name) = names.get(next.fetch_add(1, Ordering::Relaxed)) {
+            // A refusal is reported below.
+            let _ = prepare(name);
+        }
+    };
+    let threads = thread::available_parallelism().map_or(1, NonZero::get).min(names.len());
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            // If a thread cannot start, the others do its share.
+            let _ = thread::Builder::new().name("cuvise-prepare".into()).spawn_scoped(scope, work);
+        }
+        work();
+    });
+    names.iter().try_for_each(|name| prepare(name))
 }
 
 impl fmt::Debug for Library {

@@ -68,11 +68,11 @@ impl Queue {
     /// The fast path of a checked kernel. `None` if it does not apply, as when the log has no record.
     #[inline(always)]
     pub fn run_owned(&self, run: &Run<'_>) -> Option<Result<()>> {
-        // SAFETY: the arguments have the parameters' sizes, and the block holds the kernel to the views
-        // among them.
+        // SAFETY: the arguments have the parameters' sizes, and a proof or the block holds the kernel to the
+        // views among them.
         let result = unsafe {
             self.launch_owned(
-                &run.checked.kernel,
+                &run.compiled.kernel,
                 &run.launch,
                 run.accesses,
                 run.pointers,

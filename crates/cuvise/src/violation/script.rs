@@ -17,7 +17,7 @@ impl Script {
     pub fn push(&mut self, step: Step, add_touches: impl FnOnce(&mut Touches)) {
         let start = self.touches.len();
         add_touches(&mut self.touches);
-        self.records += usize::from(matches!(step, Step::Checked(..)));
+        self.records += usize::from(step.has_record());
         self.steps.push((step, start..self.touches.len()));
     }
 
@@ -26,7 +26,7 @@ impl Script {
         Self { records: self.records, ..Self::default() }
     }
 
-    /// How many of its steps are checked launches.
+    /// How many of its steps have a record.
     pub fn records(&self) -> usize {
         self.records
     }
@@ -35,11 +35,11 @@ impl Script {
         self.touches.are_poisoned()
     }
 
-    /// `report` is given the position of a launch among the checked ones.
+    /// `report` is given the position of a launch among those that have one.
     pub(super) fn settle(&self, report: impl Fn(usize) -> Report, occasion: Occasion<'_>) {
         let mut reports = (0..self.records).map(report);
         for (step, touches) in &self.steps {
-            let report = matches!(step, Step::Checked(..)).then(|| reports.next()).flatten();
+            let report = step.has_record().then(|| reports.next()).flatten();
             step.settle(&self.touches.get(touches.clone()), report.unwrap_or(Ok(None)), occasion);
         }
     }

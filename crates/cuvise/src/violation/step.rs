@@ -8,7 +8,7 @@ use super::told::Taint;
 use super::{Description, Launched, Poison, Touch, Untold};
 use crate::Result;
 use crate::memory::{Lists, Span};
-use crate::ptx::internal::check::Record;
+use crate::ptx::internal::check::{Record, Variant};
 use crate::ptx::internal::cut::Usage;
 use crate::range_map::overlap;
 
@@ -20,7 +20,6 @@ pub(crate) enum Step {
     Copy(Rows),
     /// A kernel with no checks, or another library. It may read and write all that it is given.
     Unchecked,
-    /// It has a record.
     Checked(Arc<Description>, Launched),
 }
 
@@ -54,6 +53,11 @@ impl Rows {
 }
 
 impl Step {
+    /// Whether it is a launch that can fail.
+    pub(super) fn has_record(&self) -> bool {
+        matches!(self, Self::Checked(kernel, _) if kernel.plan.variant != Variant::Original)
+    }
+
     pub(super) fn settle(&self, touches: &[Touch<'_>], report: Report, occasion: Occasion<'_>) {
         match self {
             Self::Clear => written(touches).for_each(|(poison, range)| poison.clear(range)),

@@ -7,7 +7,7 @@ use crate::typed::{Body, Opcode, Statement};
 ///
 /// It works on the reversed graph, whose first block is the kernel's end, and whose dominators are the
 /// meeting points.
-pub(super) struct Control<'f> {
+pub(in crate::check) struct Control<'f> {
     flow: &'f Flow,
     /// Each block's position in that graph, or 0 if no path from it ends without a trap.
     ranks: Vec<usize>,
@@ -54,6 +54,11 @@ impl<'f> Control<'f> {
             }
         }
         control
+    }
+
+    /// The nearest block that all paths from `block` go through, but for those that trap.
+    pub fn meeting_point(&self, block: BlockId) -> Option<BlockId> {
+        self.meeting_points[block]
     }
 
     pub fn is_taken(&self, block: BlockId) -> bool {

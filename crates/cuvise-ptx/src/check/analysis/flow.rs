@@ -28,7 +28,7 @@ pub(in crate::check) struct Block {
     pub predecessors: Vec<BlockId>,
     pub successors: Vec<BlockId>,
     /// The nearest block that every path to this one goes through. The first block's is itself.
-    pub(super) dominator: BlockId,
+    pub dominator: BlockId,
     /// The steps of the [walk](Flow::walk) that come to the blocks it dominates. The first is its own.
     pub(super) dominated: Range<usize>,
 }
@@ -74,7 +74,7 @@ impl Flow {
     }
 
     /// The blocks in a preorder of the tree of dominators. Only an edge that closes a cycle goes back in it.
-    pub(super) fn walk(&self) -> Vec<BlockId> {
+    pub fn walk(&self) -> Vec<BlockId> {
         let mut order = vec![0; self.blocks.len()];
         for (id, block) in self.blocks.iter().enumerate() {
             order[block.dominated.start] = id;

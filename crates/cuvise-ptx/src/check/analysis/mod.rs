@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `flow`, `dominators` | Blocks, and those that every path to one goes through | An access could escape |
 //! | `values`, `joins`, `history`, `meaning` | The one definition behind each use of a register | The same |
+//! | `definitions` | The same for each instruction apart, as the prover needs it | The same |
 //! | `number` | Sums, upper bounds and alignments | The same |
 //! | `influence` | The loads that addresses depend on | The same, with a compiler that loads twice |
 //! | `dependence`, `control` | All that some results can change, through data or branches | A faulty kernel could loop for ever |
@@ -11,6 +12,7 @@
 //! | `origin` | The argument or variable that an address came from | A right access would be reported |
 
 mod control;
+mod definitions;
 mod dependence;
 mod dominators;
 mod flow;
@@ -25,8 +27,10 @@ mod origin;
 mod tests;
 mod values;
 
+pub(super) use self::control::Control;
+pub(super) use self::definitions::{Definer, DefinitionId, Definitions};
 pub(super) use self::dependence::Dependence;
-pub(super) use self::flow::{BlockId, Flow, table_of};
+pub(super) use self::flow::{Block, BlockId, Flow, table_of};
 pub(super) use self::influence::Influence;
 pub(super) use self::loops::Loops;
 pub(super) use self::number::{Numbers, Sum, Term};

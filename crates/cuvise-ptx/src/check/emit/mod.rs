@@ -18,6 +18,7 @@ mod trap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use self::operands::is_of_matrices;
 use self::stop::Stretch;
 use super::analysis::Facts;
 use super::flatten::Flat;

@@ -116,7 +116,7 @@ impl<'a> Emitter<'_, '_, 'a> {
     }
 }
 
-pub(super) fn is_of_matrices(instruction: &Instruction<'_>) -> bool {
+pub(in crate::check) fn is_of_matrices(instruction: &Instruction<'_>) -> bool {
     use Opcode::*;
     matches!(
         instruction.mnemonic.opcode,

@@ -4,14 +4,15 @@
 //! Every name of a function is replaced, so none can hide another. Promises such as `.uni`,
 //! `.noreturn` and `.ptr` are left out. The kernel's own instructions stay on their lines.
 //!
-//! The result is analysed and checked like any other code. So a mistake here can give wrong values
-//! but no wrong access, except in `print`, whose call to the driver is trusted.
+//! The result is analysed and checked like any other code. A proof of it stands for the original too, so it
+//! must compute the same addresses, and `promises` must know all that it leaves out.
 
 mod call;
 mod format;
 mod frame;
 mod names;
 mod print;
+mod promises;
 mod rebase;
 
 use std::fmt::Write;
@@ -50,6 +51,8 @@ pub(super) struct Flat {
     pub code_start: usize,
     /// For each variable that was given a new name, its old one.
     pub old_names: FxHashMap<String, String>,
+    /// Whether the original has [`promises`].
+    pub has_promises: bool,
     marks: Vec<Mark>,
 }
 
@@ -73,6 +76,7 @@ struct Flattener<'s, 'm, 'a> {
     callers: Vec<&'a str>,
     decoded: FxHashMap<&'a str, Rc<Body<'a>>>,
     shared: SharedUse,
+    has_promises: bool,
 }
 
 pub(super) fn flatten<'a>(source: &Source<'_, 'a>, kernel: &Function<'a>) -> Result<Flat, Refusal> {
@@ -97,6 +101,7 @@ fn flatten_with<'a>(
         callers: vec![kernel.name],
         decoded: FxHashMap::default(),
         shared,
+        has_promises: shared == SharedUse::Rebased || promises::of_module(source),
     };
     let mut frame = flattener.frame(kernel)?;
     let parameters = frame.parameter_declarations(source)?;
@@ -104,7 +109,7 @@ fn flatten_with<'a>(
     flattener.body(&mut frame)?;
     flattener.go_to_line(kernel.end);
 
-    let Flattener { names, preamble, code, mut marks, shared, .. } = flattener;
+    let Flattener { names, preamble, code, mut marks, shared, has_promises, .. } = flattener;
     let declarations = names.declarations();
     let mut text =
         format!("{HEADER}.entry flat({}){} {{", joined(&parameters), attributes.concat());
@@ -113,7 +118,10 @@ fn flatten_with<'a>(
     marks.iter_mut().for_each(|mark| mark.at += code_start);
     text.extend([&code, " exit; }"]);
     let old_names = names.old;
-    Ok((Flat { text, preamble, parameters, attributes, code_start, old_names, marks }, shared))
+    Ok((
+        Flat { text, preamble, parameters, attributes, code_start, old_names, has_promises, marks },
+        shared,
+    ))
 }
 
 fn attributes(source: &Source<'_, '_>, kernel: &Function<'_>) -> Result<Vec<String>, Refusal> {
@@ -165,6 +173,7 @@ impl<'a> Flattener<'_, '_, 'a> {
             return Ok(Rc::clone(body));
         }
         let body = Rc::new(self.source.module.body(function)?);
+        self.has_promises |= promises::of_function(self.source, function, &body);
         self.decoded.insert(function.name, Rc::clone(&body));
         Ok(body)
     }

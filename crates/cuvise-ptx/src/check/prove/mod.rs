@@ -1,14 +1,237 @@
-//! Which accesses a launch decides.
+//! The prover: for each test, a condition on the launch under which it cannot fail.
+//!
+//! A launch that meets them all runs the kernel as it was written, so safety rests on this. `docs/design.md`
+//! gives the argument for each rule.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `logic` | Polynomials, facts and conditions, and the search that takes a thread's own numbers out of a claim |
+//! | `rules` | What each integer operation makes of its operands |
+//! | `walk` | Applies those to a kernel, through its branches and loops |
+//! | `duty` | What must hold in place of each test |
+//! | `program`, `conditions` | What the host keeps, and works out at a launch |
+//! | `reason` | Why a test remains, in words |
+
+mod conditions;
+mod duty;
+mod logic;
+mod program;
+mod reason;
+mod rules;
+mod walk;
+
+use std::collections::BTreeSet;
 
 use rustc_hash::FxHashSet;
 
-use super::analysis::{Dependence, Facts};
+use self::conditions::Test;
+pub use self::conditions::{Conditions, Verdict};
+use self::duty::{Duty, has_operand_test};
+use self::logic::{Atom, Condition, Logic, Node};
+use self::program::Compiler;
+pub use self::program::Input;
+pub use self::reason::Remaining;
+use self::reason::Requirement;
+use self::walk::{Basis, Walk};
+use super::analysis::Facts;
+use super::emit::is_of_matrices;
+use super::flatten::Flat;
 use super::select::Need;
-use crate::syntax::Space;
+use crate::typed::{Instruction, Opcode};
 
-/// The statements whose addresses depend on nothing that is loaded.
-pub(super) fn proved<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -> FxHashSet<usize> {
-    let loads = needs.iter().filter(|it| it.space != Some(Space::Param));
-    let loaded = Dependence::on(facts, loads.map(|it| it.instruction));
-    needs.iter().filter(|it| !it.inputs().any(|name| loaded.has(name))).map(|it| it.at).collect()
+/// How many steps the search may take for each statement, and for any kernel.
+const STEPS_OF_STATEMENT: usize = 20;
+const STEPS_OF_KERNEL: usize = 4000;
+
+/// What a test is of.
+#[derive(Clone, Copy)]
+enum Kind<'n, 'f, 'a> {
+    Access(&'n Need<'f, 'a>),
+    Operands,
+    Trap,
+    WholeWarp,
+}
+
+/// A place that would have a test, with its duty once that is settled.
+struct Site<'f, 'a> {
+    instruction: &'f Instruction<'a>,
+    at: usize,
+    duty: Duty,
+    /// All its parts.
+    holds: Condition,
+    /// Whether a lean kernel has the test.
+    stays: bool,
+}
+
+pub(super) struct Proved {
+    pub conditions: Conditions,
+    /// The statements that a [lean](super::Variant::Lean) kernel need not test.
+    pub statements: FxHashSet<usize>,
+}
+
+pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &[Need<'f, 'a>]) -> Proved {
+    let mut tests: Vec<_> =
+        needs.iter().map(|it| (it.at, it.instruction, Kind::Access(it))).collect();
+    for (at, instruction) in facts.instructions() {
+        let kinds = [
+            has_operand_test(instruction).then_some(Kind::Operands),
+            (instruction.mnemonic.opcode == Opcode::Trap).then_some(Kind::Trap),
+            is_of_matrices(instruction).then_some(Kind::WholeWarp),
+        ];
+        tests.extend(kinds.into_iter().flatten().map(|kind| (at, instruction, kind)));
+    }
+    tests.sort_by_key(|&(at, ..)| at);
+
+    let (mut logic, mut sites) = settled(facts, &tests).unwrap_or_else(|| {
+        let site = |&(at, instruction, _)| {
+            let duty = Duty::of(Requirement::Understood, Condition::FALSE, Condition::FALSE);
+            Site { instruction, at, duty, holds: Condition::FALSE, stays: true }
+        };
+        (Logic::new(0), tests.iter().map(site).collect())
+    });
+
+    // A statement is tested whole or not at all.
+    let is_optional = |kind| matches!(kind, Kind::Access(_) | Kind::Operands);
+    let optional = || sites.iter().zip(&tests).filter(|(_, it)| is_optional(it.2)).map(|it| it.0);
+    let tested: FxHashSet<_> = optional().filter(|it| it.stays).map(|it| it.at).collect();
+    let statements = optional().map(|it| it.at).filter(|at| !tested.contains(at)).collect();
+    for (site, &(at, _, kind)) in sites.iter_mut().zip(&tests) {
+        site.stays = !is_optional(kind) || tested.contains(&at);
+    }
+    Proved { conditions: compile(&mut logic, &sites, facts, flat), statements }
+}
+
+/// `None` if the kernel is too much for the prover.
+fn settled<'f, 'a>(
+    facts: &Facts<'f, 'a>,
+    tests: &[(usize, &'f Instruction<'a>, Kind<'_, 'f, 'a>)],
+) -> Option<(Logic, Vec<Site<'f, 'a>>)> {
+    let mut wanted = Vec::new();
+    for &(at, instruction, kind) in tests {
+        match kind {
+            Kind::Access(need) => wanted.extend(need.inputs().map(|name| (name, at))),
+            Kind::Operands => {
+                let operands = instruction.read().into_iter().rev().take(3);
+                wanted.extend(
+                    operands.chain(instruction.guard.map(|it| it.predicate)).map(|name| (name, at)),
+                );
+            }
+            Kind::Trap | Kind::WholeWarp => {}
+        }
+    }
+    let has_traps = tests.iter().any(|it| matches!(it.2, Kind::Trap));
+    let logic = Logic::new(STEPS_OF_KERNEL + STEPS_OF_STATEMENT * facts.body.statements.len());
+    let mut walk = Walk::of(facts, logic, wanted, has_traps)?;
+
+    let mut divergence = None;
+    let mut sites = Vec::new();
+    for &(at, instruction, kind) in tests {
+        let mut duty = match kind {
+            Kind::Access(need) => walk.duty_of_access(need),
+            Kind::Operands => walk.duty_of_operands(instruction, at),
+            Kind::Trap => {
+                let path = walk.path_to(instruction, at);
+                Duty::of(Requirement::NotReached, path.is_never_taken, path.is_skipped)
+            }
+            Kind::WholeWarp => {
+                let divergence = divergence.get_or_insert_with(|| walk.divergence());
+                let is_whole = divergence.spares(instruction, facts.flow.block_of(at)?);
+                Duty::of(Requirement::WholeWarp, is_whole, walk.path_to(instruction, at).is_skipped)
+            }
+        };
+        let holds = settle(&mut walk.logic, &mut duty);
+        let stays = holds == Condition::FALSE || duty.basis > Basis::Launch;
+        sites.push(Site { instruction, at, duty, holds, stays });
+    }
+    (!walk.logic.is_overfull()).then_some((walk.logic, sites))
+}
+
+/// Works out a duty as far as its first part that cannot hold, and gives the condition for all of it.
+fn settle(logic: &mut Logic, duty: &mut Duty) -> Condition {
+    duty.is_skipped = logic.settle(duty.is_skipped);
+    for position in 0..duty.parts.len() {
+        duty.parts[position].1 = logic.settle(duty.parts[position].1);
+        if duty.parts[position].1 == Condition::FALSE {
+            duty.parts = vec![duty.parts.swap_remove(position)];
+            break;
+        }
+    }
+    duty.parts.retain(|(_, condition)| *condition != Condition::TRUE);
+    logic.all(duty.parts.iter().map(|(_, condition)| *condition))
+}
+
+/// That the tests of all these sites are needless.
+fn all_of<'s, 'f: 's, 'a: 'f>(
+    logic: &mut Logic,
+    sites: impl Iterator<Item = &'s Site<'f, 'a>>,
+    natural: &mut BTreeSet<Atom>,
+) -> Condition {
+    let mut sites: Vec<_> = sites.map(|site| (site.duty.is_skipped, site.holds)).collect();
+    sites.sort_by_key(|&(is_skipped, _)| is_skipped);
+    let mut groups = Vec::new();
+    for group in sites.chunk_by(|a, b| a.0 == b.0) {
+        let all = logic.all_pruned(&Vec::from_iter(group.iter().map(|it| it.1)), natural);
+        groups.push(logic.any([group[0].0, all]));
+    }
+    logic.all(groups)
+}
+
+fn compile(
+    logic: &mut Logic,
+    sites: &[Site<'_, '_>],
+    facts: &Facts<'_, '_>,
+    flat: &Flat,
+) -> Conditions {
+    let mut natural = BTreeSet::new();
+    let lean = all_of(logic, sites.iter().filter(|it| !it.stays), &mut natural);
+    let rest = all_of(logic, sites.iter().filter(|it| it.stays), &mut natural);
+    let signs: Vec<_> = natural.into_iter().map(|atom| logic.holds(&atom.into())).collect();
+    let signs = logic.all(signs);
+    let mut compiler = Compiler::new(logic);
+    let [signs, lean, rest] = [signs, lean, rest].map(|it| compiler.condition(it));
+    let test = |site: &Site<'_, '_>| {
+        let part = |(requirement, condition): &(Requirement, Condition)| {
+            (requirement.clone().with_names_of(flat), compiler.condition(*condition))
+        };
+        Test {
+            parts: site.duty.parts.iter().map(part).collect(),
+            is_skipped: compiler.condition(site.duty.is_skipped),
+            place: flat.place(&site.instruction.span),
+            instruction: site.instruction.mnemonic.to_string(),
+            basis: site.duty.basis,
+            needs_gpu: site.holds == Condition::FALSE,
+            may_be_skipped: site.duty.is_skipped != Condition::FALSE,
+            is_optional: is_skipped_by_null(logic, site.duty.is_skipped, 8),
+            stays: site.stays,
+        }
+    };
+    let is_needless = |site: &&Site<'_, '_>| {
+        site.holds == Condition::TRUE || site.duty.is_skipped == Condition::TRUE
+    };
+    let tests = sites.iter().filter(|site| !is_needless(site)).map(test).collect();
+    let fields = facts.pointer_fields().collect();
+    let arguments = facts.function.parameters.len();
+    Conditions {
+        program: compiler.program,
+        signs,
+        lean,
+        rest,
+        tests,
+        arguments,
+        fields,
+        has_promises: flat.has_promises,
+    }
+}
+
+/// Whether it looks at a pointer to see if that is null.
+fn is_skipped_by_null(logic: &Logic, condition: Condition, depth: usize) -> bool {
+    match logic.node(condition) {
+        Node::Holds(poly) => poly
+            .atoms()
+            .any(|it| matches!(logic.meaning(it), logic::Meaning::Input(Input::IsGiven(_)))),
+        Node::All(items) | Node::Any(items) if depth > 0 => {
+            items.iter().take(4).any(|&item| is_skipped_by_null(logic, item, depth - 1))
+        }
+        _ => false,
+    }
 }

@@ -22,7 +22,7 @@ pub(super) use self::test::{Aligned, Bounds, Ceiling, Quantity, Test};
 use super::analysis::{Facts, instructions_in};
 use super::flatten::Flat;
 use super::state::State;
-use super::{Bound, Footprint, Plan, kinds};
+use super::{Bound, Footprint, Plan, Variant, kinds};
 use crate::Refusal;
 use crate::syntax::Function;
 use crate::typed::{Flag, Instruction, Opcode, Operand};
@@ -57,6 +57,7 @@ impl Selection<'_, '_> {
         Plan {
             signature: kernel.signature(),
             entry: entry.to_owned(),
+            variant: if self.proved.is_some() { Variant::Lean } else { Variant::Full },
             kinds: kinds::of(facts),
             fields: facts.pointer_fields().collect(),
             bounds: self.bounds.clone(),
@@ -70,6 +71,8 @@ impl Selection<'_, '_> {
             counters: self.counting.counters,
             sites: Vec::new(),
             footprint: self.footprint.clone(),
+            conditions: None,
+            lean_twin: None,
         }
     }
 }
@@ -96,7 +99,16 @@ pub(super) fn needs<'f, 'a>(
     Ok(runs)
 }
 
-/// For a [lean](super::Variant::Lean) kernel, `proved` has the statements that the host vouches for.
+/// What a kernel gets whose launches are all proved: no test.
+pub(super) fn nothing<'f, 'a>(
+    facts: &Facts<'f, 'a>,
+    state: &State<'_>,
+    needs: &[Need<'f, 'a>],
+) -> Selection<'f, 'a> {
+    Selection { footprint: footprint::of(facts, needs, state), ..Selection::default() }
+}
+
+/// For a [lean](Variant::Lean) kernel, `proved` has the statements that the host vouches for.
 pub(super) fn select<'f, 'a>(
     facts: &Facts<'f, 'a>,
     flat: &Flat,

@@ -1,0 +1,144 @@
+//! Upper bounds that the host can work out.
+
+use std::rc::Rc;
+
+use super::{Condition, Logic, Monomial, Poly};
+
+/// Further ways to bound one number are dropped.
+const MAX_LEAVES: usize = 48;
+
+/// No launch is likely to make up for so low a constant. It comes from what a whole type can hold.
+const HOPELESS: i128 = -(1 << 31);
+
+#[derive(Clone)]
+pub(super) enum Bound {
+    Unknown,
+    /// A uniform polynomial.
+    Is(Rc<Poly>),
+    /// Each of them is a bound.
+    Least(Rc<[Bound]>),
+    /// One of them is.
+    Greatest(Rc<[Bound]>),
+    /// It is a bound only if the condition holds.
+    Given(Condition, Rc<Bound>),
+    /// If the condition holds, there is nothing to bound.
+    Unless(Condition, Rc<Bound>),
+}
+
+impl Bound {
+    fn leaves(&self) -> usize {
+        match self {
+            Self::Unknown | Self::Is(_) => 1,
+            Self::Least(all) | Self::Greatest(all) => all.iter().map(Self::leaves).sum(),
+            Self::Given(_, inner) | Self::Unless(_, inner) => inner.leaves(),
+        }
+    }
+
+    /// If it is one polynomial, that and the condition for it.
+    fn as_leaf(&self) -> Option<(Condition, &Poly)> {
+        match self {
+            Self::Is(poly) => Some((Condition::TRUE, poly)),
+            Self::Given(condition, inner) => inner.as_leaf().map(|(_, poly)| (*condition, poly)),
+            _ => None,
+        }
+    }
+
+    pub fn unless(condition: Condition, bound: Self) -> Self {
+        if condition == Condition::FALSE { bound } else { Self::Unless(condition, bound.into()) }
+    }
+
+    pub fn greatest(all: Vec<Self>) -> Self {
+        let is_unknown = all.iter().any(|it| matches!(it, Self::Unknown));
+        let greatest = Self::Greatest(all.into());
+        if is_unknown || greatest.leaves() > MAX_LEAVES { Self::Unknown } else { greatest }
+    }
+}
+
+impl Logic {
+    pub(super) fn given(&mut self, condition: Condition, bound: Bound) -> Bound {
+        match bound {
+            _ if condition == Condition::TRUE => bound,
+            _ if condition == Condition::FALSE => Bound::Unknown,
+            Bound::Unknown => Bound::Unknown,
+            Bound::Given(own, inner) => Bound::Given(self.all([condition, own]), inner),
+            Bound::Least(all) => {
+                Bound::Least(all.iter().map(|it| self.given(condition, it.clone())).collect())
+            }
+            _ => Bound::Given(condition, bound.into()),
+        }
+    }
+
+    /// It leaves out those that are no better than another, which can only lose a proof.
+    pub(super) fn least_of(&mut self, all: Vec<Bound>) -> Bound {
+        let mut kept = Vec::<Bound>::new();
+        let mut leaves = 0;
+        for item in &all {
+            let inner = match item {
+                Bound::Unknown => &[],
+                Bound::Least(inner) => &inner[..],
+                _ => std::slice::from_ref(item),
+            };
+            for bound in inner {
+                if leaves < MAX_LEAVES && !kept.iter().any(|it| self.is_as_good(it, bound)) {
+                    kept.retain(|it| !self.is_as_good(bound, it));
+                    kept.push(bound.clone());
+                    leaves += bound.leaves();
+                }
+            }
+        }
+        match kept.len() {
+            0 | 1 => kept.pop().unwrap_or(Bound::Unknown),
+            _ => Bound::Least(kept.into()),
+        }
+    }
+
+    fn is_as_good(&self, one: &Bound, other: &Bound) -> bool {
+        let (Some((needs, poly)), Some((other_needs, other))) = (one.as_leaf(), other.as_leaf())
+        else {
+            return false;
+        };
+        self.is_part_of(needs, other_needs) && self.is_usually_at_most(poly, other)
+    }
+
+    /// With what `change` makes of each polynomial in its place. That must not fall as the polynomial rises.
+    pub(super) fn map(
+        &mut self,
+        bound: &Bound,
+        change: &mut dyn FnMut(&mut Self, &Poly) -> Bound,
+    ) -> Bound {
+        match bound {
+            Bound::Unknown => Bound::Unknown,
+            Bound::Is(poly) => change(self, poly),
+            Bound::Least(all) => Bound::Least(all.iter().map(|it| self.map(it, change)).collect()),
+            Bound::Greatest(all) => {
+                Bound::greatest(all.iter().map(|it| self.map(it, change)).collect())
+            }
+            Bound::Given(condition, inner) => {
+                let inner = self.map(inner, change);
+                self.given(*condition, inner)
+            }
+            Bound::Unless(condition, inner) => Bound::unless(*condition, self.map(inner, change)),
+        }
+    }
+
+    /// That what `bound` is for is at most 0.
+    pub(super) fn at_most_zero(&mut self, bound: &Bound) -> Condition {
+        match bound {
+            Bound::Unknown => Condition::FALSE,
+            Bound::Is(poly) if -poly.coefficient(Monomial::ONE) <= HOPELESS => Condition::FALSE,
+            Bound::Is(poly) => self.holds(&-&**poly),
+            Bound::Least(all) | Bound::Greatest(all) => {
+                let items: Vec<_> = all.iter().map(|it| self.at_most_zero(it)).collect();
+                self.list(items, matches!(bound, Bound::Greatest(_)))
+            }
+            Bound::Given(condition, inner) => {
+                let inner = self.at_most_zero(inner);
+                self.all([inner, *condition])
+            }
+            Bound::Unless(condition, inner) => {
+                let inner = self.at_most_zero(inner);
+                self.any([inner, *condition])
+            }
+        }
+    }
+}
