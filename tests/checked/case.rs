@@ -22,6 +22,8 @@ pub enum Argument {
     /// By its position among the views.
     View(usize),
     Null,
+    Byte(u8),
+    Short(u16),
     Int(u32),
     Long(u64),
     Float(f32),

@@ -11,6 +11,7 @@ mod footprints;
 mod generate;
 mod host;
 mod judge;
+mod ordinary;
 mod real;
 mod trial;
 mod written;

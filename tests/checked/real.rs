@@ -7,12 +7,13 @@ use cuvise::ptx::internal::cut::Builds;
 use fastrand::Rng;
 
 use crate::case::{Argument, Case, Memory};
+use crate::trial::Trial;
 
 /// Makes a right launch of the kernel that it is given, with about this many elements.
-type Make = fn(&Arc<str>, &str, usize, &mut Rng) -> Case;
+pub type Make = fn(&Arc<str>, &str, usize, &mut Rng) -> Case;
 
 pub struct Real {
-    name: &'static str,
+    pub name: String,
     ptx: Arc<str>,
     make: Make,
     /// One that takes long is launched this many times less often.
@@ -20,25 +21,78 @@ pub struct Real {
 }
 
 impl Real {
-    fn new(ptx: &str, name: &'static str, make: Make) -> Self {
-        let builds = Builds::new([ptx]).unwrap();
-        Self { name, ptx: builds.all()[0].cut(&[name]).into(), make, rarity: 1 }
+    pub fn new(ptx: &str, name: &str, make: Make) -> Self {
+        Self::cut(&Builds::new([ptx]).unwrap(), name, make)
+    }
+
+    pub fn cut(builds: &Builds, name: &str, make: Make) -> Self {
+        Self { name: name.into(), ptx: builds.all()[0].cut(&[name]).into(), make, rarity: 1 }
     }
 
     pub fn case(&self, random: &mut Rng) -> Case {
-        (self.make)(&self.ptx, self.name, random.usize(1..80), random)
+        (self.make)(&self.ptx, &self.name, random.usize(1..80), random)
     }
 }
 
-fn floats(len: usize, random: &mut Rng) -> Vec<f32> {
+/// Fails unless the simulator and the checks find nothing in so many launches of each kernel.
+pub fn assert_right<'a>(kernels: impl IntoIterator<Item = &'a Real>, launches: u64) {
+    let mut trial = Trial::new();
+    for (position, kernel) in kernels.into_iter().enumerate() {
+        let random = &mut Rng::with_seed(position as u64);
+        for _ in 0..launches {
+            let case = kernel.case(random);
+            if let Err(why) = trial.compare(&case, true) {
+                let shape = (case.grid, case.block, case.shared_bytes);
+                panic!("`{}` as {shape:?} with {:?}: {why}", case.kernel, case.arguments);
+            }
+        }
+    }
+}
+
+impl Case {
+    /// With the fewest blocks that have a thread for each point of `extent`.
+    pub fn covering(ptx: &Arc<str>, kernel: &str, extent: [usize; 2], block: [usize; 2]) -> Self {
+        let [across, down] = [0, 1].map(|axis| extent[axis].div_ceil(block[axis]) as u32);
+        let block = [block[0] as u32, block[1] as u32, 1];
+        Self { grid: [across, down, 1], block, ..Self::new(ptx, kernel, 1, 1) }
+    }
+
+    pub fn shared(self, bytes: usize) -> Self {
+        Self { shared_bytes: bytes as u32, ..self }
+    }
+
+    /// Passes an input of so many floats.
+    pub fn reads(self, len: usize, random: &mut Rng) -> Self {
+        self.input(&floats(len, random))
+    }
+
+    /// Passes an output of so many floats.
+    pub fn writes(self, len: usize, random: &mut Rng) -> Self {
+        self.output(&floats(len, random))
+    }
+
+    pub fn ints(self, values: impl IntoIterator<Item = usize>) -> Self {
+        values.into_iter().fold(self, Self::int)
+    }
+
+    pub fn float(self, value: f32) -> Self {
+        self.with(Argument::Float(value))
+    }
+
+    pub fn null(self) -> Self {
+        self.with(Argument::Null)
+    }
+}
+
+pub fn floats(len: usize, random: &mut Rng) -> Vec<f32> {
     (0..len).map(|_| f32::from(random.i8(-16..16)) / 4.0).collect()
 }
 
-fn halves(len: usize, random: &mut Rng) -> Vec<f16> {
+pub fn halves(len: usize, random: &mut Rng) -> Vec<f16> {
     floats(len, random).into_iter().map(f16::from_f32).collect()
 }
 
-fn below(bound: usize, len: usize, random: &mut Rng) -> Vec<u32> {
+pub fn below(bound: usize, len: usize, random: &mut Rng) -> Vec<u32> {
     (0..len).map(|_| random.u32(..bound as u32)).collect()
 }
 
@@ -114,37 +168,50 @@ fn everyday() -> Vec<Real> {
 }
 
 /// Triton passes two scratch pointers that these kernels do not use.
-fn triton(case: Case, n: usize) -> Case {
-    case.int(n).with(Argument::Null).with(Argument::Null)
+fn triton(case: Case) -> Case {
+    case.null().null()
 }
 
-fn tiled() -> Vec<Real> {
+/// Triton's kernels and `sgemm`, with exact lengths. None loads an index.
+pub fn tiled() -> Vec<Real> {
     let add =
         Real::new(include_str!("../data/triton/add_fp32.ptx"), "add", |ptx, name, n, random| {
-            let case = Case::new(ptx, name, 1, 128).input(&floats(n, random));
-            triton(case.input(&floats(n, random)).output(&floats(n, random)), n)
+            let n = 40 * n - random.usize(..40);
+            let case = Case::new(ptx, name, n.div_ceil(1024) as u32, 128).reads(n, random);
+            triton(case.reads(n, random).writes(n, random).int(n))
         });
+    // One row of up to 1,024. The second pointer is not used.
     let softmax = Real::new(
         include_str!("../data/triton/softmax_fp16.ptx"),
         "softmax",
         |ptx, name, n, random| {
-            let case =
-                Case { shared_bytes: 16, ..Case::new(ptx, name, 1, 128) }.input(&halves(n, random));
-            triton(case.input(&halves(n, random)).output(&halves(n, random)), n)
+            let n = 12 * n - random.usize(..12);
+            let case = Case::new(ptx, name, 1, 128).shared(16).input(&halves(n, random));
+            triton(case.null().output(&halves(n, random)).int(n))
         },
     );
+    // The first tile of 64 by 64 of a product of square matrices, with no masks.
     let product =
-        Real::new(include_str!("../data/triton/mm_fp16.ptx"), "mm", |ptx, name, _, random| {
-            let case = Case { shared_bytes: 48 << 10, ..Case::new(ptx, name, 1, 128) }
-                .input(&halves(4096, random));
-            triton(case.input(&halves(4096, random)).output(&halves(4096, random)), 64)
+        Real::new(include_str!("../data/triton/mm_fp16.ptx"), "mm", |ptx, name, n, random| {
+            let side = n.next_multiple_of(64);
+            let case = Case::new(ptx, name, 1, 128).shared(16 << 10);
+            let case = case.input(&halves(64 * side, random));
+            let case = case.input(&halves((side - 1) * side + 64, random));
+            triton(case.output(&halves(63 * side + 64, random)).int(side))
         });
-    let sgemm = Real::new(kernels::SGEMM, "sgemm", |ptx, name, _, random| {
-        let case =
-            Case::new(ptx, name, 1, 256).input(&floats(1024, random)).input(&floats(1024, random));
-        case.output(&vec![0f32; 128 * 128]).int(128).int(8)
+    let sgemm = Real::new(kernels::SGEMM, "sgemm", |ptx, name, n, random| {
+        let k = 8 * (n % 3 + 1);
+        let grid = random.choice([[1, 1, 1], [2, 1, 1], [1, 2, 1]]).unwrap();
+        let [n, m, _] = grid.map(|tiles| 128 * tiles as usize);
+        let case = Case { grid, ..Case::new(ptx, name, 1, 256) }.reads(m * k, random);
+        case.reads(k * n, random).output(&vec![0f32; m * n]).ints([n, k])
     });
-    vec![add, softmax, Real { rarity: 8, ..product }, Real { rarity: 8, ..sgemm }]
+    vec![add, softmax, Real { rarity: 8, ..product }, Real { rarity: 16, ..sgemm }]
+}
+
+#[test]
+fn right_launches_of_tiled_kernels_pass_their_checks() {
+    assert_right(&tiled(), crate::launches(1200) / 300);
 }
 
 #[cfg(feature = "toolkits")]

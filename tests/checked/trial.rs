@@ -168,6 +168,8 @@ fn arguments<'a>(case: &Case, views: &'a mut [ViewMut<'_, u8>]) -> ArgList<'a> {
                 (view, _) => list.push(&*view),
             },
             Argument::Null => list.push(None::<View<'_, u8>>),
+            Argument::Byte(value) => list.push(value),
+            Argument::Short(value) => list.push(value),
             Argument::Int(value) => list.push(value),
             Argument::Long(value) => list.push(value),
             Argument::Float(value) => list.push(value),
