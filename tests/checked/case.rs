@@ -27,6 +27,8 @@ pub enum Argument {
     Int(u32),
     Long(u64),
     Float(f32),
+    #[cfg(feature = "toolkits")]
+    Double(f64),
     Words([u32; 8]),
     /// A struct of two views and a count.
     Job([usize; 2], u32),

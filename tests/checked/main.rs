@@ -4,6 +4,8 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+#[cfg(feature = "toolkits")]
+mod candle;
 mod case;
 mod cooperate;
 mod edges;
@@ -54,7 +56,7 @@ fn seeded_launches_of_real_kernels_agree_with_the_judge() {
 #[cfg(feature = "toolkits")]
 #[test]
 fn seeded_launches_of_candles_kernels_agree_with_the_judge() {
-    try_real("candle's kernels", &real::candle(), launches(1200) / 4);
+    try_real("candle's kernels", &candle::candle(), launches(1200) / 4);
 }
 
 fn try_generated(

@@ -206,56 +206,42 @@ pub fn tiled() -> Vec<Real> {
         let case = Case { grid, ..Case::new(ptx, name, 1, 256) }.reads(m * k, random);
         case.reads(k * n, random).output(&vec![0f32; m * n]).ints([n, k])
     });
-    vec![add, softmax, Real { rarity: 8, ..product }, Real { rarity: 16, ..sgemm }]
+    let slow = [(product, 8), (grouped_matmul(), 8), (sgemm, 16)];
+    let slow = slow.map(|(kernel, rarity)| Real { rarity, ..kernel });
+    [add, softmax, layer_norm()].into_iter().chain(slow).collect()
+}
+
+/// Masked tiles of 64 by 64, numbered down bands of two, with three stages of `cp.async`. Triton
+/// was told that the pointers, `n`, `k` and the strides are multiples of 16.
+fn grouped_matmul() -> Real {
+    let ptx = include_str!("../data/triton/grouped_matmul_fp16.ptx");
+    Real::new(ptx, "grouped_matmul", |ptx, name, n, random| {
+        let k = (2 * n).next_multiple_of(16);
+        let m = random.usize(1..160);
+        let n = 16 * random.usize(1..7);
+        let strides = [k, n, n].map(|width| width + 16 * random.usize(..2));
+        let case = Case::new(ptx, name, (m.div_ceil(64) * n.div_ceil(64)) as u32, 128);
+        let case = case.shared(16 << 10).input(&halves((m - 1) * strides[0] + k, random));
+        let case = case.input(&halves((k - 1) * strides[1] + n, random));
+        triton(case.output(&halves((m - 1) * strides[2] + n, random)).ints([m, n, k]).ints(strides))
+    })
+}
+
+/// A block for each row, which it goes over twice, 256 columns at a time.
+fn layer_norm() -> Real {
+    let ptx = include_str!("../data/triton/layer_norm_fp32.ptx");
+    Real::new(ptx, "layer_norm", |ptx, name, n, random| {
+        let width = 10 * n - random.usize(..10);
+        let stride = width + random.usize(..4);
+        let rows = random.usize(1..4);
+        let len = (rows - 1) * stride + width;
+        let case = Case::new(ptx, name, rows as u32, 128).shared(1024).reads(len, random);
+        let case = case.reads(width, random).reads(width, random).writes(len, random);
+        triton(case.ints([stride, width]).float(1e-5))
+    })
 }
 
 #[test]
 fn right_launches_of_tiled_kernels_pass_their_checks() {
     assert_right(&tiled(), crate::launches(1200) / 300);
-}
-
-#[cfg(feature = "toolkits")]
-pub fn candle() -> Vec<Real> {
-    let folder = std::env::var_os("CANDLE_PTX").expect("run this test with `cargo xtask checked`");
-    let kernel = |module: &str, name, make| {
-        let path = std::path::Path::new(&folder).join(format!("{module}.sm_89.ptx"));
-        Real::new(&std::fs::read_to_string(path).unwrap(), name, make)
-    };
-    vec![
-        kernel("affine", "affine_f32", |ptx, name, n, random| {
-            let case =
-                Case::linear(ptx, name, 3 * n).long(3 * n).long(2).input(&[3, n as u64, 1, 3]);
-            let case = case.input(&floats(3 * n, random)).output(&floats(3 * n, random));
-            case.with(Argument::Float(2.0)).with(Argument::Float(0.5))
-        }),
-        kernel("binary", "bmul_f16", |ptx, name, n, random| {
-            let case = Case::linear(ptx, name, n).long(n).long(1).input(&[n as u64, 1, 0]);
-            case.input(&halves(n, random)).input(&halves(1, random)).output(&halves(n, random))
-        }),
-        kernel("unary", "usin_f64", |ptx, name, n, random| {
-            let x: Vec<_> =
-                floats(n, random).into_iter().map(|it| f64::from(it).powi(41)).collect();
-            Case::linear(ptx, name, n).long(n).long(1).with(Argument::Null).input(&x).output(&x)
-        }),
-        kernel("indexing", "is_u32_f32", |ptx, name, n, random| {
-            let case = Case::linear(ptx, name, 2 * n).long(2 * n).long(2).input(&[5u64, 2, 2, 1]);
-            let case = case
-                .input(&below(5, n, random))
-                .input(&floats(10, random))
-                .output(&floats(2 * n, random));
-            case.long(1).long(5).long(n).long(2)
-        }),
-        kernel("reduce", "fast_sum_f32", |ptx, name, n, random| {
-            let case = Case::new(ptx, name, 3, 32)
-                .long(3 * n)
-                .long(n)
-                .long(2)
-                .input(&[3, n as u64, n as u64, 1]);
-            case.input(&floats(3 * n, random)).output(&[0f32; 3])
-        }),
-        kernel("reduce", "softmax_f32", |ptx, name, n, random| {
-            let case = Case { block: [1, 32, 1], ..Case::new(ptx, name, 2, 1) };
-            case.input(&floats(2 * n, random)).output(&floats(2 * n, random)).int(n)
-        }),
-    ]
 }

@@ -173,6 +173,8 @@ fn arguments<'a>(case: &Case, views: &'a mut [ViewMut<'_, u8>]) -> ArgList<'a> {
             Argument::Int(value) => list.push(value),
             Argument::Long(value) => list.push(value),
             Argument::Float(value) => list.push(value),
+            #[cfg(feature = "toolkits")]
+            Argument::Double(value) => list.push(value),
             Argument::Words(words) => list.push(words),
             Argument::Job(positions, count) => {
                 match positions.map(|position| left[position].take().unwrap()) {
