@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use cuvise::Pod;
+use cuvise::{Launch, Pod};
 use fastrand::Rng;
 
 #[derive(Clone, Debug)]
@@ -67,6 +67,10 @@ impl Case {
     /// With at least `threads` threads.
     pub fn linear(ptx: &Arc<str>, kernel: &str, threads: usize) -> Self {
         Self::new(ptx, kernel, threads.div_ceil(32) as u32, 32)
+    }
+
+    pub fn launch(&self) -> Launch {
+        Launch::new(self.grid, self.block).shared_memory(self.shared_bytes)
     }
 
     pub fn with(mut self, argument: Argument) -> Self {

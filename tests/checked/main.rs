@@ -14,6 +14,7 @@ mod generate;
 mod host;
 mod judge;
 mod ordinary;
+mod proved;
 mod real;
 mod trial;
 mod written;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use cuvise::internal::general_launches;
 use cuvise::ptx::internal::cut::Builds;
 use cuvise::{
-    ArgList, Buffer, Context, Error, ErrorKind, Launch, Library, Result, Settings, Stream, Struct,
+    ArgList, Buffer, Context, Error, ErrorKind, Library, Proof, Result, Settings, Stream, Struct,
     View, ViewMut,
 };
 use cuvise_sim::{Kind, Machine, Report};
@@ -32,6 +32,8 @@ struct Side {
     stream: Stream,
     context: Context,
     machine: Machine,
+    /// That of the latest checked launch.
+    proof: Option<Proof>,
 }
 
 enum Outcome {
@@ -58,6 +60,9 @@ pub struct Tally {
     pub unusable: usize,
     /// The checked launches that missed the fast path, as those do that have a misaligned view.
     pub slow: usize,
+    /// Those that ran with no test, and with only those that need the GPU.
+    pub proved: usize,
+    pub lean: usize,
 }
 
 impl Side {
@@ -71,7 +76,7 @@ impl Side {
         let context = machine.context().unwrap();
         context.configure(Settings::default().block_cache(false));
         let stream = context.stream().unwrap();
-        Self { libraries: HashMap::new(), stream, context, machine }
+        Self { libraries: HashMap::new(), stream, context, machine, proof: None }
     }
 
     fn outcome(&mut self, case: &Case, is_checked: bool) -> Outcome {
@@ -101,12 +106,15 @@ impl Side {
         let library = library.or_insert_with(|| self.context.library(&*case.ptx).unwrap());
         let mut buffers = allocate(&self.stream, case)?;
         let mut views = lay_out(&self.stream, &mut buffers, case)?;
-        let arguments = arguments(case, &mut views);
-        let launch = Launch::new(case.grid, case.block).shared_memory(case.shared_bytes);
+        let launch = case.launch();
         if is_checked {
-            self.stream.run(&library.checked(&case.kernel)?, launch, arguments)?;
+            let kernel = library.checked(&case.kernel)?;
+            kernel.prepare()?;
+            self.proof = Some(kernel.proof(launch, arguments(case, &mut views))?);
+            self.stream.run(&kernel, launch, arguments(case, &mut views))?;
         } else {
-            unsafe { self.stream.launch(&library.kernel(&case.kernel)?, launch, arguments)? };
+            let kernel = library.kernel(&case.kernel)?;
+            unsafe { self.stream.launch(&kernel, launch, arguments(case, &mut views))? };
         }
         self.stream.synchronize()?;
         let written = views.iter().zip(&case.views).filter(|(_, memory)| memory.is_mutable);
@@ -201,6 +209,17 @@ impl Trial {
         Self { unchecked: Side::new(), checked: Side::new(), tally: Tally::default() }
     }
 
+    /// It launches nothing.
+    pub fn proof(&mut self, case: &Case) -> Proof {
+        let Side { libraries, stream, context, .. } = &mut self.checked;
+        let library = libraries.entry(Arc::clone(&case.ptx));
+        let library = library.or_insert_with(|| context.library(&*case.ptx).unwrap());
+        let mut buffers = allocate(stream, case).unwrap();
+        let mut views = lay_out(stream, &mut buffers, case).unwrap();
+        let kernel = library.checked(&case.kernel).unwrap();
+        kernel.proof(case.launch(), arguments(case, &mut views)).unwrap()
+    }
+
     /// Fails unless the two agree. With `is_right`, neither may find anything.
     pub fn compare(&mut self, case: &Case, is_right: bool) -> Result<(), String> {
         use Outcome::{Done, Fault, Refused, Violation};
@@ -219,6 +238,10 @@ impl Trial {
         let before = general_launches();
         let checked = self.checked.outcome(case, true);
         tally.slow += usize::from(general_launches() > before);
+        if let Some(proof) = self.checked.proof.take() {
+            tally.proved += usize::from(proof.is_complete());
+            tally.lean += usize::from(!proof.is_complete() && !proof.needs_all_tests());
+        }
         let count = match (unchecked, checked) {
             (Done(unchecked), Done(checked)) if unchecked == checked => &mut tally.right,
             (Done(_), Done(_)) if !is_right && has_race(case) => &mut tally.unusable,
@@ -258,11 +281,12 @@ impl fmt::Display for Outcome {
 impl Tally {
     /// Prints it, and fails if the launches were too one-sided to show much.
     pub fn conclude(&self, title: &str) {
-        let Self { right, reported, stricter, unusable, slow } = *self;
+        let Self { right, reported, stricter, unusable, slow, proved, lean } = *self;
         let all = right + reported + stricter + unusable;
         println!(
             "{all} launches of {title}: {right} right, {reported} faulty and reported, {stricter} more reported \
-             for overrunning a variable, {unusable} unusable; {} took the fast path",
+             for overrunning a variable, {unusable} unusable; {} took the fast path, {proved} were \
+             proved and {lean} ran lean",
             all - slow
         );
         assert!(slow < all / 5);

@@ -66,9 +66,11 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
             return duty;
         };
         for share in shares {
+            let no_wrap = self.logic.for_use(address.proviso, share.context);
+            let no_wrap = self.logic.any([no_wrap, share.is_empty]);
             self.keep_inside(need, &address.poly, share, MAX_CHOICES, &mut duty);
+            duty.parts.push((Requirement::NoWrap, no_wrap));
         }
-        duty.parts.push((Requirement::NoWrap, address.proviso));
         duty
     }
 
@@ -84,7 +86,7 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         duty.basis = duty.basis.max(basis.unwrap_or(Basis::Launch));
         let number = self.number(operand, 32, at).filter(|_| basis <= Some(Basis::Launch))?;
         let whole = self.rules(path.context).fit(&number, false);
-        duty.parts.push((Requirement::NoWrap, whole.proviso));
+        duty.parts.push((Requirement::NoWrap, self.logic.for_use(whole.proviso, path.context)));
         Some(whole.poly)
     }
 
@@ -282,7 +284,9 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         duty: &mut Duty,
     ) -> Option<Condition> {
         if let Operand::Name(name) = members
-            && self.definer_of(*name, at).is_some_and(|it| it.mnemonic.opcode == Opcode::Activemask)
+            && self
+                .definer_of(*name, at)
+                .is_some_and(|(it, _)| it.mnemonic.opcode == Opcode::Activemask)
         {
             return Some(Condition::TRUE);
         }

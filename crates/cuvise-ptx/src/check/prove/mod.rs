@@ -119,9 +119,8 @@ fn settled<'f, 'a>(
             Kind::Trap | Kind::WholeWarp => {}
         }
     }
-    let has_traps = tests.iter().any(|it| matches!(it.2, Kind::Trap));
     let logic = Logic::new(STEPS_OF_KERNEL + STEPS_OF_STATEMENT * facts.body.statements.len());
-    let mut walk = Walk::of(facts, logic, wanted, has_traps)?;
+    let mut walk = Walk::of(facts, logic, wanted)?;
 
     let mut divergence = None;
     let mut sites = Vec::new();
@@ -139,6 +138,11 @@ fn settled<'f, 'a>(
                 Duty::of(Requirement::WholeWarp, is_whole, walk.path_to(instruction, at).is_skipped)
             }
         };
+        // A compiler may unroll a loop further than it can ever go.
+        if duty.basis == Basis::Launch && walk.is_dead(at) {
+            duty.is_skipped = Condition::TRUE;
+            duty.parts.clear();
+        }
         let holds = settle(&mut walk.logic, &mut duty);
         let stays = holds == Condition::FALSE || duty.basis > Basis::Launch;
         sites.push(Site { instruction, at, duty, holds, stays });

@@ -55,6 +55,7 @@ enum Step {
     Least(StepId, StepId),
     Greatest(StepId, StepId),
     Power(StepId),
+    Filled(StepId),
     IsNatural(Sum),
     All(Box<[StepId]>),
     Any(Box<[StepId]>),
@@ -148,6 +149,7 @@ impl<F: Fn(Input) -> i64> Run<'_, F> {
             Step::Least(a, b) => self.number(a)?.min(self.number(b)?),
             Step::Greatest(a, b) => self.number(a)?.max(self.number(b)?),
             Step::Power(exponent) => 1 << self.number(exponent)?.clamp(0, 62),
+            Step::Filled(a) => i64::MAX >> (self.number(a)?.max(0).leading_zeros() - 1),
             Step::IsNatural(ref sum) => (self.sum(sum)? >= 0).into(),
             Step::All(ref items) => items.iter().all(|&it| self.holds(it)).into(),
             Step::Any(ref items) => items.iter().any(|&it| self.holds(it)).into(),
@@ -231,6 +233,7 @@ impl<'l> Compiler<'l> {
             (None, Meaning::Least(a, b)) => Step::Least(self.poly(a), self.poly(b)),
             (None, Meaning::Greatest(a, b)) => Step::Greatest(self.poly(a), self.poly(b)),
             (None, Meaning::Power(exponent)) => Step::Power(self.poly(exponent)),
+            (None, Meaning::Filled(a)) => Step::Filled(self.poly(a)),
             (None, Meaning::Free) => Step::Lost,
         };
         let id = self.add(step);

@@ -18,6 +18,8 @@ pub enum Meaning {
     Greatest(Poly, Poly),
     /// Two to a uniform power, which is held between 0 and 62.
     Power(Poly),
+    /// The least number of the form `2^k - 1` that is no less.
+    Filled(Poly),
     /// Only its interval, its facts and its cases are known.
     Free,
 }
@@ -45,7 +47,7 @@ impl Meaning {
     pub fn operands(&self) -> impl Iterator<Item = &Poly> {
         let operands = match self {
             Self::Input(_) | Self::Free => [None, None],
-            Self::Named(only) | Self::Power(only) => [Some(only), None],
+            Self::Named(only) | Self::Power(only) | Self::Filled(only) => [Some(only), None],
             Self::Quotient(a, b) | Self::Least(a, b) | Self::Greatest(a, b) => [Some(a), Some(b)],
         };
         operands.into_iter().flatten()
@@ -171,6 +173,13 @@ impl Logic {
 
     pub fn power(&mut self, exponent: &Poly) -> Poly {
         self.define(Meaning::Power(exponent.clone()), Interval::new(1, 1 << 62)).0.into()
+    }
+
+    pub fn filled(&mut self, poly: &Poly) -> Poly {
+        match poly.as_constant() {
+            Some(constant) => (i128::MAX >> (constant.max(0).leading_zeros() - 1)).into(),
+            None => self.define(Meaning::Filled(poly.clone()), Interval::NATURAL).0.into(),
+        }
     }
 
     /// Rounded down. `divisor` must be positive.

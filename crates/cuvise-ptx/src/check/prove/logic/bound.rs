@@ -5,6 +5,9 @@ use std::rc::Rc;
 use super::{Condition, Logic, Monomial, Poly};
 
 /// Further ways to bound one number are dropped.
+const MAX_WAYS: usize = 16;
+
+/// A bound that has more polynomials for its cases is given up.
 const MAX_LEAVES: usize = 48;
 
 /// No launch is likely to make up for so low a constant. It comes from what a whole type can hold.
@@ -31,6 +34,15 @@ impl Bound {
             Self::Unknown | Self::Is(_) => 1,
             Self::Least(all) | Self::Greatest(all) => all.iter().map(Self::leaves).sum(),
             Self::Given(_, inner) | Self::Unless(_, inner) => inner.leaves(),
+        }
+    }
+
+    fn terms(&self) -> usize {
+        match self {
+            Self::Unknown => 0,
+            Self::Is(poly) => poly.terms().len(),
+            Self::Least(all) | Self::Greatest(all) => all.iter().map(Self::terms).sum(),
+            Self::Given(_, inner) | Self::Unless(_, inner) => inner.terms(),
         }
     }
 
@@ -69,22 +81,33 @@ impl Logic {
     }
 
     /// It leaves out those that are no better than another, which can only lose a proof.
-    pub(super) fn least_of(&mut self, all: Vec<Bound>) -> Bound {
+    pub(super) fn least_of(&mut self, mut all: Vec<Bound>) -> Bound {
+        all.retain(|it| !matches!(it, Bound::Unknown));
+        if all.len() < 2 {
+            return all.pop().unwrap_or(Bound::Unknown);
+        }
         let mut kept = Vec::<Bound>::new();
-        let mut leaves = 0;
         for item in &all {
             let inner = match item {
-                Bound::Unknown => &[],
                 Bound::Least(inner) => &inner[..],
                 _ => std::slice::from_ref(item),
             };
             for bound in inner {
-                if leaves < MAX_LEAVES && !kept.iter().any(|it| self.is_as_good(it, bound)) {
+                if !kept.iter().any(|it| self.is_as_good(it, bound)) {
                     kept.retain(|it| !self.is_as_good(bound, it));
                     kept.push(bound.clone());
-                    leaves += bound.leaves();
                 }
             }
+        }
+        // The short ones are the likeliest to be tight.
+        if kept.iter().map(Bound::leaves).sum::<usize>() > MAX_WAYS {
+            kept.sort_by_cached_key(Bound::terms);
+            let mut leaves = 0;
+            kept.retain(|it| {
+                let has_room = leaves < MAX_WAYS;
+                leaves += it.leaves();
+                has_room
+            });
         }
         match kept.len() {
             0 | 1 => kept.pop().unwrap_or(Bound::Unknown),
@@ -109,7 +132,13 @@ impl Logic {
         match bound {
             Bound::Unknown => Bound::Unknown,
             Bound::Is(poly) => change(self, poly),
-            Bound::Least(all) => Bound::Least(all.iter().map(|it| self.map(it, change)).collect()),
+            Bound::Least(all) => {
+                let all: Vec<_> = all.iter().map(|it| self.map(it, change)).collect();
+                match all.iter().all(|it| it.as_leaf().is_some()) {
+                    true => Bound::Least(all.into()),
+                    false => self.least_of(all),
+                }
+            }
             Bound::Greatest(all) => {
                 Bound::greatest(all.iter().map(|it| self.map(it, change)).collect())
             }

@@ -10,7 +10,7 @@ use super::{Logic, Monomial, Poly, Term};
 const MAX_DEPTH: u8 = 64;
 
 /// A longer list stays one item of a list around it, so that a chain of them takes linear time.
-const MAX_SPLICED: usize = 12;
+const MAX_SPLICED: usize = 24;
 
 /// The host works in 64 bits, which must leave room for a sum.
 const MAX_CONSTANT: i128 = 1 << 62;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Atom, Condition, Logic, Monomial, Poly, Term};
+use super::{Atom, Condition, Logic, Meaning, Monomial, Poly, Term};
 
 /// How many of the nearest branches are looked at.
 const MAX_BRANCHES: usize = 200;
@@ -37,7 +37,13 @@ struct Link {
     parent: Context,
     stated: Rc<[Fact]>,
     /// With what follows from them. It is worked out late, when the atoms have all their facts.
-    usable: Option<Rc<[Fact]>>,
+    usable: Option<Rc<[Usable]>>,
+}
+
+struct Usable {
+    fact: Fact,
+    /// Such a one is used only for a goal that has all its atoms.
+    is_projected: bool,
 }
 
 struct Cases {
@@ -84,6 +90,13 @@ impl Logic {
             return parent;
         }
         self.contexts.add(Link { parent, stated: facts.into(), usable: None })
+    }
+
+    /// Whether `context` has all that `earlier` has, and more.
+    pub(super) fn extends(&self, context: Context, earlier: Context) -> bool {
+        let mut parents =
+            self.contexts.chain(context, earlier).filter_map(|it| self.contexts.link(it));
+        parents.any(|link| link.parent == earlier)
     }
 
     /// What `context` has added since `earlier`, a branch at a time and the latest first.
@@ -154,7 +167,7 @@ impl Logic {
     pub(super) fn narrowed(&mut self, mut context: Context, atom: Atom) -> Context {
         for _ in 0..MAX_BRANCHES {
             let Some((facts, parent)) = self.usable(context) else { break };
-            if facts.iter().any(|fact| fact.poly.leading_atom() <= Some(atom)) {
+            if facts.iter().any(|it| it.fact.poly.leading_atom() <= Some(atom)) {
                 break;
             }
             context = parent;
@@ -162,24 +175,32 @@ impl Logic {
         context
     }
 
-    /// The facts that `atom` leads, and in which its term has this sign. The nearest branch's come first.
-    pub(super) fn facts_of(&mut self, atom: Atom, sign: i128, mut context: Context) -> Vec<Fact> {
-        let is_wanted = |fact: &&Fact| {
-            fact.poly.leading_atom() == Some(atom)
-                && fact.poly.terms()[0].coefficient.signum() == sign
+    /// The facts that the leading atom of `goal` leads too, with this sign. The nearest branch's come first.
+    pub(super) fn facts_of(&mut self, goal: &Poly, sign: i128, mut context: Context) -> Vec<Fact> {
+        let is_wanted = |it: &&Usable| {
+            let poly = &it.fact.poly;
+            poly.leading_atom() == goal.leading_atom()
+                && poly.terms()[0].coefficient.signum() == sign
+                && (!it.is_projected
+                    || poly.atoms().all(|atom| atom.is_uniform() || goal.has(atom)))
         };
         let mut found = Vec::new();
         for _ in 0..MAX_BRANCHES {
             let Some((facts, parent)) = self.usable(context) else { break };
-            found.extend(facts.iter().filter(is_wanted).cloned());
+            found.extend(facts.iter().filter(is_wanted).map(|it| it.fact.clone()));
             context = parent;
         }
-        found.extend(self.atoms.get(atom).facts.iter().filter(is_wanted).cloned());
         found
     }
 
+    /// Those that hold wherever it has a value, and in which it has this sign.
+    pub(super) fn own_facts(&self, atom: Atom, sign: i128) -> Vec<Fact> {
+        let all = self.atoms.get(atom).facts.iter();
+        all.filter(|fact| fact.poly.terms()[0].coefficient.signum() == sign).cloned().collect()
+    }
+
     /// The facts of its latest branch, and the context before that.
-    fn usable(&mut self, context: Context) -> Option<(Rc<[Fact]>, Context)> {
+    fn usable(&mut self, context: Context) -> Option<(Rc<[Usable]>, Context)> {
         let Link { parent, stated, usable } = self.contexts.link(context)?;
         let parent = *parent;
         if let Some(usable) = usable {
@@ -187,9 +208,9 @@ impl Logic {
         }
         let mut facts = Vec::new();
         for fact in Rc::clone(stated).iter() {
-            self.project(fact.clone(), MAX_PROJECTIONS, &mut facts);
+            self.project(fact.clone(), parent, MAX_PROJECTIONS, &mut facts);
         }
-        let facts: Rc<[Fact]> = facts.into();
+        let facts: Rc<[Usable]> = facts.into();
         self.contexts.links[context.0 - 1].usable = Some(Rc::clone(&facts));
         Some((facts, parent))
     }
@@ -205,17 +226,25 @@ impl Logic {
         Fact { poly, ..fact }
     }
 
-    /// Adds `fact` to `all`, and the upper bounds that it gives the atoms behind its leading one. So
+    /// Adds `fact` to `all`, and the bounds that it gives the atoms behind its leading one. So
     /// `i / n < m` also bounds `i`. Each is a sum of two facts with factors that are not negative.
-    fn project(&mut self, fact: Fact, depth: usize, all: &mut Vec<Fact>) {
+    fn project(&mut self, fact: Fact, before: Context, depth: usize, all: &mut Vec<Usable>) {
         let fact = self.tightened(fact);
         let Some(lead) = fact.poly.lead().filter(|_| !fact.poly.is_uniform()) else { return };
         let Some(atom) = lead.monomial.lead() else { return };
-        all.push(fact.clone());
+        all.push(Usable { fact: fact.clone(), is_projected: depth < MAX_PROJECTIONS });
         if depth == 0 || lead.monomial.rest() != Monomial::ONE {
             return;
         }
-        for own in self.facts_of(atom, -lead.coefficient.signum(), Context::ROOT) {
+        let mut own = self.own_facts(atom, -lead.coefficient.signum());
+        if let Meaning::Quotient(dividend, _) = self.meaning(atom)
+            && lead.coefficient < 0
+            && fact.poly.atoms().any(|it| !it.is_uniform() && dividend.has(it))
+        {
+            // What a remainder is at least, its dividend is too. That must be shown without this fact.
+            own.push(Fact { poly: atom.into(), proviso: self.claim(dividend.clone(), before) });
+        }
+        for own in own {
             let its = own.poly.terms()[0];
             let factor = Term { monomial: its.monomial.rest(), coefficient: its.coefficient.abs() };
             let ours = fact.poly.scaled(factor);
@@ -223,11 +252,10 @@ impl Logic {
             let Some(poly) = ours.zip(theirs).map(|(ours, theirs)| &ours + &theirs) else {
                 continue;
             };
-            let is_upper = poly.lead().is_some_and(|it| it.coefficient < 0);
-            if is_upper && factor.monomial.is_uniform() && !poly.has(atom) {
+            if factor.monomial.is_uniform() && !poly.has(atom) {
                 let is_natural = self.holds(&factor.into());
                 let proviso = self.all([fact.proviso, own.proviso, is_natural]);
-                self.project(Fact { poly, proviso }, depth - 1, all);
+                self.project(Fact { poly, proviso }, before, depth - 1, all);
             }
         }
     }

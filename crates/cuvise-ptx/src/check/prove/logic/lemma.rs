@@ -4,6 +4,8 @@
 //! lemma that is met again inside its own proof is taken to hold. That is induction over a thread's steps:
 //! every use of a lemma is about an earlier step than the one that it helps to prove.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use super::{Condition, Context, Logic, Node, Poly};
@@ -11,14 +13,16 @@ use super::{Condition, Context, Logic, Node, Poly};
 #[derive(Default)]
 pub(super) struct Lemmas {
     all: Vec<Lemma>,
-    claims: FxHashMap<(Poly, Context), Condition>,
+    /// For each that is a claim, what it says.
+    said: Vec<Option<Rc<(Poly, Context)>>>,
+    claims: FxHashMap<Rc<(Poly, Context)>, Condition>,
     /// What each list came to, and how many lemmas had been finished by then.
     settled: FxHashMap<Condition, (Condition, usize)>,
     finished: usize,
 }
 
 enum Lemma {
-    Claim(Poly, Context),
+    Claim(Rc<(Poly, Context)>),
     /// It holds if this does.
     Stated(Condition),
     InHand,
@@ -39,9 +43,31 @@ impl Logic {
         if let Some(&known) = self.lemmas.claims.get(&key) {
             return known;
         }
-        let lemma = self.lemma(Lemma::Claim(key.0.clone(), context));
+        let key = Rc::new(key);
+        let lemma = self.lemma(Lemma::Claim(Rc::clone(&key)));
         self.lemmas.claims.insert(key, lemma);
         lemma
+    }
+
+    /// The proviso of a number, for its use in `context`. A compiler may work the number out early, also in
+    /// threads that will not use it, so its claims need hold only here.
+    pub fn for_use(&mut self, proviso: Condition, context: Context) -> Condition {
+        let items = match self.node(proviso) {
+            _ if !self.conditions.has_lemma(proviso) => return proviso,
+            Node::All(items) => items.to_vec(),
+            _ => vec![proviso],
+        };
+        let moved = |item| {
+            let Node::Lemma(position) = *self.node(item) else { return item };
+            match self.lemmas.said[position].as_deref() {
+                Some((poly, earlier)) if self.extends(context, *earlier) => {
+                    self.claim(poly.clone(), context)
+                }
+                _ => item,
+            }
+        };
+        let items: Vec<_> = items.into_iter().map(moved).collect();
+        self.all(items)
     }
 
     /// A condition that is false until it is [stated](Self::state).
@@ -57,6 +83,11 @@ impl Logic {
     }
 
     fn lemma(&mut self, lemma: Lemma) -> Condition {
+        self.lemmas.said.push(if let Lemma::Claim(claim) = &lemma {
+            Some(Rc::clone(claim))
+        } else {
+            None
+        });
         self.lemmas.all.push(lemma);
         self.conditions.add(Node::Lemma(self.lemmas.all.len() - 1))
     }
@@ -104,7 +135,7 @@ impl Logic {
                 self.lemmas.all[position] = Lemma::Finished(known);
                 return self.settle(known);
             }
-            Lemma::Claim(poly, context) => self.prove(&poly, context),
+            Lemma::Claim(claim) => self.prove(&claim.0, claim.1),
             Lemma::Stated(condition) => condition,
         };
         let settled = self.settle(stated);

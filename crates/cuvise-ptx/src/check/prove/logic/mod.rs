@@ -29,7 +29,7 @@ use self::context::Contexts;
 pub use self::context::{Case, Choice, Context, Fact};
 pub use self::interval::Interval;
 use self::lemma::Lemmas;
-pub use self::poly::{Atom, Monomial, Poly, Term};
+pub use self::poly::{Atom, Monomial, Poly, Term, gcd};
 
 pub struct Logic {
     atoms: Atoms,
@@ -37,7 +37,7 @@ pub struct Logic {
     contexts: Contexts,
     lemmas: Lemmas,
     /// What the search has found.
-    bounds: FxHashMap<(Poly, Context), Bound>,
+    bounds: FxHashMap<(Poly, Context, bool), Bound>,
     effort: Effort,
 }
 
@@ -47,6 +47,8 @@ struct Effort {
     /// Those that are left for the claim in hand.
     steps_of_claim: usize,
     depth: usize,
+    /// Whether the search has used a fact that has little to do with its goal.
+    has_strayed: bool,
 }
 
 impl Logic {
@@ -61,7 +63,7 @@ impl Logic {
             contexts: Contexts::default(),
             lemmas: Lemmas::default(),
             bounds: FxHashMap::default(),
-            effort: Effort { steps, steps_of_claim: 0, depth: 0 },
+            effort: Effort { steps, steps_of_claim: 0, depth: 0, has_strayed: false },
         }
     }
 

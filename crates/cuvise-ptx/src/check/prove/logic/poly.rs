@@ -302,3 +302,11 @@ impl Neg for &Poly {
         self.map(|coefficient| -coefficient)
     }
 }
+
+impl Neg for Term {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { coefficient: -self.coefficient, ..self }
+    }
+}

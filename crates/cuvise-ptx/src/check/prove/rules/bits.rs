@@ -20,9 +20,9 @@ impl Rules<'_> {
                 return self.resting_on(masked, constant);
             }
         }
+        let wholes = [a, b].map(|it| self.fit(it, false));
         let (atom, result) = self.with_ones(a.ones & b.ones, [a, b]);
-        for operand in [a, b] {
-            let whole = self.fit(operand, false);
+        for whole in wholes {
             self.note(atom, &whole.poly - &result.poly, [&whole, &result]);
         }
         result
@@ -53,10 +53,15 @@ impl Rules<'_> {
             let excess = self.multiply(&common, &times);
             return self.subtract(&sum, &excess).within(ones);
         }
+        if is_small {
+            return self.with_ones(ones, [a, b]).1;
+        }
+        let [one, other] = [a, b].map(|it| self.fit(it, false));
+        let greatest = self.logic.greatest(&one.poly, &other.poly);
+        let limits = [&one.poly + &other.poly, self.logic.filled(&greatest)];
         let (atom, result) = self.with_ones(ones, [a, b]);
-        if !is_small {
-            let [a, b] = [a, b].map(|it| self.fit(it, false));
-            self.note(atom, &(&a.poly + &b.poly) - &result.poly, [&a, &b]);
+        for limit in limits {
+            self.note(atom, &limit - &result.poly, [&one, &other]);
         }
         result
     }

@@ -34,8 +34,13 @@ impl Rules<'_> {
             Relation::Less { is_signed } => (is_signed, 1),
             Relation::AtMost { is_signed } => (is_signed, 0),
             Relation::Equal | Relation::Different => {
-                let sides = [self.subtract(a, b), self.subtract(b, a)];
-                return sides.map(|it| self.fact_of_difference(relation, it)).into();
+                let mut sides = vec![self.subtract(a, b), self.subtract(b, a)];
+                if let (Relation::Different, Some(low)) =
+                    (relation, sides.iter().position(|it| it.interval.most <= 0))
+                {
+                    sides.remove(low);
+                }
+                return sides.into_iter().map(|it| self.fact_of_difference(relation, it)).collect();
             }
         };
         // The host can work out a number that wraps, if that is no wider than its own.

@@ -18,7 +18,7 @@ impl Rules<'_> {
         let [a, b] = self.natural_and_positive(a, b, is_signed);
         let interval = Interval::new(0, a.interval.most / b.interval.least);
         if b.poly.is_uniform() {
-            let quotient = self.logic.quotient(&a.poly, &b.poly);
+            let quotient = self.floor(&a.poly, &b.poly);
             return self.result(quotient, a.bits, interval, &[&a, &b]);
         }
         self.described(interval, [&a, &b], |quotient| {
@@ -44,6 +44,23 @@ impl Rules<'_> {
             Some(multiple) => self.result(&a.poly - &multiple, a.bits, interval, &[&a, &b]),
             None => self.unknown(a.bits),
         }
+    }
+
+    /// A loop's count of rounds often has the greater of two numbers in its dividend. Rounding keeps their
+    /// order, so that can be taken after dividing.
+    fn floor(&mut self, dividend: &Poly, divisor: &Poly) -> Poly {
+        let lead =
+            dividend.lead().filter(|it| it.coefficient == 1 && it.monomial.rest() == Monomial::ONE);
+        let atom = lead.and_then(|it| it.monomial.lead()).filter(|it| !it.is_uniform());
+        if let Some(atom) = atom
+            && let Meaning::Greatest(a, b) = self.logic.meaning(atom)
+            && let [Some(a), Some(b)] = [a, b].map(|it| dividend.with(atom, it))
+            && (a.is_uniform() || b.is_uniform())
+        {
+            let [a, b] = [a, b].map(|it| self.logic.quotient(&it, divisor));
+            return self.logic.greatest(&a, &b);
+        }
+        self.logic.quotient(dividend, divisor)
     }
 
     /// For such operands, rounding towards zero is rounding down.
@@ -112,7 +129,7 @@ impl Rules<'_> {
     /// Of the polynomial of `whole`, rounded down.
     fn over_power(&mut self, mut whole: Number, exponent: u32, most_folded: i128) -> Number {
         let quotient = self.by_reciprocal(&mut whole, exponent, most_folded);
-        let quotient = quotient.unwrap_or_else(|| self.logic.over(&whole.poly, 1 << exponent));
+        let quotient = quotient.unwrap_or_else(|| self.floor(&whole.poly, &(1 << exponent).into()));
         self.result(quotient, whole.bits, whole.interval.over(1 << exponent), &[&whole])
     }
 

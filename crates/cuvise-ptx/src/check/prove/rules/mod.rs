@@ -49,6 +49,14 @@ enum Ends {
 }
 
 impl Number {
+    /// Whether `poly` always has the same low bits as its own.
+    pub fn has_bits_of(&self, poly: &Poly) -> bool {
+        (&self.poly - poly)
+            .terms()
+            .iter()
+            .all(|term| term.coefficient.trailing_zeros() >= self.bits)
+    }
+
     /// Its bits, if they are always the same.
     pub fn as_constant(&self) -> Option<u64> {
         self.poly.as_constant().map(|constant| constant as u64 & mask(self.bits))
@@ -131,19 +139,37 @@ impl Rules<'_> {
     }
 
     pub fn least(&mut self, a: &Number, b: &Number, is_signed: bool) -> Number {
-        let [a, b] = [a, b].map(|it| self.fit(it, is_signed));
-        let [one, other] = [a.interval, b.interval];
-        let interval = Interval::new(one.least.min(other.least), one.most.min(other.most));
-        let poly = self.logic.least(&a.poly, &b.poly);
-        self.result(poly, a.bits, interval, &[&a, &b])
+        self.extreme([a, b], is_signed, i128::min, Logic::least)
     }
 
     pub fn greatest(&mut self, a: &Number, b: &Number, is_signed: bool) -> Number {
-        let [a, b] = [a, b].map(|it| self.fit(it, is_signed));
+        self.extreme([a, b], is_signed, i128::max, Logic::greatest)
+    }
+
+    fn extreme(
+        &mut self,
+        operands: [&Number; 2],
+        is_signed: bool,
+        of_ends: fn(i128, i128) -> i128,
+        of_polys: fn(&mut Logic, &Poly, &Poly) -> Poly,
+    ) -> Number {
+        let [a, b] = operands.map(|it| self.fit(it, is_signed));
         let [one, other] = [a.interval, b.interval];
-        let interval = Interval::new(one.least.max(other.least), one.most.max(other.most));
-        let poly = self.logic.greatest(&a.poly, &b.poly);
-        self.result(poly, a.bits, interval, &[&a, &b])
+        let interval =
+            Interval::new(of_ends(one.least, other.least), of_ends(one.most, other.most));
+        // Two numbers that are meant to be negative stay so.
+        let is_high = |it: &Number| it.poly.coefficient(Monomial::ONE) > 1 << (it.bits - 1);
+        let turn = i128::from(is_high(&a) && is_high(&b)) << a.bits;
+        let poly = of_polys(self.logic, &(&a.poly - turn), &(&b.poly - turn));
+        self.result(poly, a.bits, interval.plus(Interval::exactly(-turn)), &[&a, &b])
+    }
+
+    pub fn magnitude(&mut self, number: &Number) -> Number {
+        let whole = self.fit(number, true);
+        let either = self.logic.greatest(&whole.poly, &-&whole.poly);
+        let poly = self.logic.greatest(&either, &Poly::default());
+        let most = whole.interval.most.max(-whole.interval.least);
+        self.result(poly, number.bits, Interval::new(0, most), &[&whole])
     }
 
     /// Its low bits, or all of them with its sign or with zeros above.
@@ -166,7 +192,14 @@ impl Rules<'_> {
     fn fit_at(&mut self, number: &Number, is_signed: bool, ends: Ends) -> Number {
         let range = Interval::of_type(number.bits, is_signed);
         let mut fitted = number.clone();
-        if number.interval.most < range.least || number.interval.least > range.most {
+        let is_negated = !is_signed
+            && number.interval.least < 0
+            && number.poly.terms().iter().all(|term| term.coefficient < 0)
+            && number
+                .poly
+                .atoms()
+                .all(|it| it.is_uniform() || self.logic.interval(&it.into()).least >= 0);
+        if number.interval.most < range.least || number.interval.least > range.most || is_negated {
             let turn = (range.least - number.interval.least).signum() << number.bits;
             fitted.poly = &number.poly + turn;
             fitted.interval = number.interval.plus(Interval::exactly(turn));

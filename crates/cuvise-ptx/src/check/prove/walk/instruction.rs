@@ -15,6 +15,9 @@ use crate::typed::{
     Suffix, Type,
 };
 
+/// The most numbers whose `or` is compared part by part.
+const MAX_PARTS: usize = 8;
+
 /// One result of one instruction.
 struct Step<'s, 'w, 'f, 'a> {
     walk: &'s mut Walk<'w, 'f, 'a>,
@@ -246,7 +249,8 @@ impl Step<'_, '_, '_, '_> {
         let (bits, is_signed) = integer(ty)?;
         let a = self.get(1, bits)?;
         let b = match opcode {
-            Opcode::Neg | Opcode::Abs => self.rules().constant(0, bits).into(),
+            Opcode::Abs => return Some(self.rules().magnitude(&a)),
+            Opcode::Neg => self.rules().constant(0, bits).into(),
             Opcode::Not => self.rules().constant(u64::MAX, bits).into(),
             Opcode::Bfe => return self.extracted(&a, is_signed),
             Opcode::Bfi => return self.inserted(&a),
@@ -258,10 +262,6 @@ impl Step<'_, '_, '_, '_> {
             Opcode::Add => rules.add(&a, &b),
             Opcode::Sub => rules.subtract(&a, &b),
             Opcode::Neg | Opcode::Not => rules.subtract(&b, &a),
-            Opcode::Abs => {
-                let opposite = rules.subtract(&b, &a);
-                rules.greatest(&a, &opposite, true)
-            }
             Opcode::Div => rules.divide(&a, &b, is_signed),
             Opcode::Rem => rules.remainder(&a, &b, is_signed),
             Opcode::Min => rules.least(&a, &b, is_signed),
@@ -369,6 +369,10 @@ impl Step<'_, '_, '_, '_> {
             Comparison::Hi if !is_signed => (Relation::AtMost { is_signed }, true),
             _ => return None,
         };
+        let is_opposite = is_negated != (self.position == 1);
+        if let Some(holds) = self.of_each_part(relation, operands[1].as_constant(), bits) {
+            return Some(if is_opposite { holds.negated() } else { holds });
+        }
         if relation == Relation::Equal
             && operands[1].as_constant() == Some(0)
             && let Some(truth) = self.walk.as_truth(&operands[0], self.context)
@@ -376,6 +380,45 @@ impl Step<'_, '_, '_, '_> {
             operands[0] = truth.into();
         }
         let predicate = self.walk.predicates.add(Predicate::Related(relation, operands));
-        Some(if is_negated == (self.position == 1) { predicate } else { predicate.negated() })
+        Some(if is_opposite { predicate.negated() } else { predicate })
+    }
+
+    /// The `or` of some numbers is 0 if they all are, and is negative if any is.
+    fn of_each_part(
+        &mut self,
+        relation: Relation,
+        constant: Option<u64>,
+        bits: u32,
+    ) -> Option<PredicateId> {
+        let is_of_sign = match (relation, constant?) {
+            (Relation::Equal, 0) => false,
+            (Relation::Less { is_signed: true }, 0) => true,
+            (Relation::AtMost { is_signed: true }, ones) if ones == mask(bits) => true,
+            _ => return None,
+        };
+        let zero = Rc::new(self.rules().constant(0, bits));
+        let mut pending = vec![(&self.instruction.operands[1], self.at)];
+        let mut parts = Vec::new();
+        while let Some((operand, at)) = pending.pop() {
+            let definer = operand.names().first().and_then(|&name| self.walk.definer_of(name, at));
+            match definer.filter(|(it, _)| {
+                it.mnemonic.opcode == Opcode::Or && parts.len() + pending.len() < MAX_PARTS
+            }) {
+                Some((or, at)) => pending.extend(or.operands.iter().skip(1).map(|it| (it, at))),
+                None => parts.push(self.walk.number(operand, bits, at)?),
+            }
+        }
+        if parts.len() < 2 || !matches!(self.instruction.operands[2], Operand::Integer(_)) {
+            return None;
+        }
+        let mut all = PredicateId::TRUE;
+        for part in parts {
+            let relation =
+                if is_of_sign { Relation::AtMost { is_signed: true } } else { Relation::Equal };
+            let own =
+                self.walk.predicates.add(Predicate::Related(relation, [Rc::clone(&zero), part]));
+            all = self.walk.predicates.add(Predicate::Both(all, own));
+        }
+        Some(if is_of_sign { all.negated() } else { all })
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::predicate::{Predicate, PredicateId};
 use super::{Basis, Path, Value, Walk};
 use crate::check::analysis::{BlockId, Control, Definer, DefinitionId};
-use crate::check::prove::logic::{Case, Choice, Condition, Context, Interval, Poly};
+use crate::check::prove::logic::{Case, Choice, Condition, Context, Interval, Poly, Term, gcd};
 use crate::check::prove::rules::Number;
 
 /// A join of more ways gives an unknown value.
@@ -49,13 +49,13 @@ impl Walk<'_, '_, '_> {
         self.paths[block] = match &meeting.paths[..] {
             [only] => only.clone(),
             _ if control.meeting_point(dominator) == Some(block) => {
-                Path { rounds: None, ..self.paths[dominator].clone() }
+                Path { equation: None, ..self.paths[dominator].clone() }
             }
             paths => Path {
                 context: meeting.common,
                 is_skipped: self.logic.all(paths.iter().map(|it| it.is_skipped)),
                 is_never_taken: self.logic.all(paths.iter().map(|it| it.is_never_taken)),
-                rounds: None,
+                equation: None,
             },
         };
         for (id, bits) in self.joins_of(block) {
@@ -78,7 +78,7 @@ impl Walk<'_, '_, '_> {
         context: Context,
     ) -> Value {
         let never = Condition::FALSE;
-        let here = Path { context, is_skipped: never, is_never_taken: never, rounds: None };
+        let here = Path { context, is_skipped: never, is_never_taken: never, equation: None };
         let mut meeting = Meeting {
             paths: [true, false].map(|truth| self.branch(predicate, truth, here.clone())).into(),
             common: context,
@@ -105,11 +105,7 @@ impl Walk<'_, '_, '_> {
             let joined = Predicate::Joined(ways.collect(), meeting.common);
             return Value::Predicate(self.predicates.add(joined));
         }
-        let number = |value: &Value| match value {
-            Value::Number(number) => Some(Rc::clone(number)),
-            _ => None,
-        };
-        match values.iter().map(number).collect::<Option<Vec<_>>>() {
+        match values.iter().map(Value::number).collect::<Option<Vec<_>>>() {
             Some(numbers) => Value::Number(self.join_numbers(meeting, &numbers, bits).into()),
             None => self.unknown(bits, meeting.common),
         }
@@ -117,26 +113,19 @@ impl Walk<'_, '_, '_> {
 
     fn join_numbers(&mut self, meeting: &mut Meeting, numbers: &[Rc<Number>], bits: u32) -> Number {
         let is_same = numbers.iter().all(|it| it.poly == numbers[0].poly);
-        let guess = if is_same { None } else { self.after_loop(meeting, numbers) };
+        let guess = if is_same { None } else { self.guess(meeting, numbers) };
         let mut provisos = Vec::new();
         for (number, path) in numbers.iter().zip(&meeting.paths) {
             let gaps = guess.iter().flat_map(|guess| [guess - &number.poly, &number.poly - guess]);
             let mut needs: Vec<_> = gaps.map(|gap| self.logic.claim(gap, path.context)).collect();
-            needs.push(number.proviso);
+            needs.push(self.logic.for_use(number.proviso, path.context));
             let needs = self.logic.all(needs);
             provisos.push(self.logic.any([needs, path.is_skipped]));
         }
         let poly = match guess {
             Some(guess) => guess,
             None if is_same => numbers[0].poly.clone(),
-            None => {
-                let case = |it: &Path| Case { context: it.context, is_skipped: it.is_skipped };
-                let cases = || meeting.paths.iter().map(case).collect();
-                let choice =
-                    meeting.choice.unwrap_or_else(|| self.logic.choice(meeting.common, cases()));
-                meeting.choice = Some(choice);
-                self.logic.chosen(choice, numbers.iter().map(|it| it.poly.clone()).collect()).into()
-            }
+            None => self.choose(meeting, numbers),
         };
         let interval =
             numbers.iter().map(|it| it.interval).fold(numbers[0].interval, Interval::hull);
@@ -149,16 +138,59 @@ impl Walk<'_, '_, '_> {
         }
     }
 
-    /// What a number seems to be on all ways, if one of them leaves a loop and the others go past it, as they
-    /// do when it would have no rounds. It is only a guess.
-    fn after_loop(&self, meeting: &Meeting, numbers: &[Rc<Number>]) -> Option<Poly> {
-        let mut ways = meeting.paths.iter().zip(numbers);
-        ways.find_map(|(path, number)| {
-            let (counter, last) = path.rounds.as_ref()?;
-            let before = number.poly.with(*counter, &Poly::from(-1))?;
-            let after = number.poly.with(*counter, last)?;
-            let is_likely = numbers.iter().all(|it| it.poly == number.poly || it.poly == before);
-            (is_likely && self.is_known_before(&after, meeting.block?)).then_some(after)
-        })
+    /// A new atom stands for what they do not have in common.
+    fn choose(&mut self, meeting: &mut Meeting, numbers: &[Rc<Number>]) -> Poly {
+        let case = |it: &Path| Case { context: it.context, is_skipped: it.is_skipped };
+        let cases = || meeting.paths.iter().map(case).collect();
+        let choice = meeting.choice.unwrap_or_else(|| self.logic.choice(meeting.common, cases()));
+        meeting.choice = Some(choice);
+
+        let is_start = |term: &Term| {
+            let own = Poly::from(*term);
+            (term.monomial.is_uniform() || self.given.locate(&own).is_some())
+                && numbers.iter().all(|it| it.poly.terms().contains(term))
+        };
+        let (start, _) = numbers[0].poly.partition(is_start);
+        let rests: Vec<_> = numbers.iter().map(|it| &it.poly - &start).collect();
+        let scale = rests.iter().map(Poly::content).fold(0, gcd).max(1);
+        let atom =
+            self.logic.chosen(choice, rests.iter().map(|it| it.map(|it| it / scale)).collect());
+        &start + &Term { monomial: atom.into(), coefficient: scale }.into()
+    }
+
+    /// What a number seems to be on all the ways. A compiler that unrolls a loop makes the odd rounds apart,
+    /// and the number then counts those.
+    fn guess(&self, meeting: &Meeting, numbers: &[Rc<Number>]) -> Option<Poly> {
+        let block = meeting.block?;
+        let ways = meeting.paths.iter().zip(numbers);
+        let ways: Vec<_> =
+            ways.filter_map(|(path, it)| Some((&**path.equation.as_ref()?, &it.poly))).collect();
+
+        // They are a loop of their own, and the other ways go past it.
+        let after_loop = ways.iter().find_map(|&(zero, value)| {
+            let (counter, last) = self.rounds_by(&zero.poly)?;
+            let before = value.with(counter, &Poly::from(-1))?;
+            let is_likely = numbers.iter().all(|it| it.poly == *value || it.poly == before);
+            value.with(counter, &last).filter(|_| is_likely)
+        });
+        // Or each has a way out, for one value of their count.
+        let after_copies = || {
+            let &(count, first) = ways.first().filter(|_| numbers.len() == ways.len() + 1)?;
+            let (gap, second) = match (ways.get(1), count.interval) {
+                (Some(&(next, second)), _) => ((&count.poly - &next.poly).as_constant()?, second),
+                (None, Interval { least, most }) if most - least == 1 => {
+                    (least + most, &numbers.iter().find(|it| it.poly != *first)?.poly)
+                }
+                (None, _) => return None,
+            };
+            let step = (second - first).map(|it| it * gap.signum());
+            let is_step = |it: &Rc<Number>| {
+                (-4..=4)
+                    .any(|times| &it.poly - first == step.map(|coefficient| coefficient * times))
+            };
+            let is_likely = gap.abs() == 1 && step.is_uniform() && numbers.iter().all(is_step);
+            Some(first + &step.times(&count.poly).filter(|_| is_likely)?)
+        };
+        after_loop.or_else(after_copies).filter(|it| self.is_known_before(it, block))
     }
 }

@@ -8,6 +8,7 @@ mod instruction;
 mod join;
 mod loops;
 mod predicate;
+mod trial;
 mod warp;
 
 use std::rc::Rc;
@@ -42,8 +43,6 @@ pub(super) struct Walk<'w, 'f, 'a> {
     /// Where the free atoms from each of these on get their values.
     homes: Vec<(Atom, Home)>,
     loops: Vec<Loop>,
-    /// Whether [`Path::is_never_taken`] is wanted.
-    is_thorough: bool,
     /// How many operands of the instruction in hand come from memory.
     loaded_operands: usize,
 }
@@ -55,6 +54,15 @@ enum Value {
     Predicate(PredicateId),
 }
 
+impl Value {
+    fn number(&self) -> Option<Rc<Number>> {
+        match self {
+            Self::Number(number) => Some(Rc::clone(number)),
+            _ => None,
+        }
+    }
+}
+
 /// How a thread has come to some place.
 #[derive(Clone)]
 pub(super) struct Path {
@@ -63,8 +71,8 @@ pub(super) struct Path {
     pub is_skipped: Condition,
     /// The same, but it looks at all branches.
     pub is_never_taken: Condition,
-    /// What the count of a loop's rounds seems to be, if the thread has just left that loop.
-    rounds: Option<(Atom, Poly)>,
+    /// What the latest test for equality has found to be 0. It serves only for guesses.
+    equation: Option<Rc<Number>>,
 }
 
 #[derive(Clone, Copy)]
@@ -81,7 +89,6 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
         facts: &'w Facts<'f, 'a>,
         mut logic: Logic,
         wanted: Vec<(Name<'a>, usize)>,
-        is_thorough: bool,
     ) -> Option<Self> {
         let flow = &facts.flow;
         let has_side_entry = |(id, block): (usize, &Block)| {
@@ -101,7 +108,7 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
             context: Context::ROOT,
             is_skipped: Condition::FALSE,
             is_never_taken: Condition::FALSE,
-            rounds: None,
+            equation: None,
         };
         let mut walk = Self {
             facts,
@@ -118,7 +125,6 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
             edges: FxHashMap::default(),
             choices: FxHashMap::default(),
             loops: Vec::new(),
-            is_thorough,
             loaded_operands: 0,
         };
         let control = Control::of(flow, facts.body);
@@ -172,6 +178,12 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
         self.under(instruction.guard, self.paths[block].clone(), at)
     }
 
+    /// Whether no thread of any launch comes to statement `at`.
+    pub fn is_dead(&mut self, at: usize) -> bool {
+        let block = self.facts.flow.block_of(at).unwrap_or(0);
+        self.logic.settle(self.paths[block].is_never_taken) == Condition::TRUE
+    }
+
     /// `path`, for the threads that pass a guard of statement `at`.
     pub fn under(&mut self, guard: Option<Guard<'a>>, path: Path, at: usize) -> Path {
         let Some(Guard { predicate, is_negated }) = guard else { return path };
@@ -191,11 +203,11 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
         }
     }
 
-    /// The instruction whose result statement `at` is sure to see in a register.
-    pub fn definer_of(&self, name: Name<'a>, at: usize) -> Option<&'f Instruction<'a>> {
+    /// The instruction whose result statement `at` is sure to see in a register, and its own statement.
+    pub fn definer_of(&self, name: Name<'a>, at: usize) -> Option<(&'f Instruction<'a>, usize)> {
         match self.definitions.all[self.definitions.read(&self.facts.flow, name, at)?] {
-            Definer::Instruction { instruction, .. } if instruction.guard.is_none() => {
-                Some(instruction)
+            Definer::Instruction { instruction, at, .. } if instruction.guard.is_none() => {
+                Some((instruction, at))
             }
             _ => None,
         }

@@ -95,7 +95,16 @@ impl<'a> Walk<'_, '_, 'a> {
             context: branch.context,
             is_skipped: self.logic.any([path.is_skipped, branch.is_skipped]),
             is_never_taken: self.logic.any([path.is_never_taken, branch.is_never_taken]),
-            rounds: self.rounds_at(branch.context, path.context).or(path.rounds),
+            equation: self.equation(predicate, truth).or(path.equation),
+        }
+    }
+
+    fn equation(&mut self, predicate: PredicateId, truth: bool) -> Option<Rc<Number>> {
+        match self.predicates.all[predicate.0].clone() {
+            Predicate::Related(Relation::Equal, [a, b]) if truth != predicate.1 => {
+                Some(self.rules(Context::ROOT).subtract(&a, &b).into())
+            }
+            _ => None,
         }
     }
 
@@ -138,16 +147,17 @@ impl<'a> Walk<'_, '_, 'a> {
     }
 
     fn relate(&mut self, relation: Relation, a: &Number, b: &Number, context: Context) -> Branch {
-        let facts = self.rules(context).facts(relation, a, b);
+        let mut facts = self.rules(context).facts(relation, a, b);
+        for fact in &mut facts {
+            fact.proviso = self.logic.for_use(fact.proviso, context);
+        }
         let mut branch = Branch::plain(context, false);
         for Fact { poly, proviso } in &facts {
-            if poly.is_uniform() || self.is_thorough {
-                let is_false = self.logic.claim(&-poly - 1, context);
-                let is_false = self.logic.all([is_false, *proviso]);
-                branch.is_never_taken = self.logic.any([branch.is_never_taken, is_false]);
-                if poly.is_uniform() {
-                    branch.is_skipped = self.logic.any([branch.is_skipped, is_false]);
-                }
+            let is_false = self.logic.claim(&-poly - 1, context);
+            let is_false = self.logic.all([is_false, *proviso]);
+            branch.is_never_taken = self.logic.any([branch.is_never_taken, is_false]);
+            if poly.is_uniform() {
+                branch.is_skipped = self.logic.any([branch.is_skipped, is_false]);
             }
         }
         Branch { context: self.logic.extend(context, facts), ..branch }
