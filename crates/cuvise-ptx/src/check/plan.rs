@@ -62,6 +62,10 @@ pub struct Plan {
     /// Pairs of a pointer that an address is loaded through, and one that is written through. For the same
     /// reason, a launch in which they overlap needs [another variant](Variant::Overlapping).
     pub apart: Vec<[usize; 2]>,
+    /// Pointers of a [lean](Variant::Lean) kernel, each with the most bytes that its view may have, which is
+    /// 1 GiB or more. A launch with a longer one needs another variant: it would be safe, but could be
+    /// reported though it is right.
+    pub longest: BTreeMap<usize, u64>,
     /// How many barriers need a counter, after the launch's dynamic shared memory.
     pub counters: u32,
     /// Each place that can fail.
@@ -220,6 +224,12 @@ impl Reach {
 }
 
 impl Bound {
+    /// The least quantity that is right, if each pointer is the start of its view.
+    pub fn usual_start(&self) -> i64 {
+        let starts = self.limits.iter().map(|limit| -(limit.start >> limit.shift));
+        starts.fold(self.domain.start, i64::max)
+    }
+
     /// Its two words.
     #[inline(always)]
     pub fn words(&self, reach_of: impl Fn(Region) -> Reach) -> [u64; 2] {

@@ -3,6 +3,7 @@
 mod defences;
 mod economy;
 mod kinds;
+mod loops;
 mod refusals;
 
 use cuvise_ptx::Refusal;

@@ -36,6 +36,7 @@ pub(crate) struct UsualBounds {
     written: u32,
     /// The plan's.
     apart: Vec<[usize; 2]>,
+    longest: Vec<(usize, u64)>,
 }
 
 struct UsualBound {
@@ -68,14 +69,11 @@ impl UsualBounds {
             shift: limit.shift,
             misalignment: limit.misalignment,
         };
-        let bounds = plan.bounds.iter().map(|bound| {
-            let starts = bound.limits.iter().map(|limit| -(limit.start >> limit.shift));
-            UsualBound {
-                start: starts.fold(bound.domain.start, i64::max),
-                end: bound.domain.end,
-                ends: bound.limits.iter().map(end).collect(),
-                origin: bound.origin,
-            }
+        let bounds = plan.bounds.iter().map(|bound| UsualBound {
+            start: bound.usual_start(),
+            end: bound.domain.end,
+            ends: bound.limits.iter().map(end).collect(),
+            origin: bound.origin,
         });
         let limits = plan.bounds.iter().flat_map(|bound| &bound.limits).filter(|it| it.writes);
         let written = limits.filter_map(|limit| 1_u32.checked_shl(position(limit.region) as u32));
@@ -83,10 +81,12 @@ impl UsualBounds {
             bounds: bounds.collect(),
             written: written.fold(0, |all, bit| all | bit),
             apart: plan.apart.clone(),
+            longest: plan.longest.clone().into_iter().collect(),
         }
     }
 
-    /// Says whether the launch is usual: no view is misaligned, shared though it is written, or not apart.
+    /// Says whether the launch is usual: no view is misaligned, shared though it is written, not apart,
+    /// or too long.
     ///
     /// # Safety
     ///
@@ -113,6 +113,10 @@ impl UsualBounds {
             one.max(other) < (one + bytes).min(other + its_bytes)
         };
         if self.written & shared != 0 || !self.apart.is_empty() && self.apart.iter().any(overlap) {
+            return false;
+        }
+
+        if self.longest.iter().any(|&(pointer, bytes)| regions[pointer][1] > bytes) {
             return false;
         }
 

@@ -10,6 +10,17 @@ pub(in crate::check) struct Loops<'f> {
     outer: Vec<Option<BlockId>>,
 }
 
+/// A loop with one way in, one way round, and no cycle inside. So a round runs each block at most once.
+pub(in crate::check) struct SimpleLoop {
+    /// The block that it is entered from.
+    pub before: BlockId,
+    pub head: BlockId,
+    /// The block that goes back to the head.
+    pub latch: BlockId,
+    /// In order, from the head on.
+    pub blocks: Vec<BlockId>,
+}
+
 impl<'f> Loops<'f> {
     pub fn of(flow: &'f Flow) -> Self {
         let count = flow.blocks.len();
@@ -37,6 +48,20 @@ impl<'f> Loops<'f> {
     /// Every cycle has one of these.
     pub fn heads(&self) -> impl Iterator<Item = BlockId> {
         (0..self.outer.len()).filter(|&id| self.latches(id).next().is_some())
+    }
+
+    pub fn simple(&self) -> Vec<SimpleLoop> {
+        let mut members: Vec<_> = (0..self.outer.len()).map(|id| vec![id]).collect();
+        for (id, outer) in self.outer.iter().enumerate() {
+            outer.iter().for_each(|&head| members[head].push(id));
+        }
+        let simple = |(head, blocks): (BlockId, Vec<BlockId>)| {
+            let [before, latch] = self.flow.blocks[head].predecessors[..] else { return None };
+            let has_inner = blocks[1..].iter().any(|&id| self.latches(id).next().is_some());
+            let is_simple = before < head && self.flow.dominates(head, latch) && !has_inner;
+            is_simple.then_some(SimpleLoop { before, head, latch, blocks })
+        };
+        members.into_iter().enumerate().filter_map(simple).collect()
     }
 
     /// Whether a thread can come into this loop past its head. Nothing more is known of such a one.

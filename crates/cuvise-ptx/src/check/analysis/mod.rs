@@ -6,6 +6,7 @@
 //! | `values`, `joins`, `history`, `meaning` | The one definition behind each use of a register | The same |
 //! | `definitions` | The same for each instruction apart, as the prover needs it | The same |
 //! | `number` | Sums, upper bounds and alignments | The same |
+//! | `induction`, `formula` | What each round of a loop adds to an address, and to the counter that ends it | The same |
 //! | `influence` | The loads that addresses depend on | The same, with a compiler that loads twice |
 //! | `dependence`, `control` | All that some results can change, through data or branches | A faulty kernel could loop for ever |
 //! | `loops` | Loops, and the ways out of them | The same |
@@ -16,7 +17,9 @@ mod definitions;
 mod dependence;
 mod dominators;
 mod flow;
+mod formula;
 mod history;
+mod induction;
 mod influence;
 mod joins;
 mod loops;
@@ -31,8 +34,10 @@ pub(super) use self::control::Control;
 pub(super) use self::definitions::{Definer, DefinitionId, Definitions};
 pub(super) use self::dependence::Dependence;
 pub(super) use self::flow::{Block, BlockId, Flow, table_of};
+pub(super) use self::formula::Formula;
+pub(super) use self::induction::{Counter, Induction, Relation, Stride, Walk, Widening};
 pub(super) use self::influence::Influence;
-pub(super) use self::loops::Loops;
+pub(super) use self::loops::{Loops, SimpleLoop};
 pub(super) use self::number::{Numbers, Sum, Term};
 pub(super) use self::origin::{Origins, Parameters, Root};
 pub(super) use self::values::{Holder, Value, ValueId, Values, mask};

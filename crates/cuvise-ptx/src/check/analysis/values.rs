@@ -236,6 +236,16 @@ impl<'a> Values<'a> {
         self.history.find(flow, register.id, Point { block: flow.block_of(at)?, before: at })
     }
 
+    /// The value that a holder has at the end of `block`.
+    pub(super) fn at_end(
+        &self,
+        flow: &Flow,
+        holder: Holder<'a>,
+        block: BlockId,
+    ) -> Option<ValueId> {
+        self.history.find(flow, holder.register.id, Point { block, before: usize::MAX })
+    }
+
     /// The value of the base of an address in statement `at`.
     pub fn base(&self, address: &Address<'a>, at: usize) -> Option<ValueId> {
         self.bases.get(&(at, address.base?.text)).copied()

@@ -47,6 +47,17 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             self.put(format!("and.pred %ck_bad, %ck_bad, {condition};"));
         }
 
+        let site = self.site_of(test, tested);
+        let covered = test.with_partners().flat_map(|test| &test.members).map(|need| need.at);
+        self.fail(site, if tested.is_short { Note::Short } else { Note::Long }, covered);
+        // Later tests take a parameter for what the host passed, which the zeros of a skipped load are not.
+        if first.known_space() == Some(Space::Param) {
+            self.stop();
+        }
+    }
+
+    /// Adds the site of a test whose value is read as `tested` says.
+    pub(super) fn site_of(&mut self, test: &Test<'f, 'a>, tested: Reading) -> usize {
         let accesses = |test: &Test<'f, 'a>| Accesses {
             subject: self.subject(test),
             reading: if let Bounds::Below(Quantity::Index(_, own), _) = test.bounds {
@@ -57,13 +68,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             members: self.members(test),
         };
         let cause = Cause::Access(test.with_partners().map(accesses).collect());
-        let site = self.site(first.instruction, cause);
-        let covered = test.with_partners().flat_map(|test| &test.members).map(|need| need.at);
-        self.fail(site, if tested.is_short { Note::Short } else { Note::Long }, covered);
-        // Later tests take a parameter for what the host passed, which the zeros of a skipped load are not.
-        if first.known_space() == Some(Space::Param) {
-            self.stop();
-        }
+        self.site(test.members[0].instruction, cause)
     }
 
     /// A predicate that holds where the access is made, unless it always is. If its size is variable,
@@ -235,6 +240,10 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
                 *reading
             }
             Quantity::Extremes { indices, factor } => self.extremes(test, indices, *factor),
+            Quantity::Greatest(indices, reading) => {
+                self.greatest(test, indices);
+                *reading
+            }
         };
         let bound = match ceiling {
             Ceiling::Fixed(_) => None,
@@ -254,6 +263,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
                     |it: &Test<'_, '_>| matches!(it.members[0].target, Target::Argument(_));
                 if test.with_partners().any(is_of_pointer)
                     && !matches!(quantity, Quantity::Index(None, _))
+                    && !self.selection.starts_at_zero(&self.selection.bounds[position])
                 {
                     self.load_word(bits, &format!("%ck_b{bits}"), word);
                 }
@@ -330,7 +340,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
 
 impl Reading {
     /// Of a value that is the offset or the address itself.
-    fn whole(bits: u32) -> Self {
+    pub(super) fn whole(bits: u32) -> Self {
         Self { is_short: bits == 32, is_signed: true, shift: 0, bias: 0, origin: None }
     }
 }

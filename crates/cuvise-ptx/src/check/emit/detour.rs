@@ -104,7 +104,8 @@ fn is_code(statement: &Statement<'_>) -> bool {
     matches!(statement, Statement::Instruction(_) | Statement::Label(_))
 }
 
-fn needs_stop(instruction: &Instruction<'_>) -> bool {
+/// Whether a thread that has failed must be stopped before it.
+pub(in crate::check) fn needs_stop(instruction: &Instruction<'_>) -> bool {
     must_not_be_reached_after_failure(instruction)
         || is_of_matrices(instruction)
         || instruction.mnemonic.opcode == Opcode::Trap

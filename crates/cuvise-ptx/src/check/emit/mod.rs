@@ -11,18 +11,24 @@ mod choice;
 mod detour;
 mod head;
 mod operands;
+mod preheader;
+mod scratch;
 mod search;
 mod start;
 mod stop;
+mod tight;
 mod trap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::operands::is_of_matrices;
+pub(super) use self::detour::needs_stop;
+use self::scratch::Scratch;
 use self::stop::Stretch;
+use self::tight::Inside;
 use super::analysis::Facts;
 use super::flatten::Flat;
-use super::select::{Selection, Test};
+use super::select::{Entry, Selection, Test};
 use super::state::State;
 use super::{Cause, Plan, Site};
 use crate::typed::{Cache, Flag, Instruction, Opcode, Order, Scope, Statement, Suffix};
@@ -50,6 +56,8 @@ struct Emitter<'e, 'f, 'a> {
     verdicts: usize,
     /// `None` if no test has run since the last stop.
     stretch: Option<Stretch>,
+    scratch: Scratch,
+    tight: Option<Inside<'e, 'a>>,
     /// Whether it is in a [`detour`], where some threads of the stretch may have gone another way.
     is_in_detour: bool,
     /// The statements whose test always fails, if they run. They are left out.
@@ -80,6 +88,8 @@ pub(super) fn emit<'f, 'a>(
         labels: 0,
         verdicts: 0,
         stretch: None,
+        scratch: Scratch::default(),
+        tight: None,
         is_in_detour: false,
         broken: FxHashSet::default(),
         idle_lanes: FxHashMap::default(),
@@ -91,7 +101,8 @@ pub(super) fn emit<'f, 'a>(
 
     let declarations = &flat.text[facts.function.body.unwrap_or(0)..flat.code_start];
     let verdicts = format!(" .reg .pred %ck_pass<{}>;", emitter.verdicts + 1);
-    format!("{head} {{{REGISTERS}{verdicts}{declarations}{} exit; }}", emitter.code)
+    let scratch = emitter.scratch.declarations();
+    format!("{head} {{{REGISTERS}{verdicts}{scratch}{declarations}{} exit; }}", emitter.code)
 }
 
 impl<'f, 'a> Emitter<'_, 'f, 'a> {
@@ -109,6 +120,13 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         self.put(format!("ld.{}.b{bits} {register}, [{BLOCK}+{}];", self.parameters, 8 * word));
     }
 
+    fn instruction_at(&self, at: usize) -> &'f Instruction<'a> {
+        match &self.facts.body.statements[at] {
+            Statement::Instruction(instruction) => instruction,
+            _ => unreachable!("the statement was found as an instruction"),
+        }
+    }
+
     /// Copies the flattened kernel, with each test before its instruction.
     fn statements(&mut self) {
         let Self { facts, flat, selection, .. } = *self;
@@ -118,6 +136,13 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         }
         let pinned: FxHashSet<_> = selection.pinned.iter().collect();
         let polls: FxHashSet<_> = selection.polls.iter().collect();
+        let mut preheaders: FxHashMap<_, _> =
+            selection.preheaders.iter().map(|it| (it.entry, it)).collect();
+        let tight_loops: FxHashMap<_, _> =
+            selection.tight_loops.iter().map(|it| (it.statements.start, it)).collect();
+        // A tight loop that branches out and else back is written the other way round.
+        let goes_out = selection.tight_loops.iter().filter(|it| it.goes_out());
+        let replaced: FxHashSet<_> = goes_out.map(|it| it.back).collect();
         let detours = detour::detours(facts.body);
         let mut end_of_detour = 0;
         let mut must_poll = false;
@@ -127,8 +152,14 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             let instruction = match statement {
                 Statement::Instruction(instruction) => instruction,
                 Statement::Label(_) => {
+                    if let Some(preheader) = preheaders.remove(&Entry::Label(at)) {
+                        self.preheader(preheader);
+                    }
                     if !self.is_in_detour {
                         self.stop();
+                    }
+                    if let Some(shape) = tight_loops.get(&at) {
+                        self.enter_tight_loop(shape);
                     }
                     self.is_in_detour &= at < end_of_detour;
                     self.is_warp_whole = false;
@@ -145,6 +176,17 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             if std::mem::take(&mut must_poll) {
                 self.leave_if_another_has_failed();
             }
+            if self.is_loaded_early(at) || replaced.contains(&at) {
+                continue;
+            }
+            let way_out = self.leave_tight_loop(instruction, at);
+            if let Some(preheader) = preheaders.remove(&Entry::Branch(at)) {
+                self.preheader(preheader);
+            }
+            if let Some(way_out) = way_out {
+                self.put(way_out);
+                continue;
+            }
             self.stop_if_long();
             if let Some(&end) = detours.get(&at) {
                 end_of_detour = end;
@@ -152,6 +194,9 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             }
             self.test_warp(instruction);
             tests.remove(&at).into_iter().flatten().for_each(|test| self.test(test));
+            if self.is_stored_late(at) {
+                continue;
+            }
             let mut instruction = instruction.clone();
             if pinned.contains(&at) {
                 pin(&mut instruction, facts.source.has_scopes());
@@ -159,6 +204,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             self.relocate_parameters(&mut instruction);
             self.instruction(&instruction, at);
         }
+        assert!(preheaders.is_empty(), "a loop has lost the tests that stand before it");
     }
 
     fn instruction(&mut self, instruction: &Instruction<'a>, at: usize) {

@@ -13,12 +13,8 @@ const UNROLLED_BYTES: u64 = 1024;
 impl Emitter<'_, '_, '_> {
     pub(super) fn start(&mut self) {
         let facts = self.facts;
-        self.put("mov.u32 %ck_polls, 0; mov.u32 %ck_thread, %ctaid.z;");
-        let axes = ["ctaid.y", "ctaid.x", "tid.z", "tid.y", "tid.x"];
-        for axis in axes {
-            self.put(format!("mov.u32 %ck_a32, %n{axis}; mov.u32 %ck_b32, %{axis};"));
-            self.put("mad.lo.u32 %ck_thread, %ck_thread, %ck_a32, %ck_b32;");
-        }
+        self.put("mov.u32 %ck_polls, 0;");
+        self.number_thread();
         self.start_counters();
         for holder in &facts.values.unset {
             let whole = holder.name.text.split('.').next().unwrap_or_default();
@@ -39,6 +35,16 @@ impl Emitter<'_, '_, '_> {
                 continue;
             };
             self.zero_local(variable.name, bytes, alignment.min(16));
+        }
+    }
+
+    /// Puts the thread's number in the launch into `%ck_thread`.
+    pub(super) fn number_thread(&mut self) {
+        self.put("mov.u32 %ck_thread, %ctaid.z;");
+        let axes = ["ctaid.y", "ctaid.x", "tid.z", "tid.y", "tid.x"];
+        for axis in axes {
+            self.put(format!("mov.u32 %ck_a32, %n{axis}; mov.u32 %ck_b32, %{axis};"));
+            self.put("mad.lo.u32 %ck_thread, %ck_thread, %ck_a32, %ck_b32;");
         }
     }
 

@@ -5,7 +5,7 @@
 //! flight together. The *stretch* of straight code ends in a *stop*: a predicated store of the notes to
 //! the launch's record, and a predicated `exit`. A stop comes before each label and branch, but for those
 //! of a [detour](super::detour), and before all that waits for other threads. So a thread that has failed
-//! never loops, and never waits.
+//! never waits, and loops only to finish a [tight loop](super::tight) whose rounds are counted.
 //!
 //! The record is also a flag. Whatever may wait for a thread that has stopped looks at it now and then.
 
@@ -46,6 +46,15 @@ pub(super) enum Note {
     Long,
 }
 
+impl Note {
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Nothing | Self::Short => 32,
+            Self::Long => 64,
+        }
+    }
+}
+
 /// Whether it branches, waits for other threads, or costs a branch if it is predicated.
 pub(super) fn must_not_be_reached_after_failure(instruction: &Instruction<'_>) -> bool {
     use Opcode::*;
@@ -76,6 +85,21 @@ impl<'a> Emitter<'_, '_, 'a> {
     /// Has the thread fail at `site` if `%ck_bad` holds. `covered` are the statements that the test is
     /// for.
     pub(super) fn fail(&mut self, site: usize, note: Note, covered: impl Iterator<Item = usize>) {
+        let verdict = format!("%ck_pass{}", self.verdicts);
+        self.verdicts += 1;
+        if self.tight.is_some() {
+            self.put(format!("not.pred {verdict}, %ck_bad;"));
+            self.keep_notes(site, note, &verdict);
+        } else {
+            self.take_notes(site, note, &verdict);
+        }
+        let stretch = self.stretch.get_or_insert_default();
+        stretch.verdicts.extend(covered.map(|at| (at, verdict.clone())));
+        stretch.tests += 1;
+        stretch.is_unanimous = false;
+    }
+
+    fn take_notes(&mut self, site: usize, note: Note, verdict: &str) {
         let (low, high) = match note {
             Note::Nothing => ("0", None),
             Note::Short => ("%ck_a32", None),
@@ -84,8 +108,6 @@ impl<'a> Emitter<'_, '_, 'a> {
                 ("%ck_a32", Some("%ck_b32"))
             }
         };
-        let verdict = format!("%ck_pass{}", self.verdicts);
-        self.verdicts += 1;
         self.put(format!("not.pred {verdict}, %ck_bad;"));
         if self.stretch.is_none() {
             let high = high.unwrap_or("0");
@@ -102,10 +124,6 @@ impl<'a> Emitter<'_, '_, 'a> {
             }
             self.put("setp.eq.u32 %ck_ok, %ck_site, 0;");
         }
-        let stretch = self.stretch.get_or_insert_default();
-        stretch.verdicts.extend(covered.map(|at| (at, verdict.clone())));
-        stretch.tests += 1;
-        stretch.is_unanimous = false;
     }
 
     /// A stretch that starts inside a detour must be there on all its ways.
@@ -192,6 +210,10 @@ impl<'a> Emitter<'_, '_, 'a> {
         // A load that is skipped gives zeros, as proofs about later accesses need some right value.
         let inputs = instruction.read();
         for result in instruction.written() {
+            if let Some(index) = self.stand_in(at) {
+                self.put(format!("mov.b32 {result}, {index};"));
+                continue;
+            }
             let is_needed = instruction.guard.is_some() || inputs.contains(&result);
             self.zero(&if is_needed { format!("@!{allowed} ") } else { String::new() }, result);
         }

@@ -127,7 +127,7 @@ impl<'a> Shape<'_, '_, 'a> {
                 value: terms.first().map(|term| term.value),
                 is_short: reading.is_short,
             },
-            Quantity::Extremes { .. } => return None,
+            Quantity::Extremes { .. } | Quantity::Greatest(..) => return None,
         };
         Some(Likeness {
             quantity,

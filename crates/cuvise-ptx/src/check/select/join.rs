@@ -13,7 +13,7 @@ use crate::check::analysis::Facts;
 
 /// Once a kernel has this many bounds, its tests take general ones and are not joined. That keeps its
 /// parameters short, and its launch quick.
-const PLENTY_OF_BOUNDS: usize = 64;
+pub(super) const PLENTY_OF_BOUNDS: usize = 64;
 
 const MAX_JOINED: usize = 16;
 

@@ -34,6 +34,9 @@ pub(super) fn pin_loads<'a>(
     selection: &mut Selection<'_, 'a>,
 ) {
     let mut tested: Vec<Name<'a>> = with_tests.iter().flat_map(Need::inputs).collect();
+    // A test before a loop also relies on where the loop ends.
+    let counters = selection.preheaders.iter().filter_map(|it| it.counter.as_ref());
+    tested.extend(counters.map(|counter| counter.predicate));
     for (_, instruction) in facts.instructions() {
         let (number, threads) = barrier_operands(instruction);
         let operands = number.into_iter().chain(threads).chain(member_mask(instruction));
@@ -92,7 +95,7 @@ fn exchanges(instruction: &Instruction<'_>) -> bool {
 }
 
 /// Whether a thread can learn by it that another has written something.
-fn synchronises(instruction: &Instruction<'_>) -> bool {
+pub(super) fn synchronises(instruction: &Instruction<'_>) -> bool {
     use Opcode::{Bar, BarWarp, Barrier, BarrierCluster, Fence, Membar};
     matches!(instruction.mnemonic.opcode, Bar | BarWarp | Barrier | BarrierCluster | Fence | Membar)
         || is_strong(instruction)

@@ -42,6 +42,9 @@ pub(in crate::check) enum Quantity<'a> {
     Index(Option<Holder<'a>>, Reading),
     /// The same for the least and the greatest of several signed 32-bit indices, one of each member.
     Extremes { indices: Vec<Holder<'a>>, factor: u64 },
+    /// The greatest of several 32-bit indices as unsigned numbers, in all rounds so far of a
+    /// [tight loop](super::TightLoop). The least index that is right is 0.
+    Greatest(Vec<Holder<'a>>, Reading),
 }
 
 #[derive(Clone, Copy)]
