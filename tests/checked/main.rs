@@ -13,6 +13,7 @@ mod footprints;
 mod generate;
 mod host;
 mod judge;
+mod loops;
 mod ordinary;
 mod proved;
 mod real;

@@ -21,8 +21,8 @@ mod trap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(super) use self::operands::is_of_matrices;
 pub(super) use self::detour::needs_stop;
+pub(super) use self::operands::is_of_matrices;
 use self::scratch::Scratch;
 use self::stop::Stretch;
 use self::tight::Inside;
