@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::machine_code::{Assembler, MachineCode};
-use super::{Sample, our_files, samples};
+use super::{Sample, loops, our_files, samples};
 use crate::judge::in_parallel;
 use crate::shell::{run, workspace};
 use crate::{candle, parts};
@@ -69,6 +69,7 @@ impl Pair {
 }
 
 pub fn bench(quick: bool) -> Result<()> {
+    loops::bench()?;
     println!("ptxas {} for {}, checked against unchecked", ASSEMBLER.release, ASSEMBLER.gpu);
     let scratch = tempfile::tempdir()?;
     let mut files = our_files()?;

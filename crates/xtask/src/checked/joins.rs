@@ -81,12 +81,14 @@ pub fn check(quick: bool) -> Result<()> {
         let stride = if quick { QUICK_STRIDE } else { 1 };
         let mut all = with_meetings(&candle::files(built_for, quick)?, stride)?;
         all.extend(with_meetings(&our_files()?, 1)?);
+        let lean = in_parallel(&all, Sample::lean)?;
+        all.extend(lean);
         let verdicts = in_parallel(&all, |sample| compare(sample, assembler))?;
         let verdicts: Vec<_> = verdicts.into_iter().flatten().collect();
         let joins: usize = verdicts.iter().map(|verdict| verdict.joins).sum();
         let losses: Vec<_> = verdicts.iter().flat_map(|verdict| verdict.losses.first()).collect();
         println!(
-            "ptxas {} for {}: {} kernels have {joins} joins before a meeting, and {} lose one; \
+            "ptxas {} for {}: {} kernels, half of them lean, have {joins} joins before a meeting, and {} lose one; \
              {} are gathered after a strong load; \
              {} more need a newer GPU",
             assembler.release,
@@ -146,7 +148,10 @@ fn compare(sample: &Sample, assembler: Assembler) -> Result<Option<Verdict>> {
     // The pass prints `.loc` with a space.
     let after = Joins::of(&assembler.assemble(&text.replace(".loc ", ".loc\t"), &plan.entry)?);
 
-    let place = |line| format!("{:.60}, line {line} of {}", sample.name, sample.file.display());
+    let place = |line| {
+        let Sample { name, variant, file, .. } = sample;
+        format!("{name:.60} ({variant:?}), line {line} of {}", file.display())
+    };
     // ptxas takes a loop with a strong load for a wait, and gathers the warp after it in place of joining
     // it. The checks add such loads where the kernel does wait, and for an index that can change.
     let strong_loads =

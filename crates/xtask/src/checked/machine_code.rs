@@ -114,12 +114,17 @@ impl MachineCode {
 
     /// The instructions of the shortest loop that has an `opcode`, and how many of those it has.
     pub fn loop_around(&self, opcode: &str) -> Option<(usize, usize)> {
+        self.loops_around(opcode).min()
+    }
+
+    /// The same for each such loop.
+    pub fn loops_around(&self, opcode: &str) -> impl Iterator<Item = (usize, usize)> {
         let branches = (0..self.instructions.len()).filter(|&at| self.instructions[at].is("BRA"));
         let loops =
             branches.filter_map(|end| self.instructions.get(self.targets_of(end).next()?..=end));
         let counted =
-            loops.map(|body| (body.len(), body.iter().filter(|it| it.is(opcode)).count()));
-        counted.filter(|(_, count)| *count > 0).min()
+            loops.map(move |body| (body.len(), body.iter().filter(|it| it.is(opcode)).count()));
+        counted.filter(|(_, count)| *count > 0)
     }
 
     /// The most loads of global memory that are issued before the result of the first is needed.

@@ -2,6 +2,7 @@
 
 mod bench;
 mod joins;
+mod loops;
 mod machine_code;
 mod mutants;
 mod sweep;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cuvise::ptx::Refusal;
-use cuvise::ptx::internal::check::{self, Plan};
+use cuvise::ptx::internal::check::{self, Demands, Plan, Variant};
 use cuvise::ptx::internal::cut::Builds;
 
 pub use self::bench::bench;
@@ -26,20 +27,32 @@ struct Sample {
     file: PathBuf,
     name: String,
     original: String,
+    variant: Variant,
     checked: Result<(String, Plan), Refusal>,
 }
 
 impl Sample {
-    fn of(file: &Path, builds: &Builds, name: &str) -> Self {
+    fn of(file: &Path, builds: &Builds, name: &str, variant: Variant) -> Self {
         let build = &builds.all()[0];
-        let checked = check::check(build, &[name]);
+        let checked = check::check_with(build, &[name], &Demands { variant, ..Demands::default() });
         let checked = checked.and_then(|mut it| Ok((it.text, it.plans.remove(0)?)));
-        Self { file: file.into(), name: name.into(), original: build.cut(&[name]), checked }
+        Self {
+            file: file.into(),
+            name: name.into(),
+            original: build.cut(&[name]),
+            variant,
+            checked,
+        }
     }
 
     /// The same kernel, from a changed text.
     fn with_text(&self, ptx: &str) -> Result<Self> {
-        Ok(Self::of(&self.file, &Builds::new([ptx])?, &self.name))
+        Ok(Self::of(&self.file, &Builds::new([ptx])?, &self.name, self.variant))
+    }
+
+    /// The same kernel, with only the tests that need the GPU.
+    fn lean(&self) -> Result<Self> {
+        Ok(Self::of(&self.file, &Builds::new([&self.original])?, &self.name, Variant::Lean))
     }
 }
 
@@ -47,7 +60,7 @@ impl Sample {
 fn samples(file: &Path, stride: usize) -> Result<Vec<Sample>> {
     let Ok(builds) = Builds::new([fs::read(file)?]) else { return Ok(Vec::new()) };
     let names = builds.all()[0].kernel_names().step_by(stride);
-    Ok(names.map(|name| Sample::of(file, &builds, name)).collect())
+    Ok(names.map(|name| Sample::of(file, &builds, name, Variant::Full)).collect())
 }
 
 /// The PTX of our own kernels, from each compiler.

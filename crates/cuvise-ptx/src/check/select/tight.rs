@@ -1,6 +1,7 @@
 //! Short loops whose tests cost little, as the notes and the stop come after the loop.
 //!
-//! Such a loop is straight code with only weak accesses, that waits for no other thread. A thread that fails gets out in one of two ways:
+//! Such a loop is straight code with only weak accesses, that waits for no other thread. A thread that
+//! fails gets out in one of two ways:
 //!
 //! - It leaves at the end of that round, so the registers still have what failed.
 //! - It runs the remaining rounds with the tested accesses and all writes predicated off. That leaves the
