@@ -162,6 +162,7 @@ impl Plan {
             bounds: Vec::new(),
             has_table: false,
             apart: Vec::new(),
+            longest: BTreeMap::new(),
             counters: 0,
             sites: Vec::new(),
             lean_twin: None,

@@ -69,10 +69,13 @@ impl Compiled {
         self.kernel.0.function.variables.can_change || self.plan.trusts_constants
     }
 
-    /// Whether a launch could write what this variant loads an address from.
-    pub fn has_overlap(&self, reach_of: impl Fn(usize) -> Reach) -> bool {
+    /// Whether it is for a launch with these pointers. None may write what it loads an address from, and no
+    /// view may be too long for its tests.
+    pub fn suits(&self, reach_of: impl Fn(usize) -> Reach) -> bool {
         let overlap = |&[read, write]: &[usize; 2]| reach_of(read).is_changed_by(&reach_of(write));
-        self.plan.apart.iter().any(overlap)
+        let fits =
+            |(&pointer, &bytes): (&usize, &u64)| reach_of(pointer).readable.end as u64 <= bytes;
+        !self.plan.apart.iter().any(overlap) && self.plan.longest.iter().all(fits)
     }
 
     /// What the driver is asked for. A kernel that started early could read memory that earlier work

@@ -96,18 +96,12 @@ impl<'a> Given<'a> {
     /// How much is proved, and the variant to launch.
     pub fn choose(&self) -> Result<(Verdict, Variant)> {
         let verdict = self.verdict();
-        match self.checked.conditions.variant(verdict) {
-            Variant::Lean
-                if self
-                    .checked
-                    .variants
-                    .get(Variant::Lean)?
-                    .has_overlap(|it| self.reach_of(it)) =>
-            {
-                Ok((Verdict::Failed, Variant::Full))
-            }
-            variant => Ok((verdict, variant)),
+        let variant = self.checked.conditions.variant(verdict);
+        let reach_of = |pointer| self.reach_of(pointer);
+        if variant == Variant::Lean && !self.checked.variants.get(variant)?.suits(reach_of) {
+            return Ok((Verdict::Failed, Variant::Full));
         }
+        Ok((verdict, variant))
     }
 }
 
@@ -169,7 +163,7 @@ impl fmt::Display for Proof {
             Verdict::Complete => "is proved, and needs no test",
             Verdict::Partial => "is proved but for these tests, which the GPU makes:",
             Verdict::Failed if self.remaining.is_empty() => {
-                "runs with all its tests, as its views overlap or a raw address lies inside one"
+                "runs with all its tests, as its views overlap, or one is huge or has a raw address inside"
             }
             Verdict::Failed => "runs with all its tests. These are not proved:",
         };

@@ -101,7 +101,7 @@ pub(crate) fn submit(
     let given = Given::new(checked, shape, &arguments);
     let reach_of = |number: usize| given.reach_of(number);
     let mut compiled = checked.variants.get(given.choose()?.1)?;
-    if compiled.has_overlap(reach_of) {
+    if !compiled.suits(reach_of) {
         compiled = checked.variants.get(Variant::Overlapping)?;
     }
     let plan = compiled.plan();
