@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
+use cuvise::internal::with_all_tests;
 use cuvise::{
     ArgList, Buffer, CheckedKernel, Context, Driver, ErrorKind, KernelAttribute, Launch, Library,
     Pod, Stream, bf16, f16,
@@ -389,7 +390,7 @@ fn kernels_have_as_large_a_block_with_checks_as_without() {
                         _ => zeros.push([0u8; 8]),
                     };
                 }
-                let checked = library.checked(name).unwrap();
+                let checked = with_all_tests(&library.checked(name).unwrap()).unwrap();
                 rig.stream.run(&checked, Launch::new(1, threads), zeros).unwrap();
                 // Some use a pointer even where there is nothing to do.
                 if let Err(error) = rig.stream.synchronize() {

@@ -1,5 +1,6 @@
 //! Right kernels that checks could stop, refuse or change.
 
+use cuvise::internal::with_all_tests;
 use cuvise::{ArgList, Attribute, ByValue, CheckedKernel, Launch, Result, Struct, View};
 
 use crate::{Rig, Test};
@@ -29,13 +30,13 @@ pub const TESTS: &[Test] = tests_of![
 ];
 
 fn fidelity(rig: &Rig, name: &str) -> Result<CheckedKernel> {
-    rig.context.library(kernels::FIDELITY)?.checked(name)
+    with_all_tests(&rig.context.library(kernels::FIDELITY)?.checked(name)?)
 }
 
 /// `code` has the kernel `k`.
 fn written(rig: &Rig, code: &str) -> Result<CheckedKernel> {
     let ptx = format!(".version 7.0\n.target sm_70\n.address_size 64\n{code}");
-    rig.context.library(ptx)?.checked("k")
+    with_all_tests(&rig.context.library(ptx)?.checked("k")?)
 }
 
 fn warp_that_a_loop_splits_is_whole_at_a_barrier_and_a_shuffle(rig: &Rig) -> Result<()> {

@@ -1,9 +1,10 @@
 //! Accesses at the very edge of what the pass can prove. A proof that is off by one lets a fault
 //! through here, or reports a right access.
 
+use cuvise::internal::with_all_tests;
 use cuvise::ptx::internal::check::check;
 use cuvise::ptx::internal::cut::Builds;
-use cuvise::{ErrorKind, Launch, Result};
+use cuvise::{CheckedKernel, ErrorKind, Launch, Result};
 use cuvise_sim::Machine;
 
 const MINUS_ONE: u32 = u32::MAX;
@@ -24,12 +25,24 @@ fn indexing(attributes: &str, code: &str, len: u32) -> String {
     kernel(attributes, &format!(".shared .b8 s[{len}]; {code} {store}"))
 }
 
-/// Runs one block, with `out` as 16 words of ones, and gives those.
+/// Runs one block, with `out` as 16 words of ones, and gives those. A proof must make no difference.
 fn run(ptx: &str, block: [u32; 3], n: u32) -> Result<Vec<u32>> {
+    let tested = run_as(with_all_tests, ptx, block, n);
+    assert_eq!(run_as(|it| Ok(it.clone()), ptx, block, n).as_ref().ok(), tested.as_ref().ok());
+    tested
+}
+
+fn run_as(
+    choose: fn(&CheckedKernel) -> Result<CheckedKernel>,
+    ptx: &str,
+    block: [u32; 3],
+    n: u32,
+) -> Result<Vec<u32>> {
     let context = Machine::new("13.0", "sm_90")?.context()?;
     let stream = context.stream()?;
     let mut out = stream.filled(16, MINUS_ONE)?;
-    stream.run(&context.library(ptx)?.checked("k")?, Launch::new(1, block), (&mut out, n))?;
+    let kernel = choose(&context.library(ptx)?.checked("k")?)?;
+    stream.run(&kernel, Launch::new(1, block), (&mut out, n))?;
     stream.to_host(&out)
 }
 
@@ -83,7 +96,7 @@ fn register_that_a_deep_kernel_uses_twice_gives_no_false_report() {
             crate::generate::nest()
         );
         let context = Machine::default().context().unwrap();
-        let kernel = context.library(ptx).unwrap().checked("k").unwrap();
+        let kernel = with_all_tests(&context.library(ptx).unwrap().checked("k").unwrap()).unwrap();
         let stream = context.stream().unwrap();
         let mut out = stream.zeroed::<u32>(1).unwrap();
         let table = stream.to_device(&[out.address()]).unwrap();
@@ -226,14 +239,14 @@ fn offset_is_judged_by_its_value_however_it_was_reached() {
 }
 
 #[test]
-fn local_array_starts_as_zeros_to_its_last_byte() {
+fn local_array_of_a_tested_kernel_starts_as_zeros_to_its_last_byte() {
     for len in [7, 64, 1003, 2051] {
         let body = format!(
             ".local .align 4 .b8 l[{len}]; mov.u64 %d, l; mov.u32 %r, 0;
              A: ld.local.u8 %i, [%d]; or.b32 %r, %r, %i; add.u64 %d, %d, 1;
              sub.u32 %n, %n, 1; setp.ne.u32 %p, %n, 0; @%p bra A; st.global.u32 [%out], %r;"
         );
-        assert_eq!(run(&kernel("", &body), [1, 1, 1], len).unwrap()[0], 0);
+        assert_eq!(run_as(with_all_tests, &kernel("", &body), [1, 1, 1], len).unwrap()[0], 0);
     }
 }
 

@@ -8,15 +8,18 @@
 mod candle;
 mod case;
 mod cooperate;
+mod duties;
 mod edges;
 mod footprints;
 mod generate;
 mod host;
+mod indices;
 mod judge;
 mod loops;
 mod ordinary;
 mod proved;
 mod real;
+mod tightest;
 mod trial;
 mod written;
 

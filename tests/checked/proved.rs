@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use crate::ordinary;
 use crate::real::{self, Real};
-use crate::trial::Trial;
+use crate::trial::{Side, Way};
 
 /// A kernel counts as proved only if each of so many launches is.
 const LAUNCHES: usize = 12;
@@ -13,9 +13,9 @@ const LAUNCHES: usize = 12;
 pub fn unproved<'k>(title: &str, kernels: &'k [Real]) -> Vec<&'k str> {
     let mut names = Vec::new();
     for (seed, kernel) in kernels.iter().enumerate() {
-        let mut trial = Trial::new();
+        let mut side = Side::new(Way::Checked);
         let random = &mut Rng::with_seed(seed as u64);
-        let mut proofs = (0..LAUNCHES).map(|_| trial.proof(&kernel.case(random)));
+        let mut proofs = (0..LAUNCHES).map(|_| side.proof(&kernel.case(random)));
         if let Some(proof) = proofs.find(|proof| !proof.is_complete()) {
             proof.to_string().lines().take(2).for_each(|line| println!("{line}"));
             names.push(kernel.name.as_str());

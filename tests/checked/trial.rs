@@ -1,17 +1,17 @@
 //! Making each launch twice, without checks and with, and comparing what comes of it.
 //!
 //! The simulator judges both. What it finds in the unchecked launch, the checked one must report,
-//! and it must find nothing in the checked one.
+//! and it must find nothing in the checked one. A launch that is proved is made once more, with all its tests.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-use cuvise::internal::general_launches;
+use cuvise::internal::{general_launches, with_all_tests};
 use cuvise::ptx::internal::cut::Builds;
 use cuvise::{
-    ArgList, Buffer, Context, Error, ErrorKind, Library, Proof, Result, Settings, Stream, Struct,
-    View, ViewMut,
+    ArgList, Buffer, CheckedKernel, Context, Error, ErrorKind, Library, Proof, Result, Settings,
+    Stream, Struct, View, ViewMut,
 };
 use cuvise_sim::{Kind, Machine, Report};
 
@@ -26,9 +26,19 @@ const SETTINGS: &str = "gpu=sm_89,pools=off,uninitialised=off,steps=1000000";
 /// The simulator knows where a view ends, but not always where one of these does.
 const UNJUDGED: [&str; 4] = ["variable `", "constant `", "parameter `", "shared memory"];
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Unchecked,
+    Checked,
+    WithAllTests,
+}
+
 /// One machine, which lasts until a launch faults.
-struct Side {
-    libraries: HashMap<Arc<str>, Library>,
+pub struct Side {
+    way: Way,
+    settings: &'static str,
+    /// With the checked kernels that have been taken from each.
+    libraries: HashMap<Arc<str>, (Library, HashMap<String, CheckedKernel>)>,
     stream: Stream,
     context: Context,
     machine: Machine,
@@ -36,7 +46,7 @@ struct Side {
     proof: Option<Proof>,
 }
 
-enum Outcome {
+pub enum Outcome {
     /// With the bytes of each mutable view.
     Done(Vec<Vec<u8>>),
     Refused(Error),
@@ -47,6 +57,7 @@ enum Outcome {
 pub struct Trial {
     unchecked: Side,
     checked: Side,
+    with_all_tests: Side,
     pub tally: Tally,
 }
 
@@ -67,23 +78,23 @@ pub struct Tally {
 
 impl Side {
     /// Only the bounds are in question here.
-    fn new() -> Self {
-        Self::with("races=off")
+    pub fn new(way: Way) -> Self {
+        Self::with(way, "races=off")
     }
 
-    fn with(races: &str) -> Self {
-        let machine: Machine = format!("{SETTINGS},{races}").parse().unwrap();
+    pub fn with(way: Way, settings: &'static str) -> Self {
+        let machine: Machine = format!("{SETTINGS},{settings}").parse().unwrap();
         let context = machine.context().unwrap();
         context.configure(Settings::default().block_cache(false));
         let stream = context.stream().unwrap();
-        Self { libraries: HashMap::new(), stream, context, machine, proof: None }
+        Self { way, settings, libraries: HashMap::new(), stream, context, machine, proof: None }
     }
 
-    fn outcome(&mut self, case: &Case, is_checked: bool) -> Outcome {
-        let result = self.launch(case, is_checked);
+    pub fn outcome(&mut self, case: &Case) -> Outcome {
+        let result = self.launch(case);
         match (self.machine.reports().pop(), result) {
             (Some(report), _) => {
-                *self = Self::new();
+                *self = Self { proof: self.proof.take(), ..Self::with(self.way, self.settings) };
                 Outcome::Fault(report)
             }
             (None, Ok(views)) => Outcome::Done(views),
@@ -98,34 +109,77 @@ impl Side {
         }
     }
 
-    fn launch(&mut self, case: &Case, is_checked: bool) -> Result<Vec<Vec<u8>>> {
+    fn library(&mut self, case: &Case) -> &mut (Library, HashMap<String, CheckedKernel>) {
         if self.libraries.len() > 64 {
             self.libraries.clear();
         }
-        let library = self.libraries.entry(Arc::clone(&case.ptx));
-        let library = library.or_insert_with(|| self.context.library(&*case.ptx).unwrap());
+        let load = || (self.context.library(&*case.ptx).unwrap(), HashMap::new());
+        self.libraries.entry(Arc::clone(&case.ptx)).or_insert_with(load)
+    }
+
+    fn checked(&mut self, case: &Case) -> Result<CheckedKernel> {
+        let way = self.way;
+        let (library, kernels) = self.library(case);
+        if !kernels.contains_key(&case.kernel) {
+            let mut kernel = library.checked(&case.kernel)?;
+            if way == Way::WithAllTests {
+                kernel = with_all_tests(&kernel)?;
+            }
+            kernels.insert(case.kernel.clone(), kernel);
+        }
+        Ok(kernels[&case.kernel].clone())
+    }
+
+    fn launch(&mut self, case: &Case) -> Result<Vec<Vec<u8>>> {
         let mut buffers = allocate(&self.stream, case)?;
         let mut views = lay_out(&self.stream, &mut buffers, case)?;
         let launch = case.launch();
-        if is_checked {
-            let kernel = library.checked(&case.kernel)?;
-            kernel.prepare()?;
-            self.proof = Some(kernel.proof(launch, arguments(case, &mut views))?);
-            self.stream.run(&kernel, launch, arguments(case, &mut views))?;
-        } else {
-            let kernel = library.kernel(&case.kernel)?;
+        if self.way == Way::Unchecked {
+            let kernel = self.library(case).0.kernel(&case.kernel)?;
             unsafe { self.stream.launch(&kernel, launch, arguments(case, &mut views))? };
+        } else {
+            let kernel = self.checked(case)?;
+            let proof = kernel.proof(launch, arguments(case, &mut views))?;
+            // A launch that has to compile misses the fast path.
+            if proof.needs_all_tests() {
+                kernel.prepare()?;
+            }
+            self.proof = Some(proof);
+            self.stream.run(&kernel, launch, arguments(case, &mut views))?;
         }
         self.stream.synchronize()?;
         let written = views.iter().zip(&case.views).filter(|(_, memory)| memory.is_mutable);
         written.map(|(view, _)| self.stream.to_host(view)).collect()
+    }
+
+    /// It launches nothing.
+    pub fn proof(&mut self, case: &Case) -> Proof {
+        self.with_proofs(case, |proof| proof(case.shared_bytes, &[]))
+    }
+
+    /// `work` can ask for the proof with other shared memory, and with the first views cut to some lengths.
+    pub fn with_proofs<T>(
+        &mut self,
+        case: &Case,
+        work: impl FnOnce(&mut dyn FnMut(u32, &[usize]) -> Proof) -> T,
+    ) -> T {
+        let kernel = self.checked(case).unwrap();
+        let mut buffers = allocate(&self.stream, case).unwrap();
+        let mut views = lay_out(&self.stream, &mut buffers, case).unwrap();
+        work(&mut |shared_bytes, lengths| {
+            let cut = views.iter_mut().enumerate().map(|(position, view)| {
+                view.slice_mut(..*lengths.get(position).unwrap_or(&view.len())).unwrap()
+            });
+            let launch = case.launch().shared_memory(shared_bytes);
+            kernel.proof(launch, arguments(case, &mut Vec::from_iter(cut))).unwrap()
+        })
     }
 }
 
 /// A wrong shape can have two threads update one element, and the result then depends on their order.
 fn has_race(case: &Case) -> bool {
     let is_race = |kind| matches!(kind, Kind::GlobalRace | Kind::SharedRace);
-    matches!(Side::with("races=on").outcome(case, false), Outcome::Fault(it) if is_race(it.kind()))
+    matches!(Side::with(Way::Unchecked, "races=on").outcome(case), Outcome::Fault(it) if is_race(it.kind()))
 }
 
 /// Each view has a buffer of its own, as only a launch of whole buffers takes the fast path. The
@@ -206,66 +260,29 @@ fn arguments<'a>(case: &Case, views: &'a mut [ViewMut<'_, u8>]) -> ArgList<'a> {
 
 impl Trial {
     pub fn new() -> Self {
-        Self { unchecked: Side::new(), checked: Side::new(), tally: Tally::default() }
+        let [unchecked, checked, with_all_tests] =
+            [Way::Unchecked, Way::Checked, Way::WithAllTests].map(Side::new);
+        Self { unchecked, checked, with_all_tests, tally: Tally::default() }
     }
 
-    /// It launches nothing.
-    pub fn proof(&mut self, case: &Case) -> Proof {
-        let Side { libraries, stream, context, .. } = &mut self.checked;
-        let library = libraries.entry(Arc::clone(&case.ptx));
-        let library = library.or_insert_with(|| context.library(&*case.ptx).unwrap());
-        let mut buffers = allocate(stream, case).unwrap();
-        let mut views = lay_out(stream, &mut buffers, case).unwrap();
-        let kernel = library.checked(&case.kernel).unwrap();
-        kernel.proof(case.launch(), arguments(case, &mut views)).unwrap()
-    }
-
-    /// Fails unless the two agree. With `is_right`, neither may find anything.
+    /// Fails unless all ways agree. With `is_right`, none may find anything.
     pub fn compare(&mut self, case: &Case, is_right: bool) -> Result<(), String> {
-        use Outcome::{Done, Fault, Refused, Violation};
-        let is_access = |report: &Report| {
-            matches!(
-                report.kind(),
-                Kind::OutOfBounds | Kind::Misaligned | Kind::Trap | Kind::Assertion
-            )
-        };
-        let is_endless =
-            |report: &Report| matches!(report.kind(), Kind::StepLimit | Kind::Deadlock);
-        let is_unjudged =
-            |error: &Error| UNJUDGED.iter().any(|words| error.to_string().contains(words));
         let tally = &mut self.tally;
-        let unchecked = self.unchecked.outcome(case, false);
+        let unchecked = self.unchecked.outcome(case);
         let before = general_launches();
-        let checked = self.checked.outcome(case, true);
+        let checked = self.checked.outcome(case);
         tally.slow += usize::from(general_launches() > before);
-        if let Some(proof) = self.checked.proof.take() {
-            tally.proved += usize::from(proof.is_complete());
-            tally.lean += usize::from(!proof.is_complete() && !proof.needs_all_tests());
+        *tally.count_for(case, is_right, &unchecked, &checked)? += 1;
+        if let Some(proof) = self.checked.proof.take().filter(|it| !it.needs_all_tests()) {
+            *(if proof.is_complete() { &mut tally.proved } else { &mut tally.lean }) += 1;
+            tally.count_for(case, is_right, &unchecked, &self.with_all_tests.outcome(case))?;
         }
-        let count = match (unchecked, checked) {
-            (Done(unchecked), Done(checked)) if unchecked == checked => &mut tally.right,
-            (Done(_), Done(_)) if !is_right && has_race(case) => &mut tally.unusable,
-            (Done(_), Done(_)) => return Err("the checks have changed the result".into()),
-            (unchecked, checked) if is_right => {
-                return Err(format!("a right launch: {unchecked}\nwith checks: {checked}"));
-            }
-            (Fault(report), Violation(_)) if is_access(&report) => &mut tally.reported,
-            (Done(_), Violation(error)) if is_unjudged(&error) => &mut tally.stricter,
-            (Refused(_), Refused(error)) if error.call() == Some("cuLaunchKernel") => {
-                &mut tally.unusable
-            }
-            (Fault(unchecked), Fault(checked))
-                if is_endless(&unchecked) && is_endless(&checked) =>
-            {
-                &mut tally.unusable
-            }
-            (unchecked, checked) => {
-                return Err(format!("without checks: {unchecked}\nwith checks: {checked}"));
-            }
-        };
-        *count += 1;
         Ok(())
     }
+}
+
+pub fn is_access(report: &Report) -> bool {
+    matches!(report.kind(), Kind::OutOfBounds | Kind::Misaligned | Kind::Trap | Kind::Assertion)
 }
 
 impl fmt::Display for Outcome {
@@ -279,6 +296,37 @@ impl fmt::Display for Outcome {
 }
 
 impl Tally {
+    fn count_for(
+        &mut self,
+        case: &Case,
+        is_right: bool,
+        unchecked: &Outcome,
+        checked: &Outcome,
+    ) -> Result<&mut usize, String> {
+        use Outcome::{Done, Fault, Refused, Violation};
+        let is_endless =
+            |report: &Report| matches!(report.kind(), Kind::StepLimit | Kind::Deadlock);
+        let is_unjudged =
+            |error: &Error| UNJUDGED.iter().any(|words| error.to_string().contains(words));
+        Ok(match (unchecked, checked) {
+            (Done(unchecked), Done(checked)) if unchecked == checked => &mut self.right,
+            (Done(_), Done(_)) if !is_right && has_race(case) => &mut self.unusable,
+            (Done(_), Done(_)) => return Err("the checks have changed the result".into()),
+            _ if is_right => {
+                return Err(format!("a right launch: {unchecked}\nwith checks: {checked}"));
+            }
+            (Fault(report), Violation(_)) if is_access(report) => &mut self.reported,
+            (Done(_), Violation(error)) if is_unjudged(error) => &mut self.stricter,
+            (Refused(_), Refused(error)) if error.call() == Some("cuLaunchKernel") => {
+                &mut self.unusable
+            }
+            (Fault(unchecked), Fault(checked)) if is_endless(unchecked) && is_endless(checked) => {
+                &mut self.unusable
+            }
+            _ => return Err(format!("without checks: {unchecked}\nwith checks: {checked}")),
+        })
+    }
+
     /// Prints it, and fails if the launches were too one-sided to show much.
     pub fn conclude(&self, title: &str) {
         let Self { right, reported, stricter, unusable, slow, proved, lean } = *self;

@@ -1,5 +1,6 @@
 //! Kernels written to get past the checks, or to be changed by them.
 
+use cuvise::internal::with_all_tests;
 use cuvise::{Buffer, CheckedKernel, Context, ErrorKind, Launch, Result, Stream};
 use cuvise_sim::Machine;
 
@@ -18,6 +19,8 @@ fn module(declarations: &str, attributes: &str, body: &str) -> String {
 
 struct Bench {
     kernel: CheckedKernel,
+    /// It runs the kernel with all its tests, on a machine of its own.
+    twin: Option<Box<Bench>>,
     out: Buffer<u32>,
     stream: Stream,
     machine: Machine,
@@ -29,11 +32,17 @@ fn context() -> Context {
 
 impl Bench {
     fn of(ptx: &str) -> Self {
+        let mut twin = Self::alone(ptx);
+        twin.kernel = with_all_tests(&twin.kernel).unwrap();
+        Self { twin: Some(twin.into()), ..Self::alone(ptx) }
+    }
+
+    fn alone(ptx: &str) -> Self {
         let machine = Machine::new("13.0", "sm_90").unwrap();
         let context = machine.context().unwrap();
         let stream = context.stream().unwrap();
         let kernel = context.library(ptx).unwrap().checked("k").unwrap();
-        Self { kernel, out: stream.zeroed(4).unwrap(), stream, machine }
+        Self { kernel, twin: None, out: stream.zeroed(4).unwrap(), stream, machine }
     }
 
     fn new(declarations: &str, body: &str) -> Self {
@@ -42,7 +51,11 @@ impl Bench {
 
     fn run(&mut self, threads: u32, n: u32) -> Result<Vec<u32>> {
         self.stream.run(&self.kernel, Launch::new(1, threads), (&mut self.out, n))?;
-        self.stream.to_host(&self.out)
+        let outcome = self.stream.to_host(&self.out);
+        if let Some(twin) = &mut self.twin {
+            assert_eq!(twin.run(threads, n).as_ref().ok(), outcome.as_ref().ok());
+        }
+        outcome
     }
 
     #[track_caller]

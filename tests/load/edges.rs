@@ -320,6 +320,7 @@ fn callback_reads_no_record_that_the_reset_of_another_gpu_has_freed() {
             let stream = context.stream()?;
             let other = context.device().driver().device(1)?.primary_context()?.stream()?;
             let saxpy = context.library(kernels::SAXPY)?.checked("saxpy")?;
+            let saxpy = cuvise::internal::with_all_tests(&saxpy)?;
             let x = stream.zeroed::<f32>(4)?;
             stream.run(&saxpy, Launch::linear(4), (1.0f32, &x, x.alias_mut(), 4u32))?;
             let gate = Gate::on(&other)?;

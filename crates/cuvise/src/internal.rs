@@ -1,5 +1,7 @@
 //! What cuvise's other crates need of this one. It is not API, and may change in any release.
 
+/// For tests and benchmarks: what a launch would do if it were not proved.
+pub use crate::checked::with_all_tests;
 /// For tests: which path launches have taken.
 pub use crate::contract::general_launches;
 /// For the bridge to cudarc and the `cuvise` program: a library of another kind of module.

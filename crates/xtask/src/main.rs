@@ -125,9 +125,10 @@ enum Task {
         /// Measure the machine code that the checks add instead
         #[arg(long)]
         bench: bool,
-        /// Take out each kind of check in turn instead, and see that the launches notice
-        #[arg(long, conflicts_with_all = ["quick", "bench"])]
-        mutants: bool,
+        /// Weaken each check and each rule of the prover in turn instead, and see that a test notices. With
+        /// a word, only those that have it in their name or their file
+        #[arg(long, conflicts_with_all = ["quick", "bench"], num_args = 0..=1, default_missing_value = "")]
+        mutants: Option<String>,
     },
     /// Lint examples/gpt2, and hold its logits against those of Hugging Face transformers
     Gpt2 {
@@ -166,7 +167,7 @@ fn main() -> anyhow::Result<()> {
         Task::Candle { quick, .. } => candle::check(quick),
         Task::Checked { joins: true, quick, .. } => checked::joins(quick),
         Task::Checked { bench: true, quick, .. } => checked::bench(quick),
-        Task::Checked { mutants: true, .. } => checked::mutants(),
+        Task::Checked { mutants: Some(filter), .. } => checked::mutants(&filter),
         Task::Checked { dirs, quick, .. } => checked::check(&dirs, quick),
         Task::Gpt2 { quick } => gpt2::check(quick),
         Task::Images => images::check(),

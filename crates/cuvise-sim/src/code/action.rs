@@ -82,4 +82,6 @@ pub(crate) enum Passed {
         offset: u64,
         size: usize,
     },
+    /// An argument that is rounded to the width of its parameter.
+    Decimal(f64),
 }

@@ -50,6 +50,8 @@ fn passed(d: &mut Decoder<'_, '_>, index: usize) -> Decoded<Vec<Passed>> {
         } else if index == 0 {
             // Only a register or a variable can take a result.
             return Err(Reject::Mismatch);
+        } else if let Operand::Double(value) = *item {
+            places.push(Passed::Decimal(value));
         } else {
             let ty = if matches!(item, Operand::Single(_)) { U32 } else { U64 };
             places

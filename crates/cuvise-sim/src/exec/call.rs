@@ -11,7 +11,7 @@ use crate::check::{Doubt, Doubts};
 use crate::code::{Action, Builtin, Call, Callee, Function, Passed};
 use crate::contents::{DEFINED, Mark};
 use crate::finding::{Finding, Outcome};
-use crate::lanes::{first_lane, lanes, lanes_where};
+use crate::lanes::{Destination, first_lane, lanes, lanes_where};
 use crate::report::Kind;
 use crate::window::{FIRST_LOCAL, FUNCTIONS};
 
@@ -164,7 +164,14 @@ impl<'k> Warp<'k> {
     ) {
         for (&source, &target) in places[0].iter().zip(places[1]) {
             for lane in lanes(mask) {
-                let value = self.read(lane, frames[0], source, team);
+                let value = match (source, target) {
+                    (
+                        Passed::Decimal(value),
+                        Passed::Register(Destination { bits: 0xffff_ffff, .. })
+                        | Passed::Frame { size: 4, .. },
+                    ) => Value::new((value as f32).to_bits().into(), DEFINED),
+                    _ => self.read(lane, frames[0], source, team),
+                };
                 self.write(lane, frames[1], target, &value, team);
                 team.steps += 1 + value.bytes.len() as u64 / 256;
             }
@@ -185,6 +192,7 @@ impl<'k> Warp<'k> {
                 let (bytes, marks) = team.memory.own.local(self.index, lane, start..start + size);
                 Value { bytes: (&*bytes).into(), marks: (&*marks).into() }
             }
+            Passed::Decimal(value) => Value::new(value.to_bits(), DEFINED),
         }
     }
 
@@ -209,6 +217,7 @@ impl<'k> Warp<'k> {
                 bytes.copy_from_slice(&value.bytes[..len]);
                 marks.copy_from_slice(&value.marks[..len]);
             }
+            Passed::Decimal(_) => unreachable!("only an argument is one"),
         }
     }
 

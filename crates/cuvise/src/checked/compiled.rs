@@ -50,10 +50,9 @@ impl Compiled {
             && !compiled.declares_variables();
         compiled.usual = is_usual.then(|| UsualBounds::of(plan));
         if plan.counters > 0 {
-            // The counters must not come out of what every kernel may ask for. If the GPU has no more
-            // than that, only a launch that needs it all fails, and is told why.
+            // The counters must not come out of what every kernel may ask for.
             let fixed = compiled.kernel.attribute(KernelAttribute::SHARED_BYTES)?.unsigned_abs();
-            let _ = compiled.allow_shared_memory(USUAL_SHARED_BYTES.saturating_sub(fixed));
+            compiled.allow_what_fits(USUAL_SHARED_BYTES.saturating_sub(fixed));
         }
         Ok(compiled)
     }
@@ -91,16 +90,26 @@ impl Compiled {
         allowed.map_err(|error| self.blame_counters(error, bytes))
     }
 
+    /// If its counters leave no room for `bytes`, only a launch that needs them all fails, and is told why.
+    pub(super) fn allow_what_fits(&self, bytes: u32) {
+        let _ = self.kernel.allow_shared_memory(self.plan().shared_bytes(bytes).min(self.room()));
+    }
+
+    /// The most dynamic shared memory that the GPU has for it.
+    fn room(&self) -> u32 {
+        let device = self.kernel.module().context().device();
+        let most = device.attribute(Attribute::MAX_SHARED_MEMORY_PER_BLOCK).unwrap_or(0);
+        let fixed = self.kernel.attribute(KernelAttribute::SHARED_BYTES).unwrap_or(0);
+        most.saturating_sub(fixed).max(0).unsigned_abs()
+    }
+
     /// Explains an error, if the GPU has room for `bytes` of dynamic shared memory but not for the
     /// counters of barriers too.
     #[cold]
     pub fn blame_counters(&self, error: Error, bytes: u32) -> Error {
-        let device = self.kernel.module().context().device();
-        let most = device.attribute(Attribute::MAX_SHARED_MEMORY_PER_BLOCK).unwrap_or(0);
-        let fixed = self.kernel.attribute(KernelAttribute::SHARED_BYTES).unwrap_or(0);
-        let room = most.saturating_sub(fixed).max(0).unsigned_abs();
         let needed = self.plan().shared_bytes(bytes);
-        if !error.is(CUresult::CUDA_ERROR_INVALID_VALUE) || !(bytes..needed).contains(&room) {
+        if !error.is(CUresult::CUDA_ERROR_INVALID_VALUE) || !(bytes..needed).contains(&self.room())
+        {
             return error;
         }
         let more = needed - bytes;

@@ -192,6 +192,16 @@ impl CheckedKernel {
     }
 }
 
+/// The same kernel, none of whose launches is proved.
+///
+/// # Errors
+///
+/// Those of [`Library::checked`](crate::Library::checked).
+pub fn with_all_tests(kernel: &CheckedKernel) -> Result<CheckedKernel> {
+    let compile = Arc::clone(&kernel.0.variants.compile);
+    Ok(CheckedKernel::new(compile(Variant::Full)?, Conditions::never().into(), compile))
+}
+
 impl fmt::Debug for CheckedKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CheckedKernel")

@@ -1,6 +1,6 @@
 //! The variants of one checked kernel. Each is compiled when a launch first needs it.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -8,13 +8,13 @@ use super::Compiled;
 use crate::ptx::internal::check::Variant;
 use crate::{Error, Result};
 
-pub(crate) type Compile = Box<dyn Fn(Variant) -> Result<Compiled> + Send + Sync>;
+pub(crate) type Compile = Arc<dyn Fn(Variant) -> Result<Compiled> + Send + Sync>;
 
 pub(crate) struct Variants {
     /// By variant.
     all: [OnceLock<Result<Compiled>>; 4],
     first: Variant,
-    compile: Compile,
+    pub(super) compile: Compile,
     /// The dynamic shared memory that has been allowed. The lock is held while a variant is compiled.
     shared_bytes: Mutex<u32>,
 }
@@ -47,8 +47,7 @@ impl Variants {
                     Err(error) if !error.is_lasting() => return Err(error),
                     outcome => outcome,
                 };
-                // If its counters leave no room for that, only a launch that needs it all fails.
-                let _ = outcome.as_ref().map(|it| it.allow_shared_memory(*shared_bytes));
+                outcome.iter().for_each(|it| it.allow_what_fits(*shared_bytes));
                 slot.get_or_init(|| outcome);
             }
         }
@@ -61,7 +60,7 @@ impl Variants {
         self.first().allow_shared_memory(bytes)?;
         *allowed = bytes.max(*allowed);
         for compiled in self.all.iter().filter_map(OnceLock::get).flatten() {
-            let _ = compiled.allow_shared_memory(bytes);
+            compiled.allow_what_fits(bytes);
         }
         Ok(())
     }

@@ -130,7 +130,7 @@ impl Loaded {
             plan,
         };
         let first = later.compile(conditions.usual_variant())?;
-        Ok(CheckedKernel::new(first, conditions, Box::new(move |variant| later.compile(variant))))
+        Ok(CheckedKernel::new(first, conditions, Arc::new(move |variant| later.compile(variant))))
     }
 }
 

@@ -7,6 +7,7 @@ mod machine_code;
 mod mutants;
 mod sweep;
 mod traps;
+mod weakenings;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -83,6 +84,6 @@ pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
         launches.arg("--release").env("CUVISE_LAUNCHES", "50000");
     }
     run(launches
-        .args(["--", "--show-output", "seeded"])
+        .args(["--", "--show-output", "seeded", "least_memory"])
         .env("CANDLE_PTX", candle[0].with_file_name("")))
 }

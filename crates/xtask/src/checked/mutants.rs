@@ -1,17 +1,20 @@
-//! Taking each kind of check out of the pass in turn, to show that the seeded launches need it.
+//! Taking each kind of check out of the pass in turn, and weakening each rule of the prover, to show that
+//! some test needs it.
 //!
 //! A copy of the workspace is built once, with a switch for every kind patched into it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::weakenings::WEAKENINGS;
 use crate::shell::{cargo, output, run, workspace};
 
 /// Each file of the pass, what it says, and what to say in its place. `off!("x")` holds for mutant `x`.
-const PATCHES: [(&str, &str, &str); 10] = [
+const PATCHES: [(&str, &str, &str); 9] = [
     (
         "emit/access.rs",
         "let condition = self.condition(first);",
@@ -64,19 +67,53 @@ const PATCHES: [(&str, &str, &str); 10] = [
         r#"address & self.misalignment != 0 && !off!("alignment on the host")"#,
     ),
     ("plan.rs", "if self.writes {", r#"if self.writes && !off!("rights of arguments") {"#),
-    (
-        "mod.rs",
-        "mod allow;",
-        r#"macro_rules! off { ($name:expr) => { std::env::var("MUTANT").is_ok_and(|it| it == $name) }; }
-        mod allow;"#,
-    ),
 ];
 
-const PASS: &str = "crates/cuvise-ptx/src/check";
+const PASS: &str = "cuvise-ptx/src/check";
 
-fn patched(text: &str, old: &str, new: &str) -> Result<String> {
-    ensure!(text.matches(old).count() == 1, "the pass no longer says `{old}` once");
-    Ok(text.replace(old, new))
+/// It goes before the first module of each of these files.
+const SWITCH: &str = r#"macro_rules! off { ($name:expr) => {{
+    static IS_OFF: std::sync::LazyLock<bool> =
+        std::sync::LazyLock::new(|| std::env::var("MUTANT").is_ok_and(|it| it == $name));
+    *IS_OFF
+}}; }
+"#;
+const ROOTS: [(&str, &str); 2] =
+    [("cuvise-ptx/src/check/mod.rs", "mod allow;"), ("cuvise/src/checked/mod.rs", "mod block;")];
+
+/// The arguments of `cargo test` for each suite.
+const LAUNCHES: &[&str] = &["--test=checked", "seeded"];
+const DUTIES: &[&str] = &["--test=checked", "--", "duties", "misproved"];
+const ARITHMETIC: &[&str] = &["--package=cuvise-ptx", "--lib", "prove"];
+const TIGHTEST: &[&str] = &["--test=checked", "least_memory"];
+
+/// Each file under `crates` that changes, with its new text.
+fn patched_files() -> Result<BTreeMap<String, String>> {
+    let mut files = BTreeMap::new();
+    let mut patch = |file: &str, old: &str, new: &str| {
+        let text = match files.remove(file) {
+            Some(text) => text,
+            None => fs::read_to_string(workspace().join("crates").join(file))?,
+        };
+        ensure!(text.matches(old).count() == 1, "{file} no longer says `{old}` once");
+        files.insert(file.to_owned(), text.replace(old, new));
+        Ok(())
+    };
+    for (file, old, new) in PATCHES {
+        patch(&format!("{PASS}/{file}"), old, new)?;
+    }
+    for (file, first) in ROOTS {
+        patch(file, first, &format!("{SWITCH}{first}"))?;
+    }
+    for (file, weakenings) in WEAKENINGS {
+        for [name, code, weak] in *weakenings {
+            let (before, rest) = code.split_once("<<<").context(*name)?;
+            let (sound, after) = rest.rsplit_once(">>>").context(*name)?;
+            let either = format!("(if off!({name:?}) {{ {weak} }} else {{ {sound} }})");
+            patch(file, &[before, sound, after].concat(), &[before, &either, after].concat())?;
+        }
+    }
+    Ok(files)
 }
 
 fn copy_workspace(to: &Path) -> Result<()> {
@@ -93,39 +130,54 @@ fn copy_workspace(to: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn mutants() -> Result<()> {
+/// Tries those whose names or files have `filter` in them.
+pub fn mutants(filter: &str) -> Result<()> {
     let copy = tempfile::tempdir()?;
     copy_workspace(copy.path())?;
-    for (file, old, new) in PATCHES {
-        let path = copy.path().join(PASS).join(file);
-        fs::write(&path, patched(&fs::read_to_string(&path)?, old, new)?)?;
+    for (file, text) in patched_files()? {
+        fs::write(copy.path().join("crates").join(file), text)?;
     }
-    let launches = || {
+    let test = |suite: &[&str]| {
         let mut command = cargo();
-        command.args(["test", "--quiet", "--test=checked", "seeded"]).current_dir(&copy);
+        command.args(["test", "--quiet"]).args(suite).current_dir(&copy);
         command.env("CARGO_TARGET_DIR", workspace().join("target/mutants"));
+        command.env("RUSTFLAGS", "--allow=unused");
         command
     };
-    run(&mut launches())?;
-
-    let names = PATCHES.iter().flat_map(|(.., new)| new.split("off!(\"").skip(1));
-    let mut survivors = Vec::new();
-    for name in names.filter_map(|rest| rest.split('"').next()) {
-        let outcome = launches().env("MUTANT", name).output()?;
-        let is_noticed = String::from_utf8_lossy(&outcome.stdout).contains("with checks: ");
-        println!(
-            "without the checks of {name}: {}",
-            if is_noticed { "the launches fail" } else { "NOT NOTICED" }
-        );
-        survivors.extend((!is_noticed).then_some(name));
+    for suite in [LAUNCHES, DUTIES, ARITHMETIC, TIGHTEST] {
+        run(&mut test(suite))?;
     }
-    ensure!(survivors.is_empty(), "the launches do not need: {}", survivors.join(", "));
+
+    let checks = PATCHES.iter().flat_map(|(file, _, new)| {
+        let names = new.split("off!(\"").skip(1).filter_map(|rest| rest.split('"').next());
+        names.map(|name| (*file, name, &[LAUNCHES][..]))
+    });
+    let rules = WEAKENINGS.iter().flat_map(|(file, all)| {
+        all.iter().map(|[name, ..]| (*file, *name, &[DUTIES, ARITHMETIC, TIGHTEST][..]))
+    });
+    let mut survivors = Vec::new();
+    let is_chosen =
+        |&(file, name, _): &(&str, &str, _)| file.contains(filter) || name.contains(filter);
+    'mutants: for (_, name, suites) in checks.chain(rules).filter(is_chosen) {
+        for suite in suites {
+            let printed = test(suite).env("MUTANT", name).output()?.stdout;
+            let printed = String::from_utf8_lossy(&printed);
+            if let Some((_, failures)) = printed.rsplit_once("failures:\n") {
+                println!(
+                    "{name}: {} fails",
+                    failures.split_whitespace().next().unwrap_or_default()
+                );
+                continue 'mutants;
+            }
+        }
+        println!("{name}: NOT NOTICED");
+        survivors.push(name);
+    }
+    ensure!(survivors.is_empty(), "no test needs: {}", survivors.join(", "));
     Ok(())
 }
 
 #[test]
 fn each_patch_still_applies() {
-    for (file, old, new) in PATCHES {
-        patched(&fs::read_to_string(workspace().join(PASS).join(file)).unwrap(), old, new).unwrap();
-    }
+    patched_files().unwrap();
 }

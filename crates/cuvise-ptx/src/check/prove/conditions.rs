@@ -1,7 +1,8 @@
 //! What the host keeps of a kernel's proof, and what it makes of that at a launch.
 
 use super::Input;
-use super::program::{Program, Run, StepId};
+use super::logic::{Condition, Logic};
+use super::program::{Compiler, Program, Run, StepId};
 use super::reason::{Remaining, Requirement};
 use super::walk::Basis;
 use crate::check::{Field, Place, Variant};
@@ -55,6 +56,23 @@ pub enum Verdict {
 }
 
 impl Conditions {
+    /// Those that no launch meets.
+    pub fn never() -> Self {
+        let logic = Logic::new(0);
+        let mut compiler = Compiler::new(&logic);
+        let [signs, lean] = [Condition::TRUE, Condition::FALSE].map(|it| compiler.condition(it));
+        Self {
+            program: compiler.program,
+            signs,
+            lean,
+            rest: lean,
+            tests: Vec::new(),
+            arguments: 0,
+            fields: Vec::new(),
+            has_promises: false,
+        }
+    }
+
     /// It allocates only for a long kernel, and a launch with negative numbers.
     #[inline]
     pub fn verdict(&self, launch: &impl Fn(Input) -> i64) -> Verdict {

@@ -14,7 +14,7 @@ use super::{Condition, Context, Logic, Node, Poly};
 pub(super) struct Lemmas {
     all: Vec<Lemma>,
     /// For each that is a claim, what it says.
-    said: Vec<Option<Rc<(Poly, Context)>>>,
+    pub said: Vec<Option<Rc<(Poly, Context)>>>,
     claims: FxHashMap<Rc<(Poly, Context)>, Condition>,
     /// What each list came to, and how many lemmas had been finished by then.
     settled: FxHashMap<Condition, (Condition, usize)>,

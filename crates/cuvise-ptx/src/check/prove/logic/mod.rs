@@ -14,9 +14,14 @@ mod condition;
 mod context;
 mod interval;
 mod lemma;
+#[cfg(test)]
+mod model;
 mod poly;
 mod prune;
 mod search;
+mod step;
+#[cfg(test)]
+mod tests;
 
 use rustc_hash::FxHashMap;
 
@@ -29,6 +34,8 @@ use self::context::Contexts;
 pub use self::context::{Case, Choice, Context, Fact};
 pub use self::interval::Interval;
 use self::lemma::Lemmas;
+#[cfg(test)]
+pub use self::model::Model;
 pub use self::poly::{Atom, Monomial, Poly, Term, gcd};
 
 pub struct Logic {

@@ -1,15 +1,8 @@
-//! The search for an upper bound of a polynomial, which takes its varying atoms out, the latest first.
-//!
-//! There are four steps. Whichever are chosen, the result is a bound.
-//!
-//! | Step | Why it holds |
-//! |---|---|
-//! | Add a multiple of a fact | The fact is at least 0, and so is the factor |
-//! | Do that to a multiple of the polynomial, and divide the bound | The polynomial is whole, so the quotient may be rounded down |
-//! | Round a fact `c * v + r >= 0` to `v + floor(u / c) >= 0` first, where `u` bounds `r` | `c` is at least 1, and `v` is whole |
-//! | Take the greatest over the cases of a choice | The thread has taken one of them |
+//! Choosing the [steps](super::step) towards an upper bound. They take the varying atoms out of a goal, the latest
+//! first. A bad choice can only lose a proof.
 
 use super::bound::Bound;
+use super::step::factor_of_lead;
 use super::{Atom, Condition, Context, Fact, Interval, Logic, Meaning, Monomial, Poly, Term};
 
 /// How many facts are tried for one term.
@@ -18,21 +11,19 @@ const MAX_FACTS: usize = 8;
 /// A block is seldom narrower than a divisor of this or more, by which it splits its threads.
 const FEW: i128 = 8;
 
-/// An end of an atom's interval that is further out than this bounds nothing of use.
-const NEAR: i128 = 1 << 24;
-
 impl Logic {
     /// A condition under which `poly` is at least 0 in `context`. It may have lemmas in it.
     pub fn prove(&mut self, poly: &Poly, context: Context) -> Condition {
         let outer = std::mem::replace(&mut self.effort.steps_of_claim, Self::STEPS_OF_CLAIM);
         let had_strayed = std::mem::take(&mut self.effort.has_strayed);
-        let bound = self.upper(&-poly, context);
+        let condition = self.at_least_zero(poly, context);
         self.effort.has_strayed = had_strayed;
         self.effort.steps_of_claim = outer;
-        self.at_most_zero(&bound)
+        condition
     }
 
-    fn upper(&mut self, poly: &Poly, context: Context) -> Bound {
+    /// Goals that differ only in a factor and in uniform terms share their search.
+    pub(super) fn upper(&mut self, poly: &Poly, context: Context) -> Bound {
         let (varying, uniform) = poly.split();
         let Some(atom) = varying.leading_atom() else { return Bound::Is(uniform.into()) };
         let content = varying.content();
@@ -60,42 +51,45 @@ impl Logic {
         let facts = self.facts_of(goal, -sign, context);
         let (near, far) = facts.into_iter().partition(|fact| is_near(goal, &fact.poly));
         let mut ways = self.with_each(goal, near, context);
-        let may_stray = !self.effort.has_strayed;
-        let own = self.own_facts(atom, -sign);
-        let is_bounded = own.iter().any(|it| it.proviso == Condition::TRUE);
-        let is_quotient = matches!(self.meaning(atom), Meaning::Quotient(..));
-        if is_quotient {
-            for Fact { poly, proviso } in &own {
-                let way = self.with_quotient(goal, atom, poly, context);
-                ways.push(self.given(*proviso, way));
-            }
-        } else {
-            // Those that have the goal's very product of atoms leave the others nothing to do.
-            let product = goal.terms()[0].monomial.varying();
-            let has_product = |it: &Fact| it.poly.terms()[0].monomial.varying() == product;
-            let is_served = product.rest() != Monomial::ONE && own.iter().any(has_product);
-            let facts = own.iter().filter(|it| !is_served || has_product(it)).cloned().collect();
-            ways.extend(self.with_each(goal, facts, context));
-        }
-        if !is_bounded && !is_quotient {
-            ways.push(self.with_interval(goal, atom, context));
-        }
-        if let (Meaning::Filled(operand), 1) = (self.meaning(atom), sign) {
-            let bound = self.upper(&operand.clone(), context);
-            ways.push(self.map(&bound, &mut |logic, most| {
-                let fact = &logic.filled(most) - &atom.into();
-                logic.with_fact(goal, &fact, context)
-            }));
-        }
-        if own.is_empty() && self.has_cases(atom) {
-            ways.push(self.by_cases(goal, atom, context));
-        }
-        if may_stray {
+        ways.extend(self.with_own_facts(goal, atom, context));
+        if !self.effort.has_strayed {
             self.effort.has_strayed = true;
             ways.extend(self.with_each(goal, far, context));
             self.effort.has_strayed = false;
         }
         self.least_of(ways)
+    }
+
+    /// The bounds that need no branch to have told anything of `atom`.
+    fn with_own_facts(&mut self, goal: &Poly, atom: Atom, context: Context) -> Vec<Bound> {
+        let lead = goal.terms()[0];
+        let mut own = self.own_facts(atom, -lead.coefficient.signum());
+        match self.meaning(atom) {
+            Meaning::Quotient(..) => {
+                let way = |Fact { poly, proviso }| {
+                    let way = self.with_quotient(goal, atom, &poly, context);
+                    self.given(proviso, way)
+                };
+                return own.into_iter().map(way).collect();
+            }
+            Meaning::Filled(_) if lead.coefficient > 0 => {
+                return vec![self.with_filled(goal, atom, context)];
+            }
+            _ => {}
+        }
+        let is_open = own.is_empty();
+        let is_bounded = own.iter().any(|it| it.proviso == Condition::TRUE);
+
+        // Those that have the goal's very product of atoms leave the others nothing to do.
+        let product = lead.monomial.varying();
+        let has_product = |it: &Fact| it.poly.terms()[0].monomial.varying() == product;
+        if product.rest() != Monomial::ONE && own.iter().any(has_product) {
+            own.retain(has_product);
+        }
+        let mut ways = self.with_each(goal, own, context);
+        ways.extend((!is_bounded).then(|| self.with_interval(goal, atom, context)));
+        ways.extend(is_open.then(|| self.by_cases(goal, atom, context)));
+        ways
     }
 
     fn with_each(&mut self, goal: &Poly, facts: Vec<Fact>, context: Context) -> Vec<Bound> {
@@ -118,7 +112,7 @@ impl Logic {
         {
             ways.push(self.with_multiple(goal, factor, fact, context));
         }
-        ways.push(self.with_rounded(goal, fact, context));
+        ways.push(self.with_divided(goal, fact, context));
         self.least_of(ways)
     }
 
@@ -146,7 +140,7 @@ impl Logic {
                 let enough =
                     own.coefficient.unsigned_abs().div_ceil(its.coefficient.unsigned_abs());
                 factors.push(Term { monomial, coefficient: enough as i128 });
-            } else if exact.is_none() {
+            } else if exact.is_none() && own.monomial == its.monomial {
                 factors.clear();
                 ways.push(self.with_both_scaled(goal, fact, context));
             }
@@ -156,74 +150,25 @@ impl Logic {
                 ways.push(self.with_multiple(goal, factor, fact, context));
             }
         }
-        ways.push(match exact.is_some() && exact == second && own.coefficient < 0 {
-            true => self.with_natural(goal, atom, context),
-            false => self.with_rounded(goal, fact, context),
-        });
+        // That a remainder is at most its dividend helps only where that may be the smaller.
+        if exact.is_none() || exact != second {
+            ways.push(self.with_divided(goal, fact, context));
+        } else if self.may_be_small(atom) {
+            ways.push(self.with_natural(goal, atom, context));
+        }
         self.least_of(ways)
     }
 
-    /// A remainder is at most its dividend, which helps only where that may be the smaller.
-    fn with_natural(&mut self, goal: &Poly, quotient: Atom, context: Context) -> Bound {
-        let Meaning::Quotient(dividend, divisor) = self.meaning(quotient) else {
-            return Bound::Unknown;
-        };
+    /// Whether the dividend of a quotient may never reach its divisor.
+    fn may_be_small(&self, quotient: Atom) -> bool {
+        let Meaning::Quotient(dividend, divisor) = self.meaning(quotient) else { return false };
         let is_of_block = Interval::new(0, 1 << 20).contains(self.interval(dividend));
-        if divisor.as_constant().is_none_or(|it| it >= FEW && is_of_block) {
-            return Bound::Unknown;
-        }
-        let shortfall = self.upper(&-dividend, context);
-        let is_natural = self.at_most_zero(&shortfall);
-        let way = self.with_fact(goal, &quotient.into(), context);
-        self.given(is_natural, way)
+        divisor.as_constant().is_some_and(|it| it < FEW || !is_of_block)
     }
 
-    fn with_interval(&mut self, goal: &Poly, atom: Atom, context: Context) -> Bound {
-        let Interval { least, most } = self.atoms.get(atom).interval;
-        let (end, fact) = match goal.terms()[0].coefficient > 0 {
-            true => (most, &Poly::from(most) - &atom.into()),
-            false => (least, &Poly::from(atom) - least),
-        };
-        if end.abs() > NEAR { Bound::Unknown } else { self.with_fact(goal, &fact, context) }
-    }
-
-    fn with_multiple(&mut self, goal: &Poly, factor: Term, fact: &Poly, context: Context) -> Bound {
-        let is_natural = self.is_natural(factor.monomial, context);
-        match fact.scaled(factor) {
-            Some(multiple) if factor.coefficient > 0 && is_natural != Condition::FALSE => {
-                let bound = self.upper(&(goal + &multiple), context);
-                self.given(is_natural, bound)
-            }
-            _ => Bound::Unknown,
-        }
-    }
-
-    /// For a goal such as `x / 3 - x`, where the fact is that of the quotient.
-    fn with_both_scaled(&mut self, goal: &Poly, fact: &Poly, context: Context) -> Bound {
-        let [own, its] = [goal, fact].map(|poly| poly.terms()[0]);
-        let scale = its.coefficient.abs();
-        let scaled = goal.scaled(Term::constant(scale)).filter(|_| own.monomial == its.monomial);
-        let Some(scaled) = scaled else { return Bound::Unknown };
-        let bound =
-            self.with_multiple(&scaled, Term::constant(own.coefficient.abs()), fact, context);
-        self.map(&bound, &mut |logic, most| Bound::Is(logic.over(most, scale).into()))
-    }
-
-    fn is_natural(&mut self, monomial: Monomial, context: Context) -> Condition {
-        let mut all = Condition::TRUE;
-        for atom in monomial.atoms() {
-            if self.atoms.get(atom).interval.least < 0 {
-                let bound = self.upper(&-&Poly::from(atom), context);
-                let is_natural = self.at_most_zero(&bound);
-                all = self.all([all, is_natural]);
-            }
-        }
-        all
-    }
-
-    fn with_rounded(&mut self, goal: &Poly, fact: &Poly, context: Context) -> Bound {
-        let lead = fact.terms()[0];
-        let divisor = Term { monomial: lead.monomial.rest(), coefficient: lead.coefficient.abs() };
+    /// Divides `fact` by what its leading atom is multiplied by.
+    fn with_divided(&mut self, goal: &Poly, fact: &Poly, context: Context) -> Bound {
+        let divisor = factor_of_lead(fact);
         if divisor == Term::constant(1) || !divisor.monomial.is_uniform() {
             return Bound::Unknown;
         }
@@ -240,26 +185,7 @@ impl Logic {
         if rest.leading_atom() == fact.leading_atom() {
             return Bound::Unknown;
         }
-        let own = goal.terms()[0];
-        let factor = Term { monomial: own.monomial.rest(), coefficient: own.coefficient.abs() };
-        let divisor = Poly::from(divisor);
-        let is_positive = self.holds(&(&divisor - 1));
-        let of_rest = self.upper(&rest, context);
-        let bound = self.map(&of_rest, &mut |logic, most| {
-            let rounded = &whole + &logic.quotient(most, &divisor);
-            logic.with_multiple(goal, factor, &rounded, context)
-        });
-        self.given(is_positive, bound)
-    }
-
-    fn by_cases(&mut self, goal: &Poly, atom: Atom, context: Context) -> Bound {
-        let Some(cases) = self.cases(goal, atom, context) else { return Bound::Unknown };
-        let mut all = Vec::new();
-        for (value, case) in cases {
-            let bound = self.upper(&value, case.context);
-            all.push(Bound::unless(case.is_skipped, bound));
-        }
-        Bound::greatest(all)
+        self.with_rounded(goal, divisor, [&whole, &rest], context)
     }
 }
 
