@@ -16,6 +16,7 @@ mod host;
 mod indices;
 mod judge;
 mod loops;
+mod misproved;
 mod ordinary;
 mod proved;
 mod real;

@@ -1,0 +1,219 @@
+//! Kernels written to mislead the prover, or to keep it busy.
+
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cuvise::ptx::internal::check::{Demands, check_with};
+use cuvise::ptx::internal::cut::Builds;
+
+use crate::case::Case;
+use crate::trial::Trial;
+
+/// Writes `out[%i]`.
+const STORE: &str = "mad.wide.s32 %d, %i, 4, %out; st.global.u32 [%d], 1;";
+
+/// A kernel `k(out, n)`, which starts with those two in `%out` and `%n`, and its thread's index in `%t`.
+fn module(declarations: &str, body: &str) -> Arc<str> {
+    let text = format!(
+        ".version 8.8\n.target sm_89\n.address_size 64\n{declarations}\n\
+         .visible .entry k(.param .u64 out, .param .u32 n) {{\n\
+         .reg .pred %p, %q; .reg .b16 %h; .reg .b32 %n, %t, %i, %j; .reg .b64 %out, %d, %e; \
+         ld.param.u64 %out, [out]; ld.param.u32 %n, [n]; mov.u32 %t, %tid.x;\n{body}\nret;\n}}\n"
+    );
+    text.into()
+}
+
+/// One block of four threads, and an `out` of 16 words.
+fn case(ptx: &Arc<str>, n: i32) -> Case {
+    Case::new(ptx, "k", 1, 4).output(&[0u32; 16]).int(n as usize)
+}
+
+#[track_caller]
+fn assert_reported(body: &str, n: i32) {
+    let mut trial = Trial::new();
+    if let Err(why) = trial.compare(&case(&module("", body), n), false) {
+        panic!("{why}\n{body}");
+    }
+    assert_eq!(trial.tally.reported, 1, "{body}");
+}
+
+/// Each has an `n` that is proved, so that the rule in question is at work, and one that is wrong.
+#[track_caller]
+fn assert_told_apart(kernels: &[(&str, i32, i32)]) {
+    for &(body, right, wrong) in kernels {
+        let body = format!("{body} {STORE}");
+        let proof = Trial::new().proof(&case(&module("", &body), right));
+        assert!(proof.is_complete(), "{proof}\n{body}");
+        assert_reported(&body, wrong);
+    }
+}
+
+/// The simulator runs these as they are written, so only the proof can show what a GPU would do.
+#[track_caller]
+fn assert_store_is_tested(bodies: &[&str], n: i32) {
+    let lacks_test = |body: &&&str| {
+        let case = Case { block: [32, 1, 1], ..case(&module("", &format!("{body} {STORE}")), n) };
+        !Trial::new().proof(&case).to_string().contains("`st.global.u32`")
+    };
+    let untested: Vec<_> = bodies.iter().filter(lacks_test).collect();
+    assert!(untested.is_empty(), "{untested:#?}");
+}
+
+/// ptxas deletes a loop whose results are not used, whether or not it ends.
+#[test]
+fn loop_that_some_threads_never_leave_is_no_guard() {
+    let bodies = [
+        "mov.u32 %i, %t; setp.ge.s32 %p, %t, %n; L: @%p bra L;",
+        "mov.u32 %i, %t; mov.u32 %j, 0; \
+         L: add.u32 %j, %j, 1; and.b32 %j, %j, 3; setp.ne.u32 %p, %j, %t; @%p bra L;",
+        "mov.u32 %i, %n; setp.ge.s32 %p, %n, 16; L: @%p bra L;",
+    ];
+    assert_store_is_tested(&bodies, 16);
+}
+
+/// ptxas moves the store above the branch. A checked kernel's loop has a way out, which prevents that.
+#[test]
+fn branch_into_a_loop_with_no_way_out_is_no_guard_in_the_original() {
+    let body = format!("mov.u32 %i, %t; setp.lt.s32 %p, %t, %n; @%p bra M; L: bra L; M: {STORE}");
+    let proof = Trial::new().proof(&Case { block: [32, 1, 1], ..case(&module("", &body), 16) });
+    assert!(!proof.is_complete(), "{proof}");
+}
+
+/// ptxas hands the stored value to the load, and then drops what would bound it.
+#[test]
+fn value_that_was_never_set_stays_so_through_memory() {
+    let bodies = [
+        "st.global.s32 [%out], %j; ld.global.u32 %i, [%out]; and.b32 %i, %i, 15;",
+        ".local .u32 own; ld.local.u32 %j, [own]; \
+         st.global.s32 [%out], %j; ld.global.u32 %i, [%out]; min.u32 %i, %i, 15;",
+    ];
+    assert_store_is_tested(&bodies, 0);
+}
+
+#[test]
+fn remainder_of_a_long_sum_may_still_be_negative() {
+    for terms in 0..50 {
+        let sum = "popc.b32 %j, %t; add.s32 %i, %i, %j;".repeat(terms);
+        let index = "rem.s32 %i, %i, 4; or.b32 %i, %i, 8; or.b32 %i, %i, 1;";
+        assert_reported(&format!("sub.s32 %i, %t, %n; {sum} {index} {STORE}"), 3);
+    }
+}
+
+#[test]
+fn offset_on_an_operand_of_or_counts_in_a_test_for_zero() {
+    let guard = "or.b32 %j, %t, %n; or.b32 %j, %j+1, %t; setp.ne.u32 %p, %j, 0; @%p ret;";
+    assert_reported(&format!("{guard} mov.u32 %i, %n; {STORE}"), -1);
+}
+
+#[test]
+fn variable_of_a_function_that_has_returned_is_not_reached_on_the_stack() {
+    for (variable, name) in [(".local .align 4 .b8 own[16];", "own"), ("", "given")] {
+        let function = format!(
+            ".func (.param .b64 result) f(.param .b32 given) {{ {variable} .reg .b64 d; \
+             mov.u64 d, {name}; cvta.local.u64 d, d; st.param.b64 [result], d; ret; }}"
+        );
+        let body = "{ .param .b32 a; .param .b64 r; st.param.b32 [a], 1; call (r), f, (a); \
+                    ld.param.b64 %d, [r]; } st.u32 [%d], 7; st.global.u32 [%out], 1;";
+        // A report would do, and so would a kernel whose variables outlive their calls.
+        if let Err(why) = Trial::new().compare(&case(&module(&function, body), 0), false) {
+            assert!(why.ends_with("with checks: nothing is found"), "{why}");
+        }
+    }
+}
+
+#[test]
+fn arithmetic_that_wraps_or_changes_sign_is_not_proved() {
+    assert_told_apart(&[
+        ("add.s32 %i, %t, %n; rem.s32 %i, %i, 16;", 5, -2),
+        ("add.s32 %j, %t, %n; setp.ge.s32 %p, %j, 4; @%p ret; mov.u32 %i, %j;", 0, i32::MAX),
+        ("add.s32 %i, %t, %n; abs.s32 %i, %i; min.s32 %i, %i, 15;", -9, i32::MIN),
+        ("add.s32 %i, %t, %n; shr.u32 %i, %i, 31; shl.b32 %i, %i, 4;", 7, -1),
+        ("add.s32 %i, %t, %n; cvt.s32.s8 %i, %i; min.s32 %i, %i, 15;", 100, 126),
+        ("add.s32 %i, %t, %n; cvt.u16.u32 %h, %i; cvt.u32.u16 %i, %h;", 12, -1),
+        ("mov.u32 %i, 1; shl.b32 %i, %i, %n; sub.s32 %i, %i, 1;", 4, 32),
+        ("add.s32 %i, %t, %n; bfe.s32 %i, %i, 1, 4;", 8, 14),
+        ("add.s32 %i, %t, %n; mul.hi.s32 %i, %i, 1431655766;", 40, -1),
+    ]);
+}
+
+#[test]
+fn fact_holds_only_on_the_way_where_it_was_found() {
+    assert_told_apart(&[
+        (
+            "add.s32 %i, %t, 14; setp.lt.s32 %p, %i, 16; setp.ne.or.s32 %p, %n, 0, %p; @!%p ret;",
+            0,
+            1,
+        ),
+        ("add.s32 %i, %t, 14; setp.lt.s32 %p|%q, %i, %n; @%q ret;", 16, 17),
+        (
+            "add.s32 %i, %t, 14; setp.lt.s32 %p, %i, 16; setp.ne.s32 %q, %n, 0; \
+             @%q setp.lt.s32 %p, %i, 17; @!%p ret;",
+            0,
+            1,
+        ),
+        (
+            "setp.lt.s32 %p, %t, 2; selp.b32 %i, 15, 0, %p; setp.ge.s32 %p, %t, 2; \
+             selp.b32 %j, 0, %n, %p; add.s32 %i, %i, %j;",
+            0,
+            1,
+        ),
+    ]);
+}
+
+#[test]
+fn invariant_of_a_loop_does_not_prove_itself() {
+    let round = |step: &str, test: &str| {
+        format!("mov.u32 %i, 0; L: {STORE} {step} setp.{test}; @%p bra L; mov.u32 %i, 0;")
+    };
+    assert_told_apart(&[
+        (&round("add.s32 %i, %i, 2;", "ne.s32 %p, %i, %n"), 16, 15),
+        (&round("add.s32 %i, %i, %n;", "lt.s32 %p, %i, 16"), 3, -1),
+        (&round("add.s32 %i, %i, 1;", "le.u32 %p, %i, %n"), 15, -1),
+        (&round("mov.u32 %j, %i; add.s32 %i, %i, 1;", "lt.s32 %p, %j, %n"), 15, 16),
+    ]);
+}
+
+/// The same kernel takes a few milliseconds to get all its tests.
+#[track_caller]
+fn assert_soon_proved_or_given_up(ptx: &str) {
+    let builds = Builds::new([ptx]).unwrap();
+    let demands = Demands { is_for_launches: true, ..Demands::default() };
+    let start = Instant::now();
+    check_with(&builds.all()[0], &["k"], &demands).unwrap().plans[0].as_ref().unwrap();
+    assert!(start.elapsed() < Duration::from_secs(1), "{:?}", start.elapsed());
+}
+
+#[test]
+fn loop_with_many_ways_back_takes_little_time() {
+    let way = |it| format!("add.s32 %j, %n, {it}; setp.lt.s32 %p, %i, %j; @%p bra L;");
+    let ways: String = (0..120).map(way).collect();
+    let body = format!("mov.u32 %i, %t; L: xor.b32 %i, %i, 5; {ways} {STORE}");
+    assert_soon_proved_or_given_up(&module("", &body));
+}
+
+#[test]
+fn address_that_passes_through_many_switches_takes_little_time() {
+    const WAYS: usize = 8;
+    let switch = |number: usize| {
+        let (mut tests, mut arms) = (String::new(), String::new());
+        for way in 0..WAYS {
+            let label = format!("S{number}_{way}");
+            let guard = if way + 1 < WAYS { "@%p" } else { "" };
+            let arm = match number {
+                ..4 => format!("mad.lo.s32 %i, %i, {}, {way};", 2 * way + 1),
+                _ => format!("add.s64 %d, %d, {};", 4 * way),
+            };
+            write!(tests, "setp.eq.u32 %p, %t, {}; {guard} bra {label};", WAYS * number + way)
+                .unwrap();
+            write!(arms, "{label}: {arm} bra J{number};").unwrap();
+        }
+        format!("{tests} {arms} J{number}:")
+    };
+    let [index, pointer] = [0..4, 4..7].map(|it| it.map(switch).collect::<String>());
+    let body = format!(
+        "mov.u32 %i, %t; {index} cvt.s64.s32 %e, %i; cvta.global.u64 %d, g; setp.eq.u32 %p, %n, 0; \
+         selp.b64 %d, %d, %out, %p; {pointer} add.s64 %d, %d, %e; st.u32 [%d], 1; st.global.u32 [%out], 1;"
+    );
+    assert_soon_proved_or_given_up(&module(".global .align 4 .b8 g[4096];", &body));
+}
