@@ -36,6 +36,9 @@ const JOBS: &[Job] = &[
     Job { name: "checked, with nested loops that test first", size: 200, run: while_loops },
     Job { name: "checked, with loops in a row", size: 200, run: loops_in_a_row },
     Job { name: "checked, with many branches to one label", size: 200, run: early_exits },
+    Job { name: "checked, with many ways round one loop", size: 100, run: many_latches },
+    Job { name: "checked, with an address from many switches", size: 10, run: switches },
+    Job { name: "checked, with many guarded accesses", size: 200, run: guarded_accesses },
 ];
 
 const HEADER: &str = ".version 7.0\n.target sm_60\n.address_size 64\n.const .u32 rate;\n";
@@ -205,6 +208,30 @@ fn loops_in_a_row(context: &Context, count: usize) -> Result<()> {
 
 fn early_exits(context: &Context, count: usize) -> Result<()> {
     nest(context, count, "setp.eq.u32 %p, %v, #; @%p bra E0; add.u32 %v, %v, %i#;", "E#:")
+}
+
+fn many_latches(context: &Context, count: usize) -> Result<()> {
+    let way = |it| format!("add.s32 %j, %n, {it}; setp.lt.s32 %p, %i0, %j; @%p bra L;");
+    let start =
+        ".reg .b32 %j, %n; mov.u32 %n, %ntid.x; mov.u32 %i0, %tid.x; L: xor.b32 %i0, %i0, 5;";
+    nest(context, 1, &format!("{start} {}", String::from_iter((0..count).map(way))), "")
+}
+
+fn switches(context: &Context, count: usize) -> Result<()> {
+    let test = |way| format!("setp.eq.u32 %p, %t#, {way}; @%p bra S#_{way};");
+    let arm = |way| format!("S#_{way}: mad.lo.s32 %i0, %i0, {}, {way}; bra J#;", 2 * way + 1);
+    let [tests, arms] = [String::from_iter((1..8).map(test)), String::from_iter((0..8).map(arm))];
+    let start = ".reg .b32 %t#; mov.u32 %t#, %tid.x; setp.eq.u32 %p, %t#, #; min.u32 %t#, %t#, #;";
+    let access = "mad.wide.u32 %b, %i0, 4, %a; st.global.u8 [%b+#], 1;";
+    let text = format!("{start} {tests} {arms} J#: {access}");
+    let all = (0..count).map(|number| text.replace('#', &number.to_string()));
+    nest(context, 1, &format!("mov.u32 %i0, %tid.y; {}", String::from_iter(all)), "")
+}
+
+fn guarded_accesses(context: &Context, count: usize) -> Result<()> {
+    let each = ".reg .b32 %n#; mov.u32 %n#, %nctaid.x; mov.u32 %i#, %tid.x; mad.lo.u32 %i#, %i#, #, %n#; \
+                setp.lt.u32 %p, %i#, 99#; mad.wide.u32 %b, %i#, 4, %a; @%p st.global.u32 [%b], %v;";
+    nest(context, count, each, "")
 }
 
 fn time(job: &Job, size: usize) -> Result<Duration> {

@@ -52,6 +52,25 @@ fn runner(context: &Context) -> impl FnMut() + use<> {
     move || stream.run(&saxpy, Launch::linear(256), (2.0f32, &x, &mut y, 256u32)).unwrap()
 }
 
+/// With `is_varied`, no launch has the scalars of a recent one, so each must be proved.
+fn multiplier(context: &Context, is_varied: bool) -> impl FnMut() + use<> {
+    let sgemm = context.library(kernels::SGEMM).unwrap().checked("sgemm").unwrap();
+    let stream = context.stream().unwrap();
+    let [a, b, mut c] = [(); 3].map(|()| stream.zeroed::<f32>(1 << 20).unwrap());
+    let mut depths = (8..=4096u32).step_by(8).take(if is_varied { 512 } else { 1 }).cycle();
+    let launch = Launch::new((2, 2), 256);
+    assert!(sgemm.proof(launch, (&a, &b, &mut c, 256u32, 4096u32)).unwrap().is_complete());
+    move || stream.run(&sgemm, launch, (&a, &b, &mut c, 256u32, depths.next().unwrap())).unwrap()
+}
+
+fn gatherer(context: &Context) -> impl FnMut() + use<> {
+    let gather = context.library(kernels::EVERYDAY).unwrap().checked("gather").unwrap();
+    let stream = context.stream().unwrap();
+    let [x, mut y] = [(); 2].map(|()| stream.to_device(&KIB).unwrap());
+    let indices = stream.zeroed::<u32>(256).unwrap();
+    move || stream.run(&gather, Launch::linear(256), (&x, &indices, &mut y, 256u32)).unwrap()
+}
+
 fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
     // cudarc has made the context current on this thread, for good.
     let api = context.device().driver().table();
@@ -62,6 +81,9 @@ fn ours(criterion: &mut Criterion, context: &Context, saxpy: &Kernel) {
     let stream = context.stream().unwrap();
     case(criterion, "launch/cuvise", launcher(context, saxpy));
     case(criterion, "run/cuvise", runner(context));
+    case(criterion, "run/cuvise, with loaded indices", gatherer(context));
+    case(criterion, "run/cuvise, matmul", multiplier(context, false));
+    case(criterion, "run/cuvise, matmul with new scalars", multiplier(context, true));
     case(criterion, "to_device/cuvise", || drop(stream.to_device(&KIB).unwrap()));
     let x = stream.to_device(&KIB).unwrap();
     case(criterion, "round trip/cuvise", || {

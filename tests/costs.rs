@@ -71,6 +71,17 @@ fn run_makes_the_calls_of_a_launch_and_no_allocation_even_with_a_table() {
         let table = stream.zeroed::<u64>(1).unwrap();
         move || stream.run(&add_all, Launch::linear(4), (&table, 1u32, &table, 0u32)).unwrap()
     };
+    let with_new_scalars = |context: &Context| {
+        let sgemm = context.library(kernels::SGEMM).unwrap().checked("sgemm").unwrap();
+        let stream = context.stream().unwrap();
+        let [a, mut c] = [(); 2].map(|()| stream.zeroed::<f32>(1 << 20).unwrap());
+        let mut depth = 0u32;
+        move || {
+            depth += 8;
+            stream.run(&sgemm, Launch::new(1, 256), (&a, &a, &mut c, 128u32, depth)).unwrap()
+        }
+    };
+    assert_eq!(cost("", true, with_new_scalars), cost("", true, launch));
     assert_eq!(cost("", true, plain), cost("", true, launch));
     assert_eq!(cost("", true, with_table), cost("", true, launch));
 }

@@ -1,7 +1,9 @@
-//! What the checks cost on the GPU: each kernel with them, beside the same kernel with none.
+//! What the checks cost on the GPU: each kernel as `run` launches it and with all its tests, beside the same
+//! kernel with none.
 
 use anyhow::Result;
-use cuvise::{ArgList, Launch, Stream};
+use cuvise::internal::with_all_tests;
+use cuvise::{ArgList, CheckedKernel, Launch, Stream};
 
 use super::Bench;
 use super::measure::{Contestant, compare, row, table};
@@ -10,7 +12,10 @@ use super::measure::{Contestant, compare, row, table};
 const REPEATS: u32 = 4;
 
 pub fn checks(bench: &Bench) -> Result<()> {
-    table("Checked kernels", &["Unchecked", "Checked", "Ratio"]);
+    table(
+        "Checked kernels",
+        &["Tests that remain", "Unchecked", "`run`", "Ratio", "All tests", "Ratio"],
+    );
     let stream = bench.context.stream()?;
     let len: u32 = if bench.is_quick { 256 } else { 1 << 26 };
     let side: u32 = if bench.is_quick { 128 } else { 4096 };
@@ -80,27 +85,35 @@ fn race(
     let library = bench.context.library(ptx)?;
     let unchecked = library.kernel(name)?;
     let checked = library.checked(name)?;
+    let tested = with_all_tests(&checked)?;
+    let proof = checked.proof(launch, &mut *args)?;
+    let remaining = match (proof.is_complete(), proof.needs_all_tests()) {
+        (true, _) => "none",
+        (_, true) => "all",
+        _ => "of loaded values",
+    };
     let repeats = if bench.is_quick { 1 } else { REPEATS };
     let args = std::cell::RefCell::new(args);
-    let sample = |is_checked: bool| {
+    let sample = |kernel: Option<&CheckedKernel>| {
         let start = stream.timed_event()?;
         for _ in 0..repeats {
             let args = &mut **args.borrow_mut();
-            match is_checked {
-                true => stream.run(&checked, launch, args)?,
-                false => unsafe { stream.launch(&unchecked, launch, args)? },
+            match kernel {
+                Some(kernel) => stream.run(kernel, launch, args)?,
+                None => unsafe { stream.launch(&unchecked, launch, args)? },
             }
         }
         Ok(stream.timed_event()?.elapsed_since(&start)?)
     };
-    let contestants =
-        [false, true].map(|is_checked| Box::new(move || sample(is_checked)) as Contestant<'_>);
+    let contestants = [None, Some(&checked), Some(&tested)]
+        .map(|kernel| Box::new(move || sample(kernel)) as Contestant<'_>);
     let times = compare(bench.budget(3), contestants.into())?;
     if times[0].seconds == 0.0 {
-        row(title, ["not measured: this driver runs no kernel", "", ""]);
+        row(title, [remaining, "not measured: this driver runs no kernel", "", "", "", ""]);
         return Ok(());
     }
-    let ratio = format!("{:.2}", times[1].seconds / times[0].seconds);
-    row(title, [times[0].per(repeats).to_string(), times[1].per(repeats).to_string(), ratio]);
+    let time = |way: usize| times[way].per(repeats).to_string();
+    let ratio = |way: usize| format!("{:.3}", times[way].seconds / times[0].seconds);
+    row(title, [remaining.into(), time(0), time(1), ratio(1), time(2), ratio(2)]);
     Ok(())
 }

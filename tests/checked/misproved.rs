@@ -1,14 +1,9 @@
-//! Kernels written to mislead the prover, or to keep it busy.
+//! Kernels written to mislead the prover.
 
-use std::fmt::Write;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use cuvise::ptx::internal::check::{Demands, check_with};
-use cuvise::ptx::internal::cut::Builds;
 
 use crate::case::Case;
-use crate::trial::Trial;
+use crate::trial::{Side, Trial, Way};
 
 /// Writes `out[%i]`.
 const STORE: &str = "mad.wide.s32 %d, %i, 4, %out; st.global.u32 [%d], 1;";
@@ -43,7 +38,7 @@ fn assert_reported(body: &str, n: i32) {
 fn assert_told_apart(kernels: &[(&str, i32, i32)]) {
     for &(body, right, wrong) in kernels {
         let body = format!("{body} {STORE}");
-        let proof = Trial::new().proof(&case(&module("", &body), right));
+        let proof = Side::new(Way::Checked).proof(&case(&module("", &body), right));
         assert!(proof.is_complete(), "{proof}\n{body}");
         assert_reported(&body, wrong);
     }
@@ -54,7 +49,9 @@ fn assert_told_apart(kernels: &[(&str, i32, i32)]) {
 fn assert_store_is_tested(bodies: &[&str], n: i32) {
     let lacks_test = |body: &&&str| {
         let case = Case { block: [32, 1, 1], ..case(&module("", &format!("{body} {STORE}")), n) };
-        !Trial::new().proof(&case).to_string().contains("`st.global.u32`")
+        let proof = Side::new(Way::Checked).proof(&case);
+        let is_kept = |words| proof.to_string().contains(words);
+        !proof.needs_all_tests() && !is_kept("`st.global.u32`") && !is_kept("no test is left out")
     };
     let untested: Vec<_> = bodies.iter().filter(lacks_test).collect();
     assert!(untested.is_empty(), "{untested:#?}");
@@ -68,15 +65,36 @@ fn loop_that_some_threads_never_leave_is_no_guard() {
         "mov.u32 %i, %t; mov.u32 %j, 0; \
          L: add.u32 %j, %j, 1; and.b32 %j, %j, 3; setp.ne.u32 %p, %j, %t; @%p bra L;",
         "mov.u32 %i, %n; setp.ge.s32 %p, %n, 16; L: @%p bra L;",
+        "mov.u32 %i, %t; setp.ge.s32 %p, %t, %n; setp.eq.u32 %q, %n, 0; \
+         L: @!%q bra M; st.global.s32 [%out], 1; M: @%p bra L;",
+        "mov.u32 %i, %t; setp.lt.s32 %p, %t, %n; L: ld.global.s32 %j, [%out]; setp.eq.u32 %q, %j, 0; \
+         @%q bra M; @%p bra END; M: mov.u32 %j, 0; bra L; END:",
     ];
     assert_store_is_tested(&bodies, 16);
+}
+
+#[test]
+fn loop_that_is_known_to_end_or_that_has_an_effect_is_no_obstacle() {
+    for body in [
+        "mov.u32 %j, %t; L: add.u32 %j, %j, 3; setp.lt.s32 %p, %j, %n; @%p bra L;",
+        "mov.u32 %j, %n; L: shr.u32 %j, %j, 1; setp.gt.u32 %p, %j, %t; @%p bra L;",
+        "mov.u32 %j, 1; L: shl.b32 %j, %j, 1; setp.lt.s32 %p, %j, %n; @%p bra L;",
+        "L: ld.global.u32 %j, [%out]; setp.ne.u32 %p, %j, 0; @%p bra L;",
+        "setp.ge.s32 %p, %t, %n; L: st.global.u32 [%out], 2; @%p bra L;",
+        "setp.lt.s32 %p, %t, %n; @%p bra M; L: bra L; M:",
+    ] {
+        let ptx = module("", &format!("mov.u32 %i, %t; {body} {STORE}"));
+        let proof = Side::new(Way::Checked).proof(&case(&ptx, 16));
+        assert!(proof.is_complete(), "{proof}\n{body}");
+    }
 }
 
 /// ptxas moves the store above the branch. A checked kernel's loop has a way out, which prevents that.
 #[test]
 fn branch_into_a_loop_with_no_way_out_is_no_guard_in_the_original() {
     let body = format!("mov.u32 %i, %t; setp.lt.s32 %p, %t, %n; @%p bra M; L: bra L; M: {STORE}");
-    let proof = Trial::new().proof(&Case { block: [32, 1, 1], ..case(&module("", &body), 16) });
+    let proof =
+        Side::new(Way::Checked).proof(&Case { block: [32, 1, 1], ..case(&module("", &body), 16) });
     assert!(!proof.is_complete(), "{proof}");
 }
 
@@ -172,48 +190,4 @@ fn invariant_of_a_loop_does_not_prove_itself() {
         (&round("add.s32 %i, %i, 1;", "le.u32 %p, %i, %n"), 15, -1),
         (&round("mov.u32 %j, %i; add.s32 %i, %i, 1;", "lt.s32 %p, %j, %n"), 15, 16),
     ]);
-}
-
-/// The same kernel takes a few milliseconds to get all its tests.
-#[track_caller]
-fn assert_soon_proved_or_given_up(ptx: &str) {
-    let builds = Builds::new([ptx]).unwrap();
-    let demands = Demands { is_for_launches: true, ..Demands::default() };
-    let start = Instant::now();
-    check_with(&builds.all()[0], &["k"], &demands).unwrap().plans[0].as_ref().unwrap();
-    assert!(start.elapsed() < Duration::from_secs(1), "{:?}", start.elapsed());
-}
-
-#[test]
-fn loop_with_many_ways_back_takes_little_time() {
-    let way = |it| format!("add.s32 %j, %n, {it}; setp.lt.s32 %p, %i, %j; @%p bra L;");
-    let ways: String = (0..120).map(way).collect();
-    let body = format!("mov.u32 %i, %t; L: xor.b32 %i, %i, 5; {ways} {STORE}");
-    assert_soon_proved_or_given_up(&module("", &body));
-}
-
-#[test]
-fn address_that_passes_through_many_switches_takes_little_time() {
-    const WAYS: usize = 8;
-    let switch = |number: usize| {
-        let (mut tests, mut arms) = (String::new(), String::new());
-        for way in 0..WAYS {
-            let label = format!("S{number}_{way}");
-            let guard = if way + 1 < WAYS { "@%p" } else { "" };
-            let arm = match number {
-                ..4 => format!("mad.lo.s32 %i, %i, {}, {way};", 2 * way + 1),
-                _ => format!("add.s64 %d, %d, {};", 4 * way),
-            };
-            write!(tests, "setp.eq.u32 %p, %t, {}; {guard} bra {label};", WAYS * number + way)
-                .unwrap();
-            write!(arms, "{label}: {arm} bra J{number};").unwrap();
-        }
-        format!("{tests} {arms} J{number}:")
-    };
-    let [index, pointer] = [0..4, 4..7].map(|it| it.map(switch).collect::<String>());
-    let body = format!(
-        "mov.u32 %i, %t; {index} cvt.s64.s32 %e, %i; cvta.global.u64 %d, g; setp.eq.u32 %p, %n, 0; \
-         selp.b64 %d, %d, %out, %p; {pointer} add.s64 %d, %d, %e; st.u32 [%d], 1; st.global.u32 [%out], 1;"
-    );
-    assert_soon_proved_or_given_up(&module(".global .align 4 .b8 g[4096];", &body));
 }

@@ -109,6 +109,37 @@ fn inspect_shows_signatures_and_where_the_file_loads() {
     assert_eq!(statuses, ["cannot", "fitted", "no-such-machine", "cannot", "fitted", "as-is"]);
 }
 
+#[test]
+fn inspect_says_which_kernels_can_be_proved_and_what_is_in_the_way() {
+    let kernel = |name: &str, code: &str| {
+        format!(
+            ".visible .entry {name}(.param .u64 x, .param .u32 n) {{ .reg .pred %p; .reg .b32 %i, %n; \
+             .reg .b64 %a; ld.param.u64 %a, [x]; ld.param.u32 %n, [n]; mov.u32 %i, %tid.x; {code} \
+             mad.wide.u32 %a, %i, 4, %a; st.global.u32 [%a], 1; ret; }}\n"
+        )
+    };
+    let ptx = [
+        ".version 7.3\n.target sm_70\n.address_size 64\n".into(),
+        kernel("plain", ""),
+        kernel("scatter", "ld.global.u32 %i, [%a];"),
+        kernel("optional", "setp.eq.u32 %p, %n, 0; @%p ret; ld.global.u32 %i, [%a];"),
+        kernel("hinted", "prefetch.global.L2 [%a];"),
+        kernel("stack", "alloca.u64 %a, 16;"),
+    ]
+    .concat();
+    let (code, stdout, ..) = cuvise(&ptx, "inspect in.ptx");
+    let loaded = "keeps these tests:\n      PTX line 5: `st.global.u32`: its address depends on what is loaded";
+    assert!(code == 0 && stdout.contains(loaded), "{stdout}");
+
+    let report: Value = serde_json::from_str(&cuvise(&ptx, "inspect in.ptx --json").1).unwrap();
+    let kernels = report["images"][0]["kernels"].as_array().unwrap();
+    let statuses = Vec::from_iter(kernels.iter().map(|it| it["proof"]["status"].as_str().unwrap()));
+    let all =
+        ["provable", "keeps-tests", "provable-if-skipped", "provable-without-hints", "refused"];
+    assert_eq!(statuses, all);
+    assert_eq!(kernels[1]["proof"]["tests"][0]["line"], 5);
+}
+
 /// `new` needs CUDA 12, and so does a function that no kernel calls.
 const SEVERAL: &str = ".version 9.0\n.target sm_90\n.address_size 64
 .func helper() { ret; }

@@ -13,10 +13,13 @@ use crate::shell::run;
 /// How often the benchmark's `counted` repeats a case.
 const REPEATS: u64 = 10_000;
 
-const CASES: [&str; 17] = [
+const CASES: [&str; 20] = [
     "launch/bare",
     "launch/cuvise",
     "run/cuvise",
+    "run/cuvise, with loaded indices",
+    "run/cuvise, matmul",
+    "run/cuvise, matmul with new scalars",
     "launch/cuvise, no context current",
     "launch/cuvise, 10000 buffers",
     "launch/cuvise, 100000 buffers",

@@ -10,6 +10,8 @@ use cuvise_image::internal::Code;
 use cuvise_image::{Cubin, Entry, EntryKind};
 use serde_json::{Value, json};
 
+use super::provable::Provable;
+
 pub enum Image {
     Ptx(Ptx),
     Cubin(Cubin),
@@ -90,6 +92,12 @@ impl Image {
         }
     }
 
+    /// `None` for machine code.
+    fn provable(&self, kernel: &Signature) -> Option<Provable> {
+        let Self::Ptx(ptx) = self else { return None };
+        Some(Provable::of(&ptx.builds.all()[0], kernel.name()))
+    }
+
     pub fn to_json(&self, place: &str) -> Value {
         let mut json = match self {
             Self::Cubin(cubin) => json!({
@@ -114,7 +122,8 @@ impl Image {
                 json!({ "kind": "unread", "version": null, "target": null, "reason": reason })
             }
         };
-        json["kernels"] = self.kernels().iter().map(kernel_json).collect();
+        let kernel = |it| kernel_json(it, self.provable(it));
+        json["kernels"] = self.kernels().iter().map(kernel).collect();
         json["place"] = Some(place).filter(|place| !place.is_empty()).into();
         json
     }
@@ -132,7 +141,10 @@ impl Image {
         };
         let place = if place.is_empty() { String::new() } else { format!(" ({place})") };
         writeln!(out, "\x1b[1m{title}\x1b[0m{place}")?;
-        self.kernels().iter().try_for_each(|kernel| writeln!(out, "  {}", kernel_line(kernel)))?;
+        for kernel in self.kernels() {
+            writeln!(out, "  {}", kernel_line(kernel))?;
+            self.provable(kernel).map_or(Ok(()), |it| it.print(out))?;
+        }
         if let Self::Ptx(Ptx { outline, .. }) = self {
             outline.globals().try_for_each(|(name, _)| writeln!(out, "  variable {name}"))?;
             outline.externs().try_for_each(|name| writeln!(out, "  needs {name}"))?;
@@ -141,13 +153,14 @@ impl Image {
     }
 }
 
-fn kernel_json(kernel: &Signature) -> Value {
+fn kernel_json(kernel: &Signature, provable: Option<Provable>) -> Value {
     let parameter = |it: &Parameter| json!({ "offset": it.offset(), "size": it.size() });
     json!({
         "name": kernel.name(),
         "parameters": kernel.parameters().map(|all| all.iter().map(parameter).collect::<Value>()),
         "max_threads": kernel.max_threads(),
         "required_block": kernel.required_block(),
+        "proof": provable.as_ref().map(Provable::to_json),
     })
 }
 

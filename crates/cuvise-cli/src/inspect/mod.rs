@@ -2,6 +2,7 @@
 
 mod assembler;
 mod image;
+mod provable;
 mod table;
 mod verdict;
 

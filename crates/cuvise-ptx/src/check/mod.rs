@@ -167,6 +167,23 @@ pub fn check_with(
     Ok(Checked { text, plans })
 }
 
+/// What launches of one kernel must meet to run it with fewer tests, and nothing else that checking gives.
+///
+/// # Errors
+///
+/// Those of [`check`], and why the kernel cannot be checked.
+pub fn conditions(build: &Index<'_>, kernel: &str) -> Result<Conditions, Refusal> {
+    let text = with_dynamic_declared(build.cut(&[kernel]))?;
+    let parsed = syntax::Module::parse(&text)?;
+    let source = Source::new(&text, &parsed.items);
+    allow::module(&source)?;
+    let flat = flatten::flatten(&source, source.kernel(kernel)?)?;
+    let function = flat.function()?;
+    let body = source.module.body_in(&flat.text, &function)?;
+    let facts = analysis::Facts::of(&source, &function, &body);
+    Ok(prove::prove(&facts, &flat, &select::needs(&facts, &flat)?.concat()).conditions)
+}
+
 /// The second cut takes it out again, unless a checked kernel uses it.
 fn with_dynamic_declared(mut text: String) -> Result<String, Refusal> {
     let start = syntax::Module::parse(&text)?.items.iter().find_map(|item| match item {

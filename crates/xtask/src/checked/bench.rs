@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::machine_code::{Assembler, MachineCode};
-use super::{Sample, loops, our_files, samples};
+use super::{Sample, loops, our_files, proved, samples};
 use crate::judge::in_parallel;
 use crate::shell::{run, workspace};
 use crate::{candle, parts};
@@ -70,6 +70,9 @@ impl Pair {
 
 pub fn bench(quick: bool) -> Result<()> {
     loops::bench()?;
+    let stride = if quick { QUICK_STRIDE } else { 1 };
+    proved::bench("our kernels", &our_files()?, 1)?;
+    proved::bench("candle's kernels", &candle::files(90, quick)?, stride)?;
     println!("ptxas {} for {}, checked against unchecked", ASSEMBLER.release, ASSEMBLER.gpu);
     let scratch = tempfile::tempdir()?;
     let mut files = our_files()?;
@@ -86,7 +89,7 @@ pub fn bench(quick: bool) -> Result<()> {
         "pointers in a struct: {structs:.2} times the code of plain ones (goal {STRUCT_GOAL})"
     );
 
-    let candle = pairs_of(&candle::files(90, quick)?, if quick { QUICK_STRIDE } else { 1 })?;
+    let candle = pairs_of(&candle::files(90, quick)?, stride)?;
     print_spread("code of candle's kernels", candle.iter(), Pair::growth);
     let overlapping = candle.iter().filter(|it| it.unchecked.loads_in_flight() >= 4);
     print_spread("loads in flight, where they have four or more", overlapping, Pair::overlap);

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use cuvise::ptx::Fitter;
 use cuvise::{Arch, Policy};
+use regex::{Captures, Regex};
 
 use crate::parts;
 use crate::shell::output;
@@ -60,17 +62,7 @@ impl Assembler {
     /// Fits and assembles the kernel `entry`.
     pub fn assemble(self, ptx: &str, entry: &str) -> Result<MachineCode> {
         let folder = tempfile::tempdir()?;
-        let fitted = self.fitter()?.fit(ptx)?;
-        fs::write(folder.path().join("input.ptx"), fitted.text())?;
-        let mut ptxas = Command::new(parts::ptxas(self.release)?);
-        ptxas.args(["-v", "-arch", &self.gpu.to_string(), "-e", entry]).current_dir(&folder);
-        ptxas.args(ptx.contains(".loc\t").then_some("-lineinfo"));
-        let start = Instant::now();
-        let assembled = ptxas.args(["input.ptx", "-o", "output.cubin"]).output()?;
-        let time = start.elapsed();
-
-        let log = String::from_utf8_lossy(&assembled.stderr);
-        ensure!(assembled.status.success(), "ptxas refuses `{entry}`: {log}");
+        let (log, time) = self.run(ptx, &[entry], folder.path())?;
         let number_before = |words| {
             let before =
                 log.split_once(words).and_then(|(before, _)| before.split_whitespace().last());
@@ -82,14 +74,45 @@ impl Assembler {
             spilled_bytes: number_before("bytes spill stores")?,
             registers: number_before("registers")?,
             time,
-            ..self.disassemble(&folder.path().join("output.cubin"))?
+            ..MachineCode::parse(&self.disassemble(folder.path())?)?
         })
     }
 
-    fn disassemble(self, cubin: &Path) -> Result<MachineCode> {
-        let listing =
-            output(Command::new(parts::nvdisasm(self.release)?).args(["-c", "-g"]).arg(cubin))?;
-        let mut code = MachineCode::default();
+    /// The instructions of several kernels, from one run.
+    pub fn assemble_each(self, ptx: &str, entries: &[&str]) -> Result<Vec<MachineCode>> {
+        let folder = tempfile::tempdir()?;
+        self.run(ptx, entries, folder.path())?;
+        let listing = self.disassemble(folder.path())?;
+        let sections = listing.split(".section\t.text.").filter_map(|it| it.split_once(','));
+        let sections: HashMap<_, _> = sections.collect();
+        let code = |entry| MachineCode::parse(sections.get(entry).context("a kernel has no code")?);
+        entries.iter().map(code).collect()
+    }
+
+    /// Gives what ptxas has said, and how long it took.
+    fn run(self, ptx: &str, entries: &[&str], folder: &Path) -> Result<(String, Duration)> {
+        let entries = entries.join(",");
+        fs::write(folder.join("input.ptx"), self.fitter()?.fit(ptx)?.text())?;
+        let mut ptxas = Command::new(parts::ptxas(self.release)?);
+        ptxas.args(["-v", "-arch", &self.gpu.to_string(), "-e", &entries]).current_dir(folder);
+        ptxas.args(ptx.contains(".loc\t").then_some("-lineinfo"));
+        let start = Instant::now();
+        let assembled = ptxas.args(["input.ptx", "-o", "output.cubin"]).output()?;
+        let time = start.elapsed();
+        let log = String::from_utf8_lossy(&assembled.stderr).into_owned();
+        ensure!(assembled.status.success(), "ptxas refuses `{entries}`: {log}");
+        Ok((log, time))
+    }
+
+    fn disassemble(self, folder: &Path) -> Result<String> {
+        let mut nvdisasm = Command::new(parts::nvdisasm(self.release)?);
+        output(nvdisasm.args(["-c", "-g"]).arg(folder.join("output.cubin")))
+    }
+}
+
+impl MachineCode {
+    fn parse(listing: &str) -> Result<Self> {
+        let mut code = Self::default();
         let mut line = 0;
         for text in listing.lines().map(str::trim) {
             if let Some(label) = text.strip_suffix(':') {
@@ -102,9 +125,22 @@ impl Assembler {
         }
         Ok(code)
     }
-}
 
-impl MachineCode {
+    /// Each instruction, with positions for its labels. Where a module's variables lie depends on what else it
+    /// has, so that is left out.
+    pub fn listing(&self) -> Vec<String> {
+        static PLACES: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"c\[0x[34]\]\[[^\]]*\]|[.$\w]+").unwrap());
+        let plain = |found: &Captures<'_>| match self.labels.get(&found[0]) {
+            Some(position) => position.to_string(),
+            None => found[0].split('[').next().unwrap_or_default().to_owned(),
+        };
+        let line = |Instruction { guard, opcode, operands, .. }: &Instruction| {
+            format!("{guard:?} {opcode} {}", PLACES.replace_all(operands, plain))
+        };
+        self.instructions.iter().map(line).collect()
+    }
+
     /// The places that the instruction at `position` names.
     pub fn targets_of(&self, position: usize) -> impl Iterator<Item = usize> {
         let operands = &self.instructions[position].operands;

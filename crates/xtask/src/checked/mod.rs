@@ -5,6 +5,7 @@ mod joins;
 mod loops;
 mod machine_code;
 mod mutants;
+mod proved;
 mod sweep;
 mod traps;
 mod weakenings;
@@ -77,6 +78,8 @@ pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
     traps::check()?;
     joins::check(quick)?;
     sweep::check(folders, quick)?;
+    proved::check("our kernels", &our_files()?, 1)?;
+    proved::check("candle's kernels", &candle::files(89, quick)?, if quick { 8 } else { 1 })?;
     let candle = candle::files(89, true)?;
     let mut launches = cargo();
     launches.args(["test", "--features=toolkits", "--test=checked"]);

@@ -54,7 +54,10 @@ pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
 fn sweep(title: &str, files: &[PathBuf], stride: usize, judges: &[Judge]) -> Result<usize> {
     let samples: Vec<_> =
         in_parallel(files, |file| samples(file, stride))?.into_iter().flatten().collect();
-    let fates = in_parallel(&samples, |sample| fate_of(sample, judges))?;
+    let fates = in_parallel(&samples, |sample| match fate_of(sample, judges)? {
+        Fate::Accepted => fate_of(&sample.lean()?, &judges[judges.len() - 1..]),
+        fate => Ok(fate),
+    })?;
     let count = |is_one: fn(&Fate) -> bool| fates.iter().filter(|fate| is_one(fate)).count();
     let accepted = count(|fate| matches!(fate, Fate::Accepted));
     let broken = count(|fate| matches!(fate, Fate::Broken(_)));

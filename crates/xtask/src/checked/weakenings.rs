@@ -104,6 +104,7 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
     ]),
     ("cuvise-ptx/src/check/prove/walk/basis.rs", &[
         ["a register that is not set", "Definer::Nothing => <<<Basis::Unset>>>", "Basis::Launch"],
+        ["storing what is not set", "<<<facts.instructions().any(stores_unset)>>>", "false"],
         ["local memory", "if has_locals => <<<Basis::Unset>>>", "Basis::Memory"],
     ]),
     ("cuvise-ptx/src/check/prove/walk/given.rs", &[
@@ -128,8 +129,13 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
     ]),
     ("cuvise-ptx/src/check/prove/walk/loops.rs", &[
         ["a loop's guess", "[<<<is_alike>>>.into()", "true"],
-        ["an invariant holds at first", "= <<<self.logic.claim(there, path.context)>>>", "if std::ptr::eq(path, &ways.entries[0]) { Condition::TRUE } else { self.logic.claim(there, path.context) }"],
+        ["an invariant holds at first", "push(<<<self.on_way(there, next, path)>>>)", "if needs.is_empty() { Condition::TRUE } else { self.on_way(there, next, path) }"],
+        ["a loop ends", "<<<self.logic.any(ends)>>>", "Condition::TRUE"],
         ["an invariant is kept", "state(hypothesis, <<<needs>>>)", "Condition::TRUE"],
+    ]),
+    ("cuvise-ptx/src/check/prove/walk/endings.rs", &[
+        ["a loop with no way out", "<<<self.paths[head].is_never_taken>>>", "Condition::TRUE"],
+        ["an effect in every round", "<<<flow.dominates(id, latch)>>>", "true"],
     ]),
     ("cuvise-ptx/src/check/prove/walk/warp.rs", &[
         ["a block of whole warps", "is_multiple(&width, <<<LANES>>>)", "1"],

@@ -64,6 +64,23 @@ impl<'f> Loops<'f> {
         members.into_iter().enumerate().filter_map(simple).collect()
     }
 
+    /// The loops that a block is in, the innermost first.
+    pub fn around(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
+        let first = self.latches(block).next().map_or(self.outer[block], |_| Some(block));
+        std::iter::successors(first, |&head| self.outer[head])
+    }
+
+    /// Those that a thread leaves as it goes from one block to the next.
+    pub fn left_by(&self, from: BlockId, to: BlockId) -> impl Iterator<Item = BlockId> {
+        let kept = self.around_way(from, to);
+        self.around(from).take_while(move |&head| Some(head) > kept)
+    }
+
+    /// The innermost loop that has both ends of a way.
+    fn around_way(&self, from: BlockId, to: BlockId) -> Option<BlockId> {
+        if self.flow.dominates(to, from) { Some(to) } else { self.outer[to] }
+    }
+
     /// Whether a thread can come into this loop past its head. Nothing more is known of such a one.
     pub fn has_side_entry(&self, head: BlockId) -> bool {
         self.latches(head).any(|latch| !self.flow.dominates(head, latch))
@@ -81,11 +98,8 @@ impl<'f> Loops<'f> {
         let mut kept: Vec<_> = (0..self.outer.len()).map(Some).collect();
         for (id, block) in self.flow.blocks.iter().enumerate().rev() {
             if counts(id) {
-                let around = |&next: &BlockId| match self.flow.dominates(next, id) {
-                    true => Some(next),
-                    false => self.outer[next],
-                };
-                let ways = block.successors.iter().map(around).chain(may_exit(id).then_some(None));
+                let ways = block.successors.iter().map(|&next| self.around_way(id, next));
+                let ways = ways.chain(may_exit(id).then_some(None));
                 kept[id] = ways.fold(kept[id], Ord::min);
             }
             are_left[id] = kept[id] < Some(id);
@@ -96,7 +110,7 @@ impl<'f> Loops<'f> {
         are_left
     }
 
-    fn latches(&self, head: BlockId) -> impl Iterator<Item = BlockId> {
+    pub fn latches(&self, head: BlockId) -> impl Iterator<Item = BlockId> {
         self.flow.blocks[head].predecessors.iter().copied().filter(move |&it| it >= head)
     }
 }

@@ -4,7 +4,7 @@
 //! compiler may do anything where a promise is broken.
 
 use crate::check::source::Source;
-use crate::syntax::{Function, Item, Span, Variable};
+use crate::syntax::{Function, Item, Space, Span, Variable};
 use crate::typed::{Body, Cache, Flag, Instruction, Opcode, Operand, Statement};
 
 /// Whether the module has any that hold for all its functions.
@@ -25,8 +25,22 @@ pub(super) fn of_function(
         _ => false,
     };
     function.attributes.iter().any(|it| !function.is_kernel || it.name == ".pragma")
+        || may_return_own_address(function, body)
         || function.parameters.iter().any(|it| of_parameter(source, it))
         || body.statements.iter().enumerate().any(of_statement)
+}
+
+/// A flattened function's variables outlive its call, and the original's do not.
+fn may_return_own_address(function: &Function<'_>, body: &Body<'_>) -> bool {
+    let is_own = |operand: &Operand<'_>| {
+        !matches!(operand, Operand::Address(_) | Operand::List(_))
+            && operand
+                .names()
+                .iter()
+                .any(|it| matches!(it.space(), Some(Space::Local | Space::Param)))
+    };
+    let takes_address = |statement: &Statement<'_>| matches!(statement, Statement::Instruction(it) if it.operands.iter().any(is_own));
+    !function.results.is_empty() && body.statements.iter().any(takes_address)
 }
 
 /// `.ptr` says nothing if it allows global memory, and any address there.

@@ -101,7 +101,8 @@ pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &[Need<'f
     Proved { conditions: compile(&mut logic, &sites, facts, flat), statements }
 }
 
-/// `None` if the kernel is too much for the prover.
+/// A site for each test, and then for each loop that must end. `None` if the kernel is too much for the
+/// prover.
 fn settled<'f, 'a>(
     facts: &Facts<'f, 'a>,
     tests: &[(usize, &'f Instruction<'a>, Kind<'_, 'f, 'a>)],
@@ -147,6 +148,16 @@ fn settled<'f, 'a>(
         let stays = holds == Condition::FALSE || duty.basis > Basis::Launch;
         sites.push(Site { instruction, at, duty, holds, stays });
     }
+    let mut all_end = true;
+    for (head, ends) in walk.endings() {
+        let mut duty = Duty::of(Requirement::LoopEnds, ends, Condition::FALSE);
+        let holds = settle(&mut walk.logic, &mut duty);
+        let head = &facts.flow.blocks[head];
+        let instruction = head.predecessors.iter().rev().find_map(|&it| facts.last_of(it))?;
+        sites.push(Site { instruction, at: head.statements.start, duty, holds, stays: false });
+        all_end &= holds != Condition::FALSE;
+    }
+    sites.iter_mut().for_each(|site| site.stays |= !all_end);
     (!walk.logic.is_overfull()).then_some((walk.logic, sites))
 }
 

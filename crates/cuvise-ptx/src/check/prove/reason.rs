@@ -13,6 +13,8 @@ use crate::check::{Place, Region, Subject, source_name};
 pub(super) enum Requirement {
     /// The prover can follow the kernel at all.
     Understood,
+    /// No thread stays for ever in a loop that a compiler may delete.
+    LoopEnds,
     /// An address comes from one pointer or variable.
     Traced,
     /// The arithmetic on the way is that of whole numbers.
@@ -93,6 +95,9 @@ impl Conditions {
             Requirement::Understood => {
                 return "the kernel's loops are too many or too tangled to follow".into();
             }
+            Requirement::LoopEnds => {
+                return "its loop is not known to end, so no test is left out".into();
+            }
             Requirement::NotReached => {
                 return "nothing in the launch keeps a thread from this trap".into();
             }
@@ -144,7 +149,10 @@ impl Conditions {
                 return "with these numbers, a thread may come to this trap".into();
             }
             Requirement::WholeWarp => return "the width of a block is no multiple of 32".into(),
-            Requirement::Understood | Requirement::Traced | Requirement::Operand => {
+            Requirement::Understood
+            | Requirement::LoopEnds
+            | Requirement::Traced
+            | Requirement::Operand => {
                 return self.obstacle(Basis::Launch, requirement);
             }
         };

@@ -145,9 +145,12 @@ impl Logic {
     ) -> Option<Vec<(Poly, Case)>> {
         let choice = self.atoms.get(atom).cases.as_ref()?.0;
         let Cases { common, all } = &self.contexts.choices[choice.0];
-        let common = *common;
+        let (common, all) = (*common, Rc::clone(all));
+        if !self.take_visits(all.len() * Self::VISITS_OF_STEP) {
+            return None;
+        }
         let mut cases = Vec::new();
-        for (position, case) in Rc::clone(all).iter().enumerate() {
+        for (position, case) in all.iter().enumerate() {
             let mut value = poly.clone();
             for atom in poly.atoms() {
                 match &self.atoms.get(atom).cases {

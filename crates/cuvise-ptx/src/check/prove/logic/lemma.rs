@@ -112,6 +112,9 @@ impl Logic {
         {
             return known;
         }
+        if !self.take_visits(items.len()) {
+            return Condition::FALSE;
+        }
         let mut settled = Vec::with_capacity(items.len());
         for &item in items {
             settled.push(self.settle(item));
@@ -163,6 +166,9 @@ impl Logic {
         };
         if let Some(&known) = known.get(&condition) {
             return known;
+        }
+        if !self.take_visits(items.len()) {
+            return Condition::FALSE;
         }
         let items: Vec<_> = items.iter().map(|&item| self.granted(item, lemma, known)).collect();
         let granted = self.list(items, is_all);

@@ -53,6 +53,8 @@ struct Effort {
     steps: usize,
     /// Those that are left for the claim in hand.
     steps_of_claim: usize,
+    /// Those that are left for cases, and for going through lists of conditions.
+    visits: usize,
     depth: usize,
     /// Whether the search has used a fact that has little to do with its goal.
     has_strayed: bool,
@@ -61,6 +63,7 @@ struct Effort {
 impl Logic {
     const MAX_DEPTH: usize = 96;
     const STEPS_OF_CLAIM: usize = 600;
+    const VISITS_OF_STEP: usize = 50;
 
     /// One that takes at most so many steps.
     pub fn new(steps: usize) -> Self {
@@ -70,7 +73,13 @@ impl Logic {
             contexts: Contexts::default(),
             lemmas: Lemmas::default(),
             bounds: FxHashMap::default(),
-            effort: Effort { steps, steps_of_claim: 0, depth: 0, has_strayed: false },
+            effort: Effort {
+                steps,
+                steps_of_claim: 0,
+                visits: steps * Self::VISITS_OF_STEP,
+                depth: 0,
+                has_strayed: false,
+            },
         }
     }
 
@@ -83,6 +92,12 @@ impl Logic {
         let result = work(self);
         self.effort.depth -= 1;
         Some(result)
+    }
+
+    /// Says whether there were so many left.
+    fn take_visits(&mut self, count: usize) -> bool {
+        self.effort.visits = self.effort.visits.saturating_sub(count);
+        self.effort.visits > 0
     }
 
     /// Says whether there was a step left.

@@ -92,7 +92,8 @@ impl Rules<'_> {
         operands: &[&Number],
     ) -> Number {
         if poly.terms().len() > MAX_TERMS || self.logic.depth(&poly) > MAX_DEPTH {
-            return self.unknown(bits);
+            let unknown = self.unknown(bits);
+            return operands.iter().fold(unknown, |it, operand| self.resting_on(it, operand));
         }
         let half = 1 << (bits - 1);
         let (poly, interval) = match poly.terms().iter().all(|it| it.coefficient.abs() <= half) {
@@ -234,7 +235,7 @@ impl Rules<'_> {
         let turns = self.logic.over(&(&number.poly - range.least), 1 << number.bits);
         match turns.scaled(Term::constant(1 << number.bits)) {
             Some(excess) => Number { poly: &number.poly - &excess, interval: range, ..*number },
-            None => self.unknown_in(range, number.bits),
+            None => Number { proviso: number.proviso, ..self.unknown_in(range, number.bits) },
         }
     }
 

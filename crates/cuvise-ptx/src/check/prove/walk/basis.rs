@@ -2,7 +2,7 @@
 
 use crate::check::analysis::{Definer, DefinitionId, Definitions, Facts};
 use crate::syntax::Space;
-use crate::typed::{Instruction, Memory, Opcode, StateSpace, Type};
+use crate::typed::{Access, Instruction, Intent, Memory, Name, Opcode, StateSpace, Type};
 
 /// The worst comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,11 +20,37 @@ pub(super) fn bases(
     definitions: &Definitions<'_, '_>,
     users: &[Vec<DefinitionId>],
 ) -> Vec<Basis> {
+    let bases = spread(facts, definitions, users, Basis::Memory);
+
+    // A compiler may hand a load what was stored.
+    let stores_unset = |(at, instruction): (usize, &Instruction<'_>)| {
+        let is_unset = |name| match definitions.read(&facts.flow, name, at) {
+            Some(id) => bases[id] == Basis::Unset,
+            None => Name::register(name).is_some(),
+        };
+        let is_seen =
+            |it: &Access<'_, '_>| it.intent != Intent::Read && it.space != Some(StateSpace::Local);
+        matches!(instruction.memory(), Memory::Accesses(all) if all.iter().any(is_seen))
+            && instruction.read().into_iter().any(is_unset)
+    };
+    if facts.instructions().any(stores_unset) {
+        return spread(facts, definitions, users, Basis::Unset);
+    }
+    bases
+}
+
+/// `loaded` is the basis of what comes from memory that other threads can reach.
+fn spread(
+    facts: &Facts<'_, '_>,
+    definitions: &Definitions<'_, '_>,
+    users: &[Vec<DefinitionId>],
+    loaded: Basis,
+) -> Vec<Basis> {
     let has_locals = facts.body.variables.iter().any(|it| it.space == Space::Local);
     let own = |definer: &Definer<'_, '_>| match definer {
         Definer::Nothing => Basis::Unset,
         Definer::Join(_) => Basis::Launch,
-        Definer::Instruction { instruction, .. } => own_basis(instruction, has_locals),
+        Definer::Instruction { instruction, .. } => own_basis(instruction, has_locals, loaded),
     };
     let mut bases: Vec<_> = definitions.all.iter().map(own).collect();
     let mut pending: Vec<_> = (0..bases.len()).filter(|&id| bases[id] != Basis::Launch).collect();
@@ -39,7 +65,7 @@ pub(super) fn bases(
     bases
 }
 
-fn own_basis(instruction: &Instruction<'_>, has_locals: bool) -> Basis {
+fn own_basis(instruction: &Instruction<'_>, has_locals: bool, loaded: Basis) -> Basis {
     use Opcode::*;
     match instruction.mnemonic.opcode {
         Activemask | Bar | Barrier | Elect | Match | Redux | Shfl | Vote => Basis::Memory,
@@ -52,7 +78,7 @@ fn own_basis(instruction: &Instruction<'_>, has_locals: bool) -> Basis {
                 Some(Space::Param) => Basis::Launch,
                 // A compiler may keep local memory in registers.
                 Some(Space::Local) | None if has_locals => Basis::Unset,
-                _ => Basis::Memory,
+                _ => loaded,
             },
             Memory::Opaque => Basis::Memory,
         },

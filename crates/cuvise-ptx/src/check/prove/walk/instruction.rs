@@ -400,7 +400,10 @@ impl Step<'_, '_, '_, '_> {
         let mut pending = vec![(&self.instruction.operands[1], self.at)];
         let mut parts = Vec::new();
         while let Some((operand, at)) = pending.pop() {
-            let definer = operand.names().first().and_then(|&name| self.walk.definer_of(name, at));
+            let definer = match *operand {
+                Operand::Name(name) => self.walk.definer_of(name, at),
+                _ => None,
+            };
             match definer.filter(|(it, _)| {
                 it.mnemonic.opcode == Opcode::Or && parts.len() + pending.len() < MAX_PARTS
             }) {

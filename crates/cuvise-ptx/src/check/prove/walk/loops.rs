@@ -17,6 +17,12 @@ use crate::typed::{Opcode, Operand};
 const MAX_STEPS_BACK: usize = 8;
 const MAX_STAGES: u64 = 64;
 
+/// No invariant is guessed for a loop with more ways round.
+const MAX_LATCHES: usize = 8;
+
+/// Any bound on the count of rounds shows that a loop ends, and the numbers of a launch stay below this one.
+const MANY_ROUNDS: i128 = 1 << 66;
+
 pub(super) struct Loop {
     head: BlockId,
     counter: Atom,
@@ -89,6 +95,8 @@ impl Walk<'_, '_, '_> {
             let mut counts = vec![count(Poly::default()); ways.entries.len()];
             counts.resize(ways.all().count(), count(&Poly::from(counter) + 1));
             self.bound_counter(counter, &counts, &ways);
+            let is_counted = |_: &Poly| &-&Poly::from(counter) + MANY_ROUNDS;
+            let mut ends = vec![self.at_each_latch(&counts, &ways, is_counted)];
             for register in &registers {
                 let Some(numbers) = self.arrivals(register, &ways) else { continue };
                 let is_right = match register.guess {
@@ -105,12 +113,45 @@ impl Walk<'_, '_, '_> {
                         };
                         let values: Vec<_> = numbers.iter().zip(ways.all()).map(own).collect();
                         self.bound_register(atom, register.join, &values, &ways);
+                        if register.guess.is_plain() {
+                            ends.push(self.is_monotonic(atom, &values, &ways));
+                        }
                         self.is_guess_right(&register.guess, atom, &values, &numbers, &ways)
                     }
                 };
                 self.logic.state(register.hypothesis, is_right);
             }
+            ends.push(self.paths[head].is_never_taken);
+            self.ends.push((head, self.logic.any(ends)));
         }
+    }
+
+    /// That a register falls in each round, or rises in each, which its type allows only so often.
+    fn is_monotonic(&mut self, atom: Atom, values: &[Next], ways: &Ways) -> Condition {
+        let falls = self.at_each_latch(values, ways, |next| &(&Poly::from(atom) - next) - 1);
+        let rises = self.at_each_latch(values, ways, |next| &(next - &atom.into()) - 1);
+        self.logic.any([falls, rises])
+    }
+
+    /// That what `margin` makes of the next value is at least 0 at the end of each round.
+    fn at_each_latch(
+        &mut self,
+        values: &[Next],
+        ways: &Ways,
+        margin: impl Fn(&Poly) -> Poly,
+    ) -> Condition {
+        let latches = values[ways.entries.len()..].iter().zip(&ways.latches);
+        let needs: Vec<_> =
+            latches.map(|(next, path)| self.on_way(margin(&next.poly), next, path)).collect();
+        self.logic.all(needs)
+    }
+
+    /// That `margin`, which is made from `next`, is at least 0 for each thread that comes along `path`.
+    fn on_way(&mut self, margin: Poly, next: &Next, path: &Path) -> Condition {
+        let holds = self.logic.claim(margin, path.context);
+        let proviso = self.logic.for_use(next.proviso, path.context);
+        let holds = self.logic.all([holds, proviso]);
+        self.logic.any([holds, path.is_skipped])
     }
 
     /// What a register has on each way to its loop's head.
@@ -148,7 +189,7 @@ impl Walk<'_, '_, '_> {
     /// The facts of the branches that close a round, which `atom` or a later one leads.
     fn closing_facts(&self, atom: Atom, ways: &Ways) -> Vec<Poly> {
         let mut all = Vec::new();
-        for latch in &ways.latches {
+        for latch in ways.latches.iter().take(MAX_LATCHES) {
             let branches = self.logic.facts_since(latch.context, self.paths[ways.head].context);
             let telling = branches
                 .iter()
@@ -206,16 +247,13 @@ impl Walk<'_, '_, '_> {
 
     /// Makes it a fact of `atom` that `guess` is at least 0, if its other atoms do not change in the loop.
     fn suppose_invariant(&mut self, atom: Atom, guess: Poly, values: &[Next], ways: &Ways) {
-        if !self.is_fixed_but(&guess, atom, ways.head) {
+        if ways.latches.len() > MAX_LATCHES || !self.is_fixed_but(&guess, atom, ways.head) {
             return;
         }
         let mut needs = Vec::new();
-        for (Next { poly, proviso }, path) in values.iter().zip(ways.all()) {
-            let Some(there) = guess.with(atom, poly) else { return };
-            let holds = self.logic.claim(there, path.context);
-            let proviso = self.logic.for_use(*proviso, path.context);
-            let holds = self.logic.all([holds, proviso]);
-            needs.push(self.logic.any([holds, path.is_skipped]));
+        for (next, path) in values.iter().zip(ways.all()) {
+            let Some(there) = guess.with(atom, &next.poly) else { return };
+            needs.push(self.on_way(there, next, path));
         }
         let needs = self.logic.all(needs);
         let hypothesis = self.logic.hypothesis();

@@ -3,6 +3,7 @@
 //! It proves nothing yet. Where a rule needs something to hold, it leaves a claim in a proviso.
 
 mod basis;
+mod endings;
 mod given;
 mod instruction;
 mod join;
@@ -43,6 +44,8 @@ pub(super) struct Walk<'w, 'f, 'a> {
     /// Where the free atoms from each of these on get their values.
     homes: Vec<(Atom, Home)>,
     loops: Vec<Loop>,
+    /// For the head of each, that no thread goes round for ever.
+    ends: Vec<(BlockId, Condition)>,
     /// How many operands of the instruction in hand come from memory.
     loaded_operands: usize,
 }
@@ -125,6 +128,7 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
             edges: FxHashMap::default(),
             choices: FxHashMap::default(),
             loops: Vec::new(),
+            ends: Vec::new(),
             loaded_operands: 0,
         };
         let control = Control::of(flow, facts.body);

@@ -1,0 +1,113 @@
+//! What proofs cost: no machine instruction, and a small part of the assembler's time.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use cuvise::ptx::internal::check::{self, Demands, Variant};
+use cuvise::ptx::internal::cut::{Builds, Index};
+
+use super::machine_code::Assembler;
+use crate::judge::in_parallel;
+
+const ASSEMBLER: Assembler = Assembler::new("12.9", 90);
+
+/// How much asking for a checked kernel may add to the time of ptxas.
+const TIME_GOAL: f64 = 0.1;
+
+/// The least of so many timings counts, as another process may have had the core.
+const TIMINGS: usize = 3;
+
+struct Measured {
+    name: String,
+    /// `None` if no launch of it can be proved completely.
+    is_same: Option<bool>,
+    has_state: bool,
+    proving: Duration,
+    assembling: Duration,
+}
+
+fn least_time<T>(work: impl Fn() -> T) -> Duration {
+    let timed = |_| {
+        let start = Instant::now();
+        std::hint::black_box(work());
+        start.elapsed()
+    };
+    (0..TIMINGS).map(timed).min().unwrap_or_default()
+}
+
+/// Holds the kernel that a proved launch runs against the same one in all of its file.
+fn measure_file(file: &Path, stride: usize) -> Result<Vec<Measured>> {
+    let builds = Builds::new([std::fs::read(file)?])?;
+    let build = &builds.all()[0];
+    if !ASSEMBLER.takes(build.text())? {
+        return Ok(Vec::new());
+    }
+    let names: Vec<_> = build.kernel_names().step_by(stride).collect();
+    let authors = ASSEMBLER.assemble_each(build.text(), &names)?;
+    let pairs: Vec<_> = names.into_iter().zip(authors).collect();
+    let measured = in_parallel(&pairs, |(name, authors)| {
+        let Some((text, is_proved)) = loaded(build, name) else { return Ok(None) };
+        let ours = ASSEMBLER.assemble(&text, name).with_context(|| file.display().to_string())?;
+        Ok(Some(Measured {
+            name: (*name).to_owned(),
+            is_same: is_proved.then(|| ours.listing() == authors.listing()),
+            has_state: build.has_state(name),
+            proving: least_time(|| check::conditions(build, name)),
+            assembling: ours.time,
+        }))
+    })?;
+    Ok(measured.into_iter().flatten().collect())
+}
+
+/// The module that has the kernel with no tests, and whether any launch takes that. `None` if it is refused.
+fn loaded(build: &Index<'_>, name: &str) -> Option<(String, bool)> {
+    let demands = Demands { is_for_launches: true, ..Demands::default() };
+    let mut first = check::check_with(build, &[name], &demands).ok()?;
+    let plan = first.plans.remove(0).ok()?;
+    let has_original = plan.variant == Variant::Original || build.has_state(name);
+    let text = if has_original { first.text } else { build.cut(&[name]) };
+    Some((text, plan.conditions?.may_take(Variant::Original)))
+}
+
+fn measure(files: &[PathBuf], stride: usize) -> Result<Vec<Measured>> {
+    let all = in_parallel(files, |file| measure_file(file, stride))?;
+    Ok(all.into_iter().flatten().collect())
+}
+
+pub fn check(title: &str, files: &[PathBuf], stride: usize) -> Result<()> {
+    let all = measure(files, stride)?;
+    let proved: Vec<_> = all.iter().filter(|it| it.is_same.is_some()).collect();
+    let changed = proved.iter().filter(|it| it.is_same == Some(false));
+    let changed: Vec<_> = changed.map(|it| it.name.as_str()).collect();
+    ensure!(changed.is_empty(), "a proved launch runs other code: {}", changed.join(", "));
+    ensure!(!proved.is_empty(), "none of {title} can be proved");
+    println!(
+        "{title}: {} of {} can be proved completely, {} of them with state, and have the machine \
+         instructions of their originals",
+        proved.len(),
+        all.len(),
+        proved.iter().filter(|it| it.has_state).count()
+    );
+    Ok(())
+}
+
+pub fn bench(title: &str, files: &[PathBuf], stride: usize) -> Result<()> {
+    let mut all = measure(files, stride)?;
+    let share = |it: &Measured| it.proving.div_duration_f64(it.assembling);
+    all.sort_by(|a, b| share(a).total_cmp(&share(b)));
+    let sum = |of: fn(&Measured) -> Duration| all.iter().map(of).sum::<Duration>();
+    let whole = sum(|it| it.proving).div_duration_f64(sum(|it| it.assembling));
+    let at = |percent: usize| &all[(all.len() - 1) * percent / 100];
+    println!(
+        "time to prove {} of {title}, against that of ptxas: {whole:.3} in all (goal {TIME_GOAL}), median \
+         {:.3}, last tenth {:.3}, most {:.3} ({})",
+        all.len(),
+        share(at(50)),
+        share(at(90)),
+        share(at(100)),
+        at(100).name
+    );
+    ensure!(whole <= TIME_GOAL, "proving takes too long");
+    Ok(())
+}
