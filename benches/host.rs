@@ -14,6 +14,7 @@ use std::{ptr, thread};
 
 use criterion::Criterion;
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use cuvise::ptx::Fitter;
 use cuvise::sys::{CUresult, CUstreamCaptureMode};
 use cuvise::{Context, Kernel, Launch, Stream};
 
@@ -57,10 +58,14 @@ fn multiplier(context: &Context, is_varied: bool) -> impl FnMut() + use<> {
     let sgemm = context.library(kernels::SGEMM).unwrap().checked("sgemm").unwrap();
     let stream = context.stream().unwrap();
     let [a, b, mut c] = [(); 3].map(|()| stream.zeroed::<f32>(1 << 20).unwrap());
-    let mut depths = (8..=4096u32).step_by(8).take(if is_varied { 512 } else { 1 }).cycle();
-    let launch = Launch::new((2, 2), 256);
-    assert!(sgemm.proof(launch, (&a, &b, &mut c, 256u32, 4096u32)).unwrap().is_complete());
-    move || stream.run(&sgemm, launch, (&a, &b, &mut c, 256u32, depths.next().unwrap())).unwrap()
+    let launch = || Launch::new((2, 2), 256);
+    let step = if is_varied { 8 } else { 0 };
+    let mut depth = 8u32;
+    assert!(sgemm.proof(launch(), (&a, &b, &mut c, 256u32, 4096u32)).unwrap().is_complete());
+    move || {
+        depth = (depth + step) % 4096;
+        stream.run(&sgemm, launch(), (&a, &b, &mut c, 256u32, depth)).unwrap()
+    }
 }
 
 fn gatherer(context: &Context) -> impl FnMut() + use<> {
@@ -233,6 +238,33 @@ fn theirs(criterion: &mut Criterion, context: &Arc<CudaContext>, ptx: &str) {
     }
 }
 
+/// The launches of `gatherer` and `multiplier`, once tracking is off.
+fn their_others(criterion: &mut Criterion, context: &Arc<CudaContext>, fitter: &Fitter) {
+    let function = |ptx, name| {
+        let ptx = cudarc::nvrtc::Ptx::from_src(fitter.fit(ptx).unwrap().text());
+        context.load_module(ptx).unwrap().load_function(name).unwrap()
+    };
+    let [gather, sgemm] =
+        [function(kernels::EVERYDAY, "gather"), function(kernels::SGEMM, "sgemm")];
+    let stream = context.new_stream().unwrap();
+    let [a, b, mut c] = [(); 3].map(|()| stream.alloc_zeros::<f32>(1 << 16).unwrap());
+    let shape = |side| LaunchConfig {
+        grid_dim: (side, side, 1),
+        block_dim: (256, 1, 1),
+        shared_mem_bytes: 0,
+    };
+    case(criterion, "launch/cudarc, tracking off, with loaded indices", || {
+        let mut builder = stream.launch_builder(&gather);
+        unsafe { builder.arg(&a).arg(&b).arg(&mut c).arg(&256u32).launch(shape(1)) }.unwrap();
+    });
+    case(criterion, "launch/cudarc, tracking off, matmul", || {
+        let mut builder = stream.launch_builder(&sgemm);
+        unsafe { builder.arg(&a).arg(&b).arg(&mut c).arg(&256u32).arg(&8u32).launch(shape(2)) }
+            .unwrap();
+    });
+    stream.synchronize().unwrap();
+}
+
 fn criterion() -> Criterion {
     Criterion::default()
         .warm_up_time(Duration::from_millis(200))
@@ -249,8 +281,8 @@ fn main() {
     if std::env::var_os("CUVISE_COUNT").is_none() {
         threads(&mut criterion, &context, &saxpy);
     }
-    let fitter =
-        cuvise::ptx::Fitter::new(context.device().driver().version(), context.device().arch());
+    let fitter = Fitter::new(context.device().driver().version(), context.device().arch());
     theirs(&mut criterion, &peer, fitter.fit(kernels::SAXPY).unwrap().text());
+    their_others(&mut criterion, &peer, &fitter);
     criterion.final_summary();
 }

@@ -5,7 +5,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use cuvise::{Context, Launch};
+use cuvise::{Context, Launch, Library};
 use cuvise_sim::Machine;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
@@ -139,4 +139,46 @@ fn size_seen_before_does_not_reach_the_driver() {
         }
     };
     assert_eq!(cost("", false, allocate), (vec![], 0));
+}
+
+#[test]
+fn checked_kernel_is_compiled_once_until_a_launch_needs_tests_or_it_is_prepared() {
+    let machine = Machine::default();
+    let context = machine.context().unwrap();
+    let stream = context.stream().unwrap();
+    let [x, mut y] = [(); 2].map(|()| stream.zeroed::<f32>(4).unwrap());
+    let indices = stream.zeroed::<u32>(4).unwrap();
+    let loads = |work: &mut dyn FnMut()| {
+        machine.calls(work).1.iter().filter(|call| call.starts_with("cuModuleLoad")).count()
+    };
+    let mut run = |library: &Library, n: u32| {
+        let launch = Launch::linear(8);
+        let gather = library.checked("gather").unwrap();
+        stream.run(&gather, launch, (&x, &indices, &mut y, n)).unwrap();
+        stream.run(&library.checked("add_bias").unwrap(), launch, (&mut y, &x, n)).ok();
+        assert_eq!(stream.synchronize().is_ok(), n == 4);
+        y.clear_poison();
+    };
+    let library = context.library(kernels::EVERYDAY).unwrap();
+    assert_eq!(loads(&mut || run(&library, 4)), 2);
+    assert!(loads(&mut || run(&library, 5)) > 0);
+
+    let library = context.library(kernels::EVERYDAY).unwrap();
+    library.prepare_checked(["gather", "add_bias"]).unwrap();
+    assert_eq!(loads(&mut || [4, 5].into_iter().for_each(|n| run(&library, n))), 0);
+}
+
+#[test]
+fn lean_kernel_is_not_for_a_view_whose_indices_pass_32_bits() {
+    let context = "work=off,memory=40GiB".parse::<Machine>().unwrap().context().unwrap();
+    let stream = context.stream().unwrap();
+    let gather = context.library(kernels::INDEXED).unwrap().checked("gather").unwrap();
+    let mut huge = unsafe { stream.uninit::<f32>(1 << 32).unwrap() };
+    let indices = stream.zeroed::<u32>(4).unwrap();
+    let y = stream.zeroed::<f32>(4).unwrap();
+    let mut needs_all_tests = |len| {
+        let args = (huge.slice_mut(..len).unwrap(), &indices, &y, 4u32);
+        gather.proof(Launch::linear(4), args).unwrap().needs_all_tests()
+    };
+    assert!(!needs_all_tests(1 << 20) && needs_all_tests(1 << 32));
 }

@@ -16,6 +16,7 @@ macro_rules! tests_of {
 
 mod checked;
 mod checked_endings;
+mod checked_proofs;
 mod checked_right;
 mod contexts;
 mod eager_work;
@@ -219,6 +220,7 @@ fn main() -> std::process::ExitCode {
         late_work::TESTS,
         checked::TESTS,
         checked_endings::TESTS,
+        checked_proofs::TESTS,
         checked_right::TESTS,
         contexts::TESTS,
         eager_work::TESTS,

@@ -171,6 +171,8 @@ fn guard_tells_of_the_way_that_is_taken() {
     }
     let either = "setp.lt.s32 %p, %t, %a; setp.eq.or.u32 %p, %b, 1, %p; @!%p ret; STORE;";
     assert_edge(either, (8, 4, 0, 4), (8, 4, 1, 4));
+    let neither = "setp.lt.s32 %p, %a, 3; @%p ret; setp.gt.s32 %p, %a, 3; @%p ret; STORE;";
+    assert_edge(neither, (8, 4, 0, 4), (8, 3, 0, 4));
     let met = "setp.eq.u32 %p, %b, 0; @%p bra ONE; setp.eq.u32 %p, %b, 1; @%p bra BOTH; ret;
         ONE: setp.eq.u32 %p, %a, 0; @%p ret; BOTH: STORE;";
     assert_edge(met, (8, 0, 0, 4), (8, 0, 1, 4));

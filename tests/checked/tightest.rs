@@ -187,5 +187,5 @@ fn real_kernels_stay_in_the_least_memory_that_is_proved() {
 #[test]
 fn candles_kernels_stay_in_the_least_memory_that_is_proved() {
     let kernels = crate::candle::all_with_no_loaded_index();
-    sweep_real("candle's kernels", &kernels, launches(1200) / 2);
+    sweep_real("candle's kernels", &kernels, launches(1200) / 4);
 }

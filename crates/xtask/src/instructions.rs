@@ -13,7 +13,7 @@ use crate::shell::run;
 /// How often the benchmark's `counted` repeats a case.
 const REPEATS: u64 = 10_000;
 
-const CASES: [&str; 20] = [
+const CASES: [&str; 22] = [
     "launch/bare",
     "launch/cuvise",
     "run/cuvise",
@@ -26,6 +26,8 @@ const CASES: [&str; 20] = [
     "launch/cudarc, default stream",
     "launch/cudarc, created stream",
     "launch/cudarc, tracking off",
+    "launch/cudarc, tracking off, with loaded indices",
+    "launch/cudarc, tracking off, matmul",
     "to_device/cuvise",
     "to_device/cudarc, default stream",
     "to_device/cudarc, created stream",

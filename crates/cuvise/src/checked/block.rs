@@ -108,15 +108,15 @@ impl UsualBounds {
         regions[arguments.len()].write([0, shared_bytes.into()]);
         // SAFETY: those were just written.
         let regions: &[[u64; 2]] = unsafe { regions[..=arguments.len()].assume_init_ref() };
-        let overlap = |pair: &[usize; 2]| {
-            let [[one, bytes], [other, its_bytes]] = pair.map(|it| regions[it]);
-            one.max(other) < (one + bytes).min(other + its_bytes)
-        };
-        if self.written & shared != 0 || !self.apart.is_empty() && self.apart.iter().any(overlap) {
-            return false;
+        let mut is_unusual = self.written & shared != 0;
+        for &[one, other] in &self.apart {
+            let ([one, bytes], [other, its_bytes]) = (regions[one], regions[other]);
+            is_unusual |= one.max(other) < (one + bytes).min(other + its_bytes);
         }
-
-        if self.longest.iter().any(|&(pointer, bytes)| regions[pointer][1] > bytes) {
+        for &(pointer, bytes) in &self.longest {
+            is_unusual |= regions[pointer][1] > bytes;
+        }
+        if is_unusual {
             return false;
         }
 

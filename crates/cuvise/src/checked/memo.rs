@@ -128,7 +128,11 @@ impl Slot {
     /// It is not noted if another thread is writing the slot.
     #[inline(never)]
     fn work_out(&self, conditions: &Conditions, key: &[u64]) -> Variant {
-        let variant = conditions.variant(conditions.verdict(&|input| value_in(key, input)));
+        let verdict = conditions.verdict(
+            #[inline(always)]
+            |input| value_in(key, input),
+        );
+        let variant = conditions.variant(verdict);
         let state = self.state.load(Relaxed);
         let busy = state & !VARIANT_BITS | IS_BUSY;
         if state & IS_BUSY == 0

@@ -85,7 +85,7 @@ impl<'a> Given<'a> {
             return Verdict::Failed;
         }
         let conditions = &self.checked.conditions;
-        let verdict = conditions.verdict(&|input| self.value(input));
+        let verdict = conditions.verdict(|input| self.value(input));
         let is_at_start = |it: Reach| it.readable.start == 0 && it.writable.start == 0;
         match conditions.variant(verdict) {
             Variant::Lean if !pointers().all(is_at_start) => Verdict::Failed,

@@ -38,6 +38,8 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
     ]),
     ("cuvise-ptx/src/check/prove/logic/prune.rs", &[
         ["pruning rests on signs", "<<<self.atoms.get(it).interval.least < 0>>>", "false"],
+        ["what the signs imply", "(poly, of).least >= <<<0>>>", "-1"],
+        ["two opposites", ">= Some(<<<-1>>>)", "-2"],
         ["pruning keeps the stronger", "natural).least >= <<<0>>>", "-1"],
     ]),
     ("cuvise-ptx/src/check/prove/rules/mod.rs", &[
@@ -75,8 +77,9 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
         ["a shift within the width", "<<<i128::from(most)>>>", "i128::from(most) + 200"],
     ]),
     ("cuvise-ptx/src/check/prove/program.rs", &[
-        ["the host's inequality", "? >= <<<0>>>)", "-1"],
-        ["the host's overflow", "<<<self.number(a)?.checked_mul(self.number(b)?)?>>>", "self.number(a)?.wrapping_mul(self.number(b)?)"],
+        ["the host's inequality", "|it| it >= <<<0>>>)", "-1"],
+        ["the host's test of a multiple", "it & <<<bits>>> == 0", "bits >> 1"],
+        ["the host's overflow", "<<<of(a)?.checked_mul(of(b)?)?>>>", "of(a)?.wrapping_mul(of(b)?)"],
     ]),
     ("cuvise-ptx/src/check/prove/conditions.rs", &[
         ["promises", "<<<!self.has_promises>>> =>", "true"],

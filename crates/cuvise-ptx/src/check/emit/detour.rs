@@ -7,8 +7,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::operands::is_of_matrices;
-use super::stop::must_not_be_reached_after_failure;
+use crate::check::select::needs_stop;
 use crate::typed::{Body, Instruction, LabelId, Meaning, Opcode, Operand, Statement};
 
 const MAX_STATEMENTS: usize = 256;
@@ -102,11 +101,4 @@ fn end_of(body: &Body<'_>, labels: &FxHashMap<LabelId, Label>, start: usize) -> 
 
 fn is_code(statement: &Statement<'_>) -> bool {
     matches!(statement, Statement::Instruction(_) | Statement::Label(_))
-}
-
-/// Whether a thread that has failed must be stopped before it.
-pub(in crate::check) fn needs_stop(instruction: &Instruction<'_>) -> bool {
-    must_not_be_reached_after_failure(instruction)
-        || is_of_matrices(instruction)
-        || instruction.mnemonic.opcode == Opcode::Trap
 }

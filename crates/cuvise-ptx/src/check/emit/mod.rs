@@ -21,14 +21,12 @@ mod trap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(super) use self::detour::needs_stop;
-pub(super) use self::operands::is_of_matrices;
 use self::scratch::Scratch;
 use self::stop::Stretch;
 use self::tight::Inside;
 use super::analysis::Facts;
 use super::flatten::Flat;
-use super::select::{Entry, Selection, Test};
+use super::select::{Entry, Selection, Test, is_of_matrices, must_not_be_reached_after_failure};
 use super::state::State;
 use super::{Cause, Plan, Site};
 use crate::typed::{Cache, Flag, Instruction, Opcode, Order, Scope, Statement, Suffix};
@@ -214,14 +212,11 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         if !self.selection.is_proved(at) {
             self.test_operands(instruction, at);
         }
-        if stop::must_not_be_reached_after_failure(instruction) && !self.is_in_detour {
+        if must_not_be_reached_after_failure(instruction) && !self.is_in_detour {
             self.stop();
         }
         // Under a guard the warp may be split, so its lanes cannot agree on a verdict.
-        if instruction.guard.is_some()
-            && self.stretch.is_some()
-            && operands::is_of_matrices(instruction)
-        {
+        if instruction.guard.is_some() && self.stretch.is_some() && is_of_matrices(instruction) {
             self.is_warp_whole = false;
             self.test_warp(instruction);
         }

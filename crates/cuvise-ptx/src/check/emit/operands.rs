@@ -4,7 +4,7 @@ use super::stop::Note;
 use super::{Emitter, condition_of, guard_of};
 use crate::check::Cause;
 use crate::check::analysis::{mask, table_of};
-use crate::check::select::{BARRIERS, barrier_operands, member_mask};
+use crate::check::select::{BARRIERS, barrier_operands, is_of_matrices, member_mask};
 use crate::typed::{Address, Flag, Instruction, Opcode, Operand};
 
 /// The most threads that a block has.
@@ -114,19 +114,4 @@ impl<'a> Emitter<'_, '_, 'a> {
         }
         text.replace(&format!("[{base}"), &format!("[%ck_a{bits}"))
     }
-}
-
-pub(in crate::check) fn is_of_matrices(instruction: &Instruction<'_>) -> bool {
-    use Opcode::*;
-    matches!(
-        instruction.mnemonic.opcode,
-        Mma | Movmatrix
-            | Ldmatrix
-            | Stmatrix
-            | WmmaLoadA
-            | WmmaLoadB
-            | WmmaLoadC
-            | WmmaMma
-            | WmmaStoreD
-    )
 }

@@ -12,8 +12,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Emitter, condition_of, guard_of};
-use crate::syntax::Space;
-use crate::typed::{Flag, Instruction, Intent, Meaning, Memory, Opcode, StateSpace};
+use crate::typed::{Flag, Instruction, Intent, Memory, StateSpace};
 
 /// A wait looks at the record once in two to this power of rounds. That is in the host's memory.
 const POLL_BITS: u32 = 10;
@@ -53,32 +52,6 @@ impl Note {
             Self::Long => 64,
         }
     }
-}
-
-/// Whether it branches, waits for other threads, or costs a branch if it is predicated.
-pub(super) fn must_not_be_reached_after_failure(instruction: &Instruction<'_>) -> bool {
-    use Opcode::*;
-    let is_for_call = |meaning| matches!(meaning, Meaning::Variable(_, Space::Param));
-    matches!(
-        instruction.mnemonic.opcode,
-        Bra | BrxIdx
-            | Call
-            | Exit
-            | Atom
-            | Red
-            | Nanosleep
-            | Griddepcontrol
-            | Bar
-            | Barrier
-            | BarrierCluster
-            | BarWarp
-            | Activemask
-            | Elect
-            | Match
-            | Redux
-            | Shfl
-            | Vote
-    ) || instruction.read().iter().any(|name| is_for_call(name.meaning))
 }
 
 impl<'a> Emitter<'_, '_, 'a> {

@@ -3,9 +3,10 @@
 //! Where a branch leads to nothing but the trap, the test takes the place of the branch. An assembler
 //! looks past a bare trap when it chooses where a warp joins, and would not look past a stop.
 
-use super::stop::{Note, must_not_be_reached_after_failure};
+use super::stop::Note;
 use super::{Emitter, condition_of};
 use crate::check::analysis::{BlockId, instructions_in};
+use crate::check::select::must_not_be_reached_after_failure;
 use crate::typed::{Guard, Instruction, Intent, Memory, Opcode, StateSpace};
 
 /// How many blocks may lie between a branch and its trap.

@@ -2,7 +2,7 @@
 
 use super::Input;
 use super::logic::{Condition, Logic};
-use super::program::{Compiler, Program, Run, StepId};
+use super::program::{Compiler, ListId, Program, Run};
 use super::reason::{Remaining, Requirement};
 use super::walk::Basis;
 use crate::check::{Field, Place, Variant};
@@ -14,10 +14,10 @@ use crate::check::{Field, Place, Variant};
 pub struct Conditions {
     pub(super) program: Program,
     /// That the two short conditions below say what those of the tests do.
-    pub(super) signs: StepId,
+    pub(super) signs: ListId,
     /// For the tests that a lean kernel lacks, and for the others.
-    pub(super) lean: StepId,
-    pub(super) rest: StepId,
+    pub(super) lean: ListId,
+    pub(super) rest: ListId,
     /// Those that some launch may need, in the order of the code.
     pub(super) tests: Vec<Test>,
     /// How many parameters the kernel has, and the pointers inside them.
@@ -32,8 +32,8 @@ pub(super) struct Test {
     pub place: Place,
     pub instruction: String,
     pub basis: Basis,
-    pub parts: Vec<(Requirement, StepId)>,
-    pub is_skipped: StepId,
+    pub parts: Vec<(Requirement, ListId)>,
+    pub is_skipped: ListId,
     /// Whether no launch that comes to it can be proved.
     pub needs_gpu: bool,
     /// Whether some launches do not come to it.
@@ -75,7 +75,8 @@ impl Conditions {
 
     /// It allocates only for a long kernel, and a launch with negative numbers.
     #[inline]
-    pub fn verdict(&self, launch: &impl Fn(Input) -> i64) -> Verdict {
+    pub fn verdict(&self, launch: impl Fn(Input) -> i64) -> Verdict {
+        let launch = &launch;
         let last = self.signs.max(self.lean).max(self.rest);
         let short = self.program.run(last, launch, |run| {
             run.holds(self.signs)
@@ -136,7 +137,7 @@ impl Conditions {
         self.program.run(self.program.last(), launch, |run| {
             failures.extend(self.tests.iter().filter_map(|test| Some((test, test.failure(run)?))));
         });
-        let describe = |(test, (requirement, condition)): (&Test, &(Requirement, StepId))| {
+        let describe = |(test, (requirement, condition)): (&Test, &(Requirement, ListId))| {
             let holds_with = |changed: Input, value: i64| {
                 let other = |input| if input == changed { value } else { launch(input) };
                 self.program.run(*condition, &other, |run| run.holds(*condition))
@@ -164,7 +165,7 @@ impl Conditions {
 
 impl Test {
     /// The first part that a launch does not meet, unless it skips the test.
-    fn failure(&self, run: &mut Run<'_, impl Fn(Input) -> i64>) -> Option<&(Requirement, StepId)> {
+    fn failure(&self, run: &mut Run<'_>) -> Option<&(Requirement, ListId)> {
         let failure = self.parts.iter().find(|(_, condition)| !run.holds(*condition));
         failure.filter(|_| !run.holds(self.is_skipped))
     }

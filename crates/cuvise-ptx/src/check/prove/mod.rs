@@ -34,9 +34,8 @@ pub use self::reason::Remaining;
 use self::reason::Requirement;
 use self::walk::{Basis, Walk};
 use super::analysis::Facts;
-use super::emit::is_of_matrices;
 use super::flatten::Flat;
-use super::select::Need;
+use super::select::{Need, is_of_matrices};
 use crate::typed::{Instruction, Opcode};
 
 /// How many steps the search may take for each statement, and for any kernel.
@@ -185,8 +184,8 @@ fn all_of<'s, 'f: 's, 'a: 'f>(
     sites.sort_by_key(|&(is_skipped, _)| is_skipped);
     let mut groups = Vec::new();
     for group in sites.chunk_by(|a, b| a.0 == b.0) {
-        let all = logic.all_pruned(&Vec::from_iter(group.iter().map(|it| it.1)), natural);
-        groups.push(logic.any([group[0].0, all]));
+        let all = Vec::from_iter(group.iter().map(|it| it.1));
+        groups.push(logic.all_unless(group[0].0, &all, natural));
     }
     logic.all(groups)
 }

@@ -1,16 +1,14 @@
 //! Conditions as the host works them out at a launch.
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use super::logic::{Atom, Condition, Logic, Meaning, Monomial, Node, Poly};
 
-/// A launch needs no allocation unless its conditions have more steps.
-const USUAL_STEPS: usize = 2048;
+/// A launch needs no allocation unless its conditions have more numbers, or more lists.
+const USUAL_COUNT: usize = 192;
 
 /// The value of a number that overflowed, or that comes from one which did. No inequality holds of it.
 const LOST: i64 = i64::MIN;
-const NOT_YET: i64 = i64::MIN + 1;
 
 /// A number that a launch gives its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,128 +39,173 @@ impl Input {
     pub const ADDRESSES: u64 = 1 << 62;
 }
 
-/// A position among the steps.
-pub(super) type StepId = u32;
+/// A position among the lists.
+pub(super) type ListId = usize;
 
-/// A truth is 0 or 1.
+/// A position among the numbers.
+type NumberId = usize;
+
 #[derive(Debug)]
-enum Step {
+enum Number {
     Input(Input),
     Lost,
-    Sum(Sum),
-    Product(StepId, StepId),
-    Quotient(StepId, StepId),
-    Least(StepId, StepId),
-    Greatest(StepId, StepId),
-    Power(StepId),
-    Filled(StepId),
-    IsNatural(Sum),
-    All(Box<[StepId]>),
-    Any(Box<[StepId]>),
+    /// Divided by two to this power, and rounded down.
+    Sum(Sum, u32),
+    Product(NumberId, NumberId),
+    Quotient(NumberId, NumberId),
+    Least(NumberId, NumberId),
+    Greatest(NumberId, NumberId),
+    Power(NumberId),
+    Filled(NumberId),
 }
 
+/// It has twice a polynomial. No coefficient is then 1, so a term of a lost number overflows, and needs no test.
 #[derive(Debug)]
 struct Sum {
     constant: i64,
-    terms: Box<[(i64, StepId)]>,
+    terms: Box<[(i64, NumberId)]>,
 }
 
-/// Each step comes after those that it needs.
+#[derive(Debug)]
+enum Item {
+    IsNatural(Sum),
+    /// None of these bits of the number is set.
+    IsClear(NumberId, i64),
+    List(ListId),
+}
+
+/// That all its items hold, or that one does.
+#[derive(Debug)]
+struct List {
+    is_all: bool,
+    items: Box<[Item]>,
+    /// How many of the numbers come before it.
+    numbers: usize,
+}
+
+/// Each number and each list comes after those that it needs.
 #[derive(Debug, Default)]
-pub(super) struct Program(Vec<Step>);
+pub(super) struct Program {
+    numbers: Vec<Number>,
+    lists: Vec<List>,
+}
 
 pub(super) struct Compiler<'l> {
     logic: &'l Logic,
     pub program: Program,
-    conditions: FxHashMap<Condition, StepId>,
-    monomials: FxHashMap<Monomial, StepId>,
+    conditions: FxHashMap<Condition, ListId>,
+    monomials: FxHashMap<Monomial, NumberId>,
 }
 
-/// The steps of a program for one launch. Each is worked out once, when it is first needed.
-pub(super) struct Run<'p, F> {
-    steps: &'p [Step],
-    values: &'p mut [i64],
-    input: &'p F,
+/// A program for one launch. Each list is worked out once, when it is first needed.
+pub(super) struct Run<'p> {
+    lists: &'p [List],
+    truths: &'p mut [Option<bool>],
+    values: &'p [i64],
 }
 
 impl Program {
     /// All that it can ask of a launch.
     pub fn inputs(&self) -> impl Iterator<Item = Input> {
-        self.0.iter().filter_map(|step| match step {
-            Step::Input(input) => Some(*input),
+        self.numbers.iter().filter_map(|number| match number {
+            Number::Input(input) => Some(*input),
             _ => None,
         })
     }
 
-    /// `work` may ask for the steps up to `last`.
+    /// `work` may ask for the lists up to `last`.
     #[inline]
-    pub fn run<F: Fn(Input) -> i64, T>(
+    pub fn run<T>(
         &self,
-        last: StepId,
-        input: &F,
-        work: impl FnOnce(&mut Run<'_, F>) -> T,
+        last: ListId,
+        input: &impl Fn(Input) -> i64,
+        work: impl FnOnce(&mut Run<'_>) -> T,
     ) -> T {
-        let steps = &self.0[..=last as usize];
-        let mut values = SmallVec::<[i64; USUAL_STEPS]>::new();
-        values.resize(steps.len(), NOT_YET);
-        work(&mut Run { steps, values: &mut values, input })
-    }
-
-    pub fn last(&self) -> StepId {
-        self.0.len() as StepId - 1
-    }
-}
-
-impl<F: Fn(Input) -> i64> Run<'_, F> {
-    #[inline(always)]
-    pub fn holds(&mut self, id: StepId) -> bool {
-        self.value(id) == 1
-    }
-
-    #[inline(always)]
-    fn value(&mut self, id: StepId) -> i64 {
-        match self.values[id as usize] {
-            NOT_YET => self.work_out(id),
-            known => known,
-        }
-    }
-
-    #[inline(always)]
-    fn number(&mut self, id: StepId) -> Option<i64> {
-        Some(self.value(id)).filter(|&it| it != LOST)
-    }
-
-    fn work_out(&mut self, id: StepId) -> i64 {
-        let value = self.result(id).filter(|&it| it != NOT_YET).unwrap_or(LOST);
-        self.values[id as usize] = value;
-        value
-    }
-
-    #[inline(always)]
-    fn result(&mut self, id: StepId) -> Option<i64> {
-        Some(match self.steps[id as usize] {
-            Step::Input(input) => (self.input)(input),
-            Step::Lost => return None,
-            Step::Sum(ref sum) => self.sum(sum)?,
-            Step::Product(a, b) => self.number(a)?.checked_mul(self.number(b)?)?,
-            Step::Quotient(a, b) => self.number(a)?.div_euclid(self.number(b)?.max(1)),
-            Step::Least(a, b) => self.number(a)?.min(self.number(b)?),
-            Step::Greatest(a, b) => self.number(a)?.max(self.number(b)?),
-            Step::Power(exponent) => 1 << self.number(exponent)?.clamp(0, 62),
-            Step::Filled(a) => i64::MAX >> (self.number(a)?.max(0).leading_zeros() - 1),
-            Step::IsNatural(ref sum) => (self.sum(sum)? >= 0).into(),
-            Step::All(ref items) => items.iter().all(|&it| self.holds(it)).into(),
-            Step::Any(ref items) => items.iter().any(|&it| self.holds(it)).into(),
+        let numbers = &self.numbers[..self.lists[last].numbers];
+        with_room(numbers.len(), 0, |values| {
+            for (position, number) in numbers.iter().enumerate() {
+                values[position] = number.value(values, input).unwrap_or(LOST);
+            }
+            with_room(last + 1, None, |truths| {
+                work(&mut Run { lists: &self.lists, truths, values })
+            })
         })
     }
 
+    pub fn last(&self) -> ListId {
+        self.lists.len() - 1
+    }
+}
+
+/// A `SmallVec` takes several times as long to fill.
+#[inline(always)]
+fn with_room<V: Copy, T>(count: usize, value: V, work: impl FnOnce(&mut [V]) -> T) -> T {
+    let (mut near, mut far);
+    work(if count <= USUAL_COUNT {
+        near = [value; USUAL_COUNT];
+        &mut near[..count]
+    } else {
+        far = vec![value; count];
+        &mut far
+    })
+}
+
+#[inline(always)]
+fn known(values: &[i64], id: NumberId) -> Option<i64> {
+    Some(values[id]).filter(|&it| it != LOST)
+}
+
+impl Number {
     #[inline(always)]
-    fn sum(&mut self, sum: &Sum) -> Option<i64> {
-        let mut total = sum.constant;
-        for &(coefficient, id) in &sum.terms {
-            total = total.checked_add(self.number(id)?.checked_mul(coefficient)?)?;
+    fn value(&self, values: &[i64], input: &impl Fn(Input) -> i64) -> Option<i64> {
+        let of = |id| known(values, id);
+        Some(match *self {
+            Self::Input(which) => input(which),
+            Self::Lost => return None,
+            Self::Sum(ref sum, exponent) => sum.value(values)? >> exponent,
+            Self::Product(a, b) => of(a)?.checked_mul(of(b)?)?,
+            Self::Quotient(a, b) => of(a)?.div_euclid(of(b)?.max(1)),
+            Self::Least(a, b) => of(a)?.min(of(b)?),
+            Self::Greatest(a, b) => of(a)?.max(of(b)?),
+            Self::Power(exponent) => 1 << of(exponent)?.clamp(0, 62),
+            Self::Filled(a) => i64::MAX >> (of(a)?.max(0).leading_zeros() - 1),
+        })
+    }
+}
+
+impl Sum {
+    #[inline(always)]
+    fn value(&self, values: &[i64]) -> Option<i64> {
+        let mut total = self.constant;
+        for &(coefficient, id) in &self.terms {
+            total = total.checked_add(values[id].checked_mul(coefficient)?)?;
         }
         Some(total)
+    }
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    pub fn holds(&mut self, id: ListId) -> bool {
+        self.truths[id].unwrap_or_else(|| self.work_out(id))
+    }
+
+    fn work_out(&mut self, id: ListId) -> bool {
+        let List { is_all, ref items, .. } = self.lists[id];
+        let values = self.values;
+        let mut holds = is_all;
+        for item in items {
+            holds = match *item {
+                Item::IsNatural(ref sum) => sum.value(values).is_some_and(|it| it >= 0),
+                Item::IsClear(id, bits) => known(values, id).is_some_and(|it| it & bits == 0),
+                Item::List(list) => self.holds(list),
+            };
+            if holds != is_all {
+                break;
+            }
+        }
+        self.truths[id] = Some(holds);
+        holds
     }
 }
 
@@ -176,32 +219,48 @@ impl<'l> Compiler<'l> {
         }
     }
 
-    fn add(&mut self, step: Step) -> StepId {
-        self.program.0.push(step);
-        self.program.last()
+    fn add(&mut self, number: Number) -> NumberId {
+        self.program.numbers.push(number);
+        self.program.numbers.len() - 1
     }
 
     /// It must be settled.
-    pub fn condition(&mut self, condition: Condition) -> StepId {
+    pub fn condition(&mut self, condition: Condition) -> ListId {
         if let Some(&known) = self.conditions.get(&condition) {
             return known;
         }
-        let step = match self.logic.node(condition) {
-            Node::Holds(poly) => self.sum(poly).map_or(Step::Lost, Step::IsNatural),
-            Node::All(items) => Step::All(items.iter().map(|&it| self.condition(it)).collect()),
-            Node::Any(items) => Step::Any(items.iter().map(|&it| self.condition(it)).collect()),
-            Node::Lemma(_) => Step::Lost,
+        let (items, is_all) = match self.logic.node(condition) {
+            Node::Holds(_) => (&[condition][..], true),
+            Node::All(items) => (&items[..], true),
+            Node::Any(items) => (&items[..], false),
+            Node::Lemma(_) => (&[][..], false),
         };
-        let id = self.add(step);
-        self.conditions.insert(condition, id);
-        id
+        let item = |&item: &Condition| match self.logic.node(item) {
+            Node::Holds(poly) => self.inequality(poly),
+            _ => Item::List(self.condition(item)),
+        };
+        let items = items.iter().map(item).collect();
+        self.program.lists.push(List { is_all, items, numbers: self.program.numbers.len() });
+        self.conditions.insert(condition, self.program.last());
+        self.program.last()
     }
 
+    fn inequality(&mut self, poly: &Poly) -> Item {
+        match self.logic.as_multiple(poly).and_then(|(number, of)| Some((number, exponent_of(of)?)))
+        {
+            Some((number, exponent)) => Item::IsClear(self.poly(number), (1 << exponent) - 1),
+            None => {
+                Item::IsNatural(self.sum(poly).unwrap_or(Sum { constant: -1, terms: [].into() }))
+            }
+        }
+    }
+
+    /// `None` if a coefficient is too large.
     fn sum(&mut self, poly: &Poly) -> Option<Sum> {
         let mut constant = 0;
         let mut terms = Vec::new();
         for term in poly.terms() {
-            let coefficient = i64::try_from(term.coefficient).ok()?;
+            let coefficient = i64::try_from(2 * term.coefficient).ok()?;
             match term.monomial.lead() {
                 None => constant = coefficient,
                 Some(atom) => terms.push((coefficient, self.monomial(atom, term.monomial))),
@@ -210,34 +269,47 @@ impl<'l> Compiler<'l> {
         Some(Sum { constant, terms: terms.into() })
     }
 
-    fn poly(&mut self, poly: &Poly) -> StepId {
-        match self.sum(poly) {
-            Some(Sum { constant: 0, terms }) if let [(1, only)] = *terms => only,
-            sum => self.add(sum.map_or(Step::Lost, Step::Sum)),
+    fn shifted(&mut self, poly: &Poly, exponent: u32) -> Number {
+        self.sum(poly).map_or(Number::Lost, |sum| Number::Sum(sum, exponent + 1))
+    }
+
+    fn poly(&mut self, poly: &Poly) -> NumberId {
+        match self.shifted(poly, 0) {
+            Number::Sum(Sum { constant: 0, terms }, _) if let [(2, only)] = *terms => only,
+            number => self.add(number),
         }
     }
 
     /// `atom` leads it.
-    fn monomial(&mut self, atom: Atom, monomial: Monomial) -> StepId {
+    fn monomial(&mut self, atom: Atom, monomial: Monomial) -> NumberId {
         if let Some(&known) = self.monomials.get(&monomial) {
             return known;
         }
-        let step = match (monomial.rest().lead(), self.logic.meaning(atom)) {
-            (Some(next), _) => Step::Product(
+        let number = match (monomial.rest().lead(), self.logic.meaning(atom)) {
+            (Some(next), _) => Number::Product(
                 self.monomial(atom, atom.into()),
                 self.monomial(next, monomial.rest()),
             ),
-            (None, Meaning::Input(input)) => Step::Input(*input),
-            (None, Meaning::Named(poly)) => self.sum(poly).map_or(Step::Lost, Step::Sum),
-            (None, Meaning::Quotient(a, b)) => Step::Quotient(self.poly(a), self.poly(b)),
-            (None, Meaning::Least(a, b)) => Step::Least(self.poly(a), self.poly(b)),
-            (None, Meaning::Greatest(a, b)) => Step::Greatest(self.poly(a), self.poly(b)),
-            (None, Meaning::Power(exponent)) => Step::Power(self.poly(exponent)),
-            (None, Meaning::Filled(a)) => Step::Filled(self.poly(a)),
-            (None, Meaning::Free) => Step::Lost,
+            (None, Meaning::Input(input)) => Number::Input(*input),
+            (None, Meaning::Named(poly)) => self.shifted(poly, 0),
+            (None, Meaning::Quotient(a, b)) => match exponent_of(b) {
+                Some(exponent) => self.shifted(a, exponent),
+                None => Number::Quotient(self.poly(a), self.poly(b)),
+            },
+            (None, Meaning::Least(a, b)) => Number::Least(self.poly(a), self.poly(b)),
+            (None, Meaning::Greatest(a, b)) => Number::Greatest(self.poly(a), self.poly(b)),
+            (None, Meaning::Power(exponent)) => Number::Power(self.poly(exponent)),
+            (None, Meaning::Filled(a)) => Number::Filled(self.poly(a)),
+            (None, Meaning::Free) => Number::Lost,
         };
-        let id = self.add(step);
+        let id = self.add(number);
         self.monomials.insert(monomial, id);
         id
     }
+}
+
+/// If it is a power of two.
+fn exponent_of(poly: &Poly) -> Option<u32> {
+    let constant = i64::try_from(poly.as_constant()?).ok()?;
+    constant.checked_ilog2().filter(|it| 1 << it == constant)
 }

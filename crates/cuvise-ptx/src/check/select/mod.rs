@@ -6,6 +6,7 @@ mod footprint;
 mod group;
 mod hoist;
 mod join;
+mod meeting;
 mod need;
 mod racing;
 mod test;
@@ -21,6 +22,9 @@ use self::group::Group;
 pub(super) use self::group::distance;
 use self::hoist::Hoister;
 pub(super) use self::hoist::{Entry, Hoisted, Preheader};
+pub(super) use self::meeting::{
+    is_of_matrices, member_mask, must_not_be_reached_after_failure, needs_stop,
+};
 pub(super) use self::need::{Change, Need, Rest, Target};
 pub(super) use self::test::{Aligned, Bounds, Ceiling, Quantity, Test};
 pub(super) use self::tight::{Ending, TightLoop};
@@ -30,7 +34,6 @@ use super::state::State;
 use super::{Bound, Footprint, Limit, Plan, Region, Variant, kinds};
 use crate::Refusal;
 use crate::syntax::Function;
-use crate::typed::{Flag, Instruction, Opcode, Operand};
 
 /// All that is added to one kernel.
 #[derive(Default)]
@@ -180,12 +183,4 @@ pub(super) fn select<'f, 'a>(
     selection.counting = Counting::of(facts);
     selection.footprint = footprint::of(facts, &all, state);
     selection
-}
-
-/// The lanes that an instruction of a warp says take part in it.
-pub(super) fn member_mask<'i, 'a>(instruction: &'i Instruction<'a>) -> Option<&'i Operand<'a>> {
-    use Opcode::{BarWarp, Elect, Match, Redux, Shfl, Vote};
-    let is_of_warp =
-        matches!(instruction.mnemonic.opcode, BarWarp | Elect | Match | Redux | Shfl | Vote);
-    instruction.operands.last().filter(|_| is_of_warp && instruction.mnemonic.has(Flag::Sync))
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Logic, Monomial, Poly, Term};
+use super::{Logic, Meaning, Monomial, Poly, Term};
 
 /// A condition that nests deeper is taken to be false.
 const MAX_DEPTH: u8 = 64;
@@ -13,7 +13,7 @@ const MAX_DEPTH: u8 = 64;
 const MAX_SPLICED: usize = 24;
 
 /// The host works in 64 bits, which must leave room for a sum.
-const MAX_CONSTANT: i128 = 1 << 62;
+const MAX_CONSTANT: i128 = 1 << 61;
 const LARGE_FACTOR: i128 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -154,5 +154,14 @@ impl Logic {
             Some(below) => self.holds(&(&below - &rest)),
             None => Condition::FALSE,
         }
+    }
+
+    /// A number and a divisor, if `poly` is at least 0 exactly when the remainder is 0.
+    pub fn as_multiple(&self, poly: &Poly) -> Option<(&Poly, &Poly)> {
+        let atom = poly.leading_atom()?;
+        let Meaning::Quotient(dividend, divisor) = self.meaning(atom) else { return None };
+        let lack = &divisor.times(&atom.into())? - dividend;
+        let content = poly.content();
+        (poly.map(|it| it / content) == lack).then_some((dividend, divisor))
     }
 }

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Atom, Condition, Interval, Logic, Node, Poly};
+use super::{Atom, Condition, Interval, Logic, Meaning, Node, Poly, Term};
 
 /// With how many of the items that are kept each new one is compared.
 const MAX_RIVALS: usize = 24;
@@ -51,8 +51,32 @@ impl Logic {
         }
     }
 
-    /// That all of these hold, for a launch in which no atom of `natural` is negative. They must be settled.
-    pub fn all_pruned(&mut self, all: &[Condition], natural: &mut BTreeSet<Atom>) -> Condition {
+    /// That `is_skipped` holds or else all of `all` do, for a launch in which no atom of `natural` is negative.
+    /// They must be settled.
+    pub fn all_unless(
+        &mut self,
+        is_skipped: Condition,
+        all: &[Condition],
+        natural: &mut BTreeSet<Atom>,
+    ) -> Condition {
+        let mut known = FxHashMap::from_iter([(is_skipped, Condition::FALSE)]);
+        if let Node::Any(items) = self.node(is_skipped) {
+            known.extend(items.iter().take(MAX_RIVALS).map(|&it| (it, Condition::FALSE)));
+        }
+        let mut items = Vec::new();
+        self.flatten(all, &mut FxHashSet::default(), &mut items);
+
+        // An inequality that must hold anyway need not be asked for again inside a list.
+        let (mut plain, lists): (Vec<_>, Vec<_>) =
+            items.into_iter().partition(|&it| matches!(self.node(it), Node::Holds(_)));
+        known.extend(plain.iter().map(|&it| (it, Condition::TRUE)));
+        plain.extend(lists.into_iter().map(|it| self.shortened(it, natural, &mut known)));
+        let all = self.all_pruned(&plain, natural);
+        let all = self.shortened(all, natural, &mut FxHashMap::default());
+        self.any([is_skipped, all])
+    }
+
+    fn all_pruned(&mut self, all: &[Condition], natural: &mut BTreeSet<Atom>) -> Condition {
         let mut items = Vec::new();
         self.flatten(all, &mut FxHashSet::default(), &mut items);
         let mut kept = Vec::<Condition>::new();
@@ -65,6 +89,57 @@ impl Logic {
             }
         }
         self.all(kept)
+    }
+
+    /// Leaves out the items that always hold if no atom of `natural` is negative. `known` has what some become.
+    fn shortened(
+        &mut self,
+        condition: Condition,
+        natural: &BTreeSet<Atom>,
+        known: &mut FxHashMap<Condition, Condition>,
+    ) -> Condition {
+        if let Some(&known) = known.get(&condition) {
+            return known;
+        }
+        let (items, is_all) = match self.node(condition) {
+            Node::Holds(poly) if self.is_truism(poly, natural) => return Condition::TRUE,
+            Node::Any(items) if self.has_opposites(items) => return Condition::TRUE,
+            Node::Holds(_) | Node::Lemma(_) => return condition,
+            Node::All(items) => (items.clone(), true),
+            Node::Any(items) => (items.clone(), false),
+        };
+        if !self.take_visits(items.len()) {
+            return condition;
+        }
+        let items = items.iter().map(|&it| self.shortened(it, natural, known)).collect::<Vec<_>>();
+        let shorter = self.list(items, is_all);
+        known.insert(condition, shorter);
+        shorter
+    }
+
+    fn is_truism(&self, poly: &Poly, natural: &BTreeSet<Atom>) -> bool {
+        let of = |atom| match natural.contains(&atom) {
+            true => self.atoms.get(atom).interval.meet(Interval::NATURAL),
+            false => self.atoms.get(atom).interval,
+        };
+        // A remainder is not negative.
+        let remainder = poly.leading_atom().and_then(|atom| match self.meaning(atom) {
+            Meaning::Quotient(dividend, divisor) => {
+                let divisor = Term::constant(divisor.as_constant()?);
+                Some(dividend - &Poly::from(atom).scaled(divisor)?)
+            }
+            _ => None,
+        });
+        remainder.as_ref() == Some(poly) || self.interval_with(poly, of).least >= 0
+    }
+
+    /// Whether two of them cannot both fail: whole numbers that are both negative have a sum below -1.
+    fn has_opposites(&self, items: &[Condition]) -> bool {
+        let polys = items.iter().take(MAX_RIVALS).filter_map(|&it| match self.node(it) {
+            Node::Holds(poly) => Some(poly),
+            _ => None,
+        });
+        polys.clone().any(|one| polys.clone().any(|other| (one + other).as_constant() >= Some(-1)))
     }
 
     fn flatten(

@@ -136,7 +136,7 @@ fn least_length_that_a_condition_takes_is_enough_for_every_thread() {
             logic.settle(claim)
         });
         let mut natural = BTreeSet::new();
-        let mut needs = vec![logic.all_pruned(&each, &mut natural)];
+        let mut needs = vec![logic.all_unless(Condition::FALSE, &each, &mut natural)];
         needs.extend(natural.into_iter().map(|atom| logic.holds(&atom.into())));
         let all = logic.all(needs);
         let mut compiler = Compiler::new(logic);

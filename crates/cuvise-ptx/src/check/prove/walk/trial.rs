@@ -74,14 +74,11 @@ impl Walk<'_, '_, '_> {
         };
         let found: Vec<_> =
             (0..firsts.len()).map(|it| stepped[it].clone().or_else(|| derived(it))).collect();
-        let guess =
-            |((poly, (_, first)), end): ((Option<Poly>, &(_, Rc<Number>)), &Option<Poly>)| {
-                match poly {
-                    Some(poly) => Guess::Follows(poly),
-                    None => self.free_register(first, end.as_ref()),
-                }
-            };
-        found.into_iter().zip(firsts).zip(&ends).map(guess).collect()
+        let guess = |(index, poly): (usize, Option<Poly>)| match poly {
+            Some(poly) => Guess::Follows(poly),
+            None => self.free_register(&firsts[index].1, ends[index].as_ref()),
+        };
+        found.into_iter().enumerate().map(guess).collect()
     }
 
     /// An address, such as that of a pipeline's stage, keeps its start and its alignment.
