@@ -36,7 +36,7 @@ const JOBS: &[Job] = &[
     Job { name: "checked, with nested loops that test first", size: 200, run: while_loops },
     Job { name: "checked, with loops in a row", size: 200, run: loops_in_a_row },
     Job { name: "checked, with many branches to one label", size: 200, run: early_exits },
-    Job { name: "checked, with many ways round one loop", size: 100, run: many_latches },
+    Job { name: "checked, with many ways round one loop", size: 400, run: many_latches },
     Job { name: "checked, with an address from many switches", size: 10, run: switches },
     Job { name: "checked, with many guarded accesses", size: 200, run: guarded_accesses },
 ];

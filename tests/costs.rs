@@ -172,12 +172,12 @@ fn checked_kernel_is_compiled_once_until_a_launch_needs_tests_or_it_is_prepared(
 fn lean_kernel_is_not_for_a_view_whose_indices_pass_32_bits() {
     let context = "work=off,memory=40GiB".parse::<Machine>().unwrap().context().unwrap();
     let stream = context.stream().unwrap();
-    let gather = context.library(kernels::INDEXED).unwrap().checked("gather").unwrap();
-    let mut huge = unsafe { stream.uninit::<f32>(1 << 32).unwrap() };
+    let gather = context.library(kernels::EVERYDAY).unwrap().checked("gather").unwrap();
+    let huge = unsafe { stream.uninit::<f32>(1 << 32).unwrap() };
     let indices = stream.zeroed::<u32>(4).unwrap();
-    let y = stream.zeroed::<f32>(4).unwrap();
+    let mut y = stream.zeroed::<f32>(4).unwrap();
     let mut needs_all_tests = |len| {
-        let args = (huge.slice_mut(..len).unwrap(), &indices, &y, 4u32);
+        let args = (huge.slice(..len).unwrap(), &indices, &mut y, 4u32);
         gather.proof(Launch::linear(4), args).unwrap().needs_all_tests()
     };
     assert!(!needs_all_tests(1 << 20) && needs_all_tests(1 << 32));

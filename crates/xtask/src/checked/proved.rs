@@ -18,10 +18,20 @@ const TIME_GOAL: f64 = 0.1;
 /// The least of so many timings counts, as another process may have had the core.
 const TIMINGS: usize = 3;
 
+/// Whose instructions a proved launch runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Likeness {
+    /// Those of the kernel in its whole file.
+    File,
+    /// Those of the kernel alone, whose module has its tables and functions in other places.
+    Alone,
+    None,
+}
+
 struct Measured {
     name: String,
     /// `None` if no launch of it can be proved completely.
-    is_same: Option<bool>,
+    likeness: Option<Likeness>,
     has_state: bool,
     proving: Duration,
     assembling: Duration,
@@ -40,24 +50,34 @@ fn least_time<T>(work: impl Fn() -> T) -> Duration {
 fn measure_file(file: &Path, stride: usize) -> Result<Vec<Measured>> {
     let builds = Builds::new([std::fs::read(file)?])?;
     let build = &builds.all()[0];
-    if !ASSEMBLER.takes(build.text())? {
+    let names = build.kernel_names().step_by(stride);
+    let kernels = Vec::from_iter(names.filter_map(|name| Some((name, loaded(build, name)?))));
+    if kernels.is_empty() || !ASSEMBLER.takes(build.text())? {
         return Ok(Vec::new());
     }
-    let names: Vec<_> = build.kernel_names().step_by(stride).collect();
+    let names = Vec::from_iter(kernels.iter().map(|(name, _)| *name));
     let authors = ASSEMBLER.assemble_each(build.text(), &names)?;
-    let pairs: Vec<_> = names.into_iter().zip(authors).collect();
-    let measured = in_parallel(&pairs, |(name, authors)| {
-        let Some((text, is_proved)) = loaded(build, name) else { return Ok(None) };
-        let ours = ASSEMBLER.assemble(&text, name).with_context(|| file.display().to_string())?;
-        Ok(Some(Measured {
-            name: (*name).to_owned(),
-            is_same: is_proved.then(|| ours.listing() == authors.listing()),
-            has_state: build.has_state(name),
-            proving: least_time(|| check::conditions(build, name)),
-            assembling: ours.time,
-        }))
-    })?;
-    Ok(measured.into_iter().flatten().collect())
+    in_parallel(
+        &Vec::from_iter(kernels.iter().zip(authors)),
+        |((name, (text, is_proved)), authors)| {
+            let ours =
+                ASSEMBLER.assemble(text, name).with_context(|| file.display().to_string())?;
+            let likeness = if ours.listing() == authors.listing() {
+                Likeness::File
+            } else if ours.listing() == ASSEMBLER.assemble(&build.cut(&[name]), name)?.listing() {
+                Likeness::Alone
+            } else {
+                Likeness::None
+            };
+            Ok(Measured {
+                name: (*name).to_owned(),
+                likeness: is_proved.then_some(likeness),
+                has_state: build.has_state(name),
+                proving: least_time(|| check::conditions(build, name)),
+                assembling: ours.time,
+            })
+        },
+    )
 }
 
 /// The module that has the kernel with no tests, and whether any launch takes that. `None` if it is refused.
@@ -76,24 +96,29 @@ fn measure(files: &[PathBuf], stride: usize) -> Result<Vec<Measured>> {
 }
 
 pub fn check(title: &str, files: &[PathBuf], stride: usize) -> Result<()> {
-    let all = measure(files, stride)?;
-    let proved: Vec<_> = all.iter().filter(|it| it.is_same.is_some()).collect();
-    let changed = proved.iter().filter(|it| it.is_same == Some(false));
+    compare(title, &measure(files, stride)?)
+}
+
+fn compare(title: &str, all: &[Measured]) -> Result<()> {
+    let proved: Vec<_> = all.iter().filter(|it| it.likeness.is_some()).collect();
+    let changed = proved.iter().filter(|it| it.likeness == Some(Likeness::None));
     let changed: Vec<_> = changed.map(|it| it.name.as_str()).collect();
     ensure!(changed.is_empty(), "a proved launch runs other code: {}", changed.join(", "));
     ensure!(!proved.is_empty(), "none of {title} can be proved");
     println!(
         "{title}: {} of {} can be proved completely, {} of them with state, and have the machine \
-         instructions of their originals",
+         instructions of their originals; {} only of those once they are cut out",
         proved.len(),
         all.len(),
-        proved.iter().filter(|it| it.has_state).count()
+        proved.iter().filter(|it| it.has_state).count(),
+        proved.iter().filter(|it| it.likeness == Some(Likeness::Alone)).count()
     );
     Ok(())
 }
 
 pub fn bench(title: &str, files: &[PathBuf], stride: usize) -> Result<()> {
     let mut all = measure(files, stride)?;
+    compare(title, &all)?;
     let share = |it: &Measured| it.proving.div_duration_f64(it.assembling);
     all.sort_by(|a, b| share(a).total_cmp(&share(b)));
     let sum = |of: fn(&Measured) -> Duration| all.iter().map(of).sum::<Duration>();
