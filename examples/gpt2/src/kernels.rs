@@ -2,8 +2,9 @@
 //! launcher for each kernel from its C++ signature.
 //!
 //! A launcher's `run` takes `&Buffer<f32>` for a `const float*` and `&mut Buffer<f32>` for a
-//! `float*`, so the compiler catches a wrong argument. It needs no `unsafe`, because cuvise puts
-//! bounds checks into the kernel: a wrong index is an error at the next download.
+//! `float*`, so the compiler catches a wrong argument. It needs no `unsafe`, because cuvise proves
+//! the launch safe or puts bounds checks into the kernel: a wrong index is an error at the next
+//! download.
 
 use cuvise::{Context, Result};
 
