@@ -172,13 +172,15 @@ fn checked_kernel_is_compiled_once_until_a_launch_needs_tests_or_it_is_prepared(
 fn lean_kernel_is_not_for_a_view_whose_indices_pass_32_bits() {
     let context = "work=off,memory=40GiB".parse::<Machine>().unwrap().context().unwrap();
     let stream = context.stream().unwrap();
-    let gather = context.library(kernels::EVERYDAY).unwrap().checked("gather").unwrap();
-    let huge = unsafe { stream.uninit::<f32>(1 << 32).unwrap() };
-    let indices = stream.zeroed::<u32>(4).unwrap();
-    let mut y = stream.zeroed::<f32>(4).unwrap();
-    let mut needs_all_tests = |len| {
-        let args = (huge.slice(..len).unwrap(), &indices, &mut y, 4u32);
-        gather.proof(Launch::linear(4), args).unwrap().needs_all_tests()
-    };
-    assert!(!needs_all_tests(1 << 20) && needs_all_tests(1 << 32));
+    let ptx = ".version 7.0\n.target sm_70\n.address_size 64
+        .visible .entry k(.param .u64 x, .param .u64 index) { .reg .b32 %i; .reg .b64 %x, %at;
+        ld.param.u64 %x, [x]; ld.param.u64 %at, [index]; ld.global.u32 %i, [%at];
+        mul.wide.u32 %at, %i, 4; add.u64 %x, %x, %at; st.global.u32 [%x], 1; ret; }";
+    let scatter = context.library(ptx).unwrap().checked("k").unwrap();
+    let mut huge = unsafe { stream.uninit::<u32>(1 << 32).unwrap() };
+    let index = stream.zeroed::<u32>(1).unwrap();
+    for (len, needs_all_tests) in [((1 << 32) - 1, false), (1 << 32, true)] {
+        let proof = scatter.proof(Launch::new(1, 1), (huge.slice_mut(..len).unwrap(), &index));
+        assert_eq!(proof.unwrap().needs_all_tests(), needs_all_tests, "{len}");
+    }
 }
