@@ -77,7 +77,7 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
         ["a shift within the width", "<<<i128::from(most)>>>", "i128::from(most) + 200"],
     ]),
     ("cuvise-ptx/src/check/prove/program.rs", &[
-        ["the host's inequality", "|it| it >= <<<0>>>)", "-1"],
+        ["the host's inequality", "|it| it >= <<<0>>>)", "-2"],
         ["the host's test of a multiple", "it & <<<bits>>> == 0", "bits >> 1"],
         ["the host's overflow", "<<<of(a)?.checked_mul(of(b)?)?>>>", "of(a)?.wrapping_mul(of(b)?)"],
     ]),
