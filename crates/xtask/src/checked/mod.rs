@@ -87,6 +87,6 @@ pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
         launches.arg("--release").env("CUVISE_LAUNCHES", "50000");
     }
     run(launches
-        .args(["--", "--show-output", "seeded", "least_memory"])
+        .args(["--", "--show-output", "seeded", "proved"])
         .env("CANDLE_PTX", candle[0].with_file_name("")))
 }
