@@ -1,10 +1,9 @@
 //! What cuvise's other crates need of this one. It is not API, and may change in any release.
 
-pub use crate::encoding::decode;
+pub use crate::fit::pass::{TooNew, first_too_new};
 pub use crate::lines::{Lines, without_line_markers};
-pub use crate::pass::{TooNew, first_too_new};
 pub use crate::refusal::culprits;
-pub use crate::signature::SignatureParts;
+pub use crate::syntax::signature::SignatureParts;
 
 /// Putting checks into kernels.
 pub mod check {
@@ -14,6 +13,8 @@ pub mod check {
 /// Cutting kernels out of a module.
 pub mod cut {
     pub use crate::cut::*;
+    pub use crate::fit::blame::Unfit;
+    pub use crate::fit::select::Builds;
 }
 
 /// Declarations and statements, as they are written.
@@ -24,4 +25,9 @@ pub mod syntax {
 /// Instructions with their words as enums and their names resolved.
 pub mod typed {
     pub use crate::typed::*;
+}
+
+/// TEMP
+pub fn decode(b: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(b).0
 }

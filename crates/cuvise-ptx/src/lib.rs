@@ -35,40 +35,27 @@
 
 #![forbid(unsafe_code)]
 
-mod builds;
 mod change;
 mod check;
 mod cut;
-mod encoding;
-mod feature;
 mod fit;
-mod fitter;
 #[doc(hidden)]
 pub mod internal;
 mod lines;
-mod objection;
-mod outline;
-mod pass;
 mod refusal;
-mod retarget;
-mod rewrite;
-mod signature;
-mod sniff;
 mod syntax;
 mod target;
 mod text;
 mod typed;
-mod version;
 
-pub use builds::join_builds;
 pub use change::Change;
-pub use fitter::{Fitter, Policy};
-pub use outline::Outline;
-pub use pass::Fitted;
+pub use fit::fitter::{Fitter, Policy};
+pub use fit::pass::Fitted;
 pub use refusal::{Refusal, RefusalKind};
-pub use signature::{Parameter, Signature};
-pub use target::{Arch, Target};
-pub use version::{CudaVersion, ParseError, PtxVersion};
+pub use syntax::outline::Outline;
+pub use syntax::signature::{Parameter, Signature};
+pub use target::{Arch, CudaVersion, ParseError, PtxVersion, Target};
+pub use text::builds::join_builds;
 
 /// The most text that is accepted: 1 GiB.
 pub const MAX_TEXT: usize = 1 << 30;

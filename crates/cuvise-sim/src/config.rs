@@ -8,7 +8,7 @@ use std::time::Duration;
 use cuvise::{Error, ErrorKind};
 use cuvise_ptx::{Arch, CudaVersion, PtxVersion};
 
-use crate::gpu::{Board, Multiprocessor};
+use crate::gpu::board::{Board, Multiprocessor};
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));

@@ -44,38 +44,20 @@
 //! opt-level = 3
 //! ```
 
-mod access;
-mod assembler;
 mod check;
-mod clock;
 mod code;
 mod config;
-mod contents;
-mod contract;
 mod decode;
 mod driver;
 mod exec;
-mod finding;
-mod findings;
 mod gpu;
-mod hazard;
 mod heap;
 #[doc(hidden)]
 pub mod internal;
-mod lanes;
-mod launch;
 mod machine;
 mod memory;
-mod number;
-mod objects;
-mod perform;
-mod queue;
 mod report;
-mod shape;
 mod state;
-mod tensor;
-mod window;
-mod work;
 
 pub use machine::{Machine, each_driver};
 pub use report::{Kind, Report, Site};

@@ -113,11 +113,11 @@ struct Details {
     code: Option<CUresult>,
     log: String,
     refusal: Option<Refusal>,
-    value: Option<Arc<Slot>>,
+    value: Option<Arc<GivenBack>>,
 }
 
 /// What a call took by value, until somebody takes it back.
-type Slot = Mutex<Option<Box<dyn Any + Send>>>;
+type GivenBack = Mutex<Option<Box<dyn Any + Send>>>;
 
 impl Error {
     /// Makes an error of your own, for a library that is built on cuvise. `cause` says what went

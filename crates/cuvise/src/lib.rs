@@ -73,82 +73,54 @@
 //! | `half` | `f16` and `bf16` as elements and arguments |
 //! | `tracing` | An event for each load, and for each violation that nobody collects |
 
+// First, as the others call the driver through its macros.
 #[macro_use]
-mod api;
-mod args;
-mod callback;
-mod checked;
-mod clock;
-mod context;
-mod contract;
-mod device;
-pub mod dlpack;
 mod driver;
-mod enqueue;
+
+mod args;
+mod clock;
+mod code;
+mod context;
 mod error;
-mod event;
-mod function;
-mod future;
-mod graph;
-mod handle;
-mod identity;
 #[doc(hidden)]
 pub mod internal;
-mod kernel;
-mod library;
-mod load;
-mod locate;
+mod interop;
 pub mod memory;
-mod module;
-mod names;
 mod order;
-mod process;
-mod profile;
-mod queue;
-mod range_map;
 mod ranges;
-mod recording;
-mod release;
-mod report;
-mod reset;
 mod settings;
-mod staging;
-mod stamps;
-mod status;
 mod stream;
-pub mod tensor_map;
-mod typed;
-mod variables;
-mod violation;
 
+pub use args::shape::{Extent, Launch};
+pub use args::tensor_map;
+pub use args::typed::{ArgMut, ArgRef};
 pub use args::{Arg, ArgList, Args, ByValue, Struct};
 pub use bytemuck::{self, Pod};
-pub use checked::{CheckedKernel, Proof};
+pub use code::checked::{CheckedKernel, Proof};
+pub use code::kernel::{Kernel, KernelAttribute};
+pub use code::library::Library;
+pub use code::linker::Linker;
+pub use code::module::Module;
+pub use code::module::report::{InputReport, Report, Route};
+pub use context::event::Event;
 pub use context::{Context, CurrentContext};
 pub use cuvise_ptx::{self as ptx, Arch, CudaVersion, Policy, PtxVersion};
 pub use cuvise_sys::driver as sys;
 #[cfg(feature = "toolkit")]
 pub use cuvise_toolkit as toolkit;
-pub use device::{Attribute, Device};
 pub use driver::Driver;
-pub use enqueue::copy::Rectangle;
-pub use enqueue::shape::{Extent, Launch};
+pub use driver::device::{Attribute, Device};
+pub use driver::identity::Uuid;
 pub use error::{Error, ErrorKind, Result};
-pub use event::Event;
-pub use future::Completion;
-pub use graph::Graph;
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
-pub use identity::Uuid;
-pub use kernel::{Kernel, KernelAttribute};
-pub use library::Library;
-pub use load::Linker;
+pub use interop::dlpack;
+pub use interop::profile::NvtxRange;
 #[doc(inline)]
 pub use memory::{AsView, AsViewMut, Buffer, View, ViewMut};
-pub use module::Module;
-pub use profile::NvtxRange;
-pub use recording::Capture;
-pub use report::{InputReport, Report, Route};
+pub use order::future::Completion;
 pub use settings::Settings;
 pub use stream::Stream;
-pub use typed::{ArgMut, ArgRef};
+pub use stream::capture::Capture;
+pub use stream::enqueue::copy::Rectangle;
+pub use stream::graph::Graph;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::strings::Strings;
 use crate::lines::{LineCounter, line_after, skip_lines};
 use crate::syntax::{Header, Item, Space, Span};
-use crate::{Fitted, Fitter, Refusal, Signature, Target};
+use crate::{Refusal, Signature, Target};
 
 /// One module, ready to have kernels cut out of it.
 pub struct Index<'a> {
@@ -97,15 +97,6 @@ pub(super) enum Kind {
     Strings,
     /// What every cut needs, or what is not understood.
     Common,
-}
-
-/// A kernel or a device function that cannot be fitted.
-#[derive(Clone, Debug)]
-pub struct Unfit<'i> {
-    /// What it is called.
-    pub name: &'i str,
-    /// The first objection to anything that it reaches.
-    pub refusal: Refusal,
 }
 
 impl Kind {
@@ -230,14 +221,6 @@ impl<'a> Index<'a> {
         self.text_of(self.parts_for(kernels))
     }
 
-    /// The module without what `fitted`, which was made of all of it, has objections to, and without
-    /// whatever reaches that. Functions and variables that no kernel uses stay.
-    pub fn without_unfit(&self, fitted: &Fitted<'_>) -> String {
-        let is_fit = |name: &&str| self.objection_to(name, fitted).is_none();
-        let names: Vec<_> = self.names.keys().map(|name| &**name).filter(is_fit).collect();
-        self.cut(&names)
-    }
-
     fn text_of(&self, kept: Vec<PartId>) -> String {
         if kept.len() + self.debug_parts == self.parts.len() {
             return self.text.to_string();
@@ -255,53 +238,27 @@ impl<'a> Index<'a> {
         out + "\n"
     }
 
-    /// Fits the whole module, leaving any doubt to the caller and to [`blame`](Self::blame).
-    ///
-    /// # Errors
-    ///
-    /// As for [`Fitter::fit_anyway`].
-    pub fn fit(&self, fitter: &Fitter) -> Result<Fitted<'_>, Refusal> {
-        fitter.fit_clean(&self.text)
+    /// Every name that it declares.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.keys().map(|name| &**name)
     }
 
-    /// The kernels that `fitted`, which was made of this whole module, has objections to.
-    pub fn blame(&self, fitted: &Fitted<'_>) -> Vec<Unfit<'_>> {
-        self.unfit_among(self.kernel_names(), fitted)
-    }
-
-    /// The same for the device functions that no kernel reaches.
-    pub fn blame_uncalled(&self, fitted: &Fitted<'_>) -> Vec<Unfit<'_>> {
+    /// The device functions that no kernel reaches, sorted by name.
+    pub(crate) fn uncalled(&self) -> Vec<&str> {
         let reached = self.parts_for(&self.kernel_names().collect::<Vec<_>>());
         let is_uncalled = |id: PartId| {
             matches!(self.parts[id].kind, Kind::Function(Some(_)))
                 && reached.binary_search(&id).is_err()
         };
-        let mut names: Vec<_> = self.names.keys().map(|name| &**name).collect();
+        let mut names: Vec<_> = self.names().collect();
         names.retain(|name| self.declarations(name).any(is_uncalled));
         names.sort_unstable();
-        self.unfit_among(names.into_iter(), fitted)
+        names
     }
 
-    fn unfit_among<'n>(
-        &self,
-        names: impl Iterator<Item = &'n str>,
-        fitted: &Fitted<'_>,
-    ) -> Vec<Unfit<'n>> {
-        if fitted.objections.is_empty() {
-            return Vec::new();
-        }
-        let unfit = |name| Some(Unfit { name, refusal: self.objection_to(name, fitted)?.clone() });
-        names.filter_map(unfit).collect()
-    }
-
-    /// The first objection to anything that `name` reaches.
-    fn objection_to<'f>(&self, name: &str, fitted: &'f Fitted<'_>) -> Option<&'f Refusal> {
-        let objections = &fitted.objections;
-        self.parts_for(&[name]).into_iter().find_map(|id| {
-            let span = &self.parts[id].span;
-            let next = objections.get(objections.partition_point(|it| it.at < span.start))?;
-            span.contains(&next.at).then_some(&next.refusal)
-        })
+    /// The text that `name` reaches, in order.
+    pub(crate) fn spans_for(&self, name: &str) -> impl Iterator<Item = &Span> {
+        self.parts_for(&[name]).into_iter().map(|id| &self.parts[id].span)
     }
 }
 

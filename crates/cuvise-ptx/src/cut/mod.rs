@@ -9,10 +9,8 @@
 mod index;
 mod literal;
 mod reach;
-mod select;
 mod state;
 mod strings;
 
-pub use index::{Index, Unfit};
-pub use select::Builds;
-pub use state::Usage;
+pub use self::index::Index;
+pub use self::state::Usage;

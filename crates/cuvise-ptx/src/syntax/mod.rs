@@ -8,6 +8,8 @@ mod declaration;
 mod lexer;
 mod module;
 mod operand;
+pub(crate) mod outline;
+pub(crate) mod signature;
 mod statement;
 
 pub use declaration::{Linkage, Space, Variable, type_size};

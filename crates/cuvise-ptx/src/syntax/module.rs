@@ -1,10 +1,11 @@
 //! A module's header and top-level items.
 
 use super::lexer::{Lexer, Token};
+use super::signature::SignatureParts;
 use super::statement::skip_file;
 use super::{Linkage, Space, Span, Statement, Statements, Variable};
-use crate::signature::SignatureParts;
-use crate::{PtxVersion, Refusal, RefusalKind, Signature, Target, sniff};
+use crate::text::sniff;
+use crate::{PtxVersion, Refusal, RefusalKind, Signature, Target};
 
 /// The directives that open a module.
 #[derive(Clone, Debug)]

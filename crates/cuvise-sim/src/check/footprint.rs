@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::knowledge::Releases;
 use super::page::{Mask, PAGE, PageId, pages};
 use super::stamps::Touch;
-use crate::access::{Intent, Manner, Scope};
+use crate::gpu::access::{Intent, Manner, Scope};
 
 /// How many records a page keeps for one manner of access, before it merges them.
 const MAX_ALIKE: usize = 2;

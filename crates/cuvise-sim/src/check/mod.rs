@@ -7,6 +7,7 @@
 //!
 //! Wherever a record is coarser than the truth, it errs toward silence.
 
+pub(crate) mod finding;
 mod footprint;
 mod knowledge;
 mod order;

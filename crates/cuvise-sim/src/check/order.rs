@@ -8,8 +8,8 @@
 use rustc_hash::FxHashMap;
 
 use super::knowledge::{Knowledge, Releases};
-use crate::access::Scope;
-use crate::shape::Shape;
+use crate::gpu::access::Scope;
+use crate::gpu::shape::Shape;
 
 const SCOPES: [Scope; 3] = [Scope::Block, Scope::Cluster, Scope::Gpu];
 

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::order::Viewpoint;
 use super::page::{PAGE, PageId, pages};
-use crate::access::{Intent, Manner};
+use crate::gpu::access::{Intent, Manner};
 
 /// The memory that stamps may take: the first, and three times what has been touched, up to the
 /// second. Past that they are all dropped, and only later accesses can race with each other.

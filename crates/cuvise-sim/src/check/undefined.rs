@@ -5,10 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::access::Actor;
 use crate::code::{Compute, Spread};
-use crate::contents::{Mark, SPOILED};
-use crate::lanes::{Lanes, Registers, Slot, ballot, lanes_where};
+use crate::gpu::access::Actor;
+use crate::gpu::lanes::{Lanes, Registers, Slot, ballot, lanes_where};
+use crate::heap::contents::{Mark, SPOILED};
 
 const MAX_ORIGINS: usize = 4096;
 

@@ -4,8 +4,8 @@ use super::compute::Compute;
 use super::matrix::Matrix;
 use super::memory::{Atomic, Copying, Load, MapEdit, Mbarrier, Stack, Store};
 use super::warp::{Barrier, Exchange};
-use crate::access::{Ordering, Scope};
-use crate::lanes::{Destination, Slot};
+use crate::gpu::access::{Ordering, Scope};
+use crate::gpu::lanes::{Destination, Slot};
 
 pub(crate) struct Step {
     pub guard: Option<Guard>,

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::lanes::{Destination, Lanes, Registers, Slot, lanes, vectorised};
+use crate::gpu::lanes::{Destination, Lanes, Registers, Slot, lanes, vectorised};
 
 /// Computes a result in the lanes of a mask.
 type Run = Box<dyn Fn(&mut Registers, u32) + Send + Sync>;

@@ -1,8 +1,8 @@
 //! The steps of tensor cores, which a whole warp runs together.
 
 use super::memory::Address;
-use crate::lanes::{Destination, Slot};
-use crate::number::{Format, Ty};
+use crate::gpu::lanes::{Destination, Slot};
+use crate::gpu::number::{Format, Ty};
 
 pub(crate) enum Matrix {
     Product(Box<Product>),

@@ -3,11 +3,11 @@
 use cuvise_ptx::internal::syntax::Space;
 use smallvec::SmallVec;
 
-use crate::access::{Manner, Ordering};
-use crate::lanes::{Destination, Lanes, Registers, Slot};
-use crate::number::{Reduction, Ty};
-use crate::tensor::Field;
-use crate::window::{WINDOW, window};
+use crate::gpu::access::{Manner, Ordering};
+use crate::gpu::lanes::{Destination, Lanes, Registers, Slot};
+use crate::gpu::number::{Reduction, Ty};
+use crate::gpu::tensor::Field;
+use crate::gpu::window::{WINDOW, window};
 
 /// A register plus an offset.
 #[derive(Clone, Copy)]

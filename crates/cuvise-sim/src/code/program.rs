@@ -9,7 +9,7 @@ use cuvise_ptx::internal::typed::Special;
 
 use super::action::{Passed, Step};
 use super::shared::SharedLayout;
-use crate::lanes::Slot;
+use crate::gpu::lanes::Slot;
 
 /// Linked, decoded modules.
 pub(crate) struct Program {

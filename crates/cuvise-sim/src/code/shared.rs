@@ -3,7 +3,7 @@
 
 use cuvise_ptx::internal::check::{OWN_VARIABLES, source_name};
 
-use crate::window::FIRST_SHARED;
+use crate::gpu::window::FIRST_SHARED;
 
 const GAP: u64 = 256;
 

@@ -3,8 +3,8 @@
 use cuvise_ptx::internal::typed::Operation;
 use smallvec::SmallVec;
 
-use crate::lanes::{Destination, Slot};
-use crate::number::{Reduction, Ty};
+use crate::gpu::lanes::{Destination, Slot};
+use crate::gpu::number::{Reduction, Ty};
 
 /// An instruction that waits for the lanes in a mask, which may arrive at different places in the
 /// code.

@@ -5,7 +5,7 @@ use cuvise_ptx::internal::typed::{Flag, Order, Scope, Type};
 
 use super::decoder::{Decoded, Decoder};
 use crate::code::{self, Action, BarrierChange, Mbarrier, Tally};
-use crate::number::{PRED, U32, U64};
+use crate::gpu::number::{PRED, U32, U64};
 
 /// The bits of an `mbarrier`'s state that hold its pending arrivals.
 const PENDING: u64 = (1 << 20) - 1;

@@ -5,7 +5,7 @@ use cuvise_ptx::internal::typed::{Flag, Operation};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};
-use crate::number::{PRED, Reduction, Ty, U32};
+use crate::gpu::number::{PRED, Reduction, Ty, U32};
 
 /// The low `bits` bits, for any count.
 fn ones(bits: u64) -> u64 {

@@ -7,8 +7,8 @@ use smallvec::smallvec;
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::memory;
-use crate::access::{Manner, Ordering};
 use crate::code::{Action, BarrierChange, Mbarrier, Store};
+use crate::gpu::access::{Manner, Ordering};
 
 /// The size of the answer to `try_cancel`.
 const ANSWER_BYTES: usize = 16;

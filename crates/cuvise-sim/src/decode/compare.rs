@@ -4,8 +4,8 @@ use cuvise_ptx::internal::typed::{Comparison, Flag, Opcode, Operation};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};
-use crate::lanes::{Destination, Slot};
-use crate::number::{Mode, PRED, Reduction, Round, Ty, single};
+use crate::gpu::lanes::{Destination, Slot};
+use crate::gpu::number::{Mode, PRED, Reduction, Round, Ty, single};
 
 /// Whether a comparison holds, for each way in which two numbers can stand.
 #[derive(Clone, Copy)]

@@ -5,8 +5,8 @@ use cuvise_ptx::internal::typed::{Flag, LabelId, Meaning, Opcode, Operand};
 use super::decoder::{Decoded, Decoder, Reject};
 use super::operand::unknown;
 use crate::code::{Action, Call, Passed};
-use crate::lanes::Destination;
-use crate::number::{U32, U64};
+use crate::gpu::lanes::Destination;
+use crate::gpu::number::{U32, U64};
 
 pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     d.ignore(&[Flag::Uni]);

@@ -4,7 +4,7 @@ use cuvise_ptx::internal::typed::{Flag, Rounding, Type};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};
-use crate::number::{
+use crate::gpu::number::{
     F32, F64, Mode, Round, TF32, Ty, U32, integer_to_double, single, to_integer, to_odd,
 };
 

@@ -9,8 +9,8 @@ use crate::code::{
     Action, BarrierChange, BulkBytes, BulkCopy, BulkSource, Completion, Copying, MapEdit, Mbarrier,
     SmallCopy, SourceSize, TensorPlace,
 };
-use crate::number::{Reduction, Ty, U32, U64};
-use crate::tensor::Field;
+use crate::gpu::number::{Reduction, Ty, U32, U64};
+use crate::gpu::tensor::Field;
 
 const MAX_RANK: usize = 5;
 

@@ -10,8 +10,8 @@ use super::slots::Slots;
 use super::unit::{Symbol, Unit};
 use super::words::Words;
 use crate::code::{Action, Compute, Preset, Spread};
-use crate::lanes::{Destination, Slot};
-use crate::number::{Format, Mode, Round, Ty};
+use crate::gpu::lanes::{Destination, Slot};
+use crate::gpu::number::{Format, Mode, Round, Ty};
 
 pub(super) type Decoded<T = ()> = Result<T, Reject>;
 

@@ -5,7 +5,7 @@ use cuvise_ptx::internal::typed::Opcode::*;
 use cuvise_ptx::internal::typed::{Flag, Type};
 
 use super::decoder::{Decoded, Decoder, Reject};
-use crate::number::{F32, F64, Mode, Round, Ty, extremum, single};
+use crate::gpu::number::{F32, F64, Mode, Round, Ty, extremum, single};
 
 pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     let ty = d.ty()?;

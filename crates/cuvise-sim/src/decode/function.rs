@@ -15,7 +15,7 @@ use super::slots::Slots;
 use super::unit::{Storage, Symbol, Unit};
 use super::words::Words;
 use crate::code::{Action, Function, Guard, Passed, Place, Step};
-use crate::window::FIRST_PARAM;
+use crate::gpu::window::FIRST_PARAM;
 
 const MAX_LOCAL_VARIABLE: u64 = 1 << 20;
 

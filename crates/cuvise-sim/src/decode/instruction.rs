@@ -9,7 +9,7 @@ use super::{
     video, warp,
 };
 use crate::code::Action;
-use crate::number::Ty;
+use crate::gpu::number::Ty;
 
 pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     let first_type = d.suffixes.iter().find_map(|&suffix| Type::try_from(suffix).ok());

@@ -5,7 +5,7 @@ use cuvise_ptx::internal::typed::Opcode::*;
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::Compute;
-use crate::number::{Class, Ty, U32};
+use crate::gpu::number::{Class, Ty, U32};
 
 pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     let ty = d.ty()?;

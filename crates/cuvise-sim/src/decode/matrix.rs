@@ -8,8 +8,8 @@ use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{
     Action, EightByEight, Fragment, GroupProduct, Layout, LeftOperand, Matrix, Product, Scale, Tile,
 };
-use crate::lanes::Destination;
-use crate::number::{F16, PRED, Ty, U32, U64};
+use crate::gpu::lanes::Destination;
+use crate::gpu::number::{F16, PRED, Ty, U32, U64};
 
 const HALF: Ty = Ty::float(F16, 16);
 

@@ -7,9 +7,9 @@ use cuvise_ptx::internal::typed::{
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::moves::elements;
-use crate::access::{Intent, Manner, Ordering, Scope};
 use crate::code::{Action, Atomic, Load, Stack, Store};
-use crate::number::{F32, Reduction, Ty, U32};
+use crate::gpu::access::{Intent, Manner, Ordering, Scope};
+use crate::gpu::number::{F32, Reduction, Ty, U32};
 
 /// The most that one lane moves at once.
 const MAX_BYTES: usize = 32;

@@ -5,9 +5,9 @@ use cuvise_ptx::internal::typed::{Flag, Opcode, Special, Suffix};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::{Compute, Spread};
-use crate::lanes::Slot;
-use crate::number::{Ty, U32, U64};
-use crate::window::{in_rank, rank_of, space_of, window};
+use crate::gpu::lanes::Slot;
+use crate::gpu::number::{Ty, U32, U64};
+use crate::gpu::window::{in_rank, rank_of, space_of, window};
 
 /// The type and the number of an instruction's elements. A `.b128` is two of 64 bits.
 pub(super) fn elements(d: &mut Decoder<'_, '_>) -> Decoded<(Ty, usize)> {

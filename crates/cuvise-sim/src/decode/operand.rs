@@ -6,9 +6,9 @@ use cuvise_ptx::internal::typed::{Meaning, Name, Operand, Part, Register, Specia
 use super::decoder::{Decoded, Decoder, Reject, Surroundings};
 use super::unit::{Literal, Symbol};
 use crate::code::{Action, Address, Compute, Passed, Preset};
-use crate::lanes::{Destination, Slot};
-use crate::number::Ty;
-use crate::window::FUNCTIONS;
+use crate::gpu::lanes::{Destination, Slot};
+use crate::gpu::number::Ty;
+use crate::gpu::window::FUNCTIONS;
 
 /// An instruction takes a cycle, and a microsecond, so that a timed wait ends soon.
 const NANOSECONDS_PER_STEP: u64 = 1000;

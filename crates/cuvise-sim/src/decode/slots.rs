@@ -8,8 +8,8 @@ use cuvise_ptx::internal::typed::{Body, Instruction, Register, RegisterId, State
 use rustc_hash::FxHashMap;
 
 use crate::code::Preset;
-use crate::lanes::{Destination, Slot};
-use crate::number::U64;
+use crate::gpu::lanes::{Destination, Slot};
+use crate::gpu::number::U64;
 
 /// How a function uses one of its registers.
 struct Usage {

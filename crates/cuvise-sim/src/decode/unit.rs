@@ -7,8 +7,8 @@ use cuvise_ptx::internal::Lines;
 use cuvise_ptx::internal::syntax::{Operand, Space, Variable, type_size};
 use cuvise_ptx::internal::typed::Type;
 
-use crate::number::{Class, F32, Round, Ty};
-use crate::window::FUNCTIONS;
+use crate::gpu::number::{Class, F32, Round, Ty};
+use crate::gpu::window::FUNCTIONS;
 
 /// Gives a program's variables their memory.
 pub(crate) trait Placer {

@@ -6,8 +6,8 @@ use cuvise_ptx::internal::typed::{Flag, Operand, Operation, Part};
 use super::compare::Relation;
 use super::decoder::{Decoded, Decoder, Reject};
 use crate::code::Compute;
-use crate::lanes::Slot;
-use crate::number::{Class, Ty, U32};
+use crate::gpu::lanes::Slot;
+use crate::gpu::number::{Class, Ty, U32};
 
 /// What follows the dot of `%r1.b20`: the bits of a part, and the parts, lowest first.
 struct Selector {

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::decoder::{Decoded, Decoder};
 use crate::code::{Action, Exchange, ExchangeKind, Shuffle, Vote};
-use crate::number::{PRED, Reduction, U32};
+use crate::gpu::number::{PRED, Reduction, U32};
 
 pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     if d.opcode == Opcode::Activemask {

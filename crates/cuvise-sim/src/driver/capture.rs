@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::collections::HashMap;
 
 use super::prelude::*;
-use crate::objects::{Capture, CapturePoint, Graph, Node, Task};
-use crate::work::Work;
+use crate::state::objects::{Capture, CapturePoint, Graph, Node, Task};
+use crate::state::work::Work;
 
 const GLOBAL: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL;
 const RELAXED: CUstreamCaptureMode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;

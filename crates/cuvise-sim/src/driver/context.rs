@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::heap::Kind;
-use crate::objects::Context;
+use crate::state::objects::Context;
 use crate::state::{self, STACK};
 
 const INVALID_CONTEXT: CUresult = CUresult::CUDA_ERROR_INVALID_CONTEXT;

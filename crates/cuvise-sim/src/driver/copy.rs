@@ -1,9 +1,9 @@
 //! Copies and fills. The blocking forms use the legacy stream, and block no more than they must.
 
 use super::prelude::*;
-use crate::access::Intent;
+use crate::gpu::access::Intent;
 use crate::heap::Kind;
-use crate::work::{Rows, Source, Work};
+use crate::state::work::{Rows, Source, Work};
 
 const MAX_PITCH: usize = i32::MAX as usize;
 

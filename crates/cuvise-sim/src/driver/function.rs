@@ -4,7 +4,7 @@ use CUfunction_attribute as A;
 use cuvise_ptx::Signature;
 
 use super::prelude::*;
-use crate::objects::Function;
+use crate::state::objects::Function;
 
 /// The attributes that can be set and change nothing here: the carve-out, and those of clusters.
 const PREFERENCES: std::ops::Range<u32> = A::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT.0

@@ -5,9 +5,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::contract::Contract;
-use crate::objects::{Graph, Node, Task};
-use crate::work::Work;
+use crate::state::contract::Contract;
+use crate::state::objects::{Graph, Node, Task};
+use crate::state::work::Work;
 
 impl Task {
     pub(super) fn work(&self) -> &[Work] {

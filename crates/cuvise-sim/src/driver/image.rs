@@ -6,7 +6,7 @@ use cuvise_ptx::{Outline, Signature};
 use super::cubin::carried_ptx;
 use super::jit::Refused;
 use super::prelude::*;
-use crate::objects::Log;
+use crate::state::objects::Log;
 
 /// Opens the simulator's own linked image: PTX modules, joined by `SEPARATOR`, and then a NUL.
 const MAGIC: &str = "\x7fcuvise\n";

@@ -4,7 +4,7 @@ use cuvise_ptx::internal::syntax::Header;
 use cuvise_ptx::internal::{TooNew, first_too_new};
 
 use super::prelude::*;
-use crate::objects::Log;
+use crate::state::objects::Log;
 
 /// A result code, and a line for the error log.
 pub(super) type Refused = (CUresult, String);

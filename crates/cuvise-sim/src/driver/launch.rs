@@ -5,11 +5,11 @@ use std::sync::Arc;
 use cuvise_ptx::Signature;
 
 use super::prelude::*;
-use crate::contract::Contract;
 use crate::exec::{self, Grid};
-use crate::objects::Function;
-use crate::shape::Shape;
-use crate::work::{Launch, Work};
+use crate::gpu::shape::Shape;
+use crate::state::contract::Contract;
+use crate::state::objects::Function;
+use crate::state::work::{Launch, Work};
 
 const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];

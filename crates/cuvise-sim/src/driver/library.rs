@@ -10,7 +10,7 @@ use super::function::tell_parameter;
 use super::image::{extent, read_file};
 use super::jit::INVALID_PTX;
 use super::prelude::*;
-use crate::objects::{Library, LibraryKernel, Log};
+use crate::state::objects::{Library, LibraryKernel, Log};
 
 impl Call<'_> {
     unsafe fn load_library(&mut self, out: *mut CUlibrary, image: &[u8], mut log: Log) -> Status {

@@ -7,7 +7,7 @@ use cuvise_ptx::Outline;
 use super::image::{linked_image, read_file};
 use super::jit::{INVALID_PTX, Refused};
 use super::prelude::*;
-use crate::objects::{Link, Log};
+use crate::state::objects::{Link, Log};
 
 /// The options that belong to a whole link, and to none of its inputs.
 const FOR_THE_WHOLE_LINK: [CUjit_option; 7] = [

@@ -1,9 +1,9 @@
 //! Allocating and freeing outside pools.
 
 use super::prelude::*;
-use crate::access::{Intent, Manner};
-use crate::clock::Point;
+use crate::gpu::access::{Intent, Manner};
 use crate::heap::Kind;
+use crate::heap::clock::Point;
 use crate::report::{self, Report};
 
 impl Call<'_> {

@@ -8,12 +8,12 @@ use cuvise_ptx::internal::syntax::Variable;
 use super::image::{extent, read_file};
 use super::jit::{INVALID_PTX, Refused};
 use super::prelude::*;
-use crate::assembler::Usage;
 use crate::code::{Kernel, Program};
-use crate::contents::Contents;
 use crate::decode::{self, Placer};
 use crate::heap::Kind;
-use crate::objects::{Entry, Function, Log, Module};
+use crate::heap::contents::Contents;
+use crate::state::assembler::Usage;
+use crate::state::objects::{Entry, Function, Log, Module};
 
 struct Variables<'c, 'a> {
     call: &'c mut Call<'a>,

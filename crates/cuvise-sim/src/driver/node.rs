@@ -4,8 +4,8 @@ use super::copy::planes;
 use super::launch::{Attributes, Request};
 use super::prelude::*;
 use super::stream::host_function;
-use crate::objects::{Graph, Node, Task};
-use crate::work::{Rows, Work};
+use crate::state::objects::{Graph, Node, Task};
+use crate::state::work::{Rows, Work};
 
 /// Writes as many of `all` as the caller has room for, and how many there are. With no array it
 /// only counts.

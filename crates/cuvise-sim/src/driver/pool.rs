@@ -2,9 +2,9 @@
 
 use super::prelude::*;
 use crate::heap::Kind;
-use crate::objects::Pool;
 use crate::report::{self, Report};
-use crate::work::Work;
+use crate::state::objects::Pool;
+use crate::state::work::Work;
 
 impl Call<'_> {
     fn pool(&mut self, pool: CUmemoryPool) -> Status<&mut Pool> {

@@ -21,7 +21,7 @@ unsafe extern "C" fn export_table<const HAS_CHECKS: bool>(
     out: *mut *const c_void,
     id: *const CUuuid,
 ) -> CUresult {
-    static DECLARE: Declare = crate::contract::declare;
+    static DECLARE: Declare = crate::state::contract::declare;
     static WITNESS: Witness = Witness { recycle, finding };
     let table = match id.as_ref().map(|id| id.bytes.map(|byte| byte as u8)) {
         Some(TABLE_ID) => HAS_CHECKS.then_some((&raw const DECLARE).cast()),

@@ -4,7 +4,7 @@
 //! another address than the host.
 
 use super::prelude::*;
-use crate::contents::{Contents, Registered, Store};
+use crate::heap::contents::{Contents, Registered, Store};
 use crate::heap::{Allocation, Kind};
 
 const ALL_FLAGS: c_uint = 15;

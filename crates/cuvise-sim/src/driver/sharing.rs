@@ -4,10 +4,10 @@ use std::fs::File;
 
 use super::prelude::*;
 use super::stream::INTERPROCESS;
-use crate::access::Intent;
-use crate::contents::{Contents, Pages, Store};
+use crate::gpu::access::Intent;
+use crate::heap::contents::{Contents, Pages, Store};
 use crate::heap::{Allocation, Kind};
-use crate::objects::{Opened, Physical};
+use crate::state::objects::{Opened, Physical};
 
 const GRANULARITY: usize = 2 << 20;
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::objects::{CapturePoint, Event, Moment, Queue};
 use crate::report::{Kind, Report};
 use crate::state;
-use crate::work::Work;
+use crate::state::objects::{CapturePoint, Event, Moment, Queue};
+use crate::state::work::Work;
 
 const NO_TIMING: u32 = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
 pub(super) const INTERPROCESS: u32 = CUevent_flags::CU_EVENT_INTERPROCESS.0;

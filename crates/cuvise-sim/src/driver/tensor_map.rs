@@ -1,7 +1,7 @@
 //! Checking and encoding tensor maps.
 
 use super::prelude::*;
-use crate::tensor::{Field, MAP_BYTES, TensorMap};
+use crate::gpu::tensor::{Field, MAP_BYTES, TensorMap};
 
 /// On Blackwell this bit of the second word says that a tensor is large. Like some real drivers,
 /// this one wrongly sets it for a small tensor that is not dense, and the caller must clear it.

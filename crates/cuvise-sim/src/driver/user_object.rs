@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::work::UserObject;
+use crate::state::work::UserObject;
 
 impl Call<'_> {
     /// The references that the program holds.

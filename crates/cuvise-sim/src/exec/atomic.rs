@@ -4,11 +4,11 @@ use cuvise_ptx::internal::typed::Operation::{And, Cas, Exch, Or, Xor};
 use smallvec::{SmallVec, smallvec};
 
 use super::step::Cx;
-use crate::access::{Intent, Manner};
 use crate::check::Doubt;
+use crate::check::finding::Outcome;
 use crate::code::Atomic;
-use crate::finding::Outcome;
-use crate::lanes::{Lanes, Slot, lanes};
+use crate::gpu::access::{Intent, Manner};
+use crate::gpu::lanes::{Lanes, Slot, lanes};
 use crate::memory::{Access, WHOLE_WORD};
 
 impl Cx<'_, '_, '_> {

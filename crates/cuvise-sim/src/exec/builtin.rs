@@ -1,8 +1,8 @@
 //! The functions that the driver gives every module.
 
 use super::step::Cx;
+use crate::check::finding::Outcome;
 use crate::code::Builtin;
-use crate::finding::Outcome;
 use crate::report::Kind;
 
 /// The instructions that a call counts as, in each lane.

@@ -4,15 +4,15 @@ use cuvise_ptx::internal::syntax::Space;
 
 use super::pending::{Batch, MAX_BATCHES, Signalled};
 use super::step::Cx;
-use crate::access::Manner;
+use crate::check::finding::Outcome;
 use crate::code::{Address, BulkBytes, BulkCopy, BulkSource, Completion, TensorPlace};
-use crate::finding::Outcome;
-use crate::lanes::lanes;
+use crate::gpu::access::Manner;
+use crate::gpu::lanes::lanes;
+use crate::gpu::number::Reduction;
+use crate::gpu::tensor::{Piece, TensorMap};
+use crate::gpu::window::{in_rank, space_of};
 use crate::memory::{Access, Parcel};
-use crate::number::Reduction;
 use crate::report::Kind;
-use crate::tensor::{Piece, TensorMap};
-use crate::window::{in_rank, space_of};
 
 /// What bulk copies are aligned to, and are cut into.
 const CHUNK: u64 = 16;

@@ -7,13 +7,13 @@ use super::meeting::{Arrival, Gate};
 use super::path::{Path, Wait, Warp};
 use super::team::Team;
 use super::transfer::{MAX_LOCAL, STACK_OVERFLOW};
+use crate::check::finding::{Finding, Outcome};
 use crate::check::{Doubt, Doubts};
 use crate::code::{Action, Builtin, Call, Callee, Function, Passed};
-use crate::contents::{DEFINED, Mark};
-use crate::finding::{Finding, Outcome};
-use crate::lanes::{Destination, first_lane, lanes, lanes_where};
+use crate::gpu::lanes::{Destination, first_lane, lanes, lanes_where};
+use crate::gpu::window::{FIRST_LOCAL, FUNCTIONS};
+use crate::heap::contents::{DEFINED, Mark};
 use crate::report::Kind;
-use crate::window::{FIRST_LOCAL, FUNCTIONS};
 
 /// Even a call with no frame takes this much stack, so that recursion has an end.
 const CALL_BYTES: u64 = 64;

@@ -2,10 +2,10 @@
 
 use super::pending::{Batch, Grouped, MAX_BATCHES};
 use super::step::Cx;
-use crate::access::Manner;
+use crate::check::finding::Outcome;
 use crate::code::{Copying, SmallCopy, SourceSize};
-use crate::finding::Outcome;
-use crate::lanes::{first_lane, lanes, lanes_where};
+use crate::gpu::access::Manner;
+use crate::gpu::lanes::{first_lane, lanes, lanes_where};
 use crate::memory::Access;
 use crate::report::Kind;
 

@@ -1,10 +1,10 @@
 //! Shuffles, votes and their kin, as functions of what the lanes bring.
 
-use crate::access::Actor;
 use crate::check::{Cause, Doubt, Origin, Origins};
 use crate::code::{ExchangeKind, Shuffle, Vote};
-use crate::lanes::{Lanes, ballot, has_lane, lanes, lanes_where};
-use crate::number::Reduction;
+use crate::gpu::access::Actor;
+use crate::gpu::lanes::{Lanes, ballot, has_lane, lanes, lanes_where};
+use crate::gpu::number::Reduction;
 
 /// What the lanes at an exchange bring to it.
 pub(super) struct Inputs<'a> {

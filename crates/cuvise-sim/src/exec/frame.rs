@@ -5,7 +5,7 @@ use cuvise_ptx::internal::typed::Special;
 use super::grid::{Grid, Position};
 use crate::check::Doubts;
 use crate::code::{Function, Preset};
-use crate::lanes::{Lanes, Registers};
+use crate::gpu::lanes::{Lanes, Registers};
 
 /// The most memory that is kept for later calls.
 const MAX_SPARE_BYTES: usize = 64 << 20;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use cuvise_ptx::internal::typed::Special;
 
 use crate::code::Kernel;
-use crate::lanes::Lanes;
-use crate::shape::{Shape, point};
+use crate::gpu::lanes::Lanes;
+use crate::gpu::shape::{Shape, point};
 
 /// A launch, checked and ready to run.
 #[derive(Clone)]

@@ -1,13 +1,13 @@
 //! Matrices, between the registers of a warp and memory.
 
 use super::step::Cx;
-use crate::access::Manner;
 use crate::check::Doubt;
+use crate::check::finding::Outcome;
 use crate::code::Fragment;
-use crate::finding::Outcome;
-use crate::lanes::{Lanes, first_lanes, has_lane, lanes_where};
+use crate::gpu::access::Manner;
+use crate::gpu::lanes::{Lanes, first_lanes, has_lane, lanes_where};
+use crate::gpu::number::{TF32, Ty};
 use crate::memory::Access;
-use crate::number::{TF32, Ty};
 
 /// The bits of each element of a matrix.
 #[derive(Default)]

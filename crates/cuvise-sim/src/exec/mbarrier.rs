@@ -2,14 +2,14 @@
 
 use super::pending::Signalled;
 use super::step::Cx;
-use crate::access::{Intent, Manner, Ordering, Scope};
 use crate::check::Doubt;
+use crate::check::finding::Outcome;
 use crate::code::{BarrierChange, Mbarrier};
-use crate::finding::Outcome;
-use crate::lanes::{ballot, lanes};
+use crate::gpu::access::{Intent, Manner, Ordering, Scope};
+use crate::gpu::lanes::{ballot, lanes};
+use crate::gpu::window::shared_offset;
 use crate::memory::Access;
 use crate::report::Kind;
-use crate::window::shared_offset;
 
 const COUNT: u64 = (1 << 20) - 1;
 const UPDATE: Manner = Manner::new(Intent::Update, Scope::Cluster);

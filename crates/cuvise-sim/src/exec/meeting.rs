@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::access::Actor;
 use crate::check::{Gathering, Orders};
-use crate::shape::Shape;
+use crate::gpu::access::Actor;
+use crate::gpu::shape::Shape;
 
 /// A barrier of a team.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -7,9 +7,9 @@ use super::grid::Position;
 use super::meeting::Gate;
 use super::step::Cx;
 use super::team::Team;
-use crate::access::Actor;
 use crate::code::Step;
-use crate::lanes::{first_lane, has_lane};
+use crate::gpu::access::Actor;
+use crate::gpu::lanes::{first_lane, has_lane};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wait {

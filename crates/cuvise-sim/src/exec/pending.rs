@@ -3,12 +3,12 @@
 //! A copy reads its source when it starts. If it is to shared memory, the race checks hear of its
 //! write then too, and its destination is undefined until it lands.
 
-use crate::access::{Actor, Intent, Manner, Scope};
-use crate::contents::SPOILED;
-use crate::finding::{Finding, Outcome};
-use crate::lanes::{Lanes, lanes};
+use crate::check::finding::{Finding, Outcome};
+use crate::gpu::access::{Actor, Intent, Manner, Scope};
+use crate::gpu::lanes::{Lanes, lanes};
+use crate::gpu::number::Reduction;
+use crate::heap::contents::SPOILED;
 use crate::memory::{Access, Parcel, View};
-use crate::number::Reduction;
 use crate::report::Kind;
 
 /// How many batches a warp may have on their way. Each is up to 512 bytes.

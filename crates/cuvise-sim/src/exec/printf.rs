@@ -3,7 +3,7 @@
 use sprintf::Printf;
 
 use super::step::Cx;
-use crate::finding::Outcome;
+use crate::check::finding::Outcome;
 use crate::report::Kind;
 
 const CONVERSIONS: &str = "%diouxXcspfFeEgGaA";

@@ -7,12 +7,12 @@ use cuvise_ptx::internal::syntax::Space;
 
 use super::matrix::Elements;
 use super::step::Cx;
+use crate::check::finding::Outcome;
 use crate::code::{GroupProduct, LeftOperand, Product, Scale};
-use crate::finding::Outcome;
-use crate::lanes::{Slot, has_lane, vectorised};
-use crate::number::{Round, Ty};
-use crate::tensor::swizzled;
-use crate::window::window;
+use crate::gpu::lanes::{Slot, has_lane, vectorised};
+use crate::gpu::number::{Round, Ty};
+use crate::gpu::tensor::swizzled;
+use crate::gpu::window::window;
 
 /// A matrix as numbers, row by row.
 struct Factor {

@@ -1,11 +1,11 @@
 //! What one step of one warp works with.
 
 use super::team::Team;
-use crate::access::Actor;
+use crate::check::finding::{Finding, Outcome};
 use crate::check::{Doubt, Doubts};
 use crate::code::Address;
-use crate::finding::{Finding, Outcome};
-use crate::lanes::{Destination, Lanes, Registers, Slot, first_lane, vectorised};
+use crate::gpu::access::Actor;
+use crate::gpu::lanes::{Destination, Lanes, Registers, Slot, first_lane, vectorised};
 use crate::report::Kind;
 
 pub(super) struct Cx<'s, 'a, 'k> {

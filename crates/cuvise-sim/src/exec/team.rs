@@ -4,8 +4,8 @@ use super::frame::RegisterPool;
 use super::grid::Grid;
 use super::meeting::{Arrival, Gate, Meetings};
 use super::pending::Copies;
-use crate::access::Actor;
-use crate::finding::{Finding, Outcome};
+use crate::check::finding::{Finding, Outcome};
+use crate::gpu::access::Actor;
 use crate::memory::{Parcel, View};
 use crate::report::Kind;
 

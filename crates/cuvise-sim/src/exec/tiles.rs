@@ -3,11 +3,11 @@
 use cuvise_ptx::internal::syntax::Space;
 
 use super::step::Cx;
+use crate::check::finding::{Finding, Outcome};
 use crate::code::{Address, EightByEight, Fragment, Tile};
-use crate::finding::{Finding, Outcome};
-use crate::lanes::{first_lane, first_lanes, has_lane};
+use crate::gpu::lanes::{first_lane, first_lanes, has_lane};
+use crate::gpu::window::space_of;
 use crate::report::Kind;
-use crate::window::space_of;
 
 /// The bytes of a row of `ldmatrix`, and of each of its elements.
 const ROW: usize = 16;

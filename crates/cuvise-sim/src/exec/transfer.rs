@@ -3,15 +3,15 @@
 use std::ops::Range;
 
 use super::step::Cx;
-use crate::access::Manner;
 use crate::check::Doubt;
+use crate::check::finding::Outcome;
 use crate::code::{Load, MapEdit, Stack, Store};
-use crate::finding::Outcome;
-use crate::lanes::{ALL, Destination, Lanes, first_lane, lanes, vectorised};
+use crate::gpu::access::Manner;
+use crate::gpu::lanes::{ALL, Destination, Lanes, first_lane, lanes, vectorised};
+use crate::gpu::tensor::{MAP_BYTES, TensorMap};
+use crate::gpu::window::FIRST_LOCAL;
 use crate::memory::{Access, Parcel, WHOLE_WORD};
 use crate::report::Kind;
-use crate::tensor::{MAP_BYTES, TensorMap};
-use crate::window::FIRST_LOCAL;
 
 /// A thread's local memory, as on hardware.
 pub(super) const MAX_LOCAL: u64 = 512 << 10;

@@ -7,11 +7,11 @@ use super::meeting::{Arrival, Gate};
 use super::path::{Early, Path, Wait, Warp};
 use super::step::Cx;
 use super::team::Team;
-use crate::access::Actor;
 use crate::check::Doubt;
+use crate::check::finding::{Finding, Outcome};
 use crate::code::{Action, Barrier, Exchange, Matrix};
-use crate::finding::{Finding, Outcome};
-use crate::lanes::{ballot, first_lane, lanes, lanes_where};
+use crate::gpu::access::Actor;
+use crate::gpu::lanes::{ballot, first_lane, lanes, lanes_where};
 use crate::report::Kind;
 
 impl Cx<'_, '_, '_> {

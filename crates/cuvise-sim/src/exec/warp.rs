@@ -4,9 +4,9 @@
 use super::path::{Path, Wait, Warp};
 use super::step::Cx;
 use super::team::Team;
+use crate::check::finding::Outcome;
 use crate::code::{Action, Guard, Step};
-use crate::finding::Outcome;
-use crate::lanes::{Slot, ballot, first_lane, lanes, vectorised};
+use crate::gpu::lanes::{Slot, ballot, first_lane, lanes, vectorised};
 use crate::report::Kind;
 
 /// How many backward branches and calls a warp takes before it lets others run.

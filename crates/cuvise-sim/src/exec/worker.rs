@@ -8,10 +8,10 @@ use super::meeting::Meetings;
 use super::path::Warp;
 use super::pending::Copies;
 use super::team::Team;
-use crate::access::Actor;
+use crate::check::finding::{Finding, Outcome};
 use crate::config::Checks;
-use crate::finding::{Finding, Outcome};
-use crate::lanes::first_lanes;
+use crate::gpu::access::Actor;
+use crate::gpu::lanes::first_lanes;
 use crate::memory::{Parcel, Reach, TeamMemory, View};
 use crate::report::Kind;
 

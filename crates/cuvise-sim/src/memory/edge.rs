@@ -7,8 +7,8 @@ use cuvise_ptx::internal::syntax::Space;
 
 use super::parcel::Access;
 use super::view::View;
-use crate::finding::Outcome;
-use crate::window::space_of;
+use crate::check::finding::Outcome;
+use crate::gpu::window::space_of;
 
 /// A bit for each byte of a word.
 pub(crate) const WHOLE_WORD: u32 = 0b1111;

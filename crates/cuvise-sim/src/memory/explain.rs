@@ -7,13 +7,13 @@ use cuvise_ptx::internal::syntax::Space;
 use super::locate::{Group, Home};
 use super::parcel::{Access, Parcel};
 use super::view::View;
-use crate::access::{Actor, Intent};
+use crate::check::finding::{Finding, Outcome};
 use crate::check::{Cause, Doubt, Origin};
-use crate::contents::{DEFINED, Mark, SPOILED, UNWRITTEN};
-use crate::finding::{Finding, Outcome};
-use crate::lanes::{first_lane, has_lane, lanes, lanes_where};
+use crate::gpu::access::{Actor, Intent};
+use crate::gpu::lanes::{first_lane, has_lane, lanes, lanes_where};
+use crate::gpu::window::{FIRST_LOCAL, FIRST_PARAM, WINDOW, shared_offset, space_of};
+use crate::heap::contents::{DEFINED, Mark, SPOILED, UNWRITTEN};
 use crate::report::Kind;
-use crate::window::{FIRST_LOCAL, FIRST_PARAM, WINDOW, shared_offset, space_of};
 
 impl View<'_, '_> {
     /// Where a generic address of one thread is.

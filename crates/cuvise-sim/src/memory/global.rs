@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::access::{Intent, Manner};
 use crate::check::{Ledger, Signals};
-use crate::contents::Contents;
+use crate::gpu::access::{Intent, Manner};
+use crate::heap::contents::Contents;
 use crate::report::Violation;
 
 /// The machine, as a running launch needs it.

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::contents::{JUNK, Mark, UNWRITTEN};
-use crate::lanes::Lanes;
-use crate::window::FIRST_LOCAL;
+use crate::gpu::lanes::Lanes;
+use crate::gpu::window::FIRST_LOCAL;
+use crate::heap::contents::{JUNK, Mark, UNWRITTEN};
 
 /// One thread's. It reaches only as far as it has been used.
 #[derive(Default)]

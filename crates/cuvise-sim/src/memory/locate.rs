@@ -6,10 +6,12 @@ use cuvise_ptx::internal::syntax::Space;
 
 use super::parcel::Access;
 use super::view::View;
-use crate::finding::{Finding, Outcome};
-use crate::lanes::{ALL, first_lane, lanes, lanes_where};
+use crate::check::finding::{Finding, Outcome};
+use crate::gpu::lanes::{ALL, first_lane, lanes, lanes_where};
+use crate::gpu::window::{
+    FIRST_LOCAL, FIRST_PARAM, WINDOW, rank_of, shared_offset, space_of, window,
+};
 use crate::report::{Kind, Violation};
-use crate::window::{FIRST_LOCAL, FIRST_PARAM, WINDOW, rank_of, shared_offset, space_of, window};
 
 #[derive(Clone, Copy)]
 pub(super) enum Home {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::access::{Actor, Manner};
-use crate::contents::{DEFINED, Mark};
-use crate::lanes::{Lanes, lanes, vectorised};
+use crate::gpu::access::{Actor, Manner};
+use crate::gpu::lanes::{Lanes, lanes, vectorised};
+use crate::heap::contents::{DEFINED, Mark};
 
 /// The most that one lane moves at once.
 const MAX_LEN: usize = 32;

@@ -5,13 +5,13 @@ use cuvise_ptx::internal::syntax::Space;
 use super::locate::{Group, Home, Pattern};
 use super::parcel::{Access, Parcel, Run};
 use super::view::{Reach, View};
-use crate::access::{Actor, Intent, Ordering, Scope};
+use crate::check::finding::{Finding, Outcome};
 use crate::check::{Rival, Stamp, Touch};
 use crate::code::Place;
-use crate::finding::{Finding, Outcome};
-use crate::lanes::lanes;
+use crate::gpu::access::{Actor, Intent, Ordering, Scope};
+use crate::gpu::lanes::lanes;
+use crate::gpu::window::{in_rank, space_of};
 use crate::report::Kind;
-use crate::window::{in_rank, space_of};
 
 /// The owners of pages are loans, and from here on shared variables.
 const FIRST_SHARED_OWNER: u32 = 1 << 31;

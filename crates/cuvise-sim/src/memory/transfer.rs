@@ -3,9 +3,9 @@
 use super::locate::{Group, Home, Pattern};
 use super::parcel::{Access, Parcel, Run};
 use super::view::{Reach, View, out_of_turn};
-use crate::contents::{Contents, DEFINED, Mark, SPOILED};
-use crate::finding::Outcome;
-use crate::lanes::{ALL, first_lane, lanes};
+use crate::check::finding::Outcome;
+use crate::gpu::lanes::{ALL, first_lane, lanes};
+use crate::heap::contents::{Contents, DEFINED, Mark, SPOILED};
 
 impl View<'_, '_> {
     /// Does a load if it is of the usual kind, and says whether it was: a whole warp reads defined

@@ -7,14 +7,14 @@ use super::global::{Global, Host};
 use super::local::Local;
 use super::overlay::Overlay;
 use super::parcel::Parcel;
-use crate::access::Actor;
+use crate::check::finding::{Finding, Outcome};
 use crate::check::{Footprint, Orders, Origins, Stamps};
 use crate::code::Kernel;
 use crate::config::Checks;
-use crate::contents::{Contents, Mark, Store};
-use crate::finding::{Finding, Outcome};
+use crate::gpu::access::Actor;
+use crate::gpu::shape::Shape;
+use crate::heap::contents::{Contents, Mark, Store};
 use crate::report::{Kind, Report};
-use crate::shape::Shape;
 
 /// How a team gets at global memory.
 pub(crate) enum Reach<'a> {

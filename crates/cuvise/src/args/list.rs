@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 
 use super::sealed::{self, Bound, Member, Members};
 use super::{Arg, Class, Value, Values};
+use crate::memory::Region;
 use crate::memory::allocation::Access;
-use crate::memory::{Region, Span};
+use crate::ranges::Span;
 use crate::{View, ViewMut};
 
 /// Arguments that are put together at run time, and buffers that a kernel reaches through

@@ -1,12 +1,15 @@
 //! Kernel arguments.
 
 mod list;
+pub(crate) mod shape;
 mod structs;
+pub mod tensor_map;
+pub(crate) mod typed;
 
 use std::ffi::c_void;
 
-use crate::memory::Span;
 use crate::memory::allocation::Access;
+use crate::ranges::Span;
 use crate::{AsView, AsViewMut, Buffer, View, ViewMut};
 
 #[allow(missing_debug_implementations)]

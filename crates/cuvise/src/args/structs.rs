@@ -45,12 +45,12 @@ pub struct Packed<T> {
 
 /// Places one field after another.
 #[derive(Clone, Copy)]
-struct Layout {
+struct Offsets {
     end: u32,
     alignment: u32,
 }
 
-impl Layout {
+impl Offsets {
     const EMPTY: Self = Self { end: 0, alignment: 1 };
 
     /// Gives the offset of the next field.
@@ -80,7 +80,7 @@ macro_rules! structs {
                 let ($($name,)*) = &fields;
                 let cells = Self::Value::SIZE.div_ceil(16) as usize;
                 let mut bytes: SmallVec<[_; 4]> = smallvec![MaybeUninit::zeroed(); cells];
-                let mut layout = Layout::EMPTY;
+                let mut layout = Offsets::EMPTY;
                 // SAFETY: each field is read for its own size, and the cells hold them all.
                 $(unsafe { copy($name, bytes.as_mut_ptr().cast(), &mut layout) };)*
                 Packed { bytes, fields }
@@ -88,8 +88,8 @@ macro_rules! structs {
         }
 
         impl<$($name: Value),*> Packed<($($name,)*)> {
-            const LAYOUT: Layout = {
-                let mut layout = Layout::EMPTY;
+            const LAYOUT: Offsets = {
+                let mut layout = Offsets::EMPTY;
                 $(layout.place::<$name>();)*
                 layout
             };
@@ -110,7 +110,7 @@ macro_rules! structs {
                 Self: 'a,
             {
                 let ($($name,)*) = &self.fields;
-                let mut layout = Layout::EMPTY;
+                let mut layout = Offsets::EMPTY;
                 $(members.add($name, offset + layout.place::<$name>());)*
             }
         }
@@ -122,7 +122,7 @@ structs!(A B C D E F G H I J K L M N O P Q R S T U V W X);
 /// # Safety
 ///
 /// The bytes at `start` must have room for `field` in its place.
-unsafe fn copy<V: Value>(field: &V, start: *mut MaybeUninit<u8>, layout: &mut Layout) {
+unsafe fn copy<V: Value>(field: &V, start: *mut MaybeUninit<u8>, layout: &mut Offsets) {
     // SAFETY: the caller's promise, and a value has its type's size.
     unsafe {
         start

@@ -9,9 +9,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Context;
-use crate::api::Api;
+use crate::Result;
+use crate::driver::api::Api;
+use crate::driver::{handle, process};
 use crate::sys::CUcontext;
-use crate::{Result, handle, process};
 
 thread_local! {
     /// The ids of this thread's guards, oldest first.
@@ -33,11 +34,11 @@ thread_local! {
 /// ```
 #[must_use = "the context is current only while this is kept"]
 #[derive(Debug)]
-pub struct CurrentContext(Entry, PhantomData<*const ()>);
+pub struct CurrentContext(Pushed, PhantomData<*const ()>);
 
 /// What a guard has put on its thread's stack.
 #[derive(Debug)]
-struct Entry {
+struct Pushed {
     context: Context,
     id: u64,
 }
@@ -61,11 +62,11 @@ impl Context {
         let id = NEXT.fetch_add(1, Relaxed);
         // While the thread exits there is no list, and each guard counts as the newest.
         let _ = GUARDS.try_with(|guards| guards.borrow_mut().push(id));
-        Ok(CurrentContext(Entry { context: self.clone(), id }, PhantomData))
+        Ok(CurrentContext(Pushed { context: self.clone(), id }, PhantomData))
     }
 }
 
-impl Entry {
+impl Pushed {
     /// Takes this entry off the list, and says how many newer ones there are.
     fn sign_off(&self) -> usize {
         let newer = GUARDS.try_with(|guards| {

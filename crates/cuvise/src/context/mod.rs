@@ -1,9 +1,9 @@
 //! A context: the home of streams, memory and modules on one GPU.
 
-pub(crate) mod cache;
 mod current;
-pub(crate) mod pool;
-mod usage;
+pub(crate) mod event;
+pub(crate) mod reuse;
+pub(crate) mod staging;
 mod watchers;
 
 use std::ffi::c_void;
@@ -12,18 +12,17 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use self::cache::Caches;
 pub use self::current::CurrentContext;
-use self::pool::Pool;
-pub use self::usage::Usage;
+use self::reuse::{Caches, Pool};
+use self::staging::Staging;
 use self::watchers::Watchers;
-use crate::handle::{Owned, RawContext, Tenure};
-use crate::order::{Position, Timelines};
-use crate::release::{Deferred, Manner};
-use crate::reset::{self, Identity};
-use crate::staging::{Staging, pin};
+use crate::driver::handle::{Owned, RawContext, Tenure};
+use crate::driver::process;
+use crate::driver::release::{Deferred, DropPolicy};
+use crate::driver::reset::{self, Identity};
+use crate::order::{Position, Timelines, stamps};
 use crate::sys::{CUcontext, CUlimit, CUresult};
-use crate::{CudaVersion, Device, Error, ErrorKind, Result, Settings, process, stamps};
+use crate::{CudaVersion, Device, Error, ErrorKind, Result, Settings};
 
 /// The home of code, memory and streams on one GPU.
 ///
@@ -64,7 +63,7 @@ pub(crate) struct ContextCore {
     settings: Mutex<Settings>,
     /// `None` where the driver or the GPU has no pools.
     pub pool: Option<Pool>,
-    provision: Mutex<Provision>,
+    pub staging: Arc<Staging>,
     pub timelines: Timelines,
     pub caches: Caches,
     pub watchers: Watchers,
@@ -90,19 +89,10 @@ fn identify(context: &Arc<RawContext>) -> Option<IdentityBlock> {
         return None;
     }
     let token = Arc::new(());
-    let memory = pin(context, 1).ok()?.deferred(Manner::Slow);
+    let memory = context.pin(1).ok()?.deferred(DropPolicy::Slow);
     let identity = Identity::of_block(&context.api, memory.get().addr() as u64, &token).ok()?;
     let _ = context.identity.set(identity);
     Some(IdentityBlock { _token: token, _memory: memory })
-}
-
-/// The pinned memory that new streams get.
-#[derive(Default)]
-struct Provision {
-    staging: Arc<Staging>,
-    /// The bytes that were last asked of the driver, and its answer.
-    asked_for: usize,
-    was_refused: bool,
 }
 
 impl Device {
@@ -176,13 +166,13 @@ impl Context {
             raw,
             device,
             settings: Mutex::default(),
-            provision: Mutex::default(),
+            staging: Arc::default(),
             timelines: Timelines::default(),
             caches: Caches::default(),
             watchers: Watchers::default(),
             peers: Mutex::default(),
         };
-        Ok(Self(Arc::new(Deferred::new(core, releaser, Manner::Last))))
+        Ok(Self(Arc::new(Deferred::new(core, releaser, DropPolicy::Last))))
     }
 
     /// Its GPU.
@@ -323,24 +313,6 @@ impl Context {
 impl ContextCore {
     pub fn settings(&self) -> Settings {
         *self.settings.lock()
-    }
-
-    /// The pinned memory for a new stream. It is pinned when the first stream is made, as there is then
-    /// no work of ours for the driver to wait for, and again only if the settings ask for more.
-    pub fn staging(&self, settings: &Settings) -> Result<Arc<Staging>> {
-        let mut provision = self.provision.lock();
-        // After a refusal, we ask again only when no stream is open, as pinning could wait for one.
-        let is_refusal_old = provision.was_refused && self.timelines.is_empty();
-        let wanted = Staging::bytes_for(settings);
-        if wanted > provision.asked_for || is_refusal_old {
-            let staging = Staging::new(&self.raw, wanted)?;
-            provision.asked_for = wanted;
-            provision.was_refused = staging.is_none();
-            if let Some(staging) = staging {
-                provision.staging = Arc::new(staging);
-            }
-        }
-        Ok(Arc::clone(&provision.staging))
     }
 
     /// Whether our kernels may use the memory of `other`.

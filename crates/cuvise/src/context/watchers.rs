@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::handle::{Owned, RawContext};
+use crate::Result;
+use crate::driver::callback;
+use crate::driver::handle::{Owned, RawContext};
 use crate::order::{Position, RawEvent, create_stream};
 use crate::sys::CUstream;
-use crate::{Result, callback};
 
 const MAX_IDLE: usize = 32;
 

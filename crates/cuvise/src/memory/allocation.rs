@@ -7,21 +7,18 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use super::loan::Loans;
 use super::poisoning::Remains;
 use super::reservation::Reservation;
-use crate::context::cache::BlockCache;
-use crate::context::pool::{self, PoolBlock};
-use crate::handle::Owned;
+use crate::context::reuse::pool::PoolBlock;
+use crate::context::reuse::{BlockCache, report_cached, spares};
+use crate::driver::process;
+use crate::driver::release::{Deferred, DropPolicy};
+use crate::order::stamps::Stamps;
 use crate::order::tracker::{self, Means};
+use crate::order::violation::Poison;
 use crate::order::{DriverStream, Ledger, Retained, Tracked, Use};
-use crate::release::{Deferred, Manner, Spare};
-use crate::stamps::Stamps;
 use crate::sys::CUdeviceptr;
-use crate::violation::Poison;
-use crate::{Context, Error, ErrorKind, Result, process};
+use crate::{Context, Error, ErrorKind, Result};
 
 pub(crate) type Access<'a> = tracker::Access<'a, Arc<Allocation>>;
-
-/// The cache of the stream that allocated a block, which may take it back.
-pub(crate) type Home = BlockCache<Arc<Allocation>>;
 
 pub(crate) struct Allocation {
     pub ledger: Ledger,
@@ -30,7 +27,8 @@ pub(crate) struct Allocation {
     pub host_address: u64,
     pub bytes: usize,
     pub place: Place,
-    home: Option<Arc<Home>>,
+    /// The cache of the stream that allocated it, which may take it back.
+    home: Option<Arc<BlockCache>>,
     pub loans: Loans,
     /// The parts of a split share it.
     pub poison: Arc<Poison>,
@@ -64,7 +62,7 @@ pub(crate) enum Memory {
     /// A range of a larger block, which goes with the last of its parts.
     Part(Arc<Allocation>),
     /// The same in a graph's block, with what tells the recorder that the range is free again.
-    Piece {
+    InGraph {
         block: Arc<Allocation>,
         _ticket: Retained,
     },
@@ -102,29 +100,10 @@ impl Allocation {
         Self::new(context, block.address(), bytes, Place::Pool, Memory::Pooled(block))
     }
 
-    /// Allocates with `cuMemAlloc`. Each free of such memory can wait for the GPU, so a busy
-    /// program drops blocks faster than they go. With `reuses`, it takes one of those back.
+    /// Memory from outside the pool. With `reuses`, it may be a spare, and may become one.
     pub fn plain(context: &Context, bytes: usize, reuses: bool) -> Result<Self> {
-        let raw = &context.0.raw;
-        let spare = Spare::Device(bytes);
-        let block: Owned<CUdeviceptr> = match reuses.then(|| raw.releaser.take_back(spare)) {
-            Some(Some(block)) => Self::renewed(context, block),
-            // SAFETY: the driver checks the size.
-            _ => raw.own(|api| unsafe { fetch!(api, cuMemAlloc_v2(bytes)) }, pool::free)?,
-        };
-        let block = block.deferred(if reuses { Manner::Reusable(spare) } else { Manner::Slow });
+        let block = spares::device(context, bytes, reuses)?;
         Ok(Self::new(context, block.get(), bytes, Place::Device, Memory::Other(Arc::new(block))))
-    }
-
-    /// Tells a simulator that a block counts as new again.
-    fn renewed(context: &Context, block: Owned<CUdeviceptr>) -> Owned<CUdeviceptr> {
-        tell_witness(context, block.get(), false);
-        block
-    }
-
-    /// Tells a simulator that this block has gone into a cache, or come out of it.
-    pub fn note_turn(self: &Arc<Self>, is_dropped: bool) {
-        tell_witness(&self.context, self.address, is_dropped);
     }
 
     /// An allocation of its own for `range` of `block`, with no uses so far. `memory` keeps the block.
@@ -168,7 +147,7 @@ impl Allocation {
     }
 
     /// Makes the stream of `home` its owner, and lets it go back there when it is dropped.
-    pub fn at_home(mut self, home: &Arc<Home>) -> Self {
+    pub fn at_home(mut self, home: &Arc<BlockCache>) -> Self {
         self.ledger = Ledger::new(Some(&home.timeline));
         self.home = Some(Arc::clone(home));
         self
@@ -185,8 +164,8 @@ impl Allocation {
             && !process::is_forked()
         {
             let home = Arc::clone(home);
-            let bytes = self.bytes;
-            home.put(self, bytes);
+            let Self { address, bytes, .. } = *self;
+            home.put(self, address, bytes);
         }
     }
 
@@ -214,12 +193,6 @@ impl Allocation {
                 (Place::Pool | Place::Device, Means::Kernel | Means::Fill) => is_peer(),
                 (Place::Private, Means::Kernel | Means::Fill) => false,
             }
-    }
-}
-
-fn tell_witness(context: &Context, address: CUdeviceptr, is_dropped: bool) {
-    if let Some(witness) = context.0.raw.api.witness {
-        (witness.recycle)(context.as_raw(), address, is_dropped);
     }
 }
 
@@ -266,7 +239,7 @@ impl Drop for Allocation {
         let home = self.home.take();
         if home.is_some() && matches!(memory, Memory::Other(_)) {
             // It may wait at the releaser, to be taken back.
-            tell_witness(&self.context, self.address, true);
+            report_cached(&self.context.0.raw, self.address);
         }
         let remains = Remains::of(self, &memory, &pending);
         let context = self.context.clone();
@@ -274,27 +247,27 @@ impl Drop for Allocation {
             if let Some(remains) = remains {
                 context.0.timelines.retain(&remains, &pending);
             }
-            retire(memory, pending, home.as_deref(), &context);
+            retire(memory, pending, home, &context);
         };
-        self.context.0.raw.releaser.run(Manner::Quick, retire);
+        self.context.0.raw.releaser.run(DropPolicy::Quick, retire);
     }
 }
 
 /// Frees `memory` after `pending`, without blocking.
-fn retire(memory: Memory, pending: Vec<Use>, home: Option<&Home>, context: &Context) {
+fn retire(memory: Memory, pending: Vec<Use>, home: Option<Arc<BlockCache>>, context: &Context) {
     let retained: Retained = match memory {
         Memory::Pooled(mut block) => {
             let last_user = pending.last().map(|last| &last.timeline);
             // SAFETY: `free_after` gives a stream of this context that follows every use.
             let free = |stream| unsafe { block.free_on(stream) };
-            if let Some(timeline) = last_user.or(home.map(|home| &home.timeline))
+            if let Some(timeline) = last_user.or(home.as_ref().map(|home| &home.timeline))
                 && timeline.free_after(&pending, &context.0.raw, free)
             {
                 return;
             }
             Arc::new(block)
         }
-        Memory::Part(block) | Memory::Piece { block, .. } => return block.ledger.absorb(pending),
+        Memory::Part(block) | Memory::InGraph { block, .. } => return block.ledger.absorb(pending),
         Memory::Variable(_) => return,
         Memory::Reserved(reservation) => reservation,
         Memory::Other(retained) => retained,

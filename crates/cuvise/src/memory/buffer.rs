@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::allocation::Allocation;
 use super::view::Region;
 use super::{HostVisible, Ordinary, View, ViewMut, Work, byte_size};
-use crate::{Context, Error, Pod, Result, stamps};
+use crate::order::stamps;
+use crate::{Context, Error, Pod, Result};
 
 /// An array that the GPU can use. A [`Stream`](crate::Stream) makes, fills, copies and reads buffers,
 /// and the [`memory`](crate::memory) module lists their kinds.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::allocation::{Allocation, Memory, Place};
 use super::reservation::Reservation;
 use super::{Buffer, Growable};
-use crate::release::{Deferred, Manner};
+use crate::driver::release::{Deferred, DropPolicy};
 use crate::{Context, Pod, Result};
 
 /// # Memory that grows
@@ -27,7 +27,7 @@ impl Context {
             let address = reservation.address();
             let releaser = Arc::clone(&self.0.raw.releaser);
             let memory =
-                Memory::Reserved(Arc::new(Deferred::new(reservation, releaser, Manner::Slow)));
+                Memory::Reserved(Arc::new(Deferred::new(reservation, releaser, DropPolicy::Slow)));
             Ok(Arc::new(Allocation::new(self, address, bytes, Place::Private, memory)))
         })?;
         buffer.len = 0;

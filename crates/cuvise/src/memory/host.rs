@@ -1,6 +1,5 @@
 //! Buffers that the host can read and write: pinned and managed memory.
 
-use std::ffi::c_void;
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -8,11 +7,10 @@ use std::sync::Arc;
 use super::allocation::{Allocation, Memory, Place};
 use super::loan::{Borrower, Loan};
 use super::{Buffer, HostVisible, Managed, Pinned, Work};
-use crate::handle::Owned;
-use crate::release::{Deferred, Manner, Spare};
-use crate::staging::pin;
+use crate::context::reuse::spares;
+use crate::driver::process;
 use crate::sys::{self, CUmem_advise};
-use crate::{Context, Device, Error, ErrorKind, Pod, Result, process};
+use crate::{Context, Device, Error, ErrorKind, Pod, Result};
 
 /// A hint about how managed memory will be used.
 ///
@@ -68,7 +66,8 @@ impl Context {
     #[doc(alias = "cuMemHostAlloc")]
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Buffer<T, Pinned>> {
         Buffer::new(self, len, |bytes| {
-            let block = self.pinned_block(bytes)?;
+            process::check()?;
+            let block = spares::pinned(self, bytes)?;
             // SAFETY: nothing else uses the memory, and it is this long.
             unsafe { block.get().write_bytes(0, bytes) };
             // With unified addressing, which 64-bit CUDA always has, the GPU uses the same address.
@@ -77,26 +76,6 @@ impl Context {
             Ok(Arc::new(Allocation::new(self, address, bytes, Place::Pinned, memory)))
         })
         .map(Buffer::stamped_as_set)
-    }
-
-    fn pinned_block(&self, bytes: usize) -> Result<Deferred<Owned<*mut c_void>>> {
-        process::check()?;
-        let raw = &self.0.raw;
-        raw.check_alive()?;
-        let spare = Spare::Pinned(bytes);
-        let dropped = raw.releaser.take_back(spare).or_else(|| {
-            self.0.timelines.collect();
-            raw.releaser.take_back(spare)
-        });
-        let block = match dropped {
-            Some(block) => block,
-            None => {
-                raw.releaser.make_way();
-                self.trimming(|| pin(raw, bytes))?
-            }
-        };
-        let reuses = self.0.settings().block_cache;
-        Ok(block.deferred(if reuses { Manner::Reusable(spare) } else { Manner::Slow }))
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::allocation::{Allocation, Memory, Place};
 use super::{Buffer, Plain, check_sound};
-use crate::api::Api;
+use crate::driver::api::Api;
+use crate::driver::release::DropPolicy;
 use crate::order::RawEvent;
-use crate::release::Manner;
 use crate::sys::{CUipcEventHandle, CUipcMem_flags, CUipcMemHandle};
 use crate::{Context, Error, Event, Pod, Result};
 
@@ -143,7 +143,7 @@ impl Context {
             // SAFETY: the mapping is kept until every use has finished.
             let close = |api: &Api, address| unsafe { call!(api, cuIpcCloseMemHandle(address)) };
             // The other process may free the memory once it hears that this one has dropped it.
-            let mapping = self.0.raw.own(open, close)?.deferred(Manner::Foreign);
+            let mapping = self.0.raw.own(open, close)?.deferred(DropPolicy::Foreign);
             let address = mapping.get();
             let memory = Memory::Other(Arc::new(mapping));
             Ok(Arc::new(Allocation::new(self, address, bytes, Place::Device, memory)))

@@ -36,31 +36,27 @@ mod growable;
 mod host;
 mod ipc;
 mod kind;
-mod lists;
 pub(crate) mod loan;
 mod poisoning;
 mod registered;
 mod reservation;
-mod span;
 mod tensor;
 mod view;
 pub(crate) mod work;
 
-pub use buffer::Buffer;
-pub(crate) use host::processor;
-pub use host::{Advice, HostMut, HostRef};
-pub use ipc::{IpcEvent, IpcMemory};
-pub use kind::{Growable, HostVisible, Managed, Ordinary, Pinned, Plain};
-pub(crate) use lists::Lists;
-pub(crate) use poisoning::check_sound;
-pub use registered::ReadOnly;
-pub(crate) use span::Span;
-pub use tensor::{AsView, AsViewMut};
-pub(crate) use view::Region;
-pub use view::{View, ViewMut};
-pub(crate) use work::Work;
+pub use self::buffer::Buffer;
+pub(crate) use self::host::processor;
+pub use self::host::{Advice, HostMut, HostRef};
+pub use self::ipc::{IpcEvent, IpcMemory};
+pub use self::kind::{Growable, HostVisible, Managed, Ordinary, Pinned, Plain};
+pub(crate) use self::poisoning::check_sound;
+pub use self::registered::ReadOnly;
+pub use self::tensor::{AsView, AsViewMut};
+pub(crate) use self::view::Region;
+pub use self::view::{View, ViewMut};
+pub(crate) use self::work::Work;
 
-pub use crate::context::Usage;
+pub use crate::context::reuse::Usage;
 use crate::{Error, Result};
 
 /// The size of `len` elements, if a slice could be that long.

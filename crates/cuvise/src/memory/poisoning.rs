@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::allocation::{Access, Allocation, Memory};
 use super::{Buffer, Region, Work};
+use crate::Result;
+use crate::driver::process;
+use crate::driver::release::DropPolicy;
+use crate::order::violation::Poison;
 use crate::order::{Retained, Use};
-use crate::release::Manner;
-use crate::violation::Poison;
-use crate::{Result, process};
 
 impl<T, K> Buffer<T, K> {
     /// Lets what failed launches have left in this buffer be read and used.
@@ -53,7 +54,7 @@ impl<T, K> Buffer<T, K> {
         Work::Set.stamp(&[self.region().access(true)]);
         let releaser = &allocation.context.0.raw.releaser;
         let allocation = Arc::clone(allocation);
-        releaser.run(Manner::Quick, move || {
+        releaser.run(DropPolicy::Quick, move || {
             clear(Region { address, bytes, is_whole, ..Region::of(&allocation) });
         });
     }
@@ -102,7 +103,7 @@ impl Remains {
     pub fn of(part: &Allocation, memory: &Memory, pending: &[Use]) -> Option<Retained> {
         let Memory::Part(block) = memory else { return None };
         // A graph goes on using its own memory, and clears that at each replay.
-        let is_in_graph = matches!(block.memory, Some(Memory::Piece { .. }));
+        let is_in_graph = matches!(block.memory, Some(Memory::InGraph { .. }));
         let is_open = |it: &Use| !it.timeline.log().has_settled(it.operation);
         let is_shared = Arc::strong_count(&part.poison) > 1;
         let matters =

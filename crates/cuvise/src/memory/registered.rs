@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use super::allocation::{Allocation, Memory, Place};
 use super::{AsView, Buffer, Pinned, View};
-use crate::api::Api;
-use crate::handle::{Owned, Shared};
-use crate::release::{Deferred, Manner};
+use crate::driver::api::Api;
+use crate::driver::handle::{Owned, Shared};
+use crate::driver::process;
+use crate::driver::release::{Deferred, DropPolicy};
 use crate::sys::{self, CUdevice_attribute, CUresult};
-use crate::{Context, CudaVersion, Error, ErrorKind, Pod, Result, process};
+use crate::{Context, CudaVersion, Error, ErrorKind, Pod, Result};
 
 /// Pinned memory that nothing may write, from [`Context::register_read_only`]. It dereferences to a
 /// buffer, and a reference to it can be a kernel's input or the source of a copy.
@@ -159,10 +160,10 @@ impl Context {
                 Err(error) => return Err(error.giving_back(owner.into_inner())),
             };
             let releaser = || Arc::clone(&self.0.raw.releaser);
-            let _owner = Deferred::new(owner, releaser(), Manner::Foreign);
+            let _owner = Deferred::new(owner, releaser(), DropPolicy::Foreign);
             let registration = Registration { _pinned: pinned, _owner };
             let memory =
-                Memory::Other(Arc::new(Deferred::new(registration, releaser(), Manner::Slow)));
+                Memory::Other(Arc::new(Deferred::new(registration, releaser(), DropPolicy::Slow)));
             let mut allocation = Allocation::new(self, address, bytes, Place::Pinned, memory);
             allocation.host_address = start.expose_provenance() as u64;
             Ok(Arc::new(allocation))

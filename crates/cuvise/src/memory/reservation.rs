@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::context::pool;
-use crate::handle::{Owned, RawContext};
+use crate::context::reuse::pool;
+use crate::driver::handle::{Owned, RawContext};
 use crate::sys::{
     CUdeviceptr, CUmemAllocationGranularity_flags, CUmemAllocationProp, CUmemAllocationType,
 };

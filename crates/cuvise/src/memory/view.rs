@@ -6,8 +6,8 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use super::allocation::{Access, Allocation, Place};
-use super::span::Span;
 use crate::order::tracker::Means;
+use crate::ranges::Span;
 use crate::{Error, Pod, Result};
 
 /// Bytes of an allocation.

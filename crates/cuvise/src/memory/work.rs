@@ -1,11 +1,11 @@
 //! What an operation does with the memory that it uses, which poison and graphs both need to know.
 
-use super::Span;
 use super::allocation::Access;
+use crate::order::stamps::{self, Effect};
 use crate::order::tracker::Means;
+use crate::order::violation::{Log, Pitches, Poison, Step, Touch, Verdict};
 use crate::ptx::internal::cut::Usage;
-use crate::stamps::{self, Effect};
-use crate::violation::{Log, Poison, Rows, Step, Touch, Verdict};
+use crate::ranges::Span;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Work<'a> {
@@ -18,7 +18,7 @@ pub(crate) enum Work<'a> {
     /// It copies its first access to its second.
     Copy,
     /// The same for some rows.
-    CopyRows(Rows),
+    CopyRows(Pitches),
     /// It copies its one access to the host.
     Download(&'a Verdict),
     /// A kernel, or another library.
@@ -98,7 +98,7 @@ impl Work<'_> {
             Self::Clear | Self::Set => Step::Clear,
             Self::Copy | Self::Download(_) => {
                 let from = &accesses.first()?.as_ref()?.range;
-                Step::Copy(Rows::one(from.end - from.start))
+                Step::Copy(Pitches::one(from.end - from.start))
             }
             Self::CopyRows(rows) => Step::Copy(rows),
             Self::Compute => Step::Unchecked,

@@ -9,12 +9,11 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::event::RawEvent;
 use super::holdings::Holdings;
-use super::ring::Ring;
 pub(crate) use super::tracker::Tracked;
 use super::tracker::{self, Order};
-use crate::handle::{Owned, RawContext};
+use super::violation::Log;
+use crate::driver::handle::{Owned, RawContext};
 use crate::sys::{CUresult, CUstream, CUstream_flags};
-use crate::violation::Log;
 use crate::{Error, ErrorKind, Result};
 
 /// A lock that is held for longer than this is held by a call that waits for the stream's work.
@@ -47,7 +46,6 @@ pub(crate) struct Guarded {
     pub(super) stream: Option<Owned<CUstream>>,
     /// Whether the last handle has gone. Visitors may then record events, and queue nothing else.
     pub(super) is_closing: bool,
-    pub(super) ring: Ring,
 }
 
 /// Makes a stream that does not order itself against the legacy default stream.
@@ -128,7 +126,7 @@ impl DriverStream {
 
 impl Timeline {
     pub(super) fn of(stream: Owned<CUstream>, sleeps: bool) -> Arc<Self> {
-        let guarded = Guarded { stream: Some(stream), is_closing: false, ring: Ring::default() };
+        let guarded = Guarded { stream: Some(stream), is_closing: false };
         Self::new(DriverStream { sleeps, ..DriverStream::default() }, guarded)
     }
 
@@ -157,12 +155,5 @@ impl State {
     /// The operation that is being queued.
     pub fn operation(&self) -> u64 {
         self.last
-    }
-
-    /// Copies `data` to memory that stays as it is until this operation has finished, if the ring
-    /// has room.
-    #[inline(always)]
-    pub fn stage(&mut self, data: &[u8]) -> Option<*const u8> {
-        self.guarded.ring.push(data)
     }
 }

@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use super::tracker;
 use crate::Result;
-use crate::api::Api;
-use crate::handle::{Owned, RawContext};
+use crate::driver::api::Api;
+use crate::driver::handle::{Owned, RawContext};
 use crate::sys::{CUevent, CUevent_flags, CUresult, CUstream};
 
-pub(super) type Mark = tracker::Mark<Arc<RawEvent>>;
+pub(crate) type Mark = tracker::Mark<Arc<RawEvent>>;
 
 pub(crate) struct RawEvent(Owned<CUevent>);
 
 impl RawEvent {
     pub const UNTIMED: u32 = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
 
-    /// The flag that makes a wait for the event sleep, if it should.
+    /// The flag that makes a wait for the event sleep, if it should. The context has such a flag too,
+    /// but that would change the waits of other libraries.
     pub fn sleeping(sleeps: bool) -> u32 {
         if sleeps { CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 } else { 0 }
     }

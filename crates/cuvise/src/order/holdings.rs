@@ -5,28 +5,40 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::event::Mark;
-use crate::staging::{Area, Lease};
 
 /// Memory or a module that unfinished work may be using. The last clone to go releases it.
 pub(crate) type Retained = Arc<dyn Any + Send + Sync>;
 
-pub(super) enum Held {
-    Lease(Lease),
-    Resource { _value: Retained },
+/// Each kind has a list of its own, so that a stream can wait for the next thing of one kind.
+#[derive(Clone, Copy)]
+pub(crate) enum HeldKind {
+    Resource,
+    SmallLease,
+    LargeLease,
 }
 
-struct Entry {
+pub(crate) struct Held {
+    pub kind: HeldKind,
+    /// What it counts for in [`Holdings::bytes`].
+    pub bytes: usize,
+    pub _value: Retained,
+}
+
+impl Held {
+    pub(super) fn resource(value: &Retained) -> Self {
+        Self { kind: HeldKind::Resource, bytes: 0, _value: Arc::clone(value) }
+    }
+}
+
+struct Holding {
     until: u64,
     held: Held,
 }
 
-/// The list of resources comes after one for each `Area`.
-const RESOURCES: usize = 2;
-
 #[derive(Default)]
 pub(super) struct Holdings {
     /// Each in the order of the operations.
-    lists: [VecDeque<Entry>; 3],
+    lists: [VecDeque<Holding>; 3],
     /// Events that show when entries can go, oldest first. However far the host runs ahead, they
     /// stay where they were recorded.
     checkpoints: VecDeque<Mark>,
@@ -34,12 +46,9 @@ pub(super) struct Holdings {
 
 impl Holdings {
     pub fn insert(&mut self, until: u64, held: Held) {
-        let list = match &held {
-            Held::Lease(lease) => &mut self.lists[lease.area() as usize],
-            Held::Resource { .. } => &mut self.lists[RESOURCES],
-        };
+        let list = &mut self.lists[held.kind as usize];
         let index = list.partition_point(|entry| entry.until <= until);
-        list.insert(index, Entry { until, held });
+        list.insert(index, Holding { until, held });
     }
 
     pub fn insert_checkpoint(&mut self, mark: Mark) {
@@ -61,22 +70,18 @@ impl Holdings {
         self.checkpoints.back().is_none_or(|mark| mark.covers < latest).then_some(latest)
     }
 
-    /// The operation that frees the next lease of `area`.
-    pub fn next_return(&self, area: Area) -> Option<u64> {
-        self.lists[area as usize].front().map(|entry| entry.until)
+    /// The operation that frees the next thing of this kind.
+    pub fn next_return(&self, kind: HeldKind) -> Option<u64> {
+        self.lists[kind as usize].front().map(|entry| entry.until)
     }
 
-    pub fn leased_bytes(&self, area: Area) -> usize {
-        let bytes = |entry: &Entry| match &entry.held {
-            Held::Lease(lease) => lease.bytes(),
-            Held::Resource { .. } => 0,
-        };
-        self.lists[area as usize].iter().map(bytes).sum()
+    pub fn bytes(&self, kind: HeldKind) -> usize {
+        self.lists[kind as usize].iter().map(|entry| entry.held.bytes).sum()
     }
 
     /// Takes out one thing whose operation has finished. Drop it after unlocking.
     pub fn pop_finished(&mut self, is_done: impl Fn(u64) -> bool) -> Option<Held> {
-        let pop = |list: &mut VecDeque<Entry>| list.pop_front_if(|entry| is_done(entry.until));
+        let pop = |list: &mut VecDeque<Holding>| list.pop_front_if(|entry| is_done(entry.until));
         self.lists.iter_mut().find_map(pop).map(|entry| entry.held)
     }
 

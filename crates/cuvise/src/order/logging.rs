@@ -6,13 +6,10 @@
 use std::sync::Arc;
 
 use super::backend::Timeline;
-use super::timelines::Timelines;
 use super::tracker::Order;
-use crate::handle::RawContext;
-use crate::ptx::internal::check::Record;
-use crate::staging::{Area, Staging};
-use crate::violation::{Log, Records, Room, Waiter, tell};
-use crate::{Result, process};
+use super::violation::{Log, Waiter, tell};
+use crate::Result;
+use crate::driver::process;
 
 /// An operation that somebody may wait for.
 #[derive(Clone)]
@@ -55,35 +52,6 @@ impl Timeline {
         match why {
             Order::Asked => self.log().follow(operation, other.log(), earlier),
             Order::Incidental => self.log().settle_after(operation, other.log(), earlier),
-        }
-    }
-
-    /// Gives the log room for so many records, though another thread may take that first. Pinning can wait
-    /// for every stream, so it would sooner wait for this one.
-    #[cold]
-    pub fn extend_log(
-        &self,
-        context: &Arc<RawContext>,
-        staging: &Arc<Staging>,
-        all: &Timelines,
-        records: usize,
-    ) -> Result<()> {
-        let log = self.log();
-        if !log.is_empty() {
-            self.add_checkpoint()?;
-        }
-        loop {
-            let Room { is_enough, next_page } = log.room(records);
-            let lease = next_page
-                .and_then(|len| self.try_lease(staging, all, Area::Small, len * Record::BYTES));
-            match (lease, log.oldest()) {
-                (None, _) if is_enough => return Ok(()),
-                (None, Some(oldest)) => self.wait_for_release(oldest)?,
-                (lease, _) => {
-                    log.add_page(Records::new(context, lease, next_page.unwrap_or(records))?);
-                    return Ok(());
-                }
-            }
         }
     }
 

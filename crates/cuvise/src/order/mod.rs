@@ -10,7 +10,6 @@
 //! | [`Mark`] | An event, and the last operation before it |
 //! | [`Ledger`] | The operations that used one buffer |
 //! | holdings | What a timeline keeps alive until an operation has finished |
-//! | ring | The leased memory that a stream's small uploads are copied to |
 //! | log | The steps that poison may yet take through its operations |
 //! | visitor | A thread that reaches a timeline without holding a `Stream` of it |
 //!
@@ -20,13 +19,14 @@
 
 mod backend;
 mod event;
+pub(crate) mod future;
 mod holdings;
 mod logging;
 mod progress;
-mod ring;
-mod staged;
+pub(crate) mod stamps;
 mod timelines;
 pub(crate) mod tracker;
+pub(crate) mod violation;
 mod visit;
 
 mod sync {
@@ -35,12 +35,10 @@ mod sync {
     pub use parking_lot::{Mutex, MutexGuard};
 }
 
-pub(crate) use self::backend::DriverStream;
 pub(crate) use self::backend::{
-    Ledger, State, Timeline, Tracked, Use, create_stream, synchronize_context,
+    DriverStream, Ledger, State, Timeline, Tracked, Use, create_stream, synchronize_context,
 };
-pub(crate) use self::event::RawEvent;
-pub(crate) use self::holdings::Retained;
+pub(crate) use self::event::{Mark, RawEvent};
+pub(crate) use self::holdings::{Held, HeldKind, Retained};
 pub(crate) use self::logging::Position;
-pub(crate) use self::staged::Staged;
 pub(crate) use self::timelines::Timelines;

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use super::backend::{Timeline, synchronize_context};
+use super::backend::{State, Timeline, synchronize_context};
 use super::event::Mark;
-use super::holdings::{Held, Retained};
-use crate::handle::RawContext;
-use crate::staging::Area;
+use super::holdings::{Held, HeldKind, Retained};
+use crate::driver::handle::RawContext;
+use crate::driver::{process, release};
 use crate::sys::CUstream;
-use crate::{ErrorKind, Result, process, release};
+use crate::{ErrorKind, Result};
 
 /// How long a callback waits for a visitor's driver call to return. A call that takes longer is
 /// waiting for that very callback, and has handed the stream to the driver long before.
@@ -54,7 +54,7 @@ impl Timeline {
     }
 
     /// Like [`wait_for`](Self::wait_for), for an operation that something is held for.
-    pub(super) fn wait_for_release(&self, operation: u64) -> Result<()> {
+    pub fn wait_for_release(&self, operation: u64) -> Result<()> {
         let checkpoint = self.backend.holdings.lock().checkpoint_for(operation);
         match checkpoint {
             Some(mark) => self.wait_for_mark(&mark),
@@ -62,7 +62,7 @@ impl Timeline {
         }
     }
 
-    pub(super) fn wait_for_mark(&self, mark: &Mark) -> Result<()> {
+    pub fn wait_for_mark(&self, mark: &Mark) -> Result<()> {
         if !self.is_done(mark.covers) {
             mark.event.synchronize()?;
         }
@@ -70,20 +70,29 @@ impl Timeline {
         Ok(())
     }
 
-    /// Waits until this stream gives back a lease of `area`. Returns `false` if it holds none.
-    pub(super) fn wait_for_lease(&self, area: Area) -> Result<bool> {
-        let next = self.backend.holdings.lock().next_return(area);
+    /// Waits until this stream lets go of something of this kind. Returns `false` if it holds none.
+    pub fn wait_for_next(&self, kind: HeldKind) -> Result<bool> {
+        let next = self.backend.holdings.lock().next_return(kind);
         next.map_or(Ok(false), |operation| self.wait_for_release(operation).map(|()| true))
+    }
+
+    pub fn held_bytes(&self, kind: HeldKind) -> usize {
+        self.backend.holdings.lock().bytes(kind)
+    }
+
+    /// An event after all that has been queued, under the lock that `state` shows.
+    pub fn mark_latest(&self, state: &mut State) -> Result<Mark> {
+        self.mark(state, state.last)
     }
 
     /// Keeps `resource` until `operation` has finished. It does not block.
     pub fn retain(&self, operation: u64, resource: &Retained) {
-        self.hold(operation, Held::Resource { _value: Arc::clone(resource) }, None);
+        self.hold(operation, Held::resource(resource), None);
         self.collect();
     }
 
     /// Keeps `held` until `operation`, which `mark` covers. It makes no driver call.
-    pub(super) fn hold(&self, operation: u64, held: Held, mark: Option<Mark>) {
+    pub fn hold(&self, operation: u64, held: Held, mark: Option<Mark>) {
         let mut holdings = self.backend.holdings.lock();
         // Asked under the lock, which `finished` takes after it has moved the timeline on.
         if self.is_over(operation) {
@@ -95,8 +104,15 @@ impl Timeline {
         }
     }
 
+    /// Like [`hold`](Self::hold), and records an event for it if need be. Without one, it is merely
+    /// held for longer.
+    pub fn hold_with_checkpoint(&self, operation: u64, held: Held) {
+        let mark = self.mark_latest(&mut self.state.lock());
+        self.hold(operation, held, mark.ok());
+    }
+
     /// Sees to it that all holdings have a checkpoint, and lets go of what has finished.
-    pub(super) fn collect(&self) {
+    pub fn collect(&self) {
         let uncovered = self.backend.holdings.lock().uncovered();
         if let Some(operation) = uncovered
             && let Some(mut state) = self.lock_soon()
@@ -111,7 +127,7 @@ impl Timeline {
 
     /// Marks the end of the work so far, and learns which of the earlier marks have been passed. So a
     /// stream that nobody waits for still finds out what has finished.
-    pub(super) fn add_checkpoint(&self) -> Result<()> {
+    pub fn add_checkpoint(&self) -> Result<()> {
         let mut state = self.state.lock();
         let last = state.last;
         if !self.is_done(last) {
@@ -125,7 +141,7 @@ impl Timeline {
 
     /// Like [`collect`](Self::collect), but it only asks. Queuing an event would block if the
     /// stream's queue were full, which another stream's call must not risk.
-    pub(super) fn collect_passively(&self) {
+    pub fn collect_passively(&self) {
         self.pass_checkpoints();
         let uncovered = self.backend.holdings.lock().uncovered();
         if let Some(last) = uncovered.and_then(|_| self.last_if_idle()) {
@@ -163,9 +179,6 @@ impl Timeline {
     pub(super) fn close(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.guarded.is_closing = true;
-        if let Some(segment) = state.guarded.ring.replace(None) {
-            self.hold(state.last, Held::Lease(segment), None);
-        }
         let Some(stream) = &state.guarded.stream else { return };
         let context = Arc::clone(&stream.context);
         let raw = stream.get();

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -12,18 +10,16 @@ use super::backend::{Timeline, Use};
 use super::event::Mark;
 use super::holdings::Retained;
 use super::tracker::Order;
+use super::violation::{Untold, tell};
 use crate::Result;
-use crate::handle::Owned;
-use crate::release::Releaser;
+use crate::driver::handle::Owned;
+use crate::driver::release::Releaser;
 use crate::sys::CUstream;
-use crate::violation::{Untold, tell};
 
 #[derive(Default)]
 pub(crate) struct Timelines {
     /// By id. One stays here until its work has finished, though its last handle has gone.
     open: Mutex<BTreeMap<u64, Arc<Timeline>>>,
-    /// The id that [`next_few`](Self::next_few) starts at.
-    turn: AtomicU64,
     /// Streams of other contexts that hold dropped memory of this one, by id, and until when.
     foreign: Mutex<BTreeMap<u64, Position>>,
     /// Where the work of the latest [`barrier`](Self::barrier) ends, which new streams wait for.
@@ -50,23 +46,8 @@ impl Timelines {
         self.open.lock().remove(&timeline.id());
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.open.lock().is_empty()
-    }
-
     pub(super) fn open(&self) -> Vec<Arc<Timeline>> {
         self.open.lock().values().cloned().collect()
-    }
-
-    /// All that are open, unless there are very many. Those then take turns.
-    pub(super) fn next_few(&self) -> Vec<Arc<Timeline>> {
-        const FEW: usize = 256;
-        let open = self.open.lock();
-        let start = self.turn.load(Relaxed);
-        let in_turn = open.range(start..).chain(open.range(..start)).take(FEW);
-        let few: Vec<_> = in_turn.map(|(_, timeline)| Arc::clone(timeline)).collect();
-        self.turn.store(few.last().map_or(0, |last| last.id() + 1), Relaxed);
-        few
     }
 
     /// Waits for all work that has been queued so far, and says where that ends.

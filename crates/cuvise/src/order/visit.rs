@@ -7,8 +7,8 @@ use super::event::Mark;
 use super::holdings::{Held, Retained};
 use super::tracker::{Access, Order};
 use crate::Result;
-use crate::handle::RawContext;
-use crate::release::{Manner, Releaser};
+use crate::driver::handle::RawContext;
+use crate::driver::release::{DropPolicy, Releaser};
 use crate::sys::CUstream;
 
 impl Timeline {
@@ -41,7 +41,7 @@ impl Timeline {
 
     /// Keeps `resource` until all that has been queued so far has finished. It does not block.
     pub(super) fn retain_for_all(self: Arc<Self>, resource: &Retained, releaser: &Arc<Releaser>) {
-        let held = Held::Resource { _value: Arc::clone(resource) };
+        let held = Held::resource(resource);
         let latest = self.latest_soon();
         let retain = move || {
             let is_piling_up = self.backend.holdings.lock().uncovered().is_some();
@@ -49,7 +49,7 @@ impl Timeline {
             // The stream may have nothing to do with it, so it gets an event only when it must.
             if is_piling_up { self.collect() } else { self.collect_passively() }
         };
-        releaser.run(if latest.is_some() { Manner::Quick } else { Manner::Slow }, retain);
+        releaser.run(if latest.is_some() { DropPolicy::Quick } else { DropPolicy::Slow }, retain);
     }
 
     /// Has `free` queued here, if this stream is open, is of `context`, and is ordered after all of

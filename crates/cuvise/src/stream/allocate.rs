@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::enqueue::{Enqueue, fill};
 use super::{Mode, Stream};
-use crate::api::Api;
-use crate::context::pool;
-use crate::enqueue::{Enqueue, fill};
+use crate::context::reuse::pool;
+use crate::driver::api::Api;
+use crate::driver::process;
+use crate::driver::release::{Deferred, DropPolicy};
 use crate::memory::allocation::{Allocation, Memory, Place};
 use crate::memory::{Growable, Managed, Plain, Region, Work, byte_size, processor};
-use crate::release::{Deferred, Manner};
 use crate::sys::CUmemAttach_flags;
-use crate::{Attribute, Buffer, Device, Error, Pod, Result, process};
+use crate::{Attribute, Buffer, Device, Error, Pod, Result};
 
 /// The driver packs smaller allocations together, and sharing one would share its neighbours.
 const SHARED_GRANULARITY: usize = 2 << 20;
@@ -122,7 +123,7 @@ impl Stream {
         let wrap = || {
             let context = &self.queue("adopting memory")?.context;
             let releaser = Arc::clone(&context.0.raw.releaser);
-            let kept = Deferred::new(Arc::clone(&slot), releaser, Manner::Foreign);
+            let kept = Deferred::new(Arc::clone(&slot), releaser, DropPolicy::Foreign);
             let memory = Memory::Other(Arc::new(kept));
             let mut buffer = Buffer::new(context, len, |bytes| {
                 Ok(Arc::new(Allocation::new(context, address, bytes, Place::Private, memory)))
@@ -160,7 +161,7 @@ impl Stream {
             let allocate = |api: &Api| unsafe { fetch!(api, cuMemAllocManaged(bytes, flags)) };
             let block = context.retrying(bytes, || context.0.raw.own(allocate, pool::free))?;
             let address = block.get();
-            let memory = Memory::Other(Arc::new(block.deferred(Manner::Slow)));
+            let memory = Memory::Other(Arc::new(block.deferred(DropPolicy::Slow)));
             Ok(Arc::new(Allocation::new(context, address, bytes, place, memory)))
         })?;
         self.fill(&mut buffer, T::zeroed()).map(|()| buffer)

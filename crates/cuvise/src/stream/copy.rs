@@ -1,8 +1,8 @@
 //! Copies and fills that stay among buffers.
 
+use super::enqueue::copy::{between, copy};
+use super::enqueue::fill;
 use super::{Mode, Stream};
-use crate::enqueue::copy::{between, copy};
-use crate::enqueue::fill;
 use crate::memory::Work;
 use crate::{Pod, Rectangle, Result, View, ViewMut};
 

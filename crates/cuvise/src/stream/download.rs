@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::Stream;
-use crate::enqueue::copy::same_length;
+use super::enqueue::copy::same_length;
 use crate::{Error, ErrorKind, Pod, Result, View};
 
 /// # Downloading

@@ -2,15 +2,16 @@
 
 use std::fmt;
 
+use super::enqueue::Enqueue;
+use super::queue::Queue;
 use super::{Mode, Stream};
-use crate::enqueue::Enqueue;
-use crate::handle::Owned;
+use crate::driver::handle::Owned;
 use crate::memory::allocation::Access;
 use crate::memory::loan::{Borrower, Loan};
 use crate::memory::{Work, check_sound};
-use crate::queue::Queue;
+use crate::order::stamps;
 use crate::sys::CUstream;
-use crate::{ArgList, Context, Error, ErrorKind, Result, stamps};
+use crate::{ArgList, Context, Error, ErrorKind, Result};
 
 /// # Streams of other libraries
 impl Context {

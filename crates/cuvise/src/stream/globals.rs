@@ -4,12 +4,13 @@
 //! ordered against all streams of the context.
 
 use super::Stream;
-use crate::enqueue::Enqueue;
+use super::enqueue::Enqueue;
+use super::queue::Queue;
 use crate::memory::Work;
 use crate::memory::allocation::Access;
+use crate::order::stamps;
 use crate::order::tracker::Order;
-use crate::queue::Queue;
-use crate::{Error, Module, Pod, Result, stamps};
+use crate::{Error, Module, Pod, Result};
 
 /// # A module's variables
 impl Stream {

@@ -1,10 +1,10 @@
 //! Launching kernels that have no checks.
 
+use super::enqueue::grants::declare_unchecked;
+use super::enqueue::launch::submit;
 use super::{Mode, Stream};
 use crate::args::Values;
-use crate::enqueue::grants::declare_unchecked;
-use crate::enqueue::launch::submit;
-use crate::function::pack;
+use crate::code::module::function::pack;
 use crate::{Args, Kernel, Launch, Result};
 
 /// # Launching a kernel with no checks

@@ -4,11 +4,16 @@
 //! goes through [`Enqueue`]. Any other method starts by asking for the queue.
 
 mod allocate;
+pub(crate) mod capture;
 mod copy;
 mod download;
+pub(crate) mod enqueue;
 mod external;
 mod globals;
+pub(crate) mod graph;
 mod launch;
+pub(crate) mod queue;
+pub(crate) mod record;
 mod replay;
 mod run;
 mod signal;
@@ -17,16 +22,17 @@ mod upload;
 use std::fmt;
 use std::sync::Arc;
 
+use self::enqueue::Enqueue;
+use self::enqueue::run::Run;
 pub use self::external::Lending;
-use crate::enqueue::Enqueue;
-use crate::enqueue::run::Run;
-use crate::graph::Recorder;
-use crate::handle::RawContext;
+use self::graph::Recorder;
+use self::queue::Queue;
+use crate::driver::handle::RawContext;
+use crate::driver::process;
 use crate::memory::Work;
 use crate::memory::allocation::Access;
-use crate::queue::Queue;
 use crate::sys::{CUresult, CUstream};
-use crate::{Buffer, Context, Kernel, Launch, Result, process};
+use crate::{Buffer, Context, Kernel, Launch, Result};
 
 /// A queue of work on a GPU. Clones share it, and any thread may use it.
 ///

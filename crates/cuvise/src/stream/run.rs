@@ -1,8 +1,8 @@
 //! Running checked kernels.
 
+use super::enqueue::run::{submit, with_usual};
 use super::{Mode, Stream};
 use crate::args::Values;
-use crate::enqueue::run::{submit, with_usual};
 use crate::{Args, CheckedKernel, Launch, Result};
 
 /// # Running a checked kernel

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::enqueue::Enqueue;
 use super::{Mode, Stream};
-use crate::enqueue::Enqueue;
+use crate::driver::process;
 use crate::memory::IpcEvent;
 use crate::order::RawEvent;
 use crate::sys::CUevent_flags;
-use crate::{Completion, Error, Event, Result, process};
+use crate::{Completion, Error, Event, Result};
 
 /// # Events and callbacks
 impl Stream {

@@ -1,7 +1,7 @@
 //! Copying host slices to buffers.
 
+use super::enqueue::copy::same_length;
 use super::{Mode, Stream};
-use crate::enqueue::copy::same_length;
 use crate::{Buffer, Pod, Result, ViewMut};
 
 /// # Uploading

@@ -1,0 +1,176 @@
+//! Running a launch. The machine is unlocked meanwhile, and lends it each allocation that it touches.
+
+use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use cuvise_sys::driver::CUlimit;
+use parking_lot::MutexGuard;
+
+use super::contract::Territory;
+use super::work::Launch;
+use super::{Call, Shared};
+use crate::exec::{self, Finished, Grid};
+use crate::gpu::access::Manner;
+use crate::heap::{self, Viewer};
+use crate::memory::{Global, Host, Loan, Permit};
+use crate::report::{Kind, Report, Violation};
+
+/// The least that a `malloc` takes of the heap, and the most allocations that may be live in a
+/// machine. Each costs the host some hundred bytes of records.
+const MIN_MALLOC: usize = 64;
+const MAX_ALLOCATIONS: usize = 1 << 20;
+
+/// What kernels may print before the host waits, if the context's limit is lower.
+const MAX_PRINTED: usize = 64 << 20;
+
+/// The bytes in which cooperative groups keep their barrier.
+const WORKSPACE: usize = 16;
+
+/// The machine, as one launch sees it.
+struct Lender<'a> {
+    shared: &'a Arc<Shared>,
+    viewer: Viewer,
+    territory: Option<Territory>,
+    /// That of the launch, among the machine's operations.
+    sequence: u64,
+    lent: HashSet<u64>,
+}
+
+impl Host for Lender<'_> {
+    fn permit(&mut self, address: u64, len: usize, manner: Manner) -> Result<Permit, Violation> {
+        let heap = &mut self.shared.lock().state.heap;
+        let (start, allocation) =
+            heap.for_kernel(address, len, manner, &self.viewer, self.sequence)?;
+        let whole = start..start + allocation.len as u64;
+        let mut permit = Permit { addresses: whole, start, ..Permit::default() };
+        if let Some(territory) = &self.territory {
+            territory.narrow(&mut permit, allocation, address, len, manner)?;
+        }
+        if self.lent.insert(start) {
+            let contents = std::mem::take(&mut allocation.contents);
+            permit.loan =
+                Some(Loan { start, name: allocation.name(start), contents, ..Loan::default() });
+        }
+        Ok(permit)
+    }
+
+    fn describe(&mut self, address: u64) -> String {
+        self.shared.lock().heap.describe(address)
+    }
+
+    fn allocate(&mut self, bytes: u64) -> u64 {
+        let state = &mut *self.shared.lock().state;
+        let Some(context) = state.contexts.get_mut(&self.viewer.context) else { return 0 };
+        let used = context.heap_used.saturating_add(MIN_MALLOC.max(bytes as usize));
+        let room = context.limits[CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE.0 as usize];
+        if bytes == 0 || used > room || state.heap.live.len() >= MAX_ALLOCATIONS {
+            return 0;
+        }
+        let origin = "a kernel's malloc".into();
+        let Some(address) =
+            state.heap.allocate(heap::Kind::Malloc, bytes as usize, self.viewer.context, origin)
+        else {
+            return 0;
+        };
+        context.heap_used = used;
+        context.has_used_heap = true;
+        address
+    }
+
+    fn free(&mut self, address: u64) -> bool {
+        let state = &mut *self.shared.lock().state;
+        if state.heap.at(address).is_none_or(|allocation| allocation.kind != heap::Kind::Malloc) {
+            return false;
+        }
+        self.lent.remove(&address);
+        if let Some(freed) = state.heap.remove(address)
+            && let Some(context) = state.contexts.get_mut(&freed.context)
+        {
+            context.heap_used = context.heap_used.saturating_sub(MIN_MALLOC.max(freed.len));
+        }
+        true
+    }
+
+    fn print(&mut self, text: &str) -> bool {
+        let state = &mut *self.shared.lock().state;
+        let Some(context) = state.contexts.get_mut(&self.viewer.context) else { return false };
+        context.has_printed = true;
+        let room = MAX_PRINTED.max(context.limits[CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE.0 as usize]);
+        let fits = state.unflushed.len() + text.len() <= room;
+        if fits {
+            state.unflushed += text;
+        }
+        fits
+    }
+}
+
+impl Call<'_> {
+    pub fn launch(&mut self, context: u64, launch: &Launch, sequence: u64) -> Result<(), Report> {
+        let Launch { grid, module, contract } = launch;
+        let name = grid.kernel.signature.name();
+        let viewer = self.contexts.get(&context).map(|context| context.viewer.clone());
+        let Some(viewer) = viewer.filter(|_| self.modules.contains_key(module)) else {
+            let message = format!("the module of `{name}` was unloaded before the kernel ran");
+            return Err(Report::new(Kind::UseAfterFree, message));
+        };
+        let territory = contract.as_ref().map(|contract| {
+            contract.territory(
+                &grid.kernel.signature,
+                &grid.arguments,
+                &mut self.state.heap,
+                self.config.checks.views,
+            )
+        });
+        let grid = Grid { workspace: self.workspace(context, grid), ..grid.clone() };
+
+        let config = self.config;
+        let mut lender =
+            Lender { shared: self.shared, viewer, territory, sequence, lent: HashSet::new() };
+        let mut global = Global::default();
+        let run = AssertUnwindSafe(|| {
+            exec::run(&grid, config.checks, config.cores, &mut global, &mut lender)
+        });
+        self.is_launching = true;
+        let finished = MutexGuard::unlocked(&mut self.state, || catch_unwind(run));
+        self.is_launching = false;
+        self.shared.progress.notify_all();
+
+        self.take_back(global);
+        self.heap.live.remove(&grid.workspace);
+        let Ok(Finished { outcome, warnings }) = finished else {
+            return Err(Report::new(Kind::Internal, format!("the simulator panicked in `{name}`")));
+        };
+        warnings.into_iter().for_each(|warning| self.findings.warn(warning));
+        outcome
+    }
+
+    /// The address of a zeroed barrier for a cooperative launch. Otherwise 0.
+    fn workspace(&mut self, context: u64, grid: &Grid) -> u64 {
+        if !grid.shape.is_cooperative {
+            return 0;
+        }
+        let origin = "a cooperative launch".into();
+        let address =
+            self.heap.allocate(heap::Kind::Workspace, WORKSPACE, context, origin).unwrap_or(0);
+        if let Some(allocation) = self.heap.at(address) {
+            allocation.contents.write(0, &[0; WORKSPACE], None);
+        }
+        address
+    }
+
+    /// Takes the loans back, and notes what the launch touched of each for the check between streams.
+    fn take_back(&mut self, global: Global) {
+        let heap = &mut self.state.heap;
+        if self.config.checks.races {
+            global.ledger.each_range(|loan, manner, range| {
+                heap.touch(global.loans[loan as usize].start, range, manner)
+            });
+        }
+        for loan in global.loans {
+            if let Some(allocation) = heap.at(loan.start) {
+                allocation.contents = loan.contents;
+            }
+        }
+    }
+}

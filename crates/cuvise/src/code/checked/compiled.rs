@@ -1,0 +1,126 @@
+//! One variant of a checked kernel, as the driver has it.
+
+use std::sync::Arc;
+
+use super::block::{USUAL_WORDS, UsualBounds};
+use crate::driver::contract::Judge;
+use crate::order::violation::Description;
+use crate::ptx::internal::check::{Plan, Reach, Variant};
+use crate::sys::CUresult;
+use crate::{Attribute, Error, ErrorKind, Kernel, KernelAttribute, Launch, Module, Result};
+
+/// The shared memory that a block can have without asking first.
+const USUAL_SHARED_BYTES: u32 = 48 << 10;
+
+pub(crate) struct Compiled {
+    /// Its list of parameters is the original's, but a function with tests has other ones.
+    /// So nothing but `run` may launch it.
+    pub kernel: Kernel,
+    pub description: Arc<Description>,
+    /// The description's, one load nearer.
+    plan: Arc<Plan>,
+    /// Its driver's, likewise.
+    pub judge: Option<Judge>,
+    /// Whether it has tests, and so needs a record.
+    pub can_fail: bool,
+    /// `None` if its launches need more than bounds.
+    pub usual: Option<UsualBounds>,
+}
+
+impl Compiled {
+    /// `footprint` is the function whose use of variables the plan has.
+    pub fn new(module: &Module, name: &str, plan: Arc<Plan>, footprint: &str) -> Result<Self> {
+        let mut function = module.function(&plan.entry)?;
+        let parameters = plan.signature.parameters().unwrap_or_default();
+        function.sizes = Some(parameters.iter().map(|parameter| parameter.size()).collect());
+        function.variables = module.function(footprint)?.variables;
+        let mut compiled = Self {
+            kernel: Kernel::new(module, name, function),
+            description: Arc::new(Description::new(name, &plan)),
+            judge: module.context().0.raw.api.judge,
+            can_fail: plan.variant != Variant::Original,
+            usual: None,
+            plan,
+        };
+        let plan = &compiled.plan;
+        let is_usual = !plan.has_table
+            && plan.fields.is_empty()
+            && !plan.takes_memory()
+            && plan.words() <= USUAL_WORDS
+            && !compiled.declares_variables();
+        compiled.usual = is_usual.then(|| UsualBounds::of(plan));
+        if plan.counters > 0 {
+            // The counters must not come out of what every kernel may ask for.
+            let fixed = compiled.kernel.attribute(KernelAttribute::SHARED_BYTES)?.unsigned_abs();
+            compiled.allow_what_fits(USUAL_SHARED_BYTES.saturating_sub(fixed));
+        }
+        Ok(compiled)
+    }
+
+    #[inline(always)]
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Whether launches must be ordered by the kernel's variables. If it tests addresses that come from
+    /// constants, even those must not change while it runs.
+    pub fn declares_variables(&self) -> bool {
+        self.kernel.0.function.variables.can_change || self.plan.trusts_constants
+    }
+
+    /// Whether it is for a launch with these pointers. None may write what it loads an address from, and no
+    /// view may be too long for its tests.
+    pub fn suits(&self, reach_of: impl Fn(usize) -> Reach) -> bool {
+        let overlap = |&[read, write]: &[usize; 2]| reach_of(read).is_changed_by(&reach_of(write));
+        let fits =
+            |(&pointer, &bytes): (&usize, &u64)| reach_of(pointer).readable.end as u64 <= bytes;
+        !self.plan.apart.iter().any(overlap) && self.plan.longest.iter().all(fits)
+    }
+
+    /// What the driver is asked for. A kernel that started early could read memory that earlier work
+    /// still writes.
+    #[inline(always)]
+    pub fn launch_for(&self, launch: Launch) -> Launch {
+        launch.independent().shared_memory(self.plan().shared_bytes(launch.shared_bytes()))
+    }
+
+    /// Lets launches give the kernel itself `bytes` of dynamic shared memory.
+    pub(super) fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
+        let allowed = self.kernel.allow_shared_memory(self.plan().shared_bytes(bytes));
+        allowed.map_err(|error| self.blame_counters(error, bytes))
+    }
+
+    /// If its counters leave no room for `bytes`, only a launch that needs them all fails, and is told why.
+    pub(super) fn allow_what_fits(&self, bytes: u32) {
+        let _ = self.kernel.allow_shared_memory(self.plan().shared_bytes(bytes).min(self.room()));
+    }
+
+    /// The most dynamic shared memory that the GPU has for it.
+    fn room(&self) -> u32 {
+        let device = self.kernel.module().context().device();
+        let most = device.attribute(Attribute::MAX_SHARED_MEMORY_PER_BLOCK).unwrap_or(0);
+        let fixed = self.kernel.attribute(KernelAttribute::SHARED_BYTES).unwrap_or(0);
+        most.saturating_sub(fixed).max(0).unsigned_abs()
+    }
+
+    /// Explains an error, if the GPU has room for `bytes` of dynamic shared memory but not for the
+    /// counters of barriers too.
+    #[cold]
+    pub fn blame_counters(&self, error: Error, bytes: u32) -> Error {
+        let needed = self.plan().shared_bytes(bytes);
+        if !error.is(CUresult::CUDA_ERROR_INVALID_VALUE) || !(bytes..needed).contains(&self.room())
+        {
+            return error;
+        }
+        let more = needed - bytes;
+        let cause = format!(
+            "`{}` has barriers that count their threads, whose checks take {more} bytes of shared \
+             memory, and its {bytes} dynamic bytes leave the GPU none for that",
+            self.kernel.name()
+        );
+        let fix = format!(
+            "ask for {more} bytes less, or take it from `Library::kernel` and launch it with `unsafe`"
+        );
+        Error::new(ErrorKind::InvalidArgument, cause, fix)
+    }
+}

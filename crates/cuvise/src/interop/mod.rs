@@ -1,0 +1,4 @@
+//! TODO
+
+pub mod dlpack;
+pub(crate) mod profile;

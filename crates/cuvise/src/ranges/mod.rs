@@ -1,0 +1,11 @@
+//! TODO
+
+mod free;
+mod lists;
+mod map;
+mod span;
+
+pub(crate) use self::free::FreeRanges;
+pub(crate) use self::lists::Lists;
+pub(crate) use self::map::{RangeMap, overlap};
+pub(crate) use self::span::Span;
