@@ -64,6 +64,7 @@ impl Library {
     pub fn new(context: &Arc<CudaContext>, ptx: impl AsRef<[u8]>) -> Result<Self> {
         let mut catalog = Catalog::new(driver_of(context)?, gpu_of(context)?, Policy::Default);
         catalog.add("the PTX", ptx.as_ref())?;
+        catalog.link()?;
         Ok(Self { context: Arc::clone(context), catalog: Arc::new(catalog) })
     }
 

@@ -1,7 +1,7 @@
 //! What cuvise's other crates need of this one. It is not API, and may change in any release.
 
 pub use crate::fit::pass::{TooNew, first_too_new};
-pub use crate::lines::{Lines, without_line_markers};
+pub use crate::lines::{Line, Lines, without_line_markers};
 pub use crate::refusal::culprits;
 pub use crate::syntax::signature::SignatureParts;
 
@@ -15,6 +15,7 @@ pub mod cut {
     pub use crate::cut::*;
     pub use crate::fit::blame::Unfit;
     pub use crate::fit::select::Builds;
+    pub use crate::link::{groups, original_name};
 }
 
 /// Declarations and statements, as they are written.

@@ -42,6 +42,7 @@ mod fit;
 #[doc(hidden)]
 pub mod internal;
 mod lines;
+mod link;
 mod refusal;
 mod syntax;
 mod target;

@@ -1,15 +1,76 @@
 //! Finding the line that a byte of the text is on.
 //!
 //! A cut stands for some parts of a longer text, and has that text's line numbers. Where it leaves out many
-//! lines, a *marker* says which comes next.
+//! lines, a *marker* says which comes next. In a text that is linked from several inputs, another kind of
+//! marker says which input the lines are of.
+
+use std::fmt;
+use std::sync::Arc;
 
 use memchr::memmem;
 
 /// A marker is a line of this and a number.
 const MARKER: &str = "\n// cuvise-line ";
 
+/// The other kind has the position of the input, and its name.
+const INPUT_MARKER: &str = "\n// cuvise-input ";
+
 /// The most empty lines that are written out. With no such limit, each cut would be as long as its file.
 const MAX_BLANKS: usize = 64;
+
+/// A line of the user's PTX.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Line {
+    /// Counted from 1.
+    pub number: usize,
+    /// The name of its input, if there are several.
+    pub input: Option<Arc<str>>,
+}
+
+impl Line {
+    /// That of the byte at `offset`.
+    pub(crate) fn at(text: &[u8], offset: usize) -> Self {
+        let input = inputs(&text[..offset.min(text.len())]).last();
+        Self { number: line_of(text, offset), input: input.map(|(_, input)| input.name) }
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}", self.number)?;
+        self.input.iter().try_for_each(|name| write!(f, " of {name}"))
+    }
+}
+
+/// One of the inputs of a linked text.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Input {
+    pub position: usize,
+    /// It is ASCII and one line, so it cannot leave its comment.
+    pub name: Arc<str>,
+}
+
+impl Input {
+    pub fn new(position: usize, name: &str) -> Self {
+        let plain = |it: char| if it.is_ascii_graphic() || it == ' ' { it } else { '?' };
+        Self { position, name: name.chars().map(plain).collect::<String>().into() }
+    }
+}
+
+/// Each stretch of a linked text, by where it starts.
+pub(crate) fn inputs(text: &[u8]) -> impl Iterator<Item = (usize, Input)> {
+    memmem::find_iter(text, INPUT_MARKER).filter_map(|at| {
+        let rest = &text[at + INPUT_MARKER.len()..];
+        let line = str::from_utf8(&rest[..memchr::memchr(b'\n', rest)?]).ok()?;
+        let (position, name) = line.split_once(' ')?;
+        Some((at, Input::new(position.parse().ok()?, name)))
+    })
+}
+
+/// The input of the byte at `offset`, given what [`inputs`] has found.
+pub(crate) fn input_at(inputs: &[(usize, Input)], offset: usize) -> Option<&Input> {
+    inputs[..inputs.partition_point(|(at, _)| *at < offset)].last().map(|(_, input)| input)
+}
 
 /// The line, counted from 1, of the byte at `offset`.
 pub(crate) fn line_of(text: &[u8], offset: usize) -> usize {
@@ -24,12 +85,37 @@ pub(crate) fn line_after(line: usize, text: &[u8]) -> usize {
     }
 }
 
-/// Has `text`, which ends on the line `from`, go on at the line `to`.
-pub(crate) fn skip_lines(text: &mut String, from: usize, to: usize) {
-    match to.checked_sub(from) {
-        Some(0) => text.push(' '),
-        Some(breaks @ ..=MAX_BLANKS) => text.push_str(&"\n".repeat(breaks)),
-        _ => text.push_str(&format!("{MARKER}{to}\n")),
+/// A text that is put together from pieces of others, each of which keeps its line.
+pub(crate) struct Excerpts {
+    text: String,
+    /// Where the text ends.
+    input: Option<usize>,
+    line: usize,
+}
+
+impl Excerpts {
+    pub fn after(header: String) -> Self {
+        Self { line: line_after(1, header.as_bytes()), input: None, text: header }
+    }
+
+    pub fn push(&mut self, input: Option<&Input>, line: usize, piece: &str) {
+        let gap =
+            match (input.filter(|it| Some(it.position) != self.input), line.checked_sub(self.line))
+            {
+                (Some(Input { position, name }), _) => {
+                    self.input = Some(*position);
+                    format!("{INPUT_MARKER}{position} {name}{MARKER}{line}\n")
+                }
+                (None, Some(0)) => " ".to_owned(),
+                (None, Some(breaks @ ..=MAX_BLANKS)) => "\n".repeat(breaks),
+                (None, _) => format!("{MARKER}{line}\n"),
+            };
+        self.text.extend([&gap, piece]);
+        self.line = line_after(line, piece.as_bytes());
+    }
+
+    pub fn finish(self) -> String {
+        self.text + "\n"
     }
 }
 
@@ -99,6 +185,7 @@ pub struct Lines {
     /// The offset of each line break.
     breaks: Vec<usize>,
     markers: Vec<Marker>,
+    inputs: Vec<(usize, Input)>,
 }
 
 impl Lines {
@@ -108,6 +195,7 @@ impl Lines {
         Self {
             breaks: memchr::memchr_iter(b'\n', text).collect(),
             markers: markers(text).collect(),
+            inputs: inputs(text).collect(),
         }
     }
 
@@ -120,6 +208,12 @@ impl Lines {
         }
     }
 
+    /// The same with its input.
+    pub fn locate(&self, offset: usize) -> Line {
+        let input = input_at(&self.inputs, offset).map(|input| Arc::clone(&input.name));
+        Line { number: self.line_of(offset), input }
+    }
+
     /// Corrects each `line 12` in the log of a compiler that has counted the lines of the text itself.
     pub fn renumber(&self, log: &str) -> String {
         const WORD: &str = "line ";
@@ -130,7 +224,7 @@ impl Lines {
             let counted = piece[..piece.len() - rest.len()].parse::<usize>().ok();
             let break_before = counted.and_then(|line| self.breaks.get(line.checked_sub(2)?));
             match break_before {
-                Some(at) => out.push_str(&format!("{WORD}{}{rest}", self.line_of(at + 1))),
+                Some(at) => out.push_str(&format!("{}{rest}", self.locate(at + 1))),
                 None => out.extend([WORD, piece]),
             }
         }

@@ -3,6 +3,7 @@
 use std::{error, fmt};
 
 use crate::PtxVersion;
+use crate::lines::Line;
 
 /// The broad reason for a [`Refusal`].
 ///
@@ -50,7 +51,7 @@ pub struct Refusal(Box<Details>);
 #[derive(Clone, PartialEq, Eq)]
 struct Details {
     kind: RefusalKind,
-    line: Option<usize>,
+    line: Option<Line>,
     construct: Option<String>,
     needs: Option<PtxVersion>,
     cause: String,
@@ -89,10 +90,10 @@ impl Refusal {
     }
 
     pub(crate) fn at(self, text: &[u8], offset: usize) -> Self {
-        self.on_line(crate::lines::line_of(text, offset))
+        self.on_line(Line::at(text, offset))
     }
 
-    pub(crate) fn on_line(mut self, line: usize) -> Self {
+    pub(crate) fn on_line(mut self, line: Line) -> Self {
         self.0.line = Some(line);
         self
     }
@@ -116,7 +117,7 @@ impl Refusal {
 
     /// The line in the user's file, counted from 1.
     pub fn line(&self) -> Option<usize> {
-        self.0.line
+        self.0.line.as_ref().map(|line| line.number)
     }
 
     /// The instruction or directive that has no older form.
@@ -131,8 +132,8 @@ impl Refusal {
 
     /// What is wrong, with the line if there is one.
     pub fn cause(&self) -> String {
-        match self.0.line {
-            Some(line) => format!("line {line}: {}", self.0.cause),
+        match &self.0.line {
+            Some(line) => format!("{line}: {}", self.0.cause),
             None => self.0.cause.clone(),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::num::TryFromIntError;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::{error, fmt};
 
@@ -70,7 +71,9 @@ pub enum ErrorKind {
 
 /// An error that gives its cause and its fix, in `Display` and `Debug` alike.
 ///
-/// Print it for people, or return it from `main`. A program decides by its [`kind`](Self::kind).
+/// Print it for people, or return it from `main`. A program decides by its [`kind`](Self::kind). Where it
+/// comes from another error, such as an I/O error, a [`Refusal`] or the toolkit's, that is its
+/// [`source`](error::Error::source). The message is complete without it.
 ///
 /// ```
 /// use cuvise::ErrorKind;
@@ -113,6 +116,8 @@ struct Details {
     code: Option<CUresult>,
     log: String,
     refusal: Option<Refusal>,
+    /// An error is only ever read, so a panic cannot leave it broken.
+    source: Option<Arc<AssertUnwindSafe<Box<dyn error::Error + Send + Sync>>>>,
     value: Option<Arc<GivenBack>>,
 }
 
@@ -139,6 +144,7 @@ impl Error {
             code: None,
             log: String::new(),
             refusal: None,
+            source: None,
             value: None,
         }))
     }
@@ -165,6 +171,7 @@ impl Error {
     #[cold]
     pub(crate) fn damaged(error: ImageError) -> Self {
         Self::new(ErrorKind::InvalidCode, error.to_string(), "copy or build it again")
+            .caused_by(error)
     }
 
     /// Explains an error from loading code, if its cause is that a graph is being recorded.
@@ -188,6 +195,12 @@ impl Error {
     /// Adds a more specific cause.
     pub(crate) fn because(mut self, cause: impl Into<String>) -> Self {
         self.0.lines.push(cause.into());
+        self
+    }
+
+    /// Keeps the error that this one puts into words, as its `source`.
+    pub(crate) fn caused_by(mut self, source: impl error::Error + Send + Sync + 'static) -> Self {
+        self.0.source = Some(Arc::new(AssertUnwindSafe(Box::new(source))));
         self
     }
 
@@ -226,7 +239,7 @@ impl Error {
     pub(crate) fn followed_by(mut self, what: &str, next: &Self) -> Self {
         self.0.lines.push(format!("{what}: {}", next.0.lines.join("; ")));
         let log = format!("{}\n{}", self.0.log, next.0.log);
-        self.with_log(&log)
+        self.with_log(&log).caused_by(next.clone())
     }
 
     pub(crate) fn giving_back(mut self, value: impl Send + 'static) -> Self {
@@ -324,9 +337,10 @@ impl From<Refusal> for Error {
 /// # Ok::<(), cuvise::Error>(())
 /// ```
 impl From<TryFromIntError> for Error {
-    fn from(_: TryFromIntError) -> Self {
+    fn from(error: TryFromIntError) -> Self {
         let fix = "split the work, or give the kernel a wider parameter, such as a `size_t`";
         Self::argument("a number does not fit the integer type that it is converted to", fix)
+            .caused_by(error)
     }
 }
 
@@ -346,4 +360,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl error::Error for Error {}
+impl error::Error for Error {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        match &self.0.source {
+            Some(source) => Some(&*source.0),
+            None => self.0.refusal.as_ref().map(|refusal| refusal as _),
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::lines::Line;
 use crate::syntax::Space;
 use crate::typed::Intent;
 
@@ -18,7 +19,7 @@ pub struct Site {
 #[derive(Clone, Debug, Default)]
 pub struct Place {
     /// Its line in the PTX.
-    pub line: usize,
+    pub line: Line,
     /// `file:line:column` in the source, and then of each call that led there, as far as the PTX says.
     pub sources: Arc<[String]>,
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use crate::lines::Lines;
+use crate::lines::{Line, Lines};
 use crate::syntax::{Function, Header, Item, Operand, Span, Variable, names_in, type_size};
 use crate::typed::{Instruction, ItemId, Meaning, Module};
 use crate::{Refusal, RefusalKind};
@@ -146,8 +146,8 @@ impl<'m, 'a> Source<'m, 'a> {
         self.files.get(&number).copied()
     }
 
-    pub fn line_of(&self, offset: usize) -> usize {
-        self.lines.line_of(offset)
+    pub fn line_of(&self, offset: usize) -> Line {
+        self.lines.locate(offset)
     }
 
     pub fn refuse(&self, offset: usize, construct: &str, reason: &str) -> Refusal {
@@ -155,7 +155,7 @@ impl<'m, 'a> Source<'m, 'a> {
     }
 }
 
-pub(super) fn refusal(line: usize, construct: &str, reason: &str) -> Refusal {
+pub(super) fn refusal(line: Line, construct: &str, reason: &str) -> Refusal {
     let cause = format!("`{construct:.80}` cannot be checked: {reason}");
     let fix = "change the kernel, or take it from `Library::kernel` and launch it with `unsafe`";
     Refusal::new(RefusalKind::Uncheckable, cause, fix).on_line(line).about(construct, None)

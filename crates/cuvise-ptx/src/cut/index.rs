@@ -8,7 +8,8 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 use super::strings::Strings;
-use crate::lines::{LineCounter, line_after, skip_lines};
+use crate::lines::{self, Excerpts, Input, LineCounter, input_at};
+use crate::link::{self, Linked, Named, Origins};
 use crate::syntax::{Header, Item, Space, Span};
 use crate::{Refusal, Signature, Target};
 
@@ -27,6 +28,10 @@ pub struct Index<'a> {
     common: Vec<PartId>,
     /// How many parts are debug information.
     debug_parts: usize,
+    /// Where the text of each input starts, if it is linked from several or cut from such a text.
+    inputs: Vec<(usize, Input)>,
+    /// `None` unless it has just been linked.
+    origins: Option<Origins>,
     /// The functions whose address is taken anywhere, and the variables that start with one.
     pub(super) callable: OnceLock<Vec<PartId>>,
     pub(super) sharing: OnceLock<Sharing>,
@@ -150,6 +155,8 @@ impl<'a> Index<'a> {
         let common = (0..parts.len()).filter(is_common).collect();
         let debug_parts = parts.iter().filter(|part| part.kind == Kind::DebugInfo).count();
         Ok(Self {
+            inputs: lines::inputs(text.as_bytes()).collect(),
+            origins: None,
             text,
             header,
             parts,
@@ -163,6 +170,25 @@ impl<'a> Index<'a> {
             sharing: OnceLock::new(),
             strings: OnceLock::new(),
         })
+    }
+
+    /// One module of a [group](link::groups).
+    ///
+    /// # Errors
+    ///
+    /// If a text is damaged.
+    pub fn linking(modules: &[Named<'_>]) -> Result<Self, Refusal> {
+        let Linked { text, origins } = link::link(modules)?;
+        Ok(Self { origins: Some(origins), ..Self::of_clean(text.into())? })
+    }
+
+    /// Why a name that these kernels reach could not be linked.
+    pub fn conflict(&self, kernels: &[&str]) -> Option<&Refusal> {
+        let conflicts = &self.origins.as_ref().filter(|it| !it.conflicts.is_empty())?.conflicts;
+        let reached = self.parts_for(kernels);
+        let is_reached =
+            |name| self.declarations(name).any(|id| reached.binary_search(&id).is_ok());
+        conflicts.iter().find(|(name, _)| is_reached(name)).map(|(_, refusal)| refusal)
     }
 
     /// The whole module, cleaned.
@@ -221,21 +247,38 @@ impl<'a> Index<'a> {
         self.text_of(self.parts_for(kernels))
     }
 
-    fn text_of(&self, kept: Vec<PartId>) -> String {
-        if kept.len() + self.debug_parts == self.parts.len() {
-            return self.text.to_string();
-        }
-        let mut out = self.text[..self.header.end].to_owned();
-        let mut line = line_after(1, out.as_bytes());
+    fn text_of(&self, mut kept: Vec<PartId>) -> String {
+        let header = match &self.origins {
+            Some(origins) => self.narrow_to_inputs_used(origins, &mut kept),
+            None if kept.len() + self.debug_parts == self.parts.len() => {
+                return self.text.to_string();
+            }
+            None => self.text[..self.header.end].to_owned(),
+        };
+        let mut out = Excerpts::after(header);
         for part in kept.iter().map(|&id| &self.parts[id]) {
             let strings = (part.kind == Kind::Strings).then(|| self.strings_for(part, &kept));
             let strings = strings.flatten();
             let text = strings.as_deref().unwrap_or(&self.text[part.span.clone()]);
-            skip_lines(&mut out, line, part.line);
-            out.push_str(text);
-            line = line_after(part.line, text.as_bytes());
+            out.push(input_at(&self.inputs, part.span.start), part.line, text);
         }
-        out + "\n"
+        out.finish()
+    }
+
+    /// Drops the directives of the inputs that give `kept` no code or data, and gives a header for the others.
+    /// A kernel is then not held to the target of an input that it makes no use of.
+    fn narrow_to_inputs_used(&self, origins: &Origins, kept: &mut Vec<PartId>) -> String {
+        let input =
+            |&id: &PartId| Some(input_at(&self.inputs, self.parts[id].span.start)?.position);
+        let is_common = |&id: &PartId| matches!(self.parts[id].kind, Kind::Common | Kind::Strings);
+        let is_prototype = |&id: &PartId| self.parts[id].kind == Kind::Function(None);
+        let used: BTreeSet<_> = kept
+            .iter()
+            .filter(|id| !is_common(id) && !is_prototype(id))
+            .filter_map(input)
+            .collect();
+        kept.retain(|id| !is_common(id) || input(id).is_none_or(|it| used.contains(&it)));
+        link::header(used.iter().filter_map(|&it| origins.dialects.get(it).copied()))
     }
 
     /// Every name that it declares.

@@ -1,7 +1,9 @@
 //! Putting into words why a module does not fit a driver and a GPU.
 
+use std::cell::LazyCell;
+
 use super::rewrite::Obstacle;
-use crate::lines::LineCounter;
+use crate::lines::Lines;
 use crate::target::Suffix;
 use crate::{Arch, CudaVersion, Fitter, Policy, Refusal, RefusalKind, Target};
 
@@ -62,10 +64,10 @@ impl Fitter {
         written: Target,
         obstacles: &[Obstacle],
     ) -> Vec<Objection> {
-        let mut lines = LineCounter::new(text);
+        let lines = LazyCell::new(|| Lines::new(text));
         let object = |obstacle: &Obstacle| Objection {
             at: obstacle.at,
-            refusal: self.refuse(obstacle, written).on_line(lines.line_of(obstacle.at)),
+            refusal: self.refuse(obstacle, written).on_line(lines.locate(obstacle.at)),
         };
         obstacles.iter().map(object).collect()
     }

@@ -85,7 +85,11 @@ pub struct Variable<'a> {
     pub initializer: Option<Span>,
     /// Just past the state space, where its attributes and its type start.
     pub at: usize,
+    /// Where the first name of its declaration starts.
+    pub type_end: usize,
     pub name_at: usize,
+    /// Just past its name, extents and initialiser.
+    pub end: usize,
 }
 
 impl<'a> Variable<'a> {
@@ -150,7 +154,9 @@ impl<'a> Variable<'a> {
             count: None,
             initializer: None,
             at,
+            type_end: lexer.skip_blank()?,
             name_at: at,
+            end: at,
         };
         unnamed.named(lexer)
     }
@@ -199,7 +205,7 @@ impl<'a> Variable<'a> {
             }
             variable.initializer = Some(start..lexer.at);
         }
-        Ok(Some(variable))
+        Ok(Some(Self { end: lexer.at, ..variable }))
     }
 
     /// Parses every name of one declaration, from after its state space.

@@ -4,7 +4,7 @@ use super::Span;
 use crate::Refusal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Token<'a> {
+pub(crate) enum Token<'a> {
     /// A name, with any dotted suffixes: `%tid.x`, `ld.shared::cta.u32`.
     Word(&'a str),
     /// One dotted word, with its dot: `.reg`.
@@ -283,16 +283,17 @@ pub(crate) fn words_of(mnemonic: &str) -> Vec<&str> {
 
 /// The names in `span`, outside comments and strings, as far as its tokens are whole.
 pub(crate) fn names_in(text: &str, span: Span) -> impl Iterator<Item = &str> {
-    let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
-    std::iter::from_fn(move || {
-        loop {
-            match lexer.next().ok()? {
-                Token::Word(name) => return Some(name),
-                Token::End => return None,
-                _ => {}
-            }
-        }
+    tokens_in(text, span).filter_map(|(_, token)| match token {
+        Token::Word(name) => Some(name),
+        _ => None,
     })
+}
+
+/// Each token in `span`, with where it starts, up to the first that is damaged.
+pub(crate) fn tokens_in(text: &str, span: Span) -> impl Iterator<Item = (usize, Token<'_>)> {
+    let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
+    let read = move || Some((lexer.skip_blank().ok()?, lexer.next().ok()?));
+    std::iter::from_fn(read).take_while(|(_, token)| *token != Token::End)
 }
 
 pub(super) fn parse_integer(text: &str) -> Option<u64> {

@@ -13,7 +13,7 @@ pub(crate) mod signature;
 mod statement;
 
 pub use declaration::{Linkage, Space, Variable, type_size};
-pub(crate) use lexer::{names_in, words_of};
+pub(crate) use lexer::{Token, names_in, tokens_in, words_of};
 pub use module::{Attribute, Function, Header, Item, Module};
 pub use operand::Operand;
 pub(crate) use operand::joined;

@@ -116,7 +116,8 @@ impl Driver {
         process::check()?;
         // SAFETY: the caller vouches for the library, so for its initialisers and its symbols.
         unsafe {
-            let library = Library::open(path).map_err(|error| no_driver(&error.to_string()))?;
+            let library = Library::open(path)
+                .map_err(|error| no_driver(&error.to_string()).caused_by(error))?;
             let table = DriverApi::from_lookup(|name| library.symbol(name));
             if table.cuInit.is_none() {
                 return Err(no_driver(&format!("{} does not export cuInit", path.display())));

@@ -61,7 +61,8 @@ impl Stream {
         let outcome = args.bind(
             #[inline(always)]
             |bound| {
-                if Some(kernel.0.function.packed_sizes) != pack(bound.sizes) {
+                if pack(bound.sizes).is_none_or(|it| Some(it) != kernel.0.function.fast_path_sizes)
+                {
                     return None;
                 }
                 let Mode::Running(queue) = &self.0 else { return None };

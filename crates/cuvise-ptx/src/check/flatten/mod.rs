@@ -28,6 +28,7 @@ use super::allow::{self, Verdict};
 use super::source::Source;
 use super::{Cause, Place};
 use crate::Refusal;
+use crate::lines::Line;
 use crate::syntax::{self, Function, Item, Span, joined};
 use crate::typed::{Body, Cache, Flag, Instruction, Location, Opcode, Position, Statement};
 
@@ -96,7 +97,7 @@ fn flatten_with<'a>(
         names: Names::default(),
         preamble: String::new(),
         code: String::new(),
-        line: source.line_of(kernel.start),
+        line: source.line_of(kernel.start).number,
         marks: Vec::new(),
         callers: vec![kernel.name],
         decoded: FxHashMap::default(),
@@ -145,7 +146,11 @@ impl Flat {
     pub fn function(&self) -> Result<Function<'_>, Refusal> {
         match syntax::Module::parse(&self.text)?.items.pop() {
             Some(Item::Function(function)) => Ok(function),
-            _ => Err(super::source::refusal(1, "kernel", "cuvise cannot read what it printed")),
+            _ => Err(super::source::refusal(
+                Line::at(b"", 0),
+                "kernel",
+                "cuvise cannot read what it printed",
+            )),
         }
     }
 
@@ -184,7 +189,7 @@ impl<'a> Flattener<'_, '_, 'a> {
     }
 
     fn go_to_line(&mut self, offset: usize) {
-        let line = self.source.line_of(offset);
+        let line = self.source.line_of(offset).number;
         if self.callers.len() == 1 && line > self.line {
             self.code.push_str(&"\n".repeat(line - self.line));
             self.line = line;

@@ -53,7 +53,7 @@ impl fmt::Display for Remaining {
         if let Some(source) = self.place.sources.first() {
             write!(f, "{source}, ")?;
         }
-        write!(f, "PTX line {}: `{}`: {}", self.place.line, self.instruction, self.reason)
+        write!(f, "PTX {}: `{}`: {}", self.place.line, self.instruction, self.reason)
     }
 }
 

@@ -130,7 +130,7 @@ pub(super) fn needs<'f, 'a>(
             run.iter().flat_map(|&id| instructions_in(facts.body, &facts.flow.blocks[id]))
         {
             needs.extend(Need::all_of(facts, instruction, at).map_err(|reason| {
-                let line = flat.place(&instruction.span).line;
+                let line = flat.place(&instruction.span).line.clone();
                 super::source::refusal(line, &instruction.mnemonic.to_string(), reason)
             })?);
         }

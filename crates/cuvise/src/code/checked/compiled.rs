@@ -10,7 +10,10 @@ use crate::sys::CUresult;
 use crate::{Attribute, Error, ErrorKind, Kernel, KernelAttribute, Launch, Module, Result};
 
 /// The shared memory that a block can have without asking first.
-const USUAL_SHARED_BYTES: u32 = 48 << 10;
+const USUAL_SHARED_BYTES: i32 = 48 << 10;
+
+/// The attribute that must leave room for the counters of barriers.
+pub(super) const SHARED_LIMIT: KernelAttribute = KernelAttribute::MAX_DYNAMIC_SHARED_BYTES;
 
 pub(crate) struct Compiled {
     /// Its list of parameters is the original's, but a function with tests has other ones.
@@ -51,8 +54,8 @@ impl Compiled {
         compiled.usual = is_usual.then(|| UsualBounds::of(plan));
         if plan.counters > 0 {
             // The counters must not come out of what every kernel may ask for.
-            let fixed = compiled.kernel.attribute(KernelAttribute::SHARED_BYTES)?.unsigned_abs();
-            compiled.allow_what_fits(USUAL_SHARED_BYTES.saturating_sub(fixed));
+            let fixed = compiled.kernel.attribute(KernelAttribute::SHARED_BYTES)?;
+            compiled.follow(SHARED_LIMIT, USUAL_SHARED_BYTES - fixed)?;
         }
         Ok(compiled)
     }
@@ -84,15 +87,35 @@ impl Compiled {
         launch.independent().shared_memory(self.plan().shared_bytes(launch.shared_bytes()))
     }
 
+    /// As the kernel itself sees it, with no room for counters.
+    pub(super) fn attribute(&self, which: KernelAttribute) -> Result<i32> {
+        let counters = if which == SHARED_LIMIT { self.plan().shared_bytes(0) } else { 0 };
+        Ok(self.kernel.attribute(which)?.saturating_sub_unsigned(counters))
+    }
+
+    pub(super) fn set_attribute(&self, which: KernelAttribute, value: i32) -> Result<()> {
+        let Some(bytes) = u32::try_from(value).ok().filter(|_| which == SHARED_LIMIT) else {
+            return self.kernel.set_attribute(which, value);
+        };
+        let needed = self.plan().shared_bytes(bytes).try_into().unwrap_or(i32::MAX);
+        self.kernel.set_attribute(which, needed).map_err(|error| self.blame_counters(error, bytes))
+    }
+
+    /// Takes on a value that another variant has. If its counters leave no room for that much shared memory,
+    /// only a launch that needs it all fails, and is told why.
+    pub(super) fn follow(&self, which: KernelAttribute, value: i32) -> Result<()> {
+        if which != SHARED_LIMIT {
+            return self.kernel.set_attribute(which, value);
+        }
+        let needed = self.plan().shared_bytes(value.max(0).unsigned_abs());
+        let _ = self.kernel.set_attribute(which, needed.min(self.room()).cast_signed());
+        Ok(())
+    }
+
     /// Lets launches give the kernel itself `bytes` of dynamic shared memory.
     pub(super) fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         let allowed = self.kernel.allow_shared_memory(self.plan().shared_bytes(bytes));
         allowed.map_err(|error| self.blame_counters(error, bytes))
-    }
-
-    /// If its counters leave no room for `bytes`, only a launch that needs them all fails, and is told why.
-    pub(super) fn allow_what_fits(&self, bytes: u32) {
-        let _ = self.kernel.allow_shared_memory(self.plan().shared_bytes(bytes).min(self.room()));
     }
 
     /// The most dynamic shared memory that the GPU has for it.

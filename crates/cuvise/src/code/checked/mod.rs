@@ -9,6 +9,7 @@ mod proof;
 mod variants;
 
 use std::fmt;
+use std::num::NonZero;
 use std::sync::Arc;
 
 pub(crate) use self::block::{USUAL_WORDS, write_bounds};
@@ -63,7 +64,7 @@ pub(crate) struct CheckedCore {
     conditions: Arc<Conditions>,
     memo: Memo,
     /// The sizes of the parameters as one number, unless no launch is usual.
-    packed_sizes: Option<u128>,
+    fast_path_sizes: Option<NonZero<u128>>,
     /// The arguments that need a closer look, or are refused.
     unusual: Classes,
 }
@@ -78,7 +79,7 @@ impl CheckedCore {
     #[inline(always)]
     pub fn is_usual_with(&self, bound: &Bound<'_>) -> bool {
         bound.is_aligned
-            && pack(bound.sizes).is_some_and(|it| Some(it) == self.packed_sizes)
+            && pack(bound.sizes).is_some_and(|it| Some(it) == self.fast_path_sizes)
             && !self.unusual.has_any(bound.classes)
     }
 
@@ -107,7 +108,7 @@ impl CheckedKernel {
         Self(Arc::new(CheckedCore {
             kernel: first.kernel.clone(),
             memo: Memo::new(&conditions),
-            packed_sizes: pack(sizes).filter(|_| is_usual),
+            fast_path_sizes: pack(sizes).filter(|_| is_usual),
             unusual: Classes::unusual_for(&plan.kinds, &scalars),
             variants: Variants::new(first, compile),
             conditions,
@@ -153,6 +154,11 @@ impl CheckedKernel {
         self.0.kernel.module()
     }
 
+    /// The size of each parameter, in bytes. It is always known, as the kernel comes from PTX.
+    pub fn parameter_sizes(&self) -> Option<&[u32]> {
+        self.0.kernel.parameter_sizes()
+    }
+
     /// The block that `.reqntid` requires, or else 256 threads or as many as the kernel allows.
     pub fn default_block(&self) -> [u32; 3] {
         self.0.kernel.default_block()
@@ -166,7 +172,16 @@ impl CheckedKernel {
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn attribute(&self, which: impl Into<KernelAttribute>) -> Result<i32> {
-        self.0.kernel.attribute(which)
+        self.0.variants.first().attribute(which.into())
+    }
+
+    /// Sets one of its properties in every variant, those that are compiled later included.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the property cannot be set, or not to that value.
+    pub fn set_attribute(&self, which: impl Into<KernelAttribute>, value: i32) -> Result<()> {
+        self.0.variants.set_attribute(which.into(), value)
     }
 
     /// Lets launches ask for up to `bytes` of dynamic shared memory. It never lowers the limit.
@@ -178,6 +193,17 @@ impl CheckedKernel {
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         self.0.variants.allow_shared_memory(bytes)
+    }
+
+    /// How many blocks of this size one multiprocessor can run at once, in the variant that right launches
+    /// are likely to take.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`] if the driver refuses the size.
+    pub fn blocks_per_multiprocessor(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
+        let shared_bytes = self.0.variants.first().plan().shared_bytes(shared_bytes);
+        self.0.kernel.blocks_per_multiprocessor(threads, shared_bytes)
     }
 
     /// The smallest grid and the block size, in that order, that fill the GPU best.

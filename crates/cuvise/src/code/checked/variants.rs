@@ -1,12 +1,14 @@
 //! The variants of one checked kernel. Each is compiled when a launch first needs it.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use super::Compiled;
+use super::compiled::SHARED_LIMIT;
 use crate::ptx::internal::check::Variant;
-use crate::{Error, Result};
+use crate::{Error, KernelAttribute, Result};
 
 pub(crate) type Compile = Arc<dyn Fn(Variant) -> Result<Compiled> + Send + Sync>;
 
@@ -15,8 +17,8 @@ pub(crate) struct Variants {
     all: [OnceLock<Result<Compiled>>; 4],
     first: Variant,
     pub(super) compile: Compile,
-    /// The dynamic shared memory that has been allowed. The lock is held while a variant is compiled.
-    shared_bytes: Mutex<u32>,
+    /// What the program has set, for the variants to come. The lock is held while one is compiled.
+    attributes: Mutex<HashMap<KernelAttribute, i32>>,
 }
 
 impl Variants {
@@ -24,7 +26,7 @@ impl Variants {
         let variant = first.plan().variant;
         let mut all = <[OnceLock<_>; 4]>::default();
         all[variant as usize] = OnceLock::from(Ok(first));
-        Self { all, first: variant, compile, shared_bytes: Mutex::new(0) }
+        Self { all, first: variant, compile, attributes: Mutex::default() }
     }
 
     /// The one that was compiled when the kernel was asked for.
@@ -41,27 +43,43 @@ impl Variants {
         let slot = &self.all[variant as usize];
         if slot.get().is_none() {
             crate::driver::process::check()?;
-            let shared_bytes = self.shared_bytes.lock();
+            let attributes = self.attributes.lock();
             if slot.get().is_none() {
                 let outcome = match (self.compile)(variant) {
                     Err(error) if !error.is_lasting() => return Err(error),
                     outcome => outcome,
                 };
-                outcome.iter().for_each(|it| it.allow_what_fits(*shared_bytes));
+                for compiled in outcome.iter() {
+                    attributes
+                        .iter()
+                        .try_for_each(|(&which, &value)| compiled.follow(which, value))?;
+                }
                 slot.get_or_init(|| outcome);
             }
         }
         slot.wait().as_ref().map_err(Error::clone)
     }
 
+    pub(super) fn set_attribute(&self, which: KernelAttribute, value: i32) -> Result<()> {
+        self.change(which, |first| first.set_attribute(which, value))
+    }
+
     pub(super) fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
+        self.change(SHARED_LIMIT, |first| first.allow_shared_memory(bytes))
+    }
+
+    /// Has `change` set an attribute of the first variant, and the others follow.
+    fn change(
+        &self,
+        which: KernelAttribute,
+        change: impl FnOnce(&Compiled) -> Result<()>,
+    ) -> Result<()> {
         crate::driver::process::check()?;
-        let mut allowed = self.shared_bytes.lock();
-        self.first().allow_shared_memory(bytes)?;
-        *allowed = bytes.max(*allowed);
-        for compiled in self.all.iter().filter_map(OnceLock::get).flatten() {
-            compiled.allow_what_fits(bytes);
-        }
-        Ok(())
+        let mut attributes = self.attributes.lock();
+        change(self.first())?;
+        let value = self.first().attribute(which)?;
+        attributes.insert(which, value);
+        let mut all = self.all.iter().filter_map(OnceLock::get).flatten();
+        all.try_for_each(|compiled| compiled.follow(which, value))
     }
 }

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::family::{Cut, Family, Outcome};
 use crate::code::module::names;
-use crate::ptx::internal::cut::{Builds, Index};
+use crate::ptx::internal::cut::{Builds, Index, groups};
 use crate::ptx::{Fitter, Signature};
 use crate::{Arch, CudaVersion, Error, ErrorKind, Policy, Result};
 
@@ -32,7 +32,7 @@ pub struct Catalog<M> {
     families: Mutex<HashMap<Member, Arc<FamilyCell<M>>>>,
 }
 
-/// A kernel of one source.
+/// A kernel of one source, or of one group.
 #[derive(PartialEq, Eq, Hash)]
 struct Member {
     source: usize,
@@ -57,16 +57,32 @@ pub struct Source {
     pub builds: Arc<Builds>,
     /// The position of the one that all its kernels come from.
     chosen: usize,
+    /// `None` unless it uses another source, or is used by one.
+    pub(super) group: Option<Arc<Group>>,
+}
+
+/// Sources that use each other's functions or variables, linked into one.
+#[derive(Debug)]
+pub(super) struct Group {
+    pub name: String,
+    /// The position of the first of them, which stands for all.
+    first: usize,
+    index: Index<'static>,
 }
 
 impl Source {
+    /// What its kernels are cut from.
     pub(super) fn build(&self) -> &Index<'static> {
+        self.group.as_ref().map_or(self.own_build(), |group| &group.index)
+    }
+
+    fn own_build(&self) -> &Index<'static> {
         &self.builds.all()[self.chosen]
     }
 
     /// Says how to choose another build, if one of them has `kernel`.
     fn offer_other_builds(&self, kernel: &str, error: Error) -> Error {
-        let chosen = self.build().target();
+        let chosen = self.own_build().target();
         let having = self.builds.all().iter().filter(|build| build.has_kernel(kernel));
         let mut others: Vec<_> = having.map(|build| build.target().arch()).collect();
         others.retain(|&arch| !self.builds.built_for(arch).contains(&self.chosen));
@@ -147,7 +163,7 @@ impl<M: Clone> Catalog<M> {
             self.passed_over.extend(unused.map(|it| format!("{name} has no PTX of its {it}")));
             let builds = Builds::new(texts)?;
             let chosen = builds.choose(&self.fitter, self.wanted);
-            self.add_source(Source { name, builds: Arc::new(builds), chosen });
+            self.add_source(Source { name, builds: Arc::new(builds), chosen, group: None });
         }
         if self.sources.len() > sources_before {
             return Ok(());
@@ -159,6 +175,32 @@ impl<M: Clone> Catalog<M> {
             format!("it has no PTX, only {}", held.join("; ")),
             "build it with `-gencode arch=compute_NN,code=compute_NN`, or use `load_image`",
         ))
+    }
+
+    /// Links the sources that use each other, once all have been added.
+    ///
+    /// # Errors
+    ///
+    /// If the text of one is damaged.
+    pub fn link(&mut self) -> Result<()> {
+        if self.sources.len() < 2 {
+            return Ok(());
+        }
+        let sources = self.sources.clone();
+        let all: Vec<_> = sources.iter().map(|it| (&it.name[..], it.own_build().text())).collect();
+        for members in groups(&all)? {
+            let linked: Vec<_> = members.iter().map(|&member| all[member]).collect();
+            let name = match &linked[..] {
+                [(one, _), (other, _)] => format!("{one} with {other}"),
+                _ => format!("{} with {} others", linked[0].0, linked.len() - 1),
+            };
+            let group =
+                Arc::new(Group { name, first: members[0], index: Index::linking(&linked)? });
+            members
+                .iter()
+                .for_each(|&member| self.sources[member].group = Some(Arc::clone(&group)));
+        }
+        Ok(())
     }
 
     fn add_source(&mut self, source: Source) {
@@ -211,10 +253,10 @@ impl<M: Clone> Catalog<M> {
         aliases: impl Iterator<Item = &'a str>,
     ) -> Error {
         let known = self.signatures.iter().map(Signature::name).chain(aliases);
-        let error = names::unknown("library", "kernel", name, known);
         let builds = self.sources.iter().flat_map(|source| source.builds.all());
         let newest = builds.map(|build| build.target()).max_by_key(|target| target.arch());
-        let error = names::with_target_hint(error, newest, self.gpu);
+        let hint = names::target_hint(newest, self.gpu);
+        let error = names::unknown("library", "kernel", name, known, hint.as_deref());
         match &self.passed_over[..] {
             [] => error,
             [only] => error.because(only),
@@ -251,13 +293,14 @@ impl<M: Clone> Catalog<M> {
     ) -> Result<M> {
         let home = self.home_of(kernel)?;
         let source = &self.sources[home];
-        let build = source.build();
-        if !build.has_kernel(kernel) {
+        let build = source.own_build();
+        if !build.has_kernel(kernel) || !source.build().has_kernel(kernel) {
             let cause = format!("the build for {} does not have it", build.target());
             let error = Error::new(ErrorKind::IncompatibleCode, cause, "define it in each build");
             return Err(self.explain(kernel, error));
         }
-        let slot = self.slot(Member { source: home, name: kernel.to_owned(), is_checked });
+        let first = source.group.as_ref().map_or(home, |group| group.first);
+        let slot = self.slot(Member { source: first, name: kernel.to_owned(), is_checked });
         let mut outcome = slot.outcome.lock();
         let module = match &*outcome {
             Some(outcome) => outcome.module_of(kernel),

@@ -32,7 +32,8 @@ pub(super) struct Outcome<M> {
 
 impl<'a> Cut<'a> {
     pub(super) fn new(home: &'a Source, kernels: &'a [&'a str]) -> Self {
-        Self { source: &home.name, home, kernels }
+        let source = home.group.as_ref().map_or(&home.name, |group| &group.name);
+        Self { source, home, kernels }
     }
 
     pub(super) fn build(&self) -> &'a Index<'static> {
@@ -72,9 +73,14 @@ impl<M: Clone> Outcome<M> {
 impl Family<'_> {
     /// An error is one that may pass, such as a lack of memory. Lasting ones are in the outcome.
     pub fn load<M: Clone>(&self, load: &impl Fn(&Cut<'_>) -> Result<M>) -> Result<Outcome<M>> {
-        let attempt = |kernels: &[&str]| match load(&Cut::new(self.source, kernels)) {
-            Err(error) if !error.is_lasting() => Err(error),
-            verdict => Ok(verdict),
+        let attempt = |kernels: &[&str]| {
+            if let Some(conflict) = self.source.build().conflict(kernels) {
+                return Ok(Err(conflict.clone().into()));
+            }
+            match load(&Cut::new(self.source, kernels)) {
+                Err(error) if !error.is_lasting() => Err(error),
+                verdict => Ok(verdict),
+            }
         };
         let mut members = HashMap::new();
         let mut wanted = self.members.clone();

@@ -1,8 +1,8 @@
 //! Code whose kernels are compiled one by one, when they are asked for.
 
+mod built;
 mod catalog;
 mod family;
-mod loaded;
 
 use std::collections::HashMap;
 use std::num::NonZero;
@@ -12,8 +12,8 @@ use std::{fmt, thread};
 
 use parking_lot::RwLock;
 
+use self::built::Built;
 pub use self::catalog::Catalog;
-use self::loaded::Loaded;
 use super::linker::Recipe;
 use crate::driver::process;
 use crate::ptx::Signature;
@@ -46,7 +46,7 @@ use crate::{Arch, CheckedKernel, Context, Kernel, Linker, Result};
 pub struct Library(Arc<LibraryCore>);
 
 struct LibraryCore {
-    catalog: Catalog<Loaded>,
+    catalog: Catalog<Built>,
     recipe: Recipe,
     /// By the name that each was asked for by.
     ready: RwLock<HashMap<String, Kernel>>,
@@ -105,10 +105,12 @@ impl Linker<'_> {
     /// Makes a [`Library`] of the inputs, whose kernels are compiled with these options when they
     /// are asked for.
     ///
-    /// The inputs are not linked with each other, so each must be self-contained. Where several
-    /// have a kernel of one name, the first is taken. Only PTX is used: that of a
-    /// compiler's output, and that inside a fatbin, an object or a library, which
-    /// [`ptx`](Self::ptx) therefore takes here too.
+    /// A kernel may use the functions and variables of any input, as with [`link`](Self::link). One that
+    /// uses a name with two definitions fails, and stops no other. Where several inputs have a kernel of one
+    /// name, the first is taken.
+    ///
+    /// Only PTX is used: that of a source or a compiler's output, and that inside a fatbin, an object or a
+    /// library, which [`ptx`](Self::ptx) therefore takes here too.
     ///
     /// ```
     /// # let context = cuvise_sim::Machine::default().context()?;
@@ -123,18 +125,19 @@ impl Linker<'_> {
     /// As for [`Context::library`], and [`Io`](crate::ErrorKind::Io) if a file cannot be read.
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if no input has the build that was
     /// [asked for](Self::build_for).
-    pub fn library(self) -> Result<Library> {
+    pub fn library(mut self) -> Result<Library> {
         let device = self.recipe.context.device();
         let catalog = Catalog::new(device.driver().version(), device.arch(), self.recipe.policy);
         let mut catalog = catalog.wanting(self.recipe.build);
         self.read_each(|name, bytes| catalog.add(name, bytes))?;
         catalog.check_wanted()?;
+        catalog.link()?;
         Ok(Library::new(catalog, self.recipe))
     }
 }
 
 impl Library {
-    fn new(catalog: Catalog<Loaded>, recipe: Recipe) -> Self {
+    fn new(catalog: Catalog<Built>, recipe: Recipe) -> Self {
         Self(Arc::new(LibraryCore {
             catalog,
             recipe,
@@ -179,7 +182,7 @@ impl Library {
         if let Some(kernel) = ready.read().get(name) {
             return Ok(kernel.clone());
         }
-        let loaded = catalog.module(self.symbol(name)?, |cut| Loaded::unchecked(recipe, cut))?;
+        let loaded = catalog.module(self.symbol(name)?, |cut| Built::unchecked(recipe, cut))?;
         let kernel = loaded.module.kernel(name)?;
         Ok(ready.write().entry(name.to_owned()).or_insert(kernel).clone())
     }
@@ -210,7 +213,7 @@ impl Library {
             return Ok(kernel.clone());
         }
         let symbol = self.symbol(name)?;
-        let loaded = catalog.checked_module(symbol, |cut| Loaded::checked(recipe, cut))?;
+        let loaded = catalog.checked_module(symbol, |cut| Built::checked(recipe, cut))?;
         let home = &catalog.sources()[catalog.home_of(symbol)?];
         let kernel = loaded.checked_kernel(recipe, home, symbol, name);
         let kernel = kernel.map_err(|error| catalog.explain(symbol, error))?;

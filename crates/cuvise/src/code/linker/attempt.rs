@@ -1,27 +1,32 @@
 //! Trying one way to load after another, until one works.
 
-use super::input::{Input, Piece, Unit};
-use super::plan::{self, Attempt};
+use super::input::{Input, Prepared, Unit};
+use super::plan::{self, Attempt, Complaint};
 use super::{Linker, jit};
-use crate::code::module::{Symbols, variables};
+use crate::code::module::variables::Usages;
+use crate::code::module::{Loaded, Symbols, names};
 use crate::ptx::Fitter;
-use crate::{Error, InputReport, Module, Report, Result, Route};
+use crate::ptx::internal::Lines;
+use crate::{Error, InputReport, Report, Result, Route};
+
+/// Finds out what the kernels of some inputs do with their variables.
+pub(super) type UsagesOf<'f> = &'f dyn Fn(&[Unit<'_>]) -> Usages;
 
 /// What a successful attempt gives.
-pub(super) struct Loaded<'a> {
+pub(super) struct Success<'a> {
     pub raw: jit::RawModule,
-    pub pieces: Vec<Piece<'a>>,
+    pub inputs: Vec<Prepared<'a>>,
     pub log: String,
     pub route: Route,
 }
 
 impl Linker<'_> {
-    pub(super) fn run(&self, link: bool) -> Result<Module> {
+    pub(super) fn run(&self, link: bool, usages: UsagesOf<'_>) -> Result<Loaded> {
         crate::driver::process::check()?;
         let device = self.recipe.context.device();
-        let result = self.climb(link, None);
+        let result = self.climb(link, None, usages);
         #[cfg(feature = "toolkit")]
-        let result = result.or_else(|error| self.recover(error));
+        let result = result.or_else(|error| self.recover(error, usages));
         let result = result.map_err(|error| {
             let names: Vec<_> = self.inputs.iter().map(|input| input.name.as_str()).collect();
             let verb = if link { "link" } else { "load" };
@@ -34,14 +39,18 @@ impl Linker<'_> {
             ))
         });
         #[cfg(feature = "tracing")]
-        let result = result.inspect(|module| module.report().trace());
+        let result = result.inspect(|loaded| loaded.report.trace());
         result
     }
 
     /// Works through the planner's attempts until one succeeds. `library` is one that the driver's
     /// linker gets too.
-    pub(super) fn climb(&self, link: bool, library: Option<&Input<'_>>) -> Result<Module> {
-        self.check_inputs()?;
+    pub(super) fn climb(
+        &self,
+        link: bool,
+        library: Option<&Input<'_>>,
+        usages: UsagesOf<'_>,
+    ) -> Result<Loaded> {
         let device = self.recipe.context.device();
         let driver = device.driver();
         let gpu = device.arch();
@@ -57,12 +66,12 @@ impl Linker<'_> {
         loop {
             let attempt = attempts.remove(0);
             let error = match self.attempt(&units, attempt, link) {
-                Ok(loaded) => return Ok(self.finish(&units, loaded, retries)),
+                Ok(success) => return Ok(self.finish(success, usages(&units), retries)),
                 Err(error) => error,
             };
             // The driver's own word on its limit beats our table, now and for later loads.
-            if let Some(real) =
-                error.log().and_then(plan::limit_in_log).filter(|&real| real < attempt.limit)
+            if let Some(Complaint::NewerThan(real)) = Complaint::of(&error)
+                && real < attempt.limit
             {
                 *driver.0.ptx_limit.lock() = real;
                 attempts = plan::attempts(&units, real);
@@ -72,9 +81,9 @@ impl Linker<'_> {
                 && (library.is_some() || plan::is_worth_a_toolkit(&error, &units, attempt.limit))
             {
                 // The toolkit's linker takes the library that suits itself.
-                let loaded = self.assemble(&units[..self.inputs.len()], attempt, &error)?;
+                let success = self.assemble(&units[..self.inputs.len()], attempt, &error)?;
                 retries.push(error);
-                return Ok(self.finish(&units, loaded, retries));
+                return Ok(self.finish(success, usages(&units), retries));
             }
             if attempts.is_empty() || !plan::is_worth_another(&error) {
                 return Err(error);
@@ -83,34 +92,32 @@ impl Linker<'_> {
         }
     }
 
-    fn finish(
-        &self,
-        units: &[Unit<'_>],
-        Loaded { raw, pieces, log, route }: Loaded<'_>,
-        retries: Vec<Error>,
-    ) -> Module {
-        let usages = match &self.recipe.cut {
-            Some(cut) => cut.usages.clone(),
-            None => variables::usages_in(units.iter().filter_map(|unit| unit.ptx.as_deref())),
-        };
+    fn finish(&self, success: Success<'_>, usages: Usages, retries: Vec<Error>) -> Loaded {
+        let Success { raw, inputs, log, route } = success;
+        let target = inputs.iter().filter_map(|input| input.target).min_by_key(|it| it.arch());
         let symbols = Symbols {
-            signatures: pieces.iter().flat_map(|piece| &piece.signatures).cloned().collect(),
-            variables: pieces.iter().flat_map(|piece| &piece.variables).cloned().collect(),
+            signatures: inputs.iter().flat_map(|input| &input.signatures).cloned().collect(),
+            variables: inputs.iter().flat_map(|input| &input.variables).cloned().collect(),
             aliases: self.recipe.aliases.clone(),
-            target: pieces.iter().filter_map(|piece| piece.target).min_by_key(|it| it.arch()),
-            duplicated: self.recipe.cut.as_ref().map(|cut| cut.duplicated.clone()),
+            kernel_hint: names::target_hint(target, self.recipe.context.device().arch()),
+            ..Symbols::default()
         };
-        let input =
-            |piece: Piece<'_>| InputReport { name: piece.name.into(), changes: piece.changes };
-        let inputs = pieces.into_iter().map(input).collect();
+        let report = |it: Prepared<'_>| InputReport { name: it.name.into(), changes: it.changes };
+        let inputs = inputs.into_iter().map(report).collect();
         let log = self.recipe.log.clone() + &self.renumbered(&log);
-        let report = Report::new(route, inputs, log, retries);
-        Module::new(&self.recipe.context, raw, symbols, usages, report)
+        Loaded { raw, symbols, usages, report: Report { route, inputs, log, retries } }
     }
 
-    /// A compiler's log, with the line numbers of the user's text.
+    /// A compiler's log with the line numbers of the user's text, if its one input is cut from that.
     fn renumbered(&self, log: &str) -> String {
-        self.recipe.cut.as_ref().map_or_else(|| log.to_owned(), |cut| cut.lines.renumber(log))
+        if let [input] = &self.inputs[..]
+            && !log.is_empty()
+            && let Ok(bytes) = input.read()
+            && let Ok(text) = str::from_utf8(&bytes)
+        {
+            return Lines::new(text).renumber(log);
+        }
+        log.to_owned()
     }
 
     fn attempt<'u>(
@@ -118,43 +125,43 @@ impl Linker<'_> {
         units: &'u [Unit<'u>],
         attempt: Attempt,
         link: bool,
-    ) -> Result<Loaded<'u>> {
+    ) -> Result<Success<'u>> {
         let device = self.recipe.context.device();
         let fitter = Fitter::new(device.driver().version(), device.arch())
             .limit(attempt.limit)
             .policy(self.recipe.policy);
-        let pieces = units
+        let inputs = units
             .iter()
-            .map(|unit| unit.piece(&fitter, attempt.machine_code))
+            .map(|unit| unit.prepare(&fitter, attempt.machine_code))
             .collect::<Result<Vec<_>>>()?;
-        let link = link || pieces.len() > 1 || pieces.iter().any(|piece| piece.is_relocatable);
+        let link = link || inputs.len() > 1 || inputs.iter().any(|input| input.is_relocatable);
 
         let context = &self.recipe.context.0.raw;
         let compile = || {
             if link {
-                jit::link(context, &pieces, &self.recipe.options)
+                jit::link(context, &inputs, &self.recipe.options)
             } else {
-                jit::load(context, &pieces[0], &self.recipe.options)
+                jit::load(context, &inputs[0], &self.recipe.options)
             }
         };
         let error = match self.recipe.context.trimming(compile) {
             Ok((raw, log)) => {
-                let has_ptx = pieces.iter().any(Piece::is_ptx);
+                let has_ptx = inputs.iter().any(Prepared::is_ptx);
                 let route = if has_ptx { Route::Driver } else { Route::Precompiled };
-                return Ok(Loaded { raw, pieces, log, route });
+                return Ok(Success { raw, inputs, log, route });
             }
             Err(error) => error,
         };
-        Err(explain(error, &pieces))
+        Err(explain(error, &inputs))
     }
 }
 
-/// Adds our own objection to a piece, if we had one, to the driver's refusal.
-fn explain(error: Error, pieces: &[Piece<'_>]) -> Error {
-    let doubted = pieces.iter().find_map(|piece| Some((piece.name, piece.doubt.as_ref()?)));
+/// Adds our own objection to a input, if we had one, to the driver's refusal.
+fn explain(error: Error, inputs: &[Prepared<'_>]) -> Error {
+    let doubted = inputs.iter().find_map(|input| Some((input.name, input.doubt.as_ref()?)));
     let Some((name, doubt)) = doubted.filter(|_| plan::is_worth_another(&error)) else {
         return error;
     };
     let error = error.explained_by(doubt);
-    if pieces.len() > 1 { error.during(format!("in {name}:")) } else { error }
+    if inputs.len() > 1 { error.during(format!("in {name}:")) } else { error }
 }

@@ -9,69 +9,52 @@ use crate::ptx::{Change, Fitter, Refusal, Signature, Target};
 use crate::sys::CUjitInputType;
 use crate::{Arch, CudaVersion, Error, ErrorKind, Policy, Result};
 
-/// What the caller said that an input is.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
-    /// Anything else is refused, as the caller has not vouched for machine code.
-    Ptx,
-    Any,
-    /// The driver cannot read this, and the toolkit's linker can.
-    #[cfg(feature = "toolkit")]
-    LtoIr,
-}
-
 pub(super) struct Input<'a> {
     pub name: String,
-    pub kind: Kind,
-    pub source: Source<'a>,
-    /// Machine code that a compiler made from this PTX.
-    pub cubin: Option<&'a [u8]>,
+    pub contents: Contents<'a>,
+    /// Whether the caller has vouched for machine code. If not, anything but PTX is refused.
+    pub may_be_image: bool,
 }
 
-pub(super) enum Source<'a> {
-    Memory(Box<dyn AsRef<[u8]> + 'a>),
+pub(super) enum Contents<'a> {
+    Bytes(Box<dyn AsRef<[u8]> + 'a>),
     File(PathBuf),
+    #[cfg(feature = "toolkit")]
+    Compiled(Cow<'a, crate::toolkit::Compiled>),
 }
 
-impl<'a> Input<'a> {
-    pub fn memory(kind: Kind, number: usize, bytes: impl AsRef<[u8]> + 'a) -> Self {
-        let source = Source::Memory(Box::new(bytes));
-        Self { name: format!("input {number}"), kind, source, cubin: None }
-    }
-
-    pub fn file(kind: Kind, path: &Path) -> Self {
+impl Input<'_> {
+    pub fn file(path: &Path, may_be_image: bool) -> Self {
         Self {
             name: path.display().to_string(),
-            kind,
-            source: Source::File(path.to_owned()),
-            cubin: None,
+            contents: Contents::File(path.into()),
+            may_be_image,
         }
-    }
-
-    pub fn read_for_library(&self) -> Result<Cow<'_, [u8]>> {
-        #[cfg(feature = "toolkit")]
-        if self.kind == Kind::LtoIr {
-            return Err(self.unlinked_lto_ir());
-        }
-        self.read()
-    }
-
-    #[cfg(feature = "toolkit")]
-    fn unlinked_lto_ir(&self) -> Error {
-        let fix = "link it with `context.compiler().link(…)`, and add what that gives";
-        Error::argument(format!("{} is LTO-IR", self.name), fix)
     }
 
     pub fn read(&self) -> Result<Cow<'_, [u8]>> {
-        match &self.source {
-            Source::Memory(bytes) => Ok((**bytes).as_ref().into()),
-            Source::File(path) => std::fs::read(path).map(Cow::Owned).map_err(|error| {
-                Error::new(
-                    ErrorKind::Io,
-                    format!("cannot read {}: {error}", self.name),
-                    "check the path",
-                )
+        match &self.contents {
+            Contents::Bytes(bytes) => Ok((**bytes).as_ref().into()),
+            Contents::File(path) => std::fs::read(path).map(Cow::Owned).map_err(|error| {
+                let cause = format!("cannot read {}: {error}", self.name);
+                Error::new(ErrorKind::Io, cause, "check the path").caused_by(error)
             }),
+            #[cfg(feature = "toolkit")]
+            Contents::Compiled(compiled) => {
+                let code = compiled.ptx().map(str::as_bytes).or(compiled.cubin());
+                let fix = "link it with `context.compiler().link(…)`, and add what that gives";
+                code.map(Cow::Borrowed)
+                    .ok_or_else(|| Error::argument(format!("{} is LTO-IR", self.name), fix))
+            }
+        }
+    }
+
+    /// Machine code that a compiler has made along with it.
+    fn cubin(&self) -> Option<&[u8]> {
+        match &self.contents {
+            #[cfg(feature = "toolkit")]
+            Contents::Compiled(compiled) => compiled.cubin(),
+            _ => None,
         }
     }
 }
@@ -90,7 +73,7 @@ pub(super) struct Binary<'a> {
 }
 
 /// An input as the driver gets it.
-pub(super) struct Piece<'a> {
+pub(super) struct Prepared<'a> {
     pub name: &'a str,
     pub ty: CUjitInputType,
     /// PTX ends in a NUL here.
@@ -104,7 +87,7 @@ pub(super) struct Piece<'a> {
     pub target: Option<Target>,
 }
 
-impl Piece<'_> {
+impl Prepared<'_> {
     pub fn is_ptx(&self) -> bool {
         self.ty == CUjitInputType::CU_JIT_INPUT_PTX
     }
@@ -118,16 +101,10 @@ impl<'a> Unit<'a> {
         gpu: Arch,
         policy: Policy,
     ) -> Result<Self> {
-        let binary = input.cubin.and_then(|cubin| Binary::cubin(cubin.into(), driver, gpu).ok());
+        let binary = input.cubin().and_then(|cubin| Binary::cubin(cubin.into(), driver, gpu).ok());
         let mut unit = Self { name: &input.name, ptx: None, binary };
         let container = |ty| Some(Binary { ty, bytes: bytes.into(), cubin: None });
-        let format = match input.kind {
-            Kind::Ptx => Format::Text,
-            Kind::Any => Format::of(bytes),
-            #[cfg(feature = "toolkit")]
-            Kind::LtoIr => return Err(input.unlinked_lto_ir()),
-        };
-        match format {
+        match if input.may_be_image { Format::of(bytes) } else { Format::Text } {
             Format::Cubin => unit.binary = Some(Binary::cubin(bytes.into(), driver, gpu)?),
             Format::Fatbin => {
                 unit.unpack(&Fatbin::parse(bytes).map_err(Error::damaged)?, driver, gpu, policy)?
@@ -193,13 +170,13 @@ impl<'a> Unit<'a> {
     }
 
     /// The machine code if `machine_code` asks for it or there is no PTX, else the fitted PTX.
-    pub fn piece(&'a self, fitter: &Fitter, machine_code: bool) -> Result<Piece<'a>> {
+    pub fn prepare(&'a self, fitter: &Fitter, machine_code: bool) -> Result<Prepared<'a>> {
         let name = self.name;
         let text = self.ptx.as_deref();
         if let Some(Binary { ty, bytes, cubin }) =
             self.binary.as_ref().filter(|_| machine_code || text.is_none())
         {
-            return Ok(Piece {
+            return Ok(Prepared {
                 name,
                 ty: *ty,
                 bytes: Cow::Borrowed(bytes),
@@ -213,7 +190,7 @@ impl<'a> Unit<'a> {
         }
         let fitted = fitter.fit_anyway(text.unwrap_or_default())?;
         let outline = fitted.outline();
-        Ok(Piece {
+        Ok(Prepared {
             name,
             ty: CUjitInputType::CU_JIT_INPUT_PTX,
             is_relocatable: false,

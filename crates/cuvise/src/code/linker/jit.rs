@@ -4,7 +4,7 @@ use std::ffi::{CString, c_void};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use super::input::Piece;
+use super::input::Prepared;
 use crate::driver::api::Api;
 use crate::driver::handle::{Owned, RawContext};
 use crate::sys::{CUjit_option, CUlinkState, CUmodule, CUresult};
@@ -136,16 +136,16 @@ unsafe fn load_image(
     )
 }
 
-/// Compiles or loads one piece as a whole program.
+/// Compiles or loads one input as a whole program.
 pub(super) fn load(
     context: &Arc<RawContext>,
-    piece: &Piece<'_>,
+    input: &Prepared<'_>,
     options: &Options,
 ) -> Result<(RawModule, String)> {
     let options = OptionList::new(options);
-    let copy = (!piece.is_ptx()).then(|| aligned(&piece.bytes));
-    let image = copy.as_ref().map_or(piece.bytes.as_ptr().cast(), |words| words.as_ptr().cast());
-    // SAFETY: a piece is PTX with its NUL, or a validated cubin, which is now aligned.
+    let copy = (!input.is_ptx()).then(|| aligned(&input.bytes));
+    let image = copy.as_ref().map_or(input.bytes.as_ptr().cast(), |words| words.as_ptr().cast());
+    // SAFETY: a input is PTX with its NUL, or a validated cubin, which is now aligned.
     options.finish(unsafe { load_image(context, image, Some(&options)) })
 }
 
@@ -161,21 +161,21 @@ fn unresolved(error: Error) -> Error {
         .with_code(CUresult::CUDA_ERROR_UNKNOWN)
 }
 
-/// Links the pieces, and loads the result.
+/// Links the inputs, and loads the result.
 pub(super) fn link(
     context: &Arc<RawContext>,
-    pieces: &[Piece<'_>],
+    inputs: &[Prepared<'_>],
     options: &Options,
 ) -> Result<(RawModule, String)> {
     let options = OptionList::new(options);
-    options.finish(link_with(context, pieces, &options))
+    options.finish(link_with(context, inputs, &options))
 }
 
 /// The link state is destroyed when this returns: after the image is loaded, and before the options
 /// are freed.
 fn link_with(
     context: &Arc<RawContext>,
-    pieces: &[Piece<'_>],
+    inputs: &[Prepared<'_>],
     options: &OptionList,
 ) -> Result<RawModule> {
     let create = |api: &Api| {
@@ -188,7 +188,7 @@ fn link_with(
     };
     // SAFETY: the state is ours.
     let state = context.own(create, |api, state| unsafe { call!(api, cuLinkDestroy(state)) })?;
-    pieces.iter().try_for_each(|piece| add(&state, piece))?;
+    inputs.iter().try_for_each(|input| add(&state, input))?;
 
     let mut image = ptr::null_mut();
     let mut size = 0;
@@ -200,19 +200,19 @@ fn link_with(
     }
 }
 
-fn add(state: &Owned<CUlinkState>, piece: &Piece<'_>) -> Result<()> {
-    let name = CString::new(piece.name.replace('\0', "")).unwrap_or_default();
+fn add(state: &Owned<CUlinkState>, input: &Prepared<'_>) -> Result<()> {
+    let name = CString::new(input.name.replace('\0', "")).unwrap_or_default();
     // The signature allows the driver to write to the data, so it gets a copy.
-    let mut copy = aligned(&piece.bytes);
+    let mut copy = aligned(&input.bytes);
     let data = copy.as_mut_ptr().cast();
-    let bytes = piece.bytes.len();
+    let bytes = input.bytes.len();
     // SAFETY: the data is as long as it is said to be, with the NUL of PTX counted in.
     state.context.with(|api| unsafe {
         let keys = ptr::null_mut();
         let values = ptr::null_mut();
         call!(
             api,
-            cuLinkAddData_v2(state.get(), piece.ty, data, bytes, name.as_ptr(), 0, keys, values)
+            cuLinkAddData_v2(state.get(), input.ty, data, bytes, name.as_ptr(), 0, keys, values)
         )
     })
 }

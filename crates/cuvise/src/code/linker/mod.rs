@@ -1,35 +1,47 @@
-//! Getting code into a context. Every way of doing so ends in [`Linker`], which prepares the
-//! inputs, asks the planner what to try, and tries it.
+//! The driver's compiler and linker, and a toolkit's where those refuse.
+//!
+//! Every way of loading code ends here. A [`Linker`] gathers inputs and options, `input` validates and fits
+//! them, `plan` says what to try, and `attempt` tries it.
 
 mod attempt;
 mod input;
 mod jit;
 mod plan;
 #[cfg(feature = "toolkit")]
+mod source;
+#[cfg(feature = "toolkit")]
 mod toolkit;
 
 use std::fmt;
 use std::path::Path;
 
-use self::input::{Input, Kind};
+use self::input::{Contents, Input, Unit};
 use self::jit::Options;
-use super::module::CutSymbols;
+use super::module::Loaded;
 use super::module::names::Aliases;
+use super::module::variables::{Usages, usages_in};
 use crate::{Arch, Context, Error, Module, Policy, Result};
 
-/// Fits, compiles and links inputs into one [`Module`].
+/// Gathers inputs and options, and makes a [`Library`](crate::Library) or one whole [`Module`] of them.
+///
+/// [`library`](Self::library) gives checked kernels, whose functions and variables may be in any of the
+/// inputs. [`link`](Self::link) also takes machine code, and so gives only unchecked ones.
 ///
 /// ```
-/// # let context = cuvise_sim::Machine::new("12.2", "sm_86")?.driver()?.device(0)?.primary_context()?;
-/// # let ptx = cuvise_sim::SAXPY;
-/// let module = context.linker().ptx(ptx).named("saxpy.ptx").line_info(true).link()?;
-/// assert_eq!(module.report().inputs()[0].changes()[0].to_string(), ".version 9.5 -> 8.2");
+/// # let context = cuvise_sim::Machine::new("12.2", "sm_86")?.context()?;
+/// let header = ".version 9.5 .target sm_75 .address_size 64";
+/// let main = format!("{header} .extern .func help(); .visible .entry run() {{ call help; }}");
+/// let helper = format!("{header} .visible .func help() {{ ret; }}");
+/// let run = context.linker().ptx(main).ptx(helper).library()?.checked("run")?;
 /// # Ok::<(), cuvise::Error>(())
 /// ```
-#[must_use = "nothing happens until `link` or `load` is called"]
+#[must_use = "nothing happens until `library`, `link` or `load` is called"]
 #[doc(alias = "cuLinkAddData")]
 pub struct Linker<'a> {
     inputs: Vec<Input<'a>>,
+    /// The sources that have yet to be compiled, each with the position of the input that stands for it.
+    #[cfg(feature = "toolkit")]
+    sources: Vec<(usize, crate::toolkit::Program)>,
     pub(crate) recipe: Recipe,
 }
 
@@ -49,8 +61,6 @@ pub(crate) struct Recipe {
     /// The release of the compiler that gave an input.
     #[cfg(feature = "toolkit")]
     compiled_by: Option<crate::CudaVersion>,
-    /// What there is to know about an input that a library cut out.
-    cut: Option<CutSymbols>,
 }
 
 /// # Loading whole modules
@@ -119,35 +129,43 @@ impl Context {
             compiler: None,
             #[cfg(feature = "toolkit")]
             compiled_by: None,
-            cut: None,
         };
-        Linker { inputs: Vec::new(), recipe }
+        recipe.linker()
     }
 }
 
 impl Recipe {
-    /// Loads what a library cut out of its input `name`.
-    pub fn load(&self, name: &str, ptx: &str, cut: CutSymbols) -> Result<Module> {
-        let recipe = Self { cut: Some(cut), ..self.clone() };
-        Linker { inputs: Vec::new(), recipe }.ptx(ptx).named(name).load()
+    fn linker<'a>(self) -> Linker<'a> {
+        Linker {
+            inputs: Vec::new(),
+            #[cfg(feature = "toolkit")]
+            sources: Vec::new(),
+            recipe: self,
+        }
+    }
+
+    /// Loads PTX that is known to use its variables like this.
+    pub fn load(&self, name: &str, ptx: &str, usages: &Usages) -> Result<Loaded> {
+        self.clone().linker().ptx(ptx).named(name).run(false, &|_| usages.clone())
     }
 }
 
 impl<'a> Linker<'a> {
-    fn add(mut self, input: Input<'a>) -> Self {
-        self.inputs.push(input);
+    fn add(mut self, contents: Contents<'a>, may_be_image: bool) -> Self {
+        let name = format!("input {}", self.inputs.len() + 1);
+        self.inputs.push(Input { name, contents, may_be_image });
         self
     }
 
     /// Adds PTX text.
     pub fn ptx(self, ptx: impl AsRef<[u8]> + 'a) -> Self {
-        let number = self.inputs.len() + 1;
-        self.add(Input::memory(Kind::Ptx, number, ptx))
+        self.add(Contents::Bytes(Box::new(ptx)), false)
     }
 
     /// Adds a PTX file.
-    pub fn ptx_file(self, path: impl AsRef<Path>) -> Self {
-        self.add(Input::file(Kind::Ptx, path.as_ref()))
+    pub fn ptx_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.inputs.push(Input::file(path.as_ref(), false));
+        self
     }
 
     /// Adds a cubin, a fatbin, a host object or a static library such as `cudadevrt`.
@@ -156,8 +174,7 @@ impl<'a> Linker<'a> {
     ///
     /// As for [`Context::load_image`].
     pub unsafe fn image(self, image: impl AsRef<[u8]> + 'a) -> Self {
-        let number = self.inputs.len() + 1;
-        self.add(Input::memory(Kind::Any, number, image))
+        self.add(Contents::Bytes(Box::new(image)), true)
     }
 
     /// Adds a file of any kind that [`image`](Self::image) or [`ptx`](Self::ptx) takes.
@@ -166,8 +183,9 @@ impl<'a> Linker<'a> {
     ///
     /// As for [`Context::load_image`].
     #[doc(alias = "cuLinkAddFile")]
-    pub unsafe fn image_file(self, path: impl AsRef<Path>) -> Self {
-        self.add(Input::file(Kind::Any, path.as_ref()))
+    pub unsafe fn image_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.inputs.push(Input::file(path.as_ref(), true));
+        self
     }
 
     /// Names the input added last, for logs, errors and the report.
@@ -214,8 +232,8 @@ impl<'a> Linker<'a> {
         self
     }
 
-    /// Links the inputs, and loads the result. If a kernel launches kernels, the toolkit's
-    /// `cudadevrt` is linked in too.
+    /// Links the inputs with the driver's linker, and loads the result, whose kernels have no checks. If a
+    /// kernel launches kernels, the toolkit's `cudadevrt` is linked in too.
     ///
     /// # Errors
     ///
@@ -228,7 +246,7 @@ impl<'a> Linker<'a> {
     /// [`Io`]: crate::ErrorKind::Io
     /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     pub fn link(self) -> Result<Module> {
-        self.run(true)
+        self.module(true)
     }
 
     /// Like [`link`](Self::link), but one self-contained input is compiled as a whole program,
@@ -238,21 +256,41 @@ impl<'a> Linker<'a> {
     ///
     /// Those of [`link`](Self::link).
     pub fn load(self) -> Result<Module> {
-        self.run(false)
+        self.module(false)
+    }
+
+    fn module(mut self, link: bool) -> Result<Module> {
+        self.complete(Form::Any)?;
+        let usages =
+            |units: &[Unit<'_>]| usages_in(units.iter().filter_map(|it| it.ptx.as_deref()));
+        Ok(Module::new(&self.recipe.context, self.run(link, &usages)?))
     }
 
     /// Gives `visit` the name and the contents of each input, for a library.
-    pub(crate) fn read_each(&self, mut visit: impl FnMut(&str, &[u8]) -> Result<()>) -> Result<()> {
-        self.check_inputs()?;
-        self.inputs.iter().try_for_each(|input| visit(&input.name, &input.read_for_library()?))
+    pub(crate) fn read_each(
+        &mut self,
+        mut visit: impl FnMut(&str, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        self.complete(Form::Ptx)?;
+        self.inputs.iter().try_for_each(|input| visit(&input.name, &input.read()?))
     }
 
-    fn check_inputs(&self) -> Result<()> {
-        match self.inputs.is_empty() {
-            true => Err(Error::argument("the linker has no input", "add one with `ptx`")),
-            false => Ok(()),
+    /// Sees to it that there are inputs, and that all are compiled.
+    fn complete(&mut self, _form: Form) -> Result<()> {
+        if self.inputs.is_empty() {
+            return Err(Error::argument("the linker has no input", "add one with `ptx`"));
         }
+        #[cfg(feature = "toolkit")]
+        self.compile_sources(_form)?;
+        Ok(())
     }
+}
+
+/// What a source is to be compiled to.
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Ptx,
+    Any,
 }
 
 impl fmt::Debug for Linker<'_> {

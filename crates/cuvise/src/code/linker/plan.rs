@@ -12,6 +12,32 @@ pub(super) struct Attempt {
     pub machine_code: bool,
 }
 
+/// What a compiler's log says that we can act on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Complaint {
+    /// The PTX is newer than this, which is the compiler's limit.
+    NewerThan(PtxVersion),
+    /// An input, such as cudadevrt, is of a later release than the linker.
+    LinkerTooOld,
+    /// A kernel launches kernels, for which it needs cudadevrt.
+    NoDeviceRuntime,
+}
+
+impl Complaint {
+    pub fn of(error: &Error) -> Option<Self> {
+        let log = error.log()?;
+        let launches = ["__cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer"];
+        if launches.iter().any(|function| log.contains(function)) {
+            return Some(Self::NoDeviceRuntime);
+        }
+        if log.contains("newer than tool") {
+            return Some(Self::LinkerTooOld);
+        }
+        let (_, rest) = log.split_once("current version is '")?;
+        rest.split('\'').next()?.parse().ok().map(Self::NewerThan)
+    }
+}
+
 /// Machine code first, as it needs no compiling; then PTX, if that would be any different.
 pub(super) fn attempts(units: &[Unit<'_>], limit: PtxVersion) -> Vec<Attempt> {
     let has_choice = units.iter().any(|unit| unit.ptx.is_some() && unit.binary.is_some());
@@ -29,14 +55,8 @@ pub(super) fn is_worth_a_toolkit(error: &Error, units: &[Unit<'_>], limit: PtxVe
     is_worth_another(error)
         && match error.kind() {
             crate::ErrorKind::Unsupported => texts.next().is_some(),
-            _ => is_too_old_a_linker(error) || texts.any(is_newer),
+            _ => Complaint::of(error) == Some(Complaint::LinkerTooOld) || texts.any(is_newer),
         }
-}
-
-/// Whether the driver's linker refused an input, such as cudadevrt, for being of a later release.
-#[cfg(feature = "toolkit")]
-pub(super) fn is_too_old_a_linker(error: &Error) -> bool {
-    error.log().is_some_and(|log| log.contains("newer than tool"))
 }
 
 /// Whether another compiler, or another form of the code, could do better.
@@ -44,10 +64,4 @@ pub(super) fn is_worth_another(error: &Error) -> bool {
     // Text that is not PTX, or that the policy forbids, never reached a compiler.
     let is_our_own = error.refusal().is_some() && error.call().is_none() && error.log().is_none();
     !is_our_own && error.is_lasting()
-}
-
-/// The limit that a compiler names in `Unsupported .version X; current version is 'Y'`.
-pub(super) fn limit_in_log(log: &str) -> Option<PtxVersion> {
-    let (_, rest) = log.split_once("current version is '")?;
-    rest.split('\'').next()?.parse().ok()
 }

@@ -17,9 +17,9 @@ const DEFAULT_THREADS: u32 = 256;
 pub(crate) struct Function {
     pub raw: Shared<CUfunction>,
     pub sizes: Option<Arc<[u32]>>,
-    /// `sizes` as one number, which the fast path of a launch compares with its arguments. It is 0, which
-    /// matches none, if they cannot be packed or if launches must declare its variables.
-    pub packed_sizes: u128,
+    /// `sizes` as one number, for the fast path of a launch to compare with its arguments. `None` keeps
+    /// launches off that path: they cannot be packed, or launches must declare its variables.
+    pub fast_path_sizes: Option<NonZero<u128>>,
     pub block: [u32; 3],
     pub block_width: NonZero<u32>,
     pub required_block: Option<[u32; 3]>,
@@ -44,11 +44,7 @@ impl Function {
         let block = required_block.unwrap_or([max_threads.min(DEFAULT_THREADS), 1, 1]);
         Ok(Self {
             raw: Shared(raw),
-            packed_sizes: sizes
-                .as_deref()
-                .and_then(pack)
-                .filter(|_| !variables.can_change)
-                .unwrap_or(0),
+            fast_path_sizes: sizes.as_deref().and_then(pack).filter(|_| !variables.can_change),
             sizes,
             block,
             block_width: NonZero::new(block[0]).unwrap_or(NonZero::<u32>::MIN),
@@ -92,7 +88,7 @@ fn sizes_from_driver(context: &RawContext, function: CUfunction) -> Result<Optio
 /// A list of sizes as one number, which for a tuple is a constant. Long lists, and sizes that are
 /// not powers of two, have none.
 #[inline(always)]
-pub(crate) fn pack(sizes: &[u32]) -> Option<u128> {
+pub(crate) fn pack(sizes: &[u32]) -> Option<NonZero<u128>> {
     let mut packed = 1;
     for &size in sizes {
         if sizes.len() > 31 || !size.is_power_of_two() || size > 1 << 15 {
@@ -100,5 +96,5 @@ pub(crate) fn pack(sizes: &[u32]) -> Option<u128> {
         }
         packed = packed << 4 | u128::from(size.trailing_zeros());
     }
-    Some(packed)
+    NonZero::new(packed)
 }

@@ -20,9 +20,8 @@ use crate::driver::process;
 use crate::driver::release::{Deferred, DropPolicy};
 use crate::memory::Region;
 use crate::order::Retained;
-use crate::ptx::internal::Lines;
+use crate::ptx::Signature;
 use crate::ptx::internal::check::{OWN_VARIABLES, TWIN_SUFFIX};
-use crate::ptx::{Signature, Target};
 use crate::sys::{CUfunction, CUmodule, CUresult};
 use crate::{Context, Error, Report, Result};
 
@@ -58,25 +57,25 @@ struct ModuleCore {
     context: Context,
 }
 
-/// What the code says that it defines.
+/// Code that the driver has just taken, and all that is known of it.
+pub(crate) struct Loaded {
+    pub raw: Owned<CUmodule>,
+    pub symbols: Symbols,
+    pub usages: Usages,
+    pub report: Report,
+}
+
+/// What the code defines.
+#[derive(Default)]
 pub(crate) struct Symbols {
     pub signatures: Vec<Signature>,
     pub variables: Vec<String>,
     pub aliases: Aliases,
-    /// What the source was compiled for, where that is known.
-    pub target: Option<Target>,
-    /// The variables that other modules of its library have a copy of. `None` unless a library cut it out.
-    pub duplicated: Option<Vec<String>>,
-}
-
-/// What sets a library's module apart from a whole one.
-#[derive(Clone)]
-pub(crate) struct CutSymbols {
-    /// The variables that other modules of the library have a copy of.
+    /// The variables that other modules have a copy of.
     pub duplicated: Vec<String>,
-    pub usages: Usages,
-    /// Where the lines of its text are in the library's.
-    pub lines: Lines,
+    /// What else to try, if a kernel or a variable is not found.
+    pub kernel_hint: Option<String>,
+    pub variable_hint: Option<String>,
 }
 
 /// One variable of a module.
@@ -90,15 +89,12 @@ pub(crate) struct Variable<'m> {
 impl Module {
     pub(crate) fn new(
         context: &Context,
-        raw: Owned<CUmodule>,
-        mut symbols: Symbols,
-        usages: Usages,
-        report: Report,
+        Loaded { raw, mut symbols, usages, report }: Loaded,
     ) -> Self {
         symbols.variables.retain(|name| !name.starts_with(OWN_VARIABLES));
-        let is_twin =
-            |it: &mut Signature| symbols.duplicated.is_some() && it.name().ends_with(TWIN_SUFFIX);
+        let is_twin = |it: &mut Signature| it.name().ends_with(TWIN_SUFFIX);
         let twins: Vec<_> = symbols.signatures.extract_if(.., is_twin).collect();
+        symbols.aliases.add_respelled(&symbols.variables);
         let names = symbols.signatures.iter().map(|signature| signature.name().to_owned());
         // In reverse, so that the first of two with one name stays.
         let signature_index = names.enumerate().rev().map(|(index, name)| (name, index)).collect();
@@ -174,34 +170,21 @@ impl Module {
     }
 
     fn unknown_kernel(&self, name: &str) -> Error {
-        let Symbols { signatures, aliases, target, duplicated, .. } = &self.0.symbols;
+        let Symbols { signatures, aliases, kernel_hint, .. } = &self.0.symbols;
         let known =
             signatures.iter().map(Signature::name).chain(aliases.expressions_in(signatures));
-        let error = names::unknown("module", "kernel", name, known);
-        match duplicated {
-            Some(_) => error.with_fix("ask the library for it: this module was made for another"),
-            None => names::with_target_hint(error, *target, self.context().device().arch()),
-        }
+        names::unknown("module", "kernel", name, known, kernel_hint.as_deref())
     }
 
     fn unknown_variable(&self, name: &str) -> Error {
-        let known = self.0.symbols.variables.iter().map(String::as_str);
-        let error = names::unknown("module", "variable", name, known);
-        if self.0.symbols.duplicated.is_none() {
-            return error;
-        }
-        let fix = format!(
-            "a library's module has only the variables that its kernels use, so take that of a \
-             kernel that uses this one; or {}",
-            error.fix()
-        );
-        error.with_fix(fix)
+        let Symbols { variables, variable_hint, .. } = &self.0.symbols;
+        let known = variables.iter().map(String::as_str);
+        names::unknown("module", "variable", name, known, variable_hint.as_deref())
     }
 
     /// Refuses a write that only some of the kernels that use a variable would see.
     pub(crate) fn check_writable(&self, name: &str) -> Result<()> {
-        let mut duplicated = self.0.symbols.duplicated.iter().flatten();
-        if !duplicated.any(|variable| variable == self.symbol(name)) {
+        if !self.0.symbols.duplicated.iter().any(|variable| variable == self.symbol(name)) {
             return Ok(());
         }
         Err(Error::argument(
@@ -217,7 +200,7 @@ impl Module {
         }
         let unknown = || self.unknown_variable(name);
         // The checks rely on these staying as they are.
-        if self.0.symbols.duplicated.is_some() && self.symbol(name).starts_with(OWN_VARIABLES) {
+        if self.symbol(name).starts_with(OWN_VARIABLES) {
             return Err(unknown());
         }
         let context = &self.0.raw.context;

@@ -39,10 +39,10 @@ pub enum Route {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Report {
-    route: Route,
-    inputs: Vec<InputReport>,
-    log: String,
-    retries: Vec<Error>,
+    pub(crate) route: Route,
+    pub(crate) inputs: Vec<InputReport>,
+    pub(crate) log: String,
+    pub(crate) retries: Vec<Error>,
 }
 
 /// What was done to one input.
@@ -63,15 +63,6 @@ pub struct InputReport {
 }
 
 impl Report {
-    pub(crate) fn new(
-        route: Route,
-        inputs: Vec<InputReport>,
-        log: String,
-        retries: Vec<Error>,
-    ) -> Self {
-        Self { route, inputs, log, retries }
-    }
-
     #[cfg(feature = "tracing")]
     pub(crate) fn trace(&self) {
         if self.inputs.iter().flat_map(InputReport::changes).any(Change::is_warning) {

@@ -11,8 +11,7 @@ use super::catalog::Source;
 use super::family::Cut;
 use crate::code::checked::Compiled;
 use crate::code::linker::Recipe;
-use crate::code::module::CutSymbols;
-use crate::ptx::internal::Lines;
+use crate::code::module::Symbols;
 use crate::ptx::internal::check::{Checked, Demands, Plan, Variant};
 use crate::{CheckedKernel, Error, KernelAttribute, Module, Result};
 
@@ -23,13 +22,13 @@ const MAX_THREADS: u32 = 1024;
 const FEW_REGISTERS: i32 = 32;
 
 #[derive(Clone)]
-pub(crate) struct Loaded {
+pub(crate) struct Built {
     pub module: Module,
     /// For each kernel, how to run it with checks. Empty if they were not asked for.
     plans: Arc<HashMap<String, Result<Arc<Plan>>>>,
 }
 
-impl Loaded {
+impl Built {
     pub fn unchecked(recipe: &Recipe, cut: &Cut<'_>) -> Result<Self> {
         if cut.has_state() {
             return Self::checked(recipe, cut);
@@ -160,7 +159,7 @@ impl Later {
             _ if cut.has_state() => Compiled::new(module, name, Arc::clone(plan), &plan.entry),
             Variant::Original => load(recipe, &cut, None)
                 .and_then(|it| Compiled::new(&it, name, plan.of_original().into(), symbol)),
-            _ => Loaded::fitting_blocks(recipe, &cut, Demands { variant, ..Demands::default() })
+            _ => Built::fitting_blocks(recipe, &cut, Demands { variant, ..Demands::default() })
                 .and_then(|it| Compiled::new(&it.module, name, it.plans[symbol].clone()?, symbol)),
         };
         compiled.map_err(|error| error.during(format!("cannot compile `{name}` for this launch")))
@@ -181,10 +180,16 @@ fn load(recipe: &Recipe, cut: &Cut<'_>, checked: Option<&Checked>) -> Result<Mod
     let plans = checked.iter().flat_map(|checked| checked.plans.iter().flatten());
     let plans = plans.flat_map(|plan| std::iter::once(plan).chain(plan.lean_twin.as_deref()));
     let twins = plans.map(|plan| (plan.entry.clone(), plan.footprint.variables.clone()));
-    let symbols = CutSymbols {
+    let mut loaded = recipe.load(cut.source, &text, &unchecked.chain(twins).collect())?;
+    loaded.symbols = Symbols {
         duplicated: cut.build().duplicated_by(cut.kernels),
-        usages: unchecked.chain(twins).collect(),
-        lines: Lines::new(&text),
+        kernel_hint: Some("Or ask the library for it: this module was made for another".into()),
+        variable_hint: Some(
+            "A library's module has only the variables that its kernels use, so take that of a kernel \
+             that uses this one"
+                .into(),
+        ),
+        ..loaded.symbols
     };
-    recipe.load(cut.source, &text, symbols)
+    Ok(Module::new(&recipe.context, loaded))
 }
