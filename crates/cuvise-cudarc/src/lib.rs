@@ -31,6 +31,8 @@ use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice, DriverError,
     SyncOnDrop,
 };
+#[cfg(doc)]
+use cuvise::ErrorKind::*;
 use cuvise::internal::{Lending, giving_back};
 use cuvise::{
     ArgList, Buffer, Context, CurrentContext, Error, ErrorKind, Pod, Result, Stream, View, ViewMut,
@@ -164,9 +166,6 @@ impl Bridge {
     /// before the last clone of `stream` and the bridge. Nothing may begin a graph capture on it.
     /// The stream of `record` may be given work only inside that closure, and a graph must not be
     /// replayed once a library has freed memory of its own that the recorded work uses.
-    ///
-    /// [`Other`]: cuvise::ErrorKind::Other
-    /// [`WrongContext`]: cuvise::ErrorKind::WrongContext
     pub unsafe fn new(stream: &Stream) -> Result<Self> {
         let context = stream.context();
         let refuse = |cause, fix| Err(Error::new(ErrorKind::WrongContext, cause, fix));
@@ -209,7 +208,7 @@ impl Bridge {
     ///
     /// # Errors
     ///
-    /// [`InvalidState`](ErrorKind::InvalidState) inside [`Context::record`], if a lent buffer was used on
+    /// [`InvalidState`] inside [`Context::record`], if a lent buffer was used on
     /// another stream than the bridge's. The graph would lack that work.
     pub fn lend<'a, T>(&'a self, work: impl FnOnce(&Lender<'a>) -> T) -> Result<T> {
         let _current = self.ours.context().enter()?;
@@ -229,9 +228,6 @@ impl Bridge {
     ///
     /// [`WrongContext`] for a slice of another context, and [`InvalidState`] inside
     /// [`Context::record`]. The error [gives the slice back](Error::take_back).
-    ///
-    /// [`InvalidState`]: cuvise::ErrorKind::InvalidState
-    /// [`WrongContext`]: cuvise::ErrorKind::WrongContext
     pub fn adopt<T: Pod + Send + Sync>(&self, mut slice: CudaSlice<T>) -> Result<Buffer<T>> {
         let _current = match self.order_after(&slice) {
             Ok(current) => current,

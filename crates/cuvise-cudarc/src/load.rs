@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{CudaContext, CudaFunction, CudaModule, DriverError};
+#[cfg(doc)]
+use cuvise::ErrorKind::*;
 use cuvise::internal::Catalog;
 use cuvise::ptx::{Fitter, Signature};
 use cuvise::{Arch, CudaVersion, Error, ErrorKind, Policy, Result};
@@ -24,9 +26,6 @@ use crate::from_cudarc;
 ///
 /// [`InvalidCode`] if the text is not PTX, and [`IncompatibleCode`] if it needs a newer driver or
 /// another GPU.
-///
-/// [`IncompatibleCode`]: cuvise::ErrorKind::IncompatibleCode
-/// [`InvalidCode`]: cuvise::ErrorKind::InvalidCode
 pub fn fit(context: &CudaContext, ptx: impl AsRef<[u8]>) -> Result<String> {
     let fitter = Fitter::new(driver_of(context)?, gpu_of(context)?);
     Ok(fitter.fit(&ptx)?.into_text().into_owned())

@@ -4,6 +4,7 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection};
 
+use crate::error::Flaw;
 use crate::format::number;
 use crate::{Format, ImageError, search};
 
@@ -14,7 +15,7 @@ use crate::{Format, ImageError, search};
 /// If either is cut off, or the bytes are no object file.
 pub fn check_object(bytes: &[u8]) -> Result<(), ImageError> {
     if Format::of(bytes) != Format::Object {
-        return Err(ImageError("the input is not a host object file".into()));
+        return Err(ImageError(Flaw::IsNot("a host object file")));
     }
     if !bytes.starts_with(b"\x7fELF") {
         return check_coff(bytes)
@@ -47,7 +48,7 @@ fn check_coff(bytes: &[u8]) -> Option<()> {
 /// If one is damaged, or the bytes are no static library.
 pub fn check_library(bytes: &[u8]) -> Result<(), ImageError> {
     if Format::of(bytes) != Format::Library {
-        return Err(ImageError("the input is not a static library".into()));
+        return Err(ImageError(Flaw::IsNot("a static library")));
     }
     let damaged = |error| ImageError::damaged("static library", error);
     for member in ArchiveFile::parse(bytes).map_err(damaged)?.members() {

@@ -5,6 +5,7 @@ use cuvise_ptx::{Arch, CudaVersion, Signature};
 use object::read::elf::{ElfFile64, SectionHeader, Sym};
 use object::{LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol};
 
+use crate::error::Flaw;
 use crate::format::number;
 use crate::{Format, ImageError};
 
@@ -56,7 +57,7 @@ impl Cubin {
     /// If they are no cubin, or a header or a section does not lie within them.
     pub fn parse(bytes: &[u8]) -> Result<Self, ImageError> {
         if Format::of(bytes) != Format::Cubin {
-            return Err(ImageError("the input is not a cubin".into()));
+            return Err(ImageError(Flaw::IsNot("a cubin")));
         }
         let damaged = |error| ImageError::damaged("cubin", error);
         let elf = ElfFile64::<LittleEndian>::parse(bytes).map_err(damaged)?;

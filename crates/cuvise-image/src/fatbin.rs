@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use cuvise_ptx::{Arch, MAX_TEXT};
 
+use crate::error::Flaw;
 use crate::format::number;
 use crate::{Format, ImageError};
 
@@ -89,7 +90,7 @@ impl<'a> Fatbin<'a> {
     /// The first fatbin in `bytes`, and what follows it.
     pub(crate) fn split_first(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), ImageError> {
         if Format::of(bytes) != Format::Fatbin {
-            return Err(ImageError("the input is not a fatbin".into()));
+            return Err(ImageError(Flaw::IsNot("a fatbin")));
         }
         let too_short = || ImageError::damaged("fatbin", "it is shorter than its header says");
         let header = number::<2>(bytes, 6).filter(|&size| size >= 16).ok_or_else(too_short)?;
@@ -188,9 +189,7 @@ impl<'a> Entry<'a> {
         let stored = self.payload.len() as u64;
         let claimed = self.unpacked_size;
         if claimed > MAX_TEXT as u64 || claimed > stored.saturating_mul(MAX_RATIO).max(1 << 24) {
-            return Err(ImageError(format!(
-                "the input seems to be a decompression bomb: a fatbin entry of {stored} bytes claims to hold {claimed}"
-            )));
+            return Err(ImageError(Flaw::Bomb { stored, claimed }));
         }
         self.unpack(claimed as usize).map(Cow::Owned)
     }
@@ -200,12 +199,14 @@ impl<'a> Entry<'a> {
         let mut out = vec![0; size];
         let written = if self.flags & ZSTD != 0 {
             let mut decoder = ruzstd::decoding::FrameDecoder::new();
-            decoder.decode_all(self.payload, &mut out).map_err(|error| error.to_string())
+            decoder
+                .decode_all(self.payload, &mut out)
+                .map_err(|why| ImageError::damaged("fatbin", why))
         } else {
             lz4_flex::block::decompress_into(self.payload, &mut out)
-                .map_err(|error| error.to_string())
+                .map_err(|why| ImageError::damaged("fatbin", why))
         };
-        match written.map_err(|why| ImageError::damaged("fatbin", why))? {
+        match written? {
             written if written == size => Ok(out),
             written => Err(ImageError::damaged(
                 "fatbin",
@@ -216,6 +217,6 @@ impl<'a> Entry<'a> {
 
     #[cfg(not(feature = "compression"))]
     fn unpack(&self, _: usize) -> Result<Vec<u8>, ImageError> {
-        Err(ImageError("the fatbin is compressed, and the `compression` feature is off".into()))
+        Err(ImageError(Flaw::Compressed))
     }
 }

@@ -1,5 +1,7 @@
 //! Reads CUDA's binary images: cubins, fatbins, and the objects and libraries that hold them.
 //!
+//! It is a crate of its own so that the `cuvise` program and the simulator can read images without a driver.
+//!
 //! The driver takes an image without a length and trusts its offsets, so it reads a truncated one
 //! past its end. Parsing here checks that every offset stays inside the bytes given. It says nothing
 //! about the machine code itself. There is no `unsafe` and no I/O, and bad input gives an

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use object::read::archive::ArchiveFile;
 use object::{FileKind, Object, ObjectSection};
 
+use crate::error::Flaw;
 use crate::{Entry, EntryKind, Fatbin, Format, ImageError};
 
 /// Sections of other tools that hold device code in a form that we do not read.
@@ -108,16 +109,12 @@ pub fn find(bytes: &[u8]) -> Result<Vec<Found<'_>>, ImageError> {
         _ if !is_binary(bytes) => search.add("", Code::Text(bytes)),
         Format::Library => search.archive(bytes)?,
         _ if bytes.starts_with(b"!<thin>\n") => {
-            return Err(ImageError(
-                "the input is a thin archive, which only names its members: give those".into(),
-            ));
+            return Err(ImageError(Flaw::ThinArchive));
         }
         _ => search.binary("", bytes)?,
     }
     if search.0.is_empty() {
-        return Err(ImageError(
-            "the input is host code, with no section of CUDA device code in it".into(),
-        ));
+        return Err(ImageError(Flaw::NoDeviceCode));
     }
     Ok(search.0)
 }

@@ -44,13 +44,13 @@ impl fmt::Display for Line {
 
 /// One of the inputs of a linked text.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Input {
+pub(crate) struct InputFile {
     pub position: usize,
     /// It is ASCII and one line, so it cannot leave its comment.
     pub name: Arc<str>,
 }
 
-impl Input {
+impl InputFile {
     pub fn new(position: usize, name: &str) -> Self {
         let plain = |it: char| if it.is_ascii_graphic() || it == ' ' { it } else { '?' };
         Self { position, name: name.chars().map(plain).collect::<String>().into() }
@@ -58,17 +58,17 @@ impl Input {
 }
 
 /// Each stretch of a linked text, by where it starts.
-pub(crate) fn inputs(text: &[u8]) -> impl Iterator<Item = (usize, Input)> {
+pub(crate) fn inputs(text: &[u8]) -> impl Iterator<Item = (usize, InputFile)> {
     memmem::find_iter(text, INPUT_MARKER).filter_map(|at| {
         let rest = &text[at + INPUT_MARKER.len()..];
         let line = str::from_utf8(&rest[..memchr::memchr(b'\n', rest)?]).ok()?;
         let (position, name) = line.split_once(' ')?;
-        Some((at, Input::new(position.parse().ok()?, name)))
+        Some((at, InputFile::new(position.parse().ok()?, name)))
     })
 }
 
 /// The input of the byte at `offset`, given what [`inputs`] has found.
-pub(crate) fn input_at(inputs: &[(usize, Input)], offset: usize) -> Option<&Input> {
+pub(crate) fn input_at(inputs: &[(usize, InputFile)], offset: usize) -> Option<&InputFile> {
     inputs[..inputs.partition_point(|(at, _)| *at < offset)].last().map(|(_, input)| input)
 }
 
@@ -98,11 +98,11 @@ impl Excerpts {
         Self { line: line_after(1, header.as_bytes()), input: None, text: header }
     }
 
-    pub fn push(&mut self, input: Option<&Input>, line: usize, piece: &str) {
+    pub fn push(&mut self, input: Option<&InputFile>, line: usize, piece: &str) {
         let gap =
             match (input.filter(|it| Some(it.position) != self.input), line.checked_sub(self.line))
             {
-                (Some(Input { position, name }), _) => {
+                (Some(InputFile { position, name }), _) => {
                     self.input = Some(*position);
                     format!("{INPUT_MARKER}{position} {name}{MARKER}{line}\n")
                 }
@@ -185,7 +185,7 @@ pub struct Lines {
     /// The offset of each line break.
     breaks: Vec<usize>,
     markers: Vec<Marker>,
-    inputs: Vec<(usize, Input)>,
+    inputs: Vec<(usize, InputFile)>,
 }
 
 impl Lines {

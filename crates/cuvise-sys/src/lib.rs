@@ -36,7 +36,8 @@ macro_rules! generated {
 }
 
 generated! {
-    /// The driver API, with the older ABIs that current headers hide.
+    /// The driver API of `cuda.h`, with the older ABIs that current headers hide. The functions for
+    /// OpenGL, EGL, VDPAU and Direct3D are in other headers, and are left out.
     driver = "generated/driver.rs"
 }
 generated! {

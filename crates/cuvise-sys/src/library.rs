@@ -2,7 +2,9 @@
 
 use std::ffi::{OsStr, c_void};
 use std::mem::ManuallyDrop;
+use std::panic::AssertUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
 use std::{error, fmt, ptr};
 
 /// A shared library that stays loaded until the process ends.
@@ -46,10 +48,7 @@ impl Library {
 
         match opened {
             Ok(library) => Ok(Self(ManuallyDrop::new(library))),
-            Err(error) => Err(LoadError(match error::Error::source(&error) {
-                Some(cause) => cause.to_string(),
-                None => error.to_string(),
-            })),
+            Err(error) => Err(LoadError(Arc::new(AssertUnwindSafe(error)))),
         }
     }
 
@@ -68,12 +67,17 @@ impl Library {
 /// println!("{error}");
 /// ```
 #[derive(Clone, Debug)]
-pub struct LoadError(String);
+pub struct LoadError(Arc<AssertUnwindSafe<libloading::Error>>);
 
 impl fmt::Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
+        // The system's own words are one level down.
+        fmt::Display::fmt(error::Error::source(self).unwrap_or(&self.0.0), f)
     }
 }
 
-impl error::Error for LoadError {}
+impl error::Error for LoadError {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        self.0.source()
+    }
+}

@@ -16,7 +16,7 @@ const CLUSTER_MEMORY: &str = "it reaches the memory of other blocks in the clust
 const TEXTURES: &str = "textures and surfaces are reached through handles, which have no bounds";
 
 /// What to do with an instruction that is allowed.
-pub(super) enum Verdict {
+pub(super) enum Treatment {
     Keep,
     /// It is a hint to the caches, with an address that nothing else would check.
     Omit,
@@ -69,11 +69,11 @@ pub(super) fn sizes<'v, 'a: 'v>(
 }
 
 /// Whether a kernel keeps this attribute.
-pub(super) fn attribute(attribute: &Attribute<'_>) -> Result<Verdict, &'static str> {
+pub(super) fn attribute(attribute: &Attribute<'_>) -> Result<Treatment, &'static str> {
     match attribute.name {
         ".maxntid" | ".reqntid" | ".minnctapersm" | ".maxnctapersm" | ".maxnreg"
-        | ".explicitcluster" | ".reqnctapercluster" | ".maxclusterrank" => Ok(Verdict::Keep),
-        ".pragma" => Ok(Verdict::Omit),
+        | ".explicitcluster" | ".reqnctapercluster" | ".maxclusterrank" => Ok(Treatment::Keep),
+        ".pragma" => Ok(Treatment::Omit),
         _ => Err(NOT_UNDERSTOOD),
     }
 }
@@ -89,7 +89,7 @@ pub(super) fn missing_function(name: &str) -> &'static str {
     }
 }
 
-pub(super) fn instruction(instruction: &Instruction<'_>) -> Result<Verdict, &'static str> {
+pub(super) fn instruction(instruction: &Instruction<'_>) -> Result<Treatment, &'static str> {
     let verdict = opcode(instruction.mnemonic.opcode)?;
     if !instruction.is_known() {
         return Err(NOT_UNDERSTOOD);
@@ -122,7 +122,7 @@ fn suffix(suffix: &Suffix<'_>) -> Result<(), &'static str> {
 }
 
 /// There is no wildcard, so that a new opcode needs a decision here.
-fn opcode(opcode: Opcode) -> Result<Verdict, &'static str> {
+fn opcode(opcode: Opcode) -> Result<Treatment, &'static str> {
     use Opcode::*;
     match opcode {
         Abs | Add | Addc | Clmad | Copysign | Cos | Div | Dp2a | Dp4a | Ex2 | Fma | Lg2 | Mad
@@ -132,17 +132,19 @@ fn opcode(opcode: Opcode) -> Result<Verdict, &'static str> {
         | Vabsdiff4 | Vadd | Vadd2 | Vadd4 | Vavrg2 | Vavrg4 | Vmad | Vmax | Vmax2 | Vmax4
         | Vmin | Vmin2 | Vmin4 | Vset | Vset2 | Vset4 | Vshl | Vshr | Vsub | Vsub2 | Vsub4
         | Cvt | CvtPack | Mov | Selp | Set | Setp | Slct | Cvta | Isspacep | Createpolicy => {
-            Ok(Verdict::Keep)
+            Ok(Treatment::Keep)
         }
         Atom | Ld | Ldu | Red | St | CpAsync | CpAsyncCommitGroup | CpAsyncWaitAll
         | CpAsyncWaitGroup | Ldmatrix | Stmatrix | WmmaLoadA | WmmaLoadB | WmmaLoadC
-        | WmmaStoreD => Ok(Verdict::Keep),
-        Bra | Brkpt | BrxIdx | Call | Exit | Nanosleep | Pmevent | Ret | Trap => Ok(Verdict::Keep),
+        | WmmaStoreD => Ok(Treatment::Keep),
+        Bra | Brkpt | BrxIdx | Call | Exit | Nanosleep | Pmevent | Ret | Trap => {
+            Ok(Treatment::Keep)
+        }
         Activemask | BarWarp | Elect | Match | Redux | Shfl | Vote | Bar | Barrier
         | BarrierCluster | Fence | Griddepcontrol | Membar | Mma | Movmatrix | WmmaMma => {
-            Ok(Verdict::Keep)
+            Ok(Treatment::Keep)
         }
-        Applypriority | Discard | Prefetch | Prefetchu => Ok(Verdict::Omit),
+        Applypriority | Discard | Prefetch | Prefetchu => Ok(Treatment::Omit),
 
         Alloca | Stackrestore | Stacksave => Err("its stack memory has no fixed bounds"),
         Getctarank | Mapa | RedAsync | StAsync | Clusterlaunchcontrol => Err(CLUSTER_MEMORY),

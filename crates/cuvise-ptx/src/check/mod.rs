@@ -1,5 +1,7 @@
 //! The check pass: PTX in, PTX out that cannot reach memory it was not given.
 //!
+//! It may use `target`, `syntax`, `typed` and `cut`.
+//!
 //! **The guarantee.** A checked kernel reads only the views of its launch and its own variables, and
 //! writes only the mutable ones. An access that would do otherwise is not made, and is reported.
 //! `docs/design.md` says what is trusted, and argues for each optimisation.
@@ -38,7 +40,7 @@ pub use self::plan::{Bound, Field, Footprint, Limit, Plan, Reach, Variant};
 use self::prove::Proved;
 pub use self::prove::{Conditions, Input, Remaining, Verdict};
 pub use self::record::Record;
-pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Site, Subject};
+pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Subject, TestSite};
 use self::source::Source;
 use self::state::State;
 use crate::cut::Index;

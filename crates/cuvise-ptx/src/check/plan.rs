@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Conditions, Kind, Region, Site};
+use super::{Conditions, Kind, Region, TestSite};
 use crate::Signature;
 use crate::cut::Usage;
 
@@ -69,7 +69,7 @@ pub struct Plan {
     /// How many barriers need a counter, after the launch's dynamic shared memory.
     pub counters: u32,
     /// Each place that can fail.
-    pub sites: Vec<Site>,
+    pub sites: Vec<TestSite>,
     /// What it reads and writes.
     pub footprint: Footprint,
     /// Which variant a launch takes, if that was [asked for](super::Demands::is_for_launches).

@@ -8,7 +8,7 @@ use crate::typed::Intent;
 
 /// One test in a checked kernel.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct TestSite {
     /// The instruction that it stands before.
     pub place: Place,
     /// What its failure means.

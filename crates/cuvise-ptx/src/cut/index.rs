@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 use super::strings::Strings;
-use crate::lines::{self, Excerpts, Input, LineCounter, input_at};
+use crate::lines::{self, Excerpts, InputFile, LineCounter, input_at};
 use crate::link::{self, Linked, Named, Origins};
 use crate::syntax::{Header, Item, Space, Span};
 use crate::{Refusal, Signature, Target};
@@ -29,7 +29,7 @@ pub struct Index<'a> {
     /// How many parts are debug information.
     debug_parts: usize,
     /// Where the text of each input starts, if it is linked from several or cut from such a text.
-    inputs: Vec<(usize, Input)>,
+    inputs: Vec<(usize, InputFile)>,
     /// `None` unless it has just been linked.
     origins: Option<Origins>,
     /// The functions whose address is taken anywhere, and the variables that start with one.
@@ -43,7 +43,7 @@ pub(super) type PartId = usize;
 
 /// One top-level declaration or directive.
 pub(super) struct Part {
-    pub kind: Kind,
+    pub kind: PartKind,
     pub span: Span,
     line: usize,
     pub references: OnceLock<Box<References>>,
@@ -86,7 +86,7 @@ struct Declaration {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum PartKind {
     /// A kernel, and where its body starts if this part defines it.
     Kernel(Option<usize>),
     /// The same for a device function.
@@ -104,7 +104,7 @@ pub(super) enum Kind {
     Common,
 }
 
-impl Kind {
+impl PartKind {
     /// The kind of an item, and the name that it declares.
     fn of<'a>(item: &Item<'a>) -> (Self, Option<&'a str>) {
         match item {
@@ -132,7 +132,7 @@ impl<'a> Index<'a> {
         let mut kernels = Vec::new();
         let mut lines = LineCounter::new(&text);
         let add = |item: Item<'_>, span: Span| {
-            let (kind, name) = Kind::of(&item);
+            let (kind, name) = PartKind::of(&item);
             // `.global .u32 a, b;` is one part.
             if parts.last().is_none_or(|last| last.span != span) {
                 let line = lines.line_of(span.start);
@@ -151,9 +151,10 @@ impl<'a> Index<'a> {
             }
         };
         header.walk(&text, |_| {}, add)?;
-        let is_common = |&id: &PartId| matches!(parts[id].kind, Kind::Common | Kind::Strings);
+        let is_common =
+            |&id: &PartId| matches!(parts[id].kind, PartKind::Common | PartKind::Strings);
         let common = (0..parts.len()).filter(is_common).collect();
-        let debug_parts = parts.iter().filter(|part| part.kind == Kind::DebugInfo).count();
+        let debug_parts = parts.iter().filter(|part| part.kind == PartKind::DebugInfo).count();
         Ok(Self {
             inputs: lines::inputs(text.as_bytes()).collect(),
             origins: None,
@@ -213,7 +214,7 @@ impl<'a> Index<'a> {
 
     /// Whether it defines a kernel of this name.
     pub fn has_kernel(&self, name: &str) -> bool {
-        self.declarations(name).any(|id| matches!(self.parts[id].kind, Kind::Kernel(Some(_))))
+        self.declarations(name).any(|id| matches!(self.parts[id].kind, PartKind::Kernel(Some(_))))
     }
 
     /// The parts that declare or define `name`, last first.
@@ -231,7 +232,7 @@ impl<'a> Index<'a> {
         let found =
             (digits..name.len()).find_map(|split| self.names.get(&name[..split]).copied())?;
         let kind = self.parts[self.declarations[found].part].kind;
-        matches!(kind, Kind::State | Kind::Scratch).then_some(found)
+        matches!(kind, PartKind::State | PartKind::Scratch).then_some(found)
     }
 
     /// The parts that a module of these kernels has, in the order of the text.
@@ -257,7 +258,7 @@ impl<'a> Index<'a> {
         };
         let mut out = Excerpts::after(header);
         for part in kept.iter().map(|&id| &self.parts[id]) {
-            let strings = (part.kind == Kind::Strings).then(|| self.strings_for(part, &kept));
+            let strings = (part.kind == PartKind::Strings).then(|| self.strings_for(part, &kept));
             let strings = strings.flatten();
             let text = strings.as_deref().unwrap_or(&self.text[part.span.clone()]);
             out.push(input_at(&self.inputs, part.span.start), part.line, text);
@@ -270,8 +271,9 @@ impl<'a> Index<'a> {
     fn narrow_to_inputs_used(&self, origins: &Origins, kept: &mut Vec<PartId>) -> String {
         let input =
             |&id: &PartId| Some(input_at(&self.inputs, self.parts[id].span.start)?.position);
-        let is_common = |&id: &PartId| matches!(self.parts[id].kind, Kind::Common | Kind::Strings);
-        let is_prototype = |&id: &PartId| self.parts[id].kind == Kind::Function(None);
+        let is_common =
+            |&id: &PartId| matches!(self.parts[id].kind, PartKind::Common | PartKind::Strings);
+        let is_prototype = |&id: &PartId| self.parts[id].kind == PartKind::Function(None);
         let used: BTreeSet<_> = kept
             .iter()
             .filter(|id| !is_common(id) && !is_prototype(id))
@@ -290,7 +292,7 @@ impl<'a> Index<'a> {
     pub(crate) fn uncalled(&self) -> Vec<&str> {
         let reached = self.parts_for(&self.kernel_names().collect::<Vec<_>>());
         let is_uncalled = |id: PartId| {
-            matches!(self.parts[id].kind, Kind::Function(Some(_)))
+            matches!(self.parts[id].kind, PartKind::Function(Some(_)))
                 && reached.binary_search(&id).is_err()
         };
         let mut names: Vec<_> = self.names().collect();

@@ -7,7 +7,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::index::{Index, Kind, PartId, Sharing};
+use super::index::{Index, PartId, PartKind, Sharing};
 use crate::syntax::{self, Item, Linkage, Space, Variable};
 use crate::typed::{
     Access, Body, Call, Instruction, Intent, ItemId, Meaning, Memory, Module, Name, Operand,
@@ -37,7 +37,7 @@ pub(super) fn find(index: &Index<'_>) -> Sharing {
     let mut loaded = FxHashSet::<&str>::default();
     let mut functions = module.functions();
     for (id, part) in index.parts.iter().enumerate() {
-        let has_body = matches!(part.kind, Kind::Kernel(Some(_)) | Kind::Function(Some(_)));
+        let has_body = matches!(part.kind, PartKind::Kernel(Some(_)) | PartKind::Function(Some(_)));
         let function = has_body.then(|| functions.next()).flatten();
         let references = index.references(id);
         let named = references.parts.iter().filter_map(|part| globals.get(part)).flatten();
@@ -46,17 +46,17 @@ pub(super) fn find(index: &Index<'_>) -> Sharing {
             continue;
         }
         let body = function.and_then(|function| module.body(function).ok());
-        let [changed, escaped] = match body
-            .filter(|body| is_understood(body) && !references.declares_state)
-        {
-            Some(body) => {
-                let flow = Flow::of(&body, &module);
-                loaded.extend(names(&mut flow.variables_reaching(Node::Loaded)));
-                [Node::Changed, Node::Escaped].map(|fate| names(&mut flow.variables_reaching(fate)))
-            }
-            // Their addresses stand in an initialiser, or in what is not understood.
-            None => [named.clone(), named],
-        };
+        let [changed, escaped] =
+            match body.filter(|body| is_understood(body) && !references.declares_state) {
+                Some(body) => {
+                    let flow = Flow::of(&body, &module);
+                    loaded.extend(names(&mut flow.variables_reaching(Vertex::Loaded)));
+                    [Vertex::Changed, Vertex::Escaped]
+                        .map(|fate| names(&mut flow.variables_reaching(fate)))
+                }
+                // Their addresses stand in an initialiser, or in what is not understood.
+                None => [named.clone(), named],
+            };
         let changed = changed.into_iter().filter(|name| mutable.contains(name));
         sharing.changes.insert(id, changed.map(str::to_owned).collect());
         sharing.escaped.extend(escaped.into_iter().map(str::to_owned));
@@ -103,7 +103,7 @@ fn is_made_by_compiler(variable: &Variable<'_>) -> bool {
 
 /// Something that holds a value, or a fate that a value meets.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Node {
+enum Vertex {
     /// The address of one of the module's variables.
     Variable(ItemId),
     Register(RegisterId),
@@ -119,7 +119,7 @@ enum Node {
     Changed,
 }
 
-impl Node {
+impl Vertex {
     fn of(name: Name<'_>) -> Option<Self> {
         match name.meaning {
             Meaning::ModuleVariable(id, _) => Some(Self::Variable(id)),
@@ -135,13 +135,13 @@ impl Node {
 
 /// For each node of one function, the nodes that flow into it.
 #[derive(Default)]
-struct Flow(FxHashMap<Node, Vec<Node>>);
+struct Flow(FxHashMap<Vertex, Vec<Vertex>>);
 
 impl Flow {
     fn of(body: &Body<'_>, module: &Module<'_, '_>) -> Self {
         let mut flow = Self::default();
-        flow.0.insert(Node::Changed, vec![Node::Escaped]);
-        flow.connect(body.results.iter().copied(), Node::Escaped);
+        flow.0.insert(Vertex::Changed, vec![Vertex::Escaped]);
+        flow.connect(body.results.iter().copied(), Vertex::Escaped);
         for instruction in body.instructions() {
             match (instruction.call(), instruction.memory()) {
                 (Some(call), _) => flow.call(&call, module),
@@ -149,42 +149,42 @@ impl Flow {
                 (_, Memory::Accesses(accesses)) => {
                     accesses.iter().for_each(|access| flow.access(instruction, access));
                 }
-                (_, Memory::Opaque) => flow.connect(instruction.read(), Node::Escaped),
+                (_, Memory::Opaque) => flow.connect(instruction.read(), Vertex::Escaped),
             }
         }
         flow
     }
 
-    fn connect<'a>(&mut self, from: impl IntoIterator<Item = Name<'a>>, to: Node) {
-        self.0.entry(to).or_default().extend(from.into_iter().filter_map(Node::of));
+    fn connect<'a>(&mut self, from: impl IntoIterator<Item = Name<'a>>, to: Vertex) {
+        self.0.entry(to).or_default().extend(from.into_iter().filter_map(Vertex::of));
     }
 
     fn compute(&mut self, instruction: &Instruction<'_>) {
-        for result in instruction.written().into_iter().filter_map(Node::of) {
+        for result in instruction.written().into_iter().filter_map(Vertex::of) {
             self.connect(instruction.read(), result);
         }
     }
 
     fn access(&mut self, instruction: &Instruction<'_>, access: &Access<'_, '_>) {
         let base = access.address.base;
-        let place = match (access.space.map(StateSpace::base), base.and_then(Node::of)) {
-            (Some(Space::Local), _) => Some(Node::Frame),
-            (Some(Space::Param), Some(argument @ Node::Argument(_))) => Some(argument),
+        let place = match (access.space.map(StateSpace::base), base.and_then(Vertex::of)) {
+            (Some(Space::Local), _) => Some(Vertex::Frame),
+            (Some(Space::Param), Some(argument @ Vertex::Argument(_))) => Some(argument),
             _ => None,
         };
         if access.intent != Intent::Write {
-            self.connect(base, Node::Loaded);
+            self.connect(base, Vertex::Loaded);
             // A generic address may lie in the frame.
-            let source = place.or(access.space.is_none().then_some(Node::Frame));
-            for result in instruction.written().into_iter().filter_map(Node::of) {
+            let source = place.or(access.space.is_none().then_some(Vertex::Frame));
+            for result in instruction.written().into_iter().filter_map(Vertex::of) {
                 self.0.entry(result).or_default().extend(source);
             }
         }
         if access.intent != Intent::Read {
             let is_value = |operand: &&Operand<'_>| !matches!(operand, Operand::Address(_));
             let values = instruction.operands.iter().filter(is_value).flat_map(Operand::names);
-            self.connect(values, place.unwrap_or(Node::Escaped));
-            self.connect(base.filter(|_| place.is_none()), Node::Changed);
+            self.connect(values, place.unwrap_or(Vertex::Escaped));
+            self.connect(base.filter(|_| place.is_none()), Vertex::Changed);
         }
     }
 
@@ -199,13 +199,13 @@ impl Flow {
         };
         let fate = match from_driver {
             Some("__assertfail") => return,
-            Some("vprintf") => Node::Loaded,
-            _ => Node::Escaped,
+            Some("vprintf") => Vertex::Loaded,
+            _ => Vertex::Escaped,
         };
         self.connect(call.arguments.iter().flat_map(Operand::names), fate);
     }
 
-    fn variables_reaching(&self, fate: Node) -> impl Iterator<Item = ItemId> {
+    fn variables_reaching(&self, fate: Vertex) -> impl Iterator<Item = ItemId> {
         let mut seen = FxHashSet::default();
         let mut pending = vec![fate];
         while let Some(node) = pending.pop() {
@@ -214,7 +214,7 @@ impl Flow {
             }
         }
         seen.into_iter().filter_map(|node| match node {
-            Node::Variable(id) => Some(id),
+            Vertex::Variable(id) => Some(id),
             _ => None,
         })
     }

@@ -1,5 +1,7 @@
 //! Cutting kernels out of a module.
 //!
+//! It may use `target`, `syntax`, `typed` and `link`.
+//!
 //! An [`Index`] skims a module once for its top-level parts. What a part refers to is read when a
 //! cut first gets to it. A cut is the header and the parts that its kernels reach, each with its
 //! original line number, and depends on nothing but the text and the kernels.

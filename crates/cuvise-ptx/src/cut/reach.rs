@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::index::{Index, Kind, PartId, References};
+use super::index::{Index, PartId, PartKind, References};
 use crate::syntax::Linkage::Extern;
 use crate::syntax::{Instruction, Operand, Span, Statement, Statements, Variable, names_in};
 
@@ -34,7 +34,7 @@ impl Index<'_> {
             for (id, part) in self.parts.iter().enumerate() {
                 let taken = &self.references(id).addresses_taken;
                 callable.extend(taken);
-                callable.extend((part.kind == Kind::State && !taken.is_empty()).then_some(id));
+                callable.extend((part.kind == PartKind::State && !taken.is_empty()).then_some(id));
             }
             callable.into_iter().collect()
         })
@@ -45,17 +45,22 @@ impl Index<'_> {
         part.references.get_or_init(|| {
             let mut scan = Scan { index: self, found: References::default(), hidden: Vec::new() };
             match part.kind {
-                Kind::Kernel(Some(body)) | Kind::Function(Some(body)) => {
+                PartKind::Kernel(Some(body)) | PartKind::Function(Some(body)) => {
                     scan.function(part.span.start..body);
                 }
-                Kind::Kernel(None) | Kind::Function(None) | Kind::DebugInfo | Kind::Strings => {}
-                Kind::Alias => {
+                PartKind::Kernel(None)
+                | PartKind::Function(None)
+                | PartKind::DebugInfo
+                | PartKind::Strings => {}
+                PartKind::Alias => {
                     let names = names_in(&self.text, part.span.clone());
                     scan.found.parts.extend(names.flat_map(|name| self.declarations(name)));
                 }
-                Kind::State | Kind::Scratch | Kind::Common => scan.tokens(part.span.clone()),
+                PartKind::State | PartKind::Scratch | PartKind::Common => {
+                    scan.tokens(part.span.clone())
+                }
             }
-            if part.kind == Kind::State || scan.found.declares_state {
+            if part.kind == PartKind::State || scan.found.declares_state {
                 scan.found.own_names = self.names_declared_by(id).map(Box::from).collect();
             }
             scan.found.parts.remove(&id);
@@ -149,7 +154,7 @@ impl<'i> Scan<'i> {
         }
         for id in self.index.declarations(name) {
             self.found.parts.insert(id);
-            if matches!(self.index.parts[id].kind, Kind::Function(_) | Kind::Alias) {
+            if matches!(self.index.parts[id].kind, PartKind::Function(_) | PartKind::Alias) {
                 self.found.addresses_taken.insert(id);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::index::{Index, Kind, PartId, Sharing};
+use super::index::{Index, PartId, PartKind, Sharing};
 use super::literal;
 use crate::syntax::names_in;
 
@@ -63,7 +63,7 @@ impl Index<'_> {
 
     /// The functions that `function` reaches, and that another module must define.
     pub fn imports_of(&self, function: &str) -> Vec<&str> {
-        let is_defined = |id: PartId| !matches!(self.parts[id].kind, Kind::Function(None));
+        let is_defined = |id: PartId| !matches!(self.parts[id].kind, PartKind::Function(None));
         let declared = self.parts_for(&[function]).into_iter().filter(|&id| !is_defined(id));
         let names = declared.flat_map(|id| self.names_declared_by(id));
         names.filter(|name| !self.declarations(name).any(is_defined)).collect()

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use memchr::memmem::find_iter;
 use rustc_hash::FxHashMap;
 
-use super::index::{Index, Kind, Part, PartId};
+use super::index::{Index, Part, PartId, PartKind};
 use crate::syntax::Span;
 
 /// How `.loc` begins to name one.
@@ -26,7 +26,8 @@ impl Index<'_> {
         }
         let strings = self.strings.get_or_init(|| self.find_strings());
         let mut named = BTreeSet::new();
-        for part in kept.iter().map(|&id| &self.parts[id]).filter(|it| it.kind != Kind::Strings) {
+        for part in kept.iter().map(|&id| &self.parts[id]).filter(|it| it.kind != PartKind::Strings)
+        {
             let text = &self.text[part.span.clone()];
             for at in find_iter(text.as_bytes(), MENTION) {
                 let (label, _) = text[at + MENTION.len()..].split_once(',')?;
@@ -45,7 +46,7 @@ impl Index<'_> {
 
     fn find_strings(&self) -> Strings {
         let mut strings = Strings::default();
-        for Part { span, .. } in self.parts.iter().filter(|part| part.kind == Kind::Strings) {
+        for Part { span, .. } in self.parts.iter().filter(|part| part.kind == PartKind::Strings) {
             let text = &self.text[span.clone()];
             let mut end = text.rfind('}').unwrap_or(text.len());
             for (colon, _) in text[..end].rmatch_indices(':') {

@@ -1,4 +1,7 @@
-//! Fitting a file: cleaning it, choosing among its builds, and naming the kernels that do not fit.
+//! Fitting PTX to a driver and a GPU. `feature` says what each construct needs, and `rewrite` gives it an
+//! older form. This file chooses among the builds of an input.
+//!
+//! It may use `target`, `text`, `syntax`, `typed` and `cut`.
 
 pub(crate) mod blame;
 mod feature;

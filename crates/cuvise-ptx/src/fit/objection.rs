@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 
 use super::rewrite::Obstacle;
 use crate::lines::Lines;
-use crate::target::Suffix;
+use crate::target::Specificity;
 use crate::{Arch, CudaVersion, Fitter, Policy, Refusal, RefusalKind, Target};
 
 /// Why one construct does not fit, and its offset in the clean text.
@@ -93,7 +93,7 @@ impl Fitter {
                 let cause =
                     format!("`{construct}` is newer than the file's own `.version` or `.target`");
                 let is_exact = features.iter().any(|feature| !feature.is_in_plain_target(gpu));
-                let suffix = if is_exact { Suffix::Exact } else { Suffix::None };
+                let suffix = if is_exact { Specificity::Exact } else { Specificity::None };
                 let fix = format!("compile the source again for {}", Target { arch: gpu, suffix });
                 Refusal::new(RefusalKind::Malformed, cause, fix).about(construct, None)
             }

@@ -1,6 +1,6 @@
 //! Choosing the `.version` and `.target` for a driver and a GPU.
 
-use crate::target::Suffix;
+use crate::target::Specificity;
 use crate::{Arch, PtxVersion, Target};
 
 /// The file's version if the driver takes it, else exactly the driver's limit. Going further down
@@ -34,7 +34,7 @@ pub(crate) fn targets(written: Target, version: PtxVersion, gpu: Arch) -> Vec<Ta
     let older = Arch::known().rev().filter(|&arch| arch < ceiling);
     let plain = [ceiling].into_iter().chain(older).map(Target::from).find(usable);
     // Code for a suffixed target may use instructions that only such a target has.
-    let exact = Target { arch: gpu, suffix: Suffix::Exact };
-    let exact = Some(exact).filter(|exact| written.suffix != Suffix::None && usable(exact));
+    let exact = Target { arch: gpu, suffix: Specificity::Exact };
+    let exact = Some(exact).filter(|exact| written.suffix != Specificity::None && usable(exact));
     plain.into_iter().chain(exact).collect()
 }

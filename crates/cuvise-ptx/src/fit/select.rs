@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashSet;
 
 use crate::cut::Index;
-use crate::target::Suffix;
+use crate::target::Specificity;
 use crate::text::{builds, clean};
 use crate::{Arch, Fitter, Refusal, Signature};
 
@@ -87,7 +87,7 @@ impl Builds {
     pub fn built_for(&self, arch: Arch) -> Vec<usize> {
         let target = |&position: &usize| self.0[position].target();
         let mut all: Vec<_> = (0..self.0.len()).filter(|it| target(it).arch() == arch).collect();
-        let is_plain = |position: &usize| target(position).suffix == Suffix::None;
+        let is_plain = |position: &usize| target(position).suffix == Specificity::None;
         if all.iter().any(is_plain) {
             all.retain(is_plain);
         }

@@ -1,4 +1,6 @@
-//! Linking modules that use each other's functions and variables into one text. It may use `syntax`.
+//! Linking modules that use each other's functions and variables into one text.
+//!
+//! It may use `target` and `syntax`.
 //!
 //! The driver's linker joins machine code, where no check can follow a call. Joined as text, the modules
 //! can be cut, proved and checked like any single one. Names are bound as that linker binds them, but a name

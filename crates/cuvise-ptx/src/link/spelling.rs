@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::respelled;
-use super::symbols::{Binding, Symbols, Unit};
+use super::symbols::{Resolution, Symbols, Unit};
 use crate::syntax::{Item, Linkage, Span, Statement, Statements, Token, tokens_in};
 
 pub(super) struct Spellings<'s, 'a> {
@@ -23,9 +23,9 @@ impl<'s, 'a> Spellings<'s, 'a> {
         for (user, unit) in symbols.units.iter().enumerate() {
             for name in unit.names() {
                 let owner = match symbols.bind(user, name) {
-                    Binding::To(definer) => Some(definer),
-                    Binding::Open => None,
-                    Binding::Ambiguous(..) | Binding::Mismatched(_) => Some(user),
+                    Resolution::To(definer) => Some(definer),
+                    Resolution::Open => None,
+                    Resolution::Ambiguous(..) | Resolution::Mismatched(_) => Some(user),
                 };
                 users.entry(name).or_default().push((user, owner));
             }

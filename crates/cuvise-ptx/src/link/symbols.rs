@@ -39,7 +39,7 @@ struct Exports {
 }
 
 /// What one module's name stands for.
-pub(super) enum Binding {
+pub(super) enum Resolution {
     /// The definition in the module at this position.
     To(usize),
     /// No module has it. The driver may, as it has `vprintf`.
@@ -114,24 +114,24 @@ impl<'a> Symbols<'a> {
     }
 
     /// `name` must be one of the names of the module at `user`.
-    pub fn bind(&self, user: usize, name: &str) -> Binding {
+    pub fn bind(&self, user: usize, name: &str) -> Resolution {
         let unit = &self.units[user];
         let symbol = unit.symbols[name];
         if symbol.is_defined && symbol.linkage != Linkage::Weak {
-            return Binding::To(user);
+            return Resolution::To(user);
         }
         let is_dynamic = unit.variable(name).is_some_and(|it| it.space == Space::Shared);
         let Exports { strong, weak } = &self.exports[name];
         let definer = match (&strong[..], *weak) {
             (&[only], _) | (&[], Some(only)) => only,
             _ if symbol.is_defined => user,
-            (&[one, other, ..], _) => return Binding::Ambiguous(one, other),
+            (&[one, other, ..], _) => return Resolution::Ambiguous(one, other),
             (&[], None) if is_dynamic => user,
-            (&[], None) => return Binding::Open,
+            (&[], None) => return Resolution::Open,
         };
         match agree(unit.item(name), self.units[definer].item(name)) {
-            true => Binding::To(definer),
-            false => Binding::Mismatched(definer),
+            true => Resolution::To(definer),
+            false => Resolution::Mismatched(definer),
         }
     }
 
@@ -144,8 +144,8 @@ impl<'a> Symbols<'a> {
         };
         let is_state = self.units[user].variable(name).is_some_and(|it| it.space != Space::Shared);
         match self.bind(user, name) {
-            Binding::Ambiguous(one, other) => vec![one, other],
-            Binding::To(other) | Binding::Mismatched(other)
+            Resolution::Ambiguous(one, other) => vec![one, other],
+            Resolution::To(other) | Resolution::Mismatched(other)
                 if other != user && (is_state || !is_weak(user) || !is_weak(other)) =>
             {
                 vec![other]

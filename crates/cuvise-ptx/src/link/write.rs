@@ -6,9 +6,9 @@
 use rustc_hash::FxHashSet;
 
 use super::spelling::Spellings;
-use super::symbols::{Binding, Symbols};
+use super::symbols::{Resolution, Symbols};
 use super::{Dialect, Linked, Origins, header};
-use crate::lines::{Excerpts, Input, Line, Lines};
+use crate::lines::{Excerpts, InputFile, Line, Lines};
 use crate::syntax::{Function, Item, Span, names_in};
 use crate::{Refusal, RefusalKind};
 
@@ -19,7 +19,7 @@ struct Writer<'s, 'a> {
     symbols: &'s Symbols<'a>,
     spellings: Spellings<'s, 'a>,
     /// One for each module.
-    inputs: Vec<(Input, Lines)>,
+    inputs: Vec<(InputFile, Lines)>,
     out: Excerpts,
     conflicts: Vec<(String, Refusal)>,
 }
@@ -32,7 +32,7 @@ pub(super) fn write(symbols: &Symbols<'_>) -> Linked {
         has_samplers: names_in(unit.text, 0..unit.header.end).any(|it| it == "texmode_independent"),
     }));
     let inputs =
-        units.enumerate().map(|(it, unit)| (Input::new(it, unit.name), Lines::new(unit.text)));
+        units.enumerate().map(|(it, unit)| (InputFile::new(it, unit.name), Lines::new(unit.text)));
     let mut writer = Writer {
         symbols,
         spellings: Spellings::new(symbols),
@@ -74,14 +74,14 @@ impl<'s, 'a> Writer<'s, 'a> {
                 };
                 let called = |other: usize| self.symbols.units[other].name;
                 let (cause, fix) = match self.symbols.bind(user, name) {
-                    Binding::To(definer) if definer != user => continue,
-                    Binding::Open if !open.insert(name) => continue,
-                    Binding::To(_) | Binding::Open => (None, ""),
-                    Binding::Ambiguous(one, other) => (
+                    Resolution::To(definer) if definer != user => continue,
+                    Resolution::Open if !open.insert(name) => continue,
+                    Resolution::To(_) | Resolution::Open => (None, ""),
+                    Resolution::Ambiguous(one, other) => (
                         Some(format!("is defined in both {} and {}", called(one), called(other))),
                         "leave one of them out, or make one definition `static`",
                     ),
-                    Binding::Mismatched(other) => (
+                    Resolution::Mismatched(other) => (
                         Some(format!(
                             "has another kind or size than its definition in {}",
                             called(other)
@@ -160,7 +160,7 @@ impl<'s, 'a> Writer<'s, 'a> {
             variable.initializer.iter().flat_map(|it| names_in(units[user].text, it.clone()));
         let definition = |name| {
             units[user].symbol(name)?;
-            let Binding::To(definer) = self.symbols.bind(user, name) else { return None };
+            let Resolution::To(definer) = self.symbols.bind(user, name) else { return None };
             units[definer].variable(name)?;
             Some((definer, units[definer].symbol(name)?.item))
         };

@@ -1,4 +1,6 @@
-//! The syntax of PTX.
+//! The syntax of PTX, and the outline of a module: its kernels, their signatures and its variables.
+//!
+//! It may use `target` and `text`.
 //!
 //! Parsing has two depths. [`Module::parse`] reads declarations and only steps over statements,
 //! which is what makes fitting fast. Operands and initialisers are parsed on request. Whatever is

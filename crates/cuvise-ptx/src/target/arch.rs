@@ -5,39 +5,39 @@ use std::str::FromStr;
 
 use super::version::{CudaVersion, ParseError, PtxVersion, digits};
 
-struct Known {
+struct KnownGpu {
     number: u16,
     /// The first version that can name it.
     first_ptx: PtxVersion,
 }
 
 /// Every architecture since Kepler.
-const ARCHS: &[Known] = &[
-    Known { number: 30, first_ptx: PtxVersion::new(3, 0) },
-    Known { number: 35, first_ptx: PtxVersion::new(3, 1) },
-    Known { number: 37, first_ptx: PtxVersion::new(4, 1) },
-    Known { number: 50, first_ptx: PtxVersion::new(4, 0) },
-    Known { number: 52, first_ptx: PtxVersion::new(4, 1) },
-    Known { number: 53, first_ptx: PtxVersion::new(4, 2) },
-    Known { number: 60, first_ptx: PtxVersion::new(5, 0) },
-    Known { number: 61, first_ptx: PtxVersion::new(5, 0) },
-    Known { number: 62, first_ptx: PtxVersion::new(5, 0) },
-    Known { number: 70, first_ptx: PtxVersion::new(5, 1) },
-    Known { number: 72, first_ptx: PtxVersion::new(6, 1) },
-    Known { number: 75, first_ptx: PtxVersion::new(6, 3) },
-    Known { number: 80, first_ptx: PtxVersion::new(7, 0) },
-    Known { number: 86, first_ptx: PtxVersion::new(7, 1) },
-    Known { number: 87, first_ptx: PtxVersion::new(7, 4) },
-    Known { number: 88, first_ptx: PtxVersion::new(9, 0) },
-    Known { number: 89, first_ptx: PtxVersion::new(7, 8) },
-    Known { number: 90, first_ptx: PtxVersion::new(7, 8) },
-    Known { number: 100, first_ptx: PtxVersion::new(8, 6) },
-    Known { number: 101, first_ptx: PtxVersion::new(8, 6) },
-    Known { number: 103, first_ptx: PtxVersion::new(8, 8) },
-    Known { number: 107, first_ptx: PtxVersion::new(9, 4) },
-    Known { number: 110, first_ptx: PtxVersion::new(9, 0) },
-    Known { number: 120, first_ptx: PtxVersion::new(8, 7) },
-    Known { number: 121, first_ptx: PtxVersion::new(8, 8) },
+const ARCHS: &[KnownGpu] = &[
+    KnownGpu { number: 30, first_ptx: PtxVersion::new(3, 0) },
+    KnownGpu { number: 35, first_ptx: PtxVersion::new(3, 1) },
+    KnownGpu { number: 37, first_ptx: PtxVersion::new(4, 1) },
+    KnownGpu { number: 50, first_ptx: PtxVersion::new(4, 0) },
+    KnownGpu { number: 52, first_ptx: PtxVersion::new(4, 1) },
+    KnownGpu { number: 53, first_ptx: PtxVersion::new(4, 2) },
+    KnownGpu { number: 60, first_ptx: PtxVersion::new(5, 0) },
+    KnownGpu { number: 61, first_ptx: PtxVersion::new(5, 0) },
+    KnownGpu { number: 62, first_ptx: PtxVersion::new(5, 0) },
+    KnownGpu { number: 70, first_ptx: PtxVersion::new(5, 1) },
+    KnownGpu { number: 72, first_ptx: PtxVersion::new(6, 1) },
+    KnownGpu { number: 75, first_ptx: PtxVersion::new(6, 3) },
+    KnownGpu { number: 80, first_ptx: PtxVersion::new(7, 0) },
+    KnownGpu { number: 86, first_ptx: PtxVersion::new(7, 1) },
+    KnownGpu { number: 87, first_ptx: PtxVersion::new(7, 4) },
+    KnownGpu { number: 88, first_ptx: PtxVersion::new(9, 0) },
+    KnownGpu { number: 89, first_ptx: PtxVersion::new(7, 8) },
+    KnownGpu { number: 90, first_ptx: PtxVersion::new(7, 8) },
+    KnownGpu { number: 100, first_ptx: PtxVersion::new(8, 6) },
+    KnownGpu { number: 101, first_ptx: PtxVersion::new(8, 6) },
+    KnownGpu { number: 103, first_ptx: PtxVersion::new(8, 8) },
+    KnownGpu { number: 107, first_ptx: PtxVersion::new(9, 4) },
+    KnownGpu { number: 110, first_ptx: PtxVersion::new(9, 0) },
+    KnownGpu { number: 120, first_ptx: PtxVersion::new(8, 7) },
+    KnownGpu { number: 121, first_ptx: PtxVersion::new(8, 8) },
 ];
 
 /// From each release on: the oldest GPU that a toolkit generates code for.
@@ -134,7 +134,7 @@ impl Arch {
 
 /// The ending of a target's name, which trades portability for instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Suffix {
+pub(crate) enum Specificity {
     /// Builds for this GPU and every later one.
     None,
     /// `f`: builds for this GPU and later ones of its family.
@@ -157,7 +157,7 @@ pub(crate) enum Suffix {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Target {
     pub(crate) arch: Arch,
-    pub(crate) suffix: Suffix,
+    pub(crate) suffix: Specificity,
 }
 
 impl Target {
@@ -169,9 +169,9 @@ impl Target {
     /// Whether PTX for this target can be compiled for `gpu`.
     pub fn builds_for(self, gpu: Arch) -> bool {
         match self.suffix {
-            Suffix::None => self.arch <= gpu,
-            Suffix::Family => self.arch.runs_on(gpu),
-            Suffix::Exact => self.arch.chip() == gpu.chip(),
+            Specificity::None => self.arch <= gpu,
+            Specificity::Family => self.arch.runs_on(gpu),
+            Specificity::Exact => self.arch.chip() == gpu.chip(),
         }
     }
 
@@ -184,9 +184,9 @@ impl Target {
             number => ARCHS.iter().find(|row| row.number == number)?.first_ptx,
         };
         let suffix = match self.suffix {
-            Suffix::None => PtxVersion::new(1, 0),
-            Suffix::Exact if self.arch.0 >= 90 => PtxVersion::new(8, 0),
-            Suffix::Family if self.arch.0 >= 100 => PtxVersion::new(8, 8),
+            Specificity::None => PtxVersion::new(1, 0),
+            Specificity::Exact if self.arch.0 >= 90 => PtxVersion::new(8, 0),
+            Specificity::Family if self.arch.0 >= 100 => PtxVersion::new(8, 8),
             _ => return None,
         };
         Some(suffix.max(plain))
@@ -204,7 +204,7 @@ impl Target {
 
 impl From<Arch> for Target {
     fn from(arch: Arch) -> Self {
-        Self { arch, suffix: Suffix::None }
+        Self { arch, suffix: Specificity::None }
     }
 }
 
@@ -214,9 +214,9 @@ impl FromStr for Target {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let name = text.strip_prefix("sm_").or(text.strip_prefix("compute_")).unwrap_or(text);
         let (number, suffix) = match (name.strip_suffix('a'), name.strip_suffix('f')) {
-            (Some(number), _) => (number, Suffix::Exact),
-            (_, Some(number)) => (number, Suffix::Family),
-            _ => (name, Suffix::None),
+            (Some(number), _) => (number, Specificity::Exact),
+            (_, Some(number)) => (number, Specificity::Family),
+            _ => (name, Specificity::None),
         };
         match digits(number) {
             Some(number @ 10..1000) => Ok(Self { arch: Arch(number), suffix }),
@@ -240,9 +240,9 @@ impl FromStr for Arch {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let suffix = match self.suffix {
-            Suffix::None => "",
-            Suffix::Family => "f",
-            Suffix::Exact => "a",
+            Specificity::None => "",
+            Specificity::Family => "f",
+            Specificity::Exact => "a",
         };
         f.pad(&format!("sm_{}{suffix}", self.arch.0))
     }

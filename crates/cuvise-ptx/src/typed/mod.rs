@@ -1,5 +1,7 @@
 //! PTX with its words as enums and its names resolved.
 //!
+//! It may use `syntax`.
+//!
 //! [`Module::new`] learns the top-level names, and [`Module::body`] decodes one function. Nothing
 //! is decided by how a name is spelled: `%r1` is a predicate if its declaration says so.
 //!
@@ -56,7 +58,9 @@ pub use mnemonic::{Mnemonic, Shape, Suffix};
 pub use modifier::{
     Cache, Comparison, Flag, Operation, Order, Qualifier, Rounding, Scope, StateSpace,
 };
-pub use name::{ItemId, LabelId, Meaning, Name, Part, Register, RegisterId, Special, VariableId};
+pub use name::{
+    ItemId, LabelId, Meaning, Name, Register, RegisterId, RegisterPart, Special, VariableId,
+};
 pub use opcode::Opcode;
 pub use operand::{Address, Operand};
 pub use ty::Type;

@@ -45,12 +45,12 @@ pub struct Register {
     /// 1, or the N of `.vN`.
     pub lanes: u8,
     /// `None` for all of it.
-    pub part: Option<Part>,
+    pub part: Option<RegisterPart>,
 }
 
 /// The part of a register that a suffix picks.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Part {
+pub enum RegisterPart {
     /// An element of a vector; `.x` is 0.
     Element(u8),
     /// Bytes or halves for a video instruction, such as `.b0`.
@@ -148,7 +148,7 @@ impl Special {
     }
 }
 
-impl Part {
+impl RegisterPart {
     /// The part that `suffix` picks from a register of `lanes` elements.
     pub(super) fn parse(suffix: &str, lanes: u8) -> Option<Self> {
         if lanes > 1 {

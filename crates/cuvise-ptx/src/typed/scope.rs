@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{LabelId, Meaning, Part, Register, RegisterId, Special};
+use super::{LabelId, Meaning, Register, RegisterId, RegisterPart, Special};
 
 /// The blocks that are open, outermost first, and what is declared outside them all.
 pub(super) struct Scopes<'a, 'o> {
@@ -82,7 +82,7 @@ impl<'a, 'o> Scopes<'a, 'o> {
     fn part_of_register(&self, name: &str) -> Option<Meaning> {
         let (whole, suffix) = name.split_once('.')?;
         let Meaning::Register(register) = self.declared(whole)? else { return None };
-        let part = Some(Part::parse(suffix, register.lanes)?);
+        let part = Some(RegisterPart::parse(suffix, register.lanes)?);
         Some(Meaning::Register(Register { part, ..register }))
     }
 }

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use super::knowledge::Releases;
 use super::page::{Mask, PAGE, PageId, pages};
 use super::stamps::Touch;
-use crate::gpu::access::{Intent, Manner, Scope};
+use crate::gpu::access::{AccessMode, Intent, Scope};
 
-/// How many records a page keeps for one manner of access, before it merges them.
+/// How many records a page keeps for one mode of access, before it merges them.
 const MAX_ALIKE: usize = 2;
 
 /// What a later team must be ordered after, to be ordered after some accesses.
@@ -32,7 +32,7 @@ struct Record {
 /// Accesses by another team.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Rival {
-    pub manner: Manner,
+    pub mode: AccessMode,
     pub place: u32,
     /// Whether accesses at other places were merged in.
     pub has_other_places: bool,
@@ -61,7 +61,7 @@ impl Records {
     fn mask(&mut self, source: Rival, cover: Cover) -> &mut Mask {
         let is_it = |it: &Record| {
             it.cover == cover
-                && it.source.manner == source.manner
+                && it.source.mode == source.mode
                 && (it.source == source || it.source.has_other_places)
         };
         let index = self.0.iter().position(is_it).unwrap_or_else(|| self.make_room(source, cover));
@@ -70,7 +70,7 @@ impl Records {
 
     #[inline(never)]
     fn make_room(&mut self, source: Rival, cover: Cover) -> usize {
-        let alike = (0..self.0.len()).filter(|&index| self.0[index].source.manner == source.manner);
+        let alike = (0..self.0.len()).filter(|&index| self.0[index].source.mode == source.mode);
         let is_full = alike.clone().count() >= MAX_ALIKE;
         let Some(index) =
             alike.max_by_key(|&index| self.0[index].cover == cover).filter(|_| is_full)
@@ -87,8 +87,8 @@ impl Records {
         index
     }
 
-    fn has(&self, byte: usize, wanted: impl Fn(Manner) -> bool) -> bool {
-        self.0.iter().any(|record| wanted(record.source.manner) && record.mask.has(byte))
+    fn has(&self, byte: usize, wanted: impl Fn(AccessMode) -> bool) -> bool {
+        self.0.iter().any(|record| wanted(record.source.mode) && record.mask.has(byte))
     }
 }
 
@@ -99,7 +99,7 @@ impl Footprint {
 
     #[inline(always)]
     pub fn note(&mut self, touch: &Touch<'_>) {
-        let source = Rival { manner: touch.manner, place: touch.place, has_other_places: false };
+        let source = Rival { mode: touch.mode, place: touch.place, has_other_places: false };
         for (id, range) in pages(touch.owner, touch.bytes.clone()) {
             let records = self.pages.entry(id).or_default();
             let was_listed = records.0.iter().any(|record| record.cover == Cover::None);
@@ -151,13 +151,13 @@ impl Ledger {
         for (id, range) in pages(touch.owner, touch.bytes.clone()) {
             let Some(earlier) = self.pages.get(&id) else { continue };
             for record in &earlier.0 {
-                let theirs = record.source.manner;
+                let theirs = record.source.mode;
                 let is_ordered = || match record.cover {
                     Cover::None => false,
                     Cover::Release(release) => known.contains(release),
                     Cover::Mixed => !known.is_empty(),
                 };
-                if !theirs.conflicts_with(touch.manner, Scope::Gpu)
+                if !theirs.conflicts_with(touch.mode, Scope::Gpu)
                     || !record.mask.has_any(range.clone())
                     || is_ordered()
                 {
@@ -180,7 +180,7 @@ impl Ledger {
         footprint.pages.iter().any(|(id, ours)| {
             let theirs = self.pages.get(id).map_or(&[][..], |records| &records.0);
             let clash = |a: &Record, b: &Record| {
-                (a.source.manner.writes() || b.source.manner.writes()) && a.mask.meets(&b.mask)
+                (a.source.mode.writes() || b.source.mode.writes()) && a.mask.meets(&b.mask)
             };
             ours.0.iter().any(|ours| theirs.iter().any(|theirs| clash(ours, theirs)))
         })
@@ -201,40 +201,40 @@ impl Ledger {
         }
     }
 
-    /// Shows `visit` each owner's bytes that were used in each [coarse](Manner::COARSE) manner, page by page.
-    pub fn each_range(&self, mut visit: impl FnMut(u32, Manner, Range<usize>)) {
+    /// Shows `visit` each owner's bytes that were used in each [coarse](AccessMode::COARSE) mode, page by page.
+    pub fn each_range(&self, mut visit: impl FnMut(u32, AccessMode, Range<usize>)) {
         let mut pages: Vec<_> = self.pages.iter().collect();
         pages.sort_unstable_by_key(|&(id, _)| id);
         for (id, records) in pages {
-            for manner in Manner::COARSE {
-                let is_such = |record: &&Record| record.source.manner.coarse() == manner.coarse();
+            for mode in AccessMode::COARSE {
+                let is_such = |record: &&Record| record.source.mode.coarse() == mode.coarse();
                 let mut such = records.0.iter().filter(is_such);
                 let Some(mut mask) = such.next().map(|record| record.mask) else { continue };
                 such.for_each(|record| mask.add(&record.mask));
                 for Range { start, end } in mask.ranges_in(0..PAGE) {
-                    visit(id.owner, manner, id.start() + start..id.start() + end);
+                    visit(id.owner, mode, id.start() + start..id.start() + end);
                 }
             }
         }
     }
 }
 
-/// Whether an access does no harm although nothing orders it after one of the manner `theirs`.
+/// Whether an access does no harm although nothing orders it after one of the mode `theirs`.
 fn is_excused(
     touch: &Touch<'_>,
-    theirs: Manner,
+    theirs: AccessMode,
     id: PageId,
     byte: usize,
     earlier: &Records,
     own: Option<&Records>,
 ) -> bool {
-    let has_own = |wanted: fn(Manner) -> bool| own.is_some_and(|own| own.has(byte, wanted));
+    let has_own = |wanted: fn(AccessMode) -> bool| own.is_some_and(|own| own.has(byte, wanted));
     // The team has seen their atomics through one of its own, as the last block of a reduction does.
     let has_seen_them = theirs.scope() == Scope::Gpu
         && has_own(|ours| ours.scope() == Scope::Gpu && ours.intent() != Intent::Write);
     // A read after the team's own store was judged with that store.
-    let reads_own_store = !touch.manner.writes() && has_own(|ours| ours.intent() == Intent::Write);
+    let reads_own_store = !touch.mode.writes() && has_own(|ours| ours.intent() == Intent::Write);
     let stores_the_same =
-        touch.changes_nothing(id.start() + byte, 1) && earlier.has(byte, Manner::writes);
+        touch.changes_nothing(id.start() + byte, 1) && earlier.has(byte, AccessMode::writes);
     has_seen_them || reads_own_store || stores_the_same
 }

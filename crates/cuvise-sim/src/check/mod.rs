@@ -1,5 +1,7 @@
 //! The checks on a running kernel. They keep their own records, and know nothing of instructions.
 //!
+//! It may use `gpu`, `heap` and `code`.
+//!
 //! Races are found at two levels. Within a team, [`stamps`] remembers who last used each word, and
 //! [`order`] says by vector clocks whether that came before. Between teams, which run one after
 //! another, [`footprint`] keeps only a mask of the bytes that were used, and the release that

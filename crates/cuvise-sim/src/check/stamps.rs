@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::order::Viewpoint;
 use super::page::{PAGE, PageId, pages};
-use crate::gpu::access::{Intent, Manner};
+use crate::gpu::access::{AccessMode, Intent};
 
 /// The memory that stamps may take: the first, and three times what has been touched, up to the
 /// second. Past that they are all dropped, and only later accesses can race with each other.
@@ -24,7 +24,7 @@ pub(crate) struct Stamp {
     pub warp: u16,
     /// With [`AGREED`].
     lane: u8,
-    pub manner: Manner,
+    pub mode: AccessMode,
 }
 
 /// Set when several threads have stored the same value. Any of them may then read it.
@@ -33,7 +33,7 @@ const AGREED: u8 = 0x80;
 /// A stamp for each cell of a page, or none yet.
 type Plane = Vec<Stamp>;
 
-struct Page {
+struct StampedPage {
     /// The bytes of a cell: the most that divide every access so far.
     grain: usize,
     writes: Plane,
@@ -50,7 +50,7 @@ pub(crate) struct Touch<'a> {
     pub first_lane: usize,
     /// The bytes of each lane.
     pub len: usize,
-    pub manner: Manner,
+    pub mode: AccessMode,
     pub place: u32,
     /// For a store: what the bytes hold, and what they will.
     pub change: Option<[&'a [u8]; 2]>,
@@ -64,7 +64,7 @@ pub(crate) struct Race {
 
 #[derive(Default)]
 pub(crate) struct Stamps {
-    pages: FxHashMap<PageId, Page>,
+    pages: FxHashMap<PageId, StampedPage>,
     stock: Stock,
     /// The bytes of all accesses, which is no less than what they touch.
     accessed: usize,
@@ -102,7 +102,7 @@ impl Stamp {
     #[inline(always)]
     fn races_with(self, later: Self, by: Viewpoint<'_>) -> bool {
         !self.precedes(later.lane, by)
-            && self.manner.conflicts_with(later.manner, by.distance(self.warp.into()))
+            && self.mode.conflicts_with(later.mode, by.distance(self.warp.into()))
     }
 }
 
@@ -131,7 +131,7 @@ impl Stock {
     }
 }
 
-impl Page {
+impl StampedPage {
     fn new(grain: usize) -> Self {
         let none = Plane::new;
         Self { grain, writes: none(), atomic_writes: none(), reads: none(), other_reads: none() }
@@ -156,10 +156,10 @@ impl Page {
     fn atomic_rival(&self, cell: usize, stamp: Stamp, by: Viewpoint<'_>) -> Option<Stamp> {
         let rival = *self.atomic_writes.get(cell).filter(|it| it.races_with(stamp, by))?;
         let has_seen_it = |reads: &Plane| {
-            reads.get(cell).is_some_and(|it| it.manner.is_atomic() && it.precedes(stamp.lane, by))
+            reads.get(cell).is_some_and(|it| it.mode.is_atomic() && it.precedes(stamp.lane, by))
         };
         let is_seen = has_seen_it(&self.reads) || has_seen_it(&self.other_reads);
-        (stamp.manner.is_atomic() || !is_seen).then_some(rival)
+        (stamp.mode.is_atomic() || !is_seen).then_some(rival)
     }
 
     #[inline(always)]
@@ -175,7 +175,7 @@ impl Page {
         let rival = write.copied().or_else(|| self.atomic_rival(cell, stamp, by));
         let latest = &mut self.reads[cell];
         // An atomic read is kept, as it shows that the thread has seen the writes before it.
-        let is_kept = latest.manner.is_atomic() && !stamp.manner.is_atomic();
+        let is_kept = latest.mode.is_atomic() && !stamp.mode.is_atomic();
         if latest.precedes(stamp.lane, by) && !is_kept {
             *latest = stamp;
         } else {
@@ -202,8 +202,7 @@ impl Page {
             rival = None;
             stamp.lane |= AGREED;
         }
-        let plane =
-            if stamp.manner.is_atomic() { &mut self.atomic_writes } else { &mut self.writes };
+        let plane = if stamp.mode.is_atomic() { &mut self.atomic_writes } else { &mut self.writes };
         plane[cell] = stamp;
         rival
     }
@@ -233,25 +232,25 @@ impl Stamps {
             self.clear();
         }
         let grain = 1 << (touch.bytes.start | touch.len | MAX_GRAIN).trailing_zeros();
-        let Touch { place, manner, .. } = *touch;
+        let Touch { place, mode, .. } = *touch;
         let mut stamp = Stamp {
             epoch: by.epoch,
             place,
             warp: by.warp as u16,
             lane: touch.first_lane as u8,
-            manner,
+            mode,
         };
         let mut end_of_lane = touch.bytes.start + touch.len;
         let mut race = None;
         for (id, range) in pages(touch.owner, touch.bytes.clone()) {
-            let page = self.pages.entry(id).or_insert_with(|| Page::new(grain));
+            let page = self.pages.entry(id).or_insert_with(|| StampedPage::new(grain));
             if grain < page.grain {
                 page.refine(grain, &mut self.stock);
             }
             let grain = page.grain;
-            let plane = match manner.intent() {
+            let plane = match mode.intent() {
                 Intent::Read => &mut page.reads,
-                _ if manner.is_atomic() => &mut page.atomic_writes,
+                _ if mode.is_atomic() => &mut page.atomic_writes,
                 _ => &mut page.writes,
             };
             self.stock.fill(plane, grain);
@@ -262,7 +261,7 @@ impl Stamps {
                     stamp.lane += 1;
                     end_of_lane += touch.len;
                 }
-                let rival = if manner.writes() {
+                let rival = if mode.writes() {
                     page.write(cell, stamp, by, || touch.changes_nothing(offset, grain))
                 } else {
                     page.read(cell, stamp, by, &mut self.stock)

@@ -57,7 +57,7 @@ pub(crate) enum Action {
         index: Slot,
         targets: Vec<usize>,
     },
-    Call(Box<Call>),
+    Call(Box<Invocation>),
     Return,
     Exit,
     /// Lets other lanes and warps go first.
@@ -66,7 +66,7 @@ pub(crate) enum Action {
     Unsupported,
 }
 
-pub(crate) struct Call {
+pub(crate) struct Invocation {
     /// A register that holds the function's address.
     pub target: Slot,
     pub arguments: Vec<Passed>,

@@ -5,10 +5,10 @@ use smallvec::SmallVec;
 use crate::gpu::lanes::{Destination, Lanes, Registers, Slot, lanes, vectorised};
 
 /// Computes a result in the lanes of a mask.
-type Run = Box<dyn Fn(&mut Registers, u32) + Send + Sync>;
+type Evaluate = Box<dyn Fn(&mut Registers, u32) + Send + Sync>;
 
 pub(crate) struct Compute {
-    pub run: Run,
+    pub run: Evaluate,
     pub to: Slot,
     pub inputs: SmallVec<[Slot; 3]>,
     pub spread: Spread,

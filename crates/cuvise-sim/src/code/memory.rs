@@ -3,7 +3,7 @@
 use cuvise_ptx::internal::syntax::Space;
 use smallvec::SmallVec;
 
-use crate::gpu::access::{Manner, Ordering};
+use crate::gpu::access::{AccessMode, Ordering};
 use crate::gpu::lanes::{Destination, Lanes, Registers, Slot};
 use crate::gpu::number::{Reduction, Ty};
 use crate::gpu::tensor::Field;
@@ -50,7 +50,7 @@ pub(crate) struct Load {
     pub at: Address,
     /// The type of each element.
     pub ty: Ty,
-    pub manner: Manner,
+    pub mode: AccessMode,
     pub ordering: Ordering,
     /// A bit for each byte that the program uses, if the compiler has widened the load past those.
     pub used_bytes: Option<u32>,
@@ -63,7 +63,7 @@ pub(crate) struct Store {
     pub from: SmallVec<[Slot; 1]>,
     /// The bytes of each element.
     pub size: usize,
-    pub manner: Manner,
+    pub mode: AccessMode,
     pub ordering: Ordering,
 }
 
@@ -75,7 +75,7 @@ pub(crate) struct Atomic {
     /// For a compare-and-swap, what memory must hold.
     pub expected: Vec<Slot>,
     pub reduction: Reduction,
-    pub manner: Manner,
+    pub mode: AccessMode,
     pub ordering: Ordering,
 }
 

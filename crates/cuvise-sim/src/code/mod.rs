@@ -1,5 +1,7 @@
 //! Decoded kernels: what [`decode`](crate::decode) makes and [`exec`](crate::exec) runs.
 //!
+//! It may use `gpu`.
+//!
 //! An instruction becomes one or a few [`Step`]s. Every input of a step is a register, constants
 //! and addresses included. Arithmetic is a function over registers, and all else is plain data, so
 //! nothing here knows of memory, of checks or of other warps.
@@ -12,7 +14,7 @@ mod program;
 mod shared;
 mod warp;
 
-pub(crate) use self::action::{Action, Call, Guard, Passed, Step};
+pub(crate) use self::action::{Action, Guard, Invocation, Passed, Step};
 pub(crate) use self::compute::{Compute, Spread};
 pub(crate) use self::matrix::{
     EightByEight, Fragment, GroupProduct, Layout, LeftOperand, Matrix, Product, Scale, Tile,

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 use super::decoder::{Decoded, Decoder, Reject};
 use super::memory;
 use crate::code::{Action, BarrierChange, Mbarrier, Store};
-use crate::gpu::access::{Manner, Ordering};
+use crate::gpu::access::{AccessMode, Ordering};
 
 /// The size of the answer to `try_cancel`.
 const ANSWER_BYTES: usize = 16;
@@ -47,7 +47,7 @@ pub(super) fn launch_control(d: &mut Decoder<'_, '_>) -> Decoded {
         at: d.address(0, space)?,
         from: smallvec![zero; 2],
         size: ANSWER_BYTES / 2,
-        manner: Manner::WRITE,
+        mode: AccessMode::WRITE,
         ordering: Ordering::default(),
     };
     d.emit(Action::Store(answer))?;

@@ -4,7 +4,7 @@ use cuvise_ptx::internal::typed::{Flag, LabelId, Meaning, Opcode, Operand};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::operand::unknown;
-use crate::code::{Action, Call, Passed};
+use crate::code::{Action, Invocation, Passed};
 use crate::gpu::lanes::Destination;
 use crate::gpu::number::{U32, U64};
 
@@ -20,7 +20,7 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         Opcode::Call => {
             let has_results = matches!(d.operand(0)?, Operand::List(_));
             let callee = usize::from(has_results);
-            Action::Call(Box::new(Call {
+            Action::Call(Box::new(Invocation {
                 target: d.input(callee, U64)?,
                 arguments: passed(d, callee + 1)?,
                 results: if has_results { passed(d, 0)? } else { Vec::new() },

@@ -74,13 +74,13 @@ fn divide(d: &mut Decoder<'_, '_>, ty: Ty) -> Decoded {
 
 /// The part of a product that an instruction keeps.
 #[derive(Clone, Copy)]
-struct Product {
+struct Multiplication {
     factors: Ty,
     shift: u32,
     is_wide: bool,
 }
 
-impl Product {
+impl Multiplication {
     fn take(d: &mut Decoder<'_, '_>, ty: Ty) -> Decoded<Self> {
         let is_24 = matches!(d.opcode, Mul24 | Mad24);
         let is_wide = d.has(Flag::Wide);
@@ -95,7 +95,7 @@ impl Product {
 }
 
 fn multiply(d: &mut Decoder<'_, '_>, ty: Ty) -> Decoded {
-    let product = Product::take(d, ty)?;
+    let product = Multiplication::take(d, ty)?;
     let addend = if matches!(d.opcode, Mad | Mad24) { Some(d.input(3, ty)?) } else { None };
     if d.operands.len() != 3 + usize::from(addend.is_some()) {
         return Err(Reject::Mismatch);
@@ -142,7 +142,7 @@ fn with_carry(d: &mut Decoder<'_, '_>, ty: Ty, writes_carry: bool) -> Decoded {
     let subtracts = matches!(d.opcode, Sub | Subc);
     let (to, [a, b]) = match d.opcode {
         Mad | Madc => {
-            let product = Product::take(d, ty)?;
+            let product = Multiplication::take(d, ty)?;
             let (to, [a, b, c]) = d.shape([ty; 3])?;
             (to, [d.derived([a, b], move |[a, b]| product.of(a, b)), c])
         }

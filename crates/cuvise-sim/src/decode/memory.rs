@@ -8,7 +8,7 @@ use cuvise_ptx::internal::typed::{
 use super::decoder::{Decoded, Decoder, Reject};
 use super::moves::elements;
 use crate::code::{Action, Atomic, Load, Stack, Store};
-use crate::gpu::access::{Intent, Manner, Ordering, Scope};
+use crate::gpu::access::{AccessMode, Intent, Ordering, Scope};
 use crate::gpu::number::{F32, Reduction, Ty, U32};
 
 /// The most that one lane moves at once.
@@ -30,7 +30,7 @@ fn ordering(order: Option<Order>) -> Ordering {
 }
 
 /// How a load or a store takes part in the memory model.
-fn semantics(d: &mut Decoder<'_, '_>, intent: Intent) -> (Manner, Ordering) {
+fn semantics(d: &mut Decoder<'_, '_>, intent: Intent) -> (AccessMode, Ordering) {
     let order = d.take::<Order>();
     // Code from before the memory model, such as CUB's, goes past the L1 cache to be seen.
     let is_uncached = [Cache::Cg, Cache::Cv, Cache::Wt].into_iter().any(|cache| d.has(cache));
@@ -38,12 +38,12 @@ fn semantics(d: &mut Decoder<'_, '_>, intent: Intent) -> (Manner, Ordering) {
     d.ignore(&[Flag::Mmio, Flag::Nc]);
     let is_strong = is_uncached || order.is_some_and(|order| order != Order::Weak);
     let scope = scope(d).unwrap_or(if is_strong { Scope::Gpu } else { Scope::Thread });
-    (Manner::new(intent, scope), ordering(order))
+    (AccessMode::new(intent, scope), ordering(order))
 }
 
 pub(super) fn load(d: &mut Decoder<'_, '_>) -> Decoded {
     let space = d.space();
-    let (manner, ordering) = semantics(d, Intent::Read);
+    let (mode, ordering) = semantics(d, Intent::Read);
     let (ty, count) = elements(d)?;
     let to = d.outputs(0)?;
     let at = d.address(1, space)?;
@@ -56,7 +56,7 @@ pub(super) fn load(d: &mut Decoder<'_, '_>) -> Decoded {
         to: to.into(),
         at,
         ty: Ty { bits: ty.bytes() as u32 * 8, count: 1, ..ty },
-        manner,
+        mode,
         ordering,
         used_bytes: (used != whole && used != 0).then_some(used),
         is_for_atomic: ty.bytes() * count == 4 && d.function.words.has(d.operands),
@@ -75,14 +75,14 @@ fn read_elements(d: &Decoder<'_, '_>, size: usize) -> u32 {
 
 pub(super) fn store(d: &mut Decoder<'_, '_>) -> Decoded {
     let space = d.space();
-    let (manner, ordering) = semantics(d, Intent::Write);
+    let (mode, ordering) = semantics(d, Intent::Write);
     let (ty, count) = elements(d)?;
     let at = d.address(0, space)?;
     let from = d.inputs(1, ty)?;
     if from.len() != count || ty.bytes() * count > MAX_BYTES {
         return Err(Reject::Mismatch);
     }
-    d.emit(Action::Store(Store { at, from: from.into(), size: ty.bytes(), manner, ordering }))
+    d.emit(Action::Store(Store { at, from: from.into(), size: ty.bytes(), mode, ordering }))
 }
 
 pub(super) fn atomic(d: &mut Decoder<'_, '_>) -> Decoded {
@@ -114,7 +114,7 @@ pub(super) fn atomic(d: &mut Decoder<'_, '_>) -> Decoded {
         operands,
         expected,
         reduction: Reduction { operation, ty, flushes },
-        manner: Manner::new(if is_swap { Intent::Swap } else { Intent::Update }, scope),
+        mode: AccessMode::new(if is_swap { Intent::Swap } else { Intent::Update }, scope),
         // Locks and last-block reductions have always relied on `atom` to acquire, with no fence.
         ordering: Ordering { acquires: gives_value, ..ordering(order) },
     })))

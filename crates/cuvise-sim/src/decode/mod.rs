@@ -1,5 +1,7 @@
 //! From the typed view of PTX to [`code`](crate::code).
 //!
+//! It may use `gpu` and `code`.
+//!
 //! Decoding must consume every suffix of an instruction. A form that is not implemented therefore
 //! becomes a step that refuses it by name when it is reached, and is never guessed at.
 

@@ -1,7 +1,7 @@
 //! Operands. Every input becomes a register, constants and addresses included.
 
 use cuvise_ptx::internal::syntax::Space;
-use cuvise_ptx::internal::typed::{Meaning, Name, Operand, Part, Register, Special};
+use cuvise_ptx::internal::typed::{Meaning, Name, Operand, Register, RegisterPart, Special};
 
 use super::decoder::{Decoded, Decoder, Reject, Surroundings};
 use super::unit::{Literal, Symbol};
@@ -22,8 +22,8 @@ impl Surroundings<'_> {
     pub fn register(&mut self, register: Register) -> Vec<Destination> {
         let slots = self.slots.of(register);
         match register.part {
-            Some(Part::Element(index)) => slots.skip(index.into()).take(1).collect(),
-            Some(Part::Selector) | None => slots.collect(),
+            Some(RegisterPart::Element(index)) => slots.skip(index.into()).take(1).collect(),
+            Some(RegisterPart::Selector) | None => slots.collect(),
         }
     }
 

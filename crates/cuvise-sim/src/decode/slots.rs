@@ -12,7 +12,7 @@ use crate::gpu::lanes::{Destination, Slot};
 use crate::gpu::number::U64;
 
 /// How a function uses one of its registers.
-struct Usage {
+struct Liveness {
     /// How many labels stand before its first use.
     stretch: usize,
     /// The number of the last statement that uses it.
@@ -24,7 +24,7 @@ struct Usage {
 
 #[derive(Default)]
 pub(super) struct Slots {
-    usage: FxHashMap<RegisterId, Usage>,
+    usage: FxHashMap<RegisterId, Liveness>,
     assigned: FxHashMap<RegisterId, Slot>,
     presets: FxHashMap<Preset, Slot>,
     zeroed: Vec<Slot>,
@@ -45,7 +45,7 @@ impl Slots {
     pub fn new(body: &Body<'_>) -> Self {
         let mut slots = Self::default();
         for register in body.parameters.iter().chain(&body.results).filter_map(|it| it.register()) {
-            let usage = Usage { stretch: 0, last: 0, is_brief: false, is_read: true };
+            let usage = Liveness { stretch: 0, last: 0, is_brief: false, is_read: true };
             slots.usage.insert(register.id, usage);
         }
         let mut stretch = 0;
@@ -65,7 +65,7 @@ impl Slots {
         for (name, is_read) in reads.chain(writes) {
             let Some(register) = name.register() else { continue };
             let is_brief = !is_read && instruction.guard.is_none() && width(register) == 1;
-            let first = Usage { stretch, last: number, is_brief, is_read };
+            let first = Liveness { stretch, last: number, is_brief, is_read };
             let usage = self.usage.entry(register.id).or_insert(first);
             usage.last = number;
             usage.is_brief &= usage.stretch == stretch;
@@ -118,7 +118,7 @@ impl Slots {
     pub fn of(&mut self, register: Register) -> impl Iterator<Item = Destination> + use<> {
         let first = match (self.assigned.get(&register.id), self.usage.get(&register.id)) {
             (Some(&slot), _) => slot,
-            (None, Some(&Usage { is_brief: true, last, .. })) => self.until(last),
+            (None, Some(&Liveness { is_brief: true, last, .. })) => self.until(last),
             (None, _) => self.zeroed(width(register)),
         };
         self.assigned.insert(register.id, first);

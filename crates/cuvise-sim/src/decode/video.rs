@@ -1,7 +1,7 @@
 //! The video instructions, which compute with the bytes and halves of registers.
 
 use cuvise_ptx::internal::typed::Opcode::*;
-use cuvise_ptx::internal::typed::{Flag, Operand, Operation, Part};
+use cuvise_ptx::internal::typed::{Flag, Operand, Operation, RegisterPart};
 
 use super::compare::Relation;
 use super::decoder::{Decoded, Decoder, Reject};
@@ -17,7 +17,7 @@ struct Selector {
 
 /// One byte or half of a register, or all of it.
 #[derive(Clone, Copy)]
-struct Field {
+struct Selection {
     ty: Ty,
     shift: u32,
 }
@@ -32,7 +32,7 @@ struct Primary {
 
 fn selector(d: &Decoder<'_, '_>, index: usize) -> Decoded<Option<Selector>> {
     let (Operand::Name(name) | Operand::Negated(name)) = d.operand(index)? else { return Ok(None) };
-    if name.register().is_none_or(|register| register.part != Some(Part::Selector)) {
+    if name.register().is_none_or(|register| register.part != Some(RegisterPart::Selector)) {
         return Ok(None);
     }
     let written = name.text.rsplit('.').next().unwrap_or_default();
@@ -42,7 +42,7 @@ fn selector(d: &Decoder<'_, '_>, index: usize) -> Decoded<Option<Selector>> {
     }))
 }
 
-impl Field {
+impl Selection {
     fn take(d: &Decoder<'_, '_>, index: usize, ty: Ty) -> Decoded<Self> {
         let Some(Selector { bits, parts }) = selector(d, index)? else {
             return Ok(Self { ty, shift: 0 });
@@ -103,9 +103,9 @@ pub(super) fn scalar(d: &mut Decoder<'_, '_>) -> Decoded {
     let primary = Primary::take(d);
     let saturates = d.has(Flag::Sat);
     let secondary = d.take::<Operation>();
-    let result = Field::take(d, 0, ty)?;
-    let left = Field::take(d, 1, left)?;
-    let right = Field::take(d, 2, right)?;
+    let result = Selection::take(d, 0, ty)?;
+    let left = Selection::take(d, 1, left)?;
+    let right = Selection::take(d, 2, right)?;
     let to = d.output(0)?;
     let compute = Compute::new(to, inputs(d)?, move |[a, b, c]| {
         let value = primary.apply(left.read(a), right.read(b));
@@ -142,7 +142,7 @@ pub(super) fn packed(d: &mut Decoder<'_, '_>, count: u32) -> Decoded {
     let to = d.output(0)?;
     let compute = Compute::new(to, inputs(d)?, move |[a, b, c]| {
         let both = b << 32 | a & U32.mask();
-        let read = |ty, part: u32| Field { ty, shift: part * bits }.read(both);
+        let read = |ty, part: u32| Selection { ty, shift: part * bits }.read(both);
         let mut result = c;
         for element in (0..count).filter(|element| written.contains(element)) {
             let index = element as usize;
@@ -151,7 +151,7 @@ pub(super) fn packed(d: &mut Decoder<'_, '_>, count: u32) -> Decoded {
             result = if accumulates {
                 result.wrapping_add(value as u64)
             } else {
-                Field { ty, shift: element * bits }.merge(result, value)
+                Selection { ty, shift: element * bits }.merge(result, value)
             };
         }
         result
@@ -180,8 +180,8 @@ pub(super) fn multiply_add(d: &mut Decoder<'_, '_>) -> Decoded {
     let is_product_signed = left.is_signed() || right.is_signed() || product_sign < 0;
     let word = |is_signed| if is_signed { Ty { class: Class::Signed, ..U32 } } else { U32 };
     let result = word(is_product_signed || signs[2] < 0);
-    let left = Field::take(d, 1, left)?;
-    let right = Field::take(d, 2, right)?;
+    let left = Selection::take(d, 1, left)?;
+    let right = Selection::take(d, 2, right)?;
     let to = d.output(0)?;
     d.compute(Compute::new(to, inputs, move |[a, b, c]| {
         let product = product_sign * left.read(a) * right.read(b);

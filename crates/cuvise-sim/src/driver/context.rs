@@ -1,7 +1,7 @@
 //! Contexts, and each thread's stack of them.
 
 use super::prelude::*;
-use crate::heap::Kind;
+use crate::heap::MemoryKind;
 use crate::state::objects::Context;
 use crate::state::{self, STACK};
 
@@ -101,11 +101,13 @@ impl Call<'_> {
         state.functions.retain(|_, function| state.modules.contains_key(&function.module));
         let links = state.links.extract_if(|_, link| link.context == id).count();
         let owned = state.heap.live.iter().filter(|(_, it)| {
-            it.context == id && !matches!(it.kind, Kind::Pooled(_) | Kind::Mapped(_))
+            it.context == id && !matches!(it.kind, MemoryKind::Pooled(_) | MemoryKind::Mapped(_))
         });
         let owned: Vec<_> = owned.map(|(&start, it)| (start, it.kind)).collect();
-        let allocations =
-            owned.iter().filter(|(_, kind)| !matches!(kind, Kind::Variable | Kind::Malloc)).count();
+        let allocations = owned
+            .iter()
+            .filter(|(_, kind)| !matches!(kind, MemoryKind::Variable | MemoryKind::Malloc))
+            .count();
         owned.into_iter().for_each(|(start, _)| self.release(start));
 
         let new_id = self.handle();

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::gpu::access::Intent;
-use crate::heap::Kind;
+use crate::heap::MemoryKind;
 use crate::state::work::{Rows, Source, Work};
 
 const MAX_PITCH: usize = i32::MAX as usize;
@@ -24,7 +24,8 @@ impl Call<'_> {
     /// Fails for pool memory of another GPU than the queue's, unless the pool is open to this one.
     /// Only a peer copy needs no such access.
     fn check_pool_access(&mut self, queue: u64, address: u64) -> Status {
-        let Some(Kind::Pooled(id)) = self.heap.find(address).map(|(_, found)| found.kind) else {
+        let Some(MemoryKind::Pooled(id)) = self.heap.find(address).map(|(_, found)| found.kind)
+        else {
             return Ok(());
         };
         let context = &self.contexts[&self.queues[&queue].context];
@@ -34,7 +35,7 @@ impl Call<'_> {
 
     /// Whether it is pageable or pinned.
     fn is_on_host(&mut self, address: u64) -> bool {
-        self.heap.find(address).is_none_or(|(_, found)| found.kind == Kind::Pinned)
+        self.heap.find(address).is_none_or(|(_, found)| found.kind == MemoryKind::Pinned)
     }
 
     /// With no stream, the copy is one of the blocking forms.

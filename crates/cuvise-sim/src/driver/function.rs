@@ -4,7 +4,7 @@ use CUfunction_attribute as A;
 use cuvise_ptx::Signature;
 
 use super::prelude::*;
-use crate::state::objects::Function;
+use crate::state::objects::FunctionHandle;
 
 /// The attributes that can be set and change nothing here: the carve-out, and those of clusters.
 const PREFERENCES: std::ops::Range<u32> = A::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT.0
@@ -23,7 +23,7 @@ pub(super) unsafe fn tell_parameter(
 
 impl Call<'_> {
     /// A library's kernel may stand wherever a function does.
-    pub(super) fn function(&mut self, handle: CUfunction) -> Status<&mut Function> {
+    pub(super) fn function(&mut self, handle: CUfunction) -> Status<&mut FunctionHandle> {
         self.current()?;
         let id = if self.kernels.contains_key(&handle.id()) {
             self.function_of(handle.id())?
@@ -35,7 +35,7 @@ impl Call<'_> {
 
     pub(super) fn max_threads(&mut self, function: CUfunction) -> Status<u32> {
         let limit = self.config.max_threads;
-        let Function { kernel, usage, .. } = self.function(function)?;
+        let FunctionHandle { kernel, usage, .. } = self.function(function)?;
         let limit = limit.min(32 * usage.warps());
         let signature = &kernel.signature;
         let required =
@@ -64,7 +64,7 @@ impl Call<'_> {
     pub(super) fn function_attribute(&mut self, handle: CUfunction, attribute: A) -> Status<c_int> {
         let max_threads = self.max_threads(handle)?;
         let gpu = self.config.gpu;
-        let Function { kernel, usage, max_dynamic_shared, preferences, .. } =
+        let FunctionHandle { kernel, usage, max_dynamic_shared, preferences, .. } =
             self.function(handle)?;
         let cluster =
             |axis: usize| kernel.required_cluster.map_or(0, |cluster| cluster[axis] as usize);

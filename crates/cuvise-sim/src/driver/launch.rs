@@ -8,7 +8,7 @@ use super::prelude::*;
 use crate::exec::{self, Grid};
 use crate::gpu::shape::Shape;
 use crate::state::contract::Contract;
-use crate::state::objects::Function;
+use crate::state::objects::FunctionHandle;
 use crate::state::work::{Launch, Work};
 
 const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
@@ -73,7 +73,7 @@ impl Call<'_> {
     ) -> Status<Work> {
         let &Request { function, blocks, block, shared, .. } = request;
         let (context, _) = self.current()?;
-        let &mut Function { module, ref kernel, max_dynamic_shared, .. } =
+        let &mut FunctionHandle { module, ref kernel, max_dynamic_shared, .. } =
             self.function(function)?;
         let kernel = Arc::clone(kernel);
         let signature = &kernel.signature;

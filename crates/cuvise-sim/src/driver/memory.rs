@@ -1,8 +1,8 @@
 //! Allocating and freeing outside pools.
 
 use super::prelude::*;
-use crate::gpu::access::{Intent, Manner};
-use crate::heap::Kind;
+use crate::gpu::access::{AccessMode, Intent};
+use crate::heap::MemoryKind;
 use crate::heap::clock::Point;
 use crate::report::{self, Report};
 
@@ -26,10 +26,11 @@ impl Call<'_> {
         self.used.entry(device).and_modify(|used| *used -= bytes);
     }
 
-    pub fn allocate(&mut self, kind: Kind, bytes: usize, origin: String) -> Status<u64> {
+    pub fn allocate(&mut self, kind: MemoryKind, bytes: usize, origin: String) -> Status<u64> {
         let (context, device) = self.current()?;
         self.forbid_in_capture().and(ensure(bytes > 0, INVALID_VALUE))?;
-        let charged = if matches!(kind, Kind::Plain | Kind::Variable) { bytes } else { 0 };
+        let charged =
+            if matches!(kind, MemoryKind::Plain | MemoryKind::Variable) { bytes } else { 0 };
         ensure(bytes < 1 << 40, OUT_OF_MEMORY).and_then(|()| self.charge(device, charged))?;
         self.heap
             .allocate(kind, bytes, context, origin)
@@ -45,15 +46,17 @@ impl Call<'_> {
             allocation.kind,
             self.contexts.get(&allocation.context).map(|context| context.device),
         ) {
-            (Kind::Plain | Kind::Variable, Some(device)) => self.refund(device, allocation.len),
-            (Kind::Pooled(pool), _) => self.return_to_pool(pool, start, allocation.len),
+            (MemoryKind::Plain | MemoryKind::Variable, Some(device)) => {
+                self.refund(device, allocation.len)
+            }
+            (MemoryKind::Pooled(pool), _) => self.return_to_pool(pool, start, allocation.len),
             _ => {}
         }
     }
 
     /// Frees with no wait first. Work that has not run yet finds the memory gone, and work that
     /// has run unseen by the host is reported here.
-    pub fn free(&mut self, start: u64, accepts: impl Fn(Kind) -> bool) -> Status {
+    pub fn free(&mut self, start: u64, accepts: impl Fn(MemoryKind) -> bool) -> Status {
         self.forbid_in_capture()?;
         let state = &mut *self.state;
         let allocation = state
@@ -61,7 +64,7 @@ impl Call<'_> {
             .at(start)
             .filter(|allocation| accepts(allocation.kind))
             .ok_or(INVALID_VALUE)?;
-        allocation.history.touch(0..allocation.len, Manner::WRITE);
+        allocation.history.touch(0..allocation.len, AccessMode::WRITE);
         let race = allocation.history.commit(
             Point::default(),
             &state.host,
@@ -88,14 +91,14 @@ impl Call<'_> {
     /// Programs rely on this waiting for the work that uses the memory, except for a pool's.
     fn free_device(&mut self, start: u64) -> Status {
         match self.heap.at(start).map(|allocation| allocation.kind) {
-            Some(Kind::Plain | Kind::Managed) => {
+            Some(MemoryKind::Plain | MemoryKind::Managed) => {
                 self.forbid_in_capture()?;
                 let device = self.device_of(start)?;
                 self.stall(device, "cuMemFree");
                 self.release(start);
                 Ok(())
             }
-            _ => self.free(start, |kind| matches!(kind, Kind::Pooled(_))),
+            _ => self.free(start, |kind| matches!(kind, MemoryKind::Pooled(_))),
         }
     }
 
@@ -103,7 +106,7 @@ impl Call<'_> {
     fn unpin(&mut self, start: u64) -> Status {
         let device = self.device_of(start)?;
         ensure(self.heap.at(start).is_some_and(|it| it.registered.is_none()), INVALID_VALUE)?;
-        self.free(start, |kind| kind == Kind::Pinned)?;
+        self.free(start, |kind| kind == MemoryKind::Pinned)?;
         self.stall(device, "cuMemFreeHost");
         Ok(())
     }
@@ -115,7 +118,7 @@ impl Call<'_> {
         put(
             out,
             std::ptr::with_exposed_provenance_mut(self.allocate(
-                Kind::Pinned,
+                MemoryKind::Pinned,
                 bytes,
                 "cuMemHostAlloc".into(),
             )? as usize),
@@ -124,8 +127,10 @@ impl Call<'_> {
 
     fn managed(&mut self, address: u64, bytes: usize) -> Status {
         self.current()?;
-        let is_managed =
-            self.heap.find(address).is_some_and(|(_, allocation)| allocation.kind == Kind::Managed);
+        let is_managed = self
+            .heap
+            .find(address)
+            .is_some_and(|(_, allocation)| allocation.kind == MemoryKind::Managed);
         ensure(
             is_managed && self.heap.pieces(address, bytes, Intent::Read).is_ok(),
             INVALID_VALUE,
@@ -136,7 +141,7 @@ impl Call<'_> {
 
 unsafe extern "C" fn cuMemAlloc_v2(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
     serve("cuMemAlloc_v2", CURRENT, |call| {
-        put(out, call.allocate(Kind::Plain, bytes, "cuMemAlloc".into())?)
+        put(out, call.allocate(MemoryKind::Plain, bytes, "cuMemAlloc".into())?)
     })
 }
 
@@ -147,7 +152,7 @@ unsafe extern "C" fn cuMemAllocManaged(
 ) -> CUresult {
     serve("cuMemAllocManaged", CURRENT, |call| {
         ensure(matches!(flags, 1 | 2), INVALID_VALUE)?;
-        put(out, call.allocate(Kind::Managed, bytes, "cuMemAllocManaged".into())?)
+        put(out, call.allocate(MemoryKind::Managed, bytes, "cuMemAllocManaged".into())?)
     })
 }
 
@@ -257,7 +262,7 @@ unsafe extern "C" fn cuStreamAttachMemAsync(
 ) -> CUresult {
     serve("cuStreamAttachMemAsync", stream, |call| {
         call.stream(stream).and(ensure(
-            call.heap.at(address).is_some_and(|it| it.kind == Kind::Managed),
+            call.heap.at(address).is_some_and(|it| it.kind == MemoryKind::Managed),
             INVALID_VALUE,
         ))
     })
@@ -274,7 +279,10 @@ unsafe extern "C" fn cuMemAllocPitch_v2(
         ensure(matches!(element, 4 | 8 | 16), INVALID_VALUE)?;
         let row = width.checked_next_multiple_of(512).ok_or(OUT_OF_MEMORY)?;
         put(pitch, row)?;
-        put(out, call.allocate(Kind::Plain, row.saturating_mul(height), "cuMemAllocPitch".into())?)
+        put(
+            out,
+            call.allocate(MemoryKind::Plain, row.saturating_mul(height), "cuMemAllocPitch".into())?,
+        )
     })
 }
 

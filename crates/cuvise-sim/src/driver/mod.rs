@@ -1,6 +1,8 @@
 //! The driver's entry points, one file per area. A function that no file registers is absent from a
 //! machine's table.
 //!
+//! It may use `gpu`, `heap`, `code`, `decode`, `exec` and `state`.
+//!
 //! Each is `unsafe extern "C"`: its caller owes what NVIDIA's manual says, above all valid
 //! pointers. The bodies rely on that and on nothing else.
 

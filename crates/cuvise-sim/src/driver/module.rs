@@ -10,10 +10,10 @@ use super::jit::{INVALID_PTX, Refused};
 use super::prelude::*;
 use crate::code::{Kernel, Program};
 use crate::decode::{self, Placer};
-use crate::heap::Kind;
+use crate::heap::MemoryKind;
 use crate::heap::contents::Contents;
 use crate::state::assembler::Usage;
-use crate::state::objects::{Entry, Function, Log, Module};
+use crate::state::objects::{Entry, FunctionHandle, Log, Module};
 
 struct Variables<'c, 'a> {
     call: &'c mut Call<'a>,
@@ -24,7 +24,8 @@ struct Variables<'c, 'a> {
 impl Placer for Variables<'_, '_> {
     fn allocate(&mut self, variable: &Variable<'_>, bytes: usize) -> Result<u64, String> {
         let name = variable.name;
-        let address = self.call.allocate(Kind::Variable, bytes, format!("the variable `{name}`"));
+        let address =
+            self.call.allocate(MemoryKind::Variable, bytes, format!("the variable `{name}`"));
         let address = address
             .inspect_err(|&code| self.failure = code)
             .map_err(|_| format!("no room for '{name}'"))?;
@@ -95,7 +96,7 @@ impl Call<'_> {
         let Entry { handle: id, kernel, usage } =
             self.module(module)?.kernels.get(name).cloned().ok_or(NOT_FOUND)?;
         let max_dynamic_shared = (48 << 10) - kernel.static_shared();
-        self.functions.entry(id).or_insert(Function {
+        self.functions.entry(id).or_insert(FunctionHandle {
             module,
             kernel,
             usage,

@@ -3,10 +3,10 @@
 use CUpointer_attribute as A;
 
 use super::prelude::*;
-use crate::heap::Kind;
+use crate::heap::MemoryKind;
 
 /// An attribute's value, by the size that it is written with.
-enum Value {
+enum Answer {
     Word(u32),
     Long(u64),
 }
@@ -29,7 +29,7 @@ struct Pointer {
 
 impl Pointer {
     unsafe fn tell(&self, attribute: A, out: *mut c_void) -> Status {
-        use Value::{Long, Word};
+        use Answer::{Long, Word};
         let value = match attribute {
             A::CU_POINTER_ATTRIBUTE_CONTEXT => Long(self.context),
             A::CU_POINTER_ATTRIBUTE_MEMORY_TYPE => Word(self.memory_type),
@@ -59,7 +59,7 @@ impl Call<'_> {
             if self.heap.is_pageable(address) { self.registered_at(address)? } else { address };
         let (start, _) = self.heap.find(on_device)?;
         let allocation = &self.heap.live[&start];
-        let pool = if let Kind::Pooled(pool) = allocation.kind { pool } else { 0 };
+        let pool = if let MemoryKind::Pooled(pool) = allocation.kind { pool } else { 0 };
         let of_context = self.contexts.get(&allocation.context).map(|context| context.device);
         let on_host = match allocation.registered {
             Some(registered) => registered.host + (on_device - start),
@@ -67,7 +67,7 @@ impl Call<'_> {
             None => 0,
         };
         let memory_type = match allocation.kind {
-            Kind::Pinned => CUmemorytype::CU_MEMORYTYPE_HOST,
+            MemoryKind::Pinned => CUmemorytype::CU_MEMORYTYPE_HOST,
             _ => CUmemorytype::CU_MEMORYTYPE_DEVICE,
         };
         Some(Pointer {
@@ -76,8 +76,8 @@ impl Call<'_> {
             on_device,
             on_host,
             buffer: allocation.id,
-            is_managed: allocation.kind == Kind::Managed,
-            is_exportable: allocation.kind == Kind::Plain,
+            is_managed: allocation.kind == MemoryKind::Managed,
+            is_exportable: allocation.kind == MemoryKind::Plain,
             ordinal: self.pools.get(&pool).map(|pool| pool.device).or(of_context).unwrap_or(0)
                 as u32,
             start,

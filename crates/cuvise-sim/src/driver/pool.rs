@@ -1,7 +1,7 @@
 //! Stream-ordered allocation.
 
 use super::prelude::*;
-use crate::heap::Kind;
+use crate::heap::MemoryKind;
 use crate::report::{self, Report};
 use crate::state::objects::Pool;
 use crate::state::work::Work;
@@ -64,7 +64,7 @@ impl Call<'_> {
         ensure(bytes <= free + pool.reserved - pool.used, OUT_OF_MEMORY)?;
         let address = self
             .heap
-            .allocate(Kind::Pooled(handle.id()), bytes, context, "a pool".into())
+            .allocate(MemoryKind::Pooled(handle.id()), bytes, context, "a pool".into())
             .ok_or(OUT_OF_MEMORY)?;
         let pool = self.pool(handle)?;
         pool.used += bytes;
@@ -208,7 +208,8 @@ unsafe extern "C" fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) -> C
         if address == 0 {
             return Ok(());
         }
-        let Some((Kind::Pooled(pool), bytes)) = call.heap.at(address).map(|it| (it.kind, it.len))
+        let Some((MemoryKind::Pooled(pool), bytes)) =
+            call.heap.at(address).map(|it| (it.kind, it.len))
         else {
             return Err(INVALID_VALUE);
         };

@@ -4,8 +4,8 @@
 //! another address than the host.
 
 use super::prelude::*;
-use crate::heap::contents::{Contents, Registered, Store};
-use crate::heap::{Allocation, Kind};
+use crate::heap::contents::{Backing, Contents, Registered};
+use crate::heap::{Allocation, MemoryKind};
 
 const ALL_FLAGS: c_uint = 15;
 const PAGE: u64 = 4096;
@@ -50,9 +50,9 @@ impl Call<'_> {
             self.heap.reserve(len + in_page as usize, PAGE).ok_or(OUT_OF_MEMORY)? + in_page
         };
         let contents =
-            Contents::new(Store::Registered(Registered { host, len, is_read_only }), None);
+            Contents::new(Backing::Registered(Registered { host, len, is_read_only }), None);
         let allocation =
-            Allocation::new(Kind::Pinned, len, context, "cuMemHostRegister".into(), contents);
+            Allocation::new(MemoryKind::Pinned, len, context, "cuMemHostRegister".into(), contents);
         self.heap.insert(address, allocation);
         Ok(())
     }
@@ -62,7 +62,7 @@ impl Call<'_> {
         let found = self.registrations().find(|(_, it)| it.host == host);
         let (start, _) = found.ok_or(CUresult::CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED)?;
         let device = self.device_of(start)?;
-        self.free(start, |kind| kind == Kind::Pinned)?;
+        self.free(start, |kind| kind == MemoryKind::Pinned)?;
         self.stall(device, "cuMemHostUnregister");
         Ok(())
     }

@@ -5,8 +5,8 @@ use std::fs::File;
 use super::prelude::*;
 use super::stream::INTERPROCESS;
 use crate::gpu::access::Intent;
-use crate::heap::contents::{Contents, Pages, Store};
-use crate::heap::{Allocation, Kind};
+use crate::heap::contents::{Backing, Contents, Pages};
+use crate::heap::{Allocation, MemoryKind};
 use crate::state::objects::{Opened, Physical};
 
 const GRANULARITY: usize = 2 << 20;
@@ -30,7 +30,7 @@ impl Call<'_> {
         let mut is_whole = |(start, range): &(u64, std::ops::Range<usize>)| {
             self.heap
                 .at(*start)
-                .is_some_and(|it| matches!(it.kind, Kind::Mapped(_)) && it.len == range.len())
+                .is_some_and(|it| matches!(it.kind, MemoryKind::Mapped(_)) && it.len == range.len())
         };
         ensure(pieces.iter().all(&mut is_whole), INVALID_VALUE)
             .map(|()| pieces.into_iter().map(|(start, _)| start).collect())
@@ -39,14 +39,14 @@ impl Call<'_> {
     fn map(
         &mut self,
         address: u64,
-        kind: Kind,
+        kind: MemoryKind,
         len: usize,
         bytes: Pages,
         marks: Option<Pages>,
     ) -> Status {
         let (context, _) = self.current()?;
-        let origin = if kind == Kind::Opened { "another process" } else { "cuMemMap" };
-        let contents = Contents::new(Store::Large(bytes), marks.map(Store::Large));
+        let origin = if kind == MemoryKind::Opened { "another process" } else { "cuMemMap" };
+        let contents = Contents::new(Backing::Large(bytes), marks.map(Backing::Large));
         self.heap.insert(address, Allocation::new(kind, len, context, origin.into(), contents));
         Ok(())
     }
@@ -67,7 +67,13 @@ impl Call<'_> {
         let file = File::options().read(true).write(true).open(path).or(Err(INVALID_VALUE))?;
         let len = file.metadata().or(Err(INVALID_VALUE))?.len() as usize;
         let address = self.heap.reserve(len, 256).ok_or(OUT_OF_MEMORY)?;
-        self.map(address, Kind::Opened, len, Pages::of_file(&file).ok_or(OUT_OF_MEMORY)?, None)?;
+        self.map(
+            address,
+            MemoryKind::Opened,
+            len,
+            Pages::of_file(&file).ok_or(OUT_OF_MEMORY)?,
+            None,
+        )?;
         self.opened.insert(address, Opened { name, context, count: 1 });
         Ok(address)
     }
@@ -79,7 +85,7 @@ impl Call<'_> {
             return Ok(());
         }
         self.opened.remove(&address);
-        self.free(address, |kind| kind == Kind::Opened)
+        self.free(address, |kind| kind == MemoryKind::Opened)
     }
 
     /// Moves an allocation into a file that another process can map, and returns the file's name.
@@ -87,13 +93,13 @@ impl Call<'_> {
         self.await_launch();
         let state = &mut *self.state;
         let allocation =
-            state.heap.at(address).filter(|allocation| allocation.kind == Kind::Plain)?;
+            state.heap.at(address).filter(|allocation| allocation.kind == MemoryKind::Plain)?;
         if let std::collections::hash_map::Entry::Vacant(entry) = state.exported.entry(address) {
             let mut file = tempfile::Builder::new().prefix(&prefix()).tempfile().ok()?;
             std::io::Write::write_all(&mut file, allocation.contents.bytes.get(0..allocation.len))
                 .ok()?;
             allocation.contents =
-                Contents::new(Store::Large(Pages::of_file(file.as_file())?), None);
+                Contents::new(Backing::Large(Pages::of_file(file.as_file())?), None);
             entry.insert(file);
         }
         Some(state.exported[&address].path().file_name()?.as_encoded_bytes().to_vec())
@@ -202,7 +208,7 @@ unsafe extern "C" fn cuMemMap(
             .ok_or(INVALID_VALUE)?;
         memory.mappings.push(address);
         let [pages, marks] = [&memory.bytes, &memory.marks].map(Pages::clone);
-        call.map(address, Kind::Mapped(false), bytes, pages, Some(marks))
+        call.map(address, MemoryKind::Mapped(false), bytes, pages, Some(marks))
     })
 }
 
@@ -214,7 +220,7 @@ unsafe extern "C" fn cuMemSetAccess(
 ) -> CUresult {
     serve("cuMemSetAccess", CURRENT, |call| {
         call.mappings(address, bytes)?.into_iter().try_for_each(|start| {
-            call.heap.at(start).map(|it| it.kind = Kind::Mapped(true)).ok_or(INVALID_VALUE)
+            call.heap.at(start).map(|it| it.kind = MemoryKind::Mapped(true)).ok_or(INVALID_VALUE)
         })
     })
 }

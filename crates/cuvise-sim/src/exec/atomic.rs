@@ -7,7 +7,7 @@ use super::step::Cx;
 use crate::check::Doubt;
 use crate::check::finding::Outcome;
 use crate::code::Atomic;
-use crate::gpu::access::{Intent, Manner};
+use crate::gpu::access::{AccessMode, Intent};
 use crate::gpu::lanes::{Lanes, Slot, lanes};
 use crate::memory::{Access, WHOLE_WORD};
 
@@ -20,7 +20,7 @@ impl Cx<'_, '_, '_> {
         }
         let size = reduction.ty.bytes();
         let access =
-            Access::new(&addresses, self.mask, size * operands.len(), atomic.manner, self.actor);
+            Access::new(&addresses, self.mask, size * operands.len(), atomic.mode, self.actor);
         self.team.memory.synchronise(&access, atomic.ordering)?;
         self.team.steps += u64::from(self.mask.count_ones());
 
@@ -87,7 +87,7 @@ impl Cx<'_, '_, '_> {
             return Ok(None);
         }
         let own = Access { mask: 1 << lane, ..*access };
-        self.load_words(&Access { manner: Manner::new(Intent::Read, own.manner.scope()), ..own })?;
+        self.load_words(&Access { mode: AccessMode::new(Intent::Read, own.mode.scope()), ..own })?;
         let doubt = self.team.memory.doubt_of(&own, self.team.parcel, 0..4);
         self.team.memory.depend(own.actor, doubt, "an atomic")?;
         let old = self.team.parcel.number(own.bytes_of(lane));

@@ -6,7 +6,7 @@ use super::pending::{Batch, MAX_BATCHES, Signalled};
 use super::step::Cx;
 use crate::check::finding::Outcome;
 use crate::code::{Address, BulkBytes, BulkCopy, BulkSource, Completion, TensorPlace};
-use crate::gpu::access::Manner;
+use crate::gpu::access::AccessMode;
 use crate::gpu::lanes::lanes;
 use crate::gpu::number::Reduction;
 use crate::gpu::tensor::{Piece, TensorMap};
@@ -206,13 +206,13 @@ impl Cx<'_, '_, '_> {
             }
             let mut parcel = Parcel::default();
             let source =
-                Access { addresses: &batch.from, mask: inside, ..batch.access(Manner::READ) };
+                Access { addresses: &batch.from, mask: inside, ..batch.access(AccessMode::READ) };
             self.team.memory.load(&source, &mut parcel)?;
             self.team.memory.adopt(&source, &mut parcel);
             if space_of(batch.to[0]) == Space::Global {
                 let doubt = self.team.memory.doubt_of(&source, &parcel, 0..batch.len);
                 self.team.memory.spoil(
-                    &batch.access(Manner::WRITE),
+                    &batch.access(AccessMode::WRITE),
                     &mut parcel,
                     0..batch.len,
                     doubt,

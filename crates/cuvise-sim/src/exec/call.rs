@@ -9,7 +9,7 @@ use super::team::Team;
 use super::transfer::{MAX_LOCAL, STACK_OVERFLOW};
 use crate::check::finding::{Finding, Outcome};
 use crate::check::{Doubt, Doubts};
-use crate::code::{Action, Builtin, Call, Callee, Function, Passed};
+use crate::code::{Action, Builtin, Callee, Function, Invocation, Passed};
 use crate::gpu::lanes::{Destination, first_lane, lanes, lanes_where};
 use crate::gpu::window::{FIRST_LOCAL, FUNCTIONS};
 use crate::heap::contents::{DEFINED, Mark};
@@ -20,12 +20,12 @@ const CALL_BYTES: u64 = 64;
 
 /// One lane's argument or result, on its way.
 #[derive(Default)]
-struct Value {
+struct InTransit {
     bytes: SmallVec<[u8; 16]>,
     marks: SmallVec<[Mark; 16]>,
 }
 
-impl Value {
+impl InTransit {
     fn new(number: u64, mark: Mark) -> Self {
         Self { bytes: number.to_le_bytes()[..].into(), marks: [mark; 8][..].into() }
     }
@@ -81,7 +81,7 @@ impl<'k> Warp<'k> {
     }
 
     /// Leaves no lane in `path`.
-    pub fn call(&mut self, path: &mut Path, call: &Call, team: &mut Team<'_, 'k>) -> Outcome {
+    pub fn call(&mut self, path: &mut Path, call: &Invocation, team: &mut Team<'_, 'k>) -> Outcome {
         let actor = self.actor(*path);
         self.cx(*path, team).rely_on(call.target, "a call")?;
         while path.mask != 0 {
@@ -125,7 +125,7 @@ impl<'k> Warp<'k> {
         &mut self,
         builtin: Builtin,
         path: Path,
-        call: &Call,
+        call: &Invocation,
         team: &mut Team<'_, 'k>,
     ) -> Outcome {
         for lane in lanes(path.mask) {
@@ -136,7 +136,7 @@ impl<'k> Warp<'k> {
                 *argument = value.number();
             }
             let result =
-                Value::new(self.cx(path, team).builtin(builtin, lane, arguments)?, DEFINED);
+                InTransit::new(self.cx(path, team).builtin(builtin, lane, arguments)?, DEFINED);
             call.results
                 .iter()
                 .for_each(|&place| self.write(lane, path.frame, place, &result, team));
@@ -169,7 +169,7 @@ impl<'k> Warp<'k> {
                         Passed::Decimal(value),
                         Passed::Register(Destination { bits: 0xffff_ffff, .. })
                         | Passed::Frame { size: 4, .. },
-                    ) => Value::new((value as f32).to_bits().into(), DEFINED),
+                    ) => InTransit::new((value as f32).to_bits().into(), DEFINED),
                     _ => self.read(lane, frames[0], source, team),
                 };
                 self.write(lane, frames[1], target, &value, team);
@@ -178,21 +178,21 @@ impl<'k> Warp<'k> {
         }
     }
 
-    fn read(&self, lane: usize, frame: usize, place: Passed, team: &mut Team<'_, 'k>) -> Value {
+    fn read(&self, lane: usize, frame: usize, place: Passed, team: &mut Team<'_, 'k>) -> InTransit {
         let frame = &self.frames[frame];
         match place {
             Passed::Register(register) => {
                 let doubt = frame.doubts.of(register.slot).within(1 << lane);
                 let mark =
                     if doubt.lanes == 0 { DEFINED } else { team.memory.own.origins.mark(doubt) };
-                Value::new(frame.registers[register.slot][lane], mark)
+                InTransit::new(frame.registers[register.slot][lane], mark)
             }
             Passed::Frame { offset, size } => {
                 let start = (frame.base + offset) as usize;
                 let (bytes, marks) = team.memory.own.local(self.index, lane, start..start + size);
-                Value { bytes: (&*bytes).into(), marks: (&*marks).into() }
+                InTransit { bytes: (&*bytes).into(), marks: (&*marks).into() }
             }
-            Passed::Decimal(value) => Value::new(value.to_bits(), DEFINED),
+            Passed::Decimal(value) => InTransit::new(value.to_bits(), DEFINED),
         }
     }
 
@@ -201,7 +201,7 @@ impl<'k> Warp<'k> {
         lane: usize,
         frame: usize,
         place: Passed,
-        value: &Value,
+        value: &InTransit,
         team: &mut Team<'_, 'k>,
     ) {
         let frame = &mut self.frames[frame];

@@ -4,7 +4,7 @@ use super::pending::{Batch, Grouped, MAX_BATCHES};
 use super::step::Cx;
 use crate::check::finding::Outcome;
 use crate::code::{Copying, SmallCopy, SourceSize};
-use crate::gpu::access::Manner;
+use crate::gpu::access::AccessMode;
 use crate::gpu::lanes::{first_lane, lanes, lanes_where};
 use crate::memory::Access;
 use crate::report::Kind;
@@ -68,7 +68,7 @@ impl Cx<'_, '_, '_> {
         self.team.memory.depend(self.actor, doubt, "an address")?;
 
         let whole = lanes_where(reading, |lane| sizes[lane] == copy.size);
-        let access = Access::new(&from, whole, copy.size, Manner::READ, self.actor);
+        let access = Access::new(&from, whole, copy.size, AccessMode::READ, self.actor);
         self.team.memory.load(&access, &mut batch.parcel)?;
         for lane in lanes(self.mask & !whole) {
             batch.parcel.bytes[access.bytes_of(lane)].fill(0);

@@ -4,7 +4,7 @@ use super::step::Cx;
 use crate::check::Doubt;
 use crate::check::finding::Outcome;
 use crate::code::Fragment;
-use crate::gpu::access::Manner;
+use crate::gpu::access::AccessMode;
 use crate::gpu::lanes::{Lanes, first_lanes, has_lane, lanes_where};
 use crate::gpu::number::{TF32, Ty};
 use crate::memory::Access;
@@ -111,7 +111,7 @@ impl Cx<'_, '_, '_> {
         for (batch, some) in addresses.chunks(32).enumerate() {
             let addresses = std::array::from_fn(|lane| some[lane.min(some.len() - 1)]);
             let access =
-                Access::new(&addresses, first_lanes(some.len()), len, Manner::READ, self.actor);
+                Access::new(&addresses, first_lanes(some.len()), len, AccessMode::READ, self.actor);
             self.team.memory.load(&access, self.team.parcel)?;
             for part in 0..each {
                 let values = self.team.parcel.unpack(len, part * size, size);
@@ -144,8 +144,13 @@ impl Cx<'_, '_, '_> {
         let each = len / size;
         for (batch, some) in addresses.chunks(32).enumerate() {
             let addresses = std::array::from_fn(|lane| some[lane.min(some.len() - 1)]);
-            let access =
-                Access::new(&addresses, first_lanes(some.len()), len, Manner::WRITE, self.actor);
+            let access = Access::new(
+                &addresses,
+                first_lanes(some.len()),
+                len,
+                AccessMode::WRITE,
+                self.actor,
+            );
             self.team.parcel.define();
             for part in 0..each {
                 let index = |lane: usize| (batch * 32 + lane.min(some.len() - 1)) * each + part;

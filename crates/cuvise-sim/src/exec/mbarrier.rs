@@ -5,26 +5,26 @@ use super::step::Cx;
 use crate::check::Doubt;
 use crate::check::finding::Outcome;
 use crate::code::{BarrierChange, Mbarrier};
-use crate::gpu::access::{Intent, Manner, Ordering, Scope};
+use crate::gpu::access::{AccessMode, Intent, Ordering, Scope};
 use crate::gpu::lanes::{ballot, lanes};
 use crate::gpu::window::shared_offset;
 use crate::memory::Access;
 use crate::report::Kind;
 
 const COUNT: u64 = (1 << 20) - 1;
-const UPDATE: Manner = Manner::new(Intent::Update, Scope::Cluster);
-const TEST: Manner = Manner::new(Intent::Read, Scope::Cluster);
+const UPDATE: AccessMode = AccessMode::new(Intent::Update, Scope::Cluster);
+const TEST: AccessMode = AccessMode::new(Intent::Read, Scope::Cluster);
 
 /// An `mbarrier`'s 64 bits: the phase, then 21 bits of bytes in flight and 20 of each count.
 #[derive(Clone, Copy)]
-struct State {
+struct Counts {
     phase: u64,
     in_flight: i64,
     expected: u64,
     pending: u64,
 }
 
-impl State {
+impl Counts {
     fn unpack(word: u64) -> Self {
         Self {
             phase: word >> 63,
@@ -61,8 +61,8 @@ impl Cx<'_, '_, '_> {
             results[lane] = match step.change {
                 BarrierChange::Init { count } => {
                     let count = value(count);
-                    let fresh = State { phase: 0, in_flight: 0, expected: count, pending: count };
-                    self.set_state(lane, address, fresh, Some(Manner::WRITE)).map(|()| 0)?
+                    let fresh = Counts { phase: 0, in_flight: 0, expected: count, pending: count };
+                    self.set_state(lane, address, fresh, Some(AccessMode::WRITE)).map(|()| 0)?
                 }
                 BarrierChange::Invalidate => self.state(lane, address).map(|_| 0)?,
                 BarrierChange::Arrive { count, bytes: more, drops } => {
@@ -90,28 +90,28 @@ impl Cx<'_, '_, '_> {
         Ok(previous.is_some() && ballot(&results) != self.mask)
     }
 
-    fn state(&mut self, lane: usize, address: u64) -> Outcome<State> {
+    fn state(&mut self, lane: usize, address: u64) -> Outcome<Counts> {
         let addresses = [address; 32];
         let access = Access::new(&addresses, 1 << lane, 8, TEST, self.actor);
         self.team.memory.load(&access, self.team.parcel)?;
         let doubt = self.team.memory.doubt_of(&access, self.team.parcel, 0..8);
         self.team.memory.depend(self.actor, doubt, "an mbarrier")?;
-        Ok(State::unpack(self.team.parcel.number(access.bytes_of(lane))))
+        Ok(Counts::unpack(self.team.parcel.number(access.bytes_of(lane))))
     }
 
-    /// With no manner, the change is made by a copy and not by the thread.
+    /// With no mode, the change is made by a copy and not by the thread.
     fn set_state(
         &mut self,
         lane: usize,
         address: u64,
-        state: State,
-        manner: Option<Manner>,
+        state: Counts,
+        mode: Option<AccessMode>,
     ) -> Outcome {
         let addresses = [address; 32];
-        let access = Access::new(&addresses, 1 << lane, 8, manner.unwrap_or(UPDATE), self.actor);
+        let access = Access::new(&addresses, 1 << lane, 8, mode.unwrap_or(UPDATE), self.actor);
         self.team.parcel.define();
         self.team.parcel.set_number(access.bytes_of(lane), state.pack());
-        self.team.memory.store(&Access { is_watched: manner.is_some(), ..access }, self.team.parcel)
+        self.team.memory.store(&Access { is_watched: mode.is_some(), ..access }, self.team.parcel)
     }
 
     /// Orders what the warp has done before whatever follows the end of the barrier's phase.
@@ -135,7 +135,7 @@ impl Cx<'_, '_, '_> {
             return self.fail(Kind::Trap, lane, "more arrivals at an mbarrier than it expects");
         };
         let expected = before.expected.wrapping_sub(if drops { count } else { 0 });
-        let after = State { pending, expected, in_flight: before.in_flight + bytes, ..before };
+        let after = Counts { pending, expected, in_flight: before.in_flight + bytes, ..before };
         self.set_state(lane, address, after.settled(), Some(UPDATE))?;
         self.release_to(lane, address)?;
         Ok(before.pack())
@@ -154,7 +154,7 @@ impl Cx<'_, '_, '_> {
     }
 
     /// A barrier's copies land when they are all that its phase still waits for.
-    fn state_after_copies(&mut self, lane: usize, address: u64) -> Outcome<State> {
+    fn state_after_copies(&mut self, lane: usize, address: u64) -> Outcome<Counts> {
         let block = self.team.memory.block_at(address, self.actor.warp);
         let is_its = |copy: &Signalled| {
             Some(copy.block) == block && shared_offset(copy.barrier) == shared_offset(address)
@@ -173,7 +173,7 @@ impl Cx<'_, '_, '_> {
     pub(super) fn complete(&mut self, lane: usize, copy: &Signalled) -> Outcome {
         copy.batches.iter().try_for_each(|batch| batch.land(&mut self.team.memory, batch.mask))?;
         let state = self.state(lane, copy.barrier)?;
-        let after = State { in_flight: state.in_flight - copy.bytes as i64, ..state };
+        let after = Counts { in_flight: state.in_flight - copy.bytes as i64, ..state };
         self.set_state(lane, copy.barrier, after.settled(), None)
     }
 }

@@ -37,7 +37,7 @@ pub(super) struct Arrival {
 }
 
 #[derive(Default)]
-pub(super) struct Round {
+pub(super) struct BarrierRound {
     pub threads: usize,
     pub ayes: usize,
     pub gathering: Gathering,
@@ -53,8 +53,8 @@ pub(super) struct Round {
 pub(super) struct Meeting {
     /// How many times it has opened.
     pub openings: u32,
-    pub current: Round,
-    pub last: Round,
+    pub current: BarrierRound,
+    pub last: BarrierRound,
 }
 
 pub(super) struct Meetings {

@@ -1,5 +1,7 @@
 //! Running decoded kernels.
 //!
+//! It may use `gpu`, `heap`, `code`, `check` and `memory`.
+//!
 //! A launch runs its teams in order, and a team its warps in turn. Each step works on all the lanes
 //! of a warp that are at it. Results and reports depend on nothing but the program: teams that run
 //! on other cores count only if running them in order would have given the same.

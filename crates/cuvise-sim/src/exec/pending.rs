@@ -4,7 +4,7 @@
 //! write then too, and its destination is undefined until it lands.
 
 use crate::check::finding::{Finding, Outcome};
-use crate::gpu::access::{Actor, Intent, Manner, Scope};
+use crate::gpu::access::{AccessMode, Actor, Intent, Scope};
 use crate::gpu::lanes::{Lanes, lanes};
 use crate::gpu::number::Reduction;
 use crate::heap::contents::SPOILED;
@@ -90,7 +90,8 @@ impl Grouped {
             return Ok(());
         }
         let batch = &self.batch;
-        let source = Access { addresses: &batch.from, ..batch.access(Manner::READ).unwatched() };
+        let source =
+            Access { addresses: &batch.from, ..batch.access(AccessMode::READ).unwatched() };
         let mut now = Parcel::default();
         memory.load(&source, &mut now)?;
         let has_changed = |&lane: &usize| {
@@ -128,8 +129,8 @@ impl Batch {
     }
 
     /// An access to its destination. The piece of a bulk copy at a tensor's edge may have any size.
-    pub fn access(&self, manner: Manner) -> Access<'_> {
-        let access = Access::new(&self.to, self.mask, self.len, manner, self.actor);
+    pub fn access(&self, mode: AccessMode) -> Access<'_> {
+        let access = Access::new(&self.to, self.mask, self.len, mode, self.actor);
         let alignment = if self.on_behalf_of.is_some() { 1 } else { access.alignment };
         Access { alignment, on_behalf_of: self.on_behalf_of, ..access }
     }
@@ -140,9 +141,9 @@ impl Batch {
             return Ok(());
         }
         self.is_announced = true;
-        let write = self.access(Manner::WRITE);
+        let write = self.access(AccessMode::WRITE);
         let mut old = Parcel::default();
-        memory.load(&Access { manner: Manner::WRITE, ..write.unwatched() }, &mut old)?;
+        memory.load(&Access { mode: AccessMode::WRITE, ..write.unwatched() }, &mut old)?;
         memory.store(&write, &self.parcel)?;
         old.marks_mut(0..32 * self.len).fill(SPOILED);
         memory.store(&write.unwatched(), &old)
@@ -151,10 +152,10 @@ impl Batch {
     pub fn land(&self, memory: &mut View<'_, '_>, mask: u32) -> Outcome {
         let Some(reduction) = self.reduction else {
             let write =
-                Access { mask, is_watched: !self.is_announced, ..self.access(Manner::WRITE) };
+                Access { mask, is_watched: !self.is_announced, ..self.access(AccessMode::WRITE) };
             return memory.store(&write, &self.parcel);
         };
-        let update = Access { mask, ..self.access(Manner::new(Intent::Update, Scope::Gpu)) };
+        let update = Access { mask, ..self.access(AccessMode::new(Intent::Update, Scope::Gpu)) };
         let size = reduction.ty.bytes().min(8);
         memory.atomic(&update, &mut Parcel::default(), |memory, lane, old| {
             let doubt = memory.doubt_of(&Access { mask: 1 << lane, ..update }, old, 0..self.len);

@@ -42,7 +42,7 @@ struct Wave<'a> {
     pages: AtomicUsize,
 }
 
-struct Launch<'a> {
+struct Progress<'a> {
     grid: &'a Grid,
     checks: Checks,
     cores: u64,
@@ -62,7 +62,7 @@ pub(crate) fn run(
 ) -> Finished {
     let worker = Worker::new(grid, checks);
     let mut launch =
-        Launch { grid, checks, cores: cores as u64, global, worker, teams: 0, steps: 0 };
+        Progress { grid, checks, cores: cores as u64, global, worker, teams: 0, steps: 0 };
     let outcome = launch.run(host);
     Finished { outcome, warnings: launch.worker.memory.warnings }
 }
@@ -87,7 +87,7 @@ fn check_steps(grid: &Grid, checks: Checks, steps: u64) -> Result<(), Report> {
     Err(Report::new(Kind::StepLimit, message))
 }
 
-impl Launch<'_> {
+impl Progress<'_> {
     fn run(&mut self, host: &mut dyn Host) -> Result<(), Report> {
         let all = self.grid.shape.teams();
         check_size(self.grid, self.checks)?;

@@ -6,7 +6,7 @@ use super::step::Cx;
 use crate::check::Doubt;
 use crate::check::finding::Outcome;
 use crate::code::{Load, MapEdit, Stack, Store};
-use crate::gpu::access::Manner;
+use crate::gpu::access::AccessMode;
 use crate::gpu::lanes::{ALL, Destination, Lanes, first_lane, lanes, vectorised};
 use crate::gpu::tensor::{MAP_BYTES, TensorMap};
 use crate::gpu::window::FIRST_LOCAL;
@@ -40,8 +40,8 @@ impl Cx<'_, '_, '_> {
         self.rely_on(load.at.base, "an address")?;
         let addresses = load.at.all(self.registers);
         let len = size * registers.len();
-        let access = Access::new(&addresses, self.mask, len, load.manner, self.actor);
-        if load.manner.is_atomic() {
+        let access = Access::new(&addresses, self.mask, len, load.mode, self.actor);
+        if load.mode.is_atomic() {
             self.team.memory.synchronise(&access, load.ordering)?;
         }
         match load.used_bytes {
@@ -112,7 +112,7 @@ impl Cx<'_, '_, '_> {
             || {
                 let addresses = self.addresses(store.at)?;
                 let len = store.size * store.from.len();
-                let access = Access::new(&addresses, self.mask, len, store.manner, self.actor);
+                let access = Access::new(&addresses, self.mask, len, store.mode, self.actor);
                 self.team.parcel.define();
                 for (index, &from) in store.from.iter().enumerate() {
                     let element = index * store.size..(index + 1) * store.size;
@@ -126,7 +126,7 @@ impl Cx<'_, '_, '_> {
                         )?;
                     }
                 }
-                if store.manner.is_atomic() {
+                if store.mode.is_atomic() {
                     self.team.memory.synchronise(&access, store.ordering)?;
                 }
                 self.team.memory.store(&access, self.team.parcel)
@@ -144,7 +144,7 @@ impl Cx<'_, '_, '_> {
         what: &str,
     ) -> Outcome<u64> {
         let addresses = [address; 32];
-        let access = Access::new(&addresses, 1 << lane, len, Manner::READ, self.actor);
+        let access = Access::new(&addresses, 1 << lane, len, AccessMode::READ, self.actor);
         self.team.memory.load(&access, self.team.parcel)?;
         let doubt = self.team.memory.doubt_of(&access, self.team.parcel, 0..len);
         self.team.memory.depend(self.actor, doubt, what)?;
@@ -179,15 +179,15 @@ impl Cx<'_, '_, '_> {
     }
 
     /// One lane's access to a whole tensor map.
-    fn map_access<'a>(&self, addresses: &'a Lanes, lane: usize, manner: Manner) -> Access<'a> {
-        let access = Access::new(addresses, ALL, MAP_BYTES / 32, manner, self.actor);
+    fn map_access<'a>(&self, addresses: &'a Lanes, lane: usize, mode: AccessMode) -> Access<'a> {
+        let access = Access::new(addresses, ALL, MAP_BYTES / 32, mode, self.actor);
         // Maps are read through a proxy of their own, whose fences are not modelled.
         Access { on_behalf_of: Some(lane), ..access.unwatched() }
     }
 
     pub fn read_map(&mut self, lane: usize, address: u64) -> Outcome<TensorMap> {
         let words = words_of_map(address);
-        let access = self.map_access(&words, lane, Manner::READ);
+        let access = self.map_access(&words, lane, AccessMode::READ);
         self.team.memory.load(&access, self.team.parcel)?;
         Ok(TensorMap(std::array::from_fn(|index| self.team.parcel.bytes[index])))
     }
@@ -205,7 +205,7 @@ impl Cx<'_, '_, '_> {
                 }
             };
             let words = words_of_map(to.of(self.registers, lane));
-            let access = self.map_access(&words, lane, Manner::WRITE);
+            let access = self.map_access(&words, lane, AccessMode::WRITE);
             self.team.parcel.define();
             self.team.parcel.bytes[..MAP_BYTES].copy_from_slice(&map.0);
             self.team.memory.store(&access, self.team.parcel)?;

@@ -61,7 +61,7 @@ impl<'k> Cx<'_, '_, 'k> {
                 }
                 Action::Load(ref load) => {
                     self.load(load)?;
-                    if load.manner.is_atomic() {
+                    if load.mode.is_atomic() {
                         limits.patience = limits.patience.saturating_sub(POLL).max(1);
                     }
                 }

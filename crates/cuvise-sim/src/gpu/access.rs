@@ -26,7 +26,7 @@ pub(crate) enum Scope {
 
 /// An intent and a scope. They share a byte because the race check keeps one for each word.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Manner(u8);
+pub(crate) struct AccessMode(u8);
 
 /// What an atomic access or a fence does for the accesses around it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -51,7 +51,7 @@ impl Intent {
     }
 }
 
-impl Manner {
+impl AccessMode {
     pub const READ: Self = Self::new(Intent::Read, Scope::Thread);
     pub const WRITE: Self = Self::new(Intent::Write, Scope::Thread);
 
@@ -119,7 +119,7 @@ impl fmt::Display for Intent {
     }
 }
 
-impl fmt::Display for Manner {
+impl fmt::Display for AccessMode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.scope() {
             Scope::Block => f.write_str("block-scoped ")?,

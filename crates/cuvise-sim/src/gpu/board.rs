@@ -26,14 +26,14 @@ pub(crate) struct Multiprocessor {
     pub double_ratio: u32,
 }
 
-struct Preset {
+struct Model {
     name: &'static str,
     arch: Arch,
     board: Board,
 }
 
-const PRESETS: [Preset; 9] = [
-    Preset {
+const PRESETS: [Model; 9] = [
+    Model {
         name: "gtx1080",
         arch: Arch::new(61),
         board: Board {
@@ -45,7 +45,7 @@ const PRESETS: [Preset; 9] = [
             l2_bytes: 2_048 << 10,
         },
     },
-    Preset {
+    Model {
         name: "v100",
         arch: Arch::new(70),
         board: Board {
@@ -57,7 +57,7 @@ const PRESETS: [Preset; 9] = [
             l2_bytes: 6_144 << 10,
         },
     },
-    Preset {
+    Model {
         name: "t4",
         arch: Arch::new(75),
         board: Board {
@@ -69,7 +69,7 @@ const PRESETS: [Preset; 9] = [
             l2_bytes: 4_096 << 10,
         },
     },
-    Preset {
+    Model {
         name: "a100",
         arch: Arch::new(80),
         board: Board {
@@ -81,8 +81,8 @@ const PRESETS: [Preset; 9] = [
             l2_bytes: 40_960 << 10,
         },
     },
-    Preset { name: "rtx3090", arch: Arch::new(86), board: Board::DEFAULT },
-    Preset {
+    Model { name: "rtx3090", arch: Arch::new(86), board: Board::DEFAULT },
+    Model {
         name: "rtx4090",
         arch: Arch::new(89),
         board: Board {
@@ -94,7 +94,7 @@ const PRESETS: [Preset; 9] = [
             l2_bytes: 73_728 << 10,
         },
     },
-    Preset {
+    Model {
         name: "h100",
         arch: Arch::new(90),
         board: Board {
@@ -106,7 +106,7 @@ const PRESETS: [Preset; 9] = [
             l2_bytes: 51_200 << 10,
         },
     },
-    Preset {
+    Model {
         name: "b200",
         arch: Arch::new(100),
         board: Board {
@@ -118,7 +118,7 @@ const PRESETS: [Preset; 9] = [
             l2_bytes: 129_536 << 10,
         },
     },
-    Preset {
+    Model {
         name: "rtx5090",
         arch: Arch::new(120),
         board: Board {

@@ -1,4 +1,7 @@
-//! TODO
+//! What a GPU is, as plain data and arithmetic: the boards that a machine can play, lanes and launch shapes,
+//! state spaces, kinds of access, tensor maps and numbers.
+//!
+//! It uses no other folder.
 
 pub(crate) mod access;
 pub(crate) mod board;

@@ -14,19 +14,19 @@ pub(crate) struct Point {
 
 /// The latest operation of each queue that something is ordered after.
 #[derive(Clone, Default)]
-pub(crate) struct Clock(Option<Arc<Node>>);
+pub(crate) struct Clock(Option<Arc<Tree>>);
 
-enum Node {
+enum Tree {
     Leaf(Point),
     /// Its queues all agree with `queue` above `bit`, which tells its halves apart.
     Fork {
         queue: u64,
         bit: u64,
-        halves: [Arc<Node>; 2],
+        halves: [Arc<Tree>; 2],
     },
 }
 
-impl Node {
+impl Tree {
     /// Some queue below it, and the highest bit in which those differ, or 0.
     fn reach(&self) -> (u64, u64) {
         match *self {
@@ -37,7 +37,7 @@ impl Node {
 }
 
 /// The later of each entry. Where that is all of one side, it is that side's node itself.
-fn merged(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
+fn merged(a: &Arc<Tree>, b: &Arc<Tree>) -> Arc<Tree> {
     let [wide, narrow] = if a.reach().1 >= b.reach().1 { [a, b] } else { [b, a] };
     let (queue, bit) = wide.reach();
     let (other, other_bit) = narrow.reach();
@@ -48,34 +48,34 @@ fn merged(a: &Arc<Node>, b: &Arc<Node>) -> Arc<Node> {
         _ if parting > bit => {
             let mut halves = [wide, wide].map(Arc::clone);
             halves[side(parting)] = Arc::clone(narrow);
-            return Arc::new(Node::Fork { queue, bit: parting, halves });
+            return Arc::new(Tree::Fork { queue, bit: parting, halves });
         }
-        (Node::Leaf(ours), Node::Leaf(theirs)) => {
+        (Tree::Leaf(ours), Tree::Leaf(theirs)) => {
             return Arc::clone(if ours.number >= theirs.number { wide } else { narrow });
         }
-        (Node::Fork { halves: ours, .. }, Node::Fork { halves: theirs, .. })
+        (Tree::Fork { halves: ours, .. }, Tree::Fork { halves: theirs, .. })
             if bit == other_bit =>
         {
             [0, 1].map(|half| merged(&ours[half], &theirs[half]))
         }
-        (Node::Fork { halves, .. }, _) => {
+        (Tree::Fork { halves, .. }, _) => {
             let mut halves = halves.clone();
             halves[side(bit)] = merged(&halves[side(bit)], narrow);
             halves
         }
-        (Node::Leaf(_), Node::Fork { .. }) => unreachable!("a fork is wider than a leaf"),
+        (Tree::Leaf(_), Tree::Fork { .. }) => unreachable!("a fork is wider than a leaf"),
     };
-    let has_them = |node: &&Arc<Node>| match &***node {
-        Node::Fork { halves: own, .. } => own.iter().zip(&halves).all(|(a, b)| Arc::ptr_eq(a, b)),
-        Node::Leaf(_) => false,
+    let has_them = |node: &&Arc<Tree>| match &***node {
+        Tree::Fork { halves: own, .. } => own.iter().zip(&halves).all(|(a, b)| Arc::ptr_eq(a, b)),
+        Tree::Leaf(_) => false,
     };
     let same = [wide, narrow].into_iter().find(has_them).cloned();
-    same.unwrap_or_else(|| Arc::new(Node::Fork { queue, bit, halves }))
+    same.unwrap_or_else(|| Arc::new(Tree::Fork { queue, bit, halves }))
 }
 
 impl Clock {
     pub fn include(&mut self, point: Point) {
-        self.join(&Self(Some(Arc::new(Node::Leaf(point)))));
+        self.join(&Self(Some(Arc::new(Tree::Leaf(point)))));
     }
 
     pub fn join(&mut self, other: &Self) {
@@ -90,10 +90,10 @@ impl Clock {
         let mut node = self.0.as_deref();
         loop {
             match node {
-                Some(Node::Fork { bit, halves, .. }) => {
+                Some(Tree::Fork { bit, halves, .. }) => {
                     node = Some(&halves[usize::from(queue & bit != 0)])
                 }
-                Some(Node::Leaf(point)) if point.queue == queue => return point.number,
+                Some(Tree::Leaf(point)) if point.queue == queue => return point.number,
                 _ => return 0,
             }
         }

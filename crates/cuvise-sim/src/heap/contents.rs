@@ -32,7 +32,7 @@ pub(crate) struct Registered {
 /// Bytes. Only one operation of a machine runs at a time, and it borrows one store's bytes at a
 /// time to write them. That, and the rules that the simulated program must keep, guard those that
 /// are shared.
-pub(crate) enum Store {
+pub(crate) enum Backing {
     /// A page is too much for the many small allocations of a test.
     Small(Vec<u8>),
     Large(Pages),
@@ -41,9 +41,9 @@ pub(crate) enum Store {
 
 #[derive(Default)]
 pub(crate) struct Contents {
-    pub bytes: Store,
+    pub bytes: Backing,
     /// `None` where all counts as defined, as the host can write there unseen.
-    marks: Option<Store>,
+    marks: Option<Backing>,
     /// All bytes before this one are defined, so most reads need not look at marks.
     defined: usize,
     /// Where the latest undefined value came from that a kernel stored here.
@@ -64,13 +64,13 @@ impl Pages {
     }
 }
 
-impl Default for Store {
+impl Default for Backing {
     fn default() -> Self {
         Self::Small(Vec::new())
     }
 }
 
-impl Store {
+impl Backing {
     pub fn new(len: usize) -> Option<Self> {
         if len <= 64 << 10 {
             Some(Self::Small(vec![0; len]))
@@ -125,12 +125,12 @@ impl Store {
 impl Contents {
     /// Memory that nothing has written.
     pub fn fresh(len: usize) -> Option<Self> {
-        let mut contents = Self::new(Store::new(len)?, Some(Store::new(len)?));
+        let mut contents = Self::new(Backing::new(len)?, Some(Backing::new(len)?));
         contents.fill_with_junk();
         Some(contents)
     }
 
-    pub fn new(bytes: Store, marks: Option<Store>) -> Self {
+    pub fn new(bytes: Backing, marks: Option<Backing>) -> Self {
         Self { bytes, marks, defined: 0, spoiled_by: None }
     }
 
@@ -144,8 +144,8 @@ impl Contents {
     pub fn forget(&mut self) {
         let Some(marks) = &mut self.marks else { return };
         match marks {
-            Store::Small(marks) => marks.fill(UNWRITTEN),
-            _ if let Some(fresh) = Store::new(marks.extent().len()) => *marks = fresh,
+            Backing::Small(marks) => marks.fill(UNWRITTEN),
+            _ if let Some(fresh) = Backing::new(marks.extent().len()) => *marks = fresh,
             _ => return,
         }
         self.defined = 0;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::clock::{Clock, Point};
-use crate::gpu::access::{Manner, Scope};
+use crate::gpu::access::{AccessMode, Scope};
 
 /// What an operation touches in more pieces than this, in one allocation, is forgotten.
 const MAX_RANGES: usize = 1 << 16;
@@ -67,15 +67,15 @@ impl Ranges {
 struct Use {
     point: Point,
     what: Arc<str>,
-    manner: Manner,
+    mode: AccessMode,
     ranges: Ranges,
 }
 
 /// The recent uses of one allocation.
 #[derive(Default)]
 pub(crate) struct History {
-    /// What the running operation has used in each coarse manner.
-    current: [Ranges; Manner::COARSE.len()],
+    /// What the running operation has used in each coarse mode.
+    current: [Ranges; AccessMode::COARSE.len()],
     uses: Vec<Use>,
     /// How many operations have written to it.
     pub writes: u64,
@@ -84,9 +84,9 @@ pub(crate) struct History {
 impl History {
     /// Notes an access by the running operation. Says whether it is that operation's first here.
     #[inline]
-    pub fn touch(&mut self, range: Range<usize>, manner: Manner) -> bool {
+    pub fn touch(&mut self, range: Range<usize>, mode: AccessMode) -> bool {
         let is_first = self.current.iter().all(|ranges| ranges.0.is_empty());
-        self.current[manner.coarse()].add(range);
+        self.current[mode.coarse()].add(range);
         is_first
     }
 
@@ -101,30 +101,30 @@ impl History {
     ) -> Option<String> {
         self.uses.retain(|earlier| !is_ancient(earlier.point));
         let mut race = None;
-        for (mut ranges, manner) in
-            std::mem::take(&mut self.current).into_iter().zip(Manner::COARSE)
+        for (mut ranges, mode) in
+            std::mem::take(&mut self.current).into_iter().zip(AccessMode::COARSE)
         {
             if ranges.0.is_empty() {
                 continue;
             }
             ranges.tidy();
-            self.writes += u64::from(manner.writes());
+            self.writes += u64::from(mode.writes());
             self.uses.retain(|earlier| {
                 let is_ordered = clock.covers(earlier.point);
-                let conflicts = !is_ordered && manner.conflicts_with(earlier.manner, Scope::Gpu);
+                let conflicts = !is_ordered && mode.conflicts_with(earlier.mode, Scope::Gpu);
                 if conflicts && let Some(offset) = ranges.first_common(&earlier.ranges) {
-                    let [intent, theirs] = [manner, earlier.manner].map(Manner::intent);
+                    let [intent, theirs] = [mode, earlier.mode].map(AccessMode::intent);
                     let other = &earlier.what;
                     race = Some(format!(
                         "the {intent} by {what} is not ordered after the {theirs} by {other}, \
                          at offset {offset}"
                     ));
                 }
-                let stands_for_it = manner == Manner::WRITE || earlier.manner == manner;
+                let stands_for_it = mode == AccessMode::WRITE || earlier.mode == mode;
                 !(is_ordered && stands_for_it && ranges.covers(&earlier.ranges))
             });
             self.uses.drain(..self.uses.len().saturating_sub(MAX_USES - 1));
-            self.uses.push(Use { point, what: Arc::clone(what), manner, ranges });
+            self.uses.push(Use { point, what: Arc::clone(what), mode, ranges });
         }
         race
     }

@@ -1,4 +1,6 @@
-//! The simulated address space: every allocation, what has been written, and who touched it.
+//! The simulated address space: every allocation, what has been written, and which streams race on it.
+//!
+//! It may use `gpu`.
 
 pub(crate) mod clock;
 pub(crate) mod contents;
@@ -8,10 +10,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Display;
 use std::ops::Range;
 
-use self::contents::{Contents, Pages, Registered, Store};
+use self::contents::{Backing, Contents, Pages, Registered};
 use self::hazard::History;
-use crate::gpu::access::{Intent, Manner};
-use crate::report::{Kind as Problem, Violation};
+use crate::gpu::access::{AccessMode, Intent};
+use crate::report::{Kind, Violation};
 
 /// How many turns through a cache an allocation remembers while no work catches up with them.
 const MAX_TURNS: usize = 4096;
@@ -20,7 +22,7 @@ const MAX_TURNS: usize = 4096;
 pub(crate) const FIRST_ADDRESS: u64 = 1 << 57;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum MemoryKind {
     Plain,
     Pooled(u64),
     Pinned,
@@ -54,7 +56,7 @@ pub(crate) struct Turn {
 pub(crate) struct Allocation {
     /// A number that no other allocation has had, which `Heap::insert` gives it.
     pub id: u64,
-    pub kind: Kind,
+    pub kind: MemoryKind,
     pub len: usize,
     pub context: u64,
     /// Where it came from, for reports.
@@ -69,9 +71,15 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
-    pub fn new(kind: Kind, len: usize, context: u64, origin: String, contents: Contents) -> Self {
+    pub fn new(
+        kind: MemoryKind,
+        len: usize,
+        context: u64,
+        origin: String,
+        contents: Contents,
+    ) -> Self {
         let registered = match contents.bytes {
-            Store::Registered(registered) => Some(registered),
+            Backing::Registered(registered) => Some(registered),
             _ => None,
         };
         let history = History::default();
@@ -90,7 +98,7 @@ impl Allocation {
     }
 
     pub fn is_host_visible(&self) -> bool {
-        matches!(self.kind, Kind::Pinned | Kind::Managed)
+        matches!(self.kind, MemoryKind::Pinned | MemoryKind::Managed)
     }
 
     fn allows(&self, intent: Intent) -> bool {
@@ -123,14 +131,14 @@ impl Allocation {
         }
         if self.is_dropped {
             let why = "whose buffer was dropped and is kept for reuse";
-            return Err(self.refusal(Problem::UseAfterFree, start, range, what, why));
+            return Err(self.refusal(Kind::UseAfterFree, start, range, what, why));
         }
         Ok(())
     }
 
     fn refusal(
         &self,
-        kind: Problem,
+        kind: Kind,
         start: u64,
         range: Range<usize>,
         what: impl Display,
@@ -175,15 +183,15 @@ impl Heap {
 
     pub fn allocate(
         &mut self,
-        kind: Kind,
+        kind: MemoryKind,
         len: usize,
         context: u64,
         origin: String,
     ) -> Option<u64> {
-        let (address, contents) = if matches!(kind, Kind::Pinned | Kind::Managed) {
+        let (address, contents) = if matches!(kind, MemoryKind::Pinned | MemoryKind::Managed) {
             let pages = Pages::new(len)?;
             let address = pages.address();
-            let mut contents = Contents::new(Store::Large(pages), None);
+            let mut contents = Contents::new(Backing::Large(pages), None);
             contents.fill_with_junk();
             (address, contents)
         } else {
@@ -212,7 +220,10 @@ impl Heap {
     pub fn run_around(&mut self, address: u64) -> Option<Range<u64>> {
         let mut mapped = |address| {
             let (start, allocation) = self.find(address)?;
-            Some((start..start + allocation.len as u64, matches!(allocation.kind, Kind::Mapped(_))))
+            Some((
+                start..start + allocation.len as u64,
+                matches!(allocation.kind, MemoryKind::Mapped(_)),
+            ))
         };
         let (mut run, is_mapped) = mapped(address)?;
         while is_mapped && let Some((before, true)) = mapped(run.start - 1) {
@@ -255,8 +266,8 @@ impl Heap {
     }
 
     /// Notes an access by the running operation, for the check between streams.
-    pub fn touch(&mut self, start: u64, range: Range<usize>, manner: Manner) {
-        if self.live.get_mut(&start).is_some_and(|it| it.history.touch(range, manner)) {
+    pub fn touch(&mut self, start: u64, range: Range<usize>, mode: AccessMode) {
+        if self.live.get_mut(&start).is_some_and(|it| it.history.touch(range, mode)) {
             self.touched.push(start);
         }
     }
@@ -279,7 +290,7 @@ impl Heap {
             let holds_the_rest =
                 |start: u64, it: &Allocation| len - done <= it.len - (next - start) as usize;
             let found = self.find(next).filter(|(start, it)| {
-                matches!(it.kind, Kind::Mapped(_)) || holds_the_rest(*start, it)
+                matches!(it.kind, MemoryKind::Mapped(_)) || holds_the_rest(*start, it)
             });
             let Some((start, allocation)) = found else {
                 return Err(self.stray(address, len, intent));
@@ -287,7 +298,7 @@ impl Heap {
             if !allocation.allows(intent) {
                 let message =
                     format!("{intent} of {}, which are read-only", allocation.name(start));
-                return Err(Violation { kind: Problem::OutOfBounds, message });
+                return Err(Violation { kind: Kind::OutOfBounds, message });
             }
             let offset = (next - start) as usize;
             let taken = (len - done).min(allocation.len - offset);
@@ -304,11 +315,11 @@ impl Heap {
         let access = format!("{what} of {len} bytes at {address:#x}");
         match self.freed.iter().find(|freed| freed.range.contains(&address)).filter(|_| !is_live) {
             Some(Freed { name, .. }) => Violation {
-                kind: Problem::UseAfterFree,
+                kind: Kind::UseAfterFree,
                 message: format!("{access}, in {name}, which were freed"),
             },
             None => {
-                Violation { kind: Problem::OutOfBounds, message: access + &self.describe(address) }
+                Violation { kind: Kind::OutOfBounds, message: access + &self.describe(address) }
             }
         }
     }
@@ -318,33 +329,33 @@ impl Heap {
         &mut self,
         address: u64,
         len: usize,
-        manner: Manner,
+        mode: AccessMode,
         viewer: &Viewer,
         sequence: u64,
     ) -> Result<(u64, &mut Allocation), Violation> {
         if self.find(address).is_none_or(|(start, it)| (address - start) as usize + len > it.len) {
-            return Err(self.stray(address, len, manner));
+            return Err(self.stray(address, len, mode));
         }
         let Some((start, allocation)) = self.find(address) else {
             unreachable!("it was just found")
         };
         let range = (address - start) as usize..(address - start) as usize + len;
         let owner =
-            if let Kind::Pooled(pool) = allocation.kind { pool } else { allocation.context };
+            if let MemoryKind::Pooled(pool) = allocation.kind { pool } else { allocation.context };
         let is_open = allocation.context == viewer.context
             || allocation.is_host_visible()
             || viewer.granted.contains(&owner);
         let why = match allocation.kind {
-            kind if !is_open || kind == Kind::Mapped(false) => {
+            kind if !is_open || kind == MemoryKind::Mapped(false) => {
                 "to which this context has no access"
             }
-            _ if !allocation.allows(manner.intent()) => "which are read-only",
+            _ if !allocation.allows(mode.intent()) => "which are read-only",
             _ => {
                 return allocation
-                    .catch_up(sequence, start, range, manner)
+                    .catch_up(sequence, start, range, mode)
                     .map(|()| (start, allocation));
             }
         };
-        Err(allocation.refusal(Problem::OutOfBounds, start, range, manner, why))
+        Err(allocation.refusal(Kind::OutOfBounds, start, range, mode, why))
     }
 }

@@ -14,7 +14,7 @@ use crate::gpu::window::space_of;
 pub(crate) const WHOLE_WORD: u32 = 0b1111;
 
 impl View<'_, '_> {
-    /// The bytes of one lane's word that the launch may access in this manner.
+    /// The bytes of one lane's word that the launch may access in this mode.
     pub fn bytes_inside(&mut self, access: &Access<'_>, lane: usize) -> Outcome<u32> {
         let address = access.addresses[lane];
         if !address.is_multiple_of(4) || self.may_access(access, address, 4)? {
@@ -28,7 +28,7 @@ impl View<'_, '_> {
     }
 
     fn may_access(&mut self, access: &Access<'_>, address: u64, len: usize) -> Outcome<bool> {
-        let intent = access.manner.intent();
+        let intent = access.mode.intent();
         Ok(match space_of(address) {
             Space::Shared => {
                 self.shared_variable(address, access.actor.warp).is_some_and(|(index, base)| {
@@ -37,7 +37,7 @@ impl View<'_, '_> {
             }
             Space::Global if self.global().window(address, len, intent).is_none() => {
                 let (global, host) = self.in_turn(access.actor)?;
-                host.permit(address, len, access.manner)
+                host.permit(address, len, access.mode)
                     .map(|permit| global.open(permit, intent))
                     .is_ok()
             }

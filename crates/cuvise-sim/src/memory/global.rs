@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use crate::check::{Ledger, Signals};
-use crate::gpu::access::{Intent, Manner};
+use crate::gpu::access::{AccessMode, Intent};
 use crate::heap::contents::Contents;
 use crate::report::Violation;
 
 /// The machine, as a running launch needs it.
 pub(crate) trait Host {
     /// Judges an access outside all that the launch has been permitted so far.
-    fn permit(&mut self, address: u64, len: usize, manner: Manner) -> Result<Permit, Violation>;
+    fn permit(&mut self, address: u64, len: usize, mode: AccessMode) -> Result<Permit, Violation>;
 
     /// Relates an address to the nearest allocation, as a clause to end a sentence.
     fn describe(&mut self, address: u64) -> String;

@@ -8,13 +8,13 @@ use crate::heap::contents::{JUNK, Mark, UNWRITTEN};
 
 /// One thread's. It reaches only as far as it has been used.
 #[derive(Default)]
-struct Stack {
+struct LocalStack {
     bytes: Vec<u8>,
     marks: Vec<Mark>,
 }
 
 pub(crate) struct Local {
-    stacks: Vec<Stack>,
+    stacks: Vec<LocalStack>,
     /// The end of what each lane may use.
     pub tops: Lanes,
 }
@@ -43,8 +43,8 @@ impl Local {
         range: Range<usize>,
         size: &mut usize,
     ) -> (&mut [u8], &mut [Mark]) {
-        self.stacks.resize_with(32, Stack::default);
-        let Stack { bytes, marks } = &mut self.stacks[lane];
+        self.stacks.resize_with(32, LocalStack::default);
+        let LocalStack { bytes, marks } = &mut self.stacks[lane];
         if bytes.len() < range.end {
             let before = bytes.capacity();
             bytes.resize(range.end, JUNK);

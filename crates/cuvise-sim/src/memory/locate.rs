@@ -153,7 +153,7 @@ impl View<'_, '_> {
                 (Home::Shared(index), base, base..base + size as u64)
             }
             Space::Global => {
-                let window = self.global().window(first, access.len, access.manner.intent())?;
+                let window = self.global().window(first, access.len, access.mode.intent())?;
                 let home = Home::Global { loan: window.loan, is_constant: window.is_constant };
                 (home, self.global().loans[window.loan].start, window.addresses.clone())
             }
@@ -187,14 +187,14 @@ impl View<'_, '_> {
 
     #[cold]
     pub fn check_alignment(&mut self, access: &Access<'_>, mask: u32) -> Outcome {
-        let Access { len, alignment, manner, actor, .. } = *access;
+        let Access { len, alignment, mode, actor, .. } = *access;
         let is_off = |&lane: &usize| !access.addresses[lane].is_multiple_of(alignment);
         let Some(lane) = lanes(mask).find(is_off) else { return Ok(()) };
         let generic = access.addresses[lane];
         let address = generic - window(space_of(generic));
         let place = self.in_turn(actor)?.1.describe(generic);
         let message = format!(
-            "{manner} of {len} bytes at {address:#x}, which is not a multiple of {alignment}{place}"
+            "{mode} of {len} bytes at {address:#x}, which is not a multiple of {alignment}{place}"
         );
         Err(Finding::new(Kind::Misaligned, actor, access.thread(lane), message))
     }
@@ -211,11 +211,8 @@ impl View<'_, '_> {
                 None => return self.stray(access, lane),
             },
             Space::Param if address % WINDOW >= FIRST_PARAM => {
-                let size = if access.manner.writes() {
-                    0
-                } else {
-                    self.own.arguments.bytes.extent().len()
-                };
+                let size =
+                    if access.mode.writes() { 0 } else { self.own.arguments.bytes.extent().len() };
                 (Home::Arguments, window(Space::Param) + FIRST_PARAM, size)
             }
             space @ (Space::Local | Space::Param) => {
@@ -261,12 +258,12 @@ impl View<'_, '_> {
     #[inline(always)]
     fn global_home(&mut self, access: &Access<'_>, lane: usize) -> Outcome<Option<Whereabouts>> {
         let address = access.addresses[lane];
-        let intent = access.manner.intent();
+        let intent = access.mode.intent();
         let window = match self.global().window(address, access.len, intent) {
             Some(window) => window.clone(),
             None => {
                 let (global, host) = self.in_turn(access.actor)?;
-                match host.permit(address, access.len, access.manner) {
+                match host.permit(address, access.len, access.mode) {
                     Ok(permit) => global.open(permit, intent),
                     Err(violation) => return self.refused(access, lane, violation).map(|()| None),
                 }
@@ -291,14 +288,14 @@ impl View<'_, '_> {
     /// An access outside the shared, local or parameter memory that there is.
     #[cold]
     pub(super) fn stray<T>(&mut self, access: &Access<'_>, lane: usize) -> Outcome<Option<T>> {
-        let Access { len, manner, actor, .. } = *access;
+        let Access { len, mode, actor, .. } = *access;
         self.object(Kind::OutOfBounds, actor, |view| {
             let place = view.describe(access.addresses[lane], actor.warp, lane);
             Finding::new(
                 Kind::OutOfBounds,
                 actor,
                 access.thread(lane),
-                format!("{manner} of {len} bytes at {place}"),
+                format!("{mode} of {len} bytes at {place}"),
             )
         })?;
         Ok(None)

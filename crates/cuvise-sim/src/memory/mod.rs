@@ -1,5 +1,7 @@
 //! Memory as a launch reaches it: through `load`, `store` and `atomic` on a [`View`].
 //!
+//! It may use `gpu`, `heap`, `code` and `check`.
+//!
 //! Each takes the addresses of a whole warp, checks them, and moves a [`Parcel`]. Allocations are
 //! lent to the launch by a [`Host`] as it first touches them, so it needs no lock and no search of
 //! the machine's heap after that.

@@ -8,13 +8,13 @@ use super::global::Loan;
 use super::parcel::Parcel;
 use crate::check::{Mask, PAGE, PageId, pages};
 
-struct Page {
+struct WrittenPage {
     bytes: [u8; PAGE],
     written: Mask,
 }
 
 #[derive(Default)]
-pub(crate) struct Overlay(FxHashMap<PageId, Box<Page>>);
+pub(crate) struct Overlay(FxHashMap<PageId, Box<WrittenPage>>);
 
 impl Overlay {
     pub fn pages(&self) -> usize {
@@ -23,7 +23,7 @@ impl Overlay {
 
     pub(super) fn write(&mut self, loan: usize, offset: usize, mut bytes: &[u8]) {
         for (id, range) in pages(loan as u32, offset..offset + bytes.len()) {
-            let blank = || Box::new(Page { bytes: [0; PAGE], written: Mask::default() });
+            let blank = || Box::new(WrittenPage { bytes: [0; PAGE], written: Mask::default() });
             let page = self.0.entry(id).or_insert_with(blank);
             let (here, rest) = bytes.split_at(range.len());
             page.bytes[range.clone()].copy_from_slice(here);

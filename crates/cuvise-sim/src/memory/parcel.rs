@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::gpu::access::{Actor, Manner};
+use crate::gpu::access::{AccessMode, Actor};
 use crate::gpu::lanes::{Lanes, lanes, vectorised};
 use crate::heap::contents::{DEFINED, Mark};
 
@@ -18,7 +18,7 @@ pub(crate) struct Access<'a> {
     pub len: usize,
     /// A power of two.
     pub alignment: u64,
-    pub manner: Manner,
+    pub mode: AccessMode,
     pub actor: Actor,
     /// The lane that answers for all of it, if the lanes are only pieces of one thread's copy.
     pub on_behalf_of: Option<usize>,
@@ -47,18 +47,15 @@ pub(super) struct Run {
 impl<'a> Access<'a> {
     /// One that is aligned to its size, and watched.
     #[inline(always)]
-    pub fn new(addresses: &'a Lanes, mask: u32, len: usize, manner: Manner, actor: Actor) -> Self {
+    pub fn new(
+        addresses: &'a Lanes,
+        mask: u32,
+        len: usize,
+        mode: AccessMode,
+        actor: Actor,
+    ) -> Self {
         let alignment = len.next_power_of_two() as u64;
-        Self {
-            addresses,
-            mask,
-            len,
-            alignment,
-            manner,
-            actor,
-            on_behalf_of: None,
-            is_watched: true,
-        }
+        Self { addresses, mask, len, alignment, mode, actor, on_behalf_of: None, is_watched: true }
     }
 
     pub fn unwatched(self) -> Self {

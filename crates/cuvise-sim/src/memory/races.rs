@@ -29,7 +29,7 @@ impl View<'_, '_> {
         let is_checked = self.own.checks.races && access.is_watched;
         Ok(match group.home {
             Home::Global { loan, .. } if self.is_ahead() => {
-                if access.manner.is_atomic() {
+                if access.mode.is_atomic() {
                     self.in_turn(access.actor)?;
                 }
                 // Its footprint also shows whether it was right to run ahead.
@@ -98,7 +98,7 @@ impl View<'_, '_> {
             bytes: start..start + len,
             first_lane: access.thread(run.lane),
             len: if access.on_behalf_of.is_some() { len } else { access.len },
-            manner: access.manner,
+            mode: access.mode,
             place: access.actor.place,
             change,
         };
@@ -143,7 +143,7 @@ impl View<'_, '_> {
 
     #[cold]
     fn race(&mut self, access: &Access<'_>, lane: usize, earlier: Earlier) -> Outcome {
-        let Access { len, manner, actor, .. } = *access;
+        let Access { len, mode, actor, .. } = *access;
         let address = access.addresses[lane];
         let (kind, missing) = match space_of(address) {
             Space::Shared => (Kind::SharedRace, "with no barrier between them"),
@@ -153,7 +153,7 @@ impl View<'_, '_> {
             let place = view.describe(address, actor.warp, lane);
             let earlier = view.tell_of(&earlier, actor.warp);
             let message =
-                format!("{manner} of {len} bytes at {place} races with {earlier}, {missing}");
+                format!("{mode} of {len} bytes at {place} races with {earlier}, {missing}");
             Finding::new(kind, actor, access.thread(lane), message)
         })
     }
@@ -174,11 +174,11 @@ impl View<'_, '_> {
                 if block != own_warp / shape.warps_per_block() {
                     thread += &format!(" of block {:?}", shape.block_index(self.own.team, block));
                 }
-                format!("the {} by {thread} at PTX line {}", stamp.manner, line(stamp.place))
+                format!("the {} by {thread} at PTX line {}", stamp.mode, line(stamp.place))
             }
-            Earlier::InOtherTeam(Rival { manner, place, has_other_places }) => {
+            Earlier::InOtherTeam(Rival { mode, place, has_other_places }) => {
                 let or = if has_other_places { " or elsewhere" } else { "" };
-                format!("the {manner} by another block at PTX line {}{or}", line(place))
+                format!("the {mode} by another block at PTX line {}{or}", line(place))
             }
         }
     }
@@ -204,11 +204,11 @@ impl View<'_, '_> {
 
     /// What an atomic access does for the order of others. It comes before the access itself.
     pub fn synchronise(&mut self, access: &Access<'_>, ordering: Ordering) -> Outcome {
-        if !self.own.checks.races || !access.manner.is_atomic() {
+        if !self.own.checks.races || !access.mode.is_atomic() {
             return Ok(());
         }
-        let Access { manner, actor, .. } = *access;
-        let scope = manner.scope();
+        let Access { mode, actor, .. } = *access;
+        let scope = mode.scope();
         self.fence(actor, scope, Ordering { acquires: false, ..ordering })?;
         let mut previous = None;
         for address in lanes(access.mask).map(|lane| access.addresses[lane]) {
@@ -223,10 +223,10 @@ impl View<'_, '_> {
                 Reach::Direct(global, _) if !is_shared => Some(&mut global.signals),
                 _ => None,
             };
-            if manner.intent() != Intent::Write {
+            if mode.intent() != Intent::Write {
                 self.own.orders.observe(actor.warp, address, scope, signals.as_deref());
             }
-            if manner.writes() {
+            if mode.writes() {
                 self.own.orders.publish(actor.warp, address, scope, signals);
             }
         }

@@ -62,7 +62,7 @@ impl View<'_, '_> {
                 self.write_run(access, &group, run, parcel)?;
             }
             // Any lane may win a store to one address. The first makes the clearest report.
-            if access.manner.is_atomic() {
+            if access.mode.is_atomic() {
                 let lane = first_lane(group.lanes);
                 let first = Run { lane, count: 1, address: access.addresses[lane] };
                 self.write_run(access, &group, first, parcel)?;

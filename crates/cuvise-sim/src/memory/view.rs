@@ -13,7 +13,7 @@ use crate::code::Kernel;
 use crate::config::Checks;
 use crate::gpu::access::Actor;
 use crate::gpu::shape::Shape;
-use crate::heap::contents::{Contents, Mark, Store};
+use crate::heap::contents::{Backing, Contents, Mark};
 use crate::report::{Kind, Report};
 
 /// How a team gets at global memory.
@@ -59,13 +59,13 @@ impl<'k> TeamMemory<'k> {
     pub fn new(kernel: &'k Kernel, shape: Shape, arguments: &[u8], checks: Checks) -> Self {
         let variables = (0..shape.blocks_per_team()).flat_map(|_| &kernel.shared.areas);
         let variable =
-            |len| Contents::new(Store::Small(vec![0; len]), Some(Store::Small(vec![0; len])));
+            |len| Contents::new(Backing::Small(vec![0; len]), Some(Backing::Small(vec![0; len])));
         Self {
             kernel,
             shape,
             checks,
             team: 0,
-            arguments: Contents::new(Store::Small(arguments.to_vec()), None),
+            arguments: Contents::new(Backing::Small(arguments.to_vec()), None),
             shared: variables
                 .map(|area| variable(area.size(shape.dynamic_shared) as usize))
                 .collect(),

@@ -37,11 +37,11 @@ impl Usage {
 /// What the assembler has said of each module that it accepted, by the hash of its text.
 #[derive(Default)]
 pub(crate) struct Assembled {
-    modules: HashMap<u64, Module>,
+    modules: HashMap<u64, Assembly>,
     hasher: RandomState,
 }
 
-struct Module {
+struct Assembly {
     /// The limit that it was last assembled with.
     max_registers: Option<u32>,
     kernels: HashMap<String, Usage>,
@@ -65,7 +65,7 @@ impl Assembled {
         if !status.success() {
             return Ok(Err(log));
         }
-        self.modules.insert(key, Module { max_registers, kernels: read_usages(&log) });
+        self.modules.insert(key, Assembly { max_registers, kernels: read_usages(&log) });
         Ok(Ok(()))
     }
 

@@ -9,10 +9,10 @@ use std::ops::Range;
 use cuvise::internal::{Grant, Right};
 use cuvise_ptx::Signature;
 
-use crate::gpu::access::Manner;
-use crate::heap::{Allocation, Heap, Kind};
+use crate::gpu::access::AccessMode;
+use crate::heap::{Allocation, Heap, MemoryKind};
 use crate::memory::Permit;
-use crate::report::{Kind as Problem, Violation};
+use crate::report::{Kind, Violation};
 
 thread_local! {
     /// What holds for the launches that this thread makes now.
@@ -106,19 +106,22 @@ impl Territory {
         allocation: &Allocation,
         address: u64,
         len: usize,
-        manner: Manner,
+        mode: AccessMode,
     ) -> Result<(), Violation> {
         let is_record = |it: &Grant| it.right == Right::Report && range(it).contains(&address);
-        permit.reports_failure = manner.writes() && self.grants.iter().any(is_record);
+        permit.reports_failure = mode.writes() && self.grants.iter().any(is_record);
         if !self.is_enforced
-            || matches!(allocation.kind, Kind::Variable | Kind::Malloc | Kind::Workspace)
+            || matches!(
+                allocation.kind,
+                MemoryKind::Variable | MemoryKind::Malloc | MemoryKind::Workspace
+            )
         {
             return Ok(());
         }
         let whole = permit.addresses.clone();
         let end = address + len as u64;
         let holding = |address: u64| {
-            let allows = |grant: &&Grant| !manner.writes() || grant.right != Right::Read;
+            let allows = |grant: &&Grant| !mode.writes() || grant.right != Right::Read;
             self.grants.iter().filter(allows).find(|it| range(it).contains(&address))
         };
         let mut covered = holding(address).map_or(address..address, range);
@@ -128,7 +131,7 @@ impl Territory {
             covered.end = range(next).end;
         }
         if covered.end < end {
-            return Err(self.breach(allocation, whole, address, len, manner));
+            return Err(self.breach(allocation, whole, address, len, mode));
         }
         permit.addresses = covered.start.max(whole.start)..covered.end.min(whole.end);
         let may_write = |it: &Grant| {
@@ -144,7 +147,7 @@ impl Territory {
         whole: Range<u64>,
         address: u64,
         len: usize,
-        manner: Manner,
+        mode: AccessMode,
     ) -> Violation {
         let start = whole.start;
         let distance = |grant: &&Grant| {
@@ -157,10 +160,10 @@ impl Territory {
             let offset = address - start;
             let name = allocation.name(start);
             let message = format!(
-                "{manner} of {len} bytes at offset {offset} of {name}, which the launch was not given; \
+                "{mode} of {len} bytes at offset {offset} of {name}, which the launch was not given; \
                  declare the buffer with `ArgList::reads` or `writes`"
             );
-            return Violation { kind: Problem::OutOfBounds, message };
+            return Violation { kind: Kind::OutOfBounds, message };
         };
         let view = match nearest.argument {
             0 => "a declared view".to_owned(),
@@ -174,9 +177,9 @@ impl Territory {
             "outside that view"
         };
         let message = format!(
-            "{manner} of {len} bytes at offset {offset} of the {} bytes of {view}, {why}",
+            "{mode} of {len} bytes at offset {offset} of the {} bytes of {view}, {why}",
             nearest.bytes
         );
-        Violation { kind: Problem::OutOfBounds, message }
+        Violation { kind: Kind::OutOfBounds, message }
     }
 }

@@ -11,7 +11,7 @@ use super::contract::Territory;
 use super::work::Launch;
 use super::{Call, Shared};
 use crate::exec::{self, Finished, Grid};
-use crate::gpu::access::Manner;
+use crate::gpu::access::AccessMode;
 use crate::heap::{self, Viewer};
 use crate::memory::{Global, Host, Loan, Permit};
 use crate::report::{Kind, Report, Violation};
@@ -38,14 +38,14 @@ struct Lender<'a> {
 }
 
 impl Host for Lender<'_> {
-    fn permit(&mut self, address: u64, len: usize, manner: Manner) -> Result<Permit, Violation> {
+    fn permit(&mut self, address: u64, len: usize, mode: AccessMode) -> Result<Permit, Violation> {
         let heap = &mut self.shared.lock().state.heap;
         let (start, allocation) =
-            heap.for_kernel(address, len, manner, &self.viewer, self.sequence)?;
+            heap.for_kernel(address, len, mode, &self.viewer, self.sequence)?;
         let whole = start..start + allocation.len as u64;
         let mut permit = Permit { addresses: whole, start, ..Permit::default() };
         if let Some(territory) = &self.territory {
-            territory.narrow(&mut permit, allocation, address, len, manner)?;
+            territory.narrow(&mut permit, allocation, address, len, mode)?;
         }
         if self.lent.insert(start) {
             let contents = std::mem::take(&mut allocation.contents);
@@ -68,9 +68,12 @@ impl Host for Lender<'_> {
             return 0;
         }
         let origin = "a kernel's malloc".into();
-        let Some(address) =
-            state.heap.allocate(heap::Kind::Malloc, bytes as usize, self.viewer.context, origin)
-        else {
+        let Some(address) = state.heap.allocate(
+            heap::MemoryKind::Malloc,
+            bytes as usize,
+            self.viewer.context,
+            origin,
+        ) else {
             return 0;
         };
         context.heap_used = used;
@@ -80,7 +83,11 @@ impl Host for Lender<'_> {
 
     fn free(&mut self, address: u64) -> bool {
         let state = &mut *self.shared.lock().state;
-        if state.heap.at(address).is_none_or(|allocation| allocation.kind != heap::Kind::Malloc) {
+        if state
+            .heap
+            .at(address)
+            .is_none_or(|allocation| allocation.kind != heap::MemoryKind::Malloc)
+        {
             return false;
         }
         self.lent.remove(&address);
@@ -151,8 +158,10 @@ impl Call<'_> {
             return 0;
         }
         let origin = "a cooperative launch".into();
-        let address =
-            self.heap.allocate(heap::Kind::Workspace, WORKSPACE, context, origin).unwrap_or(0);
+        let address = self
+            .heap
+            .allocate(heap::MemoryKind::Workspace, WORKSPACE, context, origin)
+            .unwrap_or(0);
         if let Some(allocation) = self.heap.at(address) {
             allocation.contents.write(0, &[0; WORKSPACE], None);
         }
@@ -163,8 +172,8 @@ impl Call<'_> {
     fn take_back(&mut self, global: Global) {
         let heap = &mut self.state.heap;
         if self.config.checks.races {
-            global.ledger.each_range(|loan, manner, range| {
-                heap.touch(global.loans[loan as usize].start, range, manner)
+            global.ledger.each_range(|loan, mode, range| {
+                heap.touch(global.loans[loan as usize].start, range, mode)
             });
         }
         for loan in global.loans {

@@ -1,4 +1,7 @@
-//! Everything in a machine, and finding the machine that a call is for.
+//! Everything in a machine: the objects that a program has made, its streams' queues, and doing their work.
+//! This file finds the machine that a call is for.
+//!
+//! It may use `gpu`, `heap`, `code`, `memory` and `exec`.
 //!
 //! A handle carries its machine's slot in its upper bits. A call with no handle is for the machine
 //! of the thread's current context.
@@ -24,7 +27,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use self::assembler::Assembled;
 use self::findings::Findings;
 use self::objects::{
-    Capture, Context, Event, Function, Graph, Library, LibraryKernel, Link, Module, Opened,
+    Capture, Context, Event, FunctionHandle, Graph, Library, LibraryKernel, Link, Module, Opened,
     Physical, Pool, Queue,
 };
 use self::work::UserObject;
@@ -41,7 +44,7 @@ static MACHINES: [RwLock<Weak<Shared>>; 256] = [const { RwLock::new(Weak::new())
 
 thread_local! {
     /// The context stack. It has no destructor, so that other destructors can use the driver.
-    pub(crate) static STACK: Stack = const { Stack::new() };
+    pub(crate) static STACK: ContextStack = const { ContextStack::new() };
     /// Whether this is the thread that runs host callbacks.
     pub(crate) static IS_WORKER: Cell<bool> = const { Cell::new(false) };
     /// The bug behind the latest error that this thread was given, if there was one.
@@ -51,12 +54,12 @@ thread_local! {
 const DEPTH: usize = 256;
 
 /// The first entry stays 0, for no context.
-pub(crate) struct Stack {
+pub(crate) struct ContextStack {
     pub contexts: [Cell<u64>; DEPTH],
     pub len: Cell<usize>,
 }
 
-impl Stack {
+impl ContextStack {
     const fn new() -> Self {
         Self { contexts: [const { Cell::new(0) }; DEPTH], len: Cell::new(0) }
     }
@@ -106,7 +109,7 @@ pub(crate) struct State {
     pub events: HashMap<u64, Event>,
     pub assembled: Assembled,
     pub modules: HashMap<u64, Module>,
-    pub functions: HashMap<u64, Function>,
+    pub functions: HashMap<u64, FunctionHandle>,
     pub libraries: HashMap<u64, Library>,
     pub kernels: HashMap<u64, LibraryKernel>,
     pub links: HashMap<u64, Link>,
@@ -206,8 +209,12 @@ impl Drop for Shared {
 fn leaks(state: &State) -> Option<Report> {
     let contexts = state.contexts.values().filter(|context| context.is_active).count();
     let pools = state.pools.values().filter(|pool| !pool.is_default).count();
-    let pooled =
-        state.heap.live.values().filter(|it| matches!(it.kind, heap::Kind::Pooled(_))).count();
+    let pooled = state
+        .heap
+        .live
+        .values()
+        .filter(|it| matches!(it.kind, heap::MemoryKind::Pooled(_)))
+        .count();
     leak(&[
         (contexts, "contexts"),
         (pools, "pools"),

@@ -167,13 +167,13 @@ pub(crate) struct Module {
 #[derive(Clone)]
 pub(crate) struct Entry {
     /// The handle that is kept for it. That is valid only once `find_function` has made a
-    /// [`Function`] of it.
+    /// [`FunctionHandle`] of it.
     pub handle: u64,
     pub kernel: Arc<Kernel>,
     pub usage: Usage,
 }
 
-pub(crate) struct Function {
+pub(crate) struct FunctionHandle {
     pub module: u64,
     pub kernel: Arc<Kernel>,
     pub usage: Usage,

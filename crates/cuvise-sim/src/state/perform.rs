@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::Call;
 use super::objects::Operation;
 use super::work::{Activity, Rows, Source, Watch, Work};
-use crate::gpu::access::{Intent, Manner, Scope};
+use crate::gpu::access::{AccessMode, Intent, Scope};
 use crate::heap;
 use crate::heap::clock::Point;
 use crate::heap::contents::{Contents, DEFINED, Mark, SPOILED, defined_prefix};
@@ -78,7 +78,7 @@ impl Call<'_> {
             &(Work::Allocate(address) | Work::Free(address)) => {
                 let len = self.heap.at(address).map(|allocation| allocation.len);
                 let len = len.ok_or_else(|| by_this(self.heap.stray(address, 1, Intent::Write)))?;
-                self.heap.touch(address, 0..len, Manner::WRITE);
+                self.heap.touch(address, 0..len, AccessMode::WRITE);
             }
             Work::Fill { to, pattern } => {
                 self.perform_fill(*to, pattern, *sequence).map_err(by_this)?
@@ -90,7 +90,7 @@ impl Call<'_> {
                     || self
                         .heap
                         .find(to.address)
-                        .is_some_and(|(_, it)| it.kind == heap::Kind::Pinned)
+                        .is_some_and(|(_, it)| it.kind == heap::MemoryKind::Pinned)
                 {
                     self.check_download(cargo)?;
                 }
@@ -109,7 +109,7 @@ impl Call<'_> {
     ) -> Result<(), Violation> {
         for address in rows.each() {
             for (start, range) in self.heap.pieces(address, rows.width, intent)? {
-                self.heap.touch(start, range.clone(), Manner::new(intent, Scope::Thread));
+                self.heap.touch(start, range.clone(), AccessMode::new(intent, Scope::Thread));
                 let Some(allocation) = self.heap.at(start) else { continue };
                 allocation.catch_up(sequence, start, range.clone(), intent)?;
                 visit(&mut allocation.contents, start + range.start as u64, range);

@@ -1,4 +1,7 @@
-//! Kernel arguments.
+//! What a launch is given: its shape, and its arguments, each as bytes for the driver and as the memory that it
+//! uses. This file says which Rust types are arguments.
+//!
+//! It may use `ranges`, `driver`, `order`, `context` and `memory`.
 
 mod list;
 pub(crate) mod shape;
@@ -213,6 +216,8 @@ pub use self::structs::Struct;
 /// assert_eq!(stream.to_host(&y)?, [20.0, 30.0]);
 /// # Ok::<(), cuvise::Error>(())
 /// ```
+// There is no blanket impl for `Pod` types, as it would conflict with those for `bool` and `Option`.
+// `ByValue` serves structs, so no derive and no macro crate is needed.
 pub trait Arg: sealed::Arg {}
 impl<A: sealed::Arg> Arg for A {}
 

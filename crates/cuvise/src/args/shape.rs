@@ -1,6 +1,6 @@
 //! The shape of a launch: its grid, its blocks and their shared memory.
 
-use crate::Kernel;
+use std::num::NonZero;
 
 /// The size of a grid, a block or a cluster. It converts from a number, a pair or a triple.
 ///
@@ -73,6 +73,19 @@ pub(crate) struct Shape {
     pub shared_bytes: u32,
 }
 
+/// The block of a kernel, for a launch that gives none.
+#[derive(Clone, Copy)]
+pub(crate) struct DefaultBlock {
+    pub size: [u32; 3],
+    width: NonZero<u32>,
+}
+
+impl DefaultBlock {
+    pub fn new(size: [u32; 3]) -> Self {
+        Self { size, width: NonZero::new(size[0]).unwrap_or(NonZero::<u32>::MIN) }
+    }
+}
+
 impl Shape {
     #[inline(always)]
     pub fn is_empty(self) -> bool {
@@ -138,7 +151,8 @@ impl Launch {
         Self { cluster: Some(cluster.into()), ..self }
     }
 
-    /// Runs all blocks at once, so that they can synchronise with each other.
+    /// Runs all blocks at once, so that they can synchronise with each other. A checked kernel can be
+    /// launched so too, but one that calls `grid.sync()` cannot be checked.
     #[doc(alias = "cuLaunchCooperativeKernel")]
     pub fn cooperative(self) -> Self {
         Self { is_cooperative: true, ..self }
@@ -146,6 +160,7 @@ impl Launch {
 
     /// Lets the kernel start before the stream's previous kernel has ended. It must then run
     /// `griddepcontrol.wait` before it touches memory. Before sm_90 this is an ordinary launch.
+    /// [`Stream::run`](crate::Stream::run) ignores it.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION")]
     pub fn dependent(self) -> Self {
         Self { is_dependent: true, ..self }
@@ -181,13 +196,12 @@ impl Launch {
     /// Fills in the kernel's defaults. A count of blocks that overflows becomes `u32::MAX`, which the
     /// driver refuses.
     #[inline(always)]
-    pub(crate) fn resolve(&self, kernel: &Kernel) -> Shape {
-        let default = kernel.0.function.block;
+    pub(crate) fn resolve(&self, default: &DefaultBlock) -> Shape {
         let (grid, block) = match self.size {
-            Size::Blocks { grid, block } => (grid.0, block.map_or(default, |block| block.0)),
+            Size::Blocks { grid, block } => (grid.0, block.map_or(default.size, |block| block.0)),
             Size::Threads(threads) => {
-                let blocks = threads.div_ceil(kernel.0.function.block_width.get() as usize);
-                ([u32::try_from(blocks).unwrap_or(u32::MAX), 1, 1], default)
+                let blocks = threads.div_ceil(default.width.get() as usize);
+                ([u32::try_from(blocks).unwrap_or(u32::MAX), 1, 1], default.size)
             }
         };
         Shape { grid, block, shared_bytes: self.shared_bytes }

@@ -22,6 +22,8 @@ use std::{fmt, ptr};
 
 use super::own_value;
 use super::sealed::{self, Use};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::api::Api;
 use crate::memory::Region;
 use crate::ranges::Span;
@@ -302,9 +304,6 @@ impl<'a> TensorMap<'a> {
     ///
     /// [`InvalidArgument`] if the layout does not fit the buffer, or breaks one of the driver's
     /// rules, which the message lists. [`MissingFunction`] before CUDA 12.0.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`MissingFunction`]: crate::ErrorKind::MissingFunction
     pub fn reading<T: Element>(tensor: impl Into<View<'a, T>>, layout: &Layout) -> Result<Self> {
         Self::encode(tensor.into(), layout, false)
     }

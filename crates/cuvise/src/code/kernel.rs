@@ -4,6 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::module::function::{self, Function};
+#[cfg(doc)]
+use crate::ErrorKind::*;
+use crate::args::shape::{Launch, Shape};
 use crate::driver::handle::RawContext;
 use crate::sys::{CUfunction, CUfunction_attribute as Raw, CUresult};
 use crate::{Error, Module, Result};
@@ -83,8 +86,6 @@ impl Module {
     /// # Errors
     ///
     /// [`NotFound`], with the nearest names, if there is no such kernel.
-    ///
-    /// [`NotFound`]: crate::ErrorKind::NotFound
     #[doc(alias = "cuModuleGetFunction")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         Ok(Kernel::new(self, name, self.function(name)?))
@@ -119,7 +120,7 @@ impl Kernel {
 
     /// The block that `.reqntid` requires, or else 256 threads or as many as the kernel allows.
     pub fn default_block(&self) -> [u32; 3] {
-        self.0.function.block
+        self.0.function.block.size
     }
 
     /// One of its numeric properties.
@@ -127,8 +128,6 @@ impl Kernel {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the driver does not know the property.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuFuncGetAttribute")]
     pub fn attribute(&self, which: impl Into<KernelAttribute>) -> Result<i32> {
         function::attribute(&self.0.context, self.as_raw(), which.into().0)
@@ -139,8 +138,6 @@ impl Kernel {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the property cannot be set, or not to that value.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuFuncSetAttribute")]
     pub fn set_attribute(&self, which: impl Into<KernelAttribute>, value: i32) -> Result<()> {
         let which = which.into().0;
@@ -156,8 +153,6 @@ impl Kernel {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the GPU has less than that for a block.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         let limit = KernelAttribute::MAX_DYNAMIC_SHARED_BYTES;
         let bytes = i32::try_from(bytes).unwrap_or(i32::MAX);
@@ -181,8 +176,6 @@ impl Kernel {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the driver refuses the size.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuOccupancyMaxActiveBlocksPerMultiprocessor")]
     pub fn blocks_per_multiprocessor(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
         let threads = i32::try_from(threads).unwrap_or(i32::MAX);
@@ -213,9 +206,7 @@ impl Kernel {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
     pub fn best_occupancy(&self, shared_bytes: u32) -> Result<(u32, u32)> {
         let mut block = 0;
@@ -239,6 +230,11 @@ impl Kernel {
     #[inline]
     pub fn as_raw(&self) -> CUfunction {
         self.0.function.raw.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn shape(&self, launch: &Launch) -> Shape {
+        launch.resolve(&self.0.function.block)
     }
 
     #[cold]

@@ -50,9 +50,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuCtxPushCurrent")]
     pub fn enter(&self) -> Result<CurrentContext> {
         static NEXT: AtomicU64 = AtomicU64::new(0);

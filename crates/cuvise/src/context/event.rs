@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::order::{Position, RawEvent};
 use crate::sys::CUevent;
 use crate::{Completion, Context, Error, Result};
@@ -34,8 +36,6 @@ impl Event {
     ///
     /// [`Violation`] if a checked kernel before the event has failed, and no error has said so
     /// yet.
-    ///
-    /// [`Violation`]: crate::ErrorKind::Violation
     #[doc(alias = "cuEventSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         self.raw.synchronize()?;
@@ -68,8 +68,6 @@ impl Event {
     ///
     /// [`InvalidArgument`] unless both are [timed events](crate::Stream::timed_event) of one context,
     /// and those of [`synchronize`](Self::synchronize).
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuEventElapsedTime")]
     pub fn elapsed_since(&self, start: &Self) -> Result<Duration> {
         if !(self.is_timed && start.is_timed && self.context == start.context) {

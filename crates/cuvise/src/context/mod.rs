@@ -1,4 +1,6 @@
-//! A context: the home of streams, memory and modules on one GPU.
+//! A context, and what its streams share: events, pinned memory for transfers, and freed memory for reuse.
+//!
+//! It may use `ranges`, `driver` and `order`.
 
 mod current;
 pub(crate) mod event;
@@ -16,6 +18,8 @@ pub use self::current::CurrentContext;
 use self::reuse::{Caches, Pool};
 use self::staging::Staging;
 use self::watchers::Watchers;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::handle::{Owned, RawContext, Tenure};
 use crate::driver::process;
 use crate::driver::release::{Deferred, DropPolicy};
@@ -111,9 +115,6 @@ impl Device {
     ///
     /// [`NoDevice`] if the GPU is reserved for another process, and [`OutOfMemory`] if it has no room
     /// for a context.
-    ///
-    /// [`NoDevice`]: crate::ErrorKind::NoDevice
-    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
     #[doc(alias = "cuDevicePrimaryCtxRetain")]
     pub fn primary_context(&self) -> Result<Context> {
         let api = self.api()?;
@@ -204,9 +205,6 @@ impl Context {
     ///
     /// [`Violation`] if a checked kernel has failed, and no error has said so yet. Its data stays
     /// [poisoned](crate::Buffer::clear_poison). [`InvalidState`] in the closure of a graph.
-    ///
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`Violation`]: crate::ErrorKind::Violation
     #[doc(alias = "cuCtxSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         if stamps::is_in_closure(&self.0.raw) {
@@ -229,8 +227,6 @@ impl Context {
     /// # Errors
     ///
     /// [`Unsupported`] if this GPU [cannot reach](Device::can_access) the other's memory.
-    ///
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuCtxEnablePeerAccess", alias = "cuMemPoolSetAccess")]
     pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
         if !self.device().can_access(peer.device())? {
@@ -269,9 +265,6 @@ impl Context {
     /// # Errors
     ///
     /// [`InvalidArgument`] or [`OutOfMemory`] if the GPU cannot give each thread that much.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
     #[doc(alias = "cuCtxSetLimit")]
     pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
         self.set_limit(CUlimit::CU_LIMIT_STACK_SIZE, bytes)
@@ -282,8 +275,6 @@ impl Context {
     /// # Errors
     ///
     /// [`InvalidArgument`] if such a kernel has run in this context.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
         self.set_limit(CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, bytes)
     }
@@ -293,8 +284,6 @@ impl Context {
     /// # Errors
     ///
     /// [`InvalidArgument`] if a kernel that prints has run in this context.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn set_printf_size(&self, bytes: usize) -> Result<()> {
         self.set_limit(CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE, bytes)
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::api::Api;
 use super::process;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::sys::{CUdevice, CUdevice_attribute as Raw};
 use crate::{Arch, Driver, Error, ErrorKind, Result};
 
@@ -85,8 +87,6 @@ impl Driver {
     /// # Errors
     ///
     /// [`NoDevice`] if the driver sees no GPU of that number.
-    ///
-    /// [`NoDevice`]: crate::ErrorKind::NoDevice
     #[doc(alias = "cuDeviceGet")]
     pub fn device(&self, ordinal: usize) -> Result<Device> {
         let count = self.device_count()?;
@@ -113,9 +113,7 @@ impl Driver {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuDeviceGetCount")]
     pub fn devices(&self) -> Result<Vec<Device>> {
         (0..self.device_count()?).map(|ordinal| Device::new(self.clone(), ordinal)).collect()
@@ -161,9 +159,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuDeviceGetName")]
     pub fn name(&self) -> Result<String> {
         let mut name = [0_u8; 256];
@@ -176,9 +172,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuDeviceTotalMem")]
     pub fn total_memory(&self) -> Result<usize> {
         // SAFETY: the handle is the driver's own.
@@ -190,8 +184,6 @@ impl Device {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the driver does not know the property.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuDeviceGetAttribute")]
     pub fn attribute(&self, attribute: impl Into<Attribute>) -> Result<i32> {
         // SAFETY: the handle is the driver's own, and it checks the attribute.
@@ -202,9 +194,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuDeviceCanAccessPeer")]
     pub fn can_access(&self, peer: &Self) -> Result<bool> {
         if !Arc::ptr_eq(&self.driver.0, &peer.driver.0) {

@@ -73,9 +73,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuDeviceGetUuid")]
     pub fn uuid(&self) -> Result<Uuid> {
         let api = self.api()?;
@@ -94,9 +92,7 @@ impl Device {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuDeviceGetPCIBusId")]
     pub fn pci_address(&self) -> Result<String> {
         let mut text = [0_u8; 32];

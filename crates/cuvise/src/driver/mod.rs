@@ -1,4 +1,7 @@
-//! Loading and starting the driver.
+//! Finding, loading and calling the driver: its GPUs, what its result codes mean, who owns each of its handles,
+//! and on which thread one is given back. This file starts a driver.
+//!
+//! It uses no other folder.
 
 #[macro_use]
 pub(crate) mod api;
@@ -25,6 +28,8 @@ use parking_lot::Mutex;
 
 use self::api::Api;
 use self::contract::{Judge, Witness};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::sys::DriverApi;
 use crate::{CudaVersion, Error, ErrorKind, PtxVersion, Result};
 
@@ -70,12 +75,6 @@ impl Driver {
     /// [`NoDriver`] if no library is found, [`StubDriver`] if the only one is the toolkit's stub, and
     /// [`DriverMismatch`] if it does not match the kernel module. [`NoDevice`] if the driver sees no
     /// GPU, and [`Unsupported`] if it is older than CUDA 11.0.
-    ///
-    /// [`DriverMismatch`]: crate::ErrorKind::DriverMismatch
-    /// [`NoDevice`]: crate::ErrorKind::NoDevice
-    /// [`NoDriver`]: crate::ErrorKind::NoDriver
-    /// [`StubDriver`]: crate::ErrorKind::StubDriver
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuInit")]
     pub fn load() -> Result<Self> {
         static LOADED: Mutex<Option<Driver>> = Mutex::new(None);
@@ -138,8 +137,6 @@ impl Driver {
     /// # Safety
     ///
     /// Each function must behave as the CUDA driver API documents, from any thread.
-    ///
-    /// [`MissingFunction`]: crate::ErrorKind::MissingFunction
     pub unsafe fn from_table(
         table: DriverApi,
         name: impl Into<String>,

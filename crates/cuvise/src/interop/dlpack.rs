@@ -22,6 +22,8 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::handle::{RawContext, Shared};
 use crate::driver::release::DropPolicy;
 use crate::order::{Timeline, synchronize_context};
@@ -172,11 +174,6 @@ fn dense(shape: &[i64]) -> Option<(Vec<i64>, usize)> {
 /// cannot reach the buffer, and [`InvalidState`] inside [`record`](crate::Context::record).
 /// [`Violation`] if it is [poisoned](Buffer::clear_poison): to find that out, this waits for the checked
 /// launches that it may come from. The error [gives the buffer back](Error::take_back).
-///
-/// [`Violation`]: crate::ErrorKind::Violation
-/// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-/// [`InvalidState`]: crate::ErrorKind::InvalidState
-/// [`WrongContext`]: crate::ErrorKind::WrongContext
 pub fn export<T: Element>(
     mut buffer: Buffer<T>,
     shape: &[usize],
@@ -245,8 +242,6 @@ fn hand_over<T: Element>(
 /// `tensor` must be valid and not used by anyone else afterwards, with memory of `stream`'s
 /// context. Work on it must be ordered before `stream`'s present end, as passing the stream to
 /// `__dlpack__` does. Its deleter must work on any thread.
-///
-/// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
 pub unsafe fn import<T: Element>(
     tensor: NonNull<ManagedTensor>,
     stream: &Stream,

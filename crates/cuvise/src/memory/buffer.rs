@@ -8,6 +8,8 @@ use std::sync::Arc;
 use super::allocation::Allocation;
 use super::view::Region;
 use super::{HostVisible, Ordinary, View, ViewMut, Work, byte_size};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::order::stamps;
 use crate::{Context, Error, Pod, Result};
 
@@ -129,8 +131,6 @@ impl<T, K> Buffer<T, K> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the range is not within the buffer.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T>> {
         self.view().slice(range)
     }
@@ -148,8 +148,6 @@ impl<T, K> Buffer<T, K> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the range is not within the buffer.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         self.view_mut().into_slice(range)
     }
@@ -169,8 +167,6 @@ impl<T, K> Buffer<T, K> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if `middle` is past its end.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn split_at_mut(&mut self, middle: usize) -> Result<(ViewMut<'_, T>, ViewMut<'_, T>)> {
         self.view_mut().split_at(middle)
     }
@@ -190,7 +186,7 @@ impl<T, K> Buffer<T, K> {
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the bytes are not a whole number of
+    /// [`InvalidArgument`] if the bytes are not a whole number of
     /// `U`, or if a [split](Buffer::split_off) left them misaligned for it. The error
     /// [gives the buffer back](Error::take_back).
     pub fn cast<U: Pod>(mut self) -> Result<Buffer<U, K>>
@@ -252,7 +248,7 @@ impl<T> Buffer<T> {
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument), with the buffer unchanged, if `at` is
+    /// [`InvalidArgument`], with the buffer unchanged, if `at` is
     /// past its end.
     pub fn split_off(&mut self, at: usize) -> Result<Self> {
         self.split(at)
@@ -292,7 +288,7 @@ impl<T, K: HostVisible> Buffer<T, K> {
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument), with the buffer unchanged, if `at` is
+    /// [`InvalidArgument`], with the buffer unchanged, if `at` is
     /// past its end.
     pub fn split_off(&mut self, at: usize) -> Result<Self> {
         self.split(at)

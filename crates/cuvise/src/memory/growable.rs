@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::allocation::{Allocation, Memory, Place};
 use super::reservation::Reservation;
 use super::{Buffer, Growable};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::release::{Deferred, DropPolicy};
 use crate::{Context, Pod, Result};
 
@@ -17,9 +19,6 @@ impl Context {
     ///
     /// [`OutOfMemory`] if there are not that many addresses, and [`Unsupported`] if the GPU has no
     /// virtual memory.
-    ///
-    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuMemAddressReserve")]
     pub fn growable<T: Pod>(&self, max_len: usize) -> Result<Buffer<T, Growable>> {
         let mut buffer = Buffer::new(self, max_len, |bytes| {

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use super::allocation::{Allocation, Memory, Place};
 use super::loan::{Borrower, Loan};
 use super::{Buffer, HostVisible, Managed, Pinned, Work};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::context::reuse::spares;
 use crate::driver::process;
 use crate::sys::{self, CUmem_advise};
@@ -61,8 +63,6 @@ impl Context {
     /// # Errors
     ///
     /// [`OutOfMemory`] if the system will not pin that much.
-    ///
-    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
     #[doc(alias = "cuMemHostAlloc")]
     pub fn pinned<T: Pod>(&self, len: usize) -> Result<Buffer<T, Pinned>> {
         Buffer::new(self, len, |bytes| {
@@ -93,8 +93,6 @@ impl<T> Buffer<T, Managed> {
     /// # Errors
     ///
     /// [`WrongContext`] for a device of another driver.
-    ///
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemAdvise")]
     pub fn advise(&self, advice: Advice<'_>) -> Result<()> {
         let Some(allocation) =
@@ -129,9 +127,6 @@ impl<T: Pod, K: HostVisible> Buffer<T, K> {
     /// # Errors
     ///
     /// [`Violation`] if any element is [poisoned](Self::clear_poison). [`Unsupported`] for managed memory on such a system.
-    ///
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
-    /// [`Violation`]: crate::ErrorKind::Violation
     pub fn read(&self) -> Result<HostRef<'_, T>> {
         let (borrow, start) = self.borrow(false)?;
         Ok(HostRef { elements: ptr::slice_from_raw_parts(start, self.len), _borrow: borrow })

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::allocation::{Allocation, Memory, Place};
 use super::{Buffer, Plain, check_sound};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::api::Api;
 use crate::driver::release::DropPolicy;
 use crate::order::RawEvent;
@@ -76,10 +78,6 @@ impl<T> Buffer<T, Plain> {
     /// [`InvalidArgument`] if the buffer is empty, and [`Unsupported`] if the system cannot share
     /// memory. [`Violation`] if it is [poisoned](Self::clear_poison). The other process is not told of
     /// later poison, so wait for the stream before you tell it that a result is ready.
-    ///
-    /// [`Violation`]: crate::ErrorKind::Violation
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuIpcGetMemHandle")]
     pub fn share(&self) -> Result<IpcMemory> {
         let Some(allocation) = &self.allocation else {
@@ -114,8 +112,6 @@ impl Context {
     /// cuvise orders the work on each `Buffer` by itself. This one must not race with the other
     /// process's, which a [shared event](crate::Stream::shared_event) can ensure, nor with another
     /// that was opened from the same name.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuIpcOpenMemHandle")]
     pub unsafe fn open_shared<T: Pod>(&self, shared: IpcMemory) -> Result<Buffer<T>> {
         let bytes = shared.bytes as usize;

@@ -30,6 +30,8 @@
 //!
 //! To let a type of your own stand where a buffer can, give it [`AsView`].
 
+// It may use `ranges`, `driver`, `order` and `context`. What is above is its page of the reference.
+
 pub(crate) mod allocation;
 mod buffer;
 mod growable;

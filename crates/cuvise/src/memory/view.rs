@@ -6,6 +6,8 @@ use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 
 use super::allocation::{Access, Allocation, Place};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::order::tracker::Means;
 use crate::ranges::Span;
 use crate::{Error, Pod, Result};
@@ -130,8 +132,6 @@ impl<'a, T> View<'a, T> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the range is not within the view.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
         let start = match range.start_bound() {
             Bound::Included(&start) => start as u128,
@@ -171,8 +171,6 @@ impl<'a, T> View<'a, T> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the bytes are not a whole number of `U`, or are not aligned for it.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn cast<U: Pod>(self) -> Result<View<'a, U>> {
         let Region { address, bytes, .. } = self.region;
         let size = size_of::<U>();
@@ -217,8 +215,6 @@ impl<'a, T> ViewMut<'a, T> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the range is not within the view.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> Result<ViewMut<'_, T>> {
         ViewMut::from(self).into_slice(range)
     }
@@ -228,8 +224,6 @@ impl<'a, T> ViewMut<'a, T> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the range is not within the view.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn into_slice(self, range: impl RangeBounds<usize>) -> Result<Self> {
         Ok(Self(self.0.slice(range)?, PhantomData))
     }
@@ -239,8 +233,6 @@ impl<'a, T> ViewMut<'a, T> {
     /// # Errors
     ///
     /// [`InvalidArgument`] if `middle` is past its end.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn split_at(self, middle: usize) -> Result<(Self, Self)> {
         Ok((Self(self.0.slice(..middle)?, PhantomData), self.into_slice(middle..)?))
     }

@@ -1,4 +1,7 @@
-//! The order of work on streams, and what must be kept until that work has finished.
+//! The order of work on streams: who waits for whom, what is kept until work has finished, and where the poison
+//! of a failed launch goes.
+//!
+//! It may use `ranges` and `driver`.
 //!
 //! Only this module takes a stream's lock. It knows nothing of `Stream`, `Context` or buffers.
 //!

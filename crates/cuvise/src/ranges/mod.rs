@@ -1,4 +1,6 @@
-//! TODO
+//! Ranges of addresses, as plain data: which are free, which have a value, and which a launch may reach.
+//!
+//! It uses no other folder.
 
 mod free;
 mod lists;

@@ -4,6 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::enqueue::{Enqueue, fill};
 use super::{Mode, Stream};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::context::reuse::pool;
 use crate::driver::api::Api;
 use crate::driver::process;
@@ -31,9 +33,6 @@ impl Stream {
     ///
     /// [`OutOfMemory`] if the GPU has no room, even after all unused memory has been given back.
     /// [`InvalidArgument`] if the size overflows.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
     #[doc(alias = "cuMemAlloc", alias = "cuMemAllocAsync")]
     pub fn zeroed<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         self.filled(len, T::zeroed())
@@ -80,8 +79,6 @@ impl Stream {
     ///
     /// Those of [`zeroed`](Self::zeroed), and [`InvalidState`] inside
     /// [`record`](crate::Context::record).
-    ///
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     pub fn plain<T: Pod>(&self, len: usize) -> Result<Buffer<T, Plain>> {
         let context = &self.queue("making a `Plain` buffer")?.context;
         let buffer = Buffer::new(context, len, |bytes| {
@@ -109,9 +106,6 @@ impl Stream {
     /// `address` must point to `len` initialised, aligned elements in this stream's context, valid
     /// until `owner` is dropped. Other work on them must be ordered before this stream's present
     /// end, or go through [`external`](Self::external).
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     pub unsafe fn adopt<T: Pod>(
         &self,
         address: u64,
@@ -145,9 +139,6 @@ impl Stream {
     ///
     /// Those of [`zeroed`](Self::zeroed). [`Unsupported`] if the GPU has no managed memory, and
     /// [`InvalidState`] inside [`record`](crate::Context::record).
-    ///
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuMemAllocManaged")]
     pub fn managed<T: Pod>(&self, len: usize) -> Result<Buffer<T, Managed>> {
         let context = &self.queue("making a `Managed` buffer")?.context;
@@ -174,9 +165,6 @@ impl Stream {
     ///
     /// [`WrongContext`] for a buffer or a device of another driver, and [`InvalidState`] inside
     /// [`record`](crate::Context::record).
-    ///
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemPrefetchAsync")]
     pub fn prefetch<T>(&self, buffer: &Buffer<T, Managed>, device: Option<&Device>) -> Result<()> {
         self.queue("a prefetch")?;
@@ -202,11 +190,6 @@ impl Stream {
     /// [`InvalidArgument`] if `len` is below the buffer's length or above its `max_len`, and
     /// [`OutOfMemory`] if the GPU has no room. [`WrongContext`] for a buffer of another context, and
     /// [`InvalidState`] inside [`record`](crate::Context::record). The buffer then keeps its length.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemMap")]
     pub fn grow<T: Pod>(&self, buffer: &mut Buffer<T, Growable>, len: usize) -> Result<()> {
         let context = &self.queue("growing a buffer")?.context;

@@ -5,6 +5,8 @@ use std::fmt;
 
 use super::graph::{Graph, Recording};
 use super::record;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::sys::CUstream;
 use crate::{
     ArgList, Args, CheckedKernel, Context, Error, Kernel, Launch, Pod, Rectangle, Result, Stream,
@@ -42,8 +44,6 @@ impl Context {
     ///
     /// Those of [`record`](Self::record), whose rule for work on ordinary streams holds here too.
     /// [`InvalidArgument`] if the closure does not use the `Capture` at all.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn capture(&self, record: impl FnOnce(&Capture) -> Result<()>) -> Result<Graph> {
         Graph::new(self, Capture::record(self, record)?)
     }
@@ -109,8 +109,6 @@ impl Capture {
     /// # Errors
     ///
     /// Those of [`Stream::copy`], and [`WrongContext`] for a buffer that this GPU cannot reach.
-    ///
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     pub fn copy<'a, T: Pod>(
         &self,
         from: impl Into<View<'a, T>>,
@@ -148,8 +146,6 @@ impl Capture {
     /// # Errors
     ///
     /// [`WrongContext`] for a buffer of another context.
-    ///
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     pub fn external<T>(
         &self,
         uses: &ArgList<'_>,

@@ -3,6 +3,8 @@
 use super::enqueue::copy::{between, copy};
 use super::enqueue::fill;
 use super::{Mode, Stream};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::memory::Work;
 use crate::{Pod, Rectangle, Result, View, ViewMut};
 
@@ -25,9 +27,6 @@ impl Stream {
     ///
     /// [`InvalidArgument`] if the lengths differ, or if the two sides overlap in part.
     /// [`WrongContext`] for a buffer of another driver.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemcpyAsync", alias = "cuMemcpyDtoD", alias = "cuMemcpyPeer")]
     pub fn copy<'a, T: Pod>(
         &self,
@@ -51,9 +50,6 @@ impl Stream {
     ///
     /// [`InvalidArgument`] if the rectangle does not fit both sides, or if they overlap in part.
     /// [`WrongContext`] for a buffer that this GPU cannot reach.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemcpy2DAsync")]
     pub fn copy_2d<'a, T: Pod>(
         &self,
@@ -81,8 +77,6 @@ impl Stream {
     /// # Errors
     ///
     /// [`WrongContext`] for a buffer that this context's kernels cannot reach.
-    ///
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemsetD8Async")]
     pub fn fill<'a, T: Pod>(&self, to: impl Into<ViewMut<'a, T>>, value: T) -> Result<()> {
         fill::fill(self, to.into().0.region, bytemuck::bytes_of(&value))

@@ -4,6 +4,8 @@ use std::mem::MaybeUninit;
 
 use super::Stream;
 use super::enqueue::copy::same_length;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::{Error, ErrorKind, Pod, Result, View};
 
 /// # Downloading
@@ -26,12 +28,6 @@ impl Stream {
     ///
     /// [`OutOfMemory`] if the host has no room, [`WrongContext`] for a buffer of another driver, and
     /// [`InvalidState`] on the stream of [`record`](crate::Context::record).
-    ///
-    /// [`Fault`]: crate::ErrorKind::Fault
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`OutOfMemory`]: crate::ErrorKind::OutOfMemory
-    /// [`Violation`]: crate::ErrorKind::Violation
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuMemcpyDtoH")]
     pub fn to_host<'a, T: Pod>(&self, from: impl Into<View<'a, T>>) -> Result<Vec<T>> {
         let from = from.into();
@@ -57,8 +53,6 @@ impl Stream {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the lengths differ, and those of [`to_host`](Self::to_host).
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn download<'a, T: Pod>(&self, from: impl Into<View<'a, T>>, to: &mut [T]) -> Result<()> {
         let from = from.into();
         same_length(from.len(), to.len())?;

@@ -5,6 +5,8 @@ use std::fmt;
 use super::enqueue::Enqueue;
 use super::queue::Queue;
 use super::{Mode, Stream};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::handle::Owned;
 use crate::memory::allocation::Access;
 use crate::memory::loan::{Borrower, Loan};
@@ -30,9 +32,6 @@ impl Context {
     ///
     /// `raw` must be a stream of this driver that outlives the result and its clones, and must not
     /// be capturing a graph while they live.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     pub unsafe fn borrow_stream(&self, raw: CUstream) -> Result<Stream> {
         const PER_THREAD: usize = 2;
         if raw.addr() == PER_THREAD {
@@ -80,9 +79,9 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// [`Violation`](ErrorKind::Violation), without calling `enqueue`, if a buffer is poisoned.
-    /// [`WrongContext`](ErrorKind::WrongContext) for a buffer of another context.
-    /// [`InvalidState`](ErrorKind::InvalidState) if it is called inside `record`, on another stream than
+    /// [`Violation`], without calling `enqueue`, if a buffer is poisoned.
+    /// [`WrongContext`] for a buffer of another context.
+    /// [`InvalidState`] if it is called inside `record`, on another stream than
     /// the closure's, or if another stream has lent one of the buffers for a conflicting use.
     pub fn external<T>(
         &self,

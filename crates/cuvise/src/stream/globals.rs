@@ -6,6 +6,8 @@
 use super::Stream;
 use super::enqueue::Enqueue;
 use super::queue::Queue;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::memory::Work;
 use crate::memory::allocation::Access;
 use crate::order::stamps;
@@ -30,8 +32,6 @@ impl Stream {
     ///
     /// Those of [`read_global`](Self::read_global), but for a violation. [`InvalidArgument`] if the
     /// sizes differ, or if a library has a copy of the variable in each of its modules.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     #[doc(alias = "cuModuleGetGlobal", alias = "cudaMemcpyToSymbol")]
     pub fn write_global<T: Pod>(&self, module: &Module, name: &str, data: &[T]) -> Result<()> {
         let queue = self.queue_outside_closure("`write_global`")?;
@@ -57,12 +57,6 @@ impl Stream {
     /// a whole number of `T`. [`WrongContext`] for a module of another context, [`InvalidState`]
     /// inside [`record`](crate::Context::record), and [`Violation`] if it is
     /// [poisoned](crate::Buffer::clear_poison), which `write_global` mends.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`NotFound`]: crate::ErrorKind::NotFound
-    /// [`Violation`]: crate::ErrorKind::Violation
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cudaMemcpyFromSymbol")]
     pub fn read_global<T: Pod>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
         let queue = self.queue_outside_closure("`read_global`")?;

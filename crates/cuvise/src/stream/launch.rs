@@ -3,6 +3,8 @@
 use super::enqueue::grants::declare_unchecked;
 use super::enqueue::launch::submit;
 use super::{Mode, Stream};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::args::Values;
 use crate::code::module::function::pack;
 use crate::{Args, Kernel, Launch, Result};
@@ -49,10 +51,6 @@ impl Stream {
     /// [`record`](crate::Context::record), all this must hold at every replay, whatever the buffers
     /// hold then. cuvise sees which variables a kernel uses only in PTX. So those that machine code
     /// writes must be used by no kernel outside the graph while it is being recorded.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuLaunchKernel")]
     #[inline(always)]
     pub unsafe fn launch(&self, kernel: &Kernel, launch: Launch, args: impl Args) -> Result<()> {

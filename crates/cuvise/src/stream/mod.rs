@@ -1,4 +1,6 @@
-//! The methods of [`Stream`], by task.
+//! Doing work: launches, copies, transfers and graphs. The loose files are the methods of [`Stream`], by task.
+//!
+//! It may use `ranges`, `driver`, `order`, `context`, `memory`, `args` and `code`.
 //!
 //! A stream either runs its work, on a [`Queue`], or hands it to a graph's [`Recorder`]. What both can do
 //! goes through [`Enqueue`]. Any other method starts by asking for the queue.
@@ -27,6 +29,8 @@ use self::enqueue::run::Run;
 pub use self::external::Lending;
 use self::graph::Recorder;
 use self::queue::Queue;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::handle::RawContext;
 use crate::driver::process;
 use crate::memory::Work;
@@ -87,9 +91,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuStreamCreate")]
     pub fn stream(&self) -> Result<Stream> {
         self.stream_with_priority(0)
@@ -100,9 +102,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuStreamCreateWithPriority")]
     pub fn stream_with_priority(&self, priority: i32) -> Result<Stream> {
         Ok(Stream(Mode::Running(Queue::new(self, priority)?)))
@@ -137,9 +137,7 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuStreamGetPriority")]
     pub fn priority(&self) -> Result<i32> {
         let mut priority = 0;
@@ -167,10 +165,6 @@ impl Stream {
     /// [`Violation`] if a checked kernel has failed before this point, and no error has said so yet.
     /// Its data stays [poisoned](Buffer::clear_poison). [`Fault`] if an unchecked one has faulted.
     /// [`InvalidState`] on the stream of [`record`](Context::record).
-    ///
-    /// [`Fault`]: crate::ErrorKind::Fault
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`Violation`]: crate::ErrorKind::Violation
     #[doc(alias = "cuStreamSynchronize")]
     pub fn synchronize(&self) -> Result<()> {
         self.queue("a wait")?.drain()?.tell()

@@ -1,6 +1,8 @@
 //! Making a graph from code that is written for a stream.
 
 use super::graph::{Graph, Recorder, Recording};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::{Context, Error, Result, Stream};
 
 /// # Recording a graph
@@ -50,9 +52,6 @@ impl Context {
     /// the graph writes, or to compute what the graph reads, since replays would not repeat that. An
     /// input may be filled or uploaded there, before its first use. [`InvalidArgument`] if the closure
     /// uses only other streams.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     #[doc(alias = "cuStreamBeginCapture")]
     pub fn record<T, E: From<Error>>(
         &self,
@@ -65,7 +64,8 @@ impl Context {
 
 impl Graph {
     /// Records the graph again, as [`Context::record`] does, to change its arguments or buffers. If the
-    /// same operations come in the same order, that is much cheaper than a new graph.
+    /// same operations come in the same order, that is much cheaper than a new graph. From sm_90 on,
+    /// a graph with a cluster launch or another library's work is always built anew.
     ///
     /// Replays already queued are not affected. Later ones write the buffers that this call returns,
     /// and the earlier outputs keep what they have.

@@ -1,6 +1,8 @@
 //! Replaying graphs.
 
 use super::Stream;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::{ArgList, Graph, Result};
 
 /// # Replaying graphs
@@ -22,9 +24,6 @@ impl Stream {
     /// [`WrongContext`] for a graph of another context. [`InvalidState`] inside
     /// [`record`](crate::Context::record), or while the host or another library has borrowed one of its
     /// buffers.
-    ///
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuGraphLaunch")]
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.replay_with(graph, &ArgList::new())
@@ -47,7 +46,7 @@ impl Stream {
     ///
     /// # Errors
     ///
-    /// Those of [`replay`](Self::replay), and [`WrongContext`](crate::ErrorKind::WrongContext) for a
+    /// Those of [`replay`](Self::replay), and [`WrongContext`] for a
     /// buffer that this context's kernels cannot reach.
     pub fn replay_with(&self, graph: &Graph, further: &ArgList<'_>) -> Result<()> {
         graph.replay(self.queue("a replay")?, further)

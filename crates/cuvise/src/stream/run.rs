@@ -2,6 +2,8 @@
 
 use super::enqueue::run::{submit, with_usual};
 use super::{Mode, Stream};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::args::Values;
 use crate::{Args, CheckedKernel, Launch, Result};
 
@@ -38,10 +40,6 @@ impl Stream {
     /// [`InvalidArgument`], with nothing queued, if the arguments differ from the parameters in
     /// number, size or kind, as an integer does from a float, or if the GPU cannot run this shape.
     /// [`WrongContext`] if the kernel or a buffer is of another context.
-    ///
-    /// [`Violation`]: crate::ErrorKind::Violation
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[inline(always)]
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {
         let args = args.into_values();

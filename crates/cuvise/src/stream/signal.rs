@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::enqueue::Enqueue;
 use super::{Mode, Stream};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::process;
 use crate::memory::IpcEvent;
 use crate::order::RawEvent;
@@ -26,8 +28,6 @@ impl Stream {
     /// # Errors
     ///
     /// [`InvalidState`] on the stream of [`record`](crate::Context::record).
-    ///
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     #[doc(alias = "cuEventRecord")]
     pub fn event(&self) -> Result<Event> {
         self.event_with(RawEvent::UNTIMED)
@@ -47,8 +47,6 @@ impl Stream {
     /// # Errors
     ///
     /// Those of [`event`](Self::event), and [`Unsupported`] if the system cannot share events.
-    ///
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuIpcGetEventHandle")]
     pub fn shared_event(&self) -> Result<(Event, IpcEvent)> {
         let event = self.event_with(CUevent_flags::CU_EVENT_INTERPROCESS.0 | RawEvent::UNTIMED)?;
@@ -88,9 +86,6 @@ impl Stream {
     ///
     /// [`WrongContext`] for an event of another driver, and [`InvalidState`] on the stream of
     /// [`record`](crate::Context::record).
-    ///
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn wait(&self, event: &Event) -> Result<()> {
         let queue = self.queue("a wait for an event")?;
@@ -130,8 +125,6 @@ impl Stream {
     ///
     /// [`InvalidState`] on the stream of [`record`](crate::Context::record). After an error,
     /// `callback` is dropped without being run.
-    ///
-    /// [`InvalidState`]: crate::ErrorKind::InvalidState
     #[doc(alias = "cuStreamAddCallback", alias = "cuLaunchHostFunc")]
     pub fn callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         process::check()?;

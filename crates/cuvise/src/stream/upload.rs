@@ -2,6 +2,8 @@
 
 use super::enqueue::copy::same_length;
 use super::{Mode, Stream};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::{Buffer, Pod, Result, ViewMut};
 
 /// # Uploading
@@ -42,9 +44,6 @@ impl Stream {
     ///
     /// [`InvalidArgument`] if the lengths differ, and [`WrongContext`] for a buffer of another
     /// driver.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`WrongContext`]: crate::ErrorKind::WrongContext
     pub fn upload<'a, T: Pod>(&self, data: &[T], to: impl Into<ViewMut<'a, T>>) -> Result<()> {
         let to = to.into();
         same_length(data.len(), to.len())?;

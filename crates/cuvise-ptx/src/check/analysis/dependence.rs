@@ -16,7 +16,7 @@ pub(in crate::check) struct Dependence {
 
 /// What one register can change directly.
 #[derive(Clone, Default)]
-struct Uses {
+struct Dependents {
     results: Vec<usize>,
     /// The blocks that end in a branch on it.
     branches: Vec<BlockId>,
@@ -55,8 +55,8 @@ impl Dependence {
     }
 }
 
-fn uses(facts: &Facts<'_, '_>) -> Vec<Uses> {
-    let mut uses = vec![Uses::default(); carry(facts) + 1];
+fn uses(facts: &Facts<'_, '_>) -> Vec<Dependents> {
+    let mut uses = vec![Dependents::default(); carry(facts) + 1];
     for (at, instruction) in facts.instructions() {
         let opcode = instruction.mnemonic.opcode;
         let mut inputs = numbers(instruction.read());

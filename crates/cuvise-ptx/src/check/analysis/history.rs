@@ -16,14 +16,14 @@ pub(super) struct Point {
 /// its own dominates, and the earlier value comes back after them.
 pub(super) struct History {
     /// By register, in the order of the walk.
-    changes: Vec<Vec<Change>>,
+    changes: Vec<Vec<Assignment>>,
     /// By register, whether its definitions hold only in their own blocks.
     is_rough: Vec<bool>,
     /// By step of the walk, the values that come back there.
     returns: Vec<Vec<(RegisterId, Option<ValueId>)>>,
 }
 
-struct Change {
+struct Assignment {
     /// The step of the walk, and the statement.
     from: (usize, usize),
     value: Option<ValueId>,
@@ -41,7 +41,7 @@ impl History {
     pub fn enter(&mut self, flow: &Flow, block: BlockId) {
         let step = flow.blocks[block].dominated.start;
         for (register, value) in std::mem::take(&mut self.returns[step]).into_iter().rev() {
-            self.changes[register.0].push(Change { from: (step, 0), value });
+            self.changes[register.0].push(Assignment { from: (step, 0), value });
         }
     }
 
@@ -50,7 +50,7 @@ impl History {
         let end = if self.is_rough(register) { steps.start + 1 } else { steps.end };
         let changes = &mut self.changes[register.0];
         self.returns[end].push((register, changes.last().and_then(|it| it.value)));
-        changes.push(Change { from: (steps.start, point.before), value: Some(value) });
+        changes.push(Assignment { from: (steps.start, point.before), value: Some(value) });
     }
 
     pub fn find(&self, flow: &Flow, register: RegisterId, point: Point) -> Option<ValueId> {

@@ -25,7 +25,7 @@ pub(super) struct Joins<'a> {
 }
 
 /// Where a register is written and read.
-struct Uses<'a> {
+struct Lifetime<'a> {
     holder: Holder<'a>,
     writes: Vec<Point>,
     has_guarded_write: bool,
@@ -54,7 +54,7 @@ impl<'a> Joins<'a> {
     }
 }
 
-impl Uses<'_> {
+impl Lifetime<'_> {
     fn is_always_set(&self, flow: &Flow) -> bool {
         let precedes = |write: &Point| {
             self.reads.iter().all(|read| write < read && flow.dominates(write.block, read.block))
@@ -65,7 +65,7 @@ impl Uses<'_> {
 }
 
 /// `None` if that takes more than so many steps.
-fn exact<'a>(flow: &Flow, all: &[Uses<'a>], mut steps: usize) -> Option<Vec<Vec<Holder<'a>>>> {
+fn exact<'a>(flow: &Flow, all: &[Lifetime<'a>], mut steps: usize) -> Option<Vec<Vec<Holder<'a>>>> {
     let frontiers = frontiers(flow, &mut steps)?;
     let mut joins = vec![Vec::new(); flow.blocks.len()];
     for uses in all {
@@ -99,7 +99,7 @@ fn frontiers(flow: &Flow, steps: &mut usize) -> Option<Vec<Vec<BlockId>>> {
     Some(frontiers)
 }
 
-fn rough<'a>(flow: &Flow, all: &[Uses<'a>]) -> Vec<Vec<Holder<'a>>> {
+fn rough<'a>(flow: &Flow, all: &[Lifetime<'a>]) -> Vec<Vec<Holder<'a>>> {
     let mut joins = vec![Vec::new(); flow.blocks.len()];
     for uses in all {
         let named = uses.reads.iter().chain(&uses.writes).map(|point| point.block);
@@ -111,8 +111,8 @@ fn rough<'a>(flow: &Flow, all: &[Uses<'a>]) -> Vec<Vec<Holder<'a>>> {
 }
 
 /// The uses of each register that code which can run names.
-fn uses<'a>(body: &Body<'a>, flow: &Flow) -> impl Iterator<Item = Uses<'a>> + use<'a> {
-    let mut all: Vec<Option<Uses<'a>>> = (0..body.registers).map(|_| None).collect();
+fn uses<'a>(body: &Body<'a>, flow: &Flow) -> impl Iterator<Item = Lifetime<'a>> + use<'a> {
+    let mut all: Vec<Option<Lifetime<'a>>> = (0..body.registers).map(|_| None).collect();
     for (id, block) in flow.blocks.iter().enumerate() {
         for (at, instruction) in instructions_in(body, block) {
             let point = Point { block: id, before: at };
@@ -120,7 +120,7 @@ fn uses<'a>(body: &Body<'a>, flow: &Flow) -> impl Iterator<Item = Uses<'a>> + us
             let writes = instruction.written().into_iter().map(|name| (name, true));
             for (name, is_write) in reads.chain(writes) {
                 let Some(register) = name.register() else { continue };
-                let uses = all[register.id.0].get_or_insert_with(|| Uses {
+                let uses = all[register.id.0].get_or_insert_with(|| Lifetime {
                     holder: Holder { name, register },
                     writes: Vec::new(),
                     has_guarded_write: false,

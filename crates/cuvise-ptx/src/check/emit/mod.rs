@@ -28,7 +28,7 @@ use super::analysis::Facts;
 use super::flatten::Flat;
 use super::select::{Entry, Selection, Test, is_of_matrices, must_not_be_reached_after_failure};
 use super::state::State;
-use super::{Cause, Plan, Site};
+use super::{Cause, Plan, TestSite};
 use crate::typed::{Cache, Flag, Instruction, Opcode, Order, Scope, Statement, Suffix};
 
 /// The parameter that holds the block of a [`Plan`].
@@ -236,7 +236,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
 
     /// Adds a site, and gives the number that a record has for it.
     fn site(&mut self, instruction: &Instruction<'_>, cause: Cause) -> usize {
-        self.plan.sites.push(Site { place: self.flat.place(&instruction.span), cause });
+        self.plan.sites.push(TestSite { place: self.flat.place(&instruction.span), cause });
         self.plan.sites.len()
     }
 }

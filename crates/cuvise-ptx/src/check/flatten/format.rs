@@ -10,12 +10,12 @@ const MAX_FIELDS: usize = 32;
 #[derive(Debug, PartialEq)]
 pub(super) struct Format {
     pub text: Vec<u8>,
-    pub fields: Vec<Field>,
+    pub fields: Vec<Conversion>,
 }
 
 /// What a conversion takes from the arguments.
 #[derive(Debug, PartialEq)]
-pub(super) enum Field {
+pub(super) enum Conversion {
     /// A number of this many bytes.
     Number(u64),
     /// The address of a string, of which at most this many bytes are printed.
@@ -48,7 +48,7 @@ impl Format {
         match rest.strip_prefix(b"*") {
             Some(left) => {
                 *rest = left;
-                self.fields.push(Field::Number(4));
+                self.fields.push(Conversion::Number(4));
             }
             None => _ = take(rest, DIGITS),
         }
@@ -69,15 +69,17 @@ impl Format {
         let is_integer = b"diouxX".contains(&kind);
         self.fields.extend(match (size, kind) {
             (b"", b'%') if options.is_empty() => None,
-            (b"" | b"h", _) if is_integer => Some(Field::Number(4)),
+            (b"" | b"h", _) if is_integer => Some(Conversion::Number(4)),
             // In a kernel, `long` is as long as it is on the host.
-            (b"l", _) if is_integer => Some(Field::Number(size_of::<std::ffi::c_long>() as u64)),
-            (b"ll", _) if is_integer => Some(Field::Number(8)),
-            (b"" | b"l", b'f' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A') | (b"", b'p') => {
-                Some(Field::Number(8))
+            (b"l", _) if is_integer => {
+                Some(Conversion::Number(size_of::<std::ffi::c_long>() as u64))
             }
-            (b"", b'c') => Some(Field::Number(4)),
-            (b"", b's') => Some(Field::Text(most)),
+            (b"ll", _) if is_integer => Some(Conversion::Number(8)),
+            (b"" | b"l", b'f' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A') | (b"", b'p') => {
+                Some(Conversion::Number(8))
+            }
+            (b"", b'c') => Some(Conversion::Number(4)),
+            (b"", b's') => Some(Conversion::Text(most)),
             _ => return None,
         });
         self.text.extend([options, size, &[kind]].concat());
@@ -87,7 +89,7 @@ impl Format {
 
 #[cfg(test)]
 mod tests {
-    use super::Field::{Number, Text};
+    use super::Conversion::{Number, Text};
     use super::Format;
 
     #[test]

@@ -24,7 +24,7 @@ use self::frame::Frame;
 use self::names::Names;
 pub use self::names::source_name;
 use self::rebase::SharedUse;
-use super::allow::{self, Verdict};
+use super::allow::{self, Treatment};
 use super::source::Source;
 use super::{Cause, Place};
 use crate::Refusal;
@@ -130,7 +130,7 @@ fn attributes(source: &Source<'_, '_>, kernel: &Function<'_>) -> Result<Vec<Stri
     let mut seen = Vec::new();
     for attribute in &kernel.attributes {
         let refuse = |reason| source.refuse(attribute.span.start, attribute.name, reason);
-        if let Verdict::Keep = allow::attribute(attribute).map_err(refuse)? {
+        if let Treatment::Keep = allow::attribute(attribute).map_err(refuse)? {
             // The proofs would take the first, and a compiler takes the last.
             if seen.contains(&attribute.name) {
                 return Err(refuse("the kernel has it twice"));
@@ -262,7 +262,7 @@ impl<'a> Flattener<'_, '_, 'a> {
         let refuse = |reason| {
             source.refuse(instruction.span.start, &instruction.mnemonic.to_string(), reason)
         };
-        if let Verdict::Omit = allow::instruction(instruction).map_err(refuse)? {
+        if let Treatment::Omit = allow::instruction(instruction).map_err(refuse)? {
             return Ok(());
         }
         if self.marks.len() >= MAX_INSTRUCTIONS {

@@ -8,7 +8,7 @@ use std::fmt::Write;
 
 use super::Flattener;
 use super::call::copy;
-use super::format::{Field, Format};
+use super::format::{Conversion, Format};
 use super::frame::{Frame, Home};
 use crate::Refusal;
 use crate::syntax::{self, Linkage, joined};
@@ -63,21 +63,21 @@ impl<'a> Flattener<'_, '_, 'a> {
     }
 
     /// Copies the arguments at the address in `given` to a new variable, and gives its name.
-    fn copy_arguments(&mut self, fields: &[Field], given: &str) -> String {
+    fn copy_arguments(&mut self, fields: &[Conversion], given: &str) -> String {
         let room = 8 * fields.len().max(1);
         let declare = |name: &str| format!(".local .align 8 .b8 {name}[{room}]");
         let block = self.names.variable("the arguments of printf", declare);
         let mut end = 0_u64;
         for field in fields {
-            let bytes = if let Field::Number(bytes) = field { *bytes } else { 8 };
+            let bytes = if let Conversion::Number(bytes) = field { *bytes } else { 8 };
             let offset = end.next_multiple_of(bytes);
             end = offset + bytes;
             let ty = if bytes == 8 { Type::B64 } else { Type::B32 };
             let value = self.names.register(ty);
             self.put(format!("ld.{ty} {value}, [{given}+{offset}];"));
             match field {
-                Field::Text(most) => self.copy_string(&value, *most),
-                Field::Number(_) => {}
+                Conversion::Text(most) => self.copy_string(&value, *most),
+                Conversion::Number(_) => {}
             }
             self.put(format!("st.local.{ty} [{block}+{offset}], {value};"));
         }

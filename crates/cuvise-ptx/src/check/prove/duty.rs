@@ -16,7 +16,7 @@ const MAX_CHOICES: usize = 4;
 const MAX_THREADS: i128 = 1024;
 
 /// What one test would show.
-pub(super) struct Duty {
+pub(super) struct Obligation {
     /// Nothing need hold if this does.
     pub is_skipped: Condition,
     pub parts: Vec<(Requirement, Condition)>,
@@ -44,20 +44,20 @@ pub(super) fn has_operand_test(instruction: &Instruction<'_>) -> bool {
         || member_mask(instruction).is_some_and(is_partial)
 }
 
-impl Duty {
+impl Obligation {
     pub fn of(requirement: Requirement, condition: Condition, is_skipped: Condition) -> Self {
         Self { is_skipped, parts: vec![(requirement, condition)], basis: Basis::Launch }
     }
 }
 
 impl<'f, 'a> Walk<'_, 'f, 'a> {
-    pub fn duty_of_access(&mut self, need: &Need<'f, 'a>) -> Duty {
+    pub fn duty_of_access(&mut self, need: &Need<'f, 'a>) -> Obligation {
         let mut path = self.path_to(need.instruction, need.at);
         if let Rest::Unless(&Operand::Name(predicate)) = need.rest {
             path = self.under(Some(Guard { predicate, is_negated: true }), path, need.at);
         }
         let basis = need.address.base.map_or(Basis::Launch, |it| self.basis_of(it, need.at));
-        let mut duty = Duty { is_skipped: path.is_skipped, parts: Vec::new(), basis };
+        let mut duty = Obligation { is_skipped: path.is_skipped, parts: Vec::new(), basis };
         let shares = self.shares(need, &path, &mut duty);
         let (Some(address), Some(shares)) =
             (self.address(need.address, need.bits, need.at), shares)
@@ -80,7 +80,7 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         operand: &Operand<'a>,
         at: usize,
         path: &Path,
-        duty: &mut Duty,
+        duty: &mut Obligation,
     ) -> Option<Poly> {
         let basis = operand.names().into_iter().map(|name| self.basis_of(name, at)).max();
         duty.basis = duty.basis.max(basis.unwrap_or(Basis::Launch));
@@ -91,7 +91,12 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
     }
 
     /// How far the access goes, in each of the threads that make it.
-    fn shares(&mut self, need: &Need<'f, 'a>, path: &Path, duty: &mut Duty) -> Option<Vec<Share>> {
+    fn shares(
+        &mut self,
+        need: &Need<'f, 'a>,
+        path: &Path,
+        duty: &mut Obligation,
+    ) -> Option<Vec<Share>> {
         let fixed = i128::from(need.bytes);
         let most = i128::from(need.alignment);
         let all = |bytes| Share { context: path.context, is_empty: Condition::FALSE, bytes };
@@ -140,7 +145,7 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         address: &Poly,
         share: Share,
         choices: usize,
-        duty: &mut Duty,
+        duty: &mut Obligation,
     ) {
         let located = self.given.locate(address);
         let chosen = address.atoms().find(|&atom| self.logic.has_cases(atom));
@@ -240,10 +245,10 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         self.logic.all(all)
     }
 
-    pub fn duty_of_operands(&mut self, instruction: &'f Instruction<'a>, at: usize) -> Duty {
+    pub fn duty_of_operands(&mut self, instruction: &'f Instruction<'a>, at: usize) -> Obligation {
         let path = self.path_to(instruction, at);
         let mut duty =
-            Duty { is_skipped: path.is_skipped, parts: Vec::new(), basis: Basis::Launch };
+            Obligation { is_skipped: path.is_skipped, parts: Vec::new(), basis: Basis::Launch };
         let is_right = self.are_operands_right(instruction, at, &path, &mut duty);
         duty.parts.push((Requirement::Operand, is_right.unwrap_or(Condition::FALSE)));
         duty
@@ -254,7 +259,7 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         instruction: &'f Instruction<'a>,
         at: usize,
         path: &Path,
-        duty: &mut Duty,
+        duty: &mut Obligation,
     ) -> Option<Condition> {
         if let Some(members) = member_mask(instruction) {
             return self.has_own_lane(members, at, path, duty);
@@ -281,7 +286,7 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         members: &Operand<'a>,
         at: usize,
         path: &Path,
-        duty: &mut Duty,
+        duty: &mut Obligation,
     ) -> Option<Condition> {
         if let Operand::Name(name) = members
             && self

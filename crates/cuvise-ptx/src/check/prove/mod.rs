@@ -26,7 +26,7 @@ use rustc_hash::FxHashSet;
 
 use self::conditions::Test;
 pub use self::conditions::{Conditions, Verdict};
-use self::duty::{Duty, has_operand_test};
+use self::duty::{Obligation, has_operand_test};
 use self::logic::{Atom, Condition, Logic, Node};
 use self::program::Compiler;
 pub use self::program::Input;
@@ -44,7 +44,7 @@ const STEPS_OF_KERNEL: usize = 4000;
 
 /// What a test is of.
 #[derive(Clone, Copy)]
-enum Kind<'n, 'f, 'a> {
+enum Tested<'n, 'f, 'a> {
     Access(&'n Need<'f, 'a>),
     Operands,
     Trap,
@@ -52,10 +52,10 @@ enum Kind<'n, 'f, 'a> {
 }
 
 /// A place that would have a test, with its duty once that is settled.
-struct Site<'f, 'a> {
+struct Candidate<'f, 'a> {
     instruction: &'f Instruction<'a>,
     at: usize,
-    duty: Duty,
+    duty: Obligation,
     /// All its parts.
     holds: Condition,
     /// Whether a lean kernel has the test.
@@ -70,12 +70,12 @@ pub(super) struct Proved {
 
 pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &[Need<'f, 'a>]) -> Proved {
     let mut tests: Vec<_> =
-        needs.iter().map(|it| (it.at, it.instruction, Kind::Access(it))).collect();
+        needs.iter().map(|it| (it.at, it.instruction, Tested::Access(it))).collect();
     for (at, instruction) in facts.instructions() {
         let kinds = [
-            has_operand_test(instruction).then_some(Kind::Operands),
-            (instruction.mnemonic.opcode == Opcode::Trap).then_some(Kind::Trap),
-            is_of_matrices(instruction).then_some(Kind::WholeWarp),
+            has_operand_test(instruction).then_some(Tested::Operands),
+            (instruction.mnemonic.opcode == Opcode::Trap).then_some(Tested::Trap),
+            is_of_matrices(instruction).then_some(Tested::WholeWarp),
         ];
         tests.extend(kinds.into_iter().flatten().map(|kind| (at, instruction, kind)));
     }
@@ -83,14 +83,14 @@ pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &[Need<'f
 
     let (mut logic, mut sites) = settled(facts, &tests).unwrap_or_else(|| {
         let site = |&(at, instruction, _)| {
-            let duty = Duty::of(Requirement::Understood, Condition::FALSE, Condition::FALSE);
-            Site { instruction, at, duty, holds: Condition::FALSE, stays: true }
+            let duty = Obligation::of(Requirement::Understood, Condition::FALSE, Condition::FALSE);
+            Candidate { instruction, at, duty, holds: Condition::FALSE, stays: true }
         };
         (Logic::new(0), tests.iter().map(site).collect())
     });
 
     // A statement is tested whole or not at all.
-    let is_optional = |kind| matches!(kind, Kind::Access(_) | Kind::Operands);
+    let is_optional = |kind| matches!(kind, Tested::Access(_) | Tested::Operands);
     let optional = || sites.iter().zip(&tests).filter(|(_, it)| is_optional(it.2)).map(|it| it.0);
     let tested: FxHashSet<_> = optional().filter(|it| it.stays).map(|it| it.at).collect();
     let statements = optional().map(|it| it.at).filter(|at| !tested.contains(at)).collect();
@@ -104,19 +104,19 @@ pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &[Need<'f
 /// prover.
 fn settled<'f, 'a>(
     facts: &Facts<'f, 'a>,
-    tests: &[(usize, &'f Instruction<'a>, Kind<'_, 'f, 'a>)],
-) -> Option<(Logic, Vec<Site<'f, 'a>>)> {
+    tests: &[(usize, &'f Instruction<'a>, Tested<'_, 'f, 'a>)],
+) -> Option<(Logic, Vec<Candidate<'f, 'a>>)> {
     let mut wanted = Vec::new();
     for &(at, instruction, kind) in tests {
         match kind {
-            Kind::Access(need) => wanted.extend(need.inputs().map(|name| (name, at))),
-            Kind::Operands => {
+            Tested::Access(need) => wanted.extend(need.inputs().map(|name| (name, at))),
+            Tested::Operands => {
                 let operands = instruction.read().into_iter().rev().take(3);
                 wanted.extend(
                     operands.chain(instruction.guard.map(|it| it.predicate)).map(|name| (name, at)),
                 );
             }
-            Kind::Trap | Kind::WholeWarp => {}
+            Tested::Trap | Tested::WholeWarp => {}
         }
     }
     let logic = Logic::new(STEPS_OF_KERNEL + STEPS_OF_STATEMENT * facts.body.statements.len());
@@ -126,16 +126,20 @@ fn settled<'f, 'a>(
     let mut sites = Vec::new();
     for &(at, instruction, kind) in tests {
         let mut duty = match kind {
-            Kind::Access(need) => walk.duty_of_access(need),
-            Kind::Operands => walk.duty_of_operands(instruction, at),
-            Kind::Trap => {
+            Tested::Access(need) => walk.duty_of_access(need),
+            Tested::Operands => walk.duty_of_operands(instruction, at),
+            Tested::Trap => {
                 let path = walk.path_to(instruction, at);
-                Duty::of(Requirement::NotReached, path.is_never_taken, path.is_skipped)
+                Obligation::of(Requirement::NotReached, path.is_never_taken, path.is_skipped)
             }
-            Kind::WholeWarp => {
+            Tested::WholeWarp => {
                 let divergence = divergence.get_or_insert_with(|| walk.divergence());
                 let is_whole = divergence.spares(instruction, facts.flow.block_of(at)?);
-                Duty::of(Requirement::WholeWarp, is_whole, walk.path_to(instruction, at).is_skipped)
+                Obligation::of(
+                    Requirement::WholeWarp,
+                    is_whole,
+                    walk.path_to(instruction, at).is_skipped,
+                )
             }
         };
         // A compiler may unroll a loop further than it can ever go.
@@ -145,15 +149,15 @@ fn settled<'f, 'a>(
         }
         let holds = settle(&mut walk.logic, &mut duty);
         let stays = holds == Condition::FALSE || duty.basis > Basis::Launch;
-        sites.push(Site { instruction, at, duty, holds, stays });
+        sites.push(Candidate { instruction, at, duty, holds, stays });
     }
     let mut all_end = true;
     for (head, ends) in walk.endings() {
-        let mut duty = Duty::of(Requirement::LoopEnds, ends, Condition::FALSE);
+        let mut duty = Obligation::of(Requirement::LoopEnds, ends, Condition::FALSE);
         let holds = settle(&mut walk.logic, &mut duty);
         let head = &facts.flow.blocks[head];
         let instruction = head.predecessors.iter().rev().find_map(|&it| facts.last_of(it))?;
-        sites.push(Site { instruction, at: head.statements.start, duty, holds, stays: false });
+        sites.push(Candidate { instruction, at: head.statements.start, duty, holds, stays: false });
         all_end &= holds != Condition::FALSE;
     }
     sites.iter_mut().for_each(|site| site.stays |= !all_end);
@@ -161,7 +165,7 @@ fn settled<'f, 'a>(
 }
 
 /// Works out a duty as far as its first part that cannot hold, and gives the condition for all of it.
-fn settle(logic: &mut Logic, duty: &mut Duty) -> Condition {
+fn settle(logic: &mut Logic, duty: &mut Obligation) -> Condition {
     duty.is_skipped = logic.settle(duty.is_skipped);
     for position in 0..duty.parts.len() {
         duty.parts[position].1 = logic.settle(duty.parts[position].1);
@@ -177,7 +181,7 @@ fn settle(logic: &mut Logic, duty: &mut Duty) -> Condition {
 /// That the tests of all these sites are needless.
 fn all_of<'s, 'f: 's, 'a: 'f>(
     logic: &mut Logic,
-    sites: impl Iterator<Item = &'s Site<'f, 'a>>,
+    sites: impl Iterator<Item = &'s Candidate<'f, 'a>>,
     natural: &mut BTreeSet<Atom>,
 ) -> Condition {
     let mut sites: Vec<_> = sites.map(|site| (site.duty.is_skipped, site.holds)).collect();
@@ -192,7 +196,7 @@ fn all_of<'s, 'f: 's, 'a: 'f>(
 
 fn compile(
     logic: &mut Logic,
-    sites: &[Site<'_, '_>],
+    sites: &[Candidate<'_, '_>],
     facts: &Facts<'_, '_>,
     flat: &Flat,
 ) -> Conditions {
@@ -203,7 +207,7 @@ fn compile(
     let signs = logic.all(signs);
     let mut compiler = Compiler::new(logic);
     let [signs, lean, rest] = [signs, lean, rest].map(|it| compiler.condition(it));
-    let test = |site: &Site<'_, '_>| {
+    let test = |site: &Candidate<'_, '_>| {
         let part = |(requirement, condition): &(Requirement, Condition)| {
             (requirement.clone().with_names_of(flat), compiler.condition(*condition))
         };
@@ -219,7 +223,7 @@ fn compile(
             stays: site.stays,
         }
     };
-    let is_needless = |site: &&Site<'_, '_>| {
+    let is_needless = |site: &&Candidate<'_, '_>| {
         site.holds == Condition::TRUE || site.duty.is_skipped == Condition::TRUE
     };
     let tests = sites.iter().filter(|site| !is_needless(site)).map(test).collect();
@@ -242,7 +246,7 @@ fn is_skipped_by_null(logic: &Logic, condition: Condition, depth: usize) -> bool
     match logic.node(condition) {
         Node::Holds(poly) => poly
             .atoms()
-            .any(|it| matches!(logic.meaning(it), logic::Meaning::Input(Input::IsGiven(_)))),
+            .any(|it| matches!(logic.meaning(it), logic::AtomKind::Input(Input::IsGiven(_)))),
         Node::All(items) | Node::Any(items) if depth > 0 => {
             items.iter().take(4).any(|&item| is_skipped_by_null(logic, item, depth - 1))
         }

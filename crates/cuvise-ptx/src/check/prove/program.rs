@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::logic::{Atom, Condition, Logic, Meaning, Monomial, Node, Poly};
+use super::logic::{Atom, AtomKind, Condition, Logic, Monomial, Node, Poly};
 
 /// A launch needs no allocation unless its conditions have more numbers, or more lists.
 const USUAL_COUNT: usize = 192;
@@ -46,7 +46,7 @@ pub(super) type ListId = usize;
 type NumberId = usize;
 
 #[derive(Debug)]
-enum Number {
+enum Computed {
     Input(Input),
     Lost,
     /// Divided by two to this power, and rounded down.
@@ -67,7 +67,7 @@ struct Sum {
 }
 
 #[derive(Debug)]
-enum Item {
+enum Gate {
     IsNatural(Sum),
     /// None of these bits of the number is set.
     IsClear(NumberId, i64),
@@ -78,7 +78,7 @@ enum Item {
 #[derive(Debug)]
 struct List {
     is_all: bool,
-    items: Box<[Item]>,
+    items: Box<[Gate]>,
     /// How many of the numbers come before it.
     numbers: usize,
 }
@@ -86,7 +86,7 @@ struct List {
 /// Each number and each list comes after those that it needs.
 #[derive(Debug, Default)]
 pub(super) struct Program {
-    numbers: Vec<Number>,
+    numbers: Vec<Computed>,
     lists: Vec<List>,
 }
 
@@ -108,7 +108,7 @@ impl Program {
     /// All that it can ask of a launch.
     pub fn inputs(&self) -> impl Iterator<Item = Input> {
         self.numbers.iter().filter_map(|number| match number {
-            Number::Input(input) => Some(*input),
+            Computed::Input(input) => Some(*input),
             _ => None,
         })
     }
@@ -155,7 +155,7 @@ fn known(values: &[i64], id: NumberId) -> Option<i64> {
     Some(values[id]).filter(|&it| it != LOST)
 }
 
-impl Number {
+impl Computed {
     #[inline(always)]
     fn value(&self, values: &[i64], input: &impl Fn(Input) -> i64) -> Option<i64> {
         let of = |id| known(values, id);
@@ -196,9 +196,9 @@ impl Run<'_> {
         let mut holds = is_all;
         for item in items {
             holds = match *item {
-                Item::IsNatural(ref sum) => sum.value(values).is_some_and(|it| it >= 0),
-                Item::IsClear(id, bits) => known(values, id).is_some_and(|it| it & bits == 0),
-                Item::List(list) => self.holds(list),
+                Gate::IsNatural(ref sum) => sum.value(values).is_some_and(|it| it >= 0),
+                Gate::IsClear(id, bits) => known(values, id).is_some_and(|it| it & bits == 0),
+                Gate::List(list) => self.holds(list),
             };
             if holds != is_all {
                 break;
@@ -219,7 +219,7 @@ impl<'l> Compiler<'l> {
         }
     }
 
-    fn add(&mut self, number: Number) -> NumberId {
+    fn add(&mut self, number: Computed) -> NumberId {
         self.program.numbers.push(number);
         self.program.numbers.len() - 1
     }
@@ -237,7 +237,7 @@ impl<'l> Compiler<'l> {
         };
         let item = |&item: &Condition| match self.logic.node(item) {
             Node::Holds(poly) => self.inequality(poly),
-            _ => Item::List(self.condition(item)),
+            _ => Gate::List(self.condition(item)),
         };
         let items = items.iter().map(item).collect();
         self.program.lists.push(List { is_all, items, numbers: self.program.numbers.len() });
@@ -245,12 +245,12 @@ impl<'l> Compiler<'l> {
         self.program.last()
     }
 
-    fn inequality(&mut self, poly: &Poly) -> Item {
+    fn inequality(&mut self, poly: &Poly) -> Gate {
         match self.logic.as_multiple(poly).and_then(|(number, of)| Some((number, exponent_of(of)?)))
         {
-            Some((number, exponent)) => Item::IsClear(self.poly(number), (1 << exponent) - 1),
+            Some((number, exponent)) => Gate::IsClear(self.poly(number), (1 << exponent) - 1),
             None => {
-                Item::IsNatural(self.sum(poly).unwrap_or(Sum { constant: -1, terms: [].into() }))
+                Gate::IsNatural(self.sum(poly).unwrap_or(Sum { constant: -1, terms: [].into() }))
             }
         }
     }
@@ -269,13 +269,13 @@ impl<'l> Compiler<'l> {
         Some(Sum { constant, terms: terms.into() })
     }
 
-    fn shifted(&mut self, poly: &Poly, exponent: u32) -> Number {
-        self.sum(poly).map_or(Number::Lost, |sum| Number::Sum(sum, exponent + 1))
+    fn shifted(&mut self, poly: &Poly, exponent: u32) -> Computed {
+        self.sum(poly).map_or(Computed::Lost, |sum| Computed::Sum(sum, exponent + 1))
     }
 
     fn poly(&mut self, poly: &Poly) -> NumberId {
         match self.shifted(poly, 0) {
-            Number::Sum(Sum { constant: 0, terms }, _) if let [(2, only)] = *terms => only,
+            Computed::Sum(Sum { constant: 0, terms }, _) if let [(2, only)] = *terms => only,
             number => self.add(number),
         }
     }
@@ -286,21 +286,21 @@ impl<'l> Compiler<'l> {
             return known;
         }
         let number = match (monomial.rest().lead(), self.logic.meaning(atom)) {
-            (Some(next), _) => Number::Product(
+            (Some(next), _) => Computed::Product(
                 self.monomial(atom, atom.into()),
                 self.monomial(next, monomial.rest()),
             ),
-            (None, Meaning::Input(input)) => Number::Input(*input),
-            (None, Meaning::Named(poly)) => self.shifted(poly, 0),
-            (None, Meaning::Quotient(a, b)) => match exponent_of(b) {
+            (None, AtomKind::Input(input)) => Computed::Input(*input),
+            (None, AtomKind::Named(poly)) => self.shifted(poly, 0),
+            (None, AtomKind::Quotient(a, b)) => match exponent_of(b) {
                 Some(exponent) => self.shifted(a, exponent),
-                None => Number::Quotient(self.poly(a), self.poly(b)),
+                None => Computed::Quotient(self.poly(a), self.poly(b)),
             },
-            (None, Meaning::Least(a, b)) => Number::Least(self.poly(a), self.poly(b)),
-            (None, Meaning::Greatest(a, b)) => Number::Greatest(self.poly(a), self.poly(b)),
-            (None, Meaning::Power(exponent)) => Number::Power(self.poly(exponent)),
-            (None, Meaning::Filled(a)) => Number::Filled(self.poly(a)),
-            (None, Meaning::Free) => Number::Lost,
+            (None, AtomKind::Least(a, b)) => Computed::Least(self.poly(a), self.poly(b)),
+            (None, AtomKind::Greatest(a, b)) => Computed::Greatest(self.poly(a), self.poly(b)),
+            (None, AtomKind::Power(exponent)) => Computed::Power(self.poly(exponent)),
+            (None, AtomKind::Filled(a)) => Computed::Filled(self.poly(a)),
+            (None, AtomKind::Free) => Computed::Lost,
         };
         let id = self.add(number);
         self.monomials.insert(monomial, id);

@@ -15,7 +15,7 @@ pub(super) const MAX_DISTANCE: u64 = 1 << 24;
 const FAR: i64 = 1 << 61;
 
 /// The bytes that a group covers.
-pub(super) struct Shape<'s, 'f, 'a> {
+pub(super) struct Coverage<'s, 'f, 'a> {
     pub first: &'s Need<'f, 'a>,
     /// What to add to its address for the lowest address of all.
     pub lowest: i64,
@@ -36,7 +36,7 @@ pub(super) struct Comparison<'a> {
     pub bound: Bound,
 }
 
-impl<'a> Shape<'_, '_, 'a> {
+impl<'a> Coverage<'_, '_, 'a> {
     /// Whether the offset is all that there is to test. A report of a misaligned address needs the
     /// offset, which a test of an index does not have.
     fn is_simple(&self) -> bool {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::bounds::{MAX_DISTANCE, Shape};
+use super::bounds::{Coverage, MAX_DISTANCE};
 use super::need::{Condition, Need, Rest, Target};
 use super::test::{Aligned, Quantity};
 use crate::check::analysis::{Facts, Root, Term, Value, ValueId};
@@ -191,7 +191,7 @@ impl<'f, 'a> Group<'f, 'a> {
         counted.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end))
     }
 
-    pub fn shape(&self, facts: &Facts<'f, 'a>) -> Shape<'_, 'f, 'a> {
+    pub fn shape(&self, facts: &Facts<'f, 'a>) -> Coverage<'_, 'f, 'a> {
         let first = &self.members[0];
         let strictest = &self.members[self.strictest];
         let Range { start: lowest, end } = self.cover(|_| true).unwrap_or_default();
@@ -212,7 +212,7 @@ impl<'f, 'a> Group<'f, 'a> {
             .is_none()
             .then(|| Aligned { distance: distance(first, strictest), bytes: strictest.alignment });
 
-        Shape {
+        Coverage {
             first,
             lowest,
             start: constant(first).wrapping_add(lowest),

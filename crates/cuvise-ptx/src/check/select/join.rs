@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::bounds::{Comparison, Shape};
+use super::bounds::{Comparison, Coverage};
 use super::group::Group;
 use super::test::{Bounds, Ceiling, Likeness, Test, position_of};
 use crate::check::Bound;
@@ -57,7 +57,7 @@ pub(super) fn join<'f, 'a>(
                 Bounds::Below(quantity, Ceiling::Bound(position))
             }
         };
-        let Shape { lowest, span, alignment, .. } = shape;
+        let Coverage { lowest, span, alignment, .. } = shape;
         let test =
             Test { members: group.members, lowest, span, bounds, alignment, partners: Vec::new() };
         match leader {

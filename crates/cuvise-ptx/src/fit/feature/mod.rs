@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use self::operands::OperandTest;
 use crate::syntax::words_of;
-use crate::target::Suffix;
+use crate::target::Specificity;
 use crate::typed::Instruction;
 use crate::{Arch, PtxVersion, Target};
 
@@ -90,13 +90,13 @@ impl Feature {
             .filter(|needed| needed.version <= level.version && needed.compiler <= level.compiler)
             .map(|needed| needed.target);
         old_enough.any(|needed| match (needed.suffix, target.suffix) {
-            (Suffix::None, _) => needed.arch <= target.arch,
-            (_, Suffix::None) => false,
+            (Specificity::None, _) => needed.arch <= target.arch,
+            (_, Specificity::None) => false,
             // What a GPU newer than the table can do is the driver's to say.
             _ if target.min_ptx().is_none() => true,
-            (Suffix::Family, _) => needed.arch.runs_on(target.arch),
-            (Suffix::Exact, suffix) => {
-                suffix == Suffix::Exact && needed.arch.chip() == target.arch.chip()
+            (Specificity::Family, _) => needed.arch.runs_on(target.arch),
+            (Specificity::Exact, suffix) => {
+                suffix == Specificity::Exact && needed.arch.chip() == target.arch.chip()
             }
         })
     }
@@ -106,8 +106,8 @@ impl Feature {
         let usable = self.levels.iter().filter(|needed| needed.target.builds_for(gpu));
         let version = |needed: &Level| {
             let target = match needed.target.suffix {
-                Suffix::None => needed.target,
-                _ => Target { arch: gpu, suffix: Suffix::Exact },
+                Specificity::None => needed.target,
+                _ => Target { arch: gpu, suffix: Specificity::Exact },
             };
             target.min_ptx().map_or(needed.compiler, |first| first.max(needed.compiler))
         };
@@ -117,13 +117,13 @@ impl Feature {
     /// Whether `gpu` has it with no target of its own, such as `sm_90a`.
     pub fn is_in_plain_target(&self, gpu: Arch) -> bool {
         let mut targets = self.levels.iter().map(|level| level.target);
-        targets.any(|target| target.suffix == Suffix::None && target.builds_for(gpu))
+        targets.any(|target| target.suffix == Specificity::None && target.builds_for(gpu))
     }
 
     /// The GPUs that have this feature, in words.
     pub fn gpus(&self) -> String {
         let targets = self.levels.iter().map(|level| level.target);
-        let plain = targets.clone().filter(|target| target.suffix == Suffix::None);
+        let plain = targets.clone().filter(|target| target.suffix == Specificity::None);
         match plain.map(Target::arch).min() {
             Some(oldest) => format!("{oldest} or later"),
             None => targets.map(|target| target.to_string()).collect::<Vec<_>>().join(" or "),

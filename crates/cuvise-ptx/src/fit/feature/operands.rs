@@ -7,7 +7,7 @@ use crate::typed::{Instruction, Meaning, Operand, Type};
 pub(super) enum OperandTest {
     Count(usize),
     /// The operand at this position is of one of these kinds. The first is 1, and the last -1.
-    Kind(isize, Vec<Kind>),
+    Kind(isize, Vec<OperandKind>),
     /// It has a guard, and throws away the first of a pair of results.
     GuardedSink,
     /// It reads a special register whose name starts with one of these.
@@ -17,7 +17,7 @@ pub(super) enum OperandTest {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
+pub(super) enum OperandKind {
     /// A register of as many bits as this type.
     Register(Type),
     Constant(u64),
@@ -31,7 +31,7 @@ impl OperandTest {
             ("#", count) => Self::Count(count.parse().ok()?),
             ("=", rest) => {
                 let (position, kinds) = rest.split_once(':')?;
-                let kinds = kinds.split('|').map(Kind::parse).collect::<Option<_>>()?;
+                let kinds = kinds.split('|').map(OperandKind::parse).collect::<Option<_>>()?;
                 Self::Kind(position.parse().ok()?, kinds)
             }
             ("@", "_") => Self::GuardedSink,
@@ -79,7 +79,7 @@ impl OperandTest {
     }
 }
 
-impl Kind {
+impl OperandKind {
     fn parse(word: &str) -> Option<Self> {
         match word {
             "_" => Some(Self::Sink),

@@ -15,7 +15,7 @@ pub(super) const RULES: &[Rule] = &[
 const F32_FRACTION_BITS: u32 = 23;
 
 /// An 8-bit float.
-struct Format {
+struct Fp8 {
     fraction_bits: u32,
     smallest_normal: f32,
     largest: f32,
@@ -23,7 +23,7 @@ struct Format {
     first_nan: u32,
 }
 
-impl Format {
+impl Fp8 {
     fn of_pair(ty: Type) -> Option<Self> {
         match ty {
             E4m3x2 => Some(Self {
@@ -59,7 +59,7 @@ fn has_usual_modifiers(site: &Site<'_>, saturates: bool) -> Option<()> {
 /// is moved down a bit and the value is multiplied by 256, which is exact.
 fn widen(site: &Site<'_>) -> Option<String> {
     let (Cvt, &[F16x2, from], [d, a]) = site.parts() else { return None };
-    let format = Format::of_pair(from)?;
+    let format = Fp8::of_pair(from)?;
     has_usual_modifiers(site, false)?;
     let rescale = match from {
         E4m3x2 => {
@@ -86,7 +86,7 @@ fn widen(site: &Site<'_>) -> Option<String> {
 
 fn narrow(site: &Site<'_>) -> Option<String> {
     let (Cvt, &[to, F32], [d, high, low]) = site.parts() else { return None };
-    let format = Format::of_pair(to)?;
+    let format = Fp8::of_pair(to)?;
     has_usual_modifiers(site, true)?;
     let relu = site.has(Flag::Relu);
     Some(format!(
@@ -99,7 +99,7 @@ fn narrow(site: &Site<'_>) -> Option<String> {
 
 /// Adds to the magnitude the power of two whose last bit weighs as much as the result's. That rounds
 /// it to nearest even, and leaves the count of such steps in the low bits of the sum.
-fn narrow_one(format: &Format, relu: bool, from: &Operand<'_>, to: &str) -> String {
+fn narrow_one(format: &Fp8, relu: bool, from: &Operand<'_>, to: &str) -> String {
     let dropped = F32_FRACTION_BITS - format.fraction_bits;
     let largest = format.largest.to_bits();
     let smallest = format.smallest_normal.to_bits();

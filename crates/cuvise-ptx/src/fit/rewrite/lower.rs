@@ -3,7 +3,7 @@
 //! A rule's output is decoded and checked in turn, so rules compose, and a rewrite is kept only if
 //! all of it is allowed.
 
-use super::site::{Place, Rule, Site};
+use super::site::{Rule, Site, Surroundings};
 use super::{atomic, bfloat, float, fp8, integer, memory, spelling, warp};
 use crate::fit::feature::Feature;
 use crate::typed::{Instruction, Name, decode_block};
@@ -30,11 +30,15 @@ pub(super) struct Older {
 }
 
 /// The output of the first rule that is allowed at `place`, or can be brought to be.
-pub(super) fn lower(instruction: &Instruction<'_>, place: Place) -> Option<Older> {
+pub(super) fn lower(instruction: &Instruction<'_>, place: Surroundings) -> Option<Older> {
     lower_within(instruction, place, MAX_CHAIN)
 }
 
-fn lower_within(instruction: &Instruction<'_>, place: Place, budget: usize) -> Option<Older> {
+fn lower_within(
+    instruction: &Instruction<'_>,
+    place: Surroundings,
+    budget: usize,
+) -> Option<Older> {
     let budget = budget.checked_sub(1)?;
     let site = Site::new(instruction, place);
     let names = [instruction.written(), instruction.read()].concat();
@@ -55,7 +59,7 @@ const FRESH: &str = "%%";
 fn lower_all(
     statements: String,
     names: &[Name<'_>],
-    place: Place,
+    place: Surroundings,
     budget: usize,
 ) -> Option<String> {
     let block = format!("{statements}}}");

@@ -22,7 +22,7 @@ mod warp;
 
 use rustc_hash::FxHashMap;
 
-use self::site::Place;
+use self::site::Surroundings;
 use super::feature::{Feature, Level};
 use crate::syntax::{self, Module, Replacement, Span, Statement};
 use crate::typed::{self, Meaning};
@@ -127,7 +127,7 @@ impl<'a> Rewriter<'a> {
             let own;
             (own, rest) = rest.split_at(rest.partition_point(|it| it.span.start < function.end));
             if !own.is_empty() {
-                let place = Place { level: self.level, is_in_kernel: function.is_kernel };
+                let place = Surroundings { level: self.level, is_in_kernel: function.is_kernel };
                 self.function(&module.body(function)?, own, place);
             }
         }
@@ -138,7 +138,7 @@ impl<'a> Rewriter<'a> {
         &mut self,
         body: &typed::Body<'a>,
         suspects: &[syntax::Instruction<'a>],
-        place: Place,
+        place: Surroundings,
     ) {
         let instructions: Vec<_> = body.instructions().collect();
         let mut first_obstacle = None;
@@ -158,7 +158,7 @@ impl<'a> Rewriter<'a> {
         &mut self,
         instruction: &typed::Instruction<'a>,
         mnemonic: &'a str,
-        place: Place,
+        place: Surroundings,
     ) -> Option<Obstacle> {
         let features = Feature::missing_for(instruction, self.level);
         if features.is_empty() {

@@ -12,7 +12,7 @@ pub(super) type Rule = (&'static str, fn(&Site<'_>) -> Option<String>);
 
 /// Where an instruction stands.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Surroundings {
     pub level: Level,
     /// Whether it is in a kernel, rather than in a device function.
     pub is_in_kernel: bool,
@@ -24,11 +24,11 @@ pub(super) struct Site<'a> {
     pub mnemonic: &'a Mnemonic<'a>,
     pub types: Vec<Type>,
     pub operands: &'a [Operand<'a>],
-    pub place: Place,
+    pub place: Surroundings,
 }
 
 impl<'a> Site<'a> {
-    pub fn new(instruction: &'a Instruction<'a>, place: Place) -> Self {
+    pub fn new(instruction: &'a Instruction<'a>, place: Surroundings) -> Self {
         let Instruction { mnemonic, operands, .. } = instruction;
         Self { opcode: mnemonic.opcode, mnemonic, types: mnemonic.all().collect(), operands, place }
     }

@@ -1,4 +1,4 @@
-//! Kernels with checks in them, and what the host passes to those checks.
+//! Kernels with checks in them, and what the host passes to those checks. It knows nothing of how they are loaded.
 
 mod block;
 mod compiled;
@@ -21,6 +21,8 @@ pub(crate) use self::proof::Given;
 pub use self::proof::Proof;
 use self::variants::{Compile, Variants};
 use super::module::function::pack;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::args::sealed::Bound;
 use crate::args::shape::Shape;
 use crate::ptx::internal::check::{Conditions, Variant};
@@ -169,8 +171,6 @@ impl CheckedKernel {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the driver does not know the property.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn attribute(&self, which: impl Into<KernelAttribute>) -> Result<i32> {
         self.0.variants.first().attribute(which.into())
     }
@@ -189,8 +189,6 @@ impl CheckedKernel {
     /// # Errors
     ///
     /// [`InvalidArgument`] if the GPU has less than that for a block.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         self.0.variants.allow_shared_memory(bytes)
     }
@@ -210,9 +208,7 @@ impl CheckedKernel {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     pub fn best_occupancy(&self, shared_bytes: u32) -> Result<(u32, u32)> {
         self.0.kernel.best_occupancy(self.0.variants.first().plan().shared_bytes(shared_bytes))
     }

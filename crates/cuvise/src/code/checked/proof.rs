@@ -3,6 +3,8 @@
 use std::fmt;
 
 use super::{Arguments, CheckedCore};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::args::Values;
 use crate::args::shape::Shape;
 use crate::ptx::internal::check::{Input, Reach, Remaining, Variant, Verdict};
@@ -128,11 +130,9 @@ impl CheckedKernel {
     ///
     /// [`InvalidArgument`] if the arguments differ from the parameters in number, size or kind. A launch that
     /// is not proved is no error.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     pub fn proof(&self, launch: Launch, args: impl Args) -> Result<Proof> {
         let checked = &*self.0;
-        let shape = launch.resolve(checked.kernel());
+        let shape = checked.kernel().shape(&launch);
         let arguments = args.into_values().bind(|bound| checked.arguments(&bound))?;
         let given = Given::new(checked, shape, &arguments);
         let verdict = if shape.is_empty() { Verdict::Complete } else { given.choose()?.0 };

@@ -1,4 +1,4 @@
-//! Code whose kernels are compiled one by one, when they are asked for.
+//! Code whose kernels are compiled one by one, when they are asked for. It is built on the rest of `code`.
 
 mod built;
 mod catalog;
@@ -15,6 +15,8 @@ use parking_lot::RwLock;
 use self::built::Built;
 pub use self::catalog::Catalog;
 use super::linker::Recipe;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::process;
 use crate::ptx::Signature;
 use crate::{Arch, CheckedKernel, Context, Kernel, Linker, Result};
@@ -73,9 +75,6 @@ impl Context {
     ///
     /// [`InvalidCode`] if the input is not PTX or is damaged, and [`IncompatibleCode`] if it is an
     /// image with no PTX in it.
-    ///
-    /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
     #[doc(alias = "cuLibraryLoadData")]
     pub fn library(&self, ptx: impl AsRef<[u8]>) -> Result<Library> {
         self.linker().ptx(ptx).library()
@@ -122,8 +121,8 @@ impl Linker<'_> {
     ///
     /// # Errors
     ///
-    /// As for [`Context::library`], and [`Io`](crate::ErrorKind::Io) if a file cannot be read.
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if no input has the build that was
+    /// As for [`Context::library`], and [`Io`] if a file cannot be read.
+    /// [`InvalidArgument`] if no input has the build that was
     /// [asked for](Self::build_for).
     pub fn library(mut self) -> Result<Library> {
         let device = self.recipe.context.device();
@@ -171,10 +170,6 @@ impl Library {
     /// [`NotFound`], with the nearest names, if there is no such kernel. [`IncompatibleCode`] if it
     /// needs a newer driver or another GPU, and [`InvalidCode`] if it does not compile. Line numbers
     /// are those of the whole file.
-    ///
-    /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
-    /// [`NotFound`]: crate::ErrorKind::NotFound
     #[doc(alias = "cuLibraryGetKernel")]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         process::check()?;
@@ -205,7 +200,6 @@ impl Library {
     /// cannot be checked, such as recursion, `malloc`, textures or bulk copies.
     ///
     /// [`Stream::run`]: crate::Stream::run
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     pub fn checked(&self, name: &str) -> Result<CheckedKernel> {
         process::check()?;
         let LibraryCore { catalog, recipe, checked, .. } = &*self.0;

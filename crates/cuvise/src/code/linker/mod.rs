@@ -20,6 +20,8 @@ use self::jit::Options;
 use super::module::Loaded;
 use super::module::names::Aliases;
 use super::module::variables::{Usages, usages_in};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::{Arch, Context, Error, Module, Policy, Result};
 
 /// Gathers inputs and options, and makes a [`Library`](crate::Library) or one whole [`Module`] of them.
@@ -87,10 +89,6 @@ impl Context {
     /// [log](Error::log). [`IncompatibleCode`] if it needs a newer driver or another GPU, with the
     /// line in its [refusal](Error::refusal). [`Unsupported`] if the driver's compiler is missing or
     /// switched off, and no toolkit can stand in.
-    ///
-    /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
-    /// [`Unsupported`]: crate::ErrorKind::Unsupported
     #[doc(alias = "cuModuleLoadDataEx")]
     pub fn load_ptx(&self, ptx: impl AsRef<[u8]>) -> Result<Module> {
         self.linker().ptx(ptx).load()
@@ -107,9 +105,6 @@ impl Context {
     ///
     /// The image must be a compiler's output. Its structure is checked, but the driver trusts the
     /// contents of its sections.
-    ///
-    /// [`IncompatibleCode`]: crate::ErrorKind::IncompatibleCode
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
     #[doc(alias = "cuModuleLoadData", alias = "cuModuleLoadFatBinary")]
     pub unsafe fn load_image(&self, image: impl AsRef<[u8]>) -> Result<Module> {
         // SAFETY: the contract is the same.
@@ -240,11 +235,6 @@ impl<'a> Linker<'a> {
     /// Those of [`Context::load_ptx`] and [`Context::load_image`]. [`InvalidCode`] if a symbol has no
     /// definition or two, [`Io`] if a file cannot be read, and [`InvalidArgument`] if there is no
     /// input. [`NoToolkit`] if `cudadevrt` is needed and not installed.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
-    /// [`Io`]: crate::ErrorKind::Io
-    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     pub fn link(self) -> Result<Module> {
         self.module(true)
     }

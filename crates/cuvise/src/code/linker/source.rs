@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use super::input::Contents;
 use super::{Form, Linker, Recipe};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::toolkit::{Compiled, Compiler, Emit, Program};
 use crate::{Context, Module, Result};
 
@@ -30,11 +32,6 @@ impl Context {
     /// [`InvalidCode`], with the compiler's [log](Error::log), if the source does not compile.
     /// [`InvalidArgument`] for a wrong option, [`Io`] for a file that cannot be read, and those of
     /// [`load_ptx`](Self::load_ptx).
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
-    /// [`Io`]: crate::ErrorKind::Io
-    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     #[doc(alias = "nvrtcCompileProgram", alias = "compile_ptx")]
     pub fn compile(&self, program: impl Into<Program>) -> Result<Module> {
         self.linker().source(program).load()

@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use super::variables::KernelVariables;
+use crate::args::shape::DefaultBlock;
 use crate::driver::handle::{RawContext, Shared};
 use crate::ptx::Signature;
 use crate::sys::{CUfunction, CUfunction_attribute, CUresult};
@@ -20,8 +21,7 @@ pub(crate) struct Function {
     /// `sizes` as one number, for the fast path of a launch to compare with its arguments. `None` keeps
     /// launches off that path: they cannot be packed, or launches must declare its variables.
     pub fast_path_sizes: Option<NonZero<u128>>,
-    pub block: [u32; 3],
-    pub block_width: NonZero<u32>,
+    pub block: DefaultBlock,
     pub required_block: Option<[u32; 3]>,
     pub max_threads: u32,
     pub variables: Arc<KernelVariables>,
@@ -46,8 +46,7 @@ impl Function {
             raw: Shared(raw),
             fast_path_sizes: sizes.as_deref().and_then(pack).filter(|_| !variables.can_change),
             sizes,
-            block,
-            block_width: NonZero::new(block[0]).unwrap_or(NonZero::<u32>::MIN),
+            block: DefaultBlock::new(block),
             required_block,
             max_threads,
             variables,

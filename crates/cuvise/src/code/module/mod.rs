@@ -1,4 +1,4 @@
-//! Loaded code, and its variables.
+//! Loaded code, with its functions and variables. It knows nothing of how it was loaded.
 
 pub(crate) mod function;
 pub(crate) mod names;

@@ -72,9 +72,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// Only the [general errors]. It leaves violations for the next wait.
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors). It leaves violations for the next wait.
     #[doc(alias = "cuMemPoolTrimTo")]
     pub fn trim(&self) -> Result<()> {
         process::check()?;
@@ -93,9 +91,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD")]
     pub fn set_pool_limit(&self, bytes: usize) -> Result<()> {
         self.0.pool.iter().try_for_each(|pool| pool.keep_at_most(bytes as u64))
@@ -105,9 +101,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuMemGetInfo")]
     pub fn memory_usage(&self) -> Result<Usage> {
         let mut total = 0;

@@ -74,9 +74,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuProfilerStart")]
     pub fn start_profiler(&self) -> Result<()> {
         // SAFETY: the context is current.
@@ -87,9 +85,7 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// Only the [general errors].
-    ///
-    /// [general errors]: crate::Error#general-errors
+    /// Only the [general errors](crate::Error#general-errors).
     #[doc(alias = "cuProfilerStop")]
     pub fn stop_profiler(&self) -> Result<()> {
         // SAFETY: the context is current.

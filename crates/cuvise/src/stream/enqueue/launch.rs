@@ -23,7 +23,7 @@ pub(crate) unsafe fn submit(
 ) -> Result<()> {
     args.bind(|bound| {
         admit_arguments(target, kernel, bound.sizes)?;
-        let shape = launch.resolve(kernel);
+        let shape = kernel.shape(&launch);
         if shape.is_empty() {
             return Ok(());
         }
@@ -62,7 +62,7 @@ pub(super) unsafe fn enqueue_any(
         if launch.is_special() {
             enqueue_special(kernel, launch, stream, pointers)
         } else {
-            enqueue(&kernel.0.context.api, kernel, launch.resolve(kernel), stream, pointers)
+            enqueue(&kernel.0.context.api, kernel, kernel.shape(launch), stream, pointers)
         }
     }
 }
@@ -113,7 +113,7 @@ unsafe fn enqueue_special(
     stream: CUstream,
     pointers: &[*const c_void],
 ) -> Result<()> {
-    let shape = launch.resolve(kernel);
+    let shape = kernel.shape(launch);
     let Shape { grid: [x, y, z], block: [width, height, depth], shared_bytes: shared } = shape;
     let api = &kernel.0.context.api;
     let function = kernel.as_raw();

@@ -1,4 +1,5 @@
-//! The work that a stream and a graph capture both take: launches, copies and fills.
+//! Launches, copies and fills as calls of the driver, for a stream and a graph alike. It uses no other part of
+//! `stream`.
 
 pub(crate) mod copy;
 pub(crate) mod fill;

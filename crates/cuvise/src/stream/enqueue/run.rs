@@ -55,7 +55,7 @@ pub(crate) fn with_usual<T>(
     if !checked.is_usual_with(bound) {
         return None;
     }
-    let shape = launch.resolve(checked.kernel());
+    let shape = checked.kernel().shape(&launch);
     let compiled = checked.variant_for(shape, bound)?;
     let usual = compiled.usual.as_ref()?;
     let mut block = [MaybeUninit::uninit(); USUAL_WORDS];
@@ -92,7 +92,7 @@ pub(crate) fn submit(
 ) -> Result<()> {
     admit_arguments(target, checked.kernel(), bound.sizes)?;
     let arguments = checked.arguments(bound)?;
-    let shape = launch.resolve(checked.kernel());
+    let shape = checked.kernel().shape(&launch);
     if shape.is_empty() {
         return Ok(());
     }
@@ -223,7 +223,7 @@ impl Run<'_> {
     }
 
     pub fn shape(&self) -> Shape {
-        self.launch.resolve(&self.compiled.kernel)
+        self.compiled.kernel.shape(&self.launch)
     }
 
     /// Has it report to `record`. The result must be kept until it has been launched.

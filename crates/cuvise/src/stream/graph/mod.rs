@@ -1,4 +1,4 @@
-//! Graphs: work that is recorded once and replayed at little cost.
+//! Graphs: work that is recorded once and replayed at little cost. Of `stream`, it uses `enqueue` and `queue`.
 //!
 //! Recording uses a private stream, so no stream that buffers are ordered on is ever capturing,
 //! and a drop on any thread goes on as usual.
@@ -18,6 +18,8 @@ use parking_lot::Mutex;
 
 use self::needs::Needs;
 pub(crate) use self::recorder::{Recorder, Recording};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::driver::handle::Owned;
 use crate::order::violation::Script;
 use crate::sys::{CUgraph, CUgraphExec, CUgraphExecUpdateResult, CUresult};
@@ -107,8 +109,6 @@ impl Graph {
     ///
     /// [`MissingFunction`] on an older driver, and the driver's own error if it cannot write the
     /// file.
-    ///
-    /// [`MissingFunction`]: crate::ErrorKind::MissingFunction
     #[doc(alias = "cuGraphDebugDotPrint")]
     pub fn write_dot(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();

@@ -126,7 +126,7 @@ impl Queue {
         prepare: impl FnOnce(&Log, u64, Shape) -> Option<T>,
     ) -> Option<Result<()>> {
         let context = &kernel.0.context;
-        let shape = launch.resolve(kernel);
+        let shape = kernel.shape(launch);
         let is_here = Arc::ptr_eq(context, &self.raw_context);
         if !is_here || launch.is_special() || shape.is_empty() || process::is_alert() {
             return None;
@@ -145,7 +145,7 @@ impl Queue {
         if let Err(error) = result {
             timeline.log().withdraw(state.operation());
             // Resolving it again keeps the shape out of memory on the fast path.
-            return Some(Err(explain(error, kernel, launch.resolve(kernel))));
+            return Some(Err(explain(error, kernel, kernel.shape(launch))));
         }
         drop(prepared);
         timeline.release(state);

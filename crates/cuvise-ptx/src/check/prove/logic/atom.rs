@@ -8,7 +8,7 @@ use crate::check::prove::Input;
 
 /// Each but the last is a total function of earlier atoms, so it has a value wherever they do.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Meaning {
+pub enum AtomKind {
     Input(Input),
     /// A uniform polynomial of several terms, so that a multiple of it is one term.
     Named(Poly),
@@ -25,7 +25,7 @@ pub enum Meaning {
 }
 
 pub(super) struct Known {
-    pub meaning: Meaning,
+    pub meaning: AtomKind,
     pub interval: Interval,
     /// It leads each of them.
     pub facts: Vec<Fact>,
@@ -39,11 +39,11 @@ pub(super) struct Known {
 pub(super) struct Atoms {
     uniform: Vec<Known>,
     varying: Vec<Known>,
-    by_meaning: FxHashMap<Meaning, Atom>,
+    by_meaning: FxHashMap<AtomKind, Atom>,
     is_overfull: bool,
 }
 
-impl Meaning {
+impl AtomKind {
     pub fn operands(&self) -> impl Iterator<Item = &Poly> {
         let operands = match self {
             Self::Input(_) | Self::Free => [None, None],
@@ -87,7 +87,7 @@ impl Logic {
         Atom(Atom::FIRST_VARYING + self.atoms.varying.len() as u16)
     }
 
-    pub fn meaning(&self, atom: Atom) -> &Meaning {
+    pub fn meaning(&self, atom: Atom) -> &AtomKind {
         &self.atoms.get(atom).meaning
     }
 
@@ -108,13 +108,13 @@ impl Logic {
     }
 
     pub fn input(&mut self, input: Input, interval: Interval) -> Poly {
-        self.define(Meaning::Input(input), interval).0.into()
+        self.define(AtomKind::Input(input), interval).0.into()
     }
 
     /// A varying atom that equals no other.
     pub fn free(&mut self, interval: Interval) -> Atom {
         let known =
-            Known { meaning: Meaning::Free, interval, facts: Vec::new(), cases: None, depth: 1 };
+            Known { meaning: AtomKind::Free, interval, facts: Vec::new(), cases: None, depth: 1 };
         self.atoms.add(known, false)
     }
 
@@ -139,7 +139,7 @@ impl Logic {
     }
 
     /// Also says whether it is new.
-    fn define(&mut self, meaning: Meaning, interval: Interval) -> (Atom, bool) {
+    fn define(&mut self, meaning: AtomKind, interval: Interval) -> (Atom, bool) {
         if let Some(&atom) = self.atoms.by_meaning.get(&meaning) {
             return (atom, false);
         }
@@ -160,7 +160,7 @@ impl Logic {
         let content = poly.content();
         let primitive = poly.map(|coefficient| coefficient / content);
         let interval = self.interval(&primitive);
-        let (atom, _) = self.define(Meaning::Named(primitive), interval);
+        let (atom, _) = self.define(AtomKind::Named(primitive), interval);
         Term { monomial: atom.into(), coefficient: content }.into()
     }
 
@@ -172,13 +172,13 @@ impl Logic {
     }
 
     pub fn power(&mut self, exponent: &Poly) -> Poly {
-        self.define(Meaning::Power(exponent.clone()), Interval::new(1, 1 << 62)).0.into()
+        self.define(AtomKind::Power(exponent.clone()), Interval::new(1, 1 << 62)).0.into()
     }
 
     pub fn filled(&mut self, poly: &Poly) -> Poly {
         match poly.as_constant() {
             Some(constant) => (i128::MAX >> (constant.max(0).leading_zeros() - 1)).into(),
-            None => self.define(Meaning::Filled(poly.clone()), Interval::NATURAL).0.into(),
+            None => self.define(AtomKind::Filled(poly.clone()), Interval::NATURAL).0.into(),
         }
     }
 
@@ -217,7 +217,7 @@ impl Logic {
     }
 
     fn new_quotient(&mut self, dividend: Poly, divisor: Term, interval: Interval) -> Poly {
-        let meaning = Meaning::Quotient(dividend.clone(), divisor.into());
+        let meaning = AtomKind::Quotient(dividend.clone(), divisor.into());
         let (atom, is_new) = self.define(meaning, interval);
         let quotient = Poly::from(atom);
         if is_new
@@ -249,7 +249,7 @@ impl Logic {
         let [one, other] = [a, b].map(|it| self.interval(it));
         let pick = if is_least { i128::min } else { i128::max };
         let interval = Interval::new(pick(one.least, other.least), pick(one.most, other.most));
-        let meaning = if is_least { Meaning::Least } else { Meaning::Greatest };
+        let meaning = if is_least { AtomKind::Least } else { AtomKind::Greatest };
         let (atom, is_new) = self.define(meaning(a.clone(), b.clone()), interval);
         let extreme = Poly::from(atom);
         if is_new && !atom.is_uniform() {

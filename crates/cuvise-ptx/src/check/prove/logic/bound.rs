@@ -14,21 +14,21 @@ const MAX_LEAVES: usize = 48;
 const HOPELESS: i128 = -(1 << 31);
 
 #[derive(Clone)]
-pub(super) enum Bound {
+pub(super) enum Estimate {
     Unknown,
     /// A uniform polynomial.
     Is(Rc<Poly>),
     /// Each of them is a bound.
-    Least(Rc<[Bound]>),
+    Least(Rc<[Estimate]>),
     /// One of them is.
-    Greatest(Rc<[Bound]>),
+    Greatest(Rc<[Estimate]>),
     /// It is a bound only if the condition holds.
-    Given(Condition, Rc<Bound>),
+    Given(Condition, Rc<Estimate>),
     /// If the condition holds, there is nothing to bound.
-    Unless(Condition, Rc<Bound>),
+    Unless(Condition, Rc<Estimate>),
 }
 
-impl Bound {
+impl Estimate {
     fn leaves(&self) -> usize {
         match self {
             Self::Unknown | Self::Is(_) => 1,
@@ -67,29 +67,29 @@ impl Bound {
 }
 
 impl Logic {
-    pub(super) fn given(&mut self, condition: Condition, bound: Bound) -> Bound {
+    pub(super) fn given(&mut self, condition: Condition, bound: Estimate) -> Estimate {
         match bound {
             _ if condition == Condition::TRUE => bound,
-            _ if condition == Condition::FALSE => Bound::Unknown,
-            Bound::Unknown => Bound::Unknown,
-            Bound::Given(own, inner) => Bound::Given(self.all([condition, own]), inner),
-            Bound::Least(all) => {
-                Bound::Least(all.iter().map(|it| self.given(condition, it.clone())).collect())
+            _ if condition == Condition::FALSE => Estimate::Unknown,
+            Estimate::Unknown => Estimate::Unknown,
+            Estimate::Given(own, inner) => Estimate::Given(self.all([condition, own]), inner),
+            Estimate::Least(all) => {
+                Estimate::Least(all.iter().map(|it| self.given(condition, it.clone())).collect())
             }
-            _ => Bound::Given(condition, bound.into()),
+            _ => Estimate::Given(condition, bound.into()),
         }
     }
 
     /// It leaves out those that are no better than another, which can only lose a proof.
-    pub(super) fn least_of(&mut self, mut all: Vec<Bound>) -> Bound {
-        all.retain(|it| !matches!(it, Bound::Unknown));
+    pub(super) fn least_of(&mut self, mut all: Vec<Estimate>) -> Estimate {
+        all.retain(|it| !matches!(it, Estimate::Unknown));
         if all.len() < 2 {
-            return all.pop().unwrap_or(Bound::Unknown);
+            return all.pop().unwrap_or(Estimate::Unknown);
         }
-        let mut kept = Vec::<Bound>::new();
+        let mut kept = Vec::<Estimate>::new();
         for item in &all {
             let inner = match item {
-                Bound::Least(inner) => &inner[..],
+                Estimate::Least(inner) => &inner[..],
                 _ => std::slice::from_ref(item),
             };
             for bound in inner {
@@ -100,8 +100,8 @@ impl Logic {
             }
         }
         // The short ones are the likeliest to be tight.
-        if kept.iter().map(Bound::leaves).sum::<usize>() > MAX_WAYS {
-            kept.sort_by_cached_key(Bound::terms);
+        if kept.iter().map(Estimate::leaves).sum::<usize>() > MAX_WAYS {
+            kept.sort_by_cached_key(Estimate::terms);
             let mut leaves = 0;
             kept.retain(|it| {
                 let has_room = leaves < MAX_WAYS;
@@ -110,12 +110,12 @@ impl Logic {
             });
         }
         match kept.len() {
-            0 | 1 => kept.pop().unwrap_or(Bound::Unknown),
-            _ => Bound::Least(kept.into()),
+            0 | 1 => kept.pop().unwrap_or(Estimate::Unknown),
+            _ => Estimate::Least(kept.into()),
         }
     }
 
-    fn is_as_good(&self, one: &Bound, other: &Bound) -> bool {
+    fn is_as_good(&self, one: &Estimate, other: &Estimate) -> bool {
         let (Some((needs, poly)), Some((other_needs, other))) = (one.as_leaf(), other.as_leaf())
         else {
             return false;
@@ -126,45 +126,47 @@ impl Logic {
     /// With what `change` makes of each polynomial in its place. That must not fall as the polynomial rises.
     pub(super) fn map(
         &mut self,
-        bound: &Bound,
-        change: &mut dyn FnMut(&mut Self, &Poly) -> Bound,
-    ) -> Bound {
+        bound: &Estimate,
+        change: &mut dyn FnMut(&mut Self, &Poly) -> Estimate,
+    ) -> Estimate {
         match bound {
-            Bound::Unknown => Bound::Unknown,
-            Bound::Is(poly) => change(self, poly),
-            Bound::Least(all) => {
+            Estimate::Unknown => Estimate::Unknown,
+            Estimate::Is(poly) => change(self, poly),
+            Estimate::Least(all) => {
                 let all: Vec<_> = all.iter().map(|it| self.map(it, change)).collect();
                 match all.iter().all(|it| it.as_leaf().is_some()) {
-                    true => Bound::Least(all.into()),
+                    true => Estimate::Least(all.into()),
                     false => self.least_of(all),
                 }
             }
-            Bound::Greatest(all) => {
-                Bound::greatest(all.iter().map(|it| self.map(it, change)).collect())
+            Estimate::Greatest(all) => {
+                Estimate::greatest(all.iter().map(|it| self.map(it, change)).collect())
             }
-            Bound::Given(condition, inner) => {
+            Estimate::Given(condition, inner) => {
                 let inner = self.map(inner, change);
                 self.given(*condition, inner)
             }
-            Bound::Unless(condition, inner) => Bound::unless(*condition, self.map(inner, change)),
+            Estimate::Unless(condition, inner) => {
+                Estimate::unless(*condition, self.map(inner, change))
+            }
         }
     }
 
     /// That what `bound` is for is at most 0.
-    pub(super) fn at_most_zero(&mut self, bound: &Bound) -> Condition {
+    pub(super) fn at_most_zero(&mut self, bound: &Estimate) -> Condition {
         match bound {
-            Bound::Unknown => Condition::FALSE,
-            Bound::Is(poly) if -poly.coefficient(Monomial::ONE) <= HOPELESS => Condition::FALSE,
-            Bound::Is(poly) => self.holds(&-&**poly),
-            Bound::Least(all) | Bound::Greatest(all) => {
+            Estimate::Unknown => Condition::FALSE,
+            Estimate::Is(poly) if -poly.coefficient(Monomial::ONE) <= HOPELESS => Condition::FALSE,
+            Estimate::Is(poly) => self.holds(&-&**poly),
+            Estimate::Least(all) | Estimate::Greatest(all) => {
                 let items: Vec<_> = all.iter().map(|it| self.at_most_zero(it)).collect();
-                self.list(items, matches!(bound, Bound::Greatest(_)))
+                self.list(items, matches!(bound, Estimate::Greatest(_)))
             }
-            Bound::Given(condition, inner) => {
+            Estimate::Given(condition, inner) => {
                 let inner = self.at_most_zero(inner);
                 self.all([inner, *condition])
             }
-            Bound::Unless(condition, inner) => {
+            Estimate::Unless(condition, inner) => {
                 let inner = self.at_most_zero(inner);
                 self.any([inner, *condition])
             }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Logic, Meaning, Monomial, Poly, Term};
+use super::{AtomKind, Logic, Monomial, Poly, Term};
 
 /// A condition that nests deeper is taken to be false.
 const MAX_DEPTH: u8 = 64;
@@ -35,7 +35,7 @@ struct Entry {
     has_lemma: bool,
 }
 
-pub(super) struct Conditions {
+pub(super) struct ConditionTable {
     all: Vec<Entry>,
     by_node: FxHashMap<Node, Condition>,
 }
@@ -51,7 +51,7 @@ impl From<bool> for Condition {
     }
 }
 
-impl Default for Conditions {
+impl Default for ConditionTable {
     fn default() -> Self {
         let mut conditions = Self { all: Vec::new(), by_node: FxHashMap::default() };
         conditions.add(Node::All([].into()));
@@ -60,7 +60,7 @@ impl Default for Conditions {
     }
 }
 
-impl Conditions {
+impl ConditionTable {
     pub fn has_lemma(&self, condition: Condition) -> bool {
         self.all[condition.0 as usize].has_lemma
     }
@@ -159,7 +159,7 @@ impl Logic {
     /// A number and a divisor, if `poly` is at least 0 exactly when the remainder is 0.
     pub fn as_multiple(&self, poly: &Poly) -> Option<(&Poly, &Poly)> {
         let atom = poly.leading_atom()?;
-        let Meaning::Quotient(dividend, divisor) = self.meaning(atom) else { return None };
+        let AtomKind::Quotient(dividend, divisor) = self.meaning(atom) else { return None };
         let lack = &divisor.times(&atom.into())? - dividend;
         let content = poly.content();
         (poly.map(|it| it / content) == lack).then_some((dividend, divisor))

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Atom, Condition, Logic, Meaning, Monomial, Poly, Term};
+use super::{Atom, AtomKind, Condition, Logic, Monomial, Poly, Term};
 
 /// How many of the nearest branches are looked at.
 const MAX_BRANCHES: usize = 200;
@@ -240,7 +240,7 @@ impl Logic {
             return;
         }
         let mut own = self.own_facts(atom, -lead.coefficient.signum());
-        if let Meaning::Quotient(dividend, _) = self.meaning(atom)
+        if let AtomKind::Quotient(dividend, _) = self.meaning(atom)
             && lead.coefficient < 0
             && fact.poly.atoms().any(|it| !it.is_uniform() && dividend.has(it))
         {

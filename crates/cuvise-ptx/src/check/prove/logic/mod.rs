@@ -25,10 +25,10 @@ mod tests;
 
 use rustc_hash::FxHashMap;
 
+pub use self::atom::AtomKind;
 use self::atom::Atoms;
-pub use self::atom::Meaning;
-use self::bound::Bound;
-use self::condition::Conditions;
+use self::bound::Estimate;
+use self::condition::ConditionTable;
 pub use self::condition::{Condition, Node};
 use self::context::Contexts;
 pub use self::context::{Case, Choice, Context, Fact};
@@ -40,11 +40,11 @@ pub use self::poly::{Atom, Monomial, Poly, Term, gcd};
 
 pub struct Logic {
     atoms: Atoms,
-    conditions: Conditions,
+    conditions: ConditionTable,
     contexts: Contexts,
     lemmas: Lemmas,
     /// What the search has found.
-    bounds: FxHashMap<(Poly, Context, bool), Bound>,
+    bounds: FxHashMap<(Poly, Context, bool), Estimate>,
     effort: Effort,
 }
 
@@ -69,7 +69,7 @@ impl Logic {
     pub fn new(steps: usize) -> Self {
         Self {
             atoms: Atoms::default(),
-            conditions: Conditions::default(),
+            conditions: ConditionTable::default(),
             contexts: Contexts::default(),
             lemmas: Lemmas::default(),
             bounds: FxHashMap::default(),

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Atom, Condition, Interval, Logic, Meaning, Node, Poly};
+use super::{Atom, AtomKind, Condition, Interval, Logic, Node, Poly};
 
 /// The values of the inputs and of the free atoms.
 #[derive(Clone, Debug, Default)]
@@ -20,13 +20,13 @@ impl Model {
     fn atom(&self, logic: &Logic, atom: Atom) -> i128 {
         let of = |poly| self.value(logic, poly);
         let value = match logic.meaning(atom) {
-            Meaning::Input(_) | Meaning::Free => self.0[&atom],
-            Meaning::Named(poly) => of(poly),
-            Meaning::Quotient(a, b) => of(a).div_euclid(of(b).max(1)),
-            Meaning::Least(a, b) => of(a).min(of(b)),
-            Meaning::Greatest(a, b) => of(a).max(of(b)),
-            Meaning::Power(exponent) => 1 << of(exponent).clamp(0, 62),
-            Meaning::Filled(a) => {
+            AtomKind::Input(_) | AtomKind::Free => self.0[&atom],
+            AtomKind::Named(poly) => of(poly),
+            AtomKind::Quotient(a, b) => of(a).div_euclid(of(b).max(1)),
+            AtomKind::Least(a, b) => of(a).min(of(b)),
+            AtomKind::Greatest(a, b) => of(a).max(of(b)),
+            AtomKind::Power(exponent) => 1 << of(exponent).clamp(0, 62),
+            AtomKind::Filled(a) => {
                 (0..).map(|bits| (1 << bits) - 1).find(|&it| it >= of(a)).unwrap()
             }
         };

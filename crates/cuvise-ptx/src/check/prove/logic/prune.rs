@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Atom, Condition, Interval, Logic, Meaning, Node, Poly, Term};
+use super::{Atom, AtomKind, Condition, Interval, Logic, Node, Poly, Term};
 
 /// With how many of the items that are kept each new one is compared.
 const MAX_RIVALS: usize = 24;
@@ -15,7 +15,7 @@ const MAX_RIVALS: usize = 24;
 /// The most steps for one comparison.
 const MAX_STEPS: usize = 200;
 
-struct Comparison<'l> {
+struct Implication<'l> {
     logic: &'l Logic,
     steps: usize,
     /// Pairs of polynomials whose order rests on the signs of their atoms.
@@ -124,7 +124,7 @@ impl Logic {
         };
         // A remainder is not negative.
         let remainder = poly.leading_atom().and_then(|atom| match self.meaning(atom) {
-            Meaning::Quotient(dividend, divisor) => {
+            AtomKind::Quotient(dividend, divisor) => {
                 let divisor = Term::constant(divisor.as_constant()?);
                 Some(dividend - &Poly::from(atom).scaled(divisor)?)
             }
@@ -159,7 +159,7 @@ impl Logic {
 
     /// If it does, `natural` gains the atoms that must not be negative for that.
     fn implies(&self, one: Condition, other: Condition, natural: &mut BTreeSet<Atom>) -> bool {
-        let mut comparison = Comparison { logic: self, steps: MAX_STEPS, ordered: Vec::new() };
+        let mut comparison = Implication { logic: self, steps: MAX_STEPS, ordered: Vec::new() };
         if !comparison.implies(one, other) {
             return false;
         }
@@ -171,7 +171,7 @@ impl Logic {
     }
 }
 
-impl Comparison<'_> {
+impl Implication<'_> {
     fn implies(&mut self, one: Condition, other: Condition) -> bool {
         if one == other {
             return true;

@@ -1,9 +1,9 @@
 //! Choosing the [steps](super::step) towards an upper bound. They take the varying atoms out of a goal, the latest
 //! first. A bad choice can only lose a proof.
 
-use super::bound::Bound;
+use super::bound::Estimate;
 use super::step::factor_of_lead;
-use super::{Atom, Condition, Context, Fact, Interval, Logic, Meaning, Monomial, Poly, Term};
+use super::{Atom, AtomKind, Condition, Context, Fact, Interval, Logic, Monomial, Poly, Term};
 
 /// How many facts are tried for one term.
 const MAX_FACTS: usize = 8;
@@ -23,30 +23,30 @@ impl Logic {
     }
 
     /// Goals that differ only in a factor and in uniform terms share their search.
-    pub(super) fn upper(&mut self, poly: &Poly, context: Context) -> Bound {
+    pub(super) fn upper(&mut self, poly: &Poly, context: Context) -> Estimate {
         let (varying, uniform) = poly.split();
-        let Some(atom) = varying.leading_atom() else { return Bound::Is(uniform.into()) };
+        let Some(atom) = varying.leading_atom() else { return Estimate::Is(uniform.into()) };
         let content = varying.content();
         let key =
             (varying.map(|it| it / content), self.narrowed(context, atom), self.effort.has_strayed);
         let bound = match self.bounds.get(&key).cloned() {
             Some(known) => known,
-            None if !self.take_step() => return Bound::Unknown,
+            None if !self.take_step() => return Estimate::Unknown,
             None => {
                 let found = self.deeper(|logic| logic.eliminate(&key.0, atom, key.1));
-                let found = found.unwrap_or(Bound::Unknown);
+                let found = found.unwrap_or(Estimate::Unknown);
                 self.bounds.insert(key, found.clone());
                 found
             }
         };
         self.map(&bound, &mut |_, leaf| match leaf.scaled(Term::constant(content)) {
-            Some(scaled) => Bound::Is((&scaled + &uniform).into()),
-            None => Bound::Unknown,
+            Some(scaled) => Estimate::Is((&scaled + &uniform).into()),
+            None => Estimate::Unknown,
         })
     }
 
     /// `atom` leads `goal`.
-    fn eliminate(&mut self, goal: &Poly, atom: Atom, context: Context) -> Bound {
+    fn eliminate(&mut self, goal: &Poly, atom: Atom, context: Context) -> Estimate {
         let sign = goal.terms()[0].coefficient.signum();
         let facts = self.facts_of(goal, -sign, context);
         let (near, far) = facts.into_iter().partition(|fact| is_near(goal, &fact.poly));
@@ -61,18 +61,18 @@ impl Logic {
     }
 
     /// The bounds that need no branch to have told anything of `atom`.
-    fn with_own_facts(&mut self, goal: &Poly, atom: Atom, context: Context) -> Vec<Bound> {
+    fn with_own_facts(&mut self, goal: &Poly, atom: Atom, context: Context) -> Vec<Estimate> {
         let lead = goal.terms()[0];
         let mut own = self.own_facts(atom, -lead.coefficient.signum());
         match self.meaning(atom) {
-            Meaning::Quotient(..) => {
+            AtomKind::Quotient(..) => {
                 let way = |Fact { poly, proviso }| {
                     let way = self.with_quotient(goal, atom, &poly, context);
                     self.given(proviso, way)
                 };
                 return own.into_iter().map(way).collect();
             }
-            Meaning::Filled(_) if lead.coefficient > 0 => {
+            AtomKind::Filled(_) if lead.coefficient > 0 => {
                 return vec![self.with_filled(goal, atom, context)];
             }
             _ => {}
@@ -92,7 +92,7 @@ impl Logic {
         ways
     }
 
-    fn with_each(&mut self, goal: &Poly, facts: Vec<Fact>, context: Context) -> Vec<Bound> {
+    fn with_each(&mut self, goal: &Poly, facts: Vec<Fact>, context: Context) -> Vec<Estimate> {
         let mut ways = Vec::new();
         for Fact { poly, proviso } in facts {
             let proviso = if ways.len() < MAX_FACTS { self.settle(proviso) } else { break };
@@ -104,7 +104,7 @@ impl Logic {
         ways
     }
 
-    fn with_fact(&mut self, goal: &Poly, fact: &Poly, context: Context) -> Bound {
+    fn with_fact(&mut self, goal: &Poly, fact: &Poly, context: Context) -> Estimate {
         let exact = exact_factor(goal, fact);
         let mut ways = Vec::new();
         for factor in
@@ -118,7 +118,13 @@ impl Logic {
 
     /// `fact` is one of the two that define the quotient `atom`. It is worth adding only if the goal has the
     /// dividend too, as a remainder `x - d * q` does.
-    fn with_quotient(&mut self, goal: &Poly, atom: Atom, fact: &Poly, context: Context) -> Bound {
+    fn with_quotient(
+        &mut self,
+        goal: &Poly,
+        atom: Atom,
+        fact: &Poly,
+        context: Context,
+    ) -> Estimate {
         let [own, its] = [goal, fact].map(|poly| poly.terms()[0]);
         let exact = exact_factor(goal, fact);
         let second = second_factor(goal, fact);
@@ -161,29 +167,29 @@ impl Logic {
 
     /// Whether the dividend of a quotient may never reach its divisor.
     fn may_be_small(&self, quotient: Atom) -> bool {
-        let Meaning::Quotient(dividend, divisor) = self.meaning(quotient) else { return false };
+        let AtomKind::Quotient(dividend, divisor) = self.meaning(quotient) else { return false };
         let is_of_block = Interval::new(0, 1 << 20).contains(self.interval(dividend));
         divisor.as_constant().is_some_and(|it| it < FEW || !is_of_block)
     }
 
     /// Divides `fact` by what its leading atom is multiplied by.
-    fn with_divided(&mut self, goal: &Poly, fact: &Poly, context: Context) -> Bound {
+    fn with_divided(&mut self, goal: &Poly, fact: &Poly, context: Context) -> Estimate {
         let divisor = factor_of_lead(fact);
         if divisor == Term::constant(1) || !divisor.monomial.is_uniform() {
-            return Bound::Unknown;
+            return Estimate::Unknown;
         }
         let (mut whole, mut rest) = fact.divide(divisor);
         // After a loop that was unrolled twice, half a step is left. It is of a remainder if it has a minus.
         if let Some(odd) = rest.lead().filter(|it| it.coefficient * 2 == divisor.coefficient)
             && let Some(quotient) =
                 odd.monomial.over(divisor.monomial).filter(|it| !it.is_uniform())
-            && quotient.atoms().all(|it| matches!(self.meaning(it), Meaning::Quotient(..)))
+            && quotient.atoms().all(|it| matches!(self.meaning(it), AtomKind::Quotient(..)))
         {
             whole = &whole + &Term { monomial: quotient, coefficient: 1 }.into();
             rest = &rest - &Term { coefficient: divisor.coefficient, ..odd }.into();
         }
         if rest.leading_atom() == fact.leading_atom() {
-            return Bound::Unknown;
+            return Estimate::Unknown;
         }
         self.with_rounded(goal, divisor, [&whole, &rest], context)
     }

@@ -1,7 +1,7 @@
 //! Quotients and remainders, in each of the ways that compilers write them.
 
 use super::{Number, Rules};
-use crate::check::prove::logic::{Interval, Meaning, Monomial, Poly, Term};
+use crate::check::prove::logic::{AtomKind, Interval, Monomial, Poly, Term};
 
 /// A smaller factor is not taken for the reciprocal of a divisor.
 const MIN_RECIPROCAL: i128 = 32;
@@ -53,7 +53,7 @@ impl Rules<'_> {
             dividend.lead().filter(|it| it.coefficient == 1 && it.monomial.rest() == Monomial::ONE);
         let atom = lead.and_then(|it| it.monomial.lead()).filter(|it| !it.is_uniform());
         if let Some(atom) = atom
-            && let Meaning::Greatest(a, b) = self.logic.meaning(atom)
+            && let AtomKind::Greatest(a, b) = self.logic.meaning(atom)
             && let [Some(a), Some(b)] = [a, b].map(|it| dividend.with(atom, it))
             && (a.is_uniform() || b.is_uniform())
         {
@@ -164,7 +164,7 @@ impl Rules<'_> {
     fn unnested(&self, dividend: &Poly, divisor: i128) -> Option<(Poly, i128)> {
         let lead = dividend.lead().filter(|it| it.coefficient == 1)?;
         let atom = lead.monomial.lead().filter(|_| lead.monomial.rest() == Monomial::ONE)?;
-        let Meaning::Quotient(inner, by) = self.logic.meaning(atom) else { return None };
+        let AtomKind::Quotient(inner, by) = self.logic.meaning(atom) else { return None };
         let by = by.as_constant()?;
         let rest = (dividend - &lead.into()).scaled(Term::constant(by))?;
         Some((inner + &rest, divisor.checked_mul(by).filter(|&it| it < 1 << 100)?))

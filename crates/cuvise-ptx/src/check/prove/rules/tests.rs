@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::{Number, Relation, Rules};
 use crate::check::Input;
 use crate::check::analysis::mask;
-use crate::check::prove::logic::{Atom, Context, Interval, Logic, Meaning, Model, Poly};
+use crate::check::prove::logic::{Atom, AtomKind, Context, Interval, Logic, Model, Poly};
 
 /// A rule, and the bits that it stands for, given those of two operands and their width. `None` is any bits.
 #[derive(Clone, Copy)]
@@ -200,8 +200,9 @@ impl Sketch {
         {
             let [a, b] = operands.map(|it| read(all[it], *bits, is_signed));
             let expected = (operation.plain)(a, b, *bits);
-            let is_new =
-                |atom: &Atom| *logic.meaning(*atom) == Meaning::Free && !model.0.contains_key(atom);
+            let is_new = |atom: &Atom| {
+                *logic.meaning(*atom) == AtomKind::Free && !model.0.contains_key(atom)
+            };
             let new = number.poly.atoms().find(is_new);
             let is_right = |model: &Model, expected: i128| {
                 self.is_right(model, number, expected as u64 & mask(*bits))
@@ -317,7 +318,7 @@ fn seeded_chains_of_operations_are_right_for_all_operands() {
 /// Whether it has taken the last result for a quotient by a number that is no power of two.
 fn has_found_divisor(sketch: &Sketch) -> bool {
     sketch.numbers.iter().flat_map(|it| it.poly.atoms()).any(|atom| {
-        matches!(sketch.logic.meaning(atom), Meaning::Quotient(_, by) if by.as_constant().is_some_and(|it| it.count_ones() > 1))
+        matches!(sketch.logic.meaning(atom), AtomKind::Quotient(_, by) if by.as_constant().is_some_and(|it| it.count_ones() > 1))
     })
 }
 

@@ -20,7 +20,7 @@ pub use self::basis::Basis;
 pub use self::given::{Base, Given};
 use self::loops::Loop;
 use self::predicate::{PredicateId, Predicates};
-use super::logic::{Atom, Choice, Condition, Context, Logic, Meaning, Poly};
+use super::logic::{Atom, AtomKind, Choice, Condition, Context, Logic, Poly};
 use super::rules::{Number, Rules};
 use crate::check::analysis::{Block, BlockId, Control, Definer, DefinitionId, Definitions, Facts};
 use crate::typed::{Guard, Instruction, Name, Opcode};
@@ -42,7 +42,7 @@ pub(super) struct Walk<'w, 'f, 'a> {
     /// The choices between the two values of a predicate.
     choices: FxHashMap<(PredicateId, Context), Choice>,
     /// Where the free atoms from each of these on get their values.
-    homes: Vec<(Atom, Home)>,
+    homes: Vec<(Atom, Definition)>,
     loops: Vec<Loop>,
     /// For the head of each, that no thread goes round for ever.
     ends: Vec<(BlockId, Condition)>,
@@ -79,7 +79,7 @@ pub(super) struct Path {
 }
 
 #[derive(Clone, Copy)]
-struct Home {
+struct Definition {
     block: BlockId,
     /// Whether it is on the way into the block, and so before any loop that starts there.
     is_on_entry: bool,
@@ -115,7 +115,7 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
         };
         let mut walk = Self {
             facts,
-            homes: vec![(logic.next_varying(), Home { block: 0, is_on_entry: true })],
+            homes: vec![(logic.next_varying(), Definition { block: 0, is_on_entry: true })],
             given: Given::new(facts, &mut logic),
             logic,
             bases: basis::bases(facts, &definitions, &users),
@@ -140,11 +140,11 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
     }
 
     fn block(&mut self, block: BlockId, control: &Control<'_>) {
-        self.homes.push((self.logic.next_varying(), Home { block, is_on_entry: true }));
+        self.homes.push((self.logic.next_varying(), Definition { block, is_on_entry: true }));
         if block != 0 {
             self.enter(block, control);
         }
-        self.homes.push((self.logic.next_varying(), Home { block, is_on_entry: false }));
+        self.homes.push((self.logic.next_varying(), Definition { block, is_on_entry: false }));
         if self.facts.flow.blocks[block].predecessors.iter().any(|&it| it >= block) {
             self.open_loop(block);
         }
@@ -232,7 +232,7 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
                 true => home.is_on_entry,
                 false => self.facts.flow.dominates(home.block, block),
             };
-            if *meaning == Meaning::Free && !is_before {
+            if *meaning == AtomKind::Free && !is_before {
                 return false;
             }
         }

@@ -2,7 +2,7 @@
 
 use super::{Basis, Value, Walk};
 use crate::check::analysis::{Definer, Dependence};
-use crate::check::prove::logic::{Atom, Condition, Meaning, Poly, Term};
+use crate::check::prove::logic::{Atom, AtomKind, Condition, Poly, Term};
 use crate::typed::{self, Instruction, Special, Type};
 
 const LANES: i128 = 32;
@@ -74,7 +74,7 @@ impl Walk<'_, '_, '_> {
 
     /// Whether it is `(threadIdx.x + 32 * a) / (32 * b)`.
     fn is_warp_index(&self, atom: Atom) -> bool {
-        let Meaning::Quotient(dividend, divisor) = self.logic.meaning(atom) else { return false };
+        let AtomKind::Quotient(dividend, divisor) = self.logic.meaning(atom) else { return false };
         if self.logic.depth(dividend) > 4 {
             return false;
         }
