@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::judge::Judge;
 use crate::parts;
-use crate::shell::{cargo, output, run, workspace};
+use crate::shell::{cargo_run, output, run, workspace};
 
 /// Each makes one file from those before it.
 const STEPS: [&str; 9] = [
@@ -65,8 +65,8 @@ pub fn check() -> Result<()> {
 
 /// Runs the program with `--json` among its options.
 fn cuvise(command: &str, file: &Path, options: &str) -> Result<Value> {
-    let mut program = cargo();
-    program.args(["run", "--quiet", "--bin", "cuvise", "--", command]).arg(file);
+    let mut program = cargo_run("--bin=cuvise");
+    program.arg(command).arg(file);
     Ok(serde_json::from_str(&output(program.args(options.split(' ')))?)?)
 }
 

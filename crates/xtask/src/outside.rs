@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{cargo, output, run, workspace};
+use crate::shell::{cargo, cargo_run, output, run, workspace};
 use crate::{bundle, parts};
 
 pub fn check() -> Result<()> {
@@ -23,9 +23,7 @@ pub fn check() -> Result<()> {
     ]);
     run(cudarc.env("LD_LIBRARY_PATH", &search_path).env("CUVISE_SIM", "driver=12.9"))?;
 
-    let mut bridge = cargo();
-    run(bridge
-        .args(["run", "--quiet", "--example=cudarc"])
+    run(cargo_run("--example=cudarc")
         .env("LD_LIBRARY_PATH", &search_path)
         .env("CUVISE_SIM", "driver=12.2"))?;
 
@@ -56,11 +54,7 @@ fn profiler() -> Result<()> {
         .arg(parts::wheel("nvidia-nvtx==13.5.76")?.join("nvidia/cu13/include"))
         .arg(workspace().join("tests/outside/nvtx_tool.c")))?;
     let with = |library: &Path| {
-        output(
-            cargo()
-                .args(["run", "--quiet", "--example=profile"])
-                .env("NVTX_INJECTION64_PATH", library),
-        )
+        output(cargo_run("--example=profile").env("NVTX_INJECTION64_PATH", library))
     };
 
     let printed = with(&tool)?;

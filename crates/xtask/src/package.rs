@@ -16,9 +16,11 @@ pub fn check() -> Result<()> {
     let stage = tempfile::tempdir()?;
     let stage = stage.path();
     bundle::sim_driver(stage)?;
-    run(cargo()
-        .args(["package", "--quiet", "--allow-dirty", "--workspace"])
-        .args(["--exclude=xtask", "--exclude=cuvise-workspace"]))?;
+    run(cargo().args(["package", "--quiet", "--allow-dirty", "--workspace"]).args([
+        "--exclude=xtask",
+        "--exclude=cuvise-workspace",
+        "--exclude=cuvise-examples",
+    ]))?;
 
     let mut patches = String::from("[patch.crates-io]\n");
     for entry in fs::read_dir(root.join("crates"))? {

@@ -24,6 +24,13 @@ pub fn cargo() -> Command {
     cargo
 }
 
+/// `cargo run` for one of the workspace's programs. With the tests' profile, it shares what they built.
+pub fn cargo_run(target: &str) -> Command {
+    let mut cargo = cargo();
+    cargo.args(["run", "--quiet", "--profile=test", target, "--"]);
+    cargo
+}
+
 /// Runs a command to its end; a failing exit status is an error.
 pub fn run(command: &mut Command) -> Result<()> {
     let line = line_of(command);

@@ -9,7 +9,7 @@ use cuvise_image::Cubin;
 use serde_json::Value;
 
 use crate::optimised;
-use crate::shell::{cargo, output, run};
+use crate::shell::{cargo, cargo_run, output, run};
 use crate::{bundle, parts};
 
 /// What a user of conda installs to compile at run time.
@@ -35,8 +35,7 @@ pub fn test(quick: bool) -> Result<()> {
     tests.env("EXTENT", if quick { "sample" } else { "all" });
     run(tests.env_remove("LD_LIBRARY_PATH"))?;
 
-    let mut example = cargo();
-    example.args(["run", "--quiet", "--example", "compile"]);
+    let mut example = cargo_run("--example=compile");
     run(example.env("CUVISE_TOOLKIT", parts::toolkit("cu12")?).env("CUVISE_CACHE", "off"))?;
     program_compiles_and_diagnoses()
 }
@@ -45,8 +44,8 @@ fn program_compiles_and_diagnoses() -> Result<()> {
     let folder = tempfile::tempdir()?;
     bundle::sim_driver(folder.path())?;
     let cuvise = |arguments: &str| {
-        let mut command = cargo();
-        command.args(["run", "--quiet", "--bin", "cuvise", "--"]).args(arguments.split(' '));
+        let mut command = cargo_run("--bin=cuvise");
+        command.args(arguments.split(' '));
         command.env("CUVISE_TOOLKIT", parts::toolkit("cu13")?);
         command.env("CUVISE_CACHE", folder.path().join("cache"));
         command.env("CUVISE_DRIVER", folder.path().join("libcuda.so.1"));
@@ -83,8 +82,8 @@ fn program_compiles_and_diagnoses() -> Result<()> {
 /// As on WSL, NVIDIA's Linux driver comes first on the search path, and one that works after it.
 fn driver_that_sees_no_gpu_is_passed_over(simulator: &Path) -> Result<()> {
     let real = parts::driver(parts::DRIVERS[0].0)?;
-    let mut doctor = cargo();
-    doctor.args(["run", "--quiet", "--bin", "cuvise", "--", "doctor", "--json"]);
+    let mut doctor = cargo_run("--bin=cuvise");
+    doctor.args(["doctor", "--json"]);
     doctor.env("LD_LIBRARY_PATH", env::join_paths([&real, simulator])?);
     let report: Value = serde_json::from_str(&output(doctor.env("CUDA_VISIBLE_DEVICES", ""))?)?;
     let name = report["driver"]["gpus"][0]["name"].as_str();

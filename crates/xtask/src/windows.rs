@@ -70,7 +70,8 @@ fn lint(version: &str) -> Result<()> {
     let sysroot = from_conda(&format!("rust-std-{MSVC}"), version)?;
     run(cargo()
         .args(["clippy", "--quiet", "--target", MSVC, "--workspace", "--lib", "--bins"])
-        .args(["--exclude", "xtask", "--exclude", "cuvise-workspace", "--", "--deny", "warnings"])
+        .args(["--exclude=xtask", "--exclude=cuvise-workspace", "--exclude=cuvise-examples"])
+        .args(["--", "--deny", "warnings"])
         .env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display())))
 }
 
