@@ -1,4 +1,6 @@
 //! What the steady state costs, in driver calls and heap allocations. Both counts are exact.
+//!
+//! This is a program of its own, as it replaces the allocator.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 

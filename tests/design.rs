@@ -1,6 +1,25 @@
-//! The program on the README's first screen, and the other lines whose spelling is fixed.
+//! The program on the README's first screen, and the other lines whose spelling is fixed. They run
+//! on the simulator, or with `--features gpu` on the GPU.
 
-use cuvise::{Driver, Launch};
+use cuvise::Launch;
+use cuvise_sim::Machine;
+
+thread_local!(static MACHINE: Machine = Machine::new("11.8", "sm_86").unwrap());
+
+/// Stands in for `cuvise::Driver`, so that the programs keep their spelling.
+struct Driver;
+
+impl Driver {
+    fn load() -> cuvise::Result<cuvise::Driver> {
+        if cfg!(feature = "gpu") { cuvise::Driver::load() } else { MACHINE.with(Machine::driver) }
+    }
+}
+
+/// Fails if the program does, or if the simulator finds a bug or a leak in it.
+fn run(program: fn() -> cuvise::Result<()>) {
+    program().unwrap();
+    MACHINE.with(Machine::finish).unwrap();
+}
 
 fn program() -> cuvise::Result<()> {
     let context = Driver::load()?.device(0)?.primary_context()?;
@@ -34,12 +53,11 @@ fn safe_program() -> cuvise::Result<()> {
 }
 
 #[test]
-fn program_runs_or_says_that_there_is_no_gpu() {
-    use cuvise::ErrorKind::{NoDevice, NoDriver, StubDriver};
-    if let Err(error) = program().and_then(|()| safe_program()) {
-        assert!(
-            !cfg!(feature = "gpu") && matches!(error.kind(), NoDriver | StubDriver | NoDevice),
-            "{error}"
-        );
-    }
+fn program_with_an_unsafe_launch_runs() {
+    run(program);
+}
+
+#[test]
+fn program_without_unsafe_runs() {
+    run(safe_program);
 }

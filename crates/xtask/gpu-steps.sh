@@ -5,23 +5,21 @@
 
 answers() {
     step 20 saxpy program saxpy
-    each 20 tests 'conformance::driver_keeps_the_rules*'
+    each 20 conformance '*_the_rules'
     each 15 behaviour 'late_work::*'
     step 45 stalls program gpu stalls "${quick[@]}"
     each 20 behaviour 'checked!(_endings::*)'
     each 20 tests 'launchers::*'
     each 30 gpt2-answers '*on_the_gpu*'
-    each 60 tests 'rewrites::older_forms_mean*'
-    each 40 tests 'generated::*'
+    each 60 tests 'linker::rewrites::older_forms_mean*'
+    each 40 simulator 'generated::*'
     each 20 behaviour '!(late_work::*|checked*)'
-    each 30 tests 'samples::each_sample*'
-    each 20 tests 'samples::triton::*'
-    each 20 tests 'conformance::clients::*'
-    each 30 tests 'simulator::@(instructions::*|*correct_twins*|tensor_cores::!(*mistakes_with*))'
-    each 30 tests 'rewrites::fp8::*'
+    each 30 simulator 'samples::each_sample*'
+    each 20 simulator 'triton::*'
+    each 20 conformance 'clients::*'
+    each 30 simulator '@(instructions::those*|*correct_twins*|tensor_cores::!(*mistakes_with*))'
+    each 30 tests 'linker::fp8::*'
     each 40 tests 'random_programs::*'
-    each 40 tests 'recorded_programs::*'
-    each 40 tests 'poison_model::*'
     each 30 parts '*'
     each 15 tests 'bridge::*'
     step 50 cublas with_library cublas cublas
@@ -61,8 +59,10 @@ quick=(${CUVISE_SIM:+--quick})
 program() { CUVISE_PROGRAM=$1 ./programs "${@:2}"; }
 
 behaviour() { ./behaviour "$@"; }
+conformance() { program conformance "$@"; }
 gpt2-answers() { ./gpt2-answers "$@"; }
 parts() { program parts "$@"; }
+simulator() { program simulator "$@"; }
 tests() { ./tests "$@"; }
 
 without_jit_cache() { CUDA_CACHE_DISABLE=1 "$@"; }

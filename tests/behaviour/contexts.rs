@@ -193,5 +193,5 @@ fn forked_child_gets_errors_and_the_parent_goes_on(rig: &Rig) -> Result<()> {
         assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));
     }
     round_trip(rig)?;
-    Ok(())
+    if cfg!(unix) { Ok(()) } else { rig.skip("it has no fork") }
 }

@@ -143,7 +143,7 @@ fn clusters_share_memory_where_the_gpu_has_them(rig: &Rig) -> Result<()> {
     let module = rig.context.load_ptx(kernels::CLUSTER);
     if rig.context.device().arch().number() < 90 {
         assert!(module.unwrap_err().to_string().contains("needs sm_90 or later"));
-        return Ok(());
+        return rig.skip("it has no clusters");
     }
     let mut out = rig.stream.zeroed::<u32>(4)?;
     unsafe {
@@ -197,7 +197,10 @@ fn tensor_maps_are_checked_and_passed(rig: &Rig) -> Result<()> {
             ),
         }
     }
-    assert!(rig.context.device().arch().number() < 90 || rig.stream.to_host(&is_set)? == [1]);
+    if rig.context.device().arch().number() < 90 {
+        return rig.skip("it has no tensor maps");
+    }
+    assert_eq!(rig.stream.to_host(&is_set)?, [1]);
     Ok(())
 }
 

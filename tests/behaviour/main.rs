@@ -61,6 +61,9 @@ const MACHINES: &[&str] = &[
 /// Tells a child process which test to run, and on which machine.
 const CHILD: &str = "CUVISE_TEST_CHILD";
 
+/// Starts the line on which a child process says why it could not do its test.
+const SKIPPED: &str = "skipped: ";
+
 pub struct Test {
     name: &'static str,
     is_alone: bool,
@@ -139,7 +142,7 @@ impl Rig {
         self.planted.set(kind).unwrap();
     }
 
-    /// Has the test count as ignored. Not for one that runs `alone`.
+    /// Has the test count as ignored.
     fn skip(&self, why: &'static str) -> Result<()> {
         self.skipped.set(why).unwrap();
         Ok(())
@@ -202,6 +205,20 @@ fn run(test: &Test, settings: &str, id: String) -> Result<Completion, Failed> {
     Ok(completion)
 }
 
+fn run_alone(id: &str, shows_output: bool) -> Result<Completion, Failed> {
+    let output = Command::new(std::env::current_exe()?).env(CHILD, id).output()?;
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    if !output.status.success() {
+        return Err(format!("{}: {stderr}", output.status).into());
+    }
+    if shows_output {
+        eprint!("{stderr}");
+    }
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let why = stdout.lines().find_map(|line| line.strip_prefix(SKIPPED));
+    Ok(why.map_or(Completion::Completed, Completion::ignored_with))
+}
+
 /// Fails unless the simulator has found the planted bug, if there is one, and no other.
 fn judge(machine: &Machine, planted: Option<Kind>) -> Result<(), Failed> {
     let verdict = machine.finish();
@@ -247,26 +264,16 @@ fn main() -> std::process::ExitCode {
     if let Ok(wanted) = std::env::var(CHILD) {
         let (test, machine, id) =
             cases.into_iter().find(|(_, _, id)| *id == wanted).expect("a known test");
-        run(test, machine, id).unwrap();
+        if let Completion::Ignored { reason } = run(test, machine, id).unwrap() {
+            println!("{SKIPPED}{}", reason.unwrap_or_default());
+        }
         return std::process::ExitCode::SUCCESS;
     }
     let arguments = Arguments::from_args();
     let shows_output = arguments.nocapture;
     let trials = cases.map(|(test, machine, id)| {
         Trial::ignorable_test(id.clone(), move || {
-            if !test.is_alone {
-                return run(test, machine, id);
-            }
-            let output = Command::new(std::env::current_exe()?).env(CHILD, id).output()?;
-            if output.status.success() {
-                if shows_output {
-                    eprint!("{}", String::from_utf8_lossy(&output.stderr));
-                }
-                Ok(Completion::Completed)
-            } else {
-                Err(format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr))
-                    .into())
-            }
+            if test.is_alone { run_alone(&id, shows_output) } else { run(test, machine, id) }
         })
     });
     libtest_mimic::run(&arguments, trials.collect()).exit_code()

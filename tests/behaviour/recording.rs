@@ -116,24 +116,23 @@ fn bytes_of_chain(rig: &Rig, sizes: impl IntoIterator<Item = usize>) -> Result<u
 
 /// With no pool to ask, a real GPU's free memory also changes by what the driver takes for a graph.
 fn can_count_bytes(rig: &Rig) -> Result<bool> {
-    let can = rig.is_simulated() || rig.context.memory_usage()?.pool_used.is_some();
-    if !can {
-        println!("skipped: it needs the statistics of a pool");
-    }
-    Ok(can)
+    Ok(rig.is_simulated() || rig.context.memory_usage()?.pool_used.is_some())
 }
 
+const NEEDS_A_POOL: &str = "it needs the statistics of a pool";
+
 fn chain_of_temporaries_takes_two_of_them(rig: &Rig) -> Result<()> {
-    if can_count_bytes(rig)? {
-        assert_eq!(bytes_of_chain(rig, [2 * MIB; 100])?, 4 * MIB);
+    if !can_count_bytes(rig)? {
+        return rig.skip(NEEDS_A_POOL);
     }
+    assert_eq!(bytes_of_chain(rig, [2 * MIB; 100])?, 4 * MIB);
     Ok(())
 }
 
 fn temporaries_of_other_sizes_share_memory_too(rig: &Rig) -> Result<()> {
     const UNIT: usize = 16 << 10;
     if !can_count_bytes(rig)? {
-        return Ok(());
+        return rig.skip(NEEDS_A_POOL);
     }
     let mut random = fastrand::Rng::with_seed(1);
     let chains: [(_, Vec<_>, _); 4] = [
@@ -154,7 +153,7 @@ fn temporaries_of_other_sizes_share_memory_too(rig: &Rig) -> Result<()> {
 
 fn small_output_does_not_keep_a_large_temporary(rig: &Rig) -> Result<()> {
     if !can_count_bytes(rig)? {
-        return Ok(());
+        return rig.skip(NEEDS_A_POOL);
     }
     let x = rig.stream.filled(1, 7)?;
     let before = rig.bytes_taken()?;

@@ -3,10 +3,15 @@
 //! `CUVISE_PROGRAM` names the one to run. So each has the arguments to itself, and can start itself
 //! again.
 
-#![allow(clippy::duplicate_mod, reason = "two examples have `machine` as a module of their own")]
+#![allow(
+    clippy::duplicate_mod,
+    reason = "several have `machine` or `host` as a module of their own"
+)]
 
 #[path = "../../examples/all_reduce.rs"]
 mod all_reduce;
+#[path = "../conformance/main.rs"]
+mod conformance;
 #[path = "../../examples/cublas.rs"]
 mod cublas;
 #[path = "../../benches/gpu/main.rs"]
@@ -14,18 +19,21 @@ mod gpu;
 mod holder;
 #[path = "../../benches/library.rs"]
 mod library;
-#[path = "../parts.rs"]
+#[path = "../outside/parts.rs"]
 mod parts;
 #[path = "../../examples/profile.rs"]
 mod profile;
 #[path = "../../examples/saxpy.rs"]
 mod saxpy;
+#[path = "../simulator/main.rs"]
+mod simulator;
 
 use std::process::{ExitCode, Termination};
 
 fn main() -> ExitCode {
     match std::env::var("CUVISE_PROGRAM").unwrap_or_default().as_str() {
         "all_reduce" => all_reduce::main().report(),
+        "conformance" => conformance::main(),
         "cublas" => cublas::main().report(),
         "gpu" => gpu::main().report(),
         "holder" => holder::main().report(),
@@ -33,6 +41,7 @@ fn main() -> ExitCode {
         "parts" => parts::main(),
         "profile" => profile::main().report(),
         "saxpy" => saxpy::main().report(),
+        "simulator" => simulator::main(),
         other => {
             eprintln!("CUVISE_PROGRAM is {other:?}: set it to the name of a module of {}", file!());
             ExitCode::FAILURE

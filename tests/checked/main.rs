@@ -1,5 +1,6 @@
 //! Checked launches before the simulator, which judges each access by itself.
 //!
+//! These tests may use the `internal` modules, and never run on a GPU.
 //! `CUVISE_LAUNCHES` says how many launches each seeded test makes.
 
 #![allow(clippy::undocumented_unsafe_blocks)]

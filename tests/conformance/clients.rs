@@ -6,10 +6,24 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use cuvise::sys::*;
-use cuvise::{Context, Driver};
-use cuvise_sim::Machine;
+use cuvise::{Context, CudaVersion};
 
+use super::host::Host;
+use super::trials::{Need, Test, tests_of};
 use super::{INVALID_VALUE, SUCCESS};
+
+const CUDA_12_4: Need = Need::DriverFrom(CudaVersion::new(12, 4));
+
+pub const TESTS: &[Test] = tests_of![
+    #[needs(CUDA_12_4)]
+    kernel_of_a_library_launches_as_a_function,
+    #[needs(CUDA_12_4)]
+    nodes_run_in_the_order_of_their_edges_and_a_cycle_is_refused,
+    #[needs(CUDA_12_4)]
+    graph_of_a_capture_keeps_a_user_object_until_it_is_destroyed,
+    #[needs(CUDA_12_4)]
+    pointer_attributes_tell_the_kinds_of_memory_apart,
+];
 
 /// `*x = 10 * *x + digit`
 const APPEND: &CStr = c".version 7.0 .target sm_70 .address_size 64
@@ -19,14 +33,9 @@ const APPEND: &CStr = c".version 7.0 .target sm_70 .address_size 64
         ld.u32 %x, [%p]; mad.lo.u32 %x, %x, 10, %d; st.u32 [%p], %x; ret; }";
 
 fn with_context(test: unsafe fn(&DriverApi, &Context)) {
-    let driver =
-        if cfg!(feature = "gpu") { Driver::load() } else { Machine::default().driver() }.unwrap();
-    if driver.version() < "12.4".parse().unwrap() {
-        return println!("skipped: this needs a driver for CUDA 12.4");
-    }
-    let context = driver.device(0).unwrap().primary_context().unwrap();
+    let context = Host::new("").context;
     let _current = context.enter().unwrap();
-    unsafe { test(driver.table(), &context) }
+    unsafe { test(context.device().driver().table(), &context) }
 }
 
 unsafe fn library(api: &DriverApi) -> CUlibrary {
@@ -47,7 +56,6 @@ unsafe fn word_at(api: &DriverApi, address: CUdeviceptr) -> u32 {
     word
 }
 
-#[test]
 fn kernel_of_a_library_launches_as_a_function() {
     with_context(|api, _| unsafe {
         let library = library(api);
@@ -81,7 +89,6 @@ fn kernel_of_a_library_launches_as_a_function() {
     });
 }
 
-#[test]
 fn nodes_run_in_the_order_of_their_edges_and_a_cycle_is_refused() {
     with_context(|api, context| unsafe {
         let kernel = new!(api.cuLibraryGetKernel(library(api), c"append".as_ptr()));
@@ -136,7 +143,6 @@ fn nodes_run_in_the_order_of_their_edges_and_a_cycle_is_refused() {
     });
 }
 
-#[test]
 fn graph_of_a_capture_keeps_a_user_object_until_it_is_destroyed() {
     unsafe extern "C" fn destroy(sender: *mut c_void) {
         drop(Box::from_raw(sender.cast::<mpsc::Sender<()>>()));
@@ -179,7 +185,6 @@ fn graph_of_a_capture_keeps_a_user_object_until_it_is_destroyed() {
     });
 }
 
-#[test]
 fn pointer_attributes_tell_the_kinds_of_memory_apart() {
     with_context(|api, _| unsafe {
         let mut wanted = [

@@ -2,15 +2,20 @@
 //! `--features gpu`, on hardware, and every difference from the expected answer is printed.
 //!
 //! No probe provokes undefined behaviour. A difference means that the simulator must be corrected.
+//!
+//! A test here is a function in its module's `TESTS`. `#[test]` has no effect.
 
 #![allow(clippy::undocumented_unsafe_blocks, unsafe_op_in_unsafe_fn)]
 
 use std::ffi::CStr;
 use std::fmt::Debug;
+use std::process::ExitCode;
 
-use cuvise::Driver;
+use cuvise::Context;
 use cuvise::sys::CUresult;
-use cuvise_sim::Machine;
+
+use self::host::Host;
+use self::trials::{Need, Test, tests_of};
 
 /// Calls a driver function, and gives its result code.
 macro_rules! code {
@@ -27,10 +32,21 @@ macro_rules! new {
     }};
 }
 
+#[path = "../host/mod.rs"]
+mod host;
+#[path = "../host/trials.rs"]
+mod trials;
+
 mod clients;
 mod planted;
 mod resources;
 mod work;
+
+const TESTS: &[Test] = tests_of![
+    driver_keeps_the_rules,
+    #[needs(Need::Pools)]
+    pools_keep_the_rules,
+];
 
 const EMPTY: &CStr =
     c".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry k() .reqntid 32 { ret; }";
@@ -59,17 +75,26 @@ impl Rules {
     }
 }
 
-#[test]
 fn driver_keeps_the_rules() {
-    let driver =
-        if cfg!(feature = "gpu") { Driver::load() } else { Machine::default().driver() }.unwrap();
-    let context = driver.device(0).unwrap().primary_context().unwrap();
+    hold(&[work::probe, resources::probe]);
+}
+
+fn pools_keep_the_rules() {
+    hold(&[resources::probe_pool]);
+}
+
+fn hold(probes: &[unsafe fn(&Context, &mut Rules)]) {
+    let context = Host::new("").context;
+    let driver = context.device().driver();
     let mut rules = Rules::default();
-    unsafe {
-        work::probe(&context, &mut rules);
-        resources::probe(&context, &mut rules);
+    for probe in probes {
+        unsafe { probe(&context, &mut rules) };
     }
     let Rules { count, differences } = rules;
     println!("{} of {count} rules hold on {driver}", count - differences.len());
     assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+pub(crate) fn main() -> ExitCode {
+    trials::run(&[TESTS, clients::TESTS, planted::TESTS])
 }

@@ -6,6 +6,14 @@ use cuvise::sys::*;
 use cuvise_sim::{Kind, Machine};
 
 use super::EMPTY;
+use super::trials::{Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    simulator_catches_bugs_in_host_code,
+    pinned_memory_freed_under_a_copy_is_reported_with_race_checks_off,
+    opportunistic_reuse_is_a_finding_before_cuda_11_5,
+    update_of_a_graph_keeps_the_old_cluster_shape,
+];
 
 /// Runs a raw program with and without its bug. These are undefined behaviour on hardware.
 fn planted(kind: Kind, program: unsafe fn(&DriverApi, [CUstream; 2], CUdeviceptr, *mut u8, bool)) {
@@ -31,7 +39,6 @@ fn planted(kind: Kind, program: unsafe fn(&DriverApi, [CUstream; 2], CUdeviceptr
     }
 }
 
-#[test]
 fn simulator_catches_bugs_in_host_code() {
     planted(Kind::StreamRace, |api, [first, second], memory, _, bug| unsafe {
         code!(api.cuMemsetD8Async(memory, 1, 5, first));
@@ -79,7 +86,6 @@ fn simulator_catches_bugs_in_host_code() {
     assert_eq!(Machine::new("11.0", "t4").unwrap().table().address("cuMemAllocAsync"), null());
 }
 
-#[test]
 fn pinned_memory_freed_under_a_copy_is_reported_with_race_checks_off() {
     let machine: Machine = "races=off".parse().unwrap();
     let context = machine.context().unwrap();
@@ -95,7 +101,6 @@ fn pinned_memory_freed_under_a_copy_is_reported_with_race_checks_off() {
     assert_eq!(machine.reports()[0].kind(), Kind::UseAfterFree);
 }
 
-#[test]
 fn opportunistic_reuse_is_a_finding_before_cuda_11_5() {
     for (driver, mut is_on, is_found) in [("11.4", 1, true), ("11.4", 0, false), ("11.5", 1, false)]
     {
@@ -114,7 +119,6 @@ fn opportunistic_reuse_is_a_finding_before_cuda_11_5() {
     }
 }
 
-#[test]
 fn update_of_a_graph_keeps_the_old_cluster_shape() {
     let machine = Machine::new("13.0", "h100").unwrap();
     let context = machine.context().unwrap();

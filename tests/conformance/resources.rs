@@ -3,8 +3,8 @@
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
 
+use cuvise::Context;
 use cuvise::sys::*;
-use cuvise::{Context, CudaVersion};
 
 use super::{EMPTY, INVALID_VALUE, Rules, SUCCESS};
 
@@ -17,21 +17,12 @@ const SYSTEM_CALL: &CStr = c".version 7.0\n.target sm_52\n.address_size 64\n\
 
 pub unsafe fn probe(context: &Context, rules: &mut Rules) {
     let _current = context.enter().unwrap();
-    let driver = context.device().driver();
-    let api = driver.table();
+    let api = context.device().driver().table();
     contexts(api, context.as_raw(), rules);
     modules(api, rules);
     links(api, rules);
     memory(api, rules);
     rows(api, rules);
-    let pools = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
-    if driver.version() >= CudaVersion::new(11, 2)
-        && context.device().attribute(pools).unwrap() == 1
-    {
-        pool(api, context.device().as_raw(), rules);
-    } else {
-        println!("this machine has no pools, so their rules are not probed");
-    }
 }
 
 unsafe fn contexts(api: &DriverApi, raw: CUcontext, rules: &mut Rules) {
@@ -190,8 +181,10 @@ unsafe fn rows(api: &DriverApi, rules: &mut Rules) {
     rules.expect("freed memory has no id", INVALID_VALUE, asked);
 }
 
-unsafe fn pool(api: &DriverApi, device: CUdevice, rules: &mut Rules) {
-    let pool = new!(api.cuDeviceGetDefaultMemPool(device));
+pub unsafe fn probe_pool(context: &Context, rules: &mut Rules) {
+    let _current = context.enter().unwrap();
+    let api = context.device().driver().table();
+    let pool = new!(api.cuDeviceGetDefaultMemPool(context.device().as_raw()));
     let mut threshold = 1u64;
     let attribute = CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
     code!(api.cuMemPoolGetAttribute(pool, attribute, (&raw mut threshold).cast()));

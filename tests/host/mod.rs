@@ -28,12 +28,3 @@ impl Host {
         self.machine.iter().for_each(|machine| machine.finish().unwrap());
     }
 }
-
-/// Whether the real GPU is in use and is older than `arch`. If so, it says that a test is skipped.
-pub fn lacks(arch: u16) -> bool {
-    let lacks = cfg!(feature = "gpu") && Host::new("").context.device().arch().number() < arch;
-    if lacks {
-        println!("skipped: this needs sm_{arch}");
-    }
-    lacks
-}

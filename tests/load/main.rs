@@ -1,5 +1,7 @@
 //! The runtime under load, on the simulator: streams that stay busy, a host that runs far ahead,
 //! and the edges of a stream's and a context's life.
+//!
+//! These tests may hold a simulated stream and count the driver's calls, so none runs on a GPU.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
@@ -8,6 +10,7 @@ mod edges;
 mod giving_back;
 mod independence;
 mod scaling;
+mod sleeping;
 #[cfg(target_os = "linux")]
 mod threads;
 

@@ -4,6 +4,10 @@ use cuvise::Launch;
 use cuvise_sim::{Machine, Report};
 
 use super::kernel;
+use super::trials::{Test, tests_of};
+
+pub const TESTS: &[Test] =
+    tests_of![nothing_depends_on_the_number_of_cores, order_of_atomics_is_the_same_in_every_run,];
 
 const BLOCKS: u32 = 40;
 const THREADS: u32 = 64;
@@ -35,7 +39,6 @@ fn run(settings: &str, odd_one: u32, extra: &str) -> (Option<Vec<u32>>, Vec<Repo
     (stream.to_host(&x).ok(), machine.reports(), machine.output())
 }
 
-#[test]
 fn nothing_depends_on_the_number_of_cores() {
     let extras = [
         "",
@@ -63,4 +66,25 @@ fn nothing_depends_on_the_number_of_cores() {
     }
     // Two always fail, and five are races.
     assert_eq!(with_reports, 4 * 2 + 2 * 5);
+}
+
+fn order_of_atomics_is_the_same_in_every_run() {
+    const TICKETS: &str = ".version 7.0\n.target sm_70\n.address_size 64\n\
+        .global .u32 next;\n\
+        .visible .entry take(.param .u64 out) { .reg .b32 %r<4>; .reg .b64 %p;\n\
+        atom.global.add.u32 %r0, [next], 1; mov.u32 %r1, %ctaid.x; mov.u32 %r2, %tid.x;\n\
+        mad.lo.u32 %r3, %r1, 96, %r2; ld.param.u64 %p, [out]; mad.wide.u32 %p, %r0, 4, %p;\n\
+        st.u32 [%p], %r3; ret; }";
+    let run = || {
+        let context = Machine::default().context().unwrap();
+        let take = context.load_ptx(TICKETS).unwrap().kernel("take").unwrap();
+        let stream = context.stream().unwrap();
+        let mut order = stream.zeroed::<u32>(5 * 96).unwrap();
+        unsafe { stream.launch(&take, Launch::new(5, 96), (&mut order,)) }.unwrap();
+        stream.to_host(&order).unwrap()
+    };
+    let mut first = run();
+    assert_eq!(first, run());
+    first.sort_unstable();
+    assert_eq!(first, Vec::from_iter(0..5 * 96));
 }

@@ -6,13 +6,22 @@ use cuvise::sys::CUresult;
 use cuvise::{Context, Launch, Rectangle};
 use cuvise_sim::Machine;
 
+use super::trials::{Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    no_time_passes_between_events,
+    no_kind_of_launch_runs_its_kernel,
+    every_kind_of_copy_succeeds,
+    recorded_work_replays,
+    managed_memory_is_filled_and_copied,
+];
+
 fn idle_gpus() -> [Context; 2] {
     let machine: Machine = "driver=13.0,gpu=sm_90,devices=2,work=off".parse().unwrap();
     let driver = machine.driver().unwrap();
     [0, 1].map(|ordinal| driver.device(ordinal).unwrap().primary_context().unwrap())
 }
 
-#[test]
 fn no_time_passes_between_events() {
     let [context, _] = idle_gpus();
     let stream = context.stream().unwrap();
@@ -21,7 +30,6 @@ fn no_time_passes_between_events() {
     assert_eq!(end.elapsed_since(&start).unwrap(), Duration::ZERO);
 }
 
-#[test]
 fn no_kind_of_launch_runs_its_kernel() {
     const TRAP: &str = ".version 7.8\n.target sm_90\n.address_size 64\n\
         .visible .entry stop() { trap; }";
@@ -38,7 +46,6 @@ fn no_kind_of_launch_runs_its_kernel() {
     }
 }
 
-#[test]
 fn every_kind_of_copy_succeeds() {
     let [context, other] = idle_gpus();
     let stream = context.stream().unwrap();
@@ -52,7 +59,6 @@ fn every_kind_of_copy_succeeds() {
     assert_eq!(stream.to_host(&near).unwrap().len(), 16);
 }
 
-#[test]
 fn recorded_work_replays() {
     let [context, _] = idle_gpus();
     let stream = context.stream().unwrap();
@@ -64,7 +70,6 @@ fn recorded_work_replays() {
     assert_eq!(stream.to_host(&to).unwrap().len(), 16);
 }
 
-#[test]
 fn managed_memory_is_filled_and_copied() {
     let [context, _] = idle_gpus();
     let stream = context.stream().unwrap();

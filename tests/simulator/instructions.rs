@@ -2,8 +2,17 @@
 
 use cuvise::Launch;
 
-use super::host::{self, Host};
+use super::host::Host;
 use super::kernel;
+use super::trials::{Need, Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    #[needs(Need::ArchFrom(80))]
+    those_of_sm_80_give_what_the_manual_says,
+    #[needs(Need::ArchFrom(90))]
+    those_of_sm_90_give_what_the_manual_says,
+    each_section_has_a_test,
+];
 
 /// A line has a result, three inputs and PTX, with `|` between the first five. The PTX gets the
 /// inputs in `%a`, `%b` and `%c` and its lane in `%lane`, and lane 5 must leave the result in `%r`.
@@ -31,26 +40,31 @@ fn module(body: &str, arch: u16) -> String {
     )
 }
 
-#[test]
-fn each_gives_what_the_manual_says() {
-    if host::lacks(80) {
-        return;
-    }
+fn those_of_sm_80_give_what_the_manual_says() {
+    check_section(80);
+}
+
+fn those_of_sm_90_give_what_the_manual_says() {
+    check_section(90);
+}
+
+fn each_section_has_a_test() {
+    assert!(CASES.lines().filter(|line| line.starts_with("sm_")).eq(["sm_80", "sm_90"]));
+}
+
+/// Runs the cases that follow the line `sm_ARCH`.
+fn check_section(arch: u16) {
     let ptxas = std::env::var("CUVISE_PTXAS").map(|path| format!("ptxas={path}"));
     let host = Host::new(&format!("gpu=h100,{}", ptxas.unwrap_or_default()));
     let stream = host.context.stream().unwrap();
     let mut out = stream.zeroed::<u32>(1).unwrap();
-    let mut arch = 0;
+    let heading = format!("sm_{arch}");
+    let section = CASES.lines().skip_while(|line| *line != heading).skip(1);
+    let section = section.take_while(|line| !line.starts_with("sm_"));
+    let cases = Vec::from_iter(section.filter(|line| !line.is_empty() && !line.starts_with('#')));
+    assert!(!cases.is_empty());
     let mut wrong = Vec::new();
-    for line in CASES.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
-        if let Some(number) = line.strip_prefix("sm_") {
-            arch = number.parse().unwrap();
-            continue;
-        }
-        if arch > host.context.device().arch().number() {
-            println!("this GPU is too old for: {line}");
-            continue;
-        }
+    for line in cases {
         let fields: Vec<_> = line.splitn(5, '|').collect();
         let [expected, a, b, c] = [0, 1, 2, 3].map(|index| word(fields[index]));
         let kernel = kernel(&host.context, &module(fields[4], arch), "k");

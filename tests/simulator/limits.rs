@@ -4,6 +4,15 @@ use cuvise::{Launch, Result};
 use cuvise_sim::{Kind, Machine};
 
 use super::kernel;
+use super::trials::{Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    endless_recursion_is_stopped,
+    copies_that_nobody_waits_for_are_stopped,
+    endless_printing_is_stopped,
+    malloc_fails_when_the_heap_is_used_up_and_free_makes_room,
+    grid_that_would_take_too_long_is_stopped,
+];
 
 const DECLARATIONS: &str = ".version 8.0 .target sm_90 .address_size 64
     .extern .func (.param .b64 r) malloc(.param .b64 a);
@@ -39,7 +48,6 @@ fn assert_stopped(
     assert!(report.kind() == kind && report.to_string().contains(words), "{report}");
 }
 
-#[test]
 fn endless_recursion_is_stopped() {
     let bare = ".func f() { call f; ret; }";
     assert_stopped("", bare, "call f;", Launch::new(1, 32), Kind::OutOfBounds, "512 KiB");
@@ -50,7 +58,6 @@ fn endless_recursion_is_stopped() {
     assert_stopped("", &wide, "call f;", Launch::new(1, 32), Kind::ResourceLimit, "recursion");
 }
 
-#[test]
 fn copies_that_nobody_waits_for_are_stopped() {
     for body in [
         "L: cp.async.ca.shared.global [s], [%x], 16; bra L;",
@@ -62,7 +69,6 @@ fn copies_that_nobody_waits_for_are_stopped() {
     }
 }
 
-#[test]
 fn endless_printing_is_stopped() {
     // Two fields of a thousand million letters each, of which the simulator prints 4,096.
     let format = format!(".global .b8 f[] = {:?};", b"%999999999d%999999999d\0");
@@ -72,7 +78,6 @@ fn endless_printing_is_stopped() {
     assert_stopped("", &format, body, Launch::new(1, 32), Kind::ResourceLimit, "64 MiB");
 }
 
-#[test]
 fn malloc_fails_when_the_heap_is_used_up_and_free_makes_room() {
     let allocate =
         "{ .param .b64 a, r; st.param.b64 [a], 1; call (r), malloc, (a); ld.param.b64 %d, [r]; }";
@@ -87,7 +92,6 @@ fn malloc_fails_when_the_heap_is_used_up_and_free_makes_room() {
     assert_eq!(count("{ .param .b64 a; st.param.b64 [a], %d; call free, (a); }"), 140_000);
 }
 
-#[test]
 fn grid_that_would_take_too_long_is_stopped() {
     let largest = Launch::new([i32::MAX as u32, 65_535, 65_535], 1024);
     assert_stopped("", "", "", largest, Kind::StepLimit, "`grid_steps`");

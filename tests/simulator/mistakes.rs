@@ -4,8 +4,18 @@ use cuvise::{Context, ErrorKind, Launch, Result};
 use cuvise_sim::Kind::{self, *};
 use cuvise_sim::Machine;
 
-use super::host::{self, Host};
+use super::host::Host;
 use super::kernel;
+use super::trials::{Need, Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    #[needs(Need::ArchFrom(80))]
+    correct_twins_pass,
+    each_mistake_is_found_and_the_error_carries_it,
+    each_switch_turns_off_its_own_check_and_no_other,
+    with_warnings_a_program_outlives_every_mistake_and_hears_of_each_once,
+    only_the_used_part_of_a_widened_load_must_be_in_bounds,
+];
 
 const PTX: &str = include_str!("kernels/mistakes.ptx");
 
@@ -66,11 +76,7 @@ fn machine(settings: &str) -> Machine {
     format!("driver=13.5,{settings}").parse().unwrap()
 }
 
-#[test]
 fn correct_twins_pass() {
-    if host::lacks(80) {
-        return;
-    }
     let host = Host::new("driver=13.5");
     for Mistake { name, answer, .. } in MISTAKES {
         assert_eq!(run(&host.context, name, false).unwrap(), *answer, "{name}");
@@ -78,7 +84,6 @@ fn correct_twins_pass() {
     host.finish();
 }
 
-#[test]
 fn each_mistake_is_found_and_the_error_carries_it() {
     for Mistake { name, kind, words, .. } in MISTAKES {
         let machine = machine("");
@@ -97,7 +102,6 @@ fn each_mistake_is_found_and_the_error_carries_it() {
     }
 }
 
-#[test]
 fn each_switch_turns_off_its_own_check_and_no_other() {
     let silences = |switch, it: &Mistake| match switch {
         "races" => matches!(it.kind, GlobalRace | SharedRace),
@@ -115,7 +119,6 @@ fn each_switch_turns_off_its_own_check_and_no_other() {
     }
 }
 
-#[test]
 fn with_warnings_a_program_outlives_every_mistake_and_hears_of_each_once() {
     let machine = machine("findings=warn");
     let context = machine.context().unwrap();
@@ -131,7 +134,6 @@ fn with_warnings_a_program_outlives_every_mistake_and_hears_of_each_once() {
     assert_eq!(machine.finish().unwrap_err().kind(), GlobalRace);
 }
 
-#[test]
 fn only_the_used_part_of_a_widened_load_must_be_in_bounds() {
     let body = PTX.split_once(".entry widened_load").unwrap().1;
     assert!(body.contains("ld.shared.v4"), "the compiler no longer widens this load");

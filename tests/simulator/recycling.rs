@@ -4,6 +4,12 @@ use cuvise::{Launch, Result, Stream};
 use cuvise_sim::{Kind, Machine};
 
 use super::kernel;
+use super::trials::{Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    recycled_block_holds_nothing_of_its_last_use,
+    block_in_the_cache_is_freed_only_for_work_that_comes_after_the_drop,
+];
 
 /// The kind of the first report, with pools and without, which must agree.
 fn finding(settings: &str, program: impl Fn(&Stream) -> Result<()>) -> Option<Kind> {
@@ -18,7 +24,6 @@ fn finding(settings: &str, program: impl Fn(&Stream) -> Result<()>) -> Option<Ki
     pooled
 }
 
-#[test]
 fn recycled_block_holds_nothing_of_its_last_use() {
     let program = |is_written: bool| {
         move |stream: &Stream| {
@@ -36,7 +41,6 @@ fn recycled_block_holds_nothing_of_its_last_use() {
     assert_eq!(finding("recycling=off", program(false)), None);
 }
 
-#[test]
 fn block_in_the_cache_is_freed_only_for_work_that_comes_after_the_drop() {
     let program = |drops_first: bool| {
         move |stream: &Stream| {

@@ -6,18 +6,26 @@ use cuvise_sim::{Kind, Machine};
 
 use super::host::Host;
 use super::kernel;
+use super::trials::{Need, Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    #[needs(Need::ExactArch(90))]
+    wgmma_multiplies_what_tensor_copies_bring,
+    #[needs(Need::ExactArch(90))]
+    bulk_copies_cross_a_cluster_and_reduce,
+    mistakes_with_bulk_copies_show_unless_those_are_early,
+    #[needs(Need::ExactArch(120))]
+    small_floats_convert_as_in_nvidias_software,
+    #[needs(Need::ExactArch(120))]
+    block_scaled_mma_scales_each_half_of_each_line,
+    matrix_that_is_aligned_only_to_words_is_a_bug_that_a_program_can_outlive,
+];
 
 const HOPPER: &str = include_str!("kernels/hopper.ptx");
 const BLACKWELL: &str = include_str!("kernels/blackwell.ptx");
 
-/// A machine with exactly this architecture, or `None` if the real GPU is another.
-fn host(arch: u16) -> Option<Host> {
-    let host = Host::new(&format!("driver=13.5,gpu=sm_{arch}"));
-    let is_it = host.context.device().arch().number() == arch;
-    if !is_it {
-        println!("skipped: this needs sm_{arch} itself");
-    }
-    is_it.then_some(host)
+fn host(arch: u16) -> Host {
+    Host::new(&format!("driver=13.5,gpu=sm_{arch}"))
 }
 
 /// `a` times the transposed `b`, each in rows of 64.
@@ -53,16 +61,14 @@ fn hopper_product(context: &Context, bug: i32) -> Result<bool> {
     Ok(stream.to_host(&result)? == product_of(&a, &b))
 }
 
-#[test]
 fn wgmma_multiplies_what_tensor_copies_bring() {
-    let Some(host) = host(90) else { return };
+    let host = host(90);
     assert!(hopper_product(&host.context, 0).unwrap());
     host.finish();
 }
 
-#[test]
 fn bulk_copies_cross_a_cluster_and_reduce() {
-    let Some(host) = host(90) else { return };
+    let host = host(90);
     let stream = host.context.stream().unwrap();
     let x = stream.to_device(&[1u32, 2, 3, 4]).unwrap();
     let mut y = stream.filled(8, 10u32).unwrap();
@@ -71,7 +77,6 @@ fn bulk_copies_cross_a_cluster_and_reduce() {
     assert_eq!(stream.to_host(&y).unwrap(), [12, 14, 16, 18, 211, 12, 12, 12]);
 }
 
-#[test]
 fn mistakes_with_bulk_copies_show_unless_those_are_early() {
     for (bug, kind, words) in [
         (1, Kind::Uninitialised, "before the asynchronous copy to them is waited for"),
@@ -87,9 +92,8 @@ fn mistakes_with_bulk_copies_show_unless_those_are_early() {
     }
 }
 
-#[test]
 fn small_floats_convert_as_in_nvidias_software() {
-    let Some(host) = host(120) else { return };
+    let host = host(120);
     let stream = host.context.stream().unwrap();
     // Every exponent and sign, with fractions on each side of every tie.
     let inputs =
@@ -113,10 +117,9 @@ fn small_floats_convert_as_in_nvidias_software() {
     }
 }
 
-#[test]
 fn block_scaled_mma_scales_each_half_of_each_line() {
     const E2M1: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
-    let Some(host) = host(120) else { return };
+    let host = host(120);
     let mut random = fastrand::Rng::with_seed(1);
     let codes = Vec::from_iter((0..24 * 32).map(|_| random.u8(..)));
     let scales = Vec::from_iter((0..24 * 2).map(|_| random.u8(126..130)));
@@ -136,7 +139,6 @@ fn block_scaled_mma_scales_each_half_of_each_line() {
     assert_eq!(stream.to_host(&c).unwrap(), product_of(&values[..16 * 64], &values[16 * 64..]));
 }
 
-#[test]
 fn matrix_that_is_aligned_only_to_words_is_a_bug_that_a_program_can_outlive() {
     const LOAD: &str = ".version 7.0 .target sm_80 .address_size 64
         .entry load(.param .u64 matrix) {

@@ -1,5 +1,7 @@
 //! A long-lived program's memory stays flat. The simulator keeps each handle on the heap, so this
 //! counts handles too. `CUVISE_SOAK_SECONDS` makes each test run that long on each of two drivers.
+//!
+//! It is a program of its own, as it counts the bytes, threads and files of the whole process.
 
 #![cfg(target_os = "linux")]
 #![allow(clippy::undocumented_unsafe_blocks)]

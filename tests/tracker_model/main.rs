@@ -1,4 +1,6 @@
 //! The tracker's own source under a model checker, on queues that only keep vector clocks.
+//!
+//! It uses no driver, and of cuvise only that one file.
 
 mod model;
 mod schedules;

@@ -34,7 +34,7 @@ const MODULES: [&str; 11] = [
 ];
 const ARCHS: [u16; 3] = [89, 90, 120];
 
-/// What `tests/candle.rs` and `benches/library.rs` read.
+/// What `tests/outside/candle.rs` and `benches/library.rs` read.
 const TESTED_MODULES: [&str; 8] =
     ["affine", "binary", "cast", "conv", "indexing", "quantized", "reduce", "unary"];
 const TESTED_ARCHS: [u16; 2] = [89, 90];

@@ -1,7 +1,5 @@
 //! No lock of ours is held while the driver compiles.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
 use std::ffi::c_void;
 use std::sync::{Condvar, Mutex, OnceLock};
 use std::thread;

@@ -1,13 +1,10 @@
 //! Seeded random forward passes, each run directly, as a recorded graph and in plain Rust. All three
-//! must agree, with no race or leak. `CUVISE_PROGRAMS` sets how many there are for each driver. With
-//! `--features gpu` they run on the GPU.
-
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-mod host;
+//! must agree, with no race or leak. `CUVISE_PROGRAMS` sets how many there are for each driver.
 
 use cuvise::{Buffer, CheckedKernel, Context, Kernel, Launch, Result, Stream};
 use fastrand::Rng;
+
+use super::host::Host;
 
 /// The buffers that exist before a pass: its input, and a state that lasts from one pass to the next.
 const OUTER: usize = 2;
@@ -221,7 +218,7 @@ fn compare(context: &Context, streams: &[Stream], kernels: &Kernels, seed: u64) 
 fn recorded_and_direct_runs_of_random_programs_agree() -> Result<()> {
     let programs = std::env::var("CUVISE_PROGRAMS").map_or(25, |count| count.parse().unwrap());
     for (driver, first_seed) in [("11.0", 0), ("12.2", programs), ("13.0", 2 * programs)] {
-        let host = host::Host::new(&format!("driver={driver},gpu=sm_80"));
+        let host = Host::new(&format!("driver={driver},gpu=sm_80"));
         let streams = [host.context.stream()?, host.context.stream()?, host.context.stream()?];
         let library = host.context.library(kernels::RUNTIME)?;
         let kernels =

@@ -1,7 +1,5 @@
 //! Each way that a machine can fail gives a typed error, and loses nothing.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
 use std::collections::HashMap;
 
 use cuvise::sys::CUresult;

@@ -3,7 +3,15 @@
 
 use cuvise::{Arg, Launch, Pod, bf16, f16};
 
-use super::host::{self, Host};
+use super::host::Host;
+use super::trials::{Need, Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    add_masks_its_last_block,
+    softmax_normalises_a_row,
+    #[needs(Need::ArchFrom(80))]
+    matmul_on_tensor_cores_is_exact,
+];
 
 /// Runs a kernel that takes two inputs, an output of the same length, a size and two scratch
 /// pointers.
@@ -35,7 +43,6 @@ fn narrow<T>(numbers: &[f32], convert: fn(f32) -> T) -> Vec<T> {
     numbers.iter().copied().map(convert).collect()
 }
 
-#[test]
 fn add_masks_its_last_block() {
     let a = numbers(1, 2500);
     let b = numbers(2, 2500);
@@ -52,7 +59,6 @@ fn add_masks_its_last_block() {
     );
 }
 
-#[test]
 fn softmax_normalises_a_row() {
     let input = numbers(3, 1000);
     let halves = narrow(&input, f16::from_f32);
@@ -65,11 +71,7 @@ fn softmax_normalises_a_row() {
     }
 }
 
-#[test]
 fn matmul_on_tensor_cores_is_exact() {
-    if host::lacks(80) {
-        return;
-    }
     // The kernel computes one tile.
     let n = 64;
     let a = numbers(4, n * n);

@@ -1,7 +1,5 @@
 //! What a library asks of the driver, and which build it takes each kernel from.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
 use std::thread;
 
 use cuvise::ptx::join_builds;

@@ -4,10 +4,6 @@
 //! weights. `CUVISE_PROGRAMS` sets how many programs run on each machine. With `--features gpu` they run
 //! on the GPU, and on a second if it is a peer.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-#[path = "../host/mod.rs"]
-mod host;
 mod model;
 mod program;
 
@@ -16,8 +12,8 @@ use std::thread;
 
 use cuvise::{Buffer, Context, Result, Stream};
 
-use self::host::Host;
 use self::program::{Program, Tally};
+use super::host::Host;
 
 const MACHINES: [&str; 2] = ["driver=11.0,gpu=sm_75,devices=2", "driver=13.0,gpu=sm_90,devices=2"];
 const STREAMS: usize = 4;

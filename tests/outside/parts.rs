@@ -61,8 +61,8 @@ fn nvrtc_output_runs(context: &Context) -> Result<Completion> {
 
 fn standard_headers_give_the_right_values(context: &Context) -> Result<Completion> {
     let sources = [
-        include_str!("toolkits/source/standard_c.cu"),
-        include_str!("toolkits/source/standard_cpp.cu"),
+        include_str!("../toolkits/source/standard_c.cu"),
+        include_str!("../toolkits/source/standard_cpp.cu"),
     ];
     let stream = context.stream()?;
     for source in sources {
@@ -148,7 +148,7 @@ fn toolkit_assembles_when_the_jit_is_off(context: &Context) -> Result<Completion
     let compiled = compiler.compile(&Program::new(TRIPLE).emit(Emit::Ptx))?;
     // This shows that there is an assembler.
     compiler.link(&Link::new().compiled(&compiled).emit(Emit::Cubin))?;
-    if env::var_os(SWITCH).is_none() {
+    if env::var_os(SWITCH).is_none() && !is_simulated(context)? {
         // The driver reads the switch when it starts.
         let mut again = Command::new(env::current_exe()?);
         again.args(["--exact", "toolkit_assembles_when_the_jit_is_off"]);

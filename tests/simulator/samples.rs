@@ -1,17 +1,18 @@
 //! Compiler output against plain Rust, on the simulator with every check on, or with
 //! `--features gpu` on the GPU.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-#[path = "../host/mod.rs"]
-mod host;
-mod triton;
-
 use cuvise::ptx::Fitter;
 use cuvise::{Arch, Launch, Module, Stream, bf16, f16};
 use cuvise_sim::{Kind, Machine};
 
-use self::host::Host;
+use super::host::Host;
+use super::trials::{Need, Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    #[needs(Need::ArchFrom(80))]
+    each_sample_matches_its_reference,
+    each_planted_bug_is_reported_and_its_twin_passes,
+];
 
 /// The samples on one driver, and where their results differ from the references.
 struct Samples {
@@ -43,11 +44,7 @@ impl Samples {
     }
 }
 
-#[test]
 fn each_sample_matches_its_reference() {
-    if host::lacks(80) {
-        return;
-    }
     let mut mismatches = Vec::new();
     // On the oldest driver, CUB's `bmsk` is rewritten too.
     for driver in ["13.5", "11.0"] {
@@ -156,7 +153,6 @@ fn teamwork(samples: &mut Samples) {
     });
 }
 
-#[test]
 fn each_planted_bug_is_reported_and_its_twin_passes() {
     for (name, kind, thread, words) in [
         ("overrun", Kind::OutOfBounds, 0, "offset 256 of the 256 bytes"),

@@ -1,6 +1,4 @@
-//! Files that were once fitted wrongly, or refused needlessly.
-
-#![allow(clippy::undocumented_unsafe_blocks)]
+//! Files that are easy to fit wrongly, or to refuse needlessly.
 
 use cuvise::ptx::{Fitter, Outline, RefusalKind};
 use cuvise::{Launch, Pod, PtxVersion, bf16, f16};
@@ -28,7 +26,7 @@ fn run<T: Pod + Send + Sync>(
 
 #[test]
 fn parameter_space_keeps_its_qualifier_unless_that_is_the_default_there() {
-    let ptx = include_str!("data/fit/param_entry_in_func.ptx");
+    let ptx = include_str!("../data/fit/param_entry_in_func.ptx");
     let refusal = fitter("12.2", "sm_80").fit(ptx).unwrap_err();
     assert_eq!(refusal.construct(), Some("ld.param::entry.u32"));
     assert_eq!((refusal.line(), refusal.needs()), (Some(9), Some(PtxVersion::new(8, 3))));
@@ -52,7 +50,7 @@ fn parameter_space_keeps_its_qualifier_unless_that_is_the_default_there() {
 
 #[test]
 fn newer_modifier_of_an_old_instruction_is_refused_with_its_version() {
-    let ptx = include_str!("data/fit/ignore_oob.ptx");
+    let ptx = include_str!("../data/fit/ignore_oob.ptx");
     for driver in ["12.2", "13.0", "13.1"] {
         let refusal = fitter(driver, "sm_90").fit(ptx).unwrap_err();
         assert_eq!(refusal.kind(), RefusalKind::NeedsNewerDriver);
@@ -63,7 +61,7 @@ fn newer_modifier_of_an_old_instruction_is_refused_with_its_version() {
 
 #[test]
 fn module_with_fp8_loads_whole_where_that_is_not_native() {
-    let ptx = include_str!("data/fit/fp8_module.ptx");
+    let ptx = include_str!("../data/fit/fp8_module.ptx");
     // 1.5 and -448 as e4m3, then 0.3, which is nearest to 0.3125.
     let input = [0xfe3c, 0.3f32.to_bits()];
     let halves = [1.5, -448.0].map(|value| u32::from(f16::from_f32(value).to_bits()));
@@ -76,7 +74,7 @@ fn module_with_fp8_loads_whole_where_that_is_not_native() {
 
 #[test]
 fn module_with_a_bf16_atomic_loads_whole_below_sm_90() {
-    let ptx = include_str!("data/fit/atom_bf16.ptx");
+    let ptx = include_str!("../data/fit/atom_bf16.ptx");
     for machine in ["driver=12.2,gpu=sm_86", "driver=11.0,gpu=sm_75"] {
         assert_eq!(run(machine, ptx, "fine", 1, &[bf16::ONE]), [bf16::ONE]);
         assert_eq!(run(machine, ptx, "add", 100, &[bf16::ONE]), [bf16::from_f32(101.0)]);
@@ -85,7 +83,7 @@ fn module_with_a_bf16_atomic_loads_whole_below_sm_90() {
 
 #[test]
 fn rewritten_bf16_rounds_after_each_step() {
-    let ptx = include_str!("data/fit/bf16_contraction.ptx");
+    let ptx = include_str!("../data/fit/bf16_contraction.ptx");
     let x = bf16::from_f32(1.0 + 1.0 / 128.0);
     let minus_rounded_square = -(x * x);
     let input = [x, x, minus_rounded_square, bf16::ZERO];
@@ -96,7 +94,7 @@ fn rewritten_bf16_rounds_after_each_step() {
 
 #[test]
 fn offsets_of_ptx_are_those_of_the_text() {
-    let outline = Outline::parse(include_str!("data/fit/align128.ptx")).unwrap();
+    let outline = Outline::parse(include_str!("../data/fit/align128.ptx")).unwrap();
     let parameters = outline.kernels()[0].parameters().unwrap();
     let layout: Vec<_> = parameters.iter().map(|it| (it.offset(), it.size())).collect();
     assert_eq!(layout, [(0, 4), (128, 128)]);

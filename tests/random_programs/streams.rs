@@ -1,13 +1,10 @@
 //! Eight threads run random programs on four shared streams, and each must match a sequential
 //! model with no race or leak. `CUVISE_OPERATIONS` sets how many operations there are in all.
-//! With `--features gpu` they run on the GPU.
-
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-mod host;
 
 use cuvise::{Buffer, Context, Kernel, Launch, Result, Stream};
 use fastrand::Rng;
+
+use super::host::Host;
 
 const LEN: usize = 16;
 
@@ -103,7 +100,7 @@ fn random_programs_match_a_sequential_model() {
         })
     };
     for settings in ["driver=11.0,gpu=sm_80", "driver=13.0,gpu=sm_80"] {
-        let host = host::Host::new(settings);
+        let host = Host::new(settings);
         test(&host.context).unwrap();
         host.finish();
     }

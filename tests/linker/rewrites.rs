@@ -2,17 +2,11 @@
 //!
 //! With `--features gpu` every form runs on the GPU, and the simulator's answers are compared too.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-mod fp8;
-#[path = "../host/mod.rs"]
-mod host;
-
 use cuvise::ptx::{Change, Fitter};
 use cuvise::{Arch, Context, CudaVersion, Launch, Policy, Result};
 use cuvise_sim::Machine;
 
-use self::host::Host;
+use super::host::Host;
 
 const EDGES: [u32; 24] = [
     0,
@@ -113,8 +107,13 @@ fn older_forms_mean_the_same() {
     let newest = Host::new("driver=13.5,gpu=sm_100");
     let simulator = Machine::new("13.5", "sm_100").unwrap().context().unwrap();
     let older_machines = [(CudaVersion::new(11, 0), 52), (CudaVersion::new(11, 8), 80)];
-    let older_machines = older_machines.into_iter().filter(|&(_, arch)| !host::lacks(arch));
+    let (older_machines, too_new): (Vec<_>, Vec<_>) = older_machines
+        .into_iter()
+        .partition(|&(_, arch)| arch <= newest.context.device().arch().number());
+    too_new.iter().for_each(|(_, arch)| println!("this GPU cannot run the forms for sm_{arch}"));
+    assert!(!older_machines.is_empty());
     let older: Vec<_> = older_machines
+        .into_iter()
         .map(|(driver, arch)| {
             let fitter = Fitter::new(driver, Arch::new(arch)).policy(Policy::AllowPreVolta);
             (arch, fitter, Host::new(&format!("driver={driver},gpu=sm_{arch}")))

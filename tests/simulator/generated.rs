@@ -3,17 +3,19 @@
 //! With `--features gpu` they run on the GPU, and each difference is traced to its instruction. On
 //! the simulator the test shows that the record is current; `CUVISE_RECORD=1` renews it.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
-mod host;
-
 use std::fmt::Write;
 
 use cuvise::{Context, Launch, Result};
 use cuvise_sim::Machine;
 use fastrand::Rng;
 
-use self::host::Host;
+use super::host::Host;
+use super::trials::{Need, Test, tests_of};
+
+pub const TESTS: &[Test] = tests_of![
+    #[needs(Need::ArchFrom(70))]
+    generated_kernels_give_the_recorded_answers,
+];
 
 const KERNELS: u64 = 64;
 const STEPS: usize = 32;
@@ -55,7 +57,7 @@ struct Case {
 
 impl Step {
     fn new(random: &mut Rng) -> Self {
-        let lines = include_str!("data/generated/steps.txt").lines();
+        let lines = include_str!("../data/generated/steps.txt").lines();
         let lines: Vec<_> = lines.filter(|line| !line.starts_with('#')).collect();
         let (result_type, mut rest) = random.choice(lines).unwrap().split_once(' ').unwrap();
         let mut code = String::new();
@@ -160,24 +162,20 @@ fn digest(words: &[u64]) -> String {
     format!("{:016x}", words.iter().fold(0, mix))
 }
 
-#[test]
-fn generated_kernels_give_the_recorded_answers() -> Result<()> {
-    if host::lacks(70) {
-        return Ok(());
-    }
+fn generated_kernels_give_the_recorded_answers() {
     // With an assembler's path in this variable, it too must accept each kernel.
     let ptxas = std::env::var("CUVISE_PTXAS").map(|path| format!("ptxas={path}"));
     let host = Host::new(&ptxas.unwrap_or_default());
-    let mut recorded = include_str!("data/generated/answers.txt").lines();
+    let mut recorded = include_str!("../data/generated/answers.txt").lines();
     let mut record = String::new();
     let mut differing = Vec::new();
     for seed in 0..KERNELS {
         let case = Case::new(seed);
-        let actual = case.run(&host.context)?;
+        let actual = case.run(&host.context).unwrap();
         let digest = digest(&actual);
         if recorded.next() != Some(&digest) {
             println!("kernel {seed} differs");
-            case.explain(&actual)?;
+            case.explain(&actual).unwrap();
             differing.push(seed);
         }
         record += &(digest + "\n");
@@ -188,5 +186,4 @@ fn generated_kernels_give_the_recorded_answers() -> Result<()> {
         assert_eq!(differing, [0; 0]);
     }
     host.finish();
-    Ok(())
 }

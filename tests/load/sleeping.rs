@@ -1,8 +1,6 @@
 //! With `Settings::sleeping_waits`, no wait goes to the driver in a form that spins. A table of
 //! functions around the simulator's counts each kind.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex};
 

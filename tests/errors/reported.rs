@@ -1,7 +1,5 @@
 //! Failures that people have reported. Each is shown at the raw API, and then through cuvise.
 
-#![allow(clippy::undocumented_unsafe_blocks)]
-
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
