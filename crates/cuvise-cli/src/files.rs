@@ -30,24 +30,24 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Replaces the file at `path` in one step.
+/// Replaces the file at `path`, or the one that it links to, in one step.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
-        let existing = fs::metadata(path).ok();
         // A device or a pipe cannot be replaced.
-        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        if path.exists() && !path.is_file() {
             return fs::write(path, bytes);
         }
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         // Made like any new file, so that the umask sets its permissions.
         let mut file = tempfile::Builder::new()
             .make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
-        existing
-            .into_iter()
-            .try_for_each(|existing| file.as_file().set_permissions(existing.permissions()))?;
+        if let Ok(old) = fs::metadata(&path) {
+            file.as_file().set_permissions(old.permissions())?;
+        }
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
-        file.persist(&path).map(drop).map_err(|failure| failure.error)
+        file.persist(&path)?;
+        Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

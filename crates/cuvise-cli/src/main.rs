@@ -7,12 +7,15 @@ mod files;
 mod fit;
 mod inspect;
 mod machine;
+mod style;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+
+use crate::style::ERROR;
 
 /// Fit and compile GPU code for a CUDA driver, and diagnose a machine.
 #[derive(Parser)]
@@ -47,7 +50,7 @@ fn main() -> ExitCode {
         {
             return ExitCode::SUCCESS;
         }
-        remark(format_args!("\x1b[1;31merror:\x1b[0m {error:#}"));
+        remark(format_args!("{ERROR}error:{ERROR:#} {error:#}"));
         ExitCode::FAILURE
     })
 }

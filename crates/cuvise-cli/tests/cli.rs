@@ -45,6 +45,22 @@ fn fit_writes_ptx_to_stdout_or_a_file_and_changes_to_stderr() {
 }
 
 #[test]
+#[cfg(unix)]
+fn output_goes_through_a_link_and_keeps_its_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let elsewhere = tempfile::tempdir().unwrap();
+    let file = elsewhere.path().join("private.ptx");
+    let link = elsewhere.path().join("link.ptx");
+    fs::write(&file, "old").unwrap();
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink(&file, &link).unwrap();
+    let fit = format!("fit in.ptx --driver 13.0 --gpu sm_90 -o {}", link.display());
+    assert_eq!(cuvise(PTX, &fit).0, 0);
+    assert!(link.is_symlink() && fs::read_to_string(&file).unwrap().contains(".entry k"));
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
 fn refusal_exits_with_1_and_leaves_the_output_alone() {
     let input = PTX.replace("ret;", "fence.proxy.async;");
     let (code, _, stderr, folder) =

@@ -62,11 +62,12 @@ struct Problem {
 }
 
 impl Problem {
-    /// From an error that displays as its cause and then its fix.
-    fn of(error: &dyn std::error::Error) -> Self {
+    fn of(error: &cuvise::Error) -> Self {
+        let fix = error.fix().to_owned();
+        // An error displays as its cause and then its fix.
         let text = error.to_string();
-        let (cause, fix) = text.rsplit_once("\n  fix: ").unwrap_or((&text, "none is known"));
-        Self { cause: cause.into(), fix: fix.into() }
+        let cause = text.strip_suffix(&format!("\n  fix: {fix}")).unwrap_or(&text);
+        Self { cause: cause.into(), fix }
     }
 }
 

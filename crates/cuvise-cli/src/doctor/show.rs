@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Findings, Problem, Trial};
 use crate::cache;
+use crate::style::{BAD, HEADING, WARNING};
 
 /// How many installs are listed without `--verbose`.
 const SHORT_LIST: usize = 4;
@@ -17,7 +18,7 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
     let mut text = String::new();
     let mut row = |label: &str, value: &dyn Display| {
         let value = value.to_string().replace("\n  ", "\n         ");
-        let _ = writeln!(text, "\x1b[1m{label:8}\x1b[0m {value}");
+        let _ = writeln!(text, "{HEADING}{label:8}{HEADING:#} {value}");
     };
     row("driver", driver.as_ref().map_or(&"none" as &dyn Display, |driver| driver));
     for same in gpus.chunk_by(|one, other| !verbose && one.name().ok() == other.name().ok()) {
@@ -63,10 +64,13 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
     }
     row("cache", &cache::describe(&Cache::default()));
     for Trial { name, outcome } in trials {
-        row("trial", &format!("{name}: {}", outcome.as_deref().unwrap_or("\x1b[31mfailed\x1b[0m")));
+        match outcome {
+            Some(done) => row("trial", &format!("{name}: {done}")),
+            None => row("trial", &format!("{name}: {BAD}failed{BAD:#}")),
+        }
     }
     for Problem { cause, fix } in problems {
-        row("problem", &format!("{cause}\n  \x1b[33mfix:\x1b[0m {fix}"));
+        row("problem", &format!("{cause}\n  {WARNING}fix:{WARNING:#} {fix}"));
     }
     if problems.is_empty() {
         row("problem", &"none");

@@ -3,6 +3,7 @@
 mod json;
 mod select;
 
+use std::fmt::Display;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use self::select::{LeftOut, Module, Outcome, Request};
 use crate::files;
 use crate::machine::Machine;
 use crate::remark;
+use crate::style::WARNING;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -125,7 +127,7 @@ fn save(modules: &[Module], input: &Path, path: &Path) -> Result<()> {
 }
 
 fn print(outcome: &Outcome) {
-    outcome.passed_over.iter().for_each(|note| warn(note));
+    outcome.passed_over.iter().for_each(warn);
     for module in &outcome.modules {
         if let Some(source) = &module.source {
             remark(format_args!("from {source}:"));
@@ -140,12 +142,12 @@ fn print(outcome: &Outcome) {
     }
     for LeftOut { name, is_kernel, reason } in &outcome.left_out {
         let kind = if *is_kernel { "" } else { "the function " };
-        warn(&format!("left out {kind}`{name}`: {}", reason.cause()));
+        warn(format_args!("left out {kind}`{name}`: {}", reason.cause()));
     }
 }
 
-fn warn(text: &str) {
-    remark(format_args!("\x1b[33m{text}\x1b[0m"));
+fn warn(text: impl Display) {
+    remark(format_args!("{WARNING}{text}{WARNING:#}"));
 }
 
 fn to_json(driver: CudaVersion, gpu: Arch, outcome: &Result<Outcome>, has_text: bool) -> Value {
@@ -195,6 +197,6 @@ fn error_json(error: &anyhow::Error) -> Value {
 
 pub fn print_changes(changes: &[Change]) {
     for change in changes {
-        remark(format_args!("\x1b[{}m{change}\x1b[0m", if change.is_warning() { 33 } else { 0 }));
+        if change.is_warning() { warn(change) } else { remark(change) }
     }
 }

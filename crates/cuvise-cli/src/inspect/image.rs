@@ -11,6 +11,7 @@ use cuvise_image::{Cubin, Entry, EntryKind};
 use serde_json::{Value, json};
 
 use super::provable::Provable;
+use crate::style::HEADING;
 
 pub enum Image {
     Ptx(Ptx),
@@ -140,7 +141,7 @@ impl Image {
             Self::Damaged(why) => format!("cannot be read: {why}"),
         };
         let place = if place.is_empty() { String::new() } else { format!(" ({place})") };
-        writeln!(out, "\x1b[1m{title}\x1b[0m{place}")?;
+        writeln!(out, "{HEADING}{title}{HEADING:#}{place}")?;
         for kernel in self.kernels() {
             writeln!(out, "  {}", kernel_line(kernel))?;
             self.provable(kernel).map_or(Ok(()), |it| it.print(out))?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 
+use anstyle::Style;
 use anyhow::Result;
 use cuvise::ptx::{Signature, Target};
 use cuvise::{Arch, CudaVersion};
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use super::assembler::Assembler;
 use super::image::Image;
 use super::verdict::{Machine, Status, Verdict};
+use crate::style::{BAD, FAINT, GOOD, WARNING};
 
 pub struct Table {
     gpus: Vec<Arch>,
@@ -112,7 +114,7 @@ impl Table {
         for (row, words) in self.cells.chunks(self.gpus.len()).zip(words.chunks(self.gpus.len())) {
             write!(out, "\n{:<6}", row[0].driver)?;
             for (colour, word) in words {
-                write!(out, " \x1b[{colour}m{word:>width$}\x1b[0m")?;
+                write!(out, " {colour}{word:>width$}{colour:#}")?;
             }
         }
         writeln!(
@@ -138,18 +140,14 @@ impl Table {
     }
 
     /// What a cell shows, after its colour.
-    fn word(&self, cell: &Cell) -> (u8, String) {
-        const GREEN: u8 = 32;
-        const YELLOW: u8 = 33;
-        const RED: u8 = 31;
-        const DIM: u8 = 2;
+    fn word(&self, cell: &Cell) -> (Style, String) {
         let verdict = cell.verdict();
         let (colour, word) = match verdict.status {
-            _ if self.is_partial(cell) => (YELLOW, format!("{}/{}", cell.loading, self.kernels)),
-            Status::AsIs => (GREEN, "as is".into()),
-            Status::Fitted => (YELLOW, "fitted".into()),
-            Status::Cannot => (RED, "no".into()),
-            Status::NoMachine => (DIM, "-".into()),
+            _ if self.is_partial(cell) => (WARNING, format!("{}/{}", cell.loading, self.kernels)),
+            Status::AsIs => (GOOD, "as is".into()),
+            Status::Fitted => (WARNING, "fitted".into()),
+            Status::Cannot => (BAD, "no".into()),
+            Status::NoMachine => (FAINT, "-".into()),
         };
         (colour, word + if verdict.is_confirmed { "*" } else { "" })
     }
