@@ -1,18 +1,14 @@
 //! The simulator's speed on a matvec, a tiled matmul and a softmax, and the memory of its race checks.
 //! These are not a GPU's times.
-//!
-//! `cargo xtask sim-speed` names the last release's C library in `CUVISE_RELEASED_SIM`, which then runs
-//! the same kernels, in turns with this one.
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::path::Path;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use cuvise::{Buffer, Context, Driver, Kernel, Launch, Stream};
+use cuvise::{Buffer, Context, Kernel, Launch, Stream};
 use cuvise_sim::Machine;
 
 const PTX: &str = include_str!("../tests/simulator/kernels/speed.ptx");
@@ -97,21 +93,9 @@ fn simulated(settings: &str) -> Result<Context> {
     Ok(settings.parse::<Machine>()?.context()?)
 }
 
-/// A copy of the library is a machine of its own.
-fn released(library: &Path, settings: &str) -> Result<Context> {
-    let copy = tempfile::NamedTempFile::new()?;
-    std::fs::copy(library, &copy)?;
-    unsafe { std::env::set_var("CUVISE_SIM", settings) };
-    Ok(unsafe { Driver::open(copy.path()) }?.device(0)?.primary_context()?)
-}
-
 fn time(works: &[Work]) -> Result<()> {
     let mut machines = Vec::new();
     for (checks, settings) in [("race checks off", "races=off"), ("every check", "")] {
-        if let Some(library) = std::env::var_os("CUVISE_RELEASED_SIM") {
-            machines
-                .push((format!("last release, {checks}"), released(library.as_ref(), settings)?));
-        }
         machines.push((format!("one core, {checks}"), simulated(&format!("cores=1,{settings}"))?));
         machines.push((format!("two cores, {checks}"), simulated(&format!("cores=2,{settings}"))?));
     }

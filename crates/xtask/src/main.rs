@@ -18,7 +18,6 @@ mod package;
 mod parts;
 mod real;
 mod shell;
-mod sim_speed;
 mod tables;
 mod toolkits;
 mod vectors;
@@ -54,8 +53,6 @@ enum Task {
     Instructions,
     /// Write the simulator as DIR/libcuda.so.1, and DIR/run, which runs a program on it
     SimDriver { dir: PathBuf },
-    /// Time the simulator beside that of the last release
-    SimSpeed,
     /// Pack the hardware tests and benchmarks for a GPU host with no Rust
     GpuBundle {
         /// Then run it on the simulator's C library
@@ -147,7 +144,6 @@ fn main() -> anyhow::Result<()> {
         Task::Bindings { check } => bindings::generate(check),
         Task::Kernels { check } => kernels::compile(check),
         Task::SimDriver { dir } => bundle::sim_driver(&dir),
-        Task::SimSpeed => sim_speed::bench(),
         Task::Api { check } => api::list(check),
         Task::Package => package::check(),
         Task::Instructions => instructions::count(),
