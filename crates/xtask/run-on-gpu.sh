@@ -154,11 +154,14 @@ end_holder() {
 
 # run_step NUMBER: fails if the run's time ended before the step did, which then has no result.
 run_step() {
-    local limit=${limits[$1 - 1]} name=${names[$1 - 1]} start=$SECONDS why
+    local limit=${limits[$1 - 1]} name=${names[$1 - 1]} start=$SECONDS why ignored
     limited "$limit" "${commands[$1 - 1]}"
     [ "$status" = late ] && ((start + limit > deadline)) && return 1
     grep -a -E '^(\||### )' "$output" >>"$SCRATCH/tables"
     why=$(grep -a -m 1 -o -E '(skipped: |\.\.\. ignored).*|Device not supported' "$output")
+    ignored=$(sed -n -E 's/^test result: .*; ([1-9][0-9]*) ignored.*/\1/p' "$output" | tail -n 1)
+    # A test's own output can come between its name and the word `ignored`.
+    [ -z "$why" ] && [ -n "$ignored" ] && grep -a -q '^test result: ok\. 0 passed' "$output" && why=ignored
     if [ "$status" != 0 ] && [ "$why" != "Device not supported" ]; then
         head -n 400 "$output" | log
         say "== $1 FAILED (${status/late/over its limit of $limit s}): $name"
@@ -173,6 +176,7 @@ run_step() {
     else
         say "== $1 ok, $((SECONDS - start)) s: $name"
         passed=$((passed + 1))
+        [ -z "$ignored" ] || skipped+=("skipped: $ignored of the tests of step $1, $name")
     fi
 }
 

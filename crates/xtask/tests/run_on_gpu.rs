@@ -85,6 +85,26 @@ fn step_that_hangs_fails_and_the_next_runs() {
 }
 
 #[test]
+fn ignored_tests_count_as_skipped() {
+    let bundle = Bundle::new(
+        "step 9 named echo 'test one ... ignored (it needs sm_90)'
+         step 9 counted echo 'test result: ok. 0 passed; 0 failed; 1 ignored; 0 measured'
+         step 9 some echo 'test result: ok. 7 passed; 0 failed; 2 ignored; 0 measured'
+         step 9 none echo 'test result: ok. 7 passed; 0 failed; 0 ignored; 0 measured'",
+    );
+    assert!(bundle.run("run answers").status.success());
+    let results = bundle.read("answers.txt");
+    for wanted in [
+        "== 1 skipped: named: (it needs sm_90)",
+        "== 2 skipped: counted",
+        "skipped: 2 of the tests of step 3, some",
+        "2 passed, 3 skipped and 0 failed",
+    ] {
+        assert!(results.contains(wanted), "{results}");
+    }
+}
+
+#[test]
 fn run_out_of_time_prints_a_command_that_does_the_rest() {
     let bundle = Bundle::new("step 9 first true; step 30 second hang; step 9 third true");
     assert_eq!(bundle.run("run answers 'my file' --seconds 4").status.code(), Some(3));
