@@ -3,11 +3,11 @@
 
 #![allow(dead_code, reason = "each test program has some of the needs")]
 
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
-use cuvise::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
+use cuvise::sys::CUdevice_attribute;
 use cuvise::{CudaVersion, Device, Driver, Result};
-use libtest_mimic::{Arguments, Completion, Trial};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 /// Lists ordinary functions as tests, each with what it `needs` of a real GPU.
 macro_rules! tests_of {
@@ -50,8 +50,8 @@ impl Need {
                 (driver < oldest).then(|| format!("a driver for CUDA {oldest}"))
             }
             Self::Pools => {
-                let has_pools = driver >= CudaVersion::new(11, 2)
-                    && gpu.attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? == 1;
+                let pools = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
+                let has_pools = driver >= CudaVersion::new(11, 2) && gpu.attribute(pools)? == 1;
                 (!has_pools).then(|| "memory pools".into())
             }
         })
@@ -59,23 +59,37 @@ impl Need {
 }
 
 impl Test {
-    fn trial(&'static self) -> Trial {
-        let module = self.module.rsplit("::").next().unwrap();
-        Trial::ignorable_test(format!("{module}::{}", self.name), || {
-            if cfg!(feature = "gpu") {
-                for need in self.needs {
-                    if let Some(lack) = need.lack(&Driver::load()?.device(0)?)? {
-                        return Ok(Completion::ignored_with(format!("it needs {lack}")));
-                    }
-                }
+    fn full_name(&self) -> String {
+        format!("{}::{}", self.module.rsplit("::").next().unwrap(), self.name)
+    }
+
+    fn try_it(&self, shows_output: bool) -> Result<Completion, Failed> {
+        for need in self.needs.iter().filter(|_| cfg!(feature = "gpu")) {
+            if let Some(lack) = need.lack(&Driver::load()?.device(0)?)? {
+                return Ok(Completion::ignored_with(format!("it needs {lack}")));
             }
+        }
+        if shows_output {
             (self.run)();
-            Ok(Completion::Completed)
-        })
+            return Ok(Completion::Completed);
+        }
+        // Only a child process keeps the reports of planted bugs off the screen.
+        let mut child = Command::new(std::env::current_exe()?);
+        let output = child.args(["--nocapture", "--exact", &self.full_name()]).output()?;
+        let printed =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        match output.status.success() && printed.contains(" 1 passed") {
+            true => Ok(Completion::Completed),
+            false => Err(format!("{}: {printed}", output.status).into()),
+        }
     }
 }
 
 pub fn run(modules: &[&'static [Test]]) -> ExitCode {
-    let trials = modules.iter().copied().flatten().map(Test::trial).collect();
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let arguments = Arguments::from_args();
+    let shows_output = arguments.nocapture;
+    let tests = modules.iter().copied().flatten();
+    let trials = tests
+        .map(|test| Trial::ignorable_test(test.full_name(), move || test.try_it(shows_output)));
+    libtest_mimic::run(&arguments, trials.collect()).exit_code()
 }
