@@ -1,13 +1,17 @@
 //! How the host's time grows with the size of a job. The driver is the simulator doing no work, so the
 //! time is nearly all cuvise's. Ten times the job must take under 15 times as long.
+//!
+//! `cargo test` runs each job too, with a limit that a busy machine meets and square growth does not.
 
 use std::fmt::Write;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use cuvise::{Context, Launch, Result};
+use libtest_mimic::{Arguments, Failed, Trial};
 
 const MAX_RATIO: f64 = 15.0;
+const MAX_RATIO_IN_A_TEST: f64 = 30.0;
 const TRIES: usize = 7;
 
 struct Job {
@@ -241,8 +245,27 @@ fn time(job: &Job, size: usize) -> Result<Duration> {
     Ok(start.elapsed())
 }
 
+/// Passes at the first try that is within the limit.
+fn test(job: &Job) -> Result<(), Failed> {
+    // The first run in a process also pays for what is set up once.
+    let small = time(job, job.size)?.min(time(job, job.size)?);
+    let mut ratio = f64::MAX;
+    for _ in 0..TRIES {
+        ratio = ratio.min(time(job, 10 * job.size)?.div_duration_f64(small));
+        if ratio < MAX_RATIO_IN_A_TEST {
+            return Ok(());
+        }
+    }
+    Err(format!("ten times the job takes {ratio:.0} times as long").into())
+}
+
 fn main() -> Result<ExitCode> {
-    let wanted = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    if !arguments.bench {
+        let trials = JOBS.iter().map(|job| Trial::test(job.name, || test(job)));
+        return Ok(libtest_mimic::run(&arguments, trials.collect()).exit_code());
+    }
+    let wanted = arguments.filter;
     let mut verdict = ExitCode::SUCCESS;
     for job in JOBS.iter().filter(|job| wanted.as_ref().is_none_or(|it| job.name.contains(it))) {
         let mut small = Duration::MAX;
