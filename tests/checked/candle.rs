@@ -103,6 +103,7 @@ pub fn all_with_no_loaded_index() -> Vec<Real> {
         }
     }
     let count = kernels.len();
+    assert!(count > 0, "none of candle's modules is built");
     println!("{count} of candle's kernels; {} modules are not built: {absent:?}", absent.len());
     kernels
 }
