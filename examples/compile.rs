@@ -2,6 +2,8 @@
 //!
 //! It needs NVRTC and the CUDA headers. If it finds none, the error says how to install them.
 
+#![forbid(unsafe_code)]
+
 mod machine;
 
 use cuvise::Launch;
@@ -18,13 +20,12 @@ const SOURCE: &str = r#"
 fn main() -> cuvise::Result<()> {
     let context = machine::context()?;
     println!("choice: {}", context.compiler().choice()?.reason());
-    let module = context.compile(Program::new(SOURCE).name_expression("raise<3>"))?;
+    let program = Program::new(SOURCE).name_expression("raise<3>");
+    let cube = context.linker().source(program).library()?.checked("raise<3>")?;
 
     let stream = context.stream()?;
-    let cube = module.kernel("raise<3>")?;
     let mut data = stream.to_device(&[1.0f32, 2.0, 3.0])?;
-    // SAFETY: each of the three threads reads and writes one element.
-    unsafe { stream.launch(&cube, Launch::new(1, 3), (&mut data,))? };
+    stream.run(&cube, Launch::new(1, 3), (&mut data,))?;
 
     let result = stream.to_host(&data)?;
     assert_eq!(result, [1.0, 8.0, 27.0]);

@@ -4,6 +4,9 @@
 
 #![allow(clippy::undocumented_unsafe_blocks)]
 
+#[path = "../benches/growth/jobs.rs"]
+mod jobs;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
@@ -11,12 +14,14 @@ use cuvise::{Context, Launch, Library};
 use cuvise_sim::Machine;
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
+thread_local!(static BYTES: Cell<usize> = const { Cell::new(0) });
 
 struct Counting;
 
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + layout.size());
         unsafe { System.alloc(layout) }
     }
 
@@ -184,5 +189,21 @@ fn lean_kernel_is_not_for_a_view_whose_indices_pass_32_bits() {
     for (len, needs_all_tests) in [((1 << 32) - 1, false), (1 << 32, true)] {
         let proof = scatter.proof(Launch::new(1, 1), (huge.slice_mut(..len).unwrap(), &index));
         assert_eq!(proof.unwrap().needs_all_tests(), needs_all_tests, "{len}");
+    }
+}
+
+/// Their time is in the benchmark `growth`.
+#[test]
+fn ten_times_a_job_allocates_about_ten_times_as_much() {
+    for job in jobs::JOBS {
+        let bytes = |size| {
+            let context = "work=off".parse::<Machine>().unwrap().context().unwrap();
+            let before = BYTES.get();
+            (job.run)(&context, size).unwrap();
+            BYTES.get() - before
+        };
+        let ratio = bytes(10 * job.size) / bytes(job.size);
+        // A vector that doubles can be off by a factor of two.
+        assert!(ratio < 20, "{}: {ratio} times as much", job.name);
     }
 }

@@ -49,6 +49,10 @@ fn safe_program() -> cuvise::Result<()> {
     let mut y = stream.to_device(&[10.0f32, 20.0, 30.0])?;
     stream.run(&saxpy, Launch::linear(3), (2.0f32, &x, &mut y, 3u32))?;
     assert_eq!(stream.to_host(&y)?, [12.0, 24.0, 36.0]);
+
+    let (a, b) = (kernels::CALLER, kernels::LIBRARY);
+    let linked = context.linker().ptx(a).ptx(b).library()?.checked("call_library")?;
+    assert!(linked.proof(Launch::new(1, 3), (&mut y,))?.is_complete());
     Ok(())
 }
 

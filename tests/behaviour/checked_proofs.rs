@@ -1,8 +1,10 @@
 //! Launches that the host proves, beside those of the same kernel that it does not.
 
-use cuvise::{ArgList, Attribute, CheckedKernel, Launch, Result, Struct};
+use cuvise::ErrorKind::InvalidArgument;
+use cuvise::sys::CUfunction_attribute;
+use cuvise::{ArgList, Attribute, CheckedKernel, KernelAttribute, Launch, Result, Struct};
 
-use crate::{Rig, Test};
+use crate::{Rig, Test, kind};
 
 pub const TESTS: &[Test] = tests_of![
     proved_and_faulty_launches_take_turns,
@@ -13,6 +15,9 @@ pub const TESTS: &[Test] = tests_of![
     pointers_in_a_struct_and_raw_addresses_are_proved,
     all_variants_share_the_variables_of_their_kernel,
     allowed_shared_memory_holds_for_a_later_variant,
+    both_kinds_of_kernel_have_the_same_properties,
+    attribute_that_is_set_holds_for_each_variant,
+    cooperative_launch_may_be_checked,
     threads_that_share_a_kernel_each_get_their_own_verdict,
 ];
 
@@ -174,6 +179,65 @@ fn allowed_shared_memory_holds_for_a_later_variant(rig: &Rig) -> Result<()> {
     // The tests take eight bytes for their barrier.
     rig.stream.run(&kernel, Launch::new(1, 32).shared_memory(most - 8), (most,))?;
     rig.assert_told("dynamic shared memory");
+    Ok(())
+}
+
+fn both_kinds_of_kernel_have_the_same_properties(rig: &Rig) -> Result<()> {
+    let carveout = CUfunction_attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+    macro_rules! properties {
+        ($kernel:expr) => {{
+            let kernel = $kernel;
+            kernel.set_attribute(carveout, 50)?;
+            kernel.allow_shared_memory(1024)?;
+            (
+                (kernel.name().to_owned(), kernel.parameter_sizes().map(<[u32]>::to_vec)),
+                (kernel.attribute(carveout)?, kernel.attribute(KernelAttribute::REGISTERS)?),
+                (kernel.default_block(), kernel.best_occupancy(0)?),
+                kernel.blocks_per_multiprocessor(128, 1024)?,
+                kind(kernel.set_attribute(KernelAttribute::REGISTERS, 8)),
+            )
+        }};
+    }
+    let library = rig.context.library(kernels::SAXPY)?;
+    assert_eq!(properties!(library.checked("saxpy")?), properties!(library.kernel("saxpy")?));
+    Ok(())
+}
+
+fn attribute_that_is_set_holds_for_each_variant(rig: &Rig) -> Result<()> {
+    let limit = KernelAttribute::MAX_DYNAMIC_SHARED_BYTES;
+    for is_prepared in [false, true] {
+        let kernel = written(
+            rig,
+            ".extern .shared .align 4 .b8 all[];
+            .visible .entry k(.param .u32 n) { .reg .b32 %a, %n; ld.param.u32 %n, [n];
+            mov.u32 %a, all; add.u32 %a, %a, %n; st.shared.u32 [%a], 1; bar.sync 1, 32; ret; }",
+        )?;
+        if is_prepared {
+            kernel.prepare()?;
+        }
+        kernel.set_attribute(limit, 1000)?;
+        assert_eq!(kernel.attribute(limit)?, 1000);
+        let run = |bytes, at: u32| {
+            rig.stream.run(&kernel, Launch::new(1, 32).shared_memory(bytes), (at,))
+        };
+        // The first of each pair is proved, and the second has tests.
+        assert_eq!([run(1004, 0), run(1004, 2000)].map(kind), [InvalidArgument; 2]);
+        run(1000, 0)?;
+        run(1000, 2000)?;
+        rig.assert_told("dynamic shared memory");
+    }
+    Ok(())
+}
+
+fn cooperative_launch_may_be_checked(rig: &Rig) -> Result<()> {
+    let saxpy = rig.checked("saxpy")?;
+    let x = rig.stream.filled(2, 1.0f32)?;
+    let mut y = rig.stream.zeroed::<f32>(2)?;
+    let launch = Launch::new(1, 32).cooperative();
+    rig.stream.run(&saxpy, launch, (3.0f32, &x, &mut y, 2u32))?;
+    assert_eq!(rig.stream.to_host(&y)?, [3.0, 3.0]);
+    rig.stream.run(&saxpy, launch, (3.0f32, &x, &mut y, 3u32))?;
+    rig.assert_told("the index is 2");
     Ok(())
 }
 

@@ -148,7 +148,7 @@ fn map_of_a_file_feeds_copies_and_kernels(rig: &Rig) -> Result<()> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(cuvise::bytemuck::bytes_of(&[1.0f32, 2.0, 3.0])).unwrap();
     let map = match rig.context.register_read_only(unsafe { memmap2::Mmap::map(&file) }.unwrap()) {
-        Err(error) if !rig.is_simulated() && error.fix().contains("copy-on-write") => {
+        Err(error) if !rig.is_simulated() && error.call() == Some("cuMemHostRegister_v2") => {
             return rig.skip("this system cannot pin a read-only map");
         }
         map => map?,

@@ -26,6 +26,7 @@ mod late_work;
 mod launches;
 mod libraries;
 mod limits;
+mod linking;
 mod loading;
 mod memory;
 mod older_forms;
@@ -246,6 +247,7 @@ fn main() -> std::process::ExitCode {
         launches::TESTS,
         libraries::TESTS,
         limits::TESTS,
+        linking::TESTS,
         loading::TESTS,
         memory::TESTS,
         older_forms::TESTS,

@@ -6,3 +6,4 @@
 
 mod machines;
 mod reported;
+mod sources;

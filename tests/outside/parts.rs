@@ -67,7 +67,7 @@ fn standard_headers_give_the_right_values(context: &Context) -> Result<Completio
     let stream = context.stream()?;
     for source in sources {
         let module = match context.compile(source) {
-            Err(error) if error.fix().contains("pip install") => {
+            Err(error) if error.kind() == cuvise::ErrorKind::NoToolkit => {
                 return Ok(Completion::ignored_with(error.fix().to_owned()));
             }
             module => module?,

@@ -9,11 +9,14 @@ mod inspect;
 mod machine;
 mod style;
 
+use std::error::Error;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use cuvise::toolkit;
+use cuvise_image::ImageError;
 
 use crate::style::ERROR;
 
@@ -50,7 +53,13 @@ fn main() -> ExitCode {
         {
             return ExitCode::SUCCESS;
         }
-        remark(format_args!("{ERROR}error:{ERROR:#} {error:#}"));
+        // The message of one of our errors has those of its sources in it.
+        let is_ours = |it: &(dyn Error + 'static)| {
+            it.is::<cuvise::Error>() || it.is::<toolkit::Error>() || it.is::<ImageError>()
+        };
+        let depth = error.chain().position(is_ours).map_or(usize::MAX, |it| it + 1);
+        let messages: Vec<_> = error.chain().take(depth).map(ToString::to_string).collect();
+        remark(format_args!("{ERROR}error:{ERROR:#} {}", messages.join(": ")));
         ExitCode::FAILURE
     })
 }

@@ -2,7 +2,7 @@
 
 pub use crate::fit::pass::{TooNew, first_too_new};
 pub use crate::lines::{Line, Lines, without_line_markers};
-pub use crate::refusal::culprits;
+pub use crate::refusal::{cause_on_any_gpu, culprits};
 pub use crate::syntax::signature::SignatureParts;
 
 /// Putting checks into kernels.

@@ -2,8 +2,8 @@
 
 use std::{error, fmt};
 
-use crate::PtxVersion;
 use crate::lines::Line;
+use crate::{Arch, PtxVersion};
 
 /// The broad reason for a [`Refusal`].
 ///
@@ -55,6 +55,8 @@ struct Details {
     construct: Option<String>,
     needs: Option<PtxVersion>,
     cause: String,
+    /// The GPU that lacks what the cause names.
+    gpu: Option<Arch>,
     fix: String,
     culprits: Option<Culprits>,
 }
@@ -79,6 +81,7 @@ impl Refusal {
             needs: None,
             cause: cause.into(),
             fix: fix.into(),
+            gpu: None,
             culprits: None,
         }))
     }
@@ -101,6 +104,11 @@ impl Refusal {
     /// Names the kernels at fault, in a module that has `others` besides.
     pub(crate) fn blaming(mut self, names: Vec<String>, others: usize) -> Self {
         self.0.culprits = (!names.is_empty()).then_some(Culprits { names, others });
+        self
+    }
+
+    pub(crate) fn lacked_by(mut self, gpu: Arch) -> Self {
+        self.0.gpu = Some(gpu);
         self
     }
 
@@ -132,16 +140,20 @@ impl Refusal {
 
     /// What is wrong, with the line if there is one.
     pub fn cause(&self) -> String {
-        match &self.0.line {
-            Some(line) => format!("{line}: {}", self.0.cause),
-            None => self.0.cause.clone(),
-        }
+        let clause = self.0.gpu.map(|gpu| format!(", and this GPU is {gpu}"));
+        cause_on_any_gpu(self) + &clause.unwrap_or_default()
     }
 
     /// What to do about it.
     pub fn fix(&self) -> &str {
         &self.0.fix
     }
+}
+
+/// The cause, with no word of the GPU that was asked about.
+pub fn cause_on_any_gpu(Refusal(details): &Refusal) -> String {
+    let line = details.line.as_ref().map(|line| format!("{line}: "));
+    line.unwrap_or_default() + &details.cause
 }
 
 /// A line that names the kernels at fault, and says how to load the others.

@@ -3,8 +3,8 @@
 use cuvise_ptx::internal::syntax::{self, Space};
 use cuvise_ptx::internal::typed::{
     Body, Comparison, Extent, Flag, Instruction, Intent, Location, Meaning, Memory, Mnemonic,
-    Module, Opcode, Operand, Part, Position, Qualifier, Rounding, Shape, Special, StateSpace,
-    Statement, Suffix, Type,
+    Module, Opcode, Operand, Position, Qualifier, RegisterPart, Rounding, Shape, Special,
+    StateSpace, Statement, Suffix, Type,
 };
 
 const TOP: &str = ".version 8.0 .target sm_90 .global .u32 g; .func f(); .func f() { ret; }";
@@ -66,7 +66,7 @@ fn names_resolve_by_declaration() {
             Undeclared,
             Register(element),
             Undeclared,
-        ] if element.part == Some(Part::Element(1)) && element.ty == Type::F32
+        ] if element.part == Some(RegisterPart::Element(1)) && element.ty == Type::F32
     ));
 }
 

@@ -283,6 +283,12 @@ impl Error {
         self.0.code.map(|code| code.0)
     }
 
+    /// What went wrong: the message without its fix.
+    pub fn cause(&self) -> String {
+        let log = self.0.log.lines().flat_map(|line| ["\n  | ", line]);
+        self.0.lines.join("\n  ") + &String::from_iter(log)
+    }
+
     /// What to do about it.
     pub fn fix(&self) -> &str {
         &self.0.fix
@@ -346,11 +352,7 @@ impl From<TryFromIntError> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.lines.join("\n  "))?;
-        for line in self.0.log.lines() {
-            write!(f, "\n  | {line}")?;
-        }
-        write!(f, "\n  fix: {}", self.0.fix)
+        write!(f, "{}\n  fix: {}", self.cause(), self.0.fix)
     }
 }
 

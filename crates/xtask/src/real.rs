@@ -51,6 +51,8 @@ fn assembler_takes_what_we_link(release: &str) -> Result<()> {
         format!("driver={release},ptxas={}", parts::ptxas(release)?.display()).parse()?;
     let context = machine.context()?;
     run_saxpy(&context.linker().ptx(SAXPY).ptx(kernel("caller")?).ptx(kernel("library")?).link()?)?;
+    let library = context.linker().ptx(kernel("caller")?).ptx(kernel("library")?).library()?;
+    library.prepare_checked(["call_library"])?;
     let mistyped = context.linker().ptx(SAXPY.replace("fma.rn.f32", "fma.rn.f64")).link();
     ensure!(mistyped.is_err(), "the real assembler was not asked");
     println!("ptxas {release} refuses the original PTX and assembles what we link");

@@ -63,11 +63,7 @@ struct Problem {
 
 impl Problem {
     fn of(error: &cuvise::Error) -> Self {
-        let fix = error.fix().to_owned();
-        // An error displays as its cause and then its fix.
-        let text = error.to_string();
-        let cause = text.strip_suffix(&format!("\n  fix: {fix}")).unwrap_or(&text);
-        Self { cause: cause.into(), fix }
+        Self { cause: error.cause(), fix: error.fix().to_owned() }
     }
 }
 

@@ -67,7 +67,7 @@ impl Provable {
             Status::Rewritten => ("provable-without-hints", None),
             Status::Refused(refusal) => ("refused", Some(refusal.cause())),
         };
-        let test = |it: &Remaining| json!({ "line": it.place.line, "instruction": it.instruction, "reason": it.reason });
+        let test = |it: &Remaining| json!({ "line": it.place.line.number, "instruction": it.instruction, "reason": it.reason });
         json!({ "status": status, "reason": reason, "tests": self.tests.iter().map(test).collect::<Value>() })
     }
 }

@@ -84,8 +84,7 @@ impl Machine<'_> {
                 return Ok(Trial::cannot(format!("{construct} is refused by the default policy")));
             }
         };
-        let gpu_clause = format!(", and this GPU is {}", self.gpu);
-        let doubt = fitted.doubt().map(|doubt| doubt.cause().replace(&gpu_clause, ""));
+        let doubt = fitted.doubt().map(cuvise::ptx::internal::cause_on_any_gpu);
         let unfit: HashSet<_> = index.blame(&fitted).into_iter().map(|unfit| unfit.name).collect();
         let mut loading: Vec<_> = index.kernel_names().filter(|it| !unfit.contains(it)).collect();
 

@@ -85,7 +85,7 @@ pub(super) fn missing_function(name: &str) -> &'static str {
         _ if name.starts_with("cudaLaunch") || name.starts_with("__cudaCDP") => {
             "it launches a kernel that has no checks"
         }
-        _ => "it is not defined in this module",
+        _ => "no input defines it, so give the linker the PTX that does",
     }
 }
 

@@ -75,13 +75,15 @@ impl Fitter {
     fn refuse(&self, Obstacle { construct, features, .. }: &Obstacle, written: Target) -> Refusal {
         let gpu = self.gpu;
         if let Some(absent) = features.iter().rfind(|feature| feature.version_on(gpu).is_none()) {
-            let cause = format!("`{construct}` needs {}, and this GPU is {gpu}", absent.gpus());
+            let cause = format!("`{construct}` needs {}", absent.gpus());
             let change = match written.arch <= gpu {
                 true => "put it behind `#if __CUDA_ARCH__` in the source".into(),
                 false => format!("compile the source for {gpu}{}", with_toolkit_for(gpu)),
             };
             let fix = format!("{change}, or run on a GPU that has the feature");
-            return Refusal::new(RefusalKind::NeedsOtherGpu, cause, fix).about(construct, None);
+            return Refusal::new(RefusalKind::NeedsOtherGpu, cause, fix)
+                .about(construct, None)
+                .lacked_by(gpu);
         }
         match features.iter().filter_map(|feature| feature.version_on(gpu)).max() {
             Some(needs) if needs > self.limit => {

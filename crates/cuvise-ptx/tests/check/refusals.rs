@@ -27,7 +27,7 @@ fn access_that_could_reach_unknown_memory_is_refused() {
 #[test]
 fn variable_whose_extent_is_not_known_is_refused() {
     let store = "st.u32 [v], 1;";
-    assert_refused(&module(".extern .global .b32 v;", store), "another module");
+    assert_refused(&module(".extern .global .b32 v;", store), "no input defines");
     assert_refused(&module(".global .b32 v[];", store), "not known");
     assert_refused(&module(".global .b8 v[4294967296];", store), "4 GiB");
     assert_refused(&module(".shared .b8 v[1048577];", store), "larger than any GPU allows");

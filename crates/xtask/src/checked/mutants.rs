@@ -78,8 +78,10 @@ const SWITCH: &str = r#"macro_rules! off { ($name:expr) => {{
     *IS_OFF
 }}; }
 "#;
-const ROOTS: [(&str, &str); 2] =
-    [("cuvise-ptx/src/check/mod.rs", "mod allow;"), ("cuvise/src/checked/mod.rs", "mod block;")];
+const ROOTS: [(&str, &str); 2] = [
+    ("cuvise-ptx/src/check/mod.rs", "mod allow;"),
+    ("cuvise/src/code/checked/mod.rs", "mod block;"),
+];
 
 /// The arguments of `cargo test` for each suite.
 const LAUNCHES: &[&str] = &["--test=checked", "seeded"];

@@ -145,7 +145,7 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
         ["a warp that a branch splits", "<<<self.dependence.decides_entry(block)>>>", "false"],
         ["a warp's index", "|it| it % <<<LANES>>> == 0)", "16"],
     ]),
-    ("cuvise/src/checked/memo.rs", &[
+    ("cuvise/src/code/checked/memo.rs", &[
         ["remembering scalars", "<<<bits & self.masks[argument]>>>", "0"],
         ["remembering the whole key", "<<<kept.load(Relaxed) != word>>>", "false"],
     ]),

@@ -202,7 +202,9 @@ impl<'a> Frame<'a> {
                 let variable = source.variable(id).ok_or("it names no variable")?;
                 match (space, variable.linkage) {
                     (Space::Shared, Linkage::Extern) => {}
-                    (_, Linkage::Extern) => return Err("it names a variable of another module"),
+                    (_, Linkage::Extern) => {
+                        return Err("it names a variable that no input defines");
+                    }
                     (Space::Global | Space::Const | Space::Shared, _)
                         if source.size_of(variable).is_some() && variable.count.is_none() => {}
                     _ => return Err("it names a variable whose size or lifetime is not known"),

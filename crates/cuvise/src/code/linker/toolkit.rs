@@ -16,7 +16,7 @@ impl Linker<'_> {
     pub(super) fn recover(&self, error: Error, usages: UsagesOf<'_>) -> Result<Loaded> {
         if Complaint::of(&error) == Some(Complaint::NoDeviceRuntime) {
             return match self.own_compiler().cudadevrt() {
-                Ok(path) => self.climb(true, Some(&Input::file(path.as_ref(), true)), usages),
+                Ok(path) => self.climb(true, Some(&Input::file(path, true)), usages),
                 Err(none) => Err(Error::from(none).during("a kernel launches kernels:")),
             };
         }

@@ -119,8 +119,8 @@ impl Stager {
             let len = next_page.unwrap_or(records);
             let lease = next_page.and_then(|_| self.try_lease(Area::Small, len * Record::BYTES));
             match (lease, log.oldest()) {
-                // SAFETY: the lease is pinned, and that long.
                 (Some(lease), _) => {
+                    // SAFETY: the lease is pinned, and that long.
                     break unsafe { Records::new(context, lease.start(), len, lease) };
                 }
                 (None, _) if is_enough => return Ok(()),

@@ -1,26 +1,16 @@
-//! How the host's time grows with the size of a job. The driver is the simulator doing no work, so the
-//! time is nearly all cuvise's. Ten times the job must take under 15 times as long.
-//!
-//! `cargo test` runs each job too, with a limit that a busy machine meets and square growth does not.
+//! Jobs of any size, for which time and memory must grow no faster than the size.
 
 use std::fmt::Write;
-use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use cuvise::{Context, Launch, Result};
-use libtest_mimic::{Arguments, Failed, Trial};
 
-const MAX_RATIO: f64 = 15.0;
-const MAX_RATIO_IN_A_TEST: f64 = 30.0;
-const TRIES: usize = 7;
-
-struct Job {
-    name: &'static str,
-    size: usize,
-    run: fn(&Context, usize) -> Result<()>,
+pub struct Job {
+    pub name: &'static str,
+    pub size: usize,
+    pub run: fn(&Context, usize) -> Result<()>,
 }
 
-const JOBS: &[Job] = &[
+pub const JOBS: &[Job] = &[
     Job { name: "every kernel of a library", size: 200, run: every_kernel },
     Job { name: "every kernel, with line information", size: 200, run: every_inlined_kernel },
     Job { name: "one kernel of a family", size: 200, run: one_of_a_family },
@@ -28,6 +18,7 @@ const JOBS: &[Job] = &[
     Job { name: "one kernel of a family with an unfit member", size: 200, run: one_beside_unfit },
     Job { name: "one kernel of a family with a long table", size: 200, run: one_with_a_table },
     Job { name: "one kernel of a family with loaded pointers", size: 200, run: one_that_searches },
+    Job { name: "one kernel of many linked inputs", size: 100, run: linked_chain },
     Job { name: "write_global beside busy streams", size: 200, run: write_global },
     Job { name: "record, with buffers alive", size: 2500, run: record_live_buffers },
     Job { name: "record, with dropped buffers of many sizes", size: 2500, run: record_gaps },
@@ -64,6 +55,21 @@ ld.param.u64 %a, [x]; ld.global.u32 %v, [%a];\n{body}st.global.u32 [%a], %v; ret
 fn every_kernel(context: &Context, count: usize) -> Result<()> {
     let library = context.library(kernels(count, &"add.u32 %v, %v, 1;\n".repeat(200)))?;
     (0..count).try_for_each(|index| library.kernel(&format!("k{index}")).map(drop))
+}
+
+/// Each input calls the next, and all have a private variable of one name.
+fn linked_chain(context: &Context, count: usize) -> Result<()> {
+    let input = |index: usize| {
+        let next = format!("f{}", index + 1);
+        format!(
+            "{HEADER}.extern .func {next}();\n.visible .func f{index}() {{ .reg .b32 %r; ld.const.u32 %r, [rate]; call {next}; }}"
+        )
+    };
+    let ends = format!(
+        "{HEADER}.extern .func f0();\n.visible .func f{count}() {{ ret; }} .entry k() {{ call f0; }}"
+    );
+    let linker = (0..count).map(input).fold(context.linker().ptx(ends), cuvise::Linker::ptx);
+    linker.library()?.kernel("k").map(drop)
 }
 
 fn every_inlined_kernel(context: &Context, count: usize) -> Result<()> {
@@ -236,50 +242,4 @@ fn guarded_accesses(context: &Context, count: usize) -> Result<()> {
     let each = ".reg .b32 %n#; mov.u32 %n#, %nctaid.x; mov.u32 %i#, %tid.x; mad.lo.u32 %i#, %i#, #, %n#; \
                 setp.lt.u32 %p, %i#, 99#; mad.wide.u32 %b, %i#, 4, %a; @%p st.global.u32 [%b], %v;";
     nest(context, count, each, "")
-}
-
-fn time(job: &Job, size: usize) -> Result<Duration> {
-    let context = "work=off".parse::<cuvise_sim::Machine>()?.context()?;
-    let start = Instant::now();
-    (job.run)(&context, size)?;
-    Ok(start.elapsed())
-}
-
-/// Passes at the first try that is within the limit.
-fn test(job: &Job) -> Result<(), Failed> {
-    // The first run in a process also pays for what is set up once.
-    let small = time(job, job.size)?.min(time(job, job.size)?);
-    let mut ratio = f64::MAX;
-    for _ in 0..TRIES {
-        ratio = ratio.min(time(job, 10 * job.size)?.div_duration_f64(small));
-        if ratio < MAX_RATIO_IN_A_TEST {
-            return Ok(());
-        }
-    }
-    Err(format!("ten times the job takes {ratio:.0} times as long").into())
-}
-
-fn main() -> Result<ExitCode> {
-    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
-    if !arguments.bench {
-        let trials = JOBS.iter().map(|job| Trial::test(job.name, || test(job)));
-        return Ok(libtest_mimic::run(&arguments, trials.collect()).exit_code());
-    }
-    let wanted = arguments.filter;
-    let mut verdict = ExitCode::SUCCESS;
-    for job in JOBS.iter().filter(|job| wanted.as_ref().is_none_or(|it| job.name.contains(it))) {
-        let mut small = Duration::MAX;
-        let mut large = Duration::MAX;
-        for _ in 0..TRIES {
-            small = small.min(time(job, job.size)?);
-            large = large.min(time(job, 10 * job.size)?);
-        }
-        let ratio = large.div_duration_f64(small);
-        let Job { name, size, .. } = job;
-        println!("{ratio:5.1}  {name}: {size} take {small:.1?}, ten times as many {large:.1?}");
-        if ratio >= MAX_RATIO {
-            verdict = ExitCode::FAILURE;
-        }
-    }
-    Ok(verdict)
 }
