@@ -56,8 +56,8 @@ fn homes(source: &Path) -> BTreeMap<String, String> {
     let folders = entries(source).filter(|it| it.is_dir());
     for folder in folders.map(|it| it.file_name().unwrap().to_str().unwrap().to_owned()) {
         let code = code_of(&source.join("lib.rs"));
-        let exports =
-            code.split(&format!("use {folder}::")).skip(1).flat_map(|it| it.split(';').next());
+        let start = format!("use {folder}::");
+        let exports = code.split(&start).skip(1).flat_map(|it| it.split(';').next());
         let names = exports.flat_map(|it| words(it.rsplit("::").next().unwrap()));
         homes.extend(names.chain([&folder[..]]).map(|name| (name.to_owned(), folder.clone())));
     }
