@@ -94,7 +94,7 @@ fn private_names_stay_apart_and_the_host_finds_them(rig: &Rig) -> Result<()> {
     // `max` is an instruction too, and `done` a label.
     let own = |value: u32, kernel: &str| {
         format!(
-            ".global .u32 max = {value}; .global .u32 g<2>; .shared .u32 done; .extern .shared .b8 tile[];
+            ".global .u32 max = {value}; .global .u32 g1; .shared .u32 done; .extern .shared .b8 tile[];
             .func (.reg .b32 r) get() {{
                 .reg .b32 get<2>;
                 st.global.u32 [g1], {value}; ld.global.u32 get1, [g1];

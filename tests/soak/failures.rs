@@ -1,6 +1,8 @@
 //! A server in which a tenth of the requests fail or are cancelled. They share weights, a graph and some
 //! lasting streams, on which nobody ever waits.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,6 +17,8 @@ const REQUESTS_PER_ROUND: usize = 600;
 const LEN: usize = 4;
 
 struct Server {
+    /// Whether a request has been cancelled before it was given its violation.
+    has_untold: AtomicBool,
     context: Context,
     saxpy: CheckedKernel,
     weights: Buffer<f32>,
@@ -57,7 +61,9 @@ impl Server {
         stream.replay(&step.graph)?;
         let download = stream.to_host_async(&step.output);
         if is_cancelled {
-            drop(download.now_or_never());
+            // On a busy machine the work can end before the first poll, which then gives the violation.
+            let is_untold = download.now_or_never().is_none() && fails;
+            self.has_untold.fetch_or(is_untold, Relaxed);
             return Ok(());
         }
         let answer = pollster::block_on(download).map_err(|error| error.kind());
@@ -104,6 +110,7 @@ fn soak(machine: &Machine) -> Result<()> {
     let context = machine.context()?;
     let shared = context.stream()?;
     let server = Server {
+        has_untold: AtomicBool::new(false),
         saxpy: context.library(kernels::SAXPY)?.checked("saxpy")?,
         weights: shared.filled(LEN, 1.0)?,
         shared,
@@ -136,7 +143,9 @@ fn soak(machine: &Machine) -> Result<()> {
     assert!(most_heap < warm_heap + (1 << 20));
 
     // Those that were cancelled are still there to be told of, once.
-    assert_eq!(server.context.synchronize().unwrap_err().kind(), ErrorKind::Violation);
+    let told = server.context.synchronize().map_err(|error| error.kind()).err();
+    println!("UNTOLD {:?} {told:?}", server.has_untold);
+    assert_eq!(told, server.has_untold.load(Relaxed).then_some(ErrorKind::Violation));
     server.context.synchronize()
 }
 

@@ -27,8 +27,3 @@ pub mod syntax {
 pub mod typed {
     pub use crate::typed::*;
 }
-
-/// TEMP
-pub fn decode(b: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(b).0
-}

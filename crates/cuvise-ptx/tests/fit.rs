@@ -113,9 +113,13 @@ fn files_as_people_save_them_fit_like_clean_ones() {
         clean.replace(" .", "\u{a0}.").into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(&clean, u16::to_le_bytes),
+        [utf16(&marked, u16::to_le_bytes), vec![0]].concat(),
     ] {
         assert_eq!(fitter.fit(&saved).unwrap().text(), expected);
+    }
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let refusal = fitter.fit(&utf16(&clean, bytes)).unwrap_err();
+        assert!(refusal.cause().contains("UTF-16 text with no byte-order mark"), "{refusal}");
     }
     let annotated = format!(
         "/* .version 99.9 é */ {}.file 1 \"C:\\é\\\"\n",

@@ -51,7 +51,7 @@ fn call_that_does_not_match_its_function_is_refused() {
         &module(".extern .func cudaLaunchDevice();", "call cudaLaunchDevice;"),
         "launches",
     );
-    assert_refused(&module(".extern .func f();", "call f;"), "not defined");
+    assert_refused(&module(".extern .func f();", "call f;"), "no input defines it");
 }
 
 #[test]
