@@ -1,6 +1,7 @@
 //! The error type.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{error, fmt, io};
 
 /// The result of finding or compiling.
@@ -29,7 +30,37 @@ pub enum ErrorKind {
     Io,
 }
 
-/// An error that gives its cause, the tool's log and the fix, in `Display` and `Debug` alike.
+/// What is known about a failure. The next step is decided on these, and never on an error's prose.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Symptom {
+    MissingHeader {
+        name: String,
+        includer: PathBuf,
+    },
+    /// The missing header may be one of CUDA's, as no install has them all.
+    IncompleteInstall,
+    UndefinedName(String),
+    /// Namespace `std` lacks a name, which our headers may have only from libcu++.
+    MissingStandardName,
+    HostCode,
+    /// The source launches a kernel, and is not compiled to be linked.
+    KernelLaunch,
+    /// The link needs cudadevrt.
+    DeviceRuntime,
+    /// The name of an option that the tool does not have.
+    UnknownOption(String),
+    /// NVRTC cannot write the list of the files that it reads.
+    ListingRefused,
+    /// The assembler refused the code.
+    Assembler,
+    /// It met one of the instructions that came with the first target for one GPU alone.
+    ExactInstruction,
+    /// The install is too old for a target.
+    NoTarget,
+}
+
+/// An error that gives its cause, the tool's log and the fix, in `Display` and `Debug` alike. An
+/// error that led to it, such as an [`io::Error`], is its [`source`](error::Error::source).
 ///
 /// ```
 /// use cuvise_toolkit::{Compiler, Toolkits};
@@ -46,11 +77,15 @@ pub struct Error {
     cause: String,
     fix: String,
     log: String,
+    pub(crate) symptoms: Vec<Symptom>,
+    source: Option<Arc<dyn error::Error + Send + Sync>>,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { kind, cause: cause.into(), fix: fix.into(), log: String::new() }
+        let cause = cause.into();
+        let fix = fix.into();
+        Self { kind, cause, fix, log: String::new(), symptoms: Vec::new(), source: None }
     }
 
     /// One install cannot do the job. Another may, so the fix is left to whoever tries them all.
@@ -58,9 +93,23 @@ impl Error {
         Self::new(ErrorKind::NoToolkit, format!("{}: {why}", tool.display()), "")
     }
 
-    pub(crate) fn io(verb: &str, path: &Path, error: &io::Error) -> Self {
+    /// A file of one install cannot be read or run.
+    pub(crate) fn unusable(tool: &Path, error: io::Error) -> Self {
+        Self::unsuitable(tool, &error).with_source(error)
+    }
+
+    pub(crate) fn io(verb: &str, path: &Path, error: io::Error) -> Self {
         let cause = format!("cannot {verb} {}: {error}", path.display());
-        Self::new(ErrorKind::Io, cause, "check the path and its permissions")
+        Self::new(ErrorKind::Io, cause, "check the path and its permissions").with_source(error)
+    }
+
+    pub(crate) fn with_source(self, source: impl error::Error + Send + Sync + 'static) -> Self {
+        Self { source: Some(Arc::new(source)), ..self }
+    }
+
+    pub(crate) fn with_symptom(mut self, symptom: Symptom) -> Self {
+        self.symptoms.push(symptom);
+        self
     }
 
     pub(crate) fn with_log(self, log: &str) -> Self {
@@ -74,6 +123,18 @@ impl Error {
     /// Adds what lies behind the cause.
     pub(crate) fn because(self, reason: &str) -> Self {
         Self { cause: format!("{}: {reason}", self.cause), ..self }
+    }
+
+    pub(crate) fn has(&self, symptom: &Symptom) -> bool {
+        self.symptoms.contains(symptom)
+    }
+
+    /// The header that the compiler could not find, and the file that includes it.
+    pub(crate) fn missing_header(&self) -> Option<(&str, &Path)> {
+        self.symptoms.iter().find_map(|symptom| match symptom {
+            Symptom::MissingHeader { name, includer } => Some((name.as_str(), includer.as_path())),
+            _ => None,
+        })
     }
 
     /// The kind of error.
@@ -111,4 +172,8 @@ impl fmt::Debug for Error {
     }
 }
 
-impl error::Error for Error {}
+impl error::Error for Error {
+    fn source(&self) -> Option<&(dyn error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}

@@ -1,8 +1,8 @@
 //! Finds the CUDA toolkit that suits a driver and a GPU, and compiles with it.
 //!
-//! In `build.rs`, [`Embed`] turns a folder of `.cu` files into constants and typed launchers. At run
-//! time, a [`Compiler`] compiles a [`Program`] for the machine that it finds. `cuvise` has this crate
-//! as `cuvise::toolkit`, and `Context::compiler` gives the compiler for a context.
+//! In `build.rs`, `Embed` turns a folder of `.cu` files into constants and typed launchers. At run
+//! time, a [`Compiler`] compiles a [`Program`] for the machine that it finds. `cuvise` has all but
+//! `Embed` as `cuvise::toolkit`, and `Context::compiler` gives the compiler for a context.
 //!
 //! ```no_run
 //! use cuvise_toolkit::{Compiler, Program};
@@ -29,36 +29,45 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Compile in `build.rs` | [`Embed`] |
+//! | Compile in `build.rs` | `Embed`, which needs the default feature `embed` |
 //! | Compile CUDA C++ | [`Program`], [`Compiler::compile`], [`Compiled`] |
 //! | Compile NVVM IR | [`Ir`], [`Compiler::compile_ir`] |
 //! | Link, or optimise across files | [`Link`], [`Compiler::link`] |
 //! | See what is installed, and what would be used | [`Toolkits`], [`Compiler::choice`] |
 //! | Move, limit or clear the cache | [`Cache`] |
 
-mod cache;
-mod choose;
-mod compiled;
-mod compiler;
+// What only `Embed` asks of the other layers is unused without it.
+#![cfg_attr(not(feature = "embed"), allow(dead_code, unused_imports))]
+
+// The layers, from the top. Each uses only those after it.
+#[cfg(feature = "embed")]
 mod embed;
-mod error;
-mod fields;
-mod find;
-mod job;
-mod machine;
-mod reads;
-mod source;
-mod text;
+
+mod compiler;
+
 mod tool;
-mod traced;
-mod wheels;
+
+mod source;
+
+mod reads;
+
+mod cache;
+
+mod choose;
+
+mod find;
+
+mod job;
+
+mod error;
+mod text;
 
 pub use cache::{Cache, Usage};
 pub use choose::Choice;
-pub use compiled::Compiled;
 pub use compiler::Compiler;
 pub use cuvise_ptx::{Arch, CudaVersion, Target};
+#[cfg(feature = "embed")]
 pub use embed::Embed;
 pub use error::{Error, ErrorKind, Result};
 pub use find::{Component, Origin, Place, Toolkit, Toolkits};
-pub use job::{Emit, Ir, Link, Program};
+pub use job::{Compiled, Emit, Ir, Link, Program};

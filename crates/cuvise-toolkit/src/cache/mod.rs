@@ -1,4 +1,4 @@
-//! Compiled code on disk.
+//! Compiled code on disk. This layer may use `job`, and knows nothing of the tools.
 //!
 //! An entry is one file, `v1/<key in hex>`: [`MAGIC`], the BLAKE3 hash of the payload keyed with
 //! the key, and the payload. It appears by a rename, so there are no locks, and whatever a crash
@@ -7,6 +7,7 @@
 //! What a compile depends on is known only afterwards. So it is noted in `v1/<key in hex>.reads`,
 //! a file of the same form, and the key of the result covers the state of all that the note lists.
 
+pub(crate) mod fields;
 mod key;
 mod tally;
 #[cfg(test)]
@@ -137,7 +138,7 @@ impl Cache {
         }
         self.files().iter().try_for_each(|(path, _)| match fs::remove_file(path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                Err(Error::io("delete", path, &error))
+                Err(Error::io("delete", path, error))
             }
             _ => Ok(()),
         })
@@ -223,7 +224,7 @@ impl Cache {
             self.files().into_iter().partition(is_abandoned);
         // Others are writing these now.
         kept.retain(|(path, _)| !is_unfinished(path));
-        kept.sort_by_key(|(_, file)| std::cmp::Reverse(file.modified().ok()));
+        kept.sort_unstable_by_key(|(_, file)| std::cmp::Reverse(file.modified().ok()));
         let mut bytes = 0;
         let first_too_many = kept.iter().position(|(_, file)| {
             bytes += file.len();

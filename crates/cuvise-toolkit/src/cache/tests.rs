@@ -3,7 +3,7 @@ use crate::CudaVersion;
 
 fn sample(ptx: &str) -> Compiled {
     let names =
-        vec![crate::compiled::Lowered { expression: "k<int>".into(), symbol: "_Z1kIiEvv".into() }];
+        vec![crate::job::Lowered { expression: "k<int>".into(), symbol: "_Z1kIiEvv".into() }];
     Compiled {
         ptx: ptx.into(),
         cubin: vec![0x7f, 0],

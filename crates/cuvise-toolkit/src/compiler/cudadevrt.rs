@@ -5,15 +5,11 @@ use std::fs;
 use std::path::Path;
 
 use super::Compiler;
+use crate::choose::wheels::CUDADEVRT_WHEEL;
+use crate::error::Symptom;
 use crate::job::{Form, Input};
-use crate::wheels::CUDADEVRT_WHEEL;
+use crate::tool::log::DEVICE_RUNTIME;
 use crate::{Choice, Component, CudaVersion, Error, Result};
-
-/// How the functions start that a launch from a kernel calls, and that cudadevrt defines.
-const DEVICE_RUNTIME: [&str; 3] = ["__cudaCDP", "cudaLaunchDevice", "cudaGetParameterBuffer"];
-
-/// How the reason starts that a linker with no such library gives.
-pub(super) const LACKS_RUNTIME: &str = "a kernel launches kernels";
 
 impl Compiler {
     /// The static library that kernels which launch kernels are linked with, for the driver's own
@@ -55,9 +51,10 @@ impl Compiler {
                 ),
                 None => format!("no cudadevrt of CUDA {release} is installed"),
             };
-            return Err(Error::unsuitable(linker.path, format!("{LACKS_RUNTIME}, and {why}")));
+            let why = format!("a kernel launches kernels, and {why}");
+            return Err(Error::unsuitable(linker.path, why).with_symptom(Symptom::DeviceRuntime));
         };
-        let bytes = fs::read(best.path).map_err(|error| Error::unsuitable(best.path, error))?;
+        let bytes = fs::read(best.path).map_err(|error| Error::unusable(best.path, error))?;
         Ok(Input { name: "cudadevrt".into(), form: Form::Image, bytes: bytes.into() })
     }
 }

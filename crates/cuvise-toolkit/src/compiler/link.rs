@@ -5,15 +5,15 @@ use std::cmp::Reverse;
 use cuvise_ptx::Fitter;
 use cuvise_ptx::internal::syntax::Header;
 
-use super::cudadevrt::{LACKS_RUNTIME, names_device_runtime};
+use super::cudadevrt::names_device_runtime;
 use super::{Compiler, exact_target, needs_exact_target};
 use crate::choose::Choice;
+use crate::choose::machine::{Way, compiled_by};
+use crate::choose::wheels::CUDADEVRT_WHEEL;
+use crate::error::Symptom;
 use crate::job::{Form, Input};
-use crate::machine::Way;
-use crate::machine::compiled_by;
 use crate::tool::nvjitlink::NvJitLink;
 use crate::tool::ptxas::{self, Ptxas};
-use crate::wheels::CUDADEVRT_WHEEL;
 use crate::{Compiled, Component, CudaVersion, Emit, Error, ErrorKind, Link, Result, Target};
 
 /// A link, made ready for one tool.
@@ -88,14 +88,14 @@ impl Compiler {
         if error.kind() != ErrorKind::NoToolkit {
             return error;
         }
-        let needs_runtime = error.cause().contains(LACKS_RUNTIME)
+        let needs_runtime = error.has(&Symptom::DeviceRuntime)
             || link.inputs.iter().any(|it| !is_archive(it) && names_device_runtime(&it.bytes));
-        let error = match needs_runtime {
-            true => error.with_fix(
-                self.wheels()
-                    .for_tool(Component::Cudadevrt, self.least_release(link).max(CUDADEVRT_WHEEL)),
-            ),
-            false => error,
+        let error = if needs_runtime {
+            let least = self.least_release(link).max(CUDADEVRT_WHEEL);
+            let command = self.wheels().for_tool(Component::Cudadevrt, least);
+            error.with_fix(self.wheels().where_it_is_found(command))
+        } else {
+            error
         };
         if is_all_lto(link) && link.emit != Emit::Cubin {
             return error;
@@ -135,7 +135,7 @@ impl Compiler {
         let arch = plan.target.arch();
         let needs_exact = match &linked {
             Ok(compiled) => needs_exact_target(compiled, arch),
-            Err(error) => error.log().is_some_and(|log| log.contains("ptxas")),
+            Err(error) => error.has(&Symptom::Assembler),
         };
         let is_for_gpu = arch == self.machine.gpu.as_named_by(linker.release);
         if let Some(exact) = exact_target(arch).filter(|_| needs_exact && is_for_gpu) {
@@ -146,7 +146,7 @@ impl Compiler {
         // Early releases leave the missing function out of their log.
         let lacks_runtime = |error: &Error| {
             let is_given = link.inputs.iter().any(is_archive);
-            names_device_runtime(error.log().unwrap_or_default().as_bytes())
+            error.has(&Symptom::DeviceRuntime)
                 || !is_given && link.inputs.iter().any(|input| names_device_runtime(&input.bytes))
         };
         if linked.as_ref().is_err_and(lacks_runtime) {
@@ -186,11 +186,8 @@ impl Compiler {
         let fitter = Fitter::new(release, gpu).policy(link.policy);
         for input in plan.inputs.iter_mut().filter(|input| input.form == Form::Ptx) {
             let fitted = fitter.fit_anyway(&input.bytes).map_err(|refusal| {
-                Error::new(
-                    ErrorKind::InvalidCode,
-                    format!("in {}: {}", input.name, refusal.cause()),
-                    refusal.fix(),
-                )
+                let cause = format!("in {}: {}", input.name, refusal.cause());
+                Error::new(ErrorKind::InvalidCode, cause, refusal.fix()).with_source(refusal)
             })?;
             targets.extend(Header::parse(fitted.text()).ok().map(|header| header.target));
             input.bytes = fitted.into_text().into_owned().into_bytes().into();

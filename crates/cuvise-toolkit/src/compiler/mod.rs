@@ -1,20 +1,21 @@
-//! Doing a job with the best install that can, through the cache.
+//! Doing a job with the best install that can, through the cache. This layer decides which tool runs
+//! and what to try after a failure. It may use every layer but `embed`.
 
+mod cpp;
 mod cudadevrt;
 mod link;
-mod source;
 
 use std::path::Path;
 use std::sync::OnceLock;
 
 use cuvise_ptx::{Fitter, RefusalKind};
 
-pub(crate) use self::source::{lacks_header, needs_host_compiler};
+pub(crate) use self::cpp::Traced;
 use crate::cache::{Key, identity};
-use crate::choose::{self};
-use crate::machine::Machine;
-use crate::tool::{loaded, nvvm};
-use crate::wheels::{self, Wheels};
+use crate::choose;
+use crate::choose::machine::Machine;
+use crate::choose::wheels::{self, Wheels};
+use crate::tool::{library, nvvm};
 use crate::{
     Arch, Cache, Choice, Compiled, Component, CudaVersion, Error, ErrorKind, Ir, Result, Target,
     Toolkits,
@@ -129,7 +130,7 @@ impl Compiler {
             return Ok(compiled);
         }
         let compiled = make()?;
-        if loaded::has_run(path, &tool) {
+        if library::has_run(path, &tool) {
             self.cache.put(&key, &compiled);
         }
         Ok(compiled)
@@ -167,8 +168,7 @@ impl Compiler {
     }
 
     fn none_able(&self, wanted: Component, least: CudaVersion, refusals: &[Error]) -> Error {
-        let Machine { driver, gpu } = self.machine;
-        let mut lines = vec![format!("found no {wanted} that suits {gpu} on driver {driver}")];
+        let mut lines = vec![format!("found no {wanted} that suits {}", self.machine)];
         lines.extend(refusals.iter().map(|error| error.cause().to_owned()));
         lines.extend(self.installs().places().iter().filter_map(|place| place.problem()));
         let install = self.wheels().for_tool(wanted, least);
@@ -178,7 +178,12 @@ impl Compiler {
                 "{install}, or set CUVISE_TOOLKIT; `cuvise doctor --verbose` lists each place tried"
             ),
         };
-        Error::new(ErrorKind::NoToolkit, lines.join("\n  "), fix)
+        let mut error = Error::new(ErrorKind::NoToolkit, lines.join("\n  "), fix);
+        error.symptoms.extend(refusals.iter().flat_map(|refusal| refusal.symptoms.clone()));
+        match refusals.first() {
+            Some(of_best) => error.with_source(of_best.clone()),
+            None => error,
+        }
     }
 
     /// The error for machine code that no release makes for this driver and GPU, if that is so.

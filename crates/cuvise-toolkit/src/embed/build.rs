@@ -3,19 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::cargo::ToCargo;
-use super::released::{self, Scan};
+use super::nvcc;
 use super::signature;
 use super::stamp::{self, Stamps, Verdict};
+use super::stamp_format_1::{self, Scan};
 use crate::cache::Key;
-use crate::compiler::{lacks_header, needs_host_compiler};
-use crate::source::Source;
+use crate::compiler::Traced;
+use crate::error::Symptom;
+use crate::source::{Options, Source, standard};
 use crate::text::read_text;
-use crate::tool::nvcc;
-use crate::traced::Traced;
-use crate::{Compiler, Component, CudaVersion, Error, ErrorKind, Program, Result, Target};
-
-/// The program fits the PTX to its own driver, so no release is too new here.
-pub(super) const ANY_DRIVER: CudaVersion = CudaVersion::new(99, 0);
+use crate::{Compiler, Component, Error, ErrorKind, Program, Result, Target};
 
 /// One source file, for one target.
 pub(super) struct Build<'a> {
@@ -68,7 +65,7 @@ impl Build<'_> {
                 Verdict::Unknown => Standing::Unknown,
             };
         }
-        let Some(hash) = hash_after(released::STAMP) else { return Standing::Foreign };
+        let Some(hash) = hash_after(stamp_format_1::STAMP) else { return Standing::Foreign };
         let matches = |scan: &Scan| scan.hash(self.target, self.options).to_hex() == *hash;
         match Scan::of(&self.source).filter(matches) {
             Some(scan) if scan.may_miss => Standing::Doubtful(scan),
@@ -132,7 +129,7 @@ impl Build<'_> {
         let source = self.file.display();
         let is_unequipped = error.kind() == ErrorKind::NoToolkit;
         let problem = match standing {
-            Standing::Doubtful(_) if is_unequipped || lacks_wheels(&error) => {
+            Standing::Doubtful(_) if is_unequipped || error.has(&Symptom::IncompleteInstall) => {
                 to_cargo.warn(&format!(
                     "the stamp of {file} may not cover every header of {source}; a build with a \
                      toolkit and CUVISE_CHECK_IN=1 gives it one that does"
@@ -161,7 +158,8 @@ impl Build<'_> {
             _ => "then build with CUVISE_CHECK_IN=1 to renew the PTX",
         };
         let fix = format!("{}; {then}", error.fix());
-        Err(Error::new(ErrorKind::NoToolkit, format!("{problem}\n  {cause}"), fix))
+        Err(Error::new(ErrorKind::NoToolkit, format!("{problem}\n  {cause}"), fix)
+            .with_source(error))
     }
 
     /// New PTX with its stamp.
@@ -180,7 +178,7 @@ impl Build<'_> {
         let refusal = match with_nvrtc("") {
             Ok(traced) => return Ok(self.finish(traced, &with_nvrtc)),
             Err(error) if needs_host_compiler(&error, &self.source.options) => error,
-            Err(error) => return Err(without_driver(error)),
+            Err(error) => return Err(error),
         };
         let choices = self.compiler.rank(Component::Ptxas);
         let Some(choice) = choices.iter().find(|choice| choice.toolkit.nvcc().is_some()) else {
@@ -202,18 +200,12 @@ impl Build<'_> {
     }
 }
 
-/// Takes [`ANY_DRIVER`] out of the error that no toolkit suits, as no such driver exists.
-fn without_driver(error: Error) -> Error {
-    if error.kind() != ErrorKind::NoToolkit {
-        return error;
-    }
-    let cause = error.cause().replace(&format!(" on driver {ANY_DRIVER}"), "");
-    Error::new(ErrorKind::NoToolkit, cause, error.fix())
-}
-
-/// Whether the error is a header that is missing from an install which is not whole.
-fn lacks_wheels(error: &Error) -> bool {
-    lacks_header(error) && error.fix().contains("pip install")
+/// Whether the source has host code or includes a header of the host, which nvcc would compile.
+fn needs_host_compiler(error: &Error, options: &Options) -> bool {
+    let may_be_disguised = options.disguises_host_code() && error.kind() == ErrorKind::InvalidCode;
+    let header = error.missing_header();
+    error.has(&Symptom::HostCode)
+        || header.map_or(may_be_disguised, |(name, _)| standard::is_of_host(name))
 }
 
 /// Whether the scan reached each file that the compiler read outside the toolkit.

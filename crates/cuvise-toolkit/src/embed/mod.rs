@@ -3,9 +3,10 @@
 mod build;
 mod cargo;
 mod launcher;
-mod released;
+mod nvcc;
 mod signature;
 mod stamp;
+mod stamp_format_1;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -14,9 +15,10 @@ use std::{env, fs, path};
 
 use cuvise_ptx::{Outline, join_builds};
 
-use self::build::{ANY_DRIVER, Build};
+use self::build::Build;
 use self::cargo::ToCargo;
 use self::signature::Declaration;
+use crate::choose::machine::Machine;
 use crate::source::Source;
 use crate::text::read_text;
 use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Toolkits};
@@ -201,7 +203,7 @@ impl Embed {
             let cause = "the list of architectures is empty";
             return Err(Error::new(ErrorKind::InvalidArgument, cause, "give `archs` at least one"));
         }
-        let unreadable = |error| Error::io("read", &self.folder, &error);
+        let unreadable = |error| Error::io("read", &self.folder, error);
         let mut kernels = BTreeMap::new();
         for entry in fs::read_dir(&self.folder).map_err(unreadable)? {
             let path = entry.map_err(unreadable)?.path();
@@ -237,7 +239,7 @@ impl Embed {
             let by_name = (target != target.arch().into())
                 .then(|| target.to_string().replace("sm_", "-arch=compute_"));
             let program = program.clone().options(by_name);
-            let compiler = Compiler::new(ANY_DRIVER, target.arch());
+            let compiler = Compiler::new(Machine::ANY_DRIVER, target.arch());
             Ok(Build {
                 file,
                 path: file.with_extension(extension),
@@ -259,5 +261,5 @@ fn write(path: &Path, text: &str) -> Result<()> {
     }
     let unfinished = path.with_extension("unfinished");
     let written = fs::write(&unfinished, text).and_then(|()| fs::rename(&unfinished, path));
-    written.map_err(|error| Error::io("write", path, &error))
+    written.map_err(|error| Error::io("write", path, error))
 }

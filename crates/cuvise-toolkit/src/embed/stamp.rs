@@ -13,10 +13,10 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use super::nvcc;
 use crate::cache::Key;
 use crate::reads::{Lookup, Reads, State};
 use crate::source::{Source, spell};
-use crate::tool::nvcc;
 use crate::{CudaVersion, Toolkit, Toolkits};
 
 pub(super) const STAMP: &str = "// cuvise-source-2 ";

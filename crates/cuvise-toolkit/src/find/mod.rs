@@ -1,8 +1,9 @@
-//! Finding installs. This reads folders and the environment, and runs and loads nothing.
+//! Finding installs. This reads folders and the environment, runs and loads nothing, and uses
+//! no other layer.
 
 mod component;
 mod layout;
-mod loaded;
+mod process;
 mod roots;
 mod scan;
 #[cfg(test)]

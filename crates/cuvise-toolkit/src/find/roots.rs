@@ -7,7 +7,7 @@ use std::{env, fmt, fs};
 
 use super::component::recognise;
 use super::layout::{Platform, below, names_in};
-use super::loaded;
+use super::process;
 
 /// What leads the search to a folder. The search goes in this order.
 ///
@@ -90,7 +90,7 @@ impl Surroundings {
             platform: Platform::HOST,
             variables: env::vars_os().map(|(name, value)| (spell(name), value)).collect(),
             executable: env::current_exe().ok(),
-            loaded: loaded::libraries(),
+            loaded: process::libraries(),
             system: if cfg!(windows) { r"C:\" } else { "/" }.into(),
         }
     }

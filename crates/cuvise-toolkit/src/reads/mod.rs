@@ -1,6 +1,7 @@
 //! What a compile depended on: each path that the compiler looked at, and what it found there.
 //!
-//! The compiler itself tells which files it read, in its [`Listing`].
+//! The compiler itself tells which files it read, in its [`Listing`]. This layer may use the keys and
+//! the fields of `cache`.
 
 mod listing;
 pub(crate) mod mention;
@@ -12,12 +13,28 @@ use std::time::{Duration, SystemTime};
 
 pub(crate) use self::listing::{Listing, Visit};
 use self::mention::Mention;
-use crate::cache::Key;
-use crate::fields;
+use crate::cache::{Key, fields};
 use crate::text::decode;
 
 /// A file that changed more recently than this could change again and keep its times.
 const CLOCK_STEP: Duration = Duration::from_secs(2);
+
+/// Why it cannot be known what a compile depended on.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Untraceable {
+    #[error("`{0}` may use files that the compiler does not list")]
+    UnseenFiles(String),
+    #[error("no folder takes the compiler's list of the files that it read")]
+    NowhereToWrite,
+    #[error("the compiler did not list the files that it read")]
+    Unlisted,
+    #[error("a macro hides which header `{0}` asks for")]
+    HiddenProbe(String),
+    #[error("{0} changed during the compile")]
+    Changed(PathBuf),
+    #[error("it is not known how {0} was found")]
+    Unexplained(PathBuf),
+}
 
 /// One search for a header.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -171,7 +188,9 @@ impl Reads {
 
     /// The same paths as they are now.
     pub fn now(&self) -> Self {
-        Self(self.0.iter().map(|(path, state)| (path.clone(), state.now(path))).collect())
+        let mut now = self.clone();
+        now.0.iter_mut().for_each(|(path, state)| *state = state.now(path));
+        now
     }
 
     /// The key of what the job of `key` gives while the paths are in these states.

@@ -1,5 +1,5 @@
 //! A program as NVRTC should get it: its text decoded and otherwise unaltered, and its options in
-//! NVRTC's words.
+//! NVRTC's words. This layer may use `reads` and those below it, and runs no tool.
 
 mod depth;
 mod options;
@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::path::{self, Path, PathBuf};
 
 pub(crate) use self::depth::check_depth;
-pub(crate) use self::options::{Options, split_option};
+pub(crate) use self::options::{Options, optional, split_option};
 use crate::job::Text;
 use crate::text::{decode, read_text};
 use crate::{Error, ErrorKind, Program, Result};
@@ -41,7 +41,7 @@ impl Source {
                 refuse_file_name(&source.text)?;
             }
             Text::File(path) => {
-                let path = path::absolute(path).map_err(|error| Error::io("read", path, &error))?;
+                let path = path::absolute(path).map_err(|error| Error::io("read", path, error))?;
                 source.text = read_text(&path)?;
                 source.name = shown_name(&path, program.is_portable);
                 source.file = Some(path);
@@ -97,5 +97,7 @@ mod tests {
         }
         let error = Source::read(&Program::new("int a;\n\0int b;")).err().unwrap();
         assert!(error.cause().contains("line 2 has a NUL"), "{error}");
+        let error = Source::read(&Program::new("i\0n\0t\0")).err().unwrap();
+        assert!(error.cause().contains("UTF-16 with no byte-order mark"), "{error}");
     }
 }

@@ -58,6 +58,11 @@ fn is_among(list: &str, name: &str) -> bool {
     list.split(' ').any(|known| known == name)
 }
 
+/// The option called `name`, if the code is the same without it.
+pub(crate) fn optional(name: &str) -> Option<&'static str> {
+    OPTIONAL.split(' ').find(|known| *known == name)
+}
+
 /// The name and the value of an option: `arch` and `sm_86` for `-arch=sm_86`.
 pub(crate) fn split_option(option: &str) -> (&str, &str) {
     let option = option.trim();
@@ -161,19 +166,14 @@ impl Options {
         self.notes.push(format!("note: `{option}` is ignored, as {why}"));
     }
 
-    /// Leaves out an option that `log` refuses, if the code is the same without it. Gives whether
-    /// there was one.
-    pub fn drop_refused(&mut self, log: &str) -> bool {
-        let is_refused = |option: &String| {
-            let name = split_option(option).0;
-            is_among(OPTIONAL, name)
-                && log.contains("unrecognized")
-                && log.contains(&format!("-{name}"))
-        };
-        let Some(at) = self.passed.iter().position(is_refused) else { return false };
-        let option = self.passed.remove(at);
-        self.leave_out(&option, "this release of NVRTC does not have it");
-        true
+    /// Leaves out each option called `name`, which NVRTC does not have. Gives whether there was one.
+    pub fn remove(&mut self, name: &str) -> bool {
+        let is_named = |option: &mut String| split_option(option).0 == name;
+        let removed = Vec::from_iter(self.passed.extract_if(.., is_named));
+        for option in &removed {
+            self.leave_out(option, "this release of NVRTC does not have it");
+        }
+        !removed.is_empty()
     }
 
     /// Whether functions with no execution space count as device code only because we made them so.

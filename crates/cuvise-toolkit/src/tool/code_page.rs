@@ -29,25 +29,13 @@ fn exactly(text: &str) -> Option<Vec<u8>> {
 
 #[cfg(windows)]
 fn exactly(text: &str) -> Option<Vec<u8>> {
-    const UTF_8: u32 = 65001;
-    const NO_BEST_FIT: u32 = 0x400;
+    use windows_sys::Win32::Globalization::{
+        CP_UTF8, GetACP, WC_NO_BEST_FIT_CHARS, WideCharToMultiByte,
+    };
 
-    #[link(name = "kernel32")]
-    unsafe extern "system" {
-        safe fn GetACP() -> u32;
-        fn WideCharToMultiByte(
-            code_page: u32,
-            flags: u32,
-            wide: *const u16,
-            wide_length: i32,
-            bytes: *mut u8,
-            capacity: i32,
-            default: *const u8,
-            has_used_default: *mut i32,
-        ) -> i32;
-    }
-
-    if text.is_ascii() || GetACP() == UTF_8 {
+    // SAFETY: `GetACP` has no precondition.
+    let code_page = unsafe { GetACP() };
+    if text.is_ascii() || code_page == CP_UTF8 {
         return Some(text.into());
     }
     let wide = Vec::from_iter(text.encode_utf16());
@@ -56,8 +44,8 @@ fn exactly(text: &str) -> Option<Vec<u8>> {
     // SAFETY: each buffer is as long as it is said to be.
     let length = unsafe {
         WideCharToMultiByte(
-            GetACP(),
-            NO_BEST_FIT,
+            code_page,
+            WC_NO_BEST_FIT_CHARS,
             wide.as_ptr(),
             wide.len().try_into().ok()?,
             bytes.as_mut_ptr(),

@@ -1,17 +1,21 @@
-//! NVIDIA's compilers, one module each, and what their C interfaces have in common.
+//! NVIDIA's compilers, one module each, and what their C interfaces have in common. This layer runs
+//! a tool once, as it is told to. It may use every layer but `compiler` and `embed`.
 //!
 //! An error of kind `NoToolkit` means that this install cannot do the job, and another may.
 
 pub(crate) mod code_page;
-pub(crate) mod loaded;
-pub(crate) mod nvcc;
+pub(crate) mod library;
+pub(crate) mod log;
 pub(crate) mod nvjitlink;
 pub(crate) mod nvrtc;
 pub(crate) mod nvvm;
 pub(crate) mod ptxas;
 
 use std::ffi::{CString, c_char};
-use std::thread;
+use std::process::{Command, Output, Stdio};
+use std::{env, thread};
+
+use tempfile::TempDir;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -31,6 +35,7 @@ fn with_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<
         let thread = builder.spawn_scoped(scope, work).map_err(|error| {
             let cause = format!("cannot start the compiler's thread: {error}");
             Error::new(ErrorKind::Io, cause, "raise the limits on threads and address space")
+                .with_source(error)
         })?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
@@ -103,17 +108,20 @@ impl<H, R> Drop for Owned<H, R> {
     }
 }
 
-fn text(bytes: &[u8]) -> String {
+pub(crate) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned()
 }
 
-/// The error for a tool that refused its options or its input.
-fn refused(cause: String, is_option: bool, log: &str) -> Error {
-    let error = match is_option {
-        true => {
-            Error::new(ErrorKind::InvalidArgument, cause, "correct the option that the log names")
-        }
-        false => Error::new(ErrorKind::InvalidCode, cause, "correct what the log shows"),
-    };
-    error.with_log(log)
+/// Runs a tool that is a program.
+pub(crate) fn run(command: &mut Command) -> Result<Output> {
+    let output = command.stdin(Stdio::null()).output();
+    output.map_err(|error| Error::unusable(command.get_program().as_ref(), error))
+}
+
+/// A private folder for such a tool, with the file `name` in it.
+pub(crate) fn folder_with(name: &str, contents: &[u8]) -> Result<TempDir> {
+    let unwritable = |error| Error::io("write in", &env::temp_dir(), error);
+    let folder = TempDir::with_prefix("cuvise-").map_err(unwritable)?;
+    std::fs::write(folder.path().join(name), contents).map_err(unwritable)?;
+    Ok(folder)
 }

@@ -5,8 +5,9 @@ use std::ptr;
 
 use cuvise_sys::nvjitlink::{NvJitLinkApi, nvJitLinkHandle, nvJitLinkInputType, nvJitLinkResult};
 
-use super::loaded::open;
-use super::{CStrings, Owned, c_string, function, refused, text, with_large_stack};
+use super::library::open;
+use super::log::refused;
+use super::{CStrings, Owned, c_string, function, text, with_large_stack};
 use crate::job::{Form, Input};
 use crate::{Compiled, CudaVersion, Error, Result};
 
@@ -92,12 +93,11 @@ impl<'a> NvJitLink<'a> {
         }
         // SAFETY: the link and its inputs are alive.
         let status = unsafe { function!(api.nvJitLinkComplete, path)(link.handle) };
-        self.check(&link, status).map_err(|error| {
-            match error.log().is_some_and(|log| log.contains("error")) {
-                true => error,
-                false => self.refusal(false, &(self.errors(&link) + UNLOGGED)),
-            }
-        })?;
+        let log = self.errors(&link);
+        if status != OK && !log.contains("error") {
+            return Err(self.refusal(false, &(log + UNLOGGED)));
+        }
+        self.check(&link, status)?;
         self.output(&link, to_ptx)
     }
 

@@ -6,10 +6,11 @@ use std::ptr;
 
 use cuvise_sys::nvrtc::{NvrtcApi, nvrtcProgram, nvrtcResult};
 
-use super::loaded::open;
-use super::{CStrings, Owned, c_string, code_page, function, refused, text, with_large_stack};
-use crate::compiled::Lowered;
-use crate::machine::compiled_by;
+use super::library::open;
+use super::log::refused;
+use super::{CStrings, Owned, c_string, code_page, function, text, with_large_stack};
+use crate::choose::machine::compiled_by;
+use crate::job::Lowered;
 use crate::{Arch, Compiled, CudaVersion, Error, ErrorKind, Program, Result, Toolkit};
 
 const OK: nvrtcResult = nvrtcResult::NVRTC_SUCCESS;
@@ -24,12 +25,12 @@ pub(crate) struct Nvrtc<'a> {
 pub(crate) struct Request {
     pub name: Vec<u8>,
     pub text: String,
-    pub headers: Vec<Header>,
+    pub headers: Vec<MemoryHeader>,
     pub options: Vec<Vec<u8>>,
 }
 
 /// A header in memory.
-pub(crate) struct Header {
+pub(crate) struct MemoryHeader {
     pub name: Vec<u8>,
     pub text: Vec<u8>,
 }

@@ -5,8 +5,9 @@ use std::{fs, ptr};
 
 use cuvise_sys::nvvm::{NvvmApi, nvvmResult};
 
-use super::loaded::open;
-use super::{CStrings, Owned, function, refused, text, with_large_stack};
+use super::library::open;
+use super::log::refused;
+use super::{CStrings, Owned, function, text, with_large_stack};
 use crate::source::split_option;
 use crate::{Arch, Choice, Compiled, Component, Error, Ir, Result};
 
@@ -16,7 +17,7 @@ pub(crate) fn compile(path: &Path, choice: &Choice<'_>, ir: &Ir) -> Result<Compi
     let libdevice = choice.toolkit.path(Component::Libdevice);
     let libdevice =
         libdevice.ok_or_else(|| Error::unsuitable(path, "its install has no libdevice"))?;
-    let libdevice = fs::read(libdevice).map_err(|error| Error::unsuitable(libdevice, error))?;
+    let libdevice = fs::read(libdevice).map_err(|error| Error::unusable(libdevice, error))?;
     let library = open(path)?;
     // SAFETY: the library is NVVM, and is never unloaded.
     let api = unsafe { NvvmApi::from_lookup(|name| library.symbol(name)) };
@@ -39,7 +40,8 @@ pub(crate) fn compile(path: &Path, choice: &Choice<'_>, ir: &Ir) -> Result<Compi
             let cause = format!("cannot compile the IR with NVVM {}", choice.release);
             (status == OK).then_some(()).ok_or_else(|| {
                 let is_option = status == nvvmResult::NVVM_ERROR_INVALID_OPTION;
-                explain(refused(cause, is_option, &log()), ir, choice)
+                let log = log();
+                explain(refused(cause, is_option, &log), &log, ir, choice)
             })
         };
         let count = options.count();
@@ -75,16 +77,15 @@ pub(crate) fn compile(path: &Path, choice: &Choice<'_>, ir: &Ir) -> Result<Compi
 const OPAQUE_POINTERS: Arch = Arch::new(100);
 
 /// The error with its real cause, if that is IR which is too modern for the GPU.
-fn explain(error: Error, ir: &Ir, choice: &Choice<'_>) -> Error {
+fn explain(error: Error, log: &str, ir: &Ir, choice: &Choice<'_>) -> Error {
     let mut options = ir.options.iter().map(|option| split_option(option));
     let asked = options.rfind(|(name, _)| *name == "arch").and_then(|(_, arch)| arch.parse().ok());
     let text = String::from_utf8_lossy(&ir.bytes);
     let code = text.lines().filter_map(|line| line.split([';', '"']).next());
     let mut words =
         code.flat_map(|line| line.split([' ', '\t', '(', ')', ',', '{', '}', '[', ']']));
-    let is_unreadable = error.log().is_some_and(|log| log.contains("parse"));
-    let has_opaque = words.any(|word| word == "ptr")
-        || error.log().is_some_and(|log| log.contains("Opaque pointers"));
+    let is_unreadable = log.contains("parse");
+    let has_opaque = words.any(|word| word == "ptr") || log.contains("Opaque pointers");
     if asked.unwrap_or(choice.arch()) >= OPAQUE_POINTERS || !is_unreadable || !has_opaque {
         return error;
     }

@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::Command;
 
-use super::{refused, text};
+use super::log::refused;
+use super::{folder_with, run, text};
 use crate::job::Input;
 use crate::{Compiled, CudaVersion, Error, Result};
 
@@ -28,7 +29,7 @@ pub(crate) fn option(option: &str) -> Option<&str> {
 
 impl<'a> Ptxas<'a> {
     pub fn load(path: &'a Path) -> Result<Self> {
-        let banner = text(&run(path, Command::new(path).arg("--version"))?.stdout);
+        let banner = text(&run(Command::new(path).arg("--version"))?.stdout);
         let release = banner
             .split_once("release ")
             .and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
@@ -41,15 +42,13 @@ impl<'a> Ptxas<'a> {
 
     /// Assembles a whole program for `arch`, such as `sm_90a`.
     pub fn assemble(&self, input: &Input<'_>, arch: &str, options: &[String]) -> Result<Compiled> {
-        let unwritable = |error| Error::io("write in", &std::env::temp_dir(), &error);
-        let folder = tempfile::Builder::new().prefix("cuvise-").tempdir().map_err(unwritable)?;
-        fs::write(folder.path().join("input.ptx"), &input.bytes).map_err(unwritable)?;
+        let folder = folder_with("input.ptx", &input.bytes)?;
         let mut command = Command::new(self.path);
         command.current_dir(folder.path()).args(["input.ptx", "-o", "output.cubin", "-arch", arch]);
         command.args(options.iter().filter_map(|linker| option(linker)));
 
         for _ in 0..TRIES {
-            let output = run(self.path, &mut command)?;
+            let output = run(&mut command)?;
             let log =
                 text(&[output.stdout, output.stderr].concat()).replace("input.ptx", &input.name);
             match output.status.code() {
@@ -57,8 +56,7 @@ impl<'a> Ptxas<'a> {
                 None if !log.contains("fatal") => {}
                 Some(0) => {
                     let path = folder.path().join("output.cubin");
-                    let cubin =
-                        fs::read(&path).map_err(|error| Error::io("read", &path, &error))?;
+                    let cubin = fs::read(&path).map_err(|error| Error::io("read", &path, error))?;
                     return Ok(Compiled { cubin, ..Compiled::new(self.release, &log) });
                 }
                 _ => {
@@ -70,8 +68,4 @@ impl<'a> Ptxas<'a> {
         }
         Err(Error::unsuitable(self.path, format!("it crashed {TRIES} times")))
     }
-}
-
-fn run(path: &Path, command: &mut Command) -> Result<Output> {
-    command.stdin(Stdio::null()).output().map_err(|error| Error::unsuitable(path, error))
 }

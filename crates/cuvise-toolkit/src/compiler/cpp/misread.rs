@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::substitutes::Substitutes;
-use super::trace::{Origin, Step, Trace};
+use super::trace::{Provenance, Step, Trace};
 use crate::reads::{Lookup, mention};
 use crate::source::shown_name;
 use crate::text::read_text;
@@ -16,8 +16,8 @@ impl Trace<'_> {
     /// compiler saw each file as it is now. `output` is what may show a file's folder.
     pub fn substitutes(&self, is_portable: bool, output: Option<&Compiled>) -> Result<Substitutes> {
         let mut next = self.substitutes.clone();
-        for Step { visit, origin, .. } in &self.steps {
-            let Origin::File { path, text, .. } = origin else { continue };
+        for Step { visit, provenance, .. } in &self.steps {
+            let Provenance::File { path, text, .. } = provenance else { continue };
             let Some(text) = text else {
                 // This says why it is no text, unless it has gone since.
                 path.is_file().then(|| read_text(path)).transpose()?;

@@ -3,6 +3,9 @@
 //! The first attempt is what plain NVRTC would do, so whatever that compiles comes out the same.
 //! Each later one adds what the last showed to be lacking: a file in decoded form, our standard
 //! headers, the headers inside NVRTC, a header that nvcc implies, or a target for one GPU alone.
+//!
+//! The attempts end, as no remedy is applied twice, and as between two remedies no arrangement of
+//! substitutes is tried twice.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -10,26 +13,24 @@ use std::{fs, slice};
 
 use tempfile::NamedTempFile;
 
-use super::aim::Aim;
+use super::aim::{Aim, no_target};
 use super::failure;
-use super::scratch::Place;
+use super::remedy::{self, Ending, Hints, Remedy};
+use super::scratch::Location;
 use super::stage::Stage;
 use super::substitutes::Substitutes;
-use super::trace::{Hints, Trace};
+use super::trace::Trace;
 use crate::compiler::needs_exact_target;
-use crate::reads::{Listing, Reads, mention};
+use crate::error::Symptom;
+use crate::reads::{Listing, Reads, Untraceable, mention};
 use crate::source::{Options, Source, check_depth, standard};
 use crate::tool::nvrtc::Nvrtc;
-use crate::{Cache, Choice, Compiled, Compiler, Emit, Error, ErrorKind, Program, Result};
-
-/// An attempt can reveal as little as one more file that needs decoding.
-const MOST_ATTEMPTS: usize = 1000;
+use crate::{Cache, Choice, Compiled, Compiler, Emit, ErrorKind, Program, Result};
 
 /// The last attempt's result, and what all the attempts depended on.
 pub(super) struct Outcome {
     pub result: Result<Compiled>,
-    /// Or else why that cannot be known.
-    pub reads: Result<Reads, String>,
+    pub reads: Result<Reads, Untraceable>,
     /// Whether the source uses `__DATE__` or the like.
     pub tells_time: bool,
 }
@@ -43,15 +44,13 @@ pub(super) struct Attempts<'a> {
     aim: Aim,
     stage: Stage<'a>,
     substitutes: Substitutes,
-    /// The standard headers that are included for a source which counts on nvcc to do that.
-    implied: BTreeSet<&'static str>,
-    /// Whether our C headers include their part of libcu++ first.
-    with_libcudacxx: bool,
+    /// The remedies that have been applied.
+    spent: Vec<Remedy>,
     /// Whether files are still substituted just to keep their folders out of the output.
     hides_folders: bool,
     listing_file: Option<NamedTempFile>,
     /// Where the listing can go if that file does not take it.
-    spare_places: slice::Iter<'static, Place>,
+    spare_places: slice::Iter<'static, Location>,
     cache: &'a Cache,
 }
 
@@ -64,7 +63,7 @@ impl<'a> Attempts<'a> {
     ) -> Result<Self> {
         let nvrtc = Nvrtc::load(choice.path, choice.toolkit)?;
         let cache = &compiler.cache;
-        let mut spare_places = Place::ALL.iter();
+        let mut spare_places = Location::ALL.iter();
         let listing_file = spare_places.find_map(|place| place.file(cache).ok());
         Ok(Self {
             aim: Aim::new(&nvrtc, compiler.machine, program, &source.options)?,
@@ -72,11 +71,10 @@ impl<'a> Attempts<'a> {
             program,
             source,
             options: source.options.clone(),
-            with_libcudacxx: false,
             hides_folders: program.is_portable,
             stage: Stage::new(source, choice.toolkit, cache),
             substitutes: Substitutes::default(),
-            implied: BTreeSet::new(),
+            spent: Vec::new(),
             listing_file,
             spare_places,
             cache,
@@ -87,16 +85,15 @@ impl<'a> Attempts<'a> {
         check_depth(self.source)?;
         let start = SystemTime::now();
         let mut reads = match self.source.options.with_unseen_files() {
-            Some(option) => {
-                Err(format!("`{option}` may use files that the compiler does not list"))
-            }
+            Some(option) => Err(Untraceable::UnseenFiles(option.into())),
             None => Ok(Reads::default()),
         };
-        for _ in 0..MOST_ATTEMPTS {
+        let mut arrangements = BTreeSet::new();
+        loop {
             let (result, listing) = self.attempt();
             let Some(listing) = listing else {
-                reads = Err("no folder takes the compiler's list of the files that it read".into());
-                if self.add_what_lacks(&result, None) {
+                reads = Err(Untraceable::NowhereToWrite);
+                if self.remedy(&result, Hints { seeks_standard: true, ..Hints::default() }) {
                     continue;
                 }
                 let result = self.conclude(result.map_err(failure::with_nowhere_to_write));
@@ -110,30 +107,36 @@ impl<'a> Attempts<'a> {
                     return Err(failure::needs_saving_anew(file));
                 }
                 self.substitutes = Substitutes::default();
+                arrangements.clear();
                 continue;
             }
-            if substitutes != self.substitutes {
+            if substitutes.arrangement() != self.substitutes.arrangement() {
+                if !arrangements.insert(substitutes.arrangement()) {
+                    return Err(failure::unsettled(&self.program.name));
+                }
                 self.substitutes = substitutes;
                 continue;
             }
-            reads = reads.and_then(|reads| trace.add_to(reads, start));
-            if result.is_ok() && !listing.is_whole {
-                reads = Err("the compiler did not list the files that it read".into());
-            }
+            reads = match substitutes.edited_since(&self.substitutes) {
+                Some(file) => Err(Untraceable::Changed(file.to_owned())),
+                None if result.is_ok() && !listing.is_whole => Err(Untraceable::Unlisted),
+                None => reads.and_then(|reads| trace.add_to(reads, start)),
+            };
             let tells_time = trace.tells_time();
-            let hints = trace.hints();
-            if !self.add_what_lacks(&result, Some(hints)) {
+            if !self.remedy(&result, trace.hints()) {
                 return Ok(Outcome { result: self.conclude(result), reads, tells_time });
             }
+            arrangements.clear();
         }
-        let cause = format!("the headers of {} do not settle once decoded", self.program.name);
-        Err(Error::new(ErrorKind::InvalidCode, cause, "save them as UTF-8 with no byte-order mark"))
     }
 
     /// Runs NVRTC. A disk with no room for the listing does not fail the compile.
     fn attempt(&mut self) -> (Result<Compiled>, Option<Listing>) {
         loop {
-            let implied = self.implied.iter().map(|name| self.stage.path_of_standard(name));
+            let implied = self.spent.iter().filter_map(|remedy| match remedy {
+                Remedy::Include(name) => Some(self.stage.path_of_standard(name)),
+                _ => None,
+            });
             let first = implied.chain(self.source.options.pre_includes.iter().cloned());
             let mut options = Vec::from_iter(first.map(|name| format!("--pre-include={name}")));
             let file = self.listing_file.as_ref();
@@ -150,7 +153,7 @@ impl<'a> Attempts<'a> {
                 error.with_log(&log)
             });
             let Some(file) = file else { return (result, None) };
-            if !result.as_ref().is_err_and(failure::is_about_listing) {
+            if !result.as_ref().is_err_and(|error| error.has(&Symptom::ListingRefused)) {
                 return (result, fs::read(file).ok().map(|bytes| Listing::parse(&bytes)));
             }
             self.listing_file = self.spare_places.find_map(|place| place.file(self.cache).ok());
@@ -160,59 +163,46 @@ impl<'a> Attempts<'a> {
     /// The options that have no path in them.
     fn plain_options(&self) -> Vec<String> {
         let mut options = self.aim.options(&self.options);
-        options.extend(self.with_libcudacxx.then(|| "-DCUVISE_WITH_LIBCUDACXX".into()));
+        if self.spent.contains(&Remedy::Libcudacxx) {
+            options.push("-DCUVISE_WITH_LIBCUDACXX".into());
+        }
         options
     }
 
-    /// Adds our standard headers. A good guess at whether libcu++ is used saves an attempt.
-    fn add_standard(&mut self, hints: Option<Hints>) {
-        let texts = self.source.headers.values().chain([&self.source.text]);
-        let mut names = texts.flat_map(|text| mention::includes(text));
-        self.with_libcudacxx = hints
-            .is_some_and(|hints| hints.may_use_libcudacxx || hints.uses_libcudacxx)
-            || names.any(|it| standard::leads_to_libcudacxx(&it.name));
-        self.stage.add_standard();
-    }
-
-    /// Gives whether there is a reason to try again.
-    fn add_what_lacks(&mut self, result: &Result<Compiled>, hints: Option<Hints>) -> bool {
-        let wants_libcudacxx = hints.is_some_and(|hints| hints.uses_libcudacxx)
-            || result.as_ref().is_err_and(failure::lacks_standard_name);
-        if self.stage.has_standard && wants_libcudacxx && !self.with_libcudacxx {
-            self.with_libcudacxx = true;
-            return true;
-        }
-        let tests_target = hints.is_some_and(|hints| hints.tests_target);
-        let error = match result {
+    /// Applies the remedies for an attempt's result. Gives whether the next attempt would differ.
+    fn remedy(&mut self, result: &Result<Compiled>, mut hints: Hints) -> bool {
+        let ending = match result {
             Ok(compiled) => {
                 // Source that asks whether its target is such a one has better code for it, or a trap.
-                let is_wanted = tests_target && self.program.emit != Emit::Ptx;
+                let is_wanted = hints.tests_target && self.program.emit != Emit::Ptx;
                 let is_needed = || needs_exact_target(compiled, self.aim.arch());
-                return self.aim.can_be_exact()
-                    && (is_wanted || is_needed())
-                    && self.aim.make_exact();
+                let wants_exact_target = self.aim.can_be_exact() && (is_wanted || is_needed());
+                Ending::Compiled { wants_exact_target }
             }
-            Err(error) if error.kind() == ErrorKind::InvalidCode => error,
-            Err(error) => return self.options.drop_refused(error.log().unwrap_or_default()),
+            Err(error) if error.kind() == ErrorKind::InvalidCode => {
+                Ending::BadCode(&error.symptoms)
+            }
+            Err(error) => Ending::Refused(&error.symptoms),
         };
-        let implied = failure::undefined_names(error).filter_map(standard::implied_by);
-        let implied = Vec::from_iter(implied.filter(|name| !self.implied.contains(name)));
-        let seeks_standard = hints.is_none_or(|hints| hints.seeks_standard);
-        if !self.stage.has_standard && seeks_standard {
-            self.add_standard(hints);
-            return true;
+        let texts = self.source.headers.values().chain([&self.source.text]);
+        let mut names = texts.flat_map(|text| mention::includes(text));
+        hints.may_use_libcudacxx |= names.any(|it| standard::leads_to_libcudacxx(&it.name));
+
+        let mut differs = false;
+        for remedy in remedy::next(ending, hints, &self.spent) {
+            self.spent.push(remedy);
+            differs |= match remedy {
+                Remedy::StandardHeaders => {
+                    self.stage.add_standard();
+                    true
+                }
+                Remedy::BundledHeaders => self.stage.add_bundled(&self.nvrtc),
+                Remedy::ExactTarget => self.aim.make_exact(),
+                Remedy::LeaveOut(name) => self.options.remove(name),
+                Remedy::Libcudacxx | Remedy::Include(_) => true,
+            };
         }
-        if let Some(name) = failure::missing_header(error) {
-            return !standard::is_of_host(name) && self.stage.add_bundled(&self.nvrtc);
-        }
-        if !implied.is_empty() {
-            if !self.stage.has_standard {
-                self.add_standard(hints);
-            }
-            self.implied.extend(implied);
-            return true;
-        }
-        (tests_target || failure::is_of_assembler(error)) && self.aim.make_exact()
+        differs
     }
 
     /// The last result with our notes in its log, or else the word that another install must try.
@@ -220,11 +210,10 @@ impl<'a> Attempts<'a> {
         let arch = self.aim.arch();
         let needs_exact = || match &result {
             Ok(compiled) => needs_exact_target(compiled, arch),
-            Err(error) => failure::has_unknown_instruction(error),
+            Err(error) => error.has(&Symptom::Assembler) && error.has(&Symptom::ExactInstruction),
         };
         if self.aim.lacks_exact && needs_exact() {
-            let why = format!("CUDA {} {} {arch}a", self.nvrtc.release, failure::NO_TARGET);
-            return Err(Error::unsuitable(self.nvrtc.path, why));
+            return Err(no_target(&self.nvrtc, &format!("{arch}a")));
         }
         let mut compiled = result?;
         let lines = self.options.notes.iter().map(String::as_str).chain(compiled.log.lines());

@@ -22,6 +22,7 @@ pub(super) fn open(path: &Path) -> Result<Library> {
     let library = unsafe { Library::open(path) }.map_err(|error| {
         let reason = error.to_string();
         Error::unsuitable(path, reason.trim_start_matches(&format!("{}: ", path.display())))
+            .with_source(error)
     })?;
     let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
     loaded.entry(path.to_owned()).or_insert_with(|| is_mapped(path).then_some(before));

@@ -1,10 +1,8 @@
 //! The `pip install` that mends a lack. Each names only what is missing or too old, with bounds
 //! that make pip act, and goes with the wheels that are installed already.
 
-use std::collections::BTreeSet;
-
-use crate::find::{BUNDLES_HEADERS, Headers};
-use crate::machine::Machine;
+use super::machine::Machine;
+use crate::find::{BUNDLES_HEADERS, Headers, Version};
 use crate::{Component, CudaVersion, Toolkit, Toolkits};
 
 /// The first release whose runtime wheel has the library for kernels that launch kernels.
@@ -16,17 +14,22 @@ const CCCL_FOR_NVRTC: CudaVersion = CudaVersion::new(12, 5);
 
 /// What a wheel holds.
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum Content {
     Tool(Component),
     Headers(Headers),
 }
 
-impl Part {
+impl Content {
     fn all_of(component: Component) -> Vec<Self> {
         match component {
             Component::Headers => Headers::OF_COMPILER.map(Self::Headers).into(),
             tool => vec![Self::Tool(tool)],
         }
+    }
+
+    /// NVRTC and its headers.
+    fn of_compiler() -> Vec<Self> {
+        [vec![Self::Tool(Component::Nvrtc)], Self::all_of(Component::Headers)].concat()
     }
 
     fn is_in(self, toolkit: &Toolkit) -> bool {
@@ -77,11 +80,18 @@ impl Part {
     }
 }
 
-fn command(parts: &[Part], release: CudaVersion, is_exact: bool) -> String {
-    let mut seen = BTreeSet::new();
-    let requirements = parts.iter().map(|part| part.requirement(release, is_exact));
-    let requirements = Vec::from_iter(requirements.filter(|it| seen.insert(it.clone())));
-    format!("pip install {}", requirements.join(" "))
+fn requirements(parts: &[Content], release: CudaVersion, is_exact: bool) -> String {
+    let mut all = Vec::new();
+    for requirement in parts.iter().map(|part| part.requirement(release, is_exact)) {
+        if !all.contains(&requirement) {
+            all.push(requirement);
+        }
+    }
+    all.join(" ")
+}
+
+fn command(parts: &[Content], release: CudaVersion, is_exact: bool) -> String {
+    format!("pip install {}", requirements(parts, release, is_exact))
 }
 
 /// The command that installs `components` for a machine, whatever is installed now.
@@ -91,7 +101,7 @@ pub(crate) fn install_command(machine: Machine, components: &[Component]) -> Str
     let matching = CudaVersion::known().rfind(|release| *release <= machine.driver);
     let matching = matching.filter(|release| release.major() == first.major());
     let release = matching.map_or(first, |matching| matching.max(first));
-    command(&Vec::from_iter(components.iter().copied().flat_map(Part::all_of)), release, false)
+    command(&Vec::from_iter(components.iter().copied().flat_map(Content::all_of)), release, false)
 }
 
 /// The first release from `least` on, within the major release that suits the machine best.
@@ -118,43 +128,51 @@ impl<'a> Wheels<'a> {
         })
     }
 
-    /// The command that completes an install with `parts`, unless it has them all.
-    fn complete(self, parts: &[Part], least: CudaVersion) -> Option<String> {
+    /// The command that completes an install with `parts`, unless it has them all in releases
+    /// that serve. The wheels of one install may be of several releases.
+    fn complete(self, parts: &[Content], least: CudaVersion) -> Option<String> {
         let first = first_release(self.machine, least);
         let Some((toolkit, release)) = self.installed(first) else {
             return Some(command(parts, first, false));
         };
-        let lacking = Vec::from_iter(parts.iter().copied().filter(|part| !part.is_in(toolkit)));
+        let is_too_old = |part: Content| {
+            let Content::Tool(tool) = part else { return false };
+            // A linker reads nothing that is newer than itself.
+            let needed = if tool == Component::NvJitLink { release } else { first };
+            toolkit.version(tool).map(Version::at_most) < Some(needed)
+        };
+        let is_lacking = |part: &Content| !part.is_in(toolkit) || is_too_old(*part);
+        let lacking = Vec::from_iter(parts.iter().copied().filter(is_lacking));
         (!lacking.is_empty()).then(|| command(&lacking, release, true))
     }
 
     /// The command that gives a working `tool` of release `least` or later, and all that it needs.
     pub fn for_tool(self, tool: Component, least: CudaVersion) -> String {
-        let mut parts = vec![Part::Tool(tool)];
+        let mut parts = vec![Content::Tool(tool)];
         match tool {
-            Component::Nvrtc => parts.extend(Part::all_of(Component::Headers)),
-            Component::Cudadevrt => parts.push(Part::Tool(Component::NvJitLink)),
+            Component::Nvrtc => parts.extend(Content::all_of(Component::Headers)),
+            Component::Cudadevrt => parts.push(Content::Tool(Component::NvJitLink)),
             _ => {}
         }
         self.complete(&parts, least).unwrap_or_else(|| {
             // It is installed, so it must be damaged.
             let first = first_release(self.machine, least);
             let release = self.installed(first).map_or(first, |(_, release)| release);
-            command(&parts[..1], release, true).replace("install", "install --force-reinstall")
+            parts.retain(|part| matches!(part, Content::Tool(_)));
+            format!("pip install --force-reinstall {}", requirements(&parts, release, true))
         })
     }
 
     /// What to do so that `name` is found, if it may be a header of CUDA's that is not installed.
     pub fn for_header(self, name: &str) -> Option<String> {
-        let mut parts = vec![Part::Tool(Component::Nvrtc)];
-        parts.extend(Part::all_of(Component::Headers));
+        let mut parts = Content::of_compiler();
         if self.toolkits.iter().any(|toolkit| parts.iter().all(|part| part.is_in(toolkit))) {
             parts.clear();
         }
         // Its wheel serves every install, so one that is otherwise whole needs no more.
         let has_curand = self.toolkits.iter().any(|toolkit| toolkit.has_headers(Headers::Curand));
         if name.starts_with("curand") && (!has_curand || !parts.is_empty()) {
-            parts.push(Part::Headers(Headers::Curand));
+            parts.push(Content::Headers(Headers::Curand));
         }
         if parts.is_empty() {
             return None;
@@ -165,11 +183,10 @@ impl<'a> Wheels<'a> {
     /// What to do so that NVRTC gets a CUB that it can compile.
     pub fn for_newer_cub(self) -> String {
         let first = first_release(self.machine, CudaVersion::new(12, 0));
-        let mut parts = vec![Part::Tool(Component::Nvrtc)];
-        parts.extend(Part::all_of(Component::Headers));
+        let mut parts = Content::of_compiler();
         let installed = self.installed(first);
         if let Some((toolkit, _)) = installed {
-            parts.retain(|part| *part == Part::Headers(Headers::Cccl) || !part.is_in(toolkit));
+            parts.retain(|part| *part == Content::Headers(Headers::Cccl) || !part.is_in(toolkit));
         }
         let release = installed.map_or(first, |(_, release)| release);
         self.where_it_is_found(command(&parts, release, installed.is_some()))

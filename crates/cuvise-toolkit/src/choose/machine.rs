@@ -1,5 +1,7 @@
 //! A driver and a GPU, and how the output of each release of a compiler reaches them.
 
+use std::fmt;
+
 use crate::{Arch, CudaVersion};
 
 /// The machine that code is compiled for.
@@ -22,6 +24,9 @@ pub(crate) enum Way {
 }
 
 impl Machine {
+    /// The driver of PTX that ships. A program fits that to its own, so no release is too new.
+    pub const ANY_DRIVER: CudaVersion = CudaVersion::new(99, 0);
+
     /// The way from a compiler of `release`, and the architecture to ask it for.
     pub fn way(self, release: CudaVersion, supported: &[Arch]) -> (Way, Arch) {
         let gpu = self.gpu.as_named_by(release);
@@ -37,6 +42,15 @@ impl Machine {
     /// Whether a tool of `release` can give machine code that this machine loads.
     pub fn takes_code_of(self, release: CudaVersion) -> bool {
         self.way(release, &compiled_by(release)).0 == Way::MachineCode
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.driver {
+            Self::ANY_DRIVER => write!(f, "{}", self.gpu),
+            driver => write!(f, "{} on driver {driver}", self.gpu),
+        }
     }
 }
 

@@ -18,14 +18,14 @@ const SHARED_MEMORY: &str = "/dev/shm";
 
 /// Where a compile may write.
 #[derive(Clone, Copy)]
-pub(super) enum Place {
+pub(super) enum Location {
     Temporary,
     Cache,
     /// All that is left to write in, in a read-only container.
     SharedMemory,
 }
 
-impl Place {
+impl Location {
     /// In the order that they are tried.
     pub const ALL: &[Self] = if cfg!(target_os = "linux") {
         &[Self::Temporary, Self::Cache, Self::SharedMemory]
@@ -61,7 +61,7 @@ pub(super) struct Scratch(TempDir);
 impl Scratch {
     /// A new folder, in the first place that takes one and that NVRTC can name.
     pub fn new(cache: &Cache) -> Option<Self> {
-        let mut folders = Place::ALL.iter().filter_map(|place| place.folder(cache).ok());
+        let mut folders = Location::ALL.iter().filter_map(|place| place.folder(cache).ok());
         folders.find(|folder| code_page::can_spell(folder.path())).map(Self)
     }
 

@@ -1,9 +1,14 @@
 //! Compiling CUDA C++ with the best install that has its headers, through the cache.
+//!
+//! `attempts` runs one NVRTC until `remedy` has nothing more to try. `aim` gives each attempt its
+//! target, and `stage`, `scratch` and `substitutes` give it its headers. `trace` and `misread` tell
+//! what it read, and `failure` words the fix if the last one failed.
 
 mod aim;
 mod attempts;
 mod failure;
 mod misread;
+mod remedy;
 mod scratch;
 mod stage;
 mod substitutes;
@@ -12,19 +17,25 @@ mod trace;
 use std::env;
 
 use self::attempts::{Attempts, Outcome};
-pub(crate) use self::failure::{lacks_header, needs_host_compiler};
 use super::{Compiler, exact_target};
-use crate::cache::{Key, identity};
-use crate::fields;
-use crate::find::BUNDLES_HEADERS;
-use crate::find::Headers;
-use crate::reads::Reads;
+use crate::cache::{Key, fields, identity};
+use crate::error::Symptom;
+use crate::find::{BUNDLES_HEADERS, Headers};
+use crate::reads::{Reads, Untraceable};
 use crate::source::{Source, standard};
-use crate::tool::loaded;
-use crate::traced::Traced;
+use crate::tool::library;
+use crate::tool::log::refused;
 use crate::{
     Choice, Compiled, Component, CudaVersion, Emit, Error, ErrorKind, Program, Result, Target,
+    Toolkit,
 };
+
+/// Compiled code, and what it depends on.
+pub(crate) struct Traced {
+    pub compiled: Compiled,
+    pub reads: Result<Reads, Untraceable>,
+    pub toolkit: Toolkit,
+}
 
 /// What the cache notes about the last compile of a job.
 struct Note {
@@ -68,10 +79,10 @@ impl Compiler {
         let mut lacking: Option<Error> = None;
         let mut refusals = Vec::new();
         for choice in self.rank(Component::Nvrtc) {
-            let missing = lacking.as_ref().and_then(failure::missing_header);
+            let missing = lacking.as_ref().and_then(Error::missing_header);
             let may_have_newer = lacking.as_ref().is_some_and(failure::is_of_old_cub)
                 && choice.toolkit.has_headers(Headers::Cccl);
-            if missing.is_some_and(|name| !may_have(&choice, name)) && !may_have_newer {
+            if missing.is_some_and(|(name, _)| !may_have(&choice, name)) && !may_have_newer {
                 continue;
             }
             match self.compile_with(&choice, &key, program, source) {
@@ -80,7 +91,7 @@ impl Compiler {
                     return Ok(traced);
                 }
                 Err(error) if error.kind() == ErrorKind::NoToolkit => refusals.push(error),
-                Err(error) if lacks_header(&error) => lacking = Some(error),
+                Err(error) if error.missing_header().is_some() => lacking = Some(error),
                 Err(error) => return Err(failure::explain(error)),
             }
         }
@@ -88,7 +99,7 @@ impl Compiler {
             return Err(failure::explain_missing(error, self));
         }
         let hopeless = self.no_machine_code().filter(|_| program.emit == Emit::Cubin);
-        let lacks_target = refusals.iter().any(|error| error.cause().contains(failure::NO_TARGET));
+        let lacks_target = refusals.iter().any(|error| error.has(&Symptom::NoTarget));
         let exact = exact_target(self.machine.gpu).filter(|_| lacks_target);
         let least = least_release(program.emit, asked_target.or(exact));
         Err(hopeless.unwrap_or_else(|| self.none_able(Component::Nvrtc, least, &refusals)))
@@ -126,7 +137,9 @@ impl Compiler {
             let now = then.reads.now();
             let key_now = now.key(&key);
             if !then.failure.is_empty() && then.reads.key(&key).finish() == key_now.finish() {
-                return Err(failure::again(program, choice.release, &then.failure));
+                let cause =
+                    format!("cannot compile {} with NVRTC {}", program.name, choice.release);
+                return Err(refused(cause, false, &then.failure));
             }
             if let Some(compiled) = self.cache.get(&key_now) {
                 if now != then.reads {
@@ -138,14 +151,14 @@ impl Compiler {
 
         let Outcome { result, reads, tells_time } =
             Attempts::new(self, choice, program, source)?.run()?;
-        let is_storable = !tells_time && loaded::has_run(choice.path, &nvrtc);
+        let is_storable = !tells_time && library::has_run(choice.path, &nvrtc);
         if let Some(reads) = reads.as_ref().ok().filter(|_| is_storable).cloned() {
             match &result {
                 Ok(compiled) => {
                     self.cache.put(&reads.key(&key), compiled);
                     self.note(&key, Note { reads, failure: String::new() });
                 }
-                Err(error) if lacks_header(error) => {
+                Err(error) if error.missing_header().is_some() => {
                     let failure = error.log().unwrap_or_default().to_owned();
                     self.note(&key, Note { reads, failure });
                 }

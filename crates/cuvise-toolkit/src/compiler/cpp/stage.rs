@@ -14,7 +14,7 @@ use crate::cache::Key;
 use crate::find::Headers;
 use crate::source::{Source, spell, standard};
 use crate::tool::code_page;
-use crate::tool::nvrtc::{Header, Nvrtc, Request};
+use crate::tool::nvrtc::{MemoryHeader, Nvrtc, Request};
 use crate::{Cache, Toolkit};
 
 /// A folder that cannot exist. NVRTC seeks `#include "x"` beside the includer, which for a plain
@@ -31,8 +31,6 @@ pub(super) struct Stage<'a> {
     /// Our folders that go before the program's own, and those that go after them.
     before: Vec<PathBuf>,
     after: Vec<PathBuf>,
-    pub has_standard: bool,
-    has_tried_bundled: bool,
 }
 
 /// `text`, with `name` for its `__FILE__`.
@@ -59,8 +57,6 @@ impl<'a> Stage<'a> {
             in_memory: BTreeMap::new(),
             before: Vec::new(),
             after: Vec::new(),
-            has_standard: false,
-            has_tried_bundled: false,
         };
         for (name, text) in &source.headers {
             stage.add_own(name, &named(name, text));
@@ -108,7 +104,6 @@ impl<'a> Stage<'a> {
 
     /// Adds our standard headers.
     pub fn add_standard(&mut self) {
-        self.has_standard = true;
         for (name, text) in standard::all() {
             let text = named(&format!("cuvise/{name}"), text);
             let home = self.source.options.folders.iter().find(|it| it.join(name).is_file());
@@ -137,7 +132,7 @@ impl<'a> Stage<'a> {
     pub fn add_bundled(&mut self, nvrtc: &Nvrtc<'_>) -> bool {
         let has_all =
             Headers::OF_COMPILER.iter().all(|headers| self.toolkit.has_folder_of(*headers));
-        if std::mem::replace(&mut self.has_tried_bundled, true) || has_all {
+        if has_all {
             return false;
         }
         let Some(folder) = self.scratch().map(|scratch| scratch.area("bundled")) else {
@@ -193,7 +188,7 @@ impl<'a> Stage<'a> {
         let headers = self
             .in_memory
             .iter()
-            .map(|(name, text)| Header { name: name.clone().into(), text: text.clone() });
+            .map(|(name, text)| MemoryHeader { name: name.clone().into(), text: text.clone() });
         Request {
             name: code_page::encode(&self.program_name()),
             text: named(&self.source.name, &self.source.text),

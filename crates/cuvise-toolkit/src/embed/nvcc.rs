@@ -1,40 +1,37 @@
 //! The toolkit's own compiler, for source that has host code. It needs the host's C++ compiler.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::SystemTime;
 
-use super::{refused, text};
+use crate::compiler::Traced;
 use crate::reads::mention::{self, Probes};
-use crate::reads::{Lookup, Reads};
+use crate::reads::{Lookup, Reads, Untraceable};
 use crate::source::{Source, spell};
 use crate::text::read_text;
-use crate::traced::Traced;
-use crate::{Choice, Compiled, Error, Result};
+use crate::tool::log::refused;
+use crate::tool::{folder_with, run, text};
+use crate::{Choice, Compiled, Result};
 
 /// Compiles the file of `source`, and then `more`, to PTX.
-pub(crate) fn compile(choice: &Choice<'_>, source: &Source, more: &str) -> Result<Traced> {
+pub(super) fn compile(choice: &Choice<'_>, source: &Source, more: &str) -> Result<Traced> {
     let nvcc = choice.toolkit.nvcc().unwrap_or_default();
     let file = source.file.clone().unwrap_or_default();
     let folder = file.parent().unwrap_or(&file);
-    let unwritable = |error| Error::io("write in", &std::env::temp_dir(), &error);
-    let scratch = tempfile::Builder::new().prefix("cuvise-").tempdir().map_err(unwritable)?;
+    let scratch =
+        folder_with("more.cu", format!("#include \"{}\"{more}", spell(&file)).as_bytes())?;
     let [ptx, rule, longer] = ["out.ptx", "out.d", "more.cu"].map(|name| scratch.path().join(name));
 
     // From its own folder, the file has none in `__FILE__`.
-    let mut input = Path::new(".").join(file.file_name().unwrap_or_default());
-    if !more.is_empty() {
-        fs::write(&longer, format!("#include \"{}\"{more}", spell(&file))).map_err(unwritable)?;
-        input = longer;
-    }
+    let plain = Path::new(".").join(file.file_name().unwrap_or_default());
+    let input = if more.is_empty() { plain } else { longer };
     let mut command = Command::new(&nvcc);
-    command.current_dir(folder).stdin(Stdio::null()).args(arguments(choice, source));
+    command.current_dir(folder).args(arguments(choice, source));
     command.arg("-ptx").arg(input).arg("-o").arg(&ptx).args(["-MD", "-MF"]).arg(&rule);
 
     let start = SystemTime::now();
-    let output = command.output().map_err(|error| Error::unsuitable(&nvcc, error))?;
+    let output = run(&mut command)?;
     let log = text(&[output.stdout, output.stderr].concat());
     if !output.status.success() {
         let cause = format!(
@@ -89,7 +86,7 @@ fn reads(
     source: &Source,
     of_toolkit: &[PathBuf],
     start: SystemTime,
-) -> Result<Reads, String> {
+) -> Result<Reads, Untraceable> {
     let beside = source.file.as_deref().and_then(Path::parent);
     let folders = [&source.options.folders, of_toolkit].concat();
     let is_below = |file: &Path, folders: &[PathBuf]| folders.iter().any(|it| file.starts_with(it));
@@ -109,9 +106,8 @@ fn reads(
     let mut lookups =
         BTreeSet::from_iter(source.options.pre_includes.iter().map(|it| Lookup::pre_included(it)));
     for (file, text) in own.iter().zip(&texts) {
-        let probed = probes
-            .in_text(text)
-            .map_err(|line| format!("a macro hides which header `{line}` asks for"))?;
+        let probed =
+            probes.in_text(text).map_err(|line| Untraceable::HiddenProbe(line.trim().into()))?;
         let mentions = mention::includes(text).chain(probed).chain(probes.in_macros.clone());
         lookups.extend(mentions.map(|mention| Lookup::new(mention, file.parent())));
     }
@@ -131,14 +127,14 @@ fn reads(
     });
     for (path, name) in read.chain(sought) {
         if !reads.add(&path, name, start) {
-            return Err(format!("{} changed during the compile", path.display()));
+            return Err(Untraceable::Changed(path));
         }
     }
     Ok(reads)
 }
 
 /// Whether a header is one that the host's compiler has on its own path.
-pub(crate) fn is_of_host(file: &Path) -> bool {
+pub(super) fn is_of_host(file: &Path) -> bool {
     let folders = ["/usr/include", "/usr/lib", "/usr/local/include"];
     folders.iter().any(|folder| file.starts_with(folder)) || spell(file).contains("/Program Files")
 }

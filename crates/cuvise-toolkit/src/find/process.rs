@@ -27,22 +27,13 @@ pub(super) fn libraries() -> Vec<PathBuf> {
 
 #[cfg(windows)]
 pub(super) fn libraries() -> Vec<PathBuf> {
-    use std::ffi::{OsString, c_void};
+    use std::ffi::OsString;
     use std::os::windows::ffi::OsStringExt;
 
-    type Handle = *mut c_void;
-
-    #[link(name = "kernel32")]
-    unsafe extern "system" {
-        safe fn GetCurrentProcess() -> Handle;
-        fn K32EnumProcessModules(
-            process: Handle,
-            list: *mut Handle,
-            bytes: u32,
-            needed: *mut u32,
-        ) -> i32;
-        fn GetModuleFileNameW(module: Handle, name: *mut u16, length: u32) -> u32;
-    }
+    use windows_sys::Win32::Foundation::HMODULE;
+    use windows_sys::Win32::System::LibraryLoader::GetModuleFileNameW;
+    use windows_sys::Win32::System::ProcessStatus::K32EnumProcessModules;
+    use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
     let mut modules = [std::ptr::null_mut(); 1024];
     let mut needed = 0;
@@ -50,12 +41,12 @@ pub(super) fn libraries() -> Vec<PathBuf> {
     // SAFETY: `bytes` is the size of the list. On failure `needed` stays 0.
     unsafe { K32EnumProcessModules(GetCurrentProcess(), modules.as_mut_ptr(), bytes, &mut needed) };
     let mut name = vec![0; 1 << 15];
-    let path_of = |module: &Handle| {
+    let path_of = |module: &HMODULE| {
         // SAFETY: the length is the buffer's. A module unloaded since then gives 0.
         let length = unsafe { GetModuleFileNameW(*module, name.as_mut_ptr(), name.len() as u32) };
         OsString::from_wide(&name[..length as usize]).into()
     };
-    modules.iter().take(needed as usize / size_of::<Handle>()).map(path_of).collect()
+    modules.iter().take(needed as usize / size_of::<HMODULE>()).map(path_of).collect()
 }
 
 #[cfg(not(any(target_os = "linux", windows)))]

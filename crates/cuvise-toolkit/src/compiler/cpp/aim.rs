@@ -1,8 +1,8 @@
 //! The target of a compile, and the options that we add for one release of NVRTC.
 
-use super::failure::NO_TARGET;
+use crate::choose::machine::{Machine, Way};
 use crate::compiler::exact_target;
-use crate::machine::{Machine, Way};
+use crate::error::Symptom;
 use crate::source::Options;
 use crate::tool::nvrtc::Nvrtc;
 use crate::{Arch, CudaVersion, Emit, Error, Program, Result, Target};
@@ -41,7 +41,7 @@ impl Aim {
         let asked = options.arch().and_then(|arch| arch.parse::<Target>().ok());
         if let Some(target) = asked.filter(|target| target.min_ptx().is_some() && !is_known(target))
         {
-            return unsuitable(format!("{NO_TARGET} {target}"));
+            return Err(no_target(nvrtc, &target.to_string()));
         }
 
         let is_for_gpu = arch == machine.gpu.as_named_by(release);
@@ -68,9 +68,11 @@ impl Aim {
         self.exact.is_some()
     }
 
-    /// Changes to the target for this GPU alone. Gives whether that was possible, and a change.
+    /// Changes to the target for this GPU alone. Gives whether that was possible.
     pub fn make_exact(&mut self) -> bool {
-        self.exact.take().map(|exact| self.target = exact).is_some()
+        let Some(exact) = self.exact.take() else { return false };
+        self.target = exact;
+        true
     }
 
     /// Ours where the program has none of the kind, and then the program's.
@@ -99,4 +101,10 @@ impl Aim {
         options.extend(own.passed.iter().cloned());
         options
     }
+}
+
+/// The word that this NVRTC is too old for `target`, so that another install must try.
+pub(super) fn no_target(nvrtc: &Nvrtc<'_>, target: &str) -> Error {
+    let why = format!("CUDA {} has no target {target}", nvrtc.release);
+    Error::unsuitable(nvrtc.path, why).with_symptom(Symptom::NoTarget)
 }

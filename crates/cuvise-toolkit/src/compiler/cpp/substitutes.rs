@@ -5,15 +5,16 @@
 //! a program reads is learnt from a compile, so such a program is compiled again.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use super::stage::named;
 use crate::reads::Lookup;
 use crate::source::spell;
 use crate::tool::code_page;
-use crate::tool::nvrtc::Header;
+use crate::tool::nvrtc::MemoryHeader;
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub(super) struct Substitutes {
     /// By the real path, so that `#pragma once` holds however a file is reached.
     files: BTreeMap<PathBuf, Substitute>,
@@ -22,7 +23,7 @@ pub(super) struct Substitutes {
     routes: BTreeMap<String, Vec<Option<PathBuf>>>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(super) struct Substitute {
     pub path: PathBuf,
     /// Its text, with its name.
@@ -52,6 +53,19 @@ impl Substitutes {
     /// The file that NVRTC knows by `name`.
     pub fn file(&self, name: &str) -> Option<&Substitute> {
         self.files.values().find(|file| name_of(&file.path) == name)
+    }
+
+    /// A hash of which files there are and of the routes to them, whatever their text.
+    pub fn arrangement(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (Vec::from_iter(self.files.keys()), &self.routes).hash(&mut hasher);
+        hasher.finish()
+    }
+
+    /// A file whose text differs from that in `earlier`, which has the same arrangement.
+    pub fn edited_since(&self, earlier: &Self) -> Option<&Path> {
+        let mut pairs = self.files.values().zip(earlier.files.values());
+        pairs.find(|(now, then)| now.text != then.text).map(|(now, _)| now.path.as_path())
     }
 
     pub fn is_route(&self, name: &str) -> bool {
@@ -88,12 +102,12 @@ impl Substitutes {
     }
 
     /// The name and the text of each header that NVRTC needs for all this.
-    pub fn headers(&self) -> impl Iterator<Item = Header> {
-        let file = |file: &Substitute| Header {
+    pub fn headers(&self) -> impl Iterator<Item = MemoryHeader> {
+        let file = |file: &Substitute| MemoryHeader {
             name: code_page::encode(&spell(&file.path)),
             text: file.text.clone().into(),
         };
-        let route = |(number, (name, targets)): (usize, (&String, &Vec<_>))| Header {
+        let route = |(number, (name, targets)): (usize, (&String, &Vec<_>))| MemoryHeader {
             name: name.clone().into(),
             text: code_page::encode(&self.signpost(number, name, targets)),
         };

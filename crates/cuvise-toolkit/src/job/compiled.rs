@@ -1,8 +1,7 @@
-//! A tool's output, and its form on disk.
+//! A tool's output.
 
 use std::fmt;
 
-use crate::fields;
 use crate::{CudaVersion, Target};
 
 /// What a compiler or linker made. `cuvise::Linker::compiled` loads it.
@@ -91,40 +90,6 @@ impl Compiled {
     /// Whether it came from the cache.
     pub fn is_cached(&self) -> bool {
         self.is_cached
-    }
-
-    /// The [`fields`] of format 1 of the cache: the release, PTX, cubin, LTO-IR and log, then each
-    /// expression and its mangled name.
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        let release = self.release.to_string();
-        let fixed = [
-            release.as_bytes(),
-            self.ptx.as_bytes(),
-            &self.cubin,
-            &self.lto_ir,
-            self.log.as_bytes(),
-        ];
-        let names = self.lowered_names().flat_map(|(expression, lowered)| [expression, lowered]);
-        fields::join(fixed.into_iter().chain(names.map(str::as_bytes)))
-    }
-
-    pub(crate) fn decode(bytes: &[u8]) -> Option<Self> {
-        let fields = fields::split(bytes)?;
-        let text = |field: &[u8]| str::from_utf8(field).ok().map(str::to_owned);
-        let ([release, ptx, cubin, lto_ir, log], names) = fields.split_first_chunk()?;
-        let names = names.as_chunks().0.iter().map(|[expression, symbol]| {
-            Some(Lowered { expression: text(expression)?, symbol: text(symbol)? })
-        });
-        Some(Self {
-            release: text(release)?.parse().ok()?,
-            ptx: text(ptx)?,
-            cubin: cubin.to_vec(),
-            lto_ir: lto_ir.to_vec(),
-            log: text(log)?,
-            names: names.collect::<Option<_>>()?,
-            is_cached: true,
-            asked_target: None,
-        })
     }
 }
 

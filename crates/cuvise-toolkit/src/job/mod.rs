@@ -1,4 +1,7 @@
-//! What can be asked of a [`Compiler`](crate::Compiler). Nothing here touches a file or a tool.
+//! What can be asked of a [`Compiler`](crate::Compiler), and what it gives. These are plain values:
+//! they use no other layer, and touch no file or tool.
+
+mod compiled;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -7,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use cuvise_ptx::Policy;
 
-use crate::Compiled;
+pub use self::compiled::Compiled;
+pub(crate) use self::compiled::Lowered;
 
 /// What to compile to.
 ///
@@ -59,7 +63,7 @@ pub(crate) enum Text {
 }
 
 impl Program {
-    /// Source in memory: UTF-8, with or without a byte-order mark, UTF-16 or Latin-1.
+    /// Source in memory: UTF-8, UTF-16 with a byte-order mark, or Latin-1.
     pub fn new(source: impl AsRef<[u8]>) -> Self {
         Self::of(Text::Memory(source.as_ref().into()), "program.cu".into())
     }

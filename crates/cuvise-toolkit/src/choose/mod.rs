@@ -1,12 +1,16 @@
-//! Which install suits a driver and a GPU. These are pure functions of what the search found.
+//! Which install suits a driver and a GPU, and what to install if none does. These are pure
+//! functions of what `find` found, and use no other layer.
+
+pub(crate) mod machine;
+pub(crate) mod wheels;
 
 use std::cmp::Reverse;
 use std::fmt;
 use std::path::Path;
 
+use self::machine::{Machine, Way, compiled_by};
+use self::wheels::Wheels;
 use crate::find::{Headers, Version};
-use crate::machine::{Machine, Way, compiled_by};
-use crate::wheels::Wheels;
 use crate::{Arch, Component, CudaVersion, Toolkit, Toolkits};
 
 /// An install that was chosen for a job. It displays as the install and the reason.

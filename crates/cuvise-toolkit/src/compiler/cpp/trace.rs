@@ -5,10 +5,11 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::remedy::Hints;
 use super::stage::Stage;
 use super::substitutes::Substitutes;
 use crate::reads::mention::{self, Probes};
-use crate::reads::{Listing, Lookup, Reads, State, Visit, is_unchanged};
+use crate::reads::{Listing, Lookup, Reads, State, Untraceable, Visit, is_unchanged};
 use crate::source::{Source, standard};
 
 /// How the macros start that tell a target such as `sm_90a` or `sm_100f` from the plain one.
@@ -29,26 +30,14 @@ pub(super) struct Trace<'a> {
     hidden_probe: Option<String>,
 }
 
-/// What a listing tells about the source's needs.
-#[derive(Clone, Copy)]
-pub(super) struct Hints {
-    /// It names one of our standard headers.
-    pub seeks_standard: bool,
-    /// One of the files that it entered has a line, perhaps not yet reached, that leads to libcu++.
-    pub may_use_libcudacxx: bool,
-    pub uses_libcudacxx: bool,
-    /// Its own text asks whether the target is one such as `sm_90a`.
-    pub tests_target: bool,
-}
-
 pub(super) struct Step<'a> {
     pub visit: &'a Visit,
-    pub origin: Origin,
+    pub provenance: Provenance,
     pub lookups: Vec<Lookup>,
 }
 
 /// Where the text of a visit came from.
-pub(super) enum Origin {
+pub(super) enum Provenance {
     /// The program, its headers in memory, our headers or NVRTC's. The key of the job covers these.
     Given,
     /// It only leads elsewhere, or is built into the compiler.
@@ -80,16 +69,17 @@ impl<'a> Trace<'a> {
         let probes = Probes::new(texts.chain([&*definitions]));
 
         for (index, visit) in listing.visits.iter().enumerate() {
-            let origin = if index == 0 { Origin::Given } else { trace.origin_of(visit) };
-            let file = match &origin {
-                Origin::File { path, .. } => Some(path.as_path()),
+            let provenance =
+                if index == 0 { Provenance::Given } else { trace.provenance_of(visit) };
+            let file = match &provenance {
+                Provenance::File { path, .. } => Some(path.as_path()),
                 _ => source.file.as_deref().filter(|_| index == 0),
             };
-            let lookups = match origin {
-                Origin::Plumbing => Vec::new(),
+            let lookups = match provenance {
+                Provenance::Plumbing => Vec::new(),
                 _ => trace.lookups_in(visit, file.and_then(Path::parent), &probes),
             };
-            trace.steps.push(Step { visit, origin, lookups });
+            trace.steps.push(Step { visit, provenance, lookups });
         }
 
         let in_macros = probes.in_macros.into_iter().filter(|mention| !mention.is_quoted);
@@ -126,21 +116,21 @@ impl<'a> Trace<'a> {
         all.filter(|lookup| !self.stage.has_in_memory(&lookup.name)).collect()
     }
 
-    fn origin_of(&self, visit: &Visit) -> Origin {
+    fn provenance_of(&self, visit: &Visit) -> Provenance {
         let name = &visit.name;
         let path = match self.substitutes.file(name) {
             Some(substitute) => substitute.path.clone(),
             None if visit.is_built_in() || self.substitutes.is_route(name) => {
-                return Origin::Plumbing;
+                return Provenance::Plumbing;
             }
             None if self.stage.has_in_memory(name) || self.stage.is_ours(name.as_ref()) => {
-                return Origin::Given;
+                return Provenance::Given;
             }
             // Only a pre-included header can have a relative path.
             None => env::current_dir().unwrap_or_default().join(name),
         };
         let (state, text) = State::read(&path);
-        Origin::File { path, state, text }
+        Provenance::File { path, state, text }
     }
 
     pub fn lookups(&self) -> impl Iterator<Item = &Lookup> {
@@ -148,14 +138,14 @@ impl<'a> Trace<'a> {
     }
 
     /// Adds all that this attempt depended on, or says why that cannot be known.
-    pub fn add_to(&self, mut reads: Reads, start: SystemTime) -> Result<Reads, String> {
+    pub fn add_to(&self, mut reads: Reads, start: SystemTime) -> Result<Reads, Untraceable> {
         if let Some(line) = &self.hidden_probe {
-            return Err(format!("a macro hides which header `{line}` asks for"));
+            return Err(Untraceable::HiddenProbe(line.clone()));
         }
-        let changed = |path: &Path| Err(format!("{} changed during the compile", path.display()));
+        let changed = |path: &Path| Err(Untraceable::Changed(path.to_owned()));
         let mut entered = BTreeSet::new();
         for step in &self.steps {
-            let Origin::File { path, state, .. } = &step.origin else { continue };
+            let Provenance::File { path, state, .. } = &step.provenance else { continue };
             let earlier = reads.0.insert(path.clone(), state.clone());
             if earlier.is_some_and(|earlier| earlier.essence() != state.essence()) {
                 return changed(path);
@@ -163,7 +153,8 @@ impl<'a> Trace<'a> {
             entered.insert(path);
         }
         let mut tried = BTreeSet::new();
-        for lookup in BTreeSet::from_iter(self.lookups()) {
+        let mut seen = BTreeSet::new();
+        for lookup in self.lookups().filter(|lookup| seen.insert(*lookup)) {
             for path in lookup.candidates(&self.folders) {
                 if !self.stage.is_ours(&path) && !reads.add(&path, &lookup.name, start) {
                     return changed(&path);
@@ -185,7 +176,7 @@ impl<'a> Trace<'a> {
                 || namesakes.any(|it| it.canonicalize().ok() == path.canonicalize().ok())
         };
         match entered.into_iter().find(|path| !is_explained(path)) {
-            Some(path) => Err(format!("it is not known how {} was found", path.display())),
+            Some(path) => Err(Untraceable::Unexplained(path.clone())),
             None => Ok(reads),
         }
     }
@@ -201,8 +192,8 @@ impl<'a> Trace<'a> {
         };
         let tests_target =
             |step: &Step<'_>| TARGET_MACROS.iter().any(|it| step.visit.active.contains(it));
-        let whole_texts = self.steps.iter().filter_map(|step| match &step.origin {
-            Origin::File { text, .. } => text.as_deref(),
+        let whole_texts = self.steps.iter().filter_map(|step| match &step.provenance {
+            Provenance::File { text, .. } => text.as_deref(),
             _ => None,
         });
         let mut ahead = whole_texts.flat_map(mention::includes);
