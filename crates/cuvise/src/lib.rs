@@ -35,7 +35,7 @@
 //! |---|---|
 //! | Find a GPU | [`Driver::load`], [`Driver::device`], [`Device::primary_context`] |
 //! | Get a kernel from PTX | [`Context::library`], [`Library::checked`] |
-//! | Compile CUDA C++ | [`Context::compiler`] at run time, or [`toolkit::Embed`] in `build.rs` |
+//! | Compile CUDA C++ | [`Context::compiler`] at run time, or `cuvise_toolkit::Embed` in `build.rs` |
 //! | Move data | [`Stream::to_device`], [`Stream::to_host`], and the [`memory`] module |
 //! | Run a kernel | [`Stream::run`], with a [`Launch`] for its shape and a tuple of [`Arg`]s |
 //! | Run one that has no checks | [`Library::kernel`], [`Stream::launch`] |
