@@ -43,5 +43,40 @@ mod manual {
     /// }
     /// # fn main() {}
     /// ```
+    ///
+    /// A struct is given by its generated type, and a pointer to an array takes rows:
+    ///
+    /// ```
+    /// include!(concat!(env!("OUT_DIR"), "/kernels.launchers.rs"));
+    /// fn arguments(rows: &cuvise::Buffer<[f32; 4]>, y: &mut cuvise::Buffer<f32>, z: &mut cuvise::Buffer<i32>) {
+    ///     typed_layouts::Trace::args(rows, y);
+    ///     let size = typed_layouts::Size { height: 1, width: 2 };
+    ///     typed_layouts::Area::args(cuvise::ByValue(size), 1, None::<&cuvise::Buffer<i32>>, z, 0);
+    /// }
+    /// # fn main() {}
+    /// ```
+    ///
+    /// Rows of another length do not compile:
+    ///
+    /// ```compile_fail
+    /// include!(concat!(env!("OUT_DIR"), "/kernels.launchers.rs"));
+    /// fn arguments(rows: &cuvise::Buffer<[f32; 3]>, y: &mut cuvise::Buffer<f32>) {
+    ///     typed_layouts::Trace::args(rows, y);
+    /// }
+    /// # fn main() {}
+    /// ```
+    ///
+    /// Nor does a struct of one's own, whose fields may be swapped:
+    ///
+    /// ```compile_fail
+    /// include!(concat!(env!("OUT_DIR"), "/kernels.launchers.rs"));
+    /// #[derive(Clone, Copy)]
+    /// #[repr(C)]
+    /// struct Size { height: i32, width: i32 }
+    /// fn arguments(size: Size, z: &mut cuvise::Buffer<i32>) {
+    ///     typed_layouts::Area::args(cuvise::ByValue(size), 1, None::<&cuvise::Buffer<i32>>, z, 0);
+    /// }
+    /// # fn main() {}
+    /// ```
     struct Launchers;
 }

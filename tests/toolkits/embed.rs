@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::{env, fs};
 
-use cuvise::toolkit::{Embed, Target, Toolkits};
 use cuvise::{Arch, Library};
+use cuvise_toolkit::{Embed, Target, Toolkits};
 
 use crate::{assert_passes, child, install, run_on, simulated};
 
@@ -24,7 +24,7 @@ fn targets(names: &str) -> Vec<Target> {
     names.split(' ').map(|name| name.parse().unwrap()).collect()
 }
 
-fn build(kernels: &Path, toolkit: &Path, out: &Path) -> std::process::Output {
+pub fn build(kernels: &Path, toolkit: &Path, out: &Path) -> std::process::Output {
     let variables = [("KERNELS", kernels), ("TOOLKIT", toolkit), ("OUT_DIR", out)];
     child("embed::build_script").envs(variables).output().unwrap()
 }
@@ -102,12 +102,12 @@ fn each_compiler_gives_the_signatures_and_ptx_with_none_still_builds() {
             fs::read_to_string(out.path().join("kernels.launchers.rs")).unwrap()
         };
         let text = launchers();
-        let plain = "arg1: impl ::cuvise::ArgRef<::cuvise::f16> + 'a, arg2: impl ::cuvise::ArgMut<i64> + 'a, \
-                     arg3: impl ::cuvise::Arg + 'a, arg4: u64,";
+        let plain = "a: impl ::cuvise::ArgRef<::cuvise::f16> + 'a, b: impl ::cuvise::ArgMut<i64> + 'a, \
+                     c: impl ::core::convert::Into<Shape>, d: u64,";
         for words in ["pub mod r#type", plain, "struct Twin ", "struct Twin2 "] {
             assert!(text.contains(words), "{toolkit}: {words}\n{text}");
         }
-        assert_eq!(text.matches("pub struct").count(), 3);
+        assert_eq!(text.matches("pub struct").count(), 5);
 
         let ptx = fs::read_to_string(kernels.join("type.ptx")).unwrap();
         let released = ptx.lines().filter(|line| !line.starts_with("// cuvise-kernel-1"));

@@ -133,3 +133,13 @@ fn stamp_of_format_1_is_checked_against_the_compiler_where_it_may_miss_a_header(
     package.write("tests/stamp-format-1/include/far.h", "#define FAR 5\n");
     package.assert_embeds("toolkit", 5.0);
 }
+
+#[test]
+fn file_that_appears_in_a_subfolder_has_the_script_run_again() {
+    let package = Package::new("#define V 1", "");
+    package.write("kernels/deep/down/unrelated.h", "");
+    package.assert_embeds("toolkit", 1.0);
+    assert_eq!(package.build("toolkit", "0").0, None);
+    package.write("kernels/deep/down/new.cu", "not C++");
+    assert!(package.assert_embeds("toolkit", 1.0).contains("new.cu is not embedded"));
+}

@@ -139,6 +139,17 @@ fn fixes_go_with_the_wheels_that_pytorch_installed() {
 }
 
 #[test]
+fn fix_for_a_linker_older_than_the_other_wheels_installs_a_newer_linker() {
+    let old = "nvidia-nvjitlink-cu12==12.4.127";
+    let environment =
+        Environment::with("nvidia-cuda-nvrtc-cu12~=12.9.0 nvidia-cuda-runtime-cu12~=12.9.0");
+    for job in ["child 12.9 sm_90", "lto 12.9 sm_90"] {
+        environment.shell(&format!("pip install {old}"));
+        environment.assert_mends(job, "nvidia-nvjitlink-cu12~=12.9.0");
+    }
+}
+
+#[test]
 fn fixes_do_not_ask_for_what_is_installed() {
     let headers = "nvidia-cuda-runtime-cu12==12.2.140 nvidia-cuda-nvcc-cu12==12.2.140 nvidia-cuda-cccl-cu12==12.2.140";
     let environment = Environment::with(headers);

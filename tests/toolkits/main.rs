@@ -3,9 +3,11 @@
 mod cache;
 mod choice;
 mod embed;
+mod embed_folders;
 mod embed_stale;
 mod fixes;
 mod headers;
+mod launchers;
 mod library;
 mod link;
 mod nvrtc;

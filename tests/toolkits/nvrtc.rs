@@ -196,3 +196,30 @@ fn source_nested_too_deeply_is_refused_and_the_deepest_allowed_compiles() {
         Program::new("#include <deep.h>").option(format!("-I{}", folder.path().display()));
     assert!(compiler.compile(&program).unwrap_err().cause().contains("deep.h is nested"));
 }
+
+#[test]
+fn header_in_utf16_with_no_mark_is_named_as_that() {
+    let folder = tempfile::tempdir().unwrap();
+    let header = Vec::from_iter("#define A 1\n".encode_utf16().flat_map(u16::to_le_bytes));
+    fs::write(folder.path().join("wide.h"), header).unwrap();
+    let program =
+        Program::new("#include <wide.h>").option(format!("-I{}", folder.path().display()));
+    let error = compiler("cu12", "12.2", "sm_86").compile(&program).unwrap_err();
+    assert!(
+        error.cause().contains("wide.h is binary, or UTF-16 with no byte-order mark"),
+        "{error}"
+    );
+}
+
+#[test]
+fn compile_for_a_debugger_does_not_change_the_code_of_later_ones() {
+    let source = include_str!("../../kernels/tile.cu");
+    let program = Program::new(source).emit(Emit::Ptx);
+    let compiler = compiler("cu13", "13.0", "sm_90");
+    assert!(
+        compiler.compile(&program.clone().option("-G")).unwrap().ptx().unwrap().contains("debug")
+    );
+    let body =
+        |ptx: &str| ptx.split_once(".entry").unwrap().1.split_once("ret;").unwrap().0.to_owned();
+    assert_eq!(body(compiler.compile(&program).unwrap().ptx().unwrap()), body(kernels::TILE));
+}

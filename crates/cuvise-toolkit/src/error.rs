@@ -15,6 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// let compiler = Compiler::new("12.2".parse()?, "sm_86".parse()?);
 /// let error = compiler.compile(&Program::file("no/such/kernel.cu")).unwrap_err();
 /// assert_eq!(error.kind(), ErrorKind::Io);
+/// assert!(std::error::Error::source(&error).unwrap().is::<std::io::Error>());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

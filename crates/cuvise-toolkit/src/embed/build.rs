@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::cargo::ToCargo;
+use super::launchers;
 use super::nvcc;
-use super::signature;
+use super::signatures::probe;
 use super::stamp::{self, Stamps, Verdict};
 use super::stamp_format_1::{self, Scan};
 use crate::cache::Key;
@@ -94,6 +95,8 @@ impl Build<'_> {
         let made = match self.make() {
             Ok(made) => made,
             Err(error) => {
+                // A file may fail without stopping the build, and be mended in a header.
+                to_cargo.paths.extend(self.source.options.folders.iter().cloned());
                 return self.without_compiler(&standing, error, to_cargo).map(|()| checked_in);
             }
         };
@@ -170,13 +173,14 @@ impl Build<'_> {
 
     /// Compiles with NVRTC, or with nvcc if the source is not one that NVRTC takes.
     fn make(&self) -> Result<Made> {
-        let with_nvrtc = |more: &str| {
-            let source =
-                Source { text: format!("{}{more}", self.source.text), ..self.source.clone() };
-            self.compiler.compile_traced(&self.program, &source)
-        };
-        let refusal = match with_nvrtc("") {
-            Ok(traced) => return Ok(self.finish(traced, &with_nvrtc)),
+        let refusal = match self.compiler.compile_traced(&self.program, &self.source) {
+            Ok(traced) => {
+                return self.finish(traced, &|program, source, more| {
+                    let source =
+                        Source { text: format!("{}{more}", source.text), ..source.clone() };
+                    self.compiler.compile_traced(program, &source)
+                });
+            }
             Err(error) if needs_host_compiler(&error, &self.source.options) => error,
             Err(error) => return Err(error),
         };
@@ -184,19 +188,35 @@ impl Build<'_> {
         let Some(choice) = choices.iter().find(|choice| choice.toolkit.nvcc().is_some()) else {
             return Err(refusal);
         };
-        let with_nvcc = |more: &str| nvcc::compile(choice, &self.source, more);
-        Ok(self.finish(with_nvcc("")?, &with_nvcc))
+        let traced = nvcc::compile(choice, &self.source, "")?;
+        self.finish(traced, &|_, source, more| nvcc::compile(choice, source, more))
     }
 
-    fn finish(&self, traced: Traced, compile_with: &dyn Fn(&str) -> Result<Traced>) -> Made {
-        let ptx: String = traced.compiled.ptx.lines().map(without_folder).collect();
+    /// `compile` is the compiler that gave `traced`. It takes some more text for the source's end.
+    fn finish(
+        &self,
+        traced: Traced,
+        compile: &dyn Fn(&Program, &Source, &str) -> Result<Traced>,
+    ) -> Result<Made> {
+        // The source must not notice, or it could declare other types.
+        let is_debug = self.source.options.is_debug();
+        let options: &[&str] = if is_debug { &["-w"] } else { &["-w", "-G", "-U__CUDACC_DEBUG__"] };
+        let program = self.program.clone().options(options.iter().copied());
+        let mut source = Source::read(&program)?;
+        // Optimised code has no types in its debug information.
+        source.options.remove("dopt");
+        let probe = |more: &str| compile(&program, &source, more).ok().map(|it| it.compiled.ptx);
+
+        let mut ptx: String = traced.compiled.ptx.lines().map(without_folder).collect();
+        ptx += &probe::comments(&probe, &ptx);
         // An old architecture is the point, so that the PTX runs on the most GPUs.
         let log =
             traced.compiled.log.lines().filter(|line| !line.contains("rchitectures prior to"));
-        let log: String = log.flat_map(|line| [line, "\n"]).collect();
-        let probe = |more: &str| compile_with(more).ok().map(|traced| traced.compiled.ptx);
-        let (signatures, warnings) = signature::comments(&probe, self.file, &ptx);
-        Made { ptx: ptx + &signatures, log: log + &warnings, traced }
+        let mut log: String = log.flat_map(|line| [line, "\n"]).collect();
+        log.extend(
+            launchers::missing(&ptx).iter().map(|it| format!("{}: {it}\n", self.file.display())),
+        );
+        Ok(Made { ptx, log, traced })
     }
 }
 

@@ -5,6 +5,8 @@ use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::files::real;
+
 /// What can change the toolkit that is found, leaving out `PATH`, which changes too often.
 const VARIABLES: [&str; 5] =
     ["CUVISE_TOOLKIT", "VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"];
@@ -38,7 +40,9 @@ impl ToCargo {
             // One further up could be as large as `/usr`.
             let mut near = path.ancestors().take(if cfg!(unix) { 2 } else { usize::MAX });
             match near.find(|path| path.exists()) {
-                Some(nearest) if !holds(nearest, out) => watched.extend([nearest.to_owned()]),
+                Some(nearest) if !real(out).starts_with(real(nearest)) => {
+                    watched.extend([nearest.to_owned()])
+                }
                 _ if path.exists() => {}
                 _ => awaited.push(path),
             }
@@ -67,11 +71,6 @@ impl ToCargo {
         }
         text
     }
-}
-
-fn holds(folder: &Path, path: &Path) -> bool {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    real(path).starts_with(real(folder))
 }
 
 /// Makes a folder that Cargo sees change when one of `paths` appears, as it follows the links there

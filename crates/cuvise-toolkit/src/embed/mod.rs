@@ -1,29 +1,40 @@
-//! Compiling a folder of kernels from a build script.
+//! Compiling a folder of kernels from a build script. This is the top layer, and may use all others.
+//!
+//! `files` finds the sources. `build` gets the PTX of each, from a compiler or from a checked-in file
+//! whose `stamp` matches. `signatures` keeps the C++ types in that PTX, `launchers` turns them into
+//! Rust, and `cargo` tells Cargo what to watch.
 
 mod build;
 mod cargo;
-mod launcher;
+mod files;
+mod launchers;
 mod nvcc;
-mod signature;
+mod signatures;
 mod stamp;
 mod stamp_format_1;
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::collections::BTreeSet;
+use std::fmt::Write as _;
+use std::io::Write as _;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::{env, fs, path};
 
 use cuvise_ptx::{Outline, join_builds};
 
 use self::build::Build;
 use self::cargo::ToCargo;
-use self::signature::Declaration;
+use self::files::{Files, Role, real};
+use self::launchers::Launchers;
 use crate::choose::machine::Machine;
 use crate::source::Source;
 use crate::text::read_text;
 use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Toolkits};
 
-/// Embeds the PTX of each `.cu` file in a folder, from a `build.rs`.
+/// Each `Embed` that this build script has built, with the folder that it wrote in.
+static BUILT: Mutex<Vec<(PathBuf, Embed)>> = Mutex::new(Vec::new());
+
+/// Embeds the PTX of each `.cu` and `.ptx` file in a folder and its subfolders, from a `build.rs`.
 ///
 /// ```no_run
 /// fn main() -> cuvise_toolkit::Result<()> {
@@ -31,13 +42,15 @@ use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Too
 /// }
 /// ```
 ///
-/// Then `include!(concat!(env!("OUT_DIR"), "/kernels.rs"))` declares `SAXPY: &str` for `saxpy.cu`.
-/// A file whose first line is like `// options: -rdc=true` is compiled with those.
+/// Then `include!(concat!(env!("OUT_DIR"), "/kernels.rs"))` declares `SAXPY: &str` for `saxpy.cu`,
+/// and `AUDIO_MIX` for `audio/mix.cu`. A file whose first line is like `// options: -rdc=true` is
+/// compiled with those.
 ///
 /// `kernels.launchers.rs`, in the same folder, declares a type for each kernel, such as
 /// `saxpy::Saxpy`. Its `run` and its unchecked `launch` take the arguments of the C++ signature: a
-/// shared view for a `const float*`, and a mutable one for a `float*`. PTX that was checked in by a
-/// release with no launchers has no signatures, and its module is empty until it is renewed.
+/// shared view for a `const float*`, and a mutable one for a `float*`. Each struct and enum that a
+/// kernel takes gets a Rust type with the same fields and layout. A parameter that cannot be typed,
+/// such as a union, gets a warning.
 ///
 /// So that others can build with no toolkit, run `CUVISE_CHECK_IN=1 cargo build` and commit the
 /// `.ptx` file that appears beside each source. It is used for as long as the source, its headers
@@ -48,6 +61,8 @@ use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Too
 #[must_use = "nothing happens until `build` is called"]
 pub struct Embed {
     folder: PathBuf,
+    name: Option<String>,
+    excluded: Vec<PathBuf>,
     /// Oldest first.
     targets: Vec<Target>,
     options: Vec<String>,
@@ -59,6 +74,8 @@ impl Embed {
     pub fn new(folder: impl AsRef<Path>) -> Self {
         Self {
             folder: folder.as_ref().into(),
+            name: None,
+            excluded: Vec::new(),
             targets: vec![Arch::new(60).into()],
             options: Vec::new(),
             toolkits: None,
@@ -96,6 +113,18 @@ impl Embed {
         self
     }
 
+    /// Names the generated files, in place of the folder: `video` gives `video.rs`. Two folders with
+    /// one last name need this.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Leaves out a file or a subfolder. The path is relative to the folder of kernels.
+    pub fn exclude(mut self, path: impl AsRef<Path>) -> Self {
+        self.excluded.push(real(&self.folder.join(path)));
+        self
+    }
+
     /// Chooses among these installs only.
     pub fn toolkits(self, toolkits: Toolkits) -> Self {
         Self { toolkits: Some(toolkits), ..self }
@@ -103,12 +132,15 @@ impl Embed {
 
     /// Writes the files in `OUT_DIR` that are named after the folder, and tells Cargo what to watch.
     ///
+    /// Only a `.cu` file in the folder itself has to build. Any other that does not is left out with a
+    /// warning, or with none if a source includes it.
+    ///
     /// # Errors
     ///
     /// [`InvalidCode`], with the compiler's log, if a source does not compile. [`NoToolkit`] if a
     /// source has no fresh checked-in PTX and no compiler is installed. [`Io`] if a file cannot be
     /// read or written. [`InvalidArgument`] outside a build script, for an empty list of
-    /// architectures, or if two files would give one name.
+    /// architectures, or if two files or two folders would give one name.
     ///
     /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
     /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
@@ -122,38 +154,79 @@ impl Embed {
                 "call this from build.rs",
             ));
         };
+        let name = self.name();
+        let embed = self.claim(&out)?;
         if env::var_os("CUVISE_CHECK_IN").is_some_and(|value| !value.is_empty() && value != "0") {
-            self.check_in()?;
+            // `generate` meets the same files, and warns of them.
+            embed.renew()?;
         }
         let mut to_cargo = ToCargo::default();
-        let outcome = self.generate(&out, &mut to_cargo);
+        let outcome = embed.generate(&out, &mut to_cargo);
         println!("cargo::rerun-if-changed={}", self.folder.display());
-        print!("{}", to_cargo.lines(&out, &out.join(format!("{}.watched", self.name()))));
+        print!("{}", to_cargo.lines(&out, &out.join(format!("{name}.watched"))));
         outcome
     }
 
-    /// Compiles every source, and writes its PTX beside it.
+    /// Compiles every source, and writes its PTX beside it. Warnings go to standard error.
     ///
     /// # Errors
     ///
     /// Those of [`build`](Self::build), but it needs no build script, and always needs a compiler.
     pub fn check_in(&self) -> Result<()> {
-        for file in self.files()?.values() {
-            self.builds(file)?
-                .iter()
-                .try_for_each(|build| write(&build.path, &build.stamped()?))?;
-        }
+        self.renew()?.iter().for_each(|warning| eprintln!("warning: {warning}"));
         Ok(())
+    }
+
+    /// Checks in the PTX of each source. Gives a warning for each file that is left out.
+    fn renew(&self) -> Result<Vec<String>> {
+        let Files { by_constant, mut warnings } = self.files()?;
+        for (role, file) in by_constant.values().filter(|(role, _)| *role != Role::Ptx) {
+            let renew = |build: &Build<'_>| write(&build.path, &build.stamped()?);
+            match self.builds(file).and_then(|builds| builds.iter().try_for_each(renew)) {
+                Err(error) if *role == Role::Further && error.kind() != ErrorKind::NoToolkit => {
+                    warnings.push(format!("{} is not checked in: {error}", file.display()));
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(warnings)
     }
 
     /// What the generated files are named after.
     fn name(&self) -> String {
         let folder = path::absolute(&self.folder).unwrap_or_default();
-        folder.file_name().unwrap_or("kernels".as_ref()).display().to_string()
+        let of_folder = || folder.file_name().unwrap_or("kernels".as_ref()).display().to_string();
+        self.name.clone().unwrap_or_else(of_folder)
+    }
+
+    /// Takes our files' names in `out`. Gives `self` without the subfolders that others have built.
+    fn claim(&self, out: &Path) -> Result<Self> {
+        let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut embed = self.clone();
+        embed.excluded.push(real(out));
+        let name = self.name();
+        for (_, other) in built.iter().filter(|(folder, _)| folder == out) {
+            let folder = real(&other.folder);
+            let is_same = folder == real(&self.folder)
+                && (&other.targets, &other.options) == (&self.targets, &self.options);
+            // Some file systems do not tell upper case from lower.
+            if other.name().to_lowercase() == name.to_lowercase() && !is_same {
+                let [one, two] = [other, self].map(|it| it.folder.display());
+                let cause = format!("{one} and {two} would both be written to {name}.rs");
+                let fix = "give one another name, as in `Embed::new(folder).named(\"other\")`";
+                return Err(Error::new(ErrorKind::InvalidArgument, cause, fix));
+            }
+            embed.excluded.push(folder);
+        }
+        built.push((out.to_owned(), self.clone()));
+        Ok(embed)
     }
 
     /// All the builds of one file as one text, the newest first.
-    fn ptx(&self, file: &Path, to_cargo: &mut ToCargo) -> Result<String> {
+    fn ptx(&self, file: &Path, role: Role, to_cargo: &mut ToCargo) -> Result<String> {
+        if role == Role::Ptx {
+            return lone_ptx(file);
+        }
         let mut texts = Vec::new();
         let mut targets = Vec::new();
         for build in self.builds(file)? {
@@ -177,52 +250,50 @@ impl Embed {
 
     fn generate(&self, out: &Path, to_cargo: &mut ToCargo) -> Result<()> {
         let name = self.name();
+        let Files { by_constant, warnings } = self.files()?;
+        warnings.iter().for_each(|warning| to_cargo.warn(warning));
         let mut constants = String::new();
-        let mut launchers = String::new();
-        for (constant, path) in self.files()? {
+        let mut launchers = Launchers::default();
+        let mut failures = Vec::new();
+        for (constant, (role, path)) in &by_constant {
+            let ptx = match self.ptx(path, *role, to_cargo) {
+                Ok(ptx) => ptx,
+                Err(error) if *role == Role::Main => return Err(error),
+                Err(error) => {
+                    failures.push((path, error));
+                    continue;
+                }
+            };
             let copy = out.join(format!("{name}.{constant}.ptx"));
-            let ptx = self.ptx(&path, to_cargo)?;
             write(&copy, &ptx)?;
-            let file = path.file_name().unwrap_or_default().display();
-            launchers +=
-                &launcher::module(&file.to_string(), &constant, &Declaration::all_in(&ptx));
-            let _ = writeln!(constants, "/// The PTX of `{file}`.\n#[allow(dead_code)]");
+            let file = path.strip_prefix(&self.folder).unwrap_or(path).display().to_string();
+            for warning in launchers.add(&file, constant, &ptx) {
+                to_cargo.warn(&format!("{}: {warning}", path.display()));
+            }
             let _ = writeln!(
                 constants,
-                "pub const {constant}: &str = include_str!({:?});",
+                "#[doc = {:?}]\n#[allow(dead_code)]\npub const {constant}: &str = include_str!({:?});",
+                format!("The PTX of `{}`.", file.replace(char::is_control, " ")),
                 copy.display().to_string()
             );
         }
-        write(&out.join(format!("{name}.launchers.rs")), &launchers)?;
+        let mut included = BTreeSet::new();
+        included.extend(to_cargo.paths.iter().filter(|_| !failures.is_empty()).map(|it| real(it)));
+        for (path, error) in failures.iter().filter(|(path, _)| !included.contains(&real(path))) {
+            let path = path.display();
+            to_cargo
+                .warn(&format!("{path} is not embedded: {error}, or `Embed::exclude` the file"));
+        }
+        write(&out.join(format!("{name}.launchers.rs")), &launchers.text)?;
         write(&out.join(format!("{name}.rs")), &constants)
     }
 
-    /// The sources, by the name of their constant.
-    fn files(&self) -> Result<BTreeMap<String, PathBuf>> {
+    fn files(&self) -> Result<Files> {
         if self.targets.is_empty() {
             let cause = "the list of architectures is empty";
             return Err(Error::new(ErrorKind::InvalidArgument, cause, "give `archs` at least one"));
         }
-        let unreadable = |error| Error::io("read", &self.folder, error);
-        let mut kernels = BTreeMap::new();
-        for entry in fs::read_dir(&self.folder).map_err(unreadable)? {
-            let path = entry.map_err(unreadable)?.path();
-            let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-            if path.extension().is_none_or(|extension| extension != "cu") || stem.starts_with('.') {
-                continue;
-            }
-            let letter =
-                |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_uppercase() } else { '_' };
-            let lead =
-                if stem.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "KERNEL_" };
-            let constant: String = lead.chars().chain(stem.chars().map(letter)).collect();
-            if let Some(other) = kernels.insert(constant.clone(), path.clone()) {
-                let cause =
-                    format!("{} and {} would both be {constant}", other.display(), path.display());
-                return Err(Error::new(ErrorKind::InvalidArgument, cause, "rename one"));
-            }
-        }
-        Ok(kernels)
+        Files::below(&self.folder, &self.excluded, &self.targets[1..])
     }
 
     /// The builds of one file, the oldest first.
@@ -254,12 +325,26 @@ impl Embed {
     }
 }
 
+/// The text of a PTX file that has no source.
+fn lone_ptx(file: &Path) -> Result<String> {
+    let ptx = read_text(file)?;
+    Outline::parse(&ptx).map_err(|refusal| {
+        Error::new(ErrorKind::InvalidCode, refusal.cause(), refusal.fix()).with_source(refusal)
+    })?;
+    Ok(ptx)
+}
+
 /// Replaces a file in one step, unless it would stay the same.
 fn write(path: &Path, text: &str) -> Result<()> {
     if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
         return Ok(());
     }
-    let unfinished = path.with_extension("unfinished");
-    let written = fs::write(&unfinished, text).and_then(|()| fs::rename(&unfinished, path));
-    written.map_err(|error| Error::io("write", path, error))
+    // `make_in` leaves the permissions to the user's mask, as a checked-in file needs.
+    let create = |path: &Path| fs::File::create_new(path);
+    let file = tempfile::Builder::new().make_in(path.parent().unwrap_or(path), create);
+    let written = file.and_then(|mut file| {
+        file.write_all(text.as_bytes())?;
+        Ok(file.persist(path)?)
+    });
+    written.map(drop).map_err(|error| Error::io("write", path, error))
 }

@@ -167,6 +167,33 @@ fn wheels_of_two_releases_in_one_folder_are_told_apart() {
 }
 
 #[test]
+fn fix_for_an_old_linker_names_the_linker_in_every_kind_of_install() {
+    let site = "env/lib/python3.12/site-packages";
+    let old = "nvidia/nvjitlink/lib/libnvJitLink.so.12\nnvidia_nvjitlink_cu12-12.4.127.dist-info/RECORD\n\
+               nvidia/cuda_runtime/lib/libcudadevrt.a\nnvidia/cuda_nvrtc/lib/libnvrtc.so.12.9.86";
+    let whole = "lib/libnvJitLink.so.12.4.127\nlib/libnvrtc.so.12.9.86\nlib/libcudadevrt.a";
+    let alone = "nvidia-nvjitlink-cu12~=12.9.0";
+    let both = "nvidia-cuda-runtime-cu12~=12.9 nvidia-nvjitlink-cu12~=12.9";
+    for (variable, folder, files, wheels) in [
+        ("VIRTUAL_ENV", site, old, alone),
+        ("CONDA_PREFIX", site, old, alone),
+        ("CUVISE_TOOLKIT", site, old, alone),
+        ("CONDA_PREFIX", "env", whole, both),
+        ("CUDA_HOME", "env", whole, both),
+        ("CUVISE_TOOLKIT", "env", whole, both),
+    ] {
+        let disk = Disk::new().files(folder, files);
+        let compiler = Compiler::new(CudaVersion::new(12, 9), crate::Arch::new(90));
+        let compiler = compiler.toolkits(disk.search(&[(variable, "~/env")]));
+        let error = compiler.link(&crate::Link::new().ptx("call cudaLaunchDevice")).unwrap_err();
+        let must_unset = variable == "CUVISE_TOOLKIT" && folder != site;
+        let unset = if must_unset { "unset CUVISE_TOOLKIT; " } else { "" };
+        assert_eq!(error.fix(), format!("{unset}pip install {wheels}"), "{variable}");
+        assert!(std::error::Error::source(&error).is_some());
+    }
+}
+
+#[test]
 fn search_goes_in_the_documented_order() {
     let folders = ["loaded", "app", "conda", "home", "path", "tools", "libraries", "opt/cuda"];
     let sites = ["venv", "user/.local", "python"]

@@ -188,6 +188,11 @@ impl Options {
         options.rfind(|(name, _)| names.contains(name)).map(|(_, value)| value)
     }
 
+    /// Whether the code is for a debugger.
+    pub fn is_debug(&self) -> bool {
+        self.value_of(&["G", "device-debug"]).is_some()
+    }
+
     /// The value of `-arch`.
     pub fn arch(&self) -> Option<&str> {
         self.value_of(&["arch", "gpu-architecture"])

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use cuvise_sys::Library;
+use tempfile::NamedTempFile;
 
 use crate::cache::identity;
 use crate::{Error, Result};
@@ -27,6 +28,20 @@ pub(super) fn open(path: &Path) -> Result<Library> {
     let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
     loaded.entry(path.to_owned()).or_insert_with(|| is_mapped(path).then_some(before));
     Ok(library)
+}
+
+/// A second instance of a library, with state of its own, if the system lets us load a copy of it.
+pub(super) fn open_copy(path: &Path) -> Option<&'static Library> {
+    static COPIES: Mutex<BTreeMap<PathBuf, Option<&'static Library>>> = Mutex::new(BTreeMap::new());
+    let load = || {
+        // Windows could not delete the copy once it is loaded.
+        let copy = cfg!(unix).then(|| NamedTempFile::with_prefix("cuvise-").ok())??;
+        std::fs::copy(path, &copy).ok()?;
+        // SAFETY: as for the file that it is a copy of.
+        let library = unsafe { Library::open(copy.path()) }.ok()?;
+        Some(&*Box::leak(Box::new(library)))
+    };
+    *COPIES.lock().unwrap_or_else(PoisonError::into_inner).entry(path.into()).or_insert_with(load)
 }
 
 /// Whether the tool that has just run was the file at `path` with this identity.

@@ -6,11 +6,12 @@ use std::ptr;
 
 use cuvise_sys::nvrtc::{NvrtcApi, nvrtcProgram, nvrtcResult};
 
-use super::library::open;
+use super::library::{open, open_copy};
 use super::log::refused;
 use super::{CStrings, Owned, c_string, code_page, function, text, with_large_stack};
 use crate::choose::machine::compiled_by;
 use crate::job::Lowered;
+use crate::source::Options;
 use crate::{Arch, Compiled, CudaVersion, Error, ErrorKind, Program, Result, Toolkit};
 
 const OK: nvrtcResult = nvrtcResult::NVRTC_SUCCESS;
@@ -36,11 +37,13 @@ pub(crate) struct MemoryHeader {
 }
 
 impl<'a> Nvrtc<'a> {
-    pub fn load(path: &'a Path, toolkit: &Toolkit) -> Result<Self> {
+    pub fn load(path: &'a Path, toolkit: &Toolkit, options: &Options) -> Result<Self> {
         // NVRTC asks the system's loader for its builtins by bare name. That finds them once they
         // are loaded. One that fails to load may be of another release, and so not needed.
         toolkit.builtins.iter().for_each(|builtins| drop(open(builtins)));
         let library = open(path)?;
+        // After one compile with `-G`, NVRTC 12.9 and 13.5 optimise all later ones differently.
+        let library = options.is_debug().then(|| open_copy(path)).flatten().unwrap_or(&library);
         // SAFETY: the library is NVRTC, and is never unloaded.
         let api = unsafe { NvrtcApi::from_lookup(|name| library.symbol(name)) };
         let mut major = 0;

@@ -61,7 +61,7 @@ impl<'a> Attempts<'a> {
         program: &'a Program,
         source: &'a Source,
     ) -> Result<Self> {
-        let nvrtc = Nvrtc::load(choice.path, choice.toolkit)?;
+        let nvrtc = Nvrtc::load(choice.path, choice.toolkit, &source.options)?;
         let cache = &compiler.cache;
         let mut spare_places = Location::ALL.iter();
         let listing_file = spare_places.find_map(|place| place.file(cache).ok());
