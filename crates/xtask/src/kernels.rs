@@ -9,7 +9,8 @@ use cuvise_toolkit::{Embed, Toolkits};
 use crate::judge::in_parallel;
 use crate::{parts, shell};
 
-const FOLDERS: [&str; 3] = ["kernels", "tests/simulator/kernels", "examples/gpt2/kernels"];
+const FOLDERS: [&str; 4] =
+    ["kernels", "kernels/typed", "tests/simulator/kernels", "examples/gpt2/kernels"];
 
 /// Renews the PTX that is checked in beside each source, or with `check` compares it.
 pub fn compile(check: bool) -> Result<()> {
