@@ -2,7 +2,7 @@
 //!
 //! The file `v1/tally` holds numbers of 8 little-endian bytes: the time of the last sweep, the size
 //! that it left, and the size of each file stored since. Appending needs no lock. An entry that
-//! slips past the count, as those of an older release do, is counted by the next sweep.
+//! slips past the count is counted by the next sweep.
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};

@@ -11,7 +11,7 @@ pub(super) struct Platform {
 /// The wheels of CUDA 11 and 12, each a folder in `site-packages/nvidia`. Later releases share one
 /// folder, such as `cu13`.
 pub(super) const WHEELS: [&str; 6] =
-    ["cuda_nvrtc", "cuda_runtime", "cuda_nvcc", "cuda_cccl", "nvjitlink", "curand"];
+    ["cuda_cccl", "cuda_nvcc", "cuda_nvrtc", "cuda_runtime", "curand", "nvjitlink"];
 
 /// The sets of headers that are packaged apart.
 #[derive(Clone, Copy, Debug, PartialEq)]

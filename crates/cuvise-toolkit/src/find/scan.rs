@@ -1,6 +1,6 @@
 //! What one folder holds.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,16 +19,14 @@ pub(super) fn root(origin: Origin, root: &Path, platform: Platform) -> Vec<Toolk
     let mut trees = vec![(Tree::read(&own, platform), root.join("conda-meta"), None)];
 
     let site = root.parent().filter(|_| root.ends_with("nvidia")).unwrap_or(root);
-    let mut separate = Vec::new();
     let wheels = site.join("nvidia");
     for name in names_in(&wheels) {
         if let Some(major) = wheel_major(&name) {
             trees.push((Tree::read(&[wheels.join(name)], platform), site.to_owned(), Some(major)));
-        } else if WHEELS.contains(&name.as_str()) {
-            separate.push(wheels.join(name));
         }
     }
-    separate.sort();
+    let separate = WHEELS.map(|name| wheels.join(name));
+    let separate = Vec::from_iter(separate.into_iter().filter(|folder| folder.is_dir()));
     trees.push((Tree::read(&separate, platform), site.to_owned(), None));
 
     let mut toolkits = Vec::new();
@@ -178,8 +176,10 @@ impl Tree {
     fn into_toolkits(self, origin: Origin, root: &Path) -> Vec<Toolkit> {
         let major_of = |part: &Part| part.version.map(|version| version.major);
         let newest = self.files.iter().filter_map(|(_, part)| major_of(part)).max();
-        let majors: BTreeSet<_> =
-            self.files.iter().map(|(_, part)| major_of(part).or(newest)).collect();
+        let majors = match newest {
+            Some(newest) => Vec::from_iter((CudaVersion::OLDEST.major()..=newest).map(Some)),
+            None => vec![None],
+        };
         let toolkit = |major: Option<u16>| {
             let mut parts = BTreeMap::new();
             let mut builtins = Vec::new();
@@ -200,14 +200,7 @@ impl Tree {
             let headers = if has_own { self.headers.clone() } else { Vec::new() };
             Toolkit { origin, root: root.to_owned(), parts, builtins, includes, headers }
         };
-        let is_supported =
-            |major: &Option<u16>| major.is_none_or(|major| major >= CudaVersion::OLDEST.major());
-        majors
-            .into_iter()
-            .filter(is_supported)
-            .map(toolkit)
-            .filter(|toolkit| !toolkit.parts.is_empty())
-            .collect()
+        majors.into_iter().map(toolkit).filter(|toolkit| !toolkit.parts.is_empty()).collect()
     }
 }
 

@@ -4,7 +4,7 @@
 //! vain, and a file that appears in one of those changes the result. So the names are needed. A
 //! name too many, as from a comment, costs only a look at a file that does not matter.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use memchr::memmem;
 
@@ -131,11 +131,12 @@ impl<'a> Probes<'a> {
     pub fn new(texts: impl Iterator<Item = &'a str>) -> Self {
         let mut probes = Self {
             macros: texts.flat_map(str::lines).filter_map(Macro::parse).collect(),
-            operators: ["__has_include", "__has_include_next"].into(),
+            operators: BTreeSet::new(),
             opaque: BTreeSet::new(),
             in_macros: Vec::new(),
         };
-        let mut users = BTreeMap::<&str, Vec<usize>>::new();
+        probes.operators.extend(["__has_include", "__has_include_next"]);
+        let mut users = HashMap::<&str, Vec<usize>>::new();
         for (index, definition) in probes.macros.iter().enumerate() {
             let words = definition.body.split(|letter| !is_word(letter));
             for word in words.filter(|word| !word.is_empty()) {

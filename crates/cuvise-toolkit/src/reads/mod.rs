@@ -6,7 +6,7 @@
 mod listing;
 pub(crate) mod mention;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -210,7 +210,7 @@ impl Reads {
             by_text.entry(state.essence()).or_default().push(path);
         }
         let paths = by_text.into_values().filter(|paths| paths.len() > 1).flatten();
-        let mut first = BTreeMap::new();
+        let mut first = HashMap::new();
         paths
             .enumerate()
             .map(|(at, path)| first.entry(file_id(path)).or_insert(at).to_string())
@@ -245,7 +245,12 @@ impl Reads {
             };
             Some((PathBuf::from(str::from_utf8(path).ok()?), state))
         };
-        fields.as_chunks().0.iter().map(entry).collect::<Option<_>>().map(Self)
+        let mut reads = Self::default();
+        for fields in fields.as_chunks().0 {
+            let (path, state) = entry(fields)?;
+            reads.0.insert(path, state);
+        }
+        Some(reads)
     }
 
     /// The files among the paths.
