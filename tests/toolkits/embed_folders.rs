@@ -33,7 +33,7 @@ fn subfolders_and_lone_ptx_are_embedded_and_what_is_left_out_is_named() {
     let [folder, out, nothing] = [(); 3].map(|()| tempfile::tempdir().unwrap());
     let kernels = &folder.path().join("kernels");
     for (name, text) in [
-        ("a_b.cu", &*format!("#define VALUE 1\n#include \"parts/piece.cu\"")),
+        ("a_b.cu", "#define VALUE 1\n#include \"parts/piece.cu\""),
         ("parts/piece.cu", &storing("VALUE")),
         ("a/b.cu", &storing("2")),
         ("audio/deep er/scale.cu", &storing("3")),
