@@ -11,8 +11,12 @@ use crate::shell::{output, workspace};
 
 /// All that may be hidden: each crate's one module for the others, and the macros that code in another
 /// crate expands.
-const HIDDEN: [&str; 3] =
-    ["pub mod internal;", "macro_rules! unchecked_launch", "macro_rules! with_driver_functions"];
+const HIDDEN: [&str; 4] = [
+    "pub mod internal;",
+    "macro_rules! plain_struct",
+    "macro_rules! unchecked_launch",
+    "macro_rules! with_driver_functions",
+];
 
 /// Fails if a type or trait that has a page in rustdoc's `json` has no example.
 pub fn check_examples(json: &Path) -> Result<()> {
