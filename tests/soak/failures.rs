@@ -144,7 +144,6 @@ fn soak(machine: &Machine) -> Result<()> {
 
     // Those that were cancelled are still there to be told of, once.
     let told = server.context.synchronize().map_err(|error| error.kind()).err();
-    println!("UNTOLD {:?} {told:?}", server.has_untold);
     assert_eq!(told, server.has_untold.load(Relaxed).then_some(ErrorKind::Violation));
     server.context.synchronize()
 }

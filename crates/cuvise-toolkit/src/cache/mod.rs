@@ -1,4 +1,4 @@
-//! Compiled code on disk. This layer may use `job`, and knows nothing of the tools.
+//! Compiled code on disk. It may use `job`.
 //!
 //! An entry is one file, `v1/<key in hex>`: [`MAGIC`], the BLAKE3 hash of the payload keyed with
 //! the key, and the payload. It appears by a rename, so there are no locks, and whatever a crash

@@ -1,5 +1,5 @@
 //! Which install suits a driver and a GPU, and what to install if none does. These are pure
-//! functions of what `find` found, and use no other layer.
+//! functions of the installs that were found. It may use `find`.
 
 pub(crate) mod machine;
 pub(crate) mod wheels;

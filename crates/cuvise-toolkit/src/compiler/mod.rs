@@ -1,5 +1,5 @@
 //! Doing a job with the best install that can, through the cache. This layer decides which tool runs
-//! and what to try after a failure. It may use every layer but `embed`.
+//! and what to try after a failure. It may use `job`, `find`, `choose`, `cache`, `reads`, `source` and `tool`.
 
 mod cpp;
 mod cudadevrt;

@@ -1,4 +1,6 @@
-//! Compiling a folder of kernels from a build script. This is the top layer, and may use all others.
+//! Compiling a folder of kernels from a build script.
+//!
+//! It may use `job`, `find`, `choose`, `cache`, `reads`, `source`, `tool` and `compiler`.
 //!
 //! `files` finds the sources. `build` gets the PTX of each, from a compiler or from a checked-in file
 //! whose `stamp` matches. `signatures` keeps the C++ types in that PTX, `launchers` turns them into

@@ -1,5 +1,5 @@
-//! Finding installs. This reads folders and the environment, runs and loads nothing, and uses
-//! no other layer.
+//! Finding installs. This reads folders and the environment, and runs and loads nothing.
+//! It uses no other folder.
 
 mod component;
 mod layout;

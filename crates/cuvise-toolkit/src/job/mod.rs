@@ -1,5 +1,5 @@
 //! What can be asked of a [`Compiler`](crate::Compiler), and what it gives. These are plain values:
-//! they use no other layer, and touch no file or tool.
+//! they touch no file or tool. It uses no other folder.
 
 mod compiled;
 

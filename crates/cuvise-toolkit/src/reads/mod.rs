@@ -1,7 +1,6 @@
 //! What a compile depended on: each path that the compiler looked at, and what it found there.
 //!
-//! The compiler itself tells which files it read, in its [`Listing`]. This layer may use the keys and
-//! the fields of `cache`.
+//! The compiler itself tells which files it read, in its [`Listing`]. It may use `cache`.
 
 mod listing;
 pub(crate) mod mention;

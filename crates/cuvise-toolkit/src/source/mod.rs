@@ -1,5 +1,5 @@
 //! A program as NVRTC should get it: its text decoded and otherwise unaltered, and its options in
-//! NVRTC's words. This layer may use `reads` and those below it, and runs no tool.
+//! NVRTC's words. It runs no tool. It may use `job`, `cache` and `reads`.
 
 mod depth;
 mod options;

@@ -1,5 +1,5 @@
 //! NVIDIA's compilers, one module each, and what their C interfaces have in common. This layer runs
-//! a tool once, as it is told to. It may use every layer but `compiler` and `embed`.
+//! a tool once, as it is told to. It may use `job`, `find`, `choose`, `cache`, `reads` and `source`.
 //!
 //! An error of kind `NoToolkit` means that this install cannot do the job, and another may.
 

@@ -14,6 +14,7 @@ mod external;
 mod globals;
 pub(crate) mod graph;
 mod launch;
+mod launchers;
 pub(crate) mod queue;
 pub(crate) mod record;
 mod replay;

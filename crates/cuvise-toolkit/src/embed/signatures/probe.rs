@@ -34,7 +34,7 @@ pub(in crate::embed) fn comments(compile: Compile<'_>, ptx: &str) -> String {
         return String::new();
     }
 
-    let mut probes = Probes { compile, accepted: Vec::new(), debug: DebugInfo::default() };
+    let mut probes = ProbeSet { compile, accepted: Vec::new(), debug: DebugInfo::default() };
     probes.add(&[]);
     let mut asked = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
@@ -53,13 +53,13 @@ pub(in crate::embed) fn comments(compile: Compile<'_>, ptx: &str) -> String {
 }
 
 /// The C++ expressions for types that have compiled so far, and what the compiler said of them.
-struct Probes<'a> {
+struct ProbeSet<'a> {
     compile: Compile<'a>,
     accepted: Vec<String>,
     debug: DebugInfo,
 }
 
-impl Probes<'_> {
+impl ProbeSet<'_> {
     /// If one of the expressions does not compile, halving finds it.
     fn add(&mut self, expressions: &[String]) {
         let mut text = format!("\n\n{TEMPLATES}");
