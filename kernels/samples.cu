@@ -1,5 +1,5 @@
 // options: -arch=compute_80
-// One kernel for each part of the language. tests/samples holds each against plain Rust.
+// One kernel for each part of the language. tests/simulator holds each against plain Rust.
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_reduce.cuh>
 #include <cuda/barrier>

@@ -27,6 +27,72 @@ fn library_of_a_compilers_output_knows_its_name_expressions() {
 }
 
 #[test]
+fn source_gives_checked_kernels_in_one_step() -> cuvise::Result<()> {
+    let context = simulated("12.2", "sm_86");
+    let source = "template <int N> __global__ void scale(float* x) { x[threadIdx.x] *= N; }";
+    let linker = || context.linker().compiler(compiler("cu13", "12.2", "sm_86"));
+    let program = Program::new(source).name_expression("scale<3>");
+    let triple = linker().source(program).library()?.checked("scale<3>")?;
+    let stream = context.stream()?;
+    let mut x = stream.to_device(&[1.0f32, 2.0])?;
+    stream.run(&triple, Launch::new(1, 2), (&mut x,))?;
+    assert_eq!(stream.to_host(&x)?, [3.0, 6.0]);
+    stream.run(&triple, Launch::new(1, 3), (&mut x,))?;
+    assert_eq!(stream.to_host(&x).unwrap_err().kind(), ErrorKind::Violation);
+
+    let error = linker().source("__global__ void k() { typo; }").library().unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::InvalidCode && error.to_string().contains("typo"),
+        "{error}"
+    );
+    Ok(())
+}
+
+#[test]
+fn sources_that_use_each_other_give_what_the_drivers_linker_gives() -> cuvise::Result<()> {
+    let header = r#"
+        struct Shape { __device__ virtual int sides() const = 0; };
+        inline __device__ int next_ticket() { static int last; return ++last; }
+        template <class T> __device__ __noinline__ T twice(T x) { return x + x; }
+        extern __constant__ int weights[2];
+        __device__ int from_other(int x);
+        __device__ int sides_of_square();"#;
+    let main = r#"
+        static __device__ __noinline__ int own(int x) { return x + 1; }
+        extern "C" __global__ void run(int* x) {
+            assert(x[0] == 10);
+            x[1] = next_ticket();
+            x[0] = from_other(twice(own(x[0]))) + weights[0] + sides_of_square();
+            x[2] = next_ticket();
+        }"#;
+    let other = r#"
+        __constant__ int weights[2] = {1000, 2};
+        static __device__ __noinline__ int own(int x) { assert(x > 0); return x * weights[1]; }
+        struct Square : Shape { __device__ int sides() const override { return 4; } };
+        __device__ __noinline__ int sides_of(const Shape& shape) { return shape.sides(); }
+        __device__ int sides_of_square() { return sides_of(Square()); }
+        __device__ int from_other(int x) { return twice(own(x)) + next_ticket(); }"#;
+    for (toolkit, option) in [("cu11", None), ("cu13", Some("-lineinfo"))] {
+        let context = simulated("12.2", "sm_86");
+        let stream = context.stream()?;
+        let program = |body| Program::new([header, body].concat()).options(option).emit(Emit::Ptx);
+        let linker = || {
+            let linker = context.linker().compiler(compiler(toolkit, "12.2", "sm_86"));
+            linker.source(program(main)).source(program(other))
+        };
+        let mut checked = stream.to_device(&[10, 0, 0])?;
+        stream.run(&linker().library()?.checked("run")?, Launch::new(1, 1), (&mut checked,))?;
+        let mut linked = stream.to_device(&[10, 0, 0])?;
+        // SAFETY: its one thread uses three numbers.
+        unsafe {
+            stream.launch(&linker().link()?.kernel("run")?, Launch::new(1, 1), (&mut linked,))?
+        };
+        assert_eq!([stream.to_host(&checked)?, stream.to_host(&linked)?], [[1094, 1, 3]; 2]);
+    }
+    Ok(())
+}
+
+#[test]
 fn output_with_no_ptx_makes_no_library() {
     let program = Program::new("__global__ void k() {}").emit(Emit::LtoIr);
     let compiled = compiler("cu12", "12.2", "sm_86").compile(&program).unwrap();

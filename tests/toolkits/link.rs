@@ -110,7 +110,7 @@ fn kernel_that_launches_kernels_is_linked_with_cudadevrt() {
 }
 
 /// The simulator cannot use the machine code in cudadevrt, so its link fails and the toolkit's is
-/// tried, whose result it cannot run either. `tests/parts.rs` runs such a kernel on a GPU.
+/// tried, whose result it cannot run either. `tests/outside/parts.rs` runs such a kernel on a GPU.
 #[test]
 fn loading_such_a_kernel_offers_cudadevrt_to_the_driver_and_then_to_the_toolkit() {
     let machine = Machine::new("12.9", "sm_86").unwrap();

@@ -103,6 +103,9 @@ fn run(compiled: &Compiled, driver: &str, name: &str, data: &[f32]) -> Vec<f32> 
 
 /// This program again, to run one ignored test with an empty environment.
 fn child(test: &str) -> Command {
+    // A name that matched nothing would pass.
+    let list = Command::new(env::current_exe().unwrap()).args(["--list", "--ignored"]).output();
+    assert!(String::from_utf8(list.unwrap().stdout).unwrap().contains(&format!("{test}: test")));
     let mut command = Command::new(env::current_exe().unwrap());
     command.env_clear().args(["--exact", test, "--ignored", "--nocapture"]);
     command

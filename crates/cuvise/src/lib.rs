@@ -35,13 +35,13 @@
 //! |---|---|
 //! | Find a GPU | [`Driver::load`], [`Driver::device`], [`Device::primary_context`] |
 //! | Get a kernel from PTX | [`Context::library`], [`Library::checked`] |
-//! | Compile CUDA C++ | [`Context::compiler`] at run time, or `cuvise_toolkit::Embed` in `build.rs` |
+//! | Compile CUDA C++ | [`Linker::source`] at run time, or `cuvise_toolkit::Embed` in `build.rs` |
 //! | Move data | [`Stream::to_device`], [`Stream::to_host`], and the [`memory`] module |
 //! | Run a kernel | [`Stream::run`], with a [`Launch`] for its shape and a tuple of [`Arg`]s |
 //! | Run one that has no checks | [`Library::kernel`], [`Stream::launch`] |
 //! | Wait, or take the time | [`Stream::synchronize`], [`Event`], or `.await` on a `&Stream` |
 //! | Repeat work cheaply | [`Context::record`], [`Stream::replay`] |
-//! | Link modules, or set compiler options | [`Linker`] |
+//! | Use several files, or set compiler options | [`Linker`] |
 //! | See what fitting changed | [`Module::report`] |
 //! | Handle a failure | [`Error`], [`ErrorKind`] |
 //! | Work with other libraries | [`Stream::external`], [`dlpack`], [`Driver::table`] |

@@ -1,5 +1,5 @@
 //! Fitting PTX to a driver and a GPU. `feature` says what each construct needs, and `rewrite` gives it an
-//! older form. This file chooses among the builds of an input.
+//! older form. `mod.rs` chooses among the builds of an input.
 //!
 //! It may use `target`, `text`, `syntax`, `typed` and `cut`.
 

@@ -1,5 +1,5 @@
 //! Everything in a machine: the objects that a program has made, its streams' queues, and doing their work.
-//! This file finds the machine that a call is for.
+//! `mod.rs` finds the machine that a call is for.
 //!
 //! It may use `gpu`, `heap`, `code`, `memory` and `exec`.
 //!

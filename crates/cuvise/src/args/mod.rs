@@ -1,5 +1,5 @@
 //! What a launch is given: its shape, and its arguments, each as bytes for the driver and as the memory that it
-//! uses. This file says which Rust types are arguments.
+//! uses. `mod.rs` says which Rust types are arguments.
 //!
 //! It may use `ranges`, `driver`, `order`, `context` and `memory`.
 

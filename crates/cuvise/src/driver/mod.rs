@@ -1,5 +1,5 @@
 //! Finding, loading and calling the driver: its GPUs, what its result codes mean, who owns each of its handles,
-//! and on which thread one is given back. This file starts a driver.
+//! and on which thread one is given back. `mod.rs` starts a driver.
 //!
 //! It uses no other folder.
 

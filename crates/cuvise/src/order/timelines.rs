@@ -1,6 +1,6 @@
 //! All the streams of one context, and what is done to all of them at once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -21,7 +21,7 @@ pub(crate) struct Timelines {
     /// By id. One stays here until its work has finished, though its last handle has gone.
     open: Mutex<BTreeMap<u64, Arc<Timeline>>>,
     /// Streams of other contexts that hold dropped memory of this one, by id, and until when.
-    foreign: Mutex<BTreeMap<u64, Position>>,
+    foreign: Mutex<HashMap<u64, Position>>,
     /// Where the work of the latest [`barrier`](Self::barrier) ends, which new streams wait for.
     barrier: Mutex<Option<Mark>>,
     /// The violations of the streams that have closed.

@@ -77,14 +77,17 @@ fn target(instruction: &Instruction<'_>) -> Option<LabelId> {
 fn end_of(body: &Body<'_>, labels: &FxHashMap<LabelId, Label>, start: usize) -> Option<usize> {
     let mut end = start;
     for (at, statement) in body.statements.iter().enumerate().skip(start).take(MAX_STATEMENTS) {
-        match statement {
-            Statement::Instruction(it) if let Some(label) = target(it) => {
-                end = end.max(Some(labels[&label].at).filter(|&to| to > at)?);
-            }
-            _ if at == start => return None,
-            Statement::Instruction(it) if needs_stop(it) => return None,
-            Statement::Label(label) if labels[label].is_named_outside(start..at) => return None,
-            _ => {}
+        let breaks_it = match statement {
+            Statement::Instruction(it) => needs_stop(it),
+            Statement::Label(label) => labels[label].is_named_outside(start..at),
+            _ => false,
+        };
+        if let Statement::Instruction(it) = statement
+            && let Some(label) = target(it)
+        {
+            end = end.max(Some(labels[&label].at).filter(|&to| to > at)?);
+        } else if at == start || breaks_it {
+            return None;
         }
         if at == end {
             end += 1 + body.statements[at + 1..].iter().position(is_code)?;

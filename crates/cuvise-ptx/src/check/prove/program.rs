@@ -275,7 +275,9 @@ impl<'l> Compiler<'l> {
 
     fn poly(&mut self, poly: &Poly) -> NumberId {
         match self.shifted(poly, 0) {
-            Computed::Sum(Sum { constant: 0, terms }, _) if let [(2, only)] = *terms => only,
+            Computed::Sum(Sum { constant: 0, terms }, _) if matches!(*terms, [(2, _)]) => {
+                terms[0].1
+            }
             number => self.add(number),
         }
     }

@@ -1,4 +1,6 @@
 //! Code whose kernels are compiled one by one, when they are asked for. It is built on the rest of `code`.
+//!
+//! The text itself is linked, cut and checked by `cuvise-ptx`. This decides what is loaded together, and when.
 
 mod built;
 mod catalog;

@@ -1,6 +1,6 @@
 //! The names that kernels and variables are asked for by, and what to say when one is unknown.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::ptx::internal::cut::original_name;
@@ -14,7 +14,7 @@ pub(crate) struct Aliases {
     /// a leading `&`. Clones share them, as a library makes a clone for each module.
     expressions: Arc<BTreeMap<String, Alias>>,
     /// How a linked module spells a variable, by the name that its own input gave it.
-    respelled: BTreeMap<String, String>,
+    respelled: HashMap<String, String>,
 }
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ impl Aliases {
 
     /// Lets each of `variables` go by its name before linking, unless that would mean another too.
     pub fn add_respelled(&mut self, variables: &[String]) {
-        let mut meanings = BTreeMap::<_, Vec<_>>::new();
+        let mut meanings = HashMap::<_, Vec<_>>::new();
         for variable in variables {
             original_name(variable)
                 .inspect(|&name| meanings.entry(name).or_default().push(variable));

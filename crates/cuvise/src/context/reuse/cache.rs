@@ -1,7 +1,7 @@
 //! A stream's recently dropped small blocks. Reuse on that stream is in stream order already, so
 //! it needs no driver call.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -81,7 +81,7 @@ impl BlockCache {
 
 /// The caches of a context's streams, by the ids of their timelines.
 #[derive(Default)]
-pub(crate) struct Caches(Mutex<BTreeMap<u64, Arc<BlockCache>>>);
+pub(crate) struct Caches(Mutex<HashMap<u64, Arc<BlockCache>>>);
 
 impl Caches {
     /// A cache for the stream of `timeline`. Unless it `is_on`, it takes no block.

@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | [`BlockCache`] | One stream's small blocks | It is full, or memory runs short |
 //! | [`Pool`] | The context's blocks, on drivers that have pools | [`Context::trim`](crate::Context::trim) |
-//! | [`spares`] | Pinned blocks, and the GPU's that are in no pool | Their turn comes to be freed |
+//! | [`spares`] | Pinned blocks, and the GPU's that are in no pool | They are freed, after a rest that `spares` sets |
 //!
 //! It knows blocks by their address and size, and nothing of buffers.
 

@@ -1,7 +1,7 @@
 //! Graphs: work that is recorded once and replayed at little cost. Of `stream`, it uses `enqueue` and `queue`.
 //!
 //! Recording uses a private stream, so no stream that buffers are ordered on is ever capturing,
-//! and a drop on any thread goes on as usual.
+//! and a drop on any thread goes on as usual. `rule` says what work outside the graph its closure may do.
 
 mod arena;
 mod needs;

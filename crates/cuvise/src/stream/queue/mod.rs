@@ -1,6 +1,6 @@
 //! A stream that runs its work, as opposed to one that records it. Of `stream`, it uses only `enqueue`.
 //!
-//! This file opens, drains and closes one. The others each queue work of one kind, through [`Enqueue`] or
+//! `mod.rs` opens, drains and closes one. The others each queue work of one kind, through [`Enqueue`] or
 //! the timeline's own methods.
 
 mod allocate;
