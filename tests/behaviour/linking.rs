@@ -12,6 +12,9 @@ pub const TESTS: &[Test] = tests_of![
     private_names_stay_apart_and_the_host_finds_them,
     weak_definitions_are_one_and_give_way_to_a_strong_one,
     initial_values_point_into_later_inputs,
+    function_pointer_passes_between_inputs_that_share_no_name,
+    dynamic_shared_memory_is_not_bound_to_a_kernel_of_its_name,
+    weak_function_is_taken_from_the_input_for_the_oldest_gpu,
     name_that_cannot_be_linked_stops_only_its_users,
     kernel_is_not_held_to_the_target_of_an_input_that_it_does_not_use,
     each_input_keeps_its_source_files,
@@ -148,6 +151,41 @@ fn initial_values_point_into_later_inputs(rig: &Rig) -> Result<()> {
     for inputs in [[a, b], [b, a]] {
         assert_eq!(run(rig, &library(rig, &inputs)?, "k")?, 42);
     }
+    Ok(())
+}
+
+fn function_pointer_passes_between_inputs_that_share_no_name(rig: &Rig) -> Result<()> {
+    let function =
+        |name, value| format!(".func (.param .b32 r) {name}() {{ st.param.b32 [r], {value}; }}");
+    let maker = function("right", 42) + "KERNEL make OPEN mov.u64 %p, right; st.u64 [%a], %p; }";
+    let caller = function("wrong", 7)
+        + ".global .u64 own = wrong; KERNEL k OPEN ld.u64 %p, [%a];
+        { .param .b32 r; it: .callprototype (.param .b32 _) _(); call (r), %p, it; ld.param.b32 %v, [r]; } GIVE";
+    let library = library(rig, &[&maker, "", &caller])?;
+    let mut cell = rig.stream.zeroed::<u32>(2)?;
+    for kernel in ["make", "k"] {
+        rig.stream.run(&library.checked(kernel)?, Launch::new(1, 1), (&mut cell,))?;
+    }
+    assert_eq!(rig.stream.to_host(&cell)?[0], 42);
+    Ok(())
+}
+
+fn dynamic_shared_memory_is_not_bound_to_a_kernel_of_its_name(rig: &Rig) -> Result<()> {
+    let a = ".extern .shared .align 4 .b8 tile[]; KERNEL k OPEN mov.u32 %v, tile; and.b32 %v, %v, 3; GIVE";
+    for link in ["", ".weak .global .u32 n;"] {
+        let b = format!("{link} KERNEL tile OPEN mov.u32 %v, 5; GIVE");
+        let library = library(rig, &[&format!("{link} {a}"), &b])?;
+        assert_eq!([run(rig, &library, "k")?, run(rig, &library, "tile")?], [0, 5]);
+    }
+    Ok(())
+}
+
+fn weak_function_is_taken_from_the_input_for_the_oldest_gpu(rig: &Rig) -> Result<()> {
+    let weak = |body| format!(".weak .global .u32 n; .weak .func (.reg .b32 r) f() {{ {body}; }}");
+    let newer = module("sm_90", &weak("mov.u32 r, %clusterid.x"));
+    let older = module("sm_60", &(weak("mov.u32 r, 5") + "KERNEL k OPEN call (%v), f; GIVE"));
+    let library = rig.context.linker().ptx(newer).ptx(older).policy(Policy::Strict).library()?;
+    assert_eq!(run(rig, &library, "k")?, 5);
     Ok(())
 }
 

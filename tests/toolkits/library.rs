@@ -40,7 +40,8 @@ fn source_gives_checked_kernels_in_one_step() -> cuvise::Result<()> {
     stream.run(&triple, Launch::new(1, 3), (&mut x,))?;
     assert_eq!(stream.to_host(&x).unwrap_err().kind(), ErrorKind::Violation);
 
-    let error = linker().source("__global__ void k() { typo; }").library().unwrap_err();
+    let error = linker().source("").source("__global__ void k() { typo; }").library().unwrap_err();
+    assert!(error.to_string().contains("program2.cu"), "{error}");
     assert!(
         error.kind() == ErrorKind::InvalidCode && error.to_string().contains("typo"),
         "{error}"

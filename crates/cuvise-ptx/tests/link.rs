@@ -8,7 +8,7 @@ fn module(text: &str) -> String {
 
 fn groups_of(texts: &[&str]) -> Vec<Vec<usize>> {
     let modules: Vec<_> = texts.iter().map(|text| module(text)).collect();
-    groups(&Vec::from_iter(modules.iter().map(|text| ("input", &text[..])))).unwrap()
+    groups(&Vec::from_iter(modules.iter().map(|text| ("input", &text[..]))), &[]).unwrap()
 }
 
 #[test]

@@ -26,6 +26,17 @@ impl Index<'_> {
         reached.into_iter().collect()
     }
 
+    /// Whether any of its functions calls through a pointer.
+    pub fn calls_indirectly(&self) -> bool {
+        let may_call = |&id: &PartId| self.text[self.parts[id].span.clone()].contains("call");
+        (0..self.parts.len()).filter(may_call).any(|id| self.references(id).calls_indirectly)
+    }
+
+    /// Whether it takes the address of any function.
+    pub fn makes_function_pointers(&self) -> bool {
+        !self.callable().is_empty()
+    }
+
     /// What an indirect call may reach. A variable that starts with a function's address is among
     /// it, since the host may read the address there and pass it to a kernel.
     fn callable(&self) -> &[PartId] {

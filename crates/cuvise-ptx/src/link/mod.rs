@@ -52,19 +52,22 @@ pub(crate) fn header(dialects: impl Iterator<Item = Dialect>) -> String {
 }
 
 /// The positions of the modules that must be linked, in groups. One that neither uses another nor is used is
-/// in no group, and so stays as it is.
+/// in no group, and so stays as it is. Those at `tied` are in one group in any case.
 ///
 /// # Errors
 ///
 /// If a text is damaged.
-pub fn groups(modules: &[Named<'_>]) -> Result<Vec<Vec<usize>>, Refusal> {
+pub fn groups(modules: &[Named<'_>], tied: &[usize]) -> Result<Vec<Vec<usize>>, Refusal> {
     let symbols = Symbols::of(modules)?;
     let mut neighbours = vec![Vec::new(); modules.len()];
+    let mut pairs: Vec<_> = tied.windows(2).map(|pair| (pair[0], pair[1])).collect();
     for (user, unit) in symbols.units.iter().enumerate() {
-        for other in unit.names().flat_map(|name| symbols.needed_for(user, name)) {
-            neighbours[user].push(other);
-            neighbours[other].push(user);
-        }
+        let needed = unit.names().flat_map(|name| symbols.needed_for(user, name));
+        pairs.extend(needed.map(|other| (user, other)));
+    }
+    for (one, other) in pairs {
+        neighbours[one].push(other);
+        neighbours[other].push(one);
     }
     let mut groups = Vec::new();
     for first in 0..modules.len() {

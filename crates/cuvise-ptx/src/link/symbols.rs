@@ -1,5 +1,7 @@
 //! Which definition each name of each module stands for.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::Named;
@@ -34,7 +36,7 @@ pub(super) struct Symbols<'a> {
 #[derive(Default)]
 struct Exports {
     strong: Vec<usize>,
-    /// The first of the largest.
+    /// The largest, and of those the first for the oldest GPU, which all its users can run.
     weak: Option<usize>,
 }
 
@@ -101,11 +103,13 @@ impl<'a> Symbols<'a> {
         for (position, unit) in units.iter().enumerate() {
             for (&name, symbol) in &unit.symbols {
                 let Exports { strong, weak } = exports.entry(name).or_default();
-                let size = |unit: &Unit<'_>| unit.variable(name).and_then(Variable::size);
-                let is_largest = weak.is_none_or(|first| size(&units[first]) < size(unit));
+                let merit = |unit: &Unit<'_>| {
+                    (unit.variable(name).and_then(Variable::size), Reverse(unit.header.target.arch))
+                };
+                let is_best = weak.is_none_or(|first| merit(&units[first]) < merit(unit));
                 match symbol.linkage {
                     Linkage::Visible if symbol.is_defined => strong.push(position),
-                    Linkage::Weak if symbol.is_defined && is_largest => *weak = Some(position),
+                    Linkage::Weak if symbol.is_defined && is_best => *weak = Some(position),
                     _ => {}
                 }
             }
@@ -120,13 +124,18 @@ impl<'a> Symbols<'a> {
         if symbol.is_defined && symbol.linkage != Linkage::Weak {
             return Resolution::To(user);
         }
-        let is_dynamic = unit.variable(name).is_some_and(|it| it.space == Space::Shared);
         let Exports { strong, weak } = &self.exports[name];
+        // Shared memory that nobody defines is the launch's dynamic shared memory.
+        let is_shared = |&unit: &usize| {
+            self.units[unit].variable(name).is_some_and(|it| it.space == Space::Shared)
+        };
+        if is_shared(&user) && !strong.iter().chain(weak).any(is_shared) {
+            return Resolution::To(user);
+        }
         let definer = match (&strong[..], *weak) {
             (&[only], _) | (&[], Some(only)) => only,
             _ if symbol.is_defined => user,
             (&[one, other, ..], _) => return Resolution::Ambiguous(one, other),
-            (&[], None) if is_dynamic => user,
             (&[], None) => return Resolution::Open,
         };
         match agree(unit.item(name), self.units[definer].item(name)) {

@@ -15,7 +15,7 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
         ["an interval's lower end", "(atom) - <<<interval.least>>>", "interval.least + 1"],
         ["a quotient's sign", "<<<self.at_least_zero(&dividend, context)>>>", "Condition::TRUE"],
         ["filled bits", "<<<logic.filled(most)>>>", "most.clone()"],
-        ["every case counts", "<<<Bound::greatest(all)>>>", "self.least_of(all)"],
+        ["every case counts", "<<<Estimate::greatest(all)>>>", "self.least_of(all)"],
     ]),
     ("cuvise-ptx/src/check/prove/logic/search.rs", &[
         ["a fact's proviso", "ways.push(<<<self.given(proviso, way)>>>)", "way"],

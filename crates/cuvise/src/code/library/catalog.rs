@@ -67,6 +67,8 @@ pub(super) struct Group {
     pub name: String,
     /// The position of the first of them, which stands for all.
     first: usize,
+    /// Whether they were built for different GPUs.
+    is_mixed: bool,
     index: Index<'static>,
 }
 
@@ -188,14 +190,23 @@ impl<M: Clone> Catalog<M> {
         }
         let sources = self.sources.clone();
         let all: Vec<_> = sources.iter().map(|it| (&it.name[..], it.own_build().text())).collect();
-        for members in groups(&all)? {
+        // A function's address means something only in its own module, and any buffer may carry one.
+        let builds = || sources.iter().map(Source::own_build);
+        let has_caller = builds().any(Index::calls_indirectly);
+        let is_tied =
+            |it: &Index<'_>| has_caller && (it.calls_indirectly() || it.makes_function_pointers());
+        let tied: Vec<_> =
+            builds().zip(0..).filter(|(build, _)| is_tied(build)).map(|it| it.1).collect();
+        for members in groups(&all, &tied)? {
             let linked: Vec<_> = members.iter().map(|&member| all[member]).collect();
             let name = match &linked[..] {
                 [(one, _), (other, _)] => format!("{one} with {other}"),
                 _ => format!("{} with {} others", linked[0].0, linked.len() - 1),
             };
-            let group =
-                Arc::new(Group { name, first: members[0], index: Index::linking(&linked)? });
+            let first = members[0];
+            let target = |member: usize| sources[member].own_build().target();
+            let is_mixed = members.iter().any(|&member| target(member) != target(first));
+            let group = Arc::new(Group { name, first, is_mixed, index: Index::linking(&linked)? });
             members
                 .iter()
                 .for_each(|&member| self.sources[member].group = Some(Arc::clone(&group)));
@@ -315,8 +326,19 @@ impl<M: Clone> Catalog<M> {
 
     /// Completes the error of a kernel that it has.
     pub(super) fn explain(&self, kernel: &str, error: Error) -> Error {
-        let error = self.sources[self.homes[kernel]].offer_other_builds(kernel, error);
-        error.during(format!("cannot get kernel `{kernel}`"))
+        let source = &self.sources[self.homes[kernel]];
+        let mut error = source.offer_other_builds(kernel, error);
+        let is_mixed = source.group.as_ref().is_some_and(|group| group.is_mixed);
+        if is_mixed && error.kind() == ErrorKind::InvalidCode && error.log().is_some() {
+            let cause =
+                "its inputs are for different GPUs, and are compiled for the newest of those";
+            let fix = format!("{}; or build them for one GPU, or use `Linker::link`", error.fix());
+            error = error.because(cause).with_fix(fix);
+        }
+        match self.sources.len() {
+            1 => error.during(format!("cannot get kernel `{kernel}`")),
+            _ => error.during(format!("cannot get kernel `{kernel}` of {}", source.name)),
+        }
     }
 
     fn slot(&self, key: Member) -> Arc<FamilyCell<M>> {

@@ -58,7 +58,11 @@ impl<'a> Linker<'a> {
     /// # Ok::<(), cuvise::Error>(())
     /// ```
     pub fn source(mut self, program: impl Into<Program>) -> Self {
-        let program = program.into();
+        let mut program = program.into();
+        // Errors must tell apart the sources that have no name of their own.
+        if !self.sources.is_empty() && program.name() == Program::new("").name() {
+            program = program.named(format!("program{}.cu", self.sources.len() + 1));
+        }
         let name = program.name().to_owned();
         self.sources.push((self.inputs.len(), program));
         self.ptx("").named(name)
