@@ -90,29 +90,14 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuDeviceGetAttribute(
-    out: *mut c_int,
-    attribute: A,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuDeviceGetAttribute", device, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuDeviceGetAttribute, device, |call, out, attribute, device| {
         put(out, call.attribute(attribute, call.device(device)?)? as c_int)
-    })
-}
+    });
 
-unsafe extern "C" fn cuDeviceComputeCapability(
-    major: *mut c_int,
-    minor: *mut c_int,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuDeviceComputeCapability", device, |call| {
+    serve!(table.cuDeviceComputeCapability, device, |call, major, minor, device| {
         call.device(device)?;
         put(major, call.config.gpu.major().into())?;
         put(minor, call.config.gpu.minor().into())
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuDeviceGetAttribute = Some(cuDeviceGetAttribute);
-    table.cuDeviceComputeCapability = Some(cuDeviceComputeCapability);
+    });
 }

@@ -83,17 +83,35 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode) -> CUresult {
-    serve("cuThreadExchangeStreamCaptureMode", CURRENT, |_| {
-        put(mode, MODE.replace(*mode.as_ref().ok_or(INVALID_VALUE)?))
+unsafe extern "C" fn cuStreamGetCaptureInfo_v3(
+    stream: CUstream,
+    status: *mut CUstreamCaptureStatus,
+    id: *mut u64,
+    graph: *mut CUgraph,
+    last: *mut *const CUgraphNode,
+    edges: *mut *const CUgraphEdgeData,
+    count: *mut usize,
+) -> CUresult {
+    /// All zeros are an ordinary dependency.
+    static PLAIN_EDGE: u64 = 0;
+    on_machine("cuStreamGetCaptureInfo", stream, |call| {
+        if let Some(capture) = call.tell_status(stream, status)? {
+            offer(id, capture);
+            offer(graph, raw(capture));
+            offer(last, call.captures[&capture].last.as_ptr().cast());
+            offer(edges, (&raw const PLAIN_EDGE).cast());
+            offer(count, call.captures[&capture].last.len());
+        }
+        Ok(())
     })
 }
 
-unsafe extern "C" fn cuStreamBeginCapture_v2(
-    stream: CUstream,
-    mode: CUstreamCaptureMode,
-) -> CUresult {
-    serve("cuStreamBeginCapture_v2", stream, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuThreadExchangeStreamCaptureMode, CURRENT, |_, mode| {
+        put(mode, MODE.replace(*mode.as_ref().ok_or(INVALID_VALUE)?))
+    });
+
+    serve!(table.cuStreamBeginCapture_v2, stream, |call, stream, mode| {
         let origin = call.stream(stream)?;
         let id = call.handle();
         let queue = call.queue(origin)?;
@@ -112,11 +130,9 @@ unsafe extern "C" fn cuStreamBeginCapture_v2(
         call.captures.insert(id, capture);
         call.graphs.insert(id, Graph::default());
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuStreamEndCapture(stream: CUstream, out: *mut CUgraph) -> CUresult {
-    serve("cuStreamEndCapture", stream, |call| {
+    serve!(table.cuStreamEndCapture, stream, |call, stream, out| {
         let queue = call.stream(stream)?;
         put(out, raw(0))?;
         let id = call.queues[&queue].capture.ok_or(CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
@@ -141,64 +157,19 @@ unsafe extern "C" fn cuStreamEndCapture(stream: CUstream, out: *mut CUgraph) -> 
         )?;
         call.graphs.insert(id, graph);
         put(out, raw(id))
-    })
-}
+    });
 
-unsafe extern "C" fn cuStreamIsCapturing(
-    stream: CUstream,
-    out: *mut CUstreamCaptureStatus,
-) -> CUresult {
-    serve("cuStreamIsCapturing", stream, |call| call.tell_status(stream, out).map(drop))
-}
+    serve!(table.cuStreamIsCapturing, stream, |call, stream, out| {
+        call.tell_status(stream, out).map(drop)
+    });
 
-unsafe extern "C" fn cuStreamGetCaptureInfo(
-    stream: CUstream,
-    status: *mut CUstreamCaptureStatus,
-    id: *mut u64,
-) -> CUresult {
-    cuStreamGetCaptureInfo_v2(stream, status, id, raw(0), raw(0), raw(0))
-}
+    entry!(table.cuStreamGetCaptureInfo, |stream, status, id| {
+        cuStreamGetCaptureInfo_v3(stream, status, id, raw(0), raw(0), raw(0), raw(0))
+    });
 
-unsafe extern "C" fn cuStreamGetCaptureInfo_v2(
-    stream: CUstream,
-    status: *mut CUstreamCaptureStatus,
-    id: *mut u64,
-    graph: *mut CUgraph,
-    last: *mut *const CUgraphNode,
-    count: *mut usize,
-) -> CUresult {
-    cuStreamGetCaptureInfo_v3(stream, status, id, graph, last, raw(0), count)
-}
+    entry!(table.cuStreamGetCaptureInfo_v2, |stream, status, id, graph, last, count| {
+        cuStreamGetCaptureInfo_v3(stream, status, id, graph, last, raw(0), count)
+    });
 
-unsafe extern "C" fn cuStreamGetCaptureInfo_v3(
-    stream: CUstream,
-    status: *mut CUstreamCaptureStatus,
-    id: *mut u64,
-    graph: *mut CUgraph,
-    last: *mut *const CUgraphNode,
-    edges: *mut *const CUgraphEdgeData,
-    count: *mut usize,
-) -> CUresult {
-    /// All zeros are an ordinary dependency.
-    static PLAIN_EDGE: u64 = 0;
-    serve("cuStreamGetCaptureInfo", stream, |call| {
-        if let Some(capture) = call.tell_status(stream, status)? {
-            offer(id, capture);
-            offer(graph, raw(capture));
-            offer(last, call.captures[&capture].last.as_ptr().cast());
-            offer(edges, (&raw const PLAIN_EDGE).cast());
-            offer(count, call.captures[&capture].last.len());
-        }
-        Ok(())
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuThreadExchangeStreamCaptureMode = Some(cuThreadExchangeStreamCaptureMode);
-    table.cuStreamBeginCapture_v2 = Some(cuStreamBeginCapture_v2);
-    table.cuStreamEndCapture = Some(cuStreamEndCapture);
-    table.cuStreamIsCapturing = Some(cuStreamIsCapturing);
-    table.cuStreamGetCaptureInfo = Some(cuStreamGetCaptureInfo);
-    table.cuStreamGetCaptureInfo_v2 = Some(cuStreamGetCaptureInfo_v2);
     table.cuStreamGetCaptureInfo_v3 = Some(cuStreamGetCaptureInfo_v3);
 }

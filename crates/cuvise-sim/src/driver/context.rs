@@ -128,25 +128,19 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuProfilerStart() -> CUresult {
-    serve("cuProfilerStart", CURRENT, |call| call.current().map(drop))
-}
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuProfilerStart, CURRENT, |call| call.current().map(drop));
 
-unsafe extern "C" fn cuProfilerStop() -> CUresult {
-    serve("cuProfilerStop", CURRENT, |call| call.current().map(drop))
-}
+    serve!(table.cuProfilerStop, CURRENT, |call| call.current().map(drop));
 
-unsafe extern "C" fn cuDevicePrimaryCtxRetain(out: *mut CUcontext, device: CUdevice) -> CUresult {
-    serve("cuDevicePrimaryCtxRetain", device, |call| {
+    serve!(table.cuDevicePrimaryCtxRetain, device, |call, out, device| {
         let (id, context) = call.primary(device)?;
         context.retains = context.retains.map(|retains| retains + 1);
         context.is_active = true;
         put(out, raw(id))
-    })
-}
+    });
 
-unsafe extern "C" fn cuDevicePrimaryCtxRelease_v2(device: CUdevice) -> CUresult {
-    serve("cuDevicePrimaryCtxRelease_v2", device, |call| {
+    serve!(table.cuDevicePrimaryCtxRelease_v2, device, |call, device| {
         let (id, context) = call.primary(device)?;
         let left =
             context.retains.and_then(|retains| retains.checked_sub(1)).ok_or(INVALID_CONTEXT)?;
@@ -155,69 +149,40 @@ unsafe extern "C" fn cuDevicePrimaryCtxRelease_v2(device: CUdevice) -> CUresult 
             call.reset(id, true);
         }
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuDevicePrimaryCtxReset_v2(device: CUdevice) -> CUresult {
-    serve("cuDevicePrimaryCtxReset_v2", device, |call| {
+    serve!(table.cuDevicePrimaryCtxReset_v2, device, |call, device| {
         call.primary(device).map(|(id, _)| id).map(|id| call.reset(id, false))
-    })
-}
+    });
 
-unsafe extern "C" fn cuDevicePrimaryCtxSetFlags(device: CUdevice, flags: c_uint) -> CUresult {
-    serve("cuDevicePrimaryCtxSetFlags", device, |call| {
+    serve!(table.cuDevicePrimaryCtxSetFlags, device, |call, device, flags| {
         let (_, context) = call.primary(device)?;
         ensure(!context.is_active, CUresult::CUDA_ERROR_PRIMARY_CONTEXT_ACTIVE)
             .map(|()| context.flags = flags)
-    })
-}
+    });
 
-unsafe extern "C" fn cuDevicePrimaryCtxSetFlags_v2(device: CUdevice, flags: c_uint) -> CUresult {
-    serve("cuDevicePrimaryCtxSetFlags_v2", device, |call| {
+    serve!(table.cuDevicePrimaryCtxSetFlags_v2, device, |call, device, flags| {
         call.primary(device).map(|(_, context)| context.flags = flags)
-    })
-}
+    });
 
-unsafe extern "C" fn cuDevicePrimaryCtxGetState(
-    device: CUdevice,
-    flags: *mut c_uint,
-    active: *mut c_int,
-) -> CUresult {
-    serve("cuDevicePrimaryCtxGetState", device, |call| {
+    serve!(table.cuDevicePrimaryCtxGetState, device, |call, device, flags, active| {
         let (_, context) = call.primary(device)?;
         put(flags, context.flags).and(put(active, context.is_active.into()))
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxCreate_v2(
-    out: *mut CUcontext,
-    flags: c_uint,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuCtxCreate_v2", device, |call| call.create_current(out, flags, device))
-}
+    serve!(table.cuCtxCreate_v2, device, |call, out, flags, device| {
+        call.create_current(out, flags, device)
+    });
 
-unsafe extern "C" fn cuCtxCreate_v3(
-    out: *mut CUcontext,
-    _affinity: *mut CUexecAffinityParam,
-    _count: c_int,
-    flags: c_uint,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuCtxCreate_v3", device, |call| call.create_current(out, flags, device))
-}
+    serve!(table.cuCtxCreate_v3, device, |call, out, _affinity, _count, flags, device| {
+        call.create_current(out, flags, device)
+    });
 
-unsafe extern "C" fn cuCtxCreate_v4(
-    out: *mut CUcontext,
-    _parameters: *mut CUctxCreateParams,
-    flags: c_uint,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuCtxCreate_v4", device, |call| call.create_current(out, flags, device))
-}
+    serve!(table.cuCtxCreate_v4, device, |call, out, _parameters, flags, device| {
+        call.create_current(out, flags, device)
+    });
 
-unsafe extern "C" fn cuCtxDestroy_v2(context: CUcontext) -> CUresult {
-    serve("cuCtxDestroy_v2", context, |call| {
+    serve!(table.cuCtxDestroy_v2, context, |call, context| {
         ensure(
             call.contexts.get(&context.id()).is_some_and(|context| context.retains.is_none()),
             INVALID_CONTEXT,
@@ -225,66 +190,50 @@ unsafe extern "C" fn cuCtxDestroy_v2(context: CUcontext) -> CUresult {
         call.reset(context.id(), true);
         call.contexts.remove(&context.id());
         if state::current() == context.id() { pop().map(drop) } else { Ok(()) }
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxPushCurrent_v2(context: CUcontext) -> CUresult {
-    serve("cuCtxPushCurrent_v2", context, |call| {
+    serve!(table.cuCtxPushCurrent_v2, context, |call, context| {
         ensure(call.contexts.contains_key(&context.id()), INVALID_CONTEXT)
             .and_then(|()| push(context.id()))
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxPopCurrent_v2(out: *mut CUcontext) -> CUresult {
-    serve("cuCtxPopCurrent_v2", CURRENT, |_| pop().map(|top| offer(out, raw(top))))
-}
+    serve!(table.cuCtxPopCurrent_v2, CURRENT, |_, out| pop().map(|top| offer(out, raw(top))));
 
-unsafe extern "C" fn cuCtxSetCurrent(context: CUcontext) -> CUresult {
-    serve("cuCtxSetCurrent", context, |call| {
+    serve!(table.cuCtxSetCurrent, context, |call, context| {
         ensure(context.is_null() || call.contexts.contains_key(&context.id()), INVALID_CONTEXT)?;
         let _ = pop();
         if context.is_null() { Ok(()) } else { push(context.id()) }
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxGetDevice(out: *mut CUdevice) -> CUresult {
-    serve("cuCtxGetDevice", CURRENT, |call| {
+    serve!(table.cuCtxGetDevice, CURRENT, |call, out| {
         let (_, device) = call.current()?;
         put(out, call.device_handle(device))
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxGetDevice_v2(out: *mut CUdevice, context: CUcontext) -> CUresult {
-    serve("cuCtxGetDevice_v2", context, |call| {
+    serve!(table.cuCtxGetDevice_v2, context, |call, out, context| {
         let device = call.healthy(or_current(context))?.device;
         put(out, call.device_handle(device))
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxGetId(context: CUcontext, out: *mut u64) -> CUresult {
-    serve("cuCtxGetId", context, |call| put(out, call.healthy(or_current(context))?.id))
-}
+    serve!(table.cuCtxGetId, context, |call, context, out| {
+        put(out, call.healthy(or_current(context))?.id)
+    });
 
-unsafe extern "C" fn cuCtxSynchronize() -> CUresult {
-    serve("cuCtxSynchronize", CURRENT, |call| call.synchronize(state::current()))
-}
+    serve!(table.cuCtxSynchronize, CURRENT, |call| call.synchronize(state::current()));
 
-unsafe extern "C" fn cuCtxSynchronize_v2(context: CUcontext) -> CUresult {
-    serve("cuCtxSynchronize_v2", context, |call| call.synchronize(or_current(context)))
-}
+    serve!(table.cuCtxSynchronize_v2, context, |call, context| {
+        call.synchronize(or_current(context))
+    });
 
-unsafe extern "C" fn cuCtxGetFlags(out: *mut c_uint) -> CUresult {
-    serve("cuCtxGetFlags", CURRENT, |call| put(out, call.healthy(state::current())?.flags))
-}
+    serve!(table.cuCtxGetFlags, CURRENT, |call, out| {
+        put(out, call.healthy(state::current())?.flags)
+    });
 
-unsafe extern "C" fn cuCtxSetFlags(flags: c_uint) -> CUresult {
-    serve("cuCtxSetFlags", CURRENT, |call| {
+    serve!(table.cuCtxSetFlags, CURRENT, |call, flags| {
         call.healthy(state::current()).map(|context| context.flags = flags)
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxGetLimit(out: *mut usize, limit: CUlimit) -> CUresult {
-    serve("cuCtxGetLimit", CURRENT, |call| {
+    serve!(table.cuCtxGetLimit, CURRENT, |call, out, limit| {
         put(
             out,
             *call
@@ -293,11 +242,9 @@ unsafe extern "C" fn cuCtxGetLimit(out: *mut usize, limit: CUlimit) -> CUresult 
                 .get(limit.0 as usize)
                 .ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)?,
         )
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxSetLimit(limit: CUlimit, value: usize) -> CUresult {
-    serve("cuCtxSetLimit", CURRENT, |call| {
+    serve!(table.cuCtxSetLimit, CURRENT, |call, limit, value| {
         call.synchronize(state::current())?;
         let context = call.healthy(state::current())?;
         match limit {
@@ -310,23 +257,16 @@ unsafe extern "C" fn cuCtxSetLimit(limit: CUlimit, value: usize) -> CUresult {
             .get_mut(limit.0 as usize)
             .map(|limit| *limit = value)
             .ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxGetStreamPriorityRange(
-    least: *mut c_int,
-    greatest: *mut c_int,
-) -> CUresult {
-    serve("cuCtxGetStreamPriorityRange", CURRENT, |call| {
+    serve!(table.cuCtxGetStreamPriorityRange, CURRENT, |call, least, greatest| {
         call.current()?;
         offer(least, 0);
         offer(greatest, -5);
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxEnablePeerAccess(peer: CUcontext, _flags: c_uint) -> CUresult {
-    serve("cuCtxEnablePeerAccess", peer, |call| {
+    serve!(table.cuCtxEnablePeerAccess, peer, |call, peer, _flags| {
         let theirs = call.healthy(peer.id())?.device;
         let (own, ours) = call.current()?;
         ensure(
@@ -336,53 +276,18 @@ unsafe extern "C" fn cuCtxEnablePeerAccess(peer: CUcontext, _flags: c_uint) -> C
         let granted = &mut call.healthy(own)?.viewer.granted;
         ensure(!granted.contains(&peer.id()), CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
             .map(|()| granted.push(peer.id()))
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxDisablePeerAccess(peer: CUcontext) -> CUresult {
-    serve("cuCtxDisablePeerAccess", peer, |call| {
+    serve!(table.cuCtxDisablePeerAccess, peer, |call, peer| {
         let granted = &mut call.healthy(state::current())?.viewer.granted;
         ensure(granted.contains(&peer.id()), CUresult::CUDA_ERROR_PEER_ACCESS_NOT_ENABLED)?;
         granted.retain(|&it| it != peer.id());
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuCtxGetApiVersion(context: CUcontext, out: *mut c_uint) -> CUresult {
-    /// Every context since CUDA 3.2 has this one.
-    const VERSION: c_uint = 3020;
-    serve("cuCtxGetApiVersion", context, |call| {
+    serve!(table.cuCtxGetApiVersion, context, |call, context, out| {
+        // Every context since CUDA 3.2 has this one.
+        const VERSION: c_uint = 3020;
         call.healthy(or_current(context)).and_then(|_| put(out, VERSION))
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuProfilerStart = Some(cuProfilerStart);
-    table.cuProfilerStop = Some(cuProfilerStop);
-    table.cuDevicePrimaryCtxRetain = Some(cuDevicePrimaryCtxRetain);
-    table.cuDevicePrimaryCtxRelease_v2 = Some(cuDevicePrimaryCtxRelease_v2);
-    table.cuDevicePrimaryCtxReset_v2 = Some(cuDevicePrimaryCtxReset_v2);
-    table.cuDevicePrimaryCtxSetFlags = Some(cuDevicePrimaryCtxSetFlags);
-    table.cuDevicePrimaryCtxSetFlags_v2 = Some(cuDevicePrimaryCtxSetFlags_v2);
-    table.cuDevicePrimaryCtxGetState = Some(cuDevicePrimaryCtxGetState);
-    table.cuCtxCreate_v2 = Some(cuCtxCreate_v2);
-    table.cuCtxCreate_v3 = Some(cuCtxCreate_v3);
-    table.cuCtxCreate_v4 = Some(cuCtxCreate_v4);
-    table.cuCtxDestroy_v2 = Some(cuCtxDestroy_v2);
-    table.cuCtxPushCurrent_v2 = Some(cuCtxPushCurrent_v2);
-    table.cuCtxPopCurrent_v2 = Some(cuCtxPopCurrent_v2);
-    table.cuCtxSetCurrent = Some(cuCtxSetCurrent);
-    table.cuCtxGetDevice = Some(cuCtxGetDevice);
-    table.cuCtxGetDevice_v2 = Some(cuCtxGetDevice_v2);
-    table.cuCtxGetId = Some(cuCtxGetId);
-    table.cuCtxSynchronize = Some(cuCtxSynchronize);
-    table.cuCtxSynchronize_v2 = Some(cuCtxSynchronize_v2);
-    table.cuCtxGetFlags = Some(cuCtxGetFlags);
-    table.cuCtxSetFlags = Some(cuCtxSetFlags);
-    table.cuCtxGetLimit = Some(cuCtxGetLimit);
-    table.cuCtxSetLimit = Some(cuCtxSetLimit);
-    table.cuCtxGetStreamPriorityRange = Some(cuCtxGetStreamPriorityRange);
-    table.cuCtxEnablePeerAccess = Some(cuCtxEnablePeerAccess);
-    table.cuCtxDisablePeerAccess = Some(cuCtxDisablePeerAccess);
-    table.cuCtxGetApiVersion = Some(cuCtxGetApiVersion);
+    });
 }

@@ -197,75 +197,40 @@ fn host(pointer: *const c_void) -> u64 {
     pointer.expose_provenance() as u64
 }
 
-unsafe extern "C" fn cuMemcpy(to: CUdeviceptr, from: CUdeviceptr, bytes: usize) -> CUresult {
-    serve("cuMemcpy", CURRENT, |call| call.line(to, from, bytes, None))
-}
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuMemcpy, CURRENT, |call, to, from, bytes| call.line(to, from, bytes, None));
 
-unsafe extern "C" fn cuMemcpyHtoD_v2(
-    to: CUdeviceptr,
-    from: *const c_void,
-    bytes: usize,
-) -> CUresult {
-    serve("cuMemcpyHtoD_v2", CURRENT, |call| call.line(to, host(from), bytes, None))
-}
+    serve!(table.cuMemcpyHtoD_v2, CURRENT, |call, to, from, bytes| {
+        call.line(to, host(from), bytes, None)
+    });
 
-unsafe extern "C" fn cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize) -> CUresult {
-    serve("cuMemcpyDtoH_v2", CURRENT, |call| call.line(host(to), from, bytes, None))
-}
+    serve!(table.cuMemcpyDtoH_v2, CURRENT, |call, to, from, bytes| {
+        call.line(host(to), from, bytes, None)
+    });
 
-unsafe extern "C" fn cuMemcpyDtoD_v2(to: CUdeviceptr, from: CUdeviceptr, bytes: usize) -> CUresult {
-    serve("cuMemcpyDtoD_v2", CURRENT, |call| call.line(to, from, bytes, None))
-}
+    serve!(table.cuMemcpyDtoD_v2, CURRENT, |call, to, from, bytes| {
+        call.line(to, from, bytes, None)
+    });
 
-unsafe extern "C" fn cuMemcpy2D_v2(copy: *const CUDA_MEMCPY2D) -> CUresult {
-    serve("cuMemcpy2D_v2", CURRENT, |call| call.rectangle(copy, None))
-}
+    serve!(table.cuMemcpy2D_v2, CURRENT, |call, copy| call.rectangle(copy, None));
 
-unsafe extern "C" fn cuMemcpyAsync(
-    to: CUdeviceptr,
-    from: CUdeviceptr,
-    bytes: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemcpyAsync", stream, |call| call.line(to, from, bytes, Some(stream)))
-}
+    serve!(table.cuMemcpyAsync, stream, |call, to, from, bytes, stream| {
+        call.line(to, from, bytes, Some(stream))
+    });
 
-unsafe extern "C" fn cuMemcpyHtoDAsync_v2(
-    to: CUdeviceptr,
-    from: *const c_void,
-    bytes: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemcpyHtoDAsync_v2", stream, |call| call.line(to, host(from), bytes, Some(stream)))
-}
+    serve!(table.cuMemcpyHtoDAsync_v2, stream, |call, to, from, bytes, stream| {
+        call.line(to, host(from), bytes, Some(stream))
+    });
 
-unsafe extern "C" fn cuMemcpyDtoHAsync_v2(
-    to: *mut c_void,
-    from: CUdeviceptr,
-    bytes: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemcpyDtoHAsync_v2", stream, |call| call.line(host(to), from, bytes, Some(stream)))
-}
+    serve!(table.cuMemcpyDtoHAsync_v2, stream, |call, to, from, bytes, stream| {
+        call.line(host(to), from, bytes, Some(stream))
+    });
 
-unsafe extern "C" fn cuMemcpyDtoDAsync_v2(
-    to: CUdeviceptr,
-    from: CUdeviceptr,
-    bytes: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemcpyDtoDAsync_v2", stream, |call| call.line(to, from, bytes, Some(stream)))
-}
+    serve!(table.cuMemcpyDtoDAsync_v2, stream, |call, to, from, bytes, stream| {
+        call.line(to, from, bytes, Some(stream))
+    });
 
-unsafe extern "C" fn cuMemcpyPeerAsync(
-    to: CUdeviceptr,
-    _into: CUcontext,
-    from: CUdeviceptr,
-    _out_of: CUcontext,
-    bytes: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemcpyPeerAsync", stream, |call| {
+    serve!(table.cuMemcpyPeerAsync, stream, |call, to, _into, from, _out_of, bytes, stream| {
         // It names its contexts, so the stream's need not be current.
         let id = call.stream(stream)?;
         let to = Rows::line(to, bytes);
@@ -273,120 +238,51 @@ unsafe extern "C" fn cuMemcpyPeerAsync(
         call.check(to).and(call.check(from))?;
         call.enqueue(id, Work::Copy { to, from: Source::Memory(from), is_to_pageable: false }, None)
             .map(drop)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: CUstream) -> CUresult {
-    serve("cuMemcpy2DAsync_v2", stream, |call| call.rectangle(copy, Some(stream)))
-}
+    serve!(table.cuMemcpy2DAsync_v2, stream, |call, copy, stream| {
+        call.rectangle(copy, Some(stream))
+    });
 
-unsafe extern "C" fn cuMemsetD8_v2(to: CUdeviceptr, value: u8, count: usize) -> CUresult {
-    serve("cuMemsetD8_v2", CURRENT, |call| call.fill_now(to, &[value], count))
-}
+    serve!(table.cuMemsetD8_v2, CURRENT, |call, to, value, count| {
+        call.fill_now(to, &[value], count)
+    });
 
-unsafe extern "C" fn cuMemsetD16_v2(to: CUdeviceptr, value: u16, count: usize) -> CUresult {
-    serve("cuMemsetD16_v2", CURRENT, |call| call.fill_now(to, &value.to_le_bytes(), count))
-}
+    serve!(table.cuMemsetD16_v2, CURRENT, |call, to, value, count| {
+        call.fill_now(to, &value.to_le_bytes(), count)
+    });
 
-unsafe extern "C" fn cuMemsetD32_v2(to: CUdeviceptr, value: u32, count: usize) -> CUresult {
-    serve("cuMemsetD32_v2", CURRENT, |call| call.fill_now(to, &value.to_le_bytes(), count))
-}
+    serve!(table.cuMemsetD32_v2, CURRENT, |call, to, value, count| {
+        call.fill_now(to, &value.to_le_bytes(), count)
+    });
 
-unsafe extern "C" fn cuMemsetD8Async(
-    to: CUdeviceptr,
-    value: u8,
-    count: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemsetD8Async", stream, |call| call.fill(to, &[value], count, stream))
-}
+    serve!(table.cuMemsetD8Async, stream, |call, to, value, count, stream| {
+        call.fill(to, &[value], count, stream)
+    });
 
-unsafe extern "C" fn cuMemsetD16Async(
-    to: CUdeviceptr,
-    value: u16,
-    count: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemsetD16Async", stream, |call| call.fill(to, &value.to_le_bytes(), count, stream))
-}
+    serve!(table.cuMemsetD16Async, stream, |call, to, value, count, stream| {
+        call.fill(to, &value.to_le_bytes(), count, stream)
+    });
 
-unsafe extern "C" fn cuMemsetD32Async(
-    to: CUdeviceptr,
-    value: u32,
-    count: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemsetD32Async", stream, |call| call.fill(to, &value.to_le_bytes(), count, stream))
-}
+    serve!(table.cuMemsetD32Async, stream, |call, to, value, count, stream| {
+        call.fill(to, &value.to_le_bytes(), count, stream)
+    });
 
-unsafe extern "C" fn cuMemsetD2D8Async(
-    to: CUdeviceptr,
-    pitch: usize,
-    value: u8,
-    count: usize,
-    height: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemsetD2D8Async", stream, |call| {
+    serve!(table.cuMemsetD2D8Async, stream, |call, to, pitch, value, count, height, stream| {
         call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemsetD2D16Async(
-    to: CUdeviceptr,
-    pitch: usize,
-    value: u16,
-    count: usize,
-    height: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemsetD2D16Async", stream, |call| {
+    serve!(table.cuMemsetD2D16Async, stream, |call, to, pitch, value, count, height, stream| {
         call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemsetD2D32Async(
-    to: CUdeviceptr,
-    pitch: usize,
-    value: u32,
-    count: usize,
-    height: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemsetD2D32Async", stream, |call| {
+    serve!(table.cuMemsetD2D32Async, stream, |call, to, pitch, value, count, height, stream| {
         call.fill_2d(to, pitch, &value.to_le_bytes(), [count, height], stream)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemcpy3D_v2(copy: *const CUDA_MEMCPY3D) -> CUresult {
-    serve("cuMemcpy3D_v2", CURRENT, |call| call.volume(copy, None))
-}
+    serve!(table.cuMemcpy3D_v2, CURRENT, |call, copy| call.volume(copy, None));
 
-unsafe extern "C" fn cuMemcpy3DAsync_v2(copy: *const CUDA_MEMCPY3D, stream: CUstream) -> CUresult {
-    serve("cuMemcpy3DAsync_v2", stream, |call| call.volume(copy, Some(stream)))
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuMemcpy = Some(cuMemcpy);
-    table.cuMemcpyHtoD_v2 = Some(cuMemcpyHtoD_v2);
-    table.cuMemcpyDtoH_v2 = Some(cuMemcpyDtoH_v2);
-    table.cuMemcpyDtoD_v2 = Some(cuMemcpyDtoD_v2);
-    table.cuMemcpy2D_v2 = Some(cuMemcpy2D_v2);
-    table.cuMemcpyAsync = Some(cuMemcpyAsync);
-    table.cuMemcpyHtoDAsync_v2 = Some(cuMemcpyHtoDAsync_v2);
-    table.cuMemcpyDtoHAsync_v2 = Some(cuMemcpyDtoHAsync_v2);
-    table.cuMemcpyDtoDAsync_v2 = Some(cuMemcpyDtoDAsync_v2);
-    table.cuMemcpyPeerAsync = Some(cuMemcpyPeerAsync);
-    table.cuMemcpy2DAsync_v2 = Some(cuMemcpy2DAsync_v2);
-    table.cuMemsetD8_v2 = Some(cuMemsetD8_v2);
-    table.cuMemsetD16_v2 = Some(cuMemsetD16_v2);
-    table.cuMemsetD32_v2 = Some(cuMemsetD32_v2);
-    table.cuMemsetD8Async = Some(cuMemsetD8Async);
-    table.cuMemsetD16Async = Some(cuMemsetD16Async);
-    table.cuMemsetD32Async = Some(cuMemsetD32Async);
-    table.cuMemsetD2D8Async = Some(cuMemsetD2D8Async);
-    table.cuMemsetD2D16Async = Some(cuMemsetD2D16Async);
-    table.cuMemsetD2D32Async = Some(cuMemsetD2D32Async);
-    table.cuMemcpy3D_v2 = Some(cuMemcpy3D_v2);
-    table.cuMemcpy3DAsync_v2 = Some(cuMemcpy3DAsync_v2);
+    serve!(table.cuMemcpy3DAsync_v2, stream, |call, copy, stream| {
+        call.volume(copy, Some(stream))
+    });
 }

@@ -54,7 +54,7 @@ pub(super) fn register_slot(table: &mut DriverApi, slot: usize) {
 
 #[inline(never)]
 fn start(slot: usize, flags: c_uint) -> CUresult {
-    serve("cuInit", InSlot(slot), |call| {
+    on_machine("cuInit", InSlot(slot), |call| {
         ensure(flags == 0, INVALID_VALUE)?;
         ensure(call.config.init_error == 0, CUresult(call.config.init_error))?;
         ensure(call.config.devices > 0, CUresult::CUDA_ERROR_NO_DEVICE)
@@ -64,7 +64,7 @@ fn start(slot: usize, flags: c_uint) -> CUresult {
 
 #[inline(never)]
 unsafe fn tell(name: &'static str, slot: usize, out: *mut c_int, ordinal: c_int) -> CUresult {
-    serve(name, InSlot(slot), |call| match name {
+    on_machine(name, InSlot(slot), |call| match name {
         "cuDriverGetVersion" => put(out, call.config.driver.to_raw() as c_int),
         "cuDeviceGetCount" => put(out, call.config.devices as c_int),
         _ => ensure((ordinal as usize) < call.config.devices, CUresult::CUDA_ERROR_INVALID_DEVICE)
@@ -74,7 +74,7 @@ unsafe fn tell(name: &'static str, slot: usize, out: *mut c_int, ordinal: c_int)
 
 #[inline(never)]
 unsafe fn get_current(slot: usize, out: *mut CUcontext) -> CUresult {
-    serve("cuCtxGetCurrent", InSlot(slot), |_| put(out, raw(state::current())))
+    on_machine("cuCtxGetCurrent", InSlot(slot), |_| put(out, raw(state::current())))
 }
 
 unsafe extern "C" fn error_name(code: CUresult, out: *mut *const c_char) -> CUresult {
@@ -112,64 +112,36 @@ unsafe fn put_text(out: *mut c_char, len: c_int, text: &str) -> Status {
     bytes.enumerate().try_for_each(|(index, byte)| put(out.add(index), byte as c_char))
 }
 
-unsafe extern "C" fn cuDeviceGetName(out: *mut c_char, len: c_int, device: CUdevice) -> CUresult {
-    serve("cuDeviceGetName", device, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuDeviceGetName, device, |call, out, len, device| {
         call.device(device)?;
         put_text(out, len, &format!("Simulated {}", call.config.gpu))
-    })
-}
+    });
 
-unsafe extern "C" fn cuDeviceGetPCIBusId(
-    out: *mut c_char,
-    len: c_int,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuDeviceGetPCIBusId", device, |call| put_text(out, len, &bus_id(call.device(device)?)))
-}
+    serve!(table.cuDeviceGetPCIBusId, device, |call, out, len, device| {
+        put_text(out, len, &bus_id(call.device(device)?))
+    });
 
-unsafe extern "C" fn cuDeviceGetUuid(out: *mut CUuuid, device: CUdevice) -> CUresult {
-    serve("cuDeviceGetUuid", device, |call| {
+    serve!(table.cuDeviceGetUuid, device, |call, out, device| {
         put(out, CUuuid { bytes: [call.device(device)? as c_char + 1; 16] })
-    })
-}
+    });
 
-unsafe extern "C" fn cuDeviceGetUuid_v2(out: *mut CUuuid, device: CUdevice) -> CUresult {
-    serve("cuDeviceGetUuid_v2", device, |call| {
+    serve!(table.cuDeviceGetUuid_v2, device, |call, out, device| {
         put(out, CUuuid { bytes: [call.device(device)? as c_char + 1; 16] })
-    })
-}
+    });
 
-unsafe extern "C" fn cuDeviceTotalMem_v2(out: *mut usize, device: CUdevice) -> CUresult {
-    serve("cuDeviceTotalMem_v2", device, |call| {
+    serve!(table.cuDeviceTotalMem_v2, device, |call, out, device| {
         call.device(device).and_then(|_| put(out, call.config.board.memory))
-    })
-}
+    });
 
-unsafe extern "C" fn cuDeviceCanAccessPeer(
-    out: *mut c_int,
-    device: CUdevice,
-    peer: CUdevice,
-) -> CUresult {
-    serve("cuDeviceCanAccessPeer", device, |call| {
+    serve!(table.cuDeviceCanAccessPeer, device, |call, out, device, peer| {
         put(out, (call.device(device)? != call.device(peer)? && call.config.has_peers).into())
-    })
-}
+    });
 
-unsafe extern "C" fn cuDeviceGetByPCIBusId(out: *mut CUdevice, id: *const c_char) -> CUresult {
-    serve("cuDeviceGetByPCIBusId", CURRENT, |call| {
+    serve!(table.cuDeviceGetByPCIBusId, CURRENT, |call, out, id| {
         let id = text(id)?;
         let ordinal =
             (0..call.config.devices).find(|&ordinal| bus_id(ordinal).eq_ignore_ascii_case(&id));
         put(out, call.device_handle(ordinal.ok_or(CUresult::CUDA_ERROR_INVALID_DEVICE)?))
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuDeviceGetName = Some(cuDeviceGetName);
-    table.cuDeviceGetPCIBusId = Some(cuDeviceGetPCIBusId);
-    table.cuDeviceGetUuid = Some(cuDeviceGetUuid);
-    table.cuDeviceGetUuid_v2 = Some(cuDeviceGetUuid_v2);
-    table.cuDeviceTotalMem_v2 = Some(cuDeviceTotalMem_v2);
-    table.cuDeviceCanAccessPeer = Some(cuDeviceCanAccessPeer);
-    table.cuDeviceGetByPCIBusId = Some(cuDeviceGetByPCIBusId);
+    });
 }

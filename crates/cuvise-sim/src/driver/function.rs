@@ -130,62 +130,15 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuFuncGetAttribute(
-    out: *mut c_int,
-    attribute: A,
-    function: CUfunction,
-) -> CUresult {
-    serve("cuFuncGetAttribute", function, |call| {
-        put(out, call.function_attribute(function, attribute)?)
-    })
-}
-
-unsafe extern "C" fn cuFuncSetAttribute(
-    function: CUfunction,
-    attribute: A,
-    value: c_int,
-) -> CUresult {
-    serve("cuFuncSetAttribute", function, |call| call.set_attribute(function, attribute, value))
-}
-
-unsafe extern "C" fn cuFuncSetCacheConfig(function: CUfunction, _config: CUfunc_cache) -> CUresult {
-    serve("cuFuncSetCacheConfig", function, |call| call.function(function).map(drop))
-}
-
-unsafe extern "C" fn cuFuncGetModule(out: *mut CUmodule, function: CUfunction) -> CUresult {
-    serve("cuFuncGetModule", function, |call| put(out, raw(call.function(function)?.module)))
-}
-
-unsafe extern "C" fn cuFuncGetParamInfo(
-    function: CUfunction,
-    index: usize,
-    offset: *mut usize,
-    size: *mut usize,
-) -> CUresult {
-    serve("cuFuncGetParamInfo", function, |call| {
-        tell_parameter(&call.function(function)?.kernel.signature, index, offset, size)
-    })
-}
-
 unsafe extern "C" fn cuOccupancyMaxActiveBlocksPerMultiprocessor(
     out: *mut c_int,
     function: CUfunction,
     threads: c_int,
     shared: usize,
 ) -> CUresult {
-    serve("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, |call| {
+    on_machine("cuOccupancyMaxActiveBlocksPerMultiprocessor", function, |call| {
         put(out, call.occupancy(function, threads.max(0) as u32, shared)? as c_int)
     })
-}
-
-unsafe extern "C" fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
-    out: *mut c_int,
-    function: CUfunction,
-    threads: c_int,
-    shared: usize,
-    _flags: c_uint,
-) -> CUresult {
-    cuOccupancyMaxActiveBlocksPerMultiprocessor(out, function, threads, shared)
 }
 
 unsafe extern "C" fn cuOccupancyMaxPotentialBlockSize(
@@ -199,34 +152,48 @@ unsafe extern "C" fn cuOccupancyMaxPotentialBlockSize(
     // The caller's function may take a lock of its own, so it is not called under the machine's.
     let sizes: Vec<_> =
         (1..=32).map(|warps| varying.map_or(shared, |size| size(32 * warps))).collect();
-    serve("cuOccupancyMaxPotentialBlockSize", function, |call| {
+    on_machine("cuOccupancyMaxPotentialBlockSize", function, |call| {
         call.best_block(grid, block, function, |threads| sizes[(threads as usize - 1) / 32], limit)
     })
 }
 
-unsafe extern "C" fn cuOccupancyMaxPotentialBlockSizeWithFlags(
-    grid: *mut c_int,
-    block: *mut c_int,
-    function: CUfunction,
-    varying: CUoccupancyB2DSize,
-    shared: usize,
-    limit: c_int,
-    _flags: c_uint,
-) -> CUresult {
-    cuOccupancyMaxPotentialBlockSize(grid, block, function, varying, shared, limit)
-}
-
 pub(super) fn register(table: &mut DriverApi) {
-    table.cuFuncGetAttribute = Some(cuFuncGetAttribute);
-    table.cuFuncSetAttribute = Some(cuFuncSetAttribute);
-    table.cuFuncSetCacheConfig = Some(cuFuncSetCacheConfig);
-    table.cuFuncGetModule = Some(cuFuncGetModule);
-    table.cuFuncGetParamInfo = Some(cuFuncGetParamInfo);
+    serve!(table.cuFuncGetAttribute, function, |call, out, attribute, function| {
+        put(out, call.function_attribute(function, attribute)?)
+    });
+
+    serve!(table.cuFuncSetAttribute, function, |call, function, attribute, value| {
+        call.set_attribute(function, attribute, value)
+    });
+
+    serve!(table.cuFuncSetCacheConfig, function, |call, function, _config| {
+        call.function(function).map(drop)
+    });
+
+    serve!(table.cuFuncGetModule, function, |call, out, function| {
+        put(out, raw(call.function(function)?.module))
+    });
+
+    serve!(table.cuFuncGetParamInfo, function, |call, function, index, offset, size| {
+        tell_parameter(&call.function(function)?.kernel.signature, index, offset, size)
+    });
+
     table.cuOccupancyMaxActiveBlocksPerMultiprocessor =
         Some(cuOccupancyMaxActiveBlocksPerMultiprocessor);
-    table.cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags =
-        Some(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags);
+
+    entry!(
+        table.cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
+        |out, function, threads, shared, _flags| {
+            cuOccupancyMaxActiveBlocksPerMultiprocessor(out, function, threads, shared)
+        }
+    );
+
     table.cuOccupancyMaxPotentialBlockSize = Some(cuOccupancyMaxPotentialBlockSize);
-    table.cuOccupancyMaxPotentialBlockSizeWithFlags =
-        Some(cuOccupancyMaxPotentialBlockSizeWithFlags);
+
+    entry!(
+        table.cuOccupancyMaxPotentialBlockSizeWithFlags,
+        |grid, block, function, varying, shared, limit, _flags| {
+            cuOccupancyMaxPotentialBlockSize(grid, block, function, varying, shared, limit)
+        }
+    );
 }

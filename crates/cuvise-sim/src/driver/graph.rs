@@ -110,15 +110,13 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuGraphCreate(out: *mut CUgraph, flags: c_uint) -> CUresult {
-    serve("cuGraphCreate", CURRENT, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuGraphCreate, CURRENT, |call, out, flags| {
         ensure(flags == 0 && !out.is_null(), INVALID_VALUE)?;
         put(out, call.add_graph(Graph::default()))
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphClone(out: *mut CUgraph, graph: CUgraph) -> CUresult {
-    serve("cuGraphClone", graph, |call| {
+    serve!(table.cuGraphClone, graph, |call, out, graph| {
         let mut clone = call.graph(graph)?.clone();
         let handles: HashMap<_, _> =
             clone.nodes.iter().map(|node| (node.handle, call.handle())).collect();
@@ -126,33 +124,17 @@ unsafe extern "C" fn cuGraphClone(out: *mut CUgraph, graph: CUgraph) -> CUresult
             after.iter_mut().chain([handle]).for_each(|handle| *handle = handles[handle]);
         }
         put(out, call.add_graph(clone))
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphInstantiate_v2(
-    out: *mut CUgraphExec,
-    graph: CUgraph,
-    _node: *mut CUgraphNode,
-    _log: *mut c_char,
-    _len: usize,
-) -> CUresult {
-    serve("cuGraphInstantiate_v2", graph, |call| call.instantiate(out, graph, 0))
-}
+    serve!(table.cuGraphInstantiate_v2, graph, |call, out, graph, _node, _log, _len| {
+        call.instantiate(out, graph, 0)
+    });
 
-unsafe extern "C" fn cuGraphInstantiateWithFlags(
-    out: *mut CUgraphExec,
-    graph: CUgraph,
-    flags: u64,
-) -> CUresult {
-    serve("cuGraphInstantiateWithFlags", graph, |call| call.instantiate(out, graph, flags))
-}
+    serve!(table.cuGraphInstantiateWithFlags, graph, |call, out, graph, flags| {
+        call.instantiate(out, graph, flags)
+    });
 
-unsafe extern "C" fn cuGraphInstantiateWithParams(
-    out: *mut CUgraphExec,
-    graph: CUgraph,
-    parameters: *mut CUDA_GRAPH_INSTANTIATE_PARAMS,
-) -> CUresult {
-    serve("cuGraphInstantiateWithParams", graph, |call| {
+    serve!(table.cuGraphInstantiateWithParams, graph, |call, out, graph, parameters| {
         let parameters = parameters.as_mut().ok_or(INVALID_VALUE)?;
         let outcome = call.instantiate(out, graph, parameters.flags);
         parameters.hErrNode_out = raw(0);
@@ -161,37 +143,22 @@ unsafe extern "C" fn cuGraphInstantiateWithParams(
             Err(_) => CUgraphInstantiateResult::CUDA_GRAPH_INSTANTIATE_ERROR,
         };
         outcome
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphExecUpdate(
-    instance: CUgraphExec,
-    graph: CUgraph,
-    _node: *mut CUgraphNode,
-    verdict: *mut CUgraphExecUpdateResult,
-) -> CUresult {
-    serve("cuGraphExecUpdate", instance, |call| call.update(instance, graph, verdict))
-}
+    serve!(table.cuGraphExecUpdate, instance, |call, instance, graph, _node, verdict| {
+        call.update(instance, graph, verdict)
+    });
 
-unsafe extern "C" fn cuGraphExecUpdate_v2(
-    instance: CUgraphExec,
-    graph: CUgraph,
-    info: *mut CUgraphExecUpdateResultInfo,
-) -> CUresult {
-    serve("cuGraphExecUpdate_v2", instance, |call| {
+    serve!(table.cuGraphExecUpdate_v2, instance, |call, instance, graph, info| {
         put(info, std::mem::zeroed())?;
         call.update(instance, graph, &raw mut (*info).result)
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphUpload(instance: CUgraphExec, stream: CUstream) -> CUresult {
-    serve("cuGraphUpload", instance, |call| {
+    serve!(table.cuGraphUpload, instance, |call, instance, stream| {
         call.stream(stream).and(call.instance(instance)).map(drop)
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphLaunch(instance: CUgraphExec, stream: CUstream) -> CUresult {
-    serve("cuGraphLaunch", instance, |call| {
+    serve!(table.cuGraphLaunch, instance, |call, instance, stream| {
         let queue = call.stream(stream)?;
         let graph = call.instance(instance)?;
         let mut all: Vec<_> =
@@ -204,15 +171,9 @@ unsafe extern "C" fn cuGraphLaunch(instance: CUgraphExec, stream: CUstream) -> C
                 Some(call.enqueue(queue, work.widened(further.as_ref()), previous.as_ref())?);
         }
         call.instance(instance).map(|graph| graph.last_replay = previous)
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphDebugDotPrint(
-    graph: CUgraph,
-    path: *const c_char,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuGraphDebugDotPrint", graph, |call| {
+    serve!(table.cuGraphDebugDotPrint, graph, |call, graph, path, _flags| {
         let nodes = &call.graph(graph)?.nodes;
         let indices: HashMap<_, _> = nodes.iter().map(|node| node.handle).zip(0_usize..).collect();
         let mut dot = String::from("digraph dot {\n");
@@ -225,37 +186,18 @@ unsafe extern "C" fn cuGraphDebugDotPrint(
             let _ = writeln!(dot, "  {index} [label=\"{}\"];{}", node.task.name(), edges.concat());
         }
         std::fs::write(&*text(path)?, dot + "}\n").or(Err(CUresult::CUDA_ERROR_OPERATING_SYSTEM))
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphDestroy(graph: CUgraph) -> CUresult {
-    serve("cuGraphDestroy", graph, |call| {
+    serve!(table.cuGraphDestroy, graph, |call, graph| {
         call.graph(graph)?;
         ensure(!call.captures.contains_key(&graph.id()), CUresult::CUDA_ERROR_ILLEGAL_STATE)?;
         call.graphs.remove(&graph.id());
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphExecDestroy(instance: CUgraphExec) -> CUresult {
-    serve("cuGraphExecDestroy", instance, |call| {
+    serve!(table.cuGraphExecDestroy, instance, |call, instance| {
         call.instance(instance)?;
         call.graphs.remove(&instance.id());
         Ok(())
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuGraphCreate = Some(cuGraphCreate);
-    table.cuGraphClone = Some(cuGraphClone);
-    table.cuGraphInstantiate_v2 = Some(cuGraphInstantiate_v2);
-    table.cuGraphInstantiateWithFlags = Some(cuGraphInstantiateWithFlags);
-    table.cuGraphInstantiateWithParams = Some(cuGraphInstantiateWithParams);
-    table.cuGraphExecUpdate = Some(cuGraphExecUpdate);
-    table.cuGraphExecUpdate_v2 = Some(cuGraphExecUpdate_v2);
-    table.cuGraphUpload = Some(cuGraphUpload);
-    table.cuGraphLaunch = Some(cuGraphLaunch);
-    table.cuGraphDebugDotPrint = Some(cuGraphDebugDotPrint);
-    table.cuGraphDestroy = Some(cuGraphDestroy);
-    table.cuGraphExecDestroy = Some(cuGraphExecDestroy);
+    });
 }

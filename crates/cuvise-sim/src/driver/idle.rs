@@ -5,6 +5,7 @@
 
 use std::cell::{Cell, UnsafeCell};
 
+use super::context::{or_current, pop, push};
 use super::prelude::*;
 use crate::config::Effort;
 use crate::state;
@@ -18,27 +19,14 @@ macro_rules! nothing {
     })*};
 }
 
-macro_rules! allocate {
-    ($table:ident: $($name:ident($($ty:ty),*);)*) => {$({
-        unsafe extern "C" fn $name(out: *mut CUdeviceptr, bytes: usize, $(_: $ty),*) -> CUresult {
-            *out = NEXT.replace(NEXT.get().wrapping_add(bytes.next_multiple_of(256) as u64));
-            SUCCESS
-        }
-        $table.$name = Some($name);
-    })*};
-}
-
-thread_local! {
-    static NEXT: Cell<u64> = const { Cell::new(crate::heap::FIRST_ADDRESS) };
+unsafe fn allocate(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
+    thread_local!(static NEXT: Cell<u64> = const { Cell::new(crate::heap::FIRST_ADDRESS) });
+    *out = NEXT.replace(NEXT.get().wrapping_add(bytes.next_multiple_of(256) as u64));
+    SUCCESS
 }
 
 /// Copies the bytes, as a real driver must, to somewhere that nothing reads.
-unsafe extern "C" fn upload(
-    _: CUdeviceptr,
-    from: *const c_void,
-    bytes: usize,
-    _: CUstream,
-) -> CUresult {
+unsafe fn upload(from: *const c_void, bytes: usize) -> CUresult {
     const MAX_BYTES: usize = 64 << 10;
     thread_local!(static SINK: UnsafeCell<[u8; MAX_BYTES]> = const { UnsafeCell::new([0; MAX_BYTES]) });
     if bytes <= MAX_BYTES {
@@ -49,40 +37,30 @@ unsafe extern "C" fn upload(
 }
 
 pub(super) fn register(table: &mut DriverApi, effort: Effort) {
-    unsafe extern "C" fn current(out: *mut CUcontext) -> CUresult {
+    entry!(table.cuCtxGetCurrent, |out| {
         *out = raw(state::current());
         SUCCESS
-    }
-    unsafe extern "C" fn id(context: CUcontext, out: *mut u64) -> CUresult {
-        *out = super::context::or_current(context);
+    });
+    entry!(table.cuCtxGetId, |context, out| {
+        *out = or_current(context);
         if *out == 0 { CUresult::CUDA_ERROR_INVALID_CONTEXT } else { SUCCESS }
-    }
-    unsafe extern "C" fn push(context: CUcontext) -> CUresult {
-        super::context::push(context.id()).err().unwrap_or(SUCCESS)
-    }
-    unsafe extern "C" fn pop(out: *mut CUcontext) -> CUresult {
-        super::context::pop().map(|top| offer(out, raw(top))).err().unwrap_or(SUCCESS)
-    }
-    unsafe extern "C" fn event(out: *mut CUevent, _: c_uint) -> CUresult {
+    });
+    entry!(table.cuCtxPushCurrent_v2, |context| push(context.id()).err().unwrap_or(SUCCESS));
+    entry!(table.cuCtxPopCurrent_v2, |out| {
+        pop().map(|top| offer(out, raw(top))).err().unwrap_or(SUCCESS)
+    });
+    entry!(table.cuEventCreate, |out, _flags| {
         *out = raw(16);
         SUCCESS
-    }
-    unsafe extern "C" fn elapsed(out: *mut f32, _: CUevent, _: CUevent) -> CUresult {
+    });
+    entry!(table.cuEventElapsedTime, |out, _start, _end| {
         *out = 0.0;
         SUCCESS
-    }
-    table.cuCtxGetCurrent = Some(current);
-    table.cuCtxGetId = table.cuCtxGetId.and(Some(id));
-    table.cuCtxPushCurrent_v2 = Some(push);
-    table.cuCtxPopCurrent_v2 = Some(pop);
-    table.cuEventCreate = Some(event);
-    table.cuEventElapsedTime = Some(elapsed);
-    table.cuEventElapsedTime_v2 = Some(elapsed);
-    allocate! { table:
-        cuMemAlloc_v2();
-        cuMemAllocAsync(CUstream);
-        cuMemAllocFromPoolAsync(CUmemoryPool, CUstream);
-    }
+    });
+    table.cuEventElapsedTime_v2 = table.cuEventElapsedTime;
+    entry!(table.cuMemAlloc_v2, |out, bytes| allocate(out, bytes));
+    entry!(table.cuMemAllocAsync, |out, bytes, _stream| allocate(out, bytes));
+    entry!(table.cuMemAllocFromPoolAsync, |out, bytes, _pool, _stream| allocate(out, bytes));
     nothing! { table:
         cuLaunchKernel(
             CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream,
@@ -127,6 +105,6 @@ pub(super) fn register(table: &mut DriverApi, effort: Effort) {
         cuThreadExchangeStreamCaptureMode(*mut CUstreamCaptureMode);
     }
     if effort == Effort::Uploads {
-        table.cuMemcpyHtoDAsync_v2 = Some(upload);
+        entry!(table.cuMemcpyHtoDAsync_v2, |_to, from, bytes, _stream| upload(from, bytes));
     }
 }

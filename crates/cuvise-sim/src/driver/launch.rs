@@ -149,7 +149,9 @@ unsafe extern "C" fn cuLaunchKernel(
         pointers,
         extra,
     };
-    serve("cuLaunchKernel", function, |call| call.start(&request, Attributes::default(), stream))
+    on_machine("cuLaunchKernel", function, |call| {
+        call.start(&request, Attributes::default(), stream)
+    })
 }
 
 unsafe extern "C" fn cuLaunchCooperativeKernel(
@@ -172,18 +174,17 @@ unsafe extern "C" fn cuLaunchCooperativeKernel(
         pointers,
         extra: raw(0),
     };
-    serve("cuLaunchCooperativeKernel", function, |call| {
+    on_machine("cuLaunchCooperativeKernel", function, |call| {
         call.start(&request, Attributes { cluster: None, is_cooperative: true }, stream)
     })
 }
 
-unsafe extern "C" fn cuLaunchKernelEx(
-    config: *const CUlaunchConfig,
-    function: CUfunction,
-    pointers: *mut *mut c_void,
-    extra: *mut *mut c_void,
-) -> CUresult {
-    serve("cuLaunchKernelEx", function, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuLaunchKernel = Some(cuLaunchKernel);
+
+    table.cuLaunchCooperativeKernel = Some(cuLaunchCooperativeKernel);
+
+    serve!(table.cuLaunchKernelEx, function, |call, config, function, pointers, extra| {
         let config = config.as_ref().ok_or(INVALID_VALUE)?;
         let mut attributes = Attributes::default();
         for CUlaunchAttribute { id, value, .. } in items(config.attrs, config.numAttrs as usize)? {
@@ -203,11 +204,5 @@ unsafe extern "C" fn cuLaunchKernelEx(
         let request =
             Request { function, blocks, block, shared: config.sharedMemBytes, pointers, extra };
         call.start(&request, attributes, config.hStream)
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuLaunchKernel = Some(cuLaunchKernel);
-    table.cuLaunchCooperativeKernel = Some(cuLaunchCooperativeKernel);
-    table.cuLaunchKernelEx = Some(cuLaunchKernelEx);
+    });
 }

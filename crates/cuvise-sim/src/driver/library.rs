@@ -102,39 +102,29 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuLibraryLoadData(
-    out: *mut CUlibrary,
-    image: *const c_void,
-    keys: *mut CUjit_option,
-    values: *mut *mut c_void,
-    count: c_uint,
-    _: *mut CUlibraryOption,
-    _: *mut *mut c_void,
-    _: c_uint,
-) -> CUresult {
-    serve("cuLibraryLoadData", CURRENT, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuLibraryLoadData, CURRENT, |call,
+                                              out,
+                                              image,
+                                              keys,
+                                              values,
+                                              count,
+                                              _options,
+                                              _settings,
+                                              _len| {
         call.load_library(out, extent(image)?, Log::of_options(count, keys, values)?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuLibraryLoadFromFile(
-    out: *mut CUlibrary,
-    path: *const c_char,
-    keys: *mut CUjit_option,
-    values: *mut *mut c_void,
-    count: c_uint,
-    _: *mut CUlibraryOption,
-    _: *mut *mut c_void,
-    _: c_uint,
-) -> CUresult {
-    serve("cuLibraryLoadFromFile", CURRENT, |call| {
-        call.load_library(out, &read_file(path)?, Log::of_options(count, keys, values)?)
-    })
-}
+    serve!(
+        table.cuLibraryLoadFromFile,
+        CURRENT,
+        |call, out, path, keys, values, count, _options, _settings, _len| {
+            call.load_library(out, &read_file(path)?, Log::of_options(count, keys, values)?)
+        }
+    );
 
-/// Programs that collect their garbage rely on this waiting for the library's kernels.
-unsafe extern "C" fn cuLibraryUnload(handle: CUlibrary) -> CUresult {
-    serve("cuLibraryUnload", handle, |call| {
+    // Programs that collect their garbage rely on this waiting for the library's kernels.
+    serve!(table.cuLibraryUnload, handle, |call, handle| {
         let library = call.libraries.remove(&handle.id()).ok_or(INVALID_HANDLE)?;
         library.kernels.iter().for_each(|kernel| _ = call.kernels.remove(kernel));
         for (context, module) in library.modules {
@@ -144,139 +134,69 @@ unsafe extern "C" fn cuLibraryUnload(handle: CUlibrary) -> CUresult {
             call.remove_module(module);
         }
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuLibraryGetKernel(
-    out: *mut CUkernel,
-    library: CUlibrary,
-    name: *const c_char,
-) -> CUresult {
-    serve("cuLibraryGetKernel", library, |call| {
+    serve!(table.cuLibraryGetKernel, library, |call, out, library, name| {
         let name = text(name)?;
         let kernels = &call.libraries.get(&library.id()).ok_or(INVALID_HANDLE)?.kernels;
         let found = kernels.iter().find(|kernel| call.kernels[kernel].signature.name() == name);
         put(out, raw(*found.ok_or(NOT_FOUND)?))
-    })
-}
+    });
 
-unsafe extern "C" fn cuLibraryGetKernelCount(out: *mut c_uint, library: CUlibrary) -> CUresult {
-    serve("cuLibraryGetKernelCount", library, |call| {
+    serve!(table.cuLibraryGetKernelCount, library, |call, out, library| {
         put(out, call.library(library.id())?.kernels.len() as c_uint)
-    })
-}
+    });
 
-unsafe extern "C" fn cuLibraryEnumerateKernels(
-    out: *mut CUkernel,
-    room: c_uint,
-    library: CUlibrary,
-) -> CUresult {
-    serve("cuLibraryEnumerateKernels", library, |call| {
+    serve!(table.cuLibraryEnumerateKernels, library, |call, out, room, library| {
         ensure(!out.is_null(), INVALID_VALUE)?;
         let kernels = call.library(library.id())?.kernels.iter().take(room as usize);
         kernels.enumerate().try_for_each(|(index, &kernel)| put(out.add(index), raw(kernel)))
-    })
-}
+    });
 
-unsafe extern "C" fn cuLibraryGetModule(out: *mut CUmodule, library: CUlibrary) -> CUresult {
-    serve("cuLibraryGetModule", library, |call| put(out, raw(call.module_of(library.id())?)))
-}
+    serve!(table.cuLibraryGetModule, library, |call, out, library| {
+        put(out, raw(call.module_of(library.id())?))
+    });
 
-unsafe extern "C" fn cuLibraryGetGlobal(
-    address: *mut CUdeviceptr,
-    bytes: *mut usize,
-    library: CUlibrary,
-    name: *const c_char,
-) -> CUresult {
-    serve("cuLibraryGetGlobal", library, |call| {
+    serve!(table.cuLibraryGetGlobal, library, |call, address, bytes, library, name| {
         let module = call.module_of(library.id())?;
         call.find_global(module, name, address, bytes)
-    })
-}
+    });
 
-unsafe extern "C" fn cuKernelGetFunction(out: *mut CUfunction, kernel: CUkernel) -> CUresult {
-    serve("cuKernelGetFunction", kernel, |call| put(out, raw(call.function_of(kernel.id())?)))
-}
+    serve!(table.cuKernelGetFunction, kernel, |call, out, kernel| {
+        put(out, raw(call.function_of(kernel.id())?))
+    });
 
-unsafe extern "C" fn cuKernelGetLibrary(out: *mut CUlibrary, kernel: CUkernel) -> CUresult {
-    serve("cuKernelGetLibrary", kernel, |call| {
+    serve!(table.cuKernelGetLibrary, kernel, |call, out, kernel| {
         put(out, raw(call.library_kernel(kernel.id())?.library))
-    })
-}
+    });
 
-unsafe extern "C" fn cuKernelGetName(out: *mut *const c_char, kernel: CUkernel) -> CUresult {
-    serve("cuKernelGetName", kernel, |call| {
+    serve!(table.cuKernelGetName, kernel, |call, out, kernel| {
         put(out, call.library_kernel(kernel.id())?.name.as_ptr())
-    })
-}
+    });
 
-unsafe extern "C" fn cuKernelGetParamInfo(
-    kernel: CUkernel,
-    index: usize,
-    offset: *mut usize,
-    size: *mut usize,
-) -> CUresult {
-    serve("cuKernelGetParamInfo", kernel, |call| {
+    serve!(table.cuKernelGetParamInfo, kernel, |call, kernel, index, offset, size| {
         tell_parameter(&call.library_kernel(kernel.id())?.signature, index, offset, size)
-    })
-}
+    });
 
-unsafe extern "C" fn cuKernelGetAttribute(
-    out: *mut c_int,
-    attribute: CUfunction_attribute,
-    kernel: CUkernel,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuKernelGetAttribute", kernel, |call| {
+    serve!(table.cuKernelGetAttribute, kernel, |call, out, attribute, kernel, device| {
         put(
             out,
             call.on_device(kernel, device, |call, function| {
                 call.function_attribute(function, attribute)
             })?,
         )
-    })
-}
+    });
 
-unsafe extern "C" fn cuKernelSetAttribute(
-    attribute: CUfunction_attribute,
-    value: c_int,
-    kernel: CUkernel,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuKernelSetAttribute", kernel, |call| {
+    serve!(table.cuKernelSetAttribute, kernel, |call, attribute, value, kernel, device| {
         call.on_device(kernel, device, |call, function| {
             call.set_attribute(function, attribute, value)
         })?;
         let key = (call.device(device)?, attribute.0);
         call.library_kernel(kernel.id())?.attributes.insert(key, value);
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuKernelSetCacheConfig(
-    kernel: CUkernel,
-    _config: CUfunc_cache,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuKernelSetCacheConfig", kernel, |call| {
+    serve!(table.cuKernelSetCacheConfig, kernel, |call, kernel, _config, device| {
         call.device(device).and(call.library_kernel(kernel.id())).map(drop)
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuLibraryLoadData = Some(cuLibraryLoadData);
-    table.cuLibraryLoadFromFile = Some(cuLibraryLoadFromFile);
-    table.cuLibraryUnload = Some(cuLibraryUnload);
-    table.cuLibraryGetKernel = Some(cuLibraryGetKernel);
-    table.cuLibraryGetKernelCount = Some(cuLibraryGetKernelCount);
-    table.cuLibraryEnumerateKernels = Some(cuLibraryEnumerateKernels);
-    table.cuLibraryGetModule = Some(cuLibraryGetModule);
-    table.cuLibraryGetGlobal = Some(cuLibraryGetGlobal);
-    table.cuKernelGetFunction = Some(cuKernelGetFunction);
-    table.cuKernelGetLibrary = Some(cuKernelGetLibrary);
-    table.cuKernelGetName = Some(cuKernelGetName);
-    table.cuKernelGetParamInfo = Some(cuKernelGetParamInfo);
-    table.cuKernelGetAttribute = Some(cuKernelGetAttribute);
-    table.cuKernelSetAttribute = Some(cuKernelSetAttribute);
-    table.cuKernelSetCacheConfig = Some(cuKernelSetCacheConfig);
+    });
 }

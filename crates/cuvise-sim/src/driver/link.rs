@@ -59,13 +59,33 @@ fn undefined_reference(texts: &[String], log: &str) -> Option<Refused> {
     })
 }
 
-unsafe extern "C" fn cuLinkCreate_v2(
+unsafe extern "C" fn cuLinkAddData_v2(
+    state: CUlinkState,
+    ty: CUjitInputType,
+    data: *mut c_void,
+    len: usize,
+    _name: *const c_char,
     count: c_uint,
     keys: *mut CUjit_option,
-    values: *mut *mut c_void,
-    out: *mut CUlinkState,
+    _values: *mut *mut c_void,
 ) -> CUresult {
-    serve("cuLinkCreate_v2", CURRENT, |call| {
+    on_machine("cuLinkAddData_v2", state, |call| {
+        ensure(!data.is_null(), INVALID_VALUE)?;
+        check_input(ty, items(keys, count as usize)?)?;
+        let mut bytes = items(data.cast::<u8>(), len)?;
+        if ty == CUjitInputType::CU_JIT_INPUT_PTX {
+            // The size may leave the NUL out, and a real driver then reads it all the same.
+            if bytes.last() != Some(&0) {
+                bytes = items(data.cast(), len + 1)?;
+            }
+            bytes = CStr::from_bytes_with_nul(bytes).or(Err(INVALID_PTX))?.to_bytes();
+        }
+        call.add_input(state, bytes)
+    })
+}
+
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuLinkCreate_v2, CURRENT, |call, count, keys, values, out| {
         let (context, _) = call.current()?;
         let log = Log::of_options(count, keys, values)?;
         let keys = items(keys, count as usize)?;
@@ -81,54 +101,16 @@ unsafe extern "C" fn cuLinkCreate_v2(
             Link { context, log, texts: Vec::new(), has_failed: false, image: Vec::new() },
         );
         put(out, raw(id))
-    })
-}
+    });
 
-unsafe extern "C" fn cuLinkAddData_v2(
-    state: CUlinkState,
-    ty: CUjitInputType,
-    data: *mut c_void,
-    len: usize,
-    _name: *const c_char,
-    count: c_uint,
-    keys: *mut CUjit_option,
-    _values: *mut *mut c_void,
-) -> CUresult {
-    serve("cuLinkAddData_v2", state, |call| {
-        ensure(!data.is_null(), INVALID_VALUE)?;
-        check_input(ty, items(keys, count as usize)?)?;
-        let mut bytes = items(data.cast::<u8>(), len)?;
-        if ty == CUjitInputType::CU_JIT_INPUT_PTX {
-            // The size may leave the NUL out, and a real driver then reads it all the same.
-            if bytes.last() != Some(&0) {
-                bytes = items(data.cast(), len + 1)?;
-            }
-            bytes = CStr::from_bytes_with_nul(bytes).or(Err(INVALID_PTX))?.to_bytes();
-        }
-        call.add_input(state, bytes)
-    })
-}
+    table.cuLinkAddData_v2 = Some(cuLinkAddData_v2);
 
-unsafe extern "C" fn cuLinkAddFile_v2(
-    state: CUlinkState,
-    ty: CUjitInputType,
-    path: *const c_char,
-    count: c_uint,
-    keys: *mut CUjit_option,
-    _values: *mut *mut c_void,
-) -> CUresult {
-    serve("cuLinkAddFile_v2", state, |call| {
+    serve!(table.cuLinkAddFile_v2, state, |call, state, ty, path, count, keys, _values| {
         check_input(ty, items(keys, count as usize)?)?;
         call.add_input(state, &read_file(path)?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuLinkComplete(
-    state: CUlinkState,
-    image: *mut *mut c_void,
-    len: *mut usize,
-) -> CUresult {
-    serve("cuLinkComplete", state, |call| {
+    serve!(table.cuLinkComplete, state, |call, state, image, len| {
         call.link(state, |call, link| {
             let built = call.build(&link.texts);
             let (_, variables) =
@@ -139,22 +121,12 @@ unsafe extern "C" fn cuLinkComplete(
             offer(len, link.image.len());
             Ok(())
         })
-    })
-}
+    });
 
-unsafe extern "C" fn cuLinkDestroy(state: CUlinkState) -> CUresult {
-    serve("cuLinkDestroy", state, |call| {
+    serve!(table.cuLinkDestroy, state, |call, state| {
         let mut link = call.links.remove(&state.id()).ok_or(INVALID_HANDLE)?;
         // A caller that still uses the image should not find it whole.
         std::hint::black_box(&mut link.image).fill(0);
         link.log.conclude(Ok(()))
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuLinkCreate_v2 = Some(cuLinkCreate_v2);
-    table.cuLinkAddData_v2 = Some(cuLinkAddData_v2);
-    table.cuLinkAddFile_v2 = Some(cuLinkAddFile_v2);
-    table.cuLinkComplete = Some(cuLinkComplete);
-    table.cuLinkDestroy = Some(cuLinkDestroy);
+    });
 }

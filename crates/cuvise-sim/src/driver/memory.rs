@@ -139,143 +139,67 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuMemAlloc_v2(out: *mut CUdeviceptr, bytes: usize) -> CUresult {
-    serve("cuMemAlloc_v2", CURRENT, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuMemAlloc_v2, CURRENT, |call, out, bytes| {
         put(out, call.allocate(MemoryKind::Plain, bytes, "cuMemAlloc".into())?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemAllocManaged(
-    out: *mut CUdeviceptr,
-    bytes: usize,
-    flags: c_uint,
-) -> CUresult {
-    serve("cuMemAllocManaged", CURRENT, |call| {
+    serve!(table.cuMemAllocManaged, CURRENT, |call, out, bytes, flags| {
         ensure(matches!(flags, 1 | 2), INVALID_VALUE)?;
         put(out, call.allocate(MemoryKind::Managed, bytes, "cuMemAllocManaged".into())?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemHostAlloc(
-    out: *mut *mut c_void,
-    bytes: usize,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuMemHostAlloc", CURRENT, |call| call.pin(out, bytes))
-}
+    serve!(table.cuMemHostAlloc, CURRENT, |call, out, bytes, _flags| call.pin(out, bytes));
 
-unsafe extern "C" fn cuMemAllocHost_v2(out: *mut *mut c_void, bytes: usize) -> CUresult {
-    serve("cuMemAllocHost_v2", CURRENT, |call| call.pin(out, bytes))
-}
+    serve!(table.cuMemAllocHost_v2, CURRENT, |call, out, bytes| call.pin(out, bytes));
 
-unsafe extern "C" fn cuMemHostGetDevicePointer_v2(
-    out: *mut CUdeviceptr,
-    host: *mut c_void,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuMemHostGetDevicePointer_v2", CURRENT, |call| {
+    serve!(table.cuMemHostGetDevicePointer_v2, CURRENT, |call, out, host, _flags| {
         let known = (!call.heap.is_pageable(host.id())).then_some(host.id());
         put(out, known.or_else(|| call.registered_at(host.id())).ok_or(INVALID_VALUE)?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemFree_v2(address: CUdeviceptr) -> CUresult {
-    serve(
-        "cuMemFree_v2",
-        CURRENT,
-        |call| {
-            if address == 0 { Ok(()) } else { call.free_device(address) }
-        },
-    )
-}
+    serve!(table.cuMemFree_v2, CURRENT, |call, address| {
+        if address == 0 { Ok(()) } else { call.free_device(address) }
+    });
 
-unsafe extern "C" fn cuMemFreeHost(host: *mut c_void) -> CUresult {
-    serve("cuMemFreeHost", CURRENT, |call| call.unpin(host.id()))
-}
+    serve!(table.cuMemFreeHost, CURRENT, |call, host| call.unpin(host.id()));
 
-unsafe extern "C" fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize) -> CUresult {
-    serve("cuMemGetInfo_v2", CURRENT, |call| {
+    serve!(table.cuMemGetInfo_v2, CURRENT, |call, free, total| {
         let (_, device) = call.current()?;
         put(free, call.free_bytes(device)).and(put(total, call.config.board.memory))
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemGetAddressRange_v2(
-    base: *mut CUdeviceptr,
-    size: *mut usize,
-    address: CUdeviceptr,
-) -> CUresult {
-    serve("cuMemGetAddressRange_v2", CURRENT, |call| {
+    serve!(table.cuMemGetAddressRange_v2, CURRENT, |call, base, size, address| {
         call.heap
             .find(address)
             .map(|(start, allocation)| _ = (put(base, start), put(size, allocation.len)))
             .ok_or(CUresult::CUDA_ERROR_NOT_FOUND)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemAdvise(
-    address: CUdeviceptr,
-    bytes: usize,
-    _advice: CUmem_advise,
-    _device: CUdevice,
-) -> CUresult {
-    serve("cuMemAdvise", CURRENT, |call| call.managed(address, bytes))
-}
+    serve!(table.cuMemAdvise, CURRENT, |call, address, bytes, _advice, _device| {
+        call.managed(address, bytes)
+    });
 
-unsafe extern "C" fn cuMemAdvise_v2(
-    address: CUdeviceptr,
-    bytes: usize,
-    _advice: CUmem_advise,
-    _place: CUmemLocation,
-) -> CUresult {
-    serve("cuMemAdvise_v2", CURRENT, |call| call.managed(address, bytes))
-}
+    serve!(table.cuMemAdvise_v2, CURRENT, |call, address, bytes, _advice, _place| {
+        call.managed(address, bytes)
+    });
 
-unsafe extern "C" fn cuMemPrefetchAsync(
-    address: CUdeviceptr,
-    bytes: usize,
-    _device: CUdevice,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemPrefetchAsync", stream, |call| {
+    serve!(table.cuMemPrefetchAsync, stream, |call, address, bytes, _device, stream| {
         call.stream(stream).and_then(|_| call.managed(address, bytes))
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemPrefetchAsync_v2(
-    address: CUdeviceptr,
-    bytes: usize,
-    _place: CUmemLocation,
-    _flags: c_uint,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemPrefetchAsync_v2", stream, |call| {
+    serve!(table.cuMemPrefetchAsync_v2, stream, |call, address, bytes, _place, _flags, stream| {
         call.stream(stream).and_then(|_| call.managed(address, bytes))
-    })
-}
+    });
 
-unsafe extern "C" fn cuStreamAttachMemAsync(
-    stream: CUstream,
-    address: CUdeviceptr,
-    _bytes: usize,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuStreamAttachMemAsync", stream, |call| {
+    serve!(table.cuStreamAttachMemAsync, stream, |call, stream, address, _bytes, _flags| {
         call.stream(stream).and(ensure(
             call.heap.at(address).is_some_and(|it| it.kind == MemoryKind::Managed),
             INVALID_VALUE,
         ))
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemAllocPitch_v2(
-    out: *mut CUdeviceptr,
-    pitch: *mut usize,
-    width: usize,
-    height: usize,
-    element: c_uint,
-) -> CUresult {
-    serve("cuMemAllocPitch_v2", CURRENT, |call| {
+    serve!(table.cuMemAllocPitch_v2, CURRENT, |call, out, pitch, width, height, element| {
         ensure(matches!(element, 4 | 8 | 16), INVALID_VALUE)?;
         let row = width.checked_next_multiple_of(512).ok_or(OUT_OF_MEMORY)?;
         put(pitch, row)?;
@@ -283,23 +207,5 @@ unsafe extern "C" fn cuMemAllocPitch_v2(
             out,
             call.allocate(MemoryKind::Plain, row.saturating_mul(height), "cuMemAllocPitch".into())?,
         )
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuMemAlloc_v2 = Some(cuMemAlloc_v2);
-    table.cuMemAllocManaged = Some(cuMemAllocManaged);
-    table.cuMemHostAlloc = Some(cuMemHostAlloc);
-    table.cuMemAllocHost_v2 = Some(cuMemAllocHost_v2);
-    table.cuMemHostGetDevicePointer_v2 = Some(cuMemHostGetDevicePointer_v2);
-    table.cuMemFree_v2 = Some(cuMemFree_v2);
-    table.cuMemFreeHost = Some(cuMemFreeHost);
-    table.cuMemGetInfo_v2 = Some(cuMemGetInfo_v2);
-    table.cuMemGetAddressRange_v2 = Some(cuMemGetAddressRange_v2);
-    table.cuMemAdvise = Some(cuMemAdvise);
-    table.cuMemAdvise_v2 = Some(cuMemAdvise_v2);
-    table.cuMemPrefetchAsync = Some(cuMemPrefetchAsync);
-    table.cuMemPrefetchAsync_v2 = Some(cuMemPrefetchAsync_v2);
-    table.cuStreamAttachMemAsync = Some(cuStreamAttachMemAsync);
-    table.cuMemAllocPitch_v2 = Some(cuMemAllocPitch_v2);
+    });
 }

@@ -3,10 +3,13 @@
 //!
 //! It may use `gpu`, `heap`, `code`, `decode`, `exec` and `state`.
 //!
+//! Most are closures, to which `serve!` gives the signature that the bindings have. One that another
+//! forwards to, or that has very many parameters, is written out as a function.
+//!
 //! Each is `unsafe extern "C"`: its caller owes what NVIDIA's manual says, above all valid
 //! pointers. The bodies rely on that and on nothing else.
 
-#![allow(non_snake_case, unsafe_op_in_unsafe_fn, clippy::too_many_arguments)]
+#![allow(non_snake_case, non_camel_case_types, unsafe_op_in_unsafe_fn, clippy::too_many_arguments)]
 
 mod attribute;
 mod capture;

@@ -128,33 +128,25 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuModuleLoadData(out: *mut CUmodule, image: *const c_void) -> CUresult {
-    serve("cuModuleLoadData", CURRENT, |call| call.load(out, extent(image)?, Log::default()))
-}
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuModuleLoadData, CURRENT, |call, out, image| {
+        call.load(out, extent(image)?, Log::default())
+    });
 
-unsafe extern "C" fn cuModuleLoadFatBinary(out: *mut CUmodule, image: *const c_void) -> CUresult {
-    serve("cuModuleLoadFatBinary", CURRENT, |call| call.load(out, extent(image)?, Log::default()))
-}
+    serve!(table.cuModuleLoadFatBinary, CURRENT, |call, out, image| {
+        call.load(out, extent(image)?, Log::default())
+    });
 
-unsafe extern "C" fn cuModuleLoadDataEx(
-    out: *mut CUmodule,
-    image: *const c_void,
-    count: c_uint,
-    keys: *mut CUjit_option,
-    values: *mut *mut c_void,
-) -> CUresult {
-    serve("cuModuleLoadDataEx", CURRENT, |call| {
+    serve!(table.cuModuleLoadDataEx, CURRENT, |call, out, image, count, keys, values| {
         call.load(out, extent(image)?, Log::of_options(count, keys, values)?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuModuleLoad(out: *mut CUmodule, path: *const c_char) -> CUresult {
-    serve("cuModuleLoad", CURRENT, |call| call.load(out, &read_file(path)?, Log::default()))
-}
+    serve!(table.cuModuleLoad, CURRENT, |call, out, path| {
+        call.load(out, &read_file(path)?, Log::default())
+    });
 
-/// This may wait for the GPU, but that is not promised, so here the module goes first.
-unsafe extern "C" fn cuModuleUnload(handle: CUmodule) -> CUresult {
-    serve("cuModuleUnload", handle, |call| {
+    // This may wait for the GPU, but that is not promised, so here the module goes first.
+    serve!(table.cuModuleUnload, handle, |call, handle| {
         call.forbid_in_capture()?;
         let module = call.modules.get(&handle.id()).ok_or(INVALID_HANDLE)?;
         ensure(module.library.is_none(), CUresult::CUDA_ERROR_NOT_PERMITTED)?;
@@ -162,43 +154,17 @@ unsafe extern "C" fn cuModuleUnload(handle: CUmodule) -> CUresult {
             call.stall(device, "cuModuleUnload");
         }
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuModuleGetFunction(
-    out: *mut CUfunction,
-    module: CUmodule,
-    name: *const c_char,
-) -> CUresult {
-    serve("cuModuleGetFunction", module, |call| {
+    serve!(table.cuModuleGetFunction, module, |call, out, module, name| {
         put(out, raw(call.find_function(module.id(), &text(name)?)?))
-    })
-}
+    });
 
-unsafe extern "C" fn cuModuleGetGlobal_v2(
-    address: *mut CUdeviceptr,
-    bytes: *mut usize,
-    module: CUmodule,
-    name: *const c_char,
-) -> CUresult {
-    serve("cuModuleGetGlobal_v2", module, |call| {
+    serve!(table.cuModuleGetGlobal_v2, module, |call, address, bytes, module, name| {
         call.find_global(module.id(), name, address, bytes)
-    })
-}
+    });
 
-unsafe extern "C" fn cuModuleGetLoadingMode(out: *mut CUmoduleLoadingMode) -> CUresult {
-    serve("cuModuleGetLoadingMode", CURRENT, |_| {
+    serve!(table.cuModuleGetLoadingMode, CURRENT, |_, out| {
         put(out, CUmoduleLoadingMode::CU_MODULE_EAGER_LOADING)
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuModuleLoadData = Some(cuModuleLoadData);
-    table.cuModuleLoadFatBinary = Some(cuModuleLoadFatBinary);
-    table.cuModuleLoadDataEx = Some(cuModuleLoadDataEx);
-    table.cuModuleLoad = Some(cuModuleLoad);
-    table.cuModuleUnload = Some(cuModuleUnload);
-    table.cuModuleGetFunction = Some(cuModuleGetFunction);
-    table.cuModuleGetGlobal_v2 = Some(cuModuleGetGlobal_v2);
-    table.cuModuleGetLoadingMode = Some(cuModuleGetLoadingMode);
+    });
 }

@@ -87,37 +87,21 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuPointerGetAttribute(
-    out: *mut c_void,
-    attribute: A,
-    address: CUdeviceptr,
-) -> CUresult {
-    serve("cuPointerGetAttribute", CURRENT, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuPointerGetAttribute, CURRENT, |call, out, attribute, address| {
         let pointer = call.pointer(address).ok_or(INVALID_VALUE)?;
         ensure(
             attribute != A::CU_POINTER_ATTRIBUTE_HOST_POINTER || pointer.on_host != 0,
             INVALID_VALUE,
         )?;
         pointer.tell(attribute, out)
-    })
-}
+    });
 
-/// Unlike the call for one attribute, this succeeds for an address that the driver does not know.
-unsafe extern "C" fn cuPointerGetAttributes(
-    count: c_uint,
-    attributes: *mut A,
-    outs: *mut *mut c_void,
-    address: CUdeviceptr,
-) -> CUresult {
-    serve("cuPointerGetAttributes", CURRENT, |call| {
+    // Unlike the call for one attribute, this succeeds for an address that the driver does not know.
+    serve!(table.cuPointerGetAttributes, CURRENT, |call, count, attributes, outs, address| {
         let pointer = call.pointer(address).unwrap_or_default();
         let mut wanted =
             items(attributes, count as usize)?.iter().zip(items(outs, count as usize)?);
         wanted.try_for_each(|(&attribute, &out)| pointer.tell(attribute, out))
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuPointerGetAttribute = Some(cuPointerGetAttribute);
-    table.cuPointerGetAttributes = Some(cuPointerGetAttributes);
+    });
 }

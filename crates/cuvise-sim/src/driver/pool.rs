@@ -74,46 +74,30 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuMemPoolCreate(
-    out: *mut CUmemoryPool,
-    properties: *const CUmemPoolProps,
-) -> CUresult {
-    serve("cuMemPoolCreate", CURRENT, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuMemPoolCreate, CURRENT, |call, out, properties| {
         let device =
             call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id)?;
         put(out, call.add_pool(device, false)?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuDeviceGetDefaultMemPool(
-    out: *mut CUmemoryPool,
-    device: CUdevice,
-) -> CUresult {
-    serve("cuDeviceGetDefaultMemPool", device, |call| {
+    serve!(table.cuDeviceGetDefaultMemPool, device, |call, out, device| {
         put(out, call.add_pool(call.device(device)?, true)?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuDeviceGetMemPool(out: *mut CUmemoryPool, device: CUdevice) -> CUresult {
-    serve("cuDeviceGetMemPool", device, |call| put(out, call.add_pool(call.device(device)?, true)?))
-}
+    serve!(table.cuDeviceGetMemPool, device, |call, out, device| {
+        put(out, call.add_pool(call.device(device)?, true)?)
+    });
 
-unsafe extern "C" fn cuMemPoolDestroy(handle: CUmemoryPool) -> CUresult {
-    serve("cuMemPoolDestroy", handle, |call| {
+    serve!(table.cuMemPoolDestroy, handle, |call, handle| {
         let pool = call.pool(handle)?;
         ensure(!pool.is_default, INVALID_VALUE)?;
         pool.is_destroyed = true;
         call.return_to_pool(handle.id(), 0, 0);
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemPoolSetAttribute(
-    pool: CUmemoryPool,
-    attribute: CUmemPool_attribute,
-    value: *mut c_void,
-) -> CUresult {
-    serve("cuMemPoolSetAttribute", pool, |call| {
+    serve!(table.cuMemPoolSetAttribute, pool, |call, pool, attribute, value| {
         let pool = call.pool(pool)?;
         ensure(!value.is_null(), INVALID_VALUE)?;
         match attribute {
@@ -126,15 +110,9 @@ unsafe extern "C" fn cuMemPoolSetAttribute(
             _ => return Err(NOT_SUPPORTED),
         }
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemPoolGetAttribute(
-    pool: CUmemoryPool,
-    attribute: CUmemPool_attribute,
-    out: *mut c_void,
-) -> CUresult {
-    serve("cuMemPoolGetAttribute", pool, |call| {
+    serve!(table.cuMemPoolGetAttribute, pool, |call, pool, attribute, out| {
         let has_statistics = call.config.is_at_least(11, 3);
         let pool = call.pool(pool)?;
         if attribute == CUmemPool_attribute::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC {
@@ -153,21 +131,13 @@ unsafe extern "C" fn cuMemPoolGetAttribute(
                 _ => return Err(INVALID_VALUE),
             },
         )
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemPoolTrimTo(pool: CUmemoryPool, keep: usize) -> CUresult {
-    serve("cuMemPoolTrimTo", pool, |call| {
+    serve!(table.cuMemPoolTrimTo, pool, |call, pool, keep| {
         call.pool(pool).map(|pool| pool.reserved = pool.reserved.min(keep).max(pool.used))
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemPoolSetAccess(
-    pool: CUmemoryPool,
-    access: *const CUmemAccessDesc,
-    count: usize,
-) -> CUresult {
-    serve("cuMemPoolSetAccess", pool, |call| {
+    serve!(table.cuMemPoolSetAccess, pool, |call, pool, access, count| {
         call.pool(pool).map(drop).and(ensure(!access.is_null(), INVALID_VALUE))?;
         for access in std::slice::from_raw_parts(access, count) {
             let device = call.device(access.location.__bindgen_anon_1.id)?;
@@ -177,33 +147,18 @@ unsafe extern "C" fn cuMemPoolSetAccess(
                 .for_each(|context| context.viewer.granted.push(pool.id()));
         }
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemAllocAsync(
-    out: *mut CUdeviceptr,
-    bytes: usize,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemAllocAsync", stream, |call| {
+    serve!(table.cuMemAllocAsync, stream, |call, out, bytes, stream| {
         let pool = call.current().and_then(|(_, device)| call.add_pool(device, true))?;
         put(out, call.allocate_from(pool, bytes, stream)?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemAllocFromPoolAsync(
-    out: *mut CUdeviceptr,
-    bytes: usize,
-    pool: CUmemoryPool,
-    stream: CUstream,
-) -> CUresult {
-    serve("cuMemAllocFromPoolAsync", pool, |call| {
+    serve!(table.cuMemAllocFromPoolAsync, pool, |call, out, bytes, pool, stream| {
         put(out, call.allocate_from(pool, bytes, stream)?)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) -> CUresult {
-    serve("cuMemFreeAsync", stream, |call| {
+    serve!(table.cuMemFreeAsync, stream, |call, address, stream| {
         call.outside_capture(stream)?;
         if address == 0 {
             return Ok(());
@@ -218,19 +173,5 @@ unsafe extern "C" fn cuMemFreeAsync(address: CUdeviceptr, stream: CUstream) -> C
             INVALID_VALUE,
         )?;
         call.submit(stream, Work::Free(address)).map(|()| call.return_to_pool(pool, address, bytes))
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuMemPoolCreate = Some(cuMemPoolCreate);
-    table.cuDeviceGetDefaultMemPool = Some(cuDeviceGetDefaultMemPool);
-    table.cuDeviceGetMemPool = Some(cuDeviceGetMemPool);
-    table.cuMemPoolDestroy = Some(cuMemPoolDestroy);
-    table.cuMemPoolSetAttribute = Some(cuMemPoolSetAttribute);
-    table.cuMemPoolGetAttribute = Some(cuMemPoolGetAttribute);
-    table.cuMemPoolTrimTo = Some(cuMemPoolTrimTo);
-    table.cuMemPoolSetAccess = Some(cuMemPoolSetAccess);
-    table.cuMemAllocAsync = Some(cuMemAllocAsync);
-    table.cuMemAllocFromPoolAsync = Some(cuMemAllocFromPoolAsync);
-    table.cuMemFreeAsync = Some(cuMemFreeAsync);
+    });
 }

@@ -95,8 +95,43 @@ pub(super) unsafe fn text<'a>(text: *const c_char) -> Status<std::borrow::Cow<'a
         .map(|()| std::ffi::CStr::from_ptr(text).to_string_lossy())
 }
 
+/// Puts a closure into the table as a C function, as in `entry!(table.cuInit, |flags| …)`. The bindings
+/// give its parameters their types.
+macro_rules! entry {
+    ($table:ident.$name:ident, |$($arg:ident),*| $body:expr) => {{
+        // Each parameter's type is a generic one of the same name.
+        unsafe extern "C" fn run<F: Fn($($arg),*) -> CUresult, $($arg),*>(
+            $($arg: $arg),*
+        ) -> CUresult {
+            // SAFETY: `set` was given an `F`, which is `Copy` and has no bytes, so this is a copy.
+            let body: F = unsafe { std::mem::zeroed() };
+            body($($arg),*)
+        }
+        fn set<F: Fn($($arg),*) -> CUresult + Copy + Sync + 'static, $($arg),*>(
+            field: &mut Option<unsafe extern "C" fn($($arg),*) -> CUresult>,
+            _: F,
+        ) {
+            const { assert!(size_of::<F>() == 0, "an entry point cannot capture anything") };
+            *field = Some(run::<F, $($arg),*>);
+        }
+        // SAFETY: it runs only as that function, whose caller owes what NVIDIA's manual says.
+        #[allow(unused_unsafe)]
+        set(&mut $table.$name, |$($arg),*| unsafe { $body });
+    }};
+}
+pub(super) use entry;
+
+/// An [`entry!`] that runs through [`on_machine`] under its own name. The closure takes the machine first,
+/// and `$via` is one of its other parameters or [`CURRENT`].
+macro_rules! serve {
+    ($table:ident.$name:ident, $via:ident, |$call:pat_param $(, $arg:ident)*| $body:expr) => {
+        entry!($table.$name, |$($arg),*| on_machine(stringify!($name), $via, |$call| $body))
+    };
+}
+pub(super) use serve;
+
 /// Runs the body of an entry point on the machine that `via` belongs to.
-pub(super) fn serve(
+pub(super) fn on_machine(
     name: &'static str,
     via: impl Handle,
     mut body: impl FnMut(&mut Call<'_>) -> Status,

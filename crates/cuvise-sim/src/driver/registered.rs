@@ -68,21 +68,10 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuMemHostRegister_v2(
-    host: *mut c_void,
-    bytes: usize,
-    flags: c_uint,
-) -> CUresult {
-    serve("cuMemHostRegister_v2", CURRENT, |call| {
-        call.register_host(host.expose_provenance() as u64, bytes, flags)
-    })
-}
-
-unsafe extern "C" fn cuMemHostUnregister(host: *mut c_void) -> CUresult {
-    serve("cuMemHostUnregister", CURRENT, |call| call.unregister_host(host.id()))
-}
-
 pub(super) fn register(table: &mut DriverApi) {
-    table.cuMemHostRegister_v2 = Some(cuMemHostRegister_v2);
-    table.cuMemHostUnregister = Some(cuMemHostUnregister);
+    serve!(table.cuMemHostRegister_v2, CURRENT, |call, host, bytes, flags| {
+        call.register_host(host.expose_provenance() as u64, bytes, flags)
+    });
+
+    serve!(table.cuMemHostUnregister, CURRENT, |call, host| call.unregister_host(host.id()));
 }

@@ -122,44 +122,25 @@ fn unpack(handle: [c_char; 64]) -> Status<String> {
     ensure(!name.starts_with(&prefix()), CUresult::CUDA_ERROR_INVALID_CONTEXT).map(|()| name)
 }
 
-unsafe extern "C" fn cuMemGetAllocationGranularity(
-    out: *mut usize,
-    _properties: *const CUmemAllocationProp,
-    _option: CUmemAllocationGranularity_flags,
-) -> CUresult {
-    serve("cuMemGetAllocationGranularity", CURRENT, |_| put(out, GRANULARITY))
-}
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuMemGetAllocationGranularity, CURRENT, |_, out, _properties, _option| {
+        put(out, GRANULARITY)
+    });
 
-unsafe extern "C" fn cuMemAddressReserve(
-    out: *mut CUdeviceptr,
-    bytes: usize,
-    _alignment: usize,
-    _hint: CUdeviceptr,
-    _flags: u64,
-) -> CUresult {
-    serve("cuMemAddressReserve", CURRENT, |call| {
+    serve!(table.cuMemAddressReserve, CURRENT, |call, out, bytes, _alignment, _hint, _flags| {
         let address = granular(bytes)
             .and_then(|()| call.heap.reserve(bytes, GRANULARITY as u64).ok_or(OUT_OF_MEMORY))?;
         call.reserved.insert(address, bytes);
         put(out, address)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemAddressFree(address: CUdeviceptr, bytes: usize) -> CUresult {
-    serve("cuMemAddressFree", CURRENT, |call| {
+    serve!(table.cuMemAddressFree, CURRENT, |call, address, bytes| {
         let is_unmapped = call.reserved.get(&address) == Some(&bytes)
             && call.heap.live.range(address..address + bytes as u64).next().is_none();
         ensure(is_unmapped, INVALID_VALUE).map(|()| _ = call.reserved.remove(&address))
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemCreate(
-    out: *mut CUmemGenericAllocationHandle,
-    len: usize,
-    properties: *const CUmemAllocationProp,
-    _flags: u64,
-) -> CUresult {
-    serve("cuMemCreate", CURRENT, |call| {
+    serve!(table.cuMemCreate, CURRENT, |call, out, len, properties, _flags| {
         let device = granular(len).and(
             call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id),
         )?;
@@ -172,27 +153,17 @@ unsafe extern "C" fn cuMemCreate(
             Physical { device, len, bytes, marks, is_released: false, mappings: Vec::new() },
         );
         put(out, id)
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemRelease(handle: CUmemGenericAllocationHandle) -> CUresult {
-    serve("cuMemRelease", CURRENT, |call| {
+    serve!(table.cuMemRelease, CURRENT, |call, handle| {
         call.physical
             .get_mut(&handle)
             .map(|memory| memory.is_released = true)
             .ok_or(INVALID_VALUE)
             .map(|()| call.sweep())
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemMap(
-    address: CUdeviceptr,
-    bytes: usize,
-    offset: usize,
-    handle: CUmemGenericAllocationHandle,
-    _flags: u64,
-) -> CUresult {
-    serve("cuMemMap", CURRENT, |call| {
+    serve!(table.cuMemMap, CURRENT, |call, address, bytes, offset, handle, _flags| {
         let is_reserved =
             call.reserved.range(..=address).next_back().is_some_and(|(start, &len)| {
                 ((address - start) as usize).saturating_add(bytes) <= len
@@ -209,24 +180,15 @@ unsafe extern "C" fn cuMemMap(
         memory.mappings.push(address);
         let [pages, marks] = [&memory.bytes, &memory.marks].map(Pages::clone);
         call.map(address, MemoryKind::Mapped(false), bytes, pages, Some(marks))
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemSetAccess(
-    address: CUdeviceptr,
-    bytes: usize,
-    _access: *const CUmemAccessDesc,
-    _count: usize,
-) -> CUresult {
-    serve("cuMemSetAccess", CURRENT, |call| {
+    serve!(table.cuMemSetAccess, CURRENT, |call, address, bytes, _access, _count| {
         call.mappings(address, bytes)?.into_iter().try_for_each(|start| {
             call.heap.at(start).map(|it| it.kind = MemoryKind::Mapped(true)).ok_or(INVALID_VALUE)
         })
-    })
-}
+    });
 
-unsafe extern "C" fn cuMemUnmap(address: CUdeviceptr, bytes: usize) -> CUresult {
-    serve("cuMemUnmap", CURRENT, |call| {
+    serve!(table.cuMemUnmap, CURRENT, |call, address, bytes| {
         for start in call.mappings(address, bytes)? {
             call.free(start, |_| true)?;
             call.physical
@@ -235,63 +197,30 @@ unsafe extern "C" fn cuMemUnmap(address: CUdeviceptr, bytes: usize) -> CUresult 
         }
         call.sweep();
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuIpcGetMemHandle(out: *mut CUipcMemHandle, address: CUdeviceptr) -> CUresult {
-    serve("cuIpcGetMemHandle", CURRENT, |call| {
+    serve!(table.cuIpcGetMemHandle, CURRENT, |call, out, address| {
         put(out, CUipcMemHandle { reserved: pack(&call.export(address).ok_or(INVALID_VALUE)?) })
-    })
-}
+    });
 
-unsafe extern "C" fn cuIpcOpenMemHandle(
-    out: *mut CUdeviceptr,
-    handle: CUipcMemHandle,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuIpcOpenMemHandle", CURRENT, |call| put(out, call.open(handle, false)?))
-}
+    serve!(table.cuIpcOpenMemHandle, CURRENT, |call, out, handle, _flags| {
+        put(out, call.open(handle, false)?)
+    });
 
-unsafe extern "C" fn cuIpcOpenMemHandle_v2(
-    out: *mut CUdeviceptr,
-    handle: CUipcMemHandle,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuIpcOpenMemHandle_v2", CURRENT, |call| put(out, call.open(handle, true)?))
-}
+    serve!(table.cuIpcOpenMemHandle_v2, CURRENT, |call, out, handle, _flags| {
+        put(out, call.open(handle, true)?)
+    });
 
-unsafe extern "C" fn cuIpcCloseMemHandle(address: CUdeviceptr) -> CUresult {
-    serve("cuIpcCloseMemHandle", CURRENT, |call| call.close(address))
-}
+    serve!(table.cuIpcCloseMemHandle, CURRENT, |call, address| call.close(address));
 
-unsafe extern "C" fn cuIpcGetEventHandle(out: *mut CUipcEventHandle, event: CUevent) -> CUresult {
-    serve("cuIpcGetEventHandle", event, |call| {
+    serve!(table.cuIpcGetEventHandle, event, |call, out, event| {
         ensure(call.event(event)?.flags & INTERPROCESS != 0, INVALID_HANDLE)?;
         put(out, CUipcEventHandle { reserved: pack(prefix().as_bytes()) })
-    })
-}
+    });
 
-// A shared event's work ran when it was recorded, so here it is always complete.
-unsafe extern "C" fn cuIpcOpenEventHandle(out: *mut CUevent, handle: CUipcEventHandle) -> CUresult {
-    serve("cuIpcOpenEventHandle", CURRENT, |call| {
+    // A shared event's work ran when it was recorded, so here it is always complete.
+    serve!(table.cuIpcOpenEventHandle, CURRENT, |call, out, handle| {
         unpack(handle.reserved)
             .and_then(|_| call.create_event(out, CUevent_flags::CU_EVENT_DISABLE_TIMING.0))
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuMemGetAllocationGranularity = Some(cuMemGetAllocationGranularity);
-    table.cuMemAddressReserve = Some(cuMemAddressReserve);
-    table.cuMemAddressFree = Some(cuMemAddressFree);
-    table.cuMemCreate = Some(cuMemCreate);
-    table.cuMemRelease = Some(cuMemRelease);
-    table.cuMemMap = Some(cuMemMap);
-    table.cuMemSetAccess = Some(cuMemSetAccess);
-    table.cuMemUnmap = Some(cuMemUnmap);
-    table.cuIpcGetMemHandle = Some(cuIpcGetMemHandle);
-    table.cuIpcOpenMemHandle = Some(cuIpcOpenMemHandle);
-    table.cuIpcOpenMemHandle_v2 = Some(cuIpcOpenMemHandle_v2);
-    table.cuIpcCloseMemHandle = Some(cuIpcCloseMemHandle);
-    table.cuIpcGetEventHandle = Some(cuIpcGetEventHandle);
-    table.cuIpcOpenEventHandle = Some(cuIpcOpenEventHandle);
+    });
 }

@@ -116,128 +116,14 @@ impl Call<'_> {
     }
 }
 
-unsafe extern "C" fn cuStreamCreate(out: *mut CUstream, flags: c_uint) -> CUresult {
-    serve("cuStreamCreate", CURRENT, |call| call.create_stream(out, flags, 0))
-}
-
-unsafe extern "C" fn cuStreamCreateWithPriority(
-    out: *mut CUstream,
-    flags: c_uint,
-    priority: c_int,
-) -> CUresult {
-    serve("cuStreamCreateWithPriority", CURRENT, |call| call.create_stream(out, flags, priority))
-}
-
-unsafe extern "C" fn cuStreamDestroy_v2(stream: CUstream) -> CUresult {
-    serve("cuStreamDestroy_v2", stream, |call| {
-        let id = call.streams.remove(&stream.id()).ok_or(INVALID_HANDLE)?;
-        call.recycled.push(stream.id());
-        call.queue(id).map(|queue| queue.is_closed = true)
-    })
-}
-
-unsafe extern "C" fn cuStreamSynchronize(stream: CUstream) -> CUresult {
-    serve("cuStreamSynchronize", stream, |call| {
-        let id = call.stream(stream)?;
-        call.forbid_in_capture().and_then(|()| call.drain(id))
-    })
-}
-
-unsafe extern "C" fn cuStreamQuery(stream: CUstream) -> CUresult {
-    serve("cuStreamQuery", stream, |call| {
-        let id = call.stream(stream)?;
-        call.forbid_in_capture()?;
-        let Queue { capture: None, context, ref latest, .. } = call.queues[&id] else {
-            return call.drain(id);
-        };
-        call.query(context, &latest.clone())
-    })
-}
-
-unsafe extern "C" fn cuStreamGetPriority(stream: CUstream, out: *mut c_int) -> CUresult {
-    serve("cuStreamGetPriority", stream, |call| {
-        call.stream(stream).and_then(|id| put(out, call.queues[&id].priority))
-    })
-}
-
-unsafe extern "C" fn cuStreamGetFlags(stream: CUstream, out: *mut c_uint) -> CUresult {
-    serve("cuStreamGetFlags", stream, |call| {
-        call.stream(stream).and_then(|id| put(out, call.queues[&id].flags))
-    })
-}
-
 unsafe extern "C" fn cuStreamGetCtx(stream: CUstream, out: *mut CUcontext) -> CUresult {
-    serve("cuStreamGetCtx", stream, |call| {
+    on_machine("cuStreamGetCtx", stream, |call| {
         call.stream(stream).and_then(|id| put(out, raw(call.queues[&id].context)))
     })
 }
 
-unsafe extern "C" fn cuStreamWaitEvent(
-    stream: CUstream,
-    event: CUevent,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuStreamWaitEvent", event, |call| {
-        let id = call.stream(stream)?;
-        let event = call.event(event)?;
-        match (event.captured, call.queues[&id].capture) {
-            (Some(source), _) => call.join_capture(id, source),
-            (None, Some(capture)) if event.recorded.is_some() => {
-                Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_ISOLATION))
-            }
-            _ => call.enqueue(id, Work::Mark(None), event.recorded.as_ref()).map(drop),
-        }
-    })
-}
-
-unsafe extern "C" fn cuStreamAddCallback(
-    stream: CUstream,
-    callback: CUstreamCallback,
-    data: *mut c_void,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuStreamAddCallback", stream, |call| {
-        let id = call.stream(stream)?;
-        let callback = callback.ok_or(INVALID_VALUE)?;
-        let handle = stream.id();
-        let data = data.expose_provenance();
-        if let Some(capture) = call.queues[&id].capture {
-            return Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
-        }
-        let run = move |fault: Option<CUresult>| {
-            callback(
-                raw(handle),
-                fault.unwrap_or(CUresult::CUDA_SUCCESS),
-                std::ptr::with_exposed_provenance_mut(data),
-            )
-        };
-        call.submit(stream, Work::Host(Arc::new(run)))
-    })
-}
-
-unsafe extern "C" fn cuLaunchHostFunc(
-    stream: CUstream,
-    callback: CUhostFn,
-    data: *mut c_void,
-) -> CUresult {
-    serve("cuLaunchHostFunc", stream, |call| call.submit(stream, host_function(callback, data)?))
-}
-
-unsafe extern "C" fn cuEventCreate(out: *mut CUevent, flags: c_uint) -> CUresult {
-    serve("cuEventCreate", CURRENT, |call| call.create_event(out, flags))
-}
-
-unsafe extern "C" fn cuEventDestroy_v2(event: CUevent) -> CUresult {
-    serve("cuEventDestroy_v2", event, |call| {
-        call.events
-            .remove(&event.id())
-            .map(|_| call.recycled.push(event.id()))
-            .ok_or(INVALID_HANDLE)
-    })
-}
-
 unsafe extern "C" fn cuEventRecord(handle: CUevent, stream: CUstream) -> CUresult {
-    serve("cuEventRecord", handle, |call| {
+    on_machine("cuEventRecord", handle, |call| {
         let id = call.stream(stream)?;
         let mut event = call.event(handle)?;
         ensure(call.queues[&id].context == event.context, INVALID_HANDLE)?;
@@ -263,79 +149,117 @@ unsafe extern "C" fn cuEventRecord(handle: CUevent, stream: CUstream) -> CUresul
     })
 }
 
-unsafe extern "C" fn cuEventSynchronize(event: CUevent) -> CUresult {
-    serve("cuEventSynchronize", event, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuStreamCreate, CURRENT, |call, out, flags| call.create_stream(out, flags, 0));
+
+    serve!(table.cuStreamCreateWithPriority, CURRENT, |call, out, flags, priority| {
+        call.create_stream(out, flags, priority)
+    });
+
+    serve!(table.cuStreamDestroy_v2, stream, |call, stream| {
+        let id = call.streams.remove(&stream.id()).ok_or(INVALID_HANDLE)?;
+        call.recycled.push(stream.id());
+        call.queue(id).map(|queue| queue.is_closed = true)
+    });
+
+    serve!(table.cuStreamSynchronize, stream, |call, stream| {
+        let id = call.stream(stream)?;
+        call.forbid_in_capture().and_then(|()| call.drain(id))
+    });
+
+    serve!(table.cuStreamQuery, stream, |call, stream| {
+        let id = call.stream(stream)?;
+        call.forbid_in_capture()?;
+        let Queue { capture: None, context, ref latest, .. } = call.queues[&id] else {
+            return call.drain(id);
+        };
+        call.query(context, &latest.clone())
+    });
+
+    serve!(table.cuStreamGetPriority, stream, |call, stream, out| {
+        call.stream(stream).and_then(|id| put(out, call.queues[&id].priority))
+    });
+
+    serve!(table.cuStreamGetFlags, stream, |call, stream, out| {
+        call.stream(stream).and_then(|id| put(out, call.queues[&id].flags))
+    });
+
+    table.cuStreamGetCtx = Some(cuStreamGetCtx);
+
+    serve!(table.cuStreamWaitEvent, event, |call, stream, event, _flags| {
+        let id = call.stream(stream)?;
+        let event = call.event(event)?;
+        match (event.captured, call.queues[&id].capture) {
+            (Some(source), _) => call.join_capture(id, source),
+            (None, Some(capture)) if event.recorded.is_some() => {
+                Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_ISOLATION))
+            }
+            _ => call.enqueue(id, Work::Mark(None), event.recorded.as_ref()).map(drop),
+        }
+    });
+
+    serve!(table.cuStreamAddCallback, stream, |call, stream, callback, data, _flags| {
+        let id = call.stream(stream)?;
+        let callback = callback.ok_or(INVALID_VALUE)?;
+        let handle = stream.id();
+        let data = data.expose_provenance();
+        if let Some(capture) = call.queues[&id].capture {
+            return Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
+        }
+        let run = move |fault: Option<CUresult>| {
+            callback(
+                raw(handle),
+                fault.unwrap_or(CUresult::CUDA_SUCCESS),
+                std::ptr::with_exposed_provenance_mut(data),
+            )
+        };
+        call.submit(stream, Work::Host(Arc::new(run)))
+    });
+
+    serve!(table.cuLaunchHostFunc, stream, |call, stream, callback, data| {
+        call.submit(stream, host_function(callback, data)?)
+    });
+
+    serve!(table.cuEventCreate, CURRENT, |call, out, flags| call.create_event(out, flags));
+
+    serve!(table.cuEventDestroy_v2, event, |call, event| {
+        call.events
+            .remove(&event.id())
+            .map(|_| call.recycled.push(event.id()))
+            .ok_or(INVALID_HANDLE)
+    });
+
+    table.cuEventRecord = Some(cuEventRecord);
+
+    serve!(table.cuEventSynchronize, event, |call, event| {
         call.host_event(event).and_then(|(context, moment)| call.wait(context, &moment))
-    })
-}
+    });
 
-unsafe extern "C" fn cuEventQuery(event: CUevent) -> CUresult {
-    serve("cuEventQuery", event, |call| {
+    serve!(table.cuEventQuery, event, |call, event| {
         call.host_event(event).and_then(|(context, moment)| call.query(context, &moment))
-    })
-}
+    });
 
-unsafe extern "C" fn cuEventElapsedTime(out: *mut f32, start: CUevent, end: CUevent) -> CUresult {
-    serve("cuEventElapsedTime", start, |call| call.elapsed(out, start, end))
-}
+    serve!(table.cuEventElapsedTime, start, |call, out, start, end| {
+        call.elapsed(out, start, end)
+    });
 
-unsafe extern "C" fn cuEventElapsedTime_v2(
-    out: *mut f32,
-    start: CUevent,
-    end: CUevent,
-) -> CUresult {
-    serve("cuEventElapsedTime_v2", start, |call| call.elapsed(out, start, end))
-}
+    serve!(table.cuEventElapsedTime_v2, start, |call, out, start, end| {
+        call.elapsed(out, start, end)
+    });
 
-unsafe extern "C" fn cuStreamGetId(stream: CUstream, out: *mut u64) -> CUresult {
-    serve("cuStreamGetId", stream, |call| put(out, call.stream(stream)?))
-}
+    serve!(table.cuStreamGetId, stream, |call, stream, out| put(out, call.stream(stream)?));
 
-unsafe extern "C" fn cuStreamGetCtx_v2(
-    stream: CUstream,
-    out: *mut CUcontext,
-    green: *mut CUgreenCtx,
-) -> CUresult {
-    offer(green, raw(0));
-    cuStreamGetCtx(stream, out)
-}
+    entry!(table.cuStreamGetCtx_v2, |stream, out, green| {
+        offer(green, raw(0));
+        cuStreamGetCtx(stream, out)
+    });
 
-unsafe extern "C" fn cuStreamGetDevice(stream: CUstream, out: *mut CUdevice) -> CUresult {
-    serve("cuStreamGetDevice", stream, |call| {
+    serve!(table.cuStreamGetDevice, stream, |call, stream, out| {
         let id = call.stream(stream)?;
         put(out, call.device_handle(call.contexts[&call.queues[&id].context].device))
-    })
-}
+    });
 
-unsafe extern "C" fn cuEventRecordWithFlags(
-    event: CUevent,
-    stream: CUstream,
-    flags: c_uint,
-) -> CUresult {
-    if flags == 0 { cuEventRecord(event, stream) } else { NOT_SUPPORTED }
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuStreamCreate = Some(cuStreamCreate);
-    table.cuStreamCreateWithPriority = Some(cuStreamCreateWithPriority);
-    table.cuStreamDestroy_v2 = Some(cuStreamDestroy_v2);
-    table.cuStreamSynchronize = Some(cuStreamSynchronize);
-    table.cuStreamQuery = Some(cuStreamQuery);
-    table.cuStreamGetPriority = Some(cuStreamGetPriority);
-    table.cuStreamGetFlags = Some(cuStreamGetFlags);
-    table.cuStreamGetCtx = Some(cuStreamGetCtx);
-    table.cuStreamWaitEvent = Some(cuStreamWaitEvent);
-    table.cuStreamAddCallback = Some(cuStreamAddCallback);
-    table.cuLaunchHostFunc = Some(cuLaunchHostFunc);
-    table.cuEventCreate = Some(cuEventCreate);
-    table.cuEventDestroy_v2 = Some(cuEventDestroy_v2);
-    table.cuEventRecord = Some(cuEventRecord);
-    table.cuEventSynchronize = Some(cuEventSynchronize);
-    table.cuEventQuery = Some(cuEventQuery);
-    table.cuEventElapsedTime = Some(cuEventElapsedTime);
-    table.cuEventElapsedTime_v2 = Some(cuEventElapsedTime_v2);
-    table.cuStreamGetId = Some(cuStreamGetId);
-    table.cuStreamGetCtx_v2 = Some(cuStreamGetCtx_v2);
-    table.cuStreamGetDevice = Some(cuStreamGetDevice);
-    table.cuEventRecordWithFlags = Some(cuEventRecordWithFlags);
+    entry!(table.cuEventRecordWithFlags, |event, stream, flags| {
+        if flags == 0 { cuEventRecord(event, stream) } else { NOT_SUPPORTED }
+    });
 }

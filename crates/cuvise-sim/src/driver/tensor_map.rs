@@ -84,7 +84,7 @@ unsafe extern "C" fn cuTensorMapEncodeTiled(
     _promotion: CUtensorMapL2promotion,
     fill: CUtensorMapFloatOOBfill,
 ) -> CUresult {
-    serve("cuTensorMapEncodeTiled", CURRENT, |call| {
+    on_machine("cuTensorMapEncodeTiled", CURRENT, |call| {
         let rank @ 1..=5 = rank as usize else { return Err(INVALID_VALUE) };
         let tile = items(tile, rank)?;
         ensure(tile.iter().all(|extent| (1..=256).contains(extent)), INVALID_VALUE)?;
@@ -123,7 +123,7 @@ unsafe extern "C" fn cuTensorMapEncodeIm2col(
     _promotion: CUtensorMapL2promotion,
     fill: CUtensorMapFloatOOBfill,
 ) -> CUresult {
-    serve("cuTensorMapEncodeIm2col", CURRENT, |call| {
+    on_machine("cuTensorMapEncodeIm2col", CURRENT, |call| {
         let rank @ 3..=5 = rank as usize else { return Err(INVALID_VALUE) };
         ensure((1..=256).contains(&channels) && (1..=1024).contains(&pixels), INVALID_VALUE)?;
         let tensor = Tensor {
@@ -148,20 +148,15 @@ unsafe extern "C" fn cuTensorMapEncodeIm2col(
     })
 }
 
-unsafe extern "C" fn cuTensorMapReplaceAddress(
-    map: *mut CUtensorMap,
-    address: *mut c_void,
-) -> CUresult {
-    serve("cuTensorMapReplaceAddress", CURRENT, |_| {
+pub(super) fn register(table: &mut DriverApi) {
+    table.cuTensorMapEncodeTiled = Some(cuTensorMapEncodeTiled);
+
+    table.cuTensorMapEncodeIm2col = Some(cuTensorMapEncodeIm2col);
+
+    serve!(table.cuTensorMapReplaceAddress, CURRENT, |_, map, address| {
         ensure(!map.is_null() && address.addr().is_multiple_of(16), INVALID_VALUE)?;
         let mut changed = TensorMap(map.cast::<[u8; MAP_BYTES]>().read());
         changed.set(Field::Address, address.id());
         put_map(map, changed)
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuTensorMapEncodeTiled = Some(cuTensorMapEncodeTiled);
-    table.cuTensorMapEncodeIm2col = Some(cuTensorMapEncodeIm2col);
-    table.cuTensorMapReplaceAddress = Some(cuTensorMapReplaceAddress);
+    });
 }

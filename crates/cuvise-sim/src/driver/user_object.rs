@@ -30,14 +30,8 @@ fn check_count(count: c_uint) -> Status<usize> {
     ensure((1..=1 << 20).contains(&count), INVALID_VALUE).map(|()| count as usize)
 }
 
-unsafe extern "C" fn cuUserObjectCreate(
-    out: *mut CUuserObject,
-    value: *mut c_void,
-    destroy: CUhostFn,
-    count: c_uint,
-    _flags: c_uint,
-) -> CUresult {
-    serve("cuUserObjectCreate", CURRENT, |call| {
+pub(super) fn register(table: &mut DriverApi) {
+    serve!(table.cuUserObjectCreate, CURRENT, |call, out, value, destroy, count, _flags| {
         let count = check_count(count)?;
         let destroy = destroy.ok_or(INVALID_VALUE)?;
         let handle = call.handle();
@@ -45,28 +39,19 @@ unsafe extern "C" fn cuUserObjectCreate(
         let object = Arc::new(UserObject { handle, value: value.expose_provenance(), destroy });
         call.user_objects.insert(handle, vec![object; count]);
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuUserObjectRetain(object: CUuserObject, count: c_uint) -> CUresult {
-    serve("cuUserObjectRetain", object, |call| {
+    serve!(table.cuUserObjectRetain, object, |call, object, count| {
         let held = call.references(object)?;
         held.resize(held.len() + check_count(count)?, Arc::clone(&held[0]));
         Ok(())
-    })
-}
+    });
 
-unsafe extern "C" fn cuUserObjectRelease(object: CUuserObject, count: c_uint) -> CUresult {
-    serve("cuUserObjectRelease", object, |call| call.take_references(object, count).map(drop))
-}
+    serve!(table.cuUserObjectRelease, object, |call, object, count| {
+        call.take_references(object, count).map(drop)
+    });
 
-unsafe extern "C" fn cuGraphRetainUserObject(
-    graph: CUgraph,
-    object: CUuserObject,
-    count: c_uint,
-    flags: c_uint,
-) -> CUresult {
-    serve("cuGraphRetainUserObject", graph, |call| {
+    serve!(table.cuGraphRetainUserObject, graph, |call, graph, object, count, flags| {
         call.graph(graph)?;
         let references = if flags == CUuserObjectRetain_flags::CU_GRAPH_USER_OBJECT_MOVE.0 {
             call.take_references(object, count)?
@@ -74,24 +59,10 @@ unsafe extern "C" fn cuGraphRetainUserObject(
             vec![Arc::clone(&call.references(object)?[0]); check_count(count)?]
         };
         call.graph(graph).map(|graph| graph.objects.extend(references))
-    })
-}
+    });
 
-unsafe extern "C" fn cuGraphReleaseUserObject(
-    graph: CUgraph,
-    object: CUuserObject,
-    count: c_uint,
-) -> CUresult {
-    serve("cuGraphReleaseUserObject", graph, |call| {
+    serve!(table.cuGraphReleaseUserObject, graph, |call, graph, object, count| {
         let held = call.graph(graph)?.objects.extract_if(.., |it| it.handle == object.id());
         ensure(held.take(count as usize).count() == count as usize, INVALID_VALUE)
-    })
-}
-
-pub(super) fn register(table: &mut DriverApi) {
-    table.cuUserObjectCreate = Some(cuUserObjectCreate);
-    table.cuUserObjectRetain = Some(cuUserObjectRetain);
-    table.cuUserObjectRelease = Some(cuUserObjectRelease);
-    table.cuGraphRetainUserObject = Some(cuGraphRetainUserObject);
-    table.cuGraphReleaseUserObject = Some(cuGraphReleaseUserObject);
+    });
 }
