@@ -1,6 +1,5 @@
 //! `cuvise fit`.
 
-mod json;
 mod select;
 
 use std::fmt::Display;
@@ -15,7 +14,6 @@ use cuvise::ptx::{Change, Refusal};
 use cuvise::{Arch, CudaVersion, Policy};
 use serde_json::{Value, json};
 
-use self::json::{plain_refusal_json, refusal_json};
 use self::select::{LeftOut, Module, Outcome, Request};
 use crate::files;
 use crate::machine::Machine;
@@ -134,15 +132,13 @@ fn print(outcome: &Outcome) {
         }
         print_changes(&module.changes);
         if module.changes.is_empty() {
-            remark(format_args!(
-                "{} fits as it is",
-                if module.is_cut { "what is kept" } else { "it" }
-            ));
+            let what = if module.is_cut { "what is kept" } else { "it" };
+            remark(format_args!("{what} fits as it is"));
         }
     }
-    for LeftOut { name, is_kernel, reason } in &outcome.left_out {
+    for LeftOut { name, is_kernel, cause, .. } in &outcome.left_out {
         let kind = if *is_kernel { "" } else { "the function " };
-        warn(format_args!("left out {kind}`{name}`: {}", reason.cause()));
+        warn(format_args!("left out {kind}`{name}`: {cause}"));
     }
 }
 
@@ -165,7 +161,9 @@ fn to_json(driver: CudaVersion, gpu: Arch, outcome: &Result<Outcome>, has_text: 
     let outcome = match outcome {
         Ok(outcome) => outcome,
         Err(error) => {
-            report["refusal"] = error_json(error);
+            let refusal = error.downcast_ref::<Refusal>();
+            let cause = refusal.map_or_else(|| format!("{error:#}"), Refusal::cause);
+            report["refusal"] = refusal_json(&cause, refusal);
             return report;
         }
     };
@@ -174,7 +172,7 @@ fn to_json(driver: CudaVersion, gpu: Arch, outcome: &Result<Outcome>, has_text: 
     report["passed_over"] = outcome.passed_over.clone().into();
     let left_out = |it: &LeftOut| {
         let kind = if it.is_kernel { "kernel" } else { "function" };
-        json!({ kind: it.name, "refusal": it.reason.to_json() })
+        json!({ kind: it.name, "refusal": refusal_json(&it.cause, it.refusal.as_ref()) })
     };
     report["left_out"] = outcome.left_out.iter().map(left_out).collect();
     let text = |module: &Module| Value::from(has_text.then_some(&module.text[..]));
@@ -188,11 +186,13 @@ fn to_json(driver: CudaVersion, gpu: Arch, outcome: &Result<Outcome>, has_text: 
     report
 }
 
-fn error_json(error: &anyhow::Error) -> Value {
-    match error.downcast_ref() {
-        Some(refusal) => refusal_json(refusal),
-        None => plain_refusal_json(&format!("{error:#}")),
-    }
+fn refusal_json(cause: &str, refusal: Option<&Refusal>) -> Value {
+    json!({
+        "line": refusal.map(Refusal::line),
+        "construct": refusal.map(Refusal::construct),
+        "cause": cause,
+        "fix": refusal.map(Refusal::fix),
+    })
 }
 
 pub fn print_changes(changes: &[Change]) {

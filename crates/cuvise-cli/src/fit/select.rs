@@ -7,11 +7,10 @@ use cuvise::internal::Catalog;
 use cuvise::ptx::internal::check::{Checked, check};
 use cuvise::ptx::internal::cut::{Builds, Index};
 use cuvise::ptx::internal::without_line_markers;
-use cuvise::ptx::{Change, Fitter, Refusal, Target};
+use cuvise::ptx::{Change, Fitter, Refusal};
 use cuvise::{Arch, CudaVersion, Policy};
 use cuvise_image::Format;
 use cuvise_image::internal::is_binary;
-use serde_json::Value;
 
 pub struct Request<'a> {
     pub driver: CudaVersion,
@@ -44,30 +43,14 @@ pub struct LeftOut {
     pub name: String,
     /// If not, it is a device function that no kernel calls.
     pub is_kernel: bool,
-    pub reason: Reason,
+    pub cause: String,
+    /// `None` if only another build has the kernel than the one that was taken.
+    pub refusal: Option<Refusal>,
 }
 
-pub enum Reason {
-    Unfit(Refusal),
-    /// The build for this target was taken, and only another has the kernel.
-    NotIn(Target),
-}
-
-impl Reason {
-    pub fn cause(&self) -> String {
-        match self {
-            Self::Unfit(refusal) => refusal.cause(),
-            Self::NotIn(target) => {
-                format!("the build that was taken, for {target}, does not have it")
-            }
-        }
-    }
-
-    pub fn to_json(&self) -> Value {
-        match self {
-            Self::Unfit(refusal) => super::json::refusal_json(refusal),
-            Self::NotIn(_) => super::json::plain_refusal_json(&self.cause()),
-        }
+impl LeftOut {
+    fn unfit(name: &str, is_kernel: bool, refusal: Refusal) -> Self {
+        Self { name: name.to_owned(), is_kernel, cause: refusal.cause(), refusal: Some(refusal) }
     }
 }
 
@@ -118,8 +101,8 @@ impl Request<'_> {
             let source = (!is_whole_input).then_some(source);
             outcome.modules.extend(module.map(|module| Module { source, ..module }));
         }
-        match (&outcome.modules[..], outcome.left_out.first().map(|it| &it.reason)) {
-            ([], Some(Reason::Unfit(refusal))) => Err(refusal.clone().into()),
+        match (&outcome.modules[..], outcome.left_out.first().and_then(|it| it.refusal.as_ref())) {
+            ([], Some(refusal)) => Err(refusal.clone().into()),
             ([], _) => bail!("no kernel is left"),
             _ => Ok(outcome),
         }
@@ -135,17 +118,18 @@ impl Request<'_> {
         let all: Vec<_> = builds.kernels(self.gpu).into_iter().map(|it| it.name()).collect();
         let kernels = if wanted.is_empty() { &all } else { wanted };
         let build = self.choose(builds, kernels);
+        let cause = format!("the build that was taken, for {}, does not have it", build.target());
         let lacking = kernels.iter().filter(|kernel| !build.has_kernel(kernel));
         if let Some(kernel) =
             lacking.clone().next().filter(|_| !wanted.is_empty() && !self.skips_unfit)
         {
-            let reason = Reason::NotIn(build.target()).cause();
-            bail!("cannot keep `{kernel}`: {reason}\n  fix: fit it by itself, or use --skip-unfit");
+            bail!("cannot keep `{kernel}`: {cause}\n  fix: fit it by itself, or use --skip-unfit");
         }
         left_out.extend(lacking.map(|&kernel| LeftOut {
             name: kernel.to_owned(),
             is_kernel: true,
-            reason: Reason::NotIn(build.target()),
+            cause: cause.clone(),
+            refusal: None,
         }));
 
         let mut text = if wanted.is_empty() { build.text().to_owned() } else { build.cut(wanted) };
@@ -194,11 +178,7 @@ impl Request<'_> {
             if !self.skips_unfit {
                 return Err(refusal.into());
             }
-            left_out.push(LeftOut {
-                name: name.to_owned(),
-                is_kernel: true,
-                reason: Reason::Unfit(refusal),
-            });
+            left_out.push(LeftOut::unfit(name, true, refusal));
         }
         Ok((!is_empty).then_some(text))
     }
@@ -214,11 +194,8 @@ impl Request<'_> {
         let kernels = index.blame(&fitted);
         let is_empty = !kernels.is_empty() && kernels.len() == index.kernels().len();
         for (is_kernel, all) in [(true, kernels), (false, index.blame_uncalled(&fitted))] {
-            left_out.extend(all.into_iter().map(|unfit| LeftOut {
-                name: unfit.name.to_owned(),
-                is_kernel,
-                reason: Reason::Unfit(unfit.refusal),
-            }));
+            left_out
+                .extend(all.into_iter().map(|it| LeftOut::unfit(it.name, is_kernel, it.refusal)));
         }
         Ok((!is_empty).then(|| index.without_unfit(&fitted)))
     }

@@ -14,18 +14,13 @@ pub struct Assembler {
 
 impl Assembler {
     pub fn at(path: PathBuf) -> Result<Self> {
-        let banner = Command::new(&path)
-            .arg("--version")
-            .output()
-            .with_context(|| format!("cannot run {}", path.display()))?
-            .stdout;
+        let banner = Command::new(&path).arg("--version").output();
+        let banner = banner.with_context(|| format!("cannot run {}", path.display()))?.stdout;
         let release = String::from_utf8_lossy(&banner)
             .split_once("release ")
-            .and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
-        Ok(Self {
-            release: release.with_context(|| format!("{} is not ptxas", path.display()))?,
-            path,
-        })
+            .and_then(|(_, rest)| rest.split(',').next()?.parse().ok())
+            .with_context(|| format!("{} is not ptxas", path.display()))?;
+        Ok(Self { path, release })
     }
 
     /// Its first complaint, if it has any.

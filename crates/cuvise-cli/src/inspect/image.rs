@@ -43,10 +43,8 @@ impl Image {
                 return Ok(vec![Self::Unread("an empty fatbin".into())]);
             }
             Code::Fatbin(fatbin) => {
-                let entries = fatbin.entries().iter();
-                return Ok(entries
-                    .flat_map(|entry| Self::or_damaged(Self::entry(entry)))
-                    .collect());
+                let entries = fatbin.entries().iter().map(Self::entry);
+                return Ok(entries.flat_map(Self::or_damaged).collect());
             }
         };
         if is_among_others { Ok(Self::or_damaged(alone)) } else { alone }
