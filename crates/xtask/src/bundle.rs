@@ -1,7 +1,7 @@
 //! Things to carry elsewhere: the simulator as a driver library, and the tests for a GPU host.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -43,10 +43,8 @@ const SCRIPTS: [(&str, &str); 3] = [
 
 pub fn sim_driver(folder: &Path) -> Result<()> {
     let built = build(&["--package", "cuvise-sim-driver"])?;
-    let library = built
-        .iter()
-        .find(|artifact| artifact["target"]["kind"][0] == "cdylib")
-        .and_then(|artifact| artifact["filenames"][0].as_str());
+    let library = built.iter().find(|artifact| artifact["target"]["kind"][0] == "cdylib");
+    let library = library.and_then(|artifact| artifact["filenames"][0].as_str());
     fs::create_dir_all(folder)?;
     let names: &[&str] =
         if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
@@ -75,14 +73,9 @@ pub fn gpu_bundle(check: bool) -> Result<()> {
     }
     candle::copy_for_tests(&root.join("candle"))?;
 
-    let archive: PathBuf = workspace().canonicalize()?.join("target/gpu-bundle.tar.gz");
+    let archive = workspace().join("target/gpu-bundle.tar.gz");
     fs::create_dir_all(workspace().join("target"))?;
-    run(Command::new("tar")
-        .arg("-czf")
-        .arg(&archive)
-        .arg("-C")
-        .arg(stage.path())
-        .arg("gpu-bundle"))?;
+    run(Command::new("tar").arg("-czf").arg(&archive).arg("gpu-bundle").current_dir(&stage))?;
     let size = fs::metadata(&archive)?.len() as f64 / f64::from(1 << 20);
     println!("{} ({size:.1} MiB of {MAX_BUNDLE_MIB})", archive.display());
     ensure!(size < MAX_BUNDLE_MIB, "the bundle is over its limit of {MAX_BUNDLE_MIB} MiB");
@@ -111,7 +104,7 @@ fn run_on_simulator(bundle: &Path) -> Result<()> {
     sim_driver(driver.path())?;
     for part in ["answers", "speed"] {
         let mut command = Command::new(bundle.join("run"));
-        command.arg(part).arg(workspace().canonicalize()?.join(format!("target/{part}.txt")));
+        command.arg(part).arg(workspace().join(format!("target/{part}.txt")));
         command
             .env("LD_LIBRARY_PATH", driver.path())
             .env("CUVISE_TOOLKIT", parts::toolkit("cu13")?);

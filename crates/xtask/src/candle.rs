@@ -10,12 +10,10 @@ use anyhow::{Result, ensure};
 use cuvise::Arch;
 use cuvise::ptx::Fitter;
 use cuvise::ptx::internal::cut::Builds;
-use cuvise::ptx::internal::{syntax, typed};
 
 use crate::judge::{Judge, complaint, in_parallel};
-use crate::optimised;
-use crate::parts;
 use crate::shell::{cargo, run};
+use crate::{corpus, optimised, parts};
 
 const VERSION: &str = "0.11.1";
 
@@ -60,8 +58,13 @@ enum Fate {
     Refused(String),
 }
 
+/// Where the PTX is kept.
+fn folder() -> Result<PathBuf> {
+    Ok(parts::root()?.join(format!("candle-kernels-{VERSION}")))
+}
+
 fn build(modules: &[&str], archs: &[u16]) -> Result<Vec<Built>> {
-    let folder = parts::root()?.join(format!("candle-kernels-{VERSION}"));
+    let folder = folder()?;
     let built =
         |(module, arch)| Built { arch, path: folder.join(format!("{module}.sm_{arch}.ptx")) };
     let all: Vec<_> =
@@ -101,48 +104,39 @@ pub fn copy_for_tests(folder: &Path) -> Result<()> {
 }
 
 pub fn check(quick: bool) -> Result<()> {
-    let built =
-        if quick { build(&TESTED_MODULES, &TESTED_ARCHS) } else { build(&MODULES, &ARCHS) }?;
-    built.iter().try_for_each(is_understood)?;
+    let modules = if quick { &TESTED_MODULES[..] } else { &MODULES };
+    let stride = if quick { QUICK_STRIDE } else { 1 };
+    let built = build(modules, if quick { &TESTED_ARCHS } else { &ARCHS })?;
+    // The typed view must know all that a compiler has emitted.
+    for Built { path, .. } in &built {
+        let text = fs::read_to_string(path)?;
+        let unknown = corpus::undecoded(&text)?.first().copied();
+        ensure!(unknown.is_none(), "{}: {unknown:?} is not decoded", path.display());
+    }
     for (release, gpu) in MACHINES {
         let judge = Judge::ptxas(release)?;
         let mut fates = BTreeMap::<u16, Vec<_>>::new();
         for module in &built {
-            let stride = if quick { QUICK_STRIDE } else { 1 };
             fates.entry(module.arch).or_default().extend(fates_of(module, &judge, gpu, stride)?);
         }
         for (arch, fates) in fates {
             report(&format!("built for sm_{arch}, on sm_{gpu} by {}", judge.name), &fates)?;
         }
     }
-    let folder = built[0].path.parent().unwrap_or(Path::new(""));
-    let (modules, stride) =
-        if quick { (&TESTED_MODULES[..], QUICK_STRIDE) } else { (&MODULES[..], 1) };
+
     run(cargo()
         .args(["test", "--features=toolkits", "--test=candle", "--", "--show-output"])
-        .env("CANDLE_PTX", folder)
+        .env("CANDLE_PTX", folder()?)
         .env("CUVISE_PTXAS", parts::ptxas("12.9")?)
         .env("CANDLE_MODULES", modules.join(" "))
         .env("CANDLE_STRIDE", stride.to_string()))
 }
 
 pub fn bench() -> Result<()> {
-    let built = build(&["binary", "quantized"], &[89])?;
+    build(&["binary", "quantized"], &[89])?;
     run(Command::new(optimised::benchmark("library")?)
-        .env("CANDLE_PTX", built[0].path.parent().unwrap_or(Path::new("")))
+        .env("CANDLE_PTX", folder()?)
         .env("DRIVER_JIT", parts::driver(parts::DRIVERS[0].0)?))
-}
-
-/// The typed view must know all that a compiler has emitted.
-fn is_understood(module: &Built) -> Result<()> {
-    let text = fs::read_to_string(&module.path)?;
-    let parsed = syntax::Module::parse(&text)?;
-    let typed = typed::Module::new(&text, &parsed.items);
-    for function in typed.functions() {
-        let unknown = typed.body(function)?.first_unknown().map(|span| &text[span]);
-        ensure!(unknown.is_none(), "{}: {unknown:?} is not decoded", module.path.display());
-    }
-    Ok(())
 }
 
 /// Cuts out and fits kernels as a library does, and has each judged by itself.

@@ -17,6 +17,9 @@ use cuvise::{Arch, Policy};
 use crate::judge::{Judge, complaint, in_parallel};
 use crate::parts;
 
+/// The assemblers of a quick run.
+const QUICK_RELEASES: [&str; 4] = ["11.2", "11.8", "12.2", "12.9"];
+
 #[derive(Default)]
 struct Verdict {
     passes_as_it_is: bool,
@@ -25,18 +28,30 @@ struct Verdict {
     disagreement: Option<String>,
 }
 
-/// Adds every PTX file below `folder`.
-pub fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in fs::read_dir(folder)? {
-        match entry?.path() {
-            path if path.is_dir() => collect(&path, files)?,
-            path => files.extend(
-                Some(path)
-                    .filter(|path| path.extension().is_some_and(|extension| extension == "ptx")),
-            ),
+/// Every PTX file below the folders.
+pub fn ptx_files(folders: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for folder in folders {
+        for entry in fs::read_dir(folder)? {
+            match entry?.path() {
+                path if path.is_dir() => files.extend(ptx_files(&[path])?),
+                path if path.extension().is_some_and(|it| it == "ptx") => files.push(path),
+                _ => {}
+            }
         }
     }
-    Ok(())
+    Ok(files)
+}
+
+/// The first statement of each function that the typed view does not know.
+pub fn undecoded(ptx: &str) -> Result<Vec<&str>> {
+    let parsed = syntax::Module::parse(ptx)?;
+    let module = typed::Module::new(ptx, &parsed.items);
+    let mut statements = Vec::new();
+    for function in module.functions() {
+        statements.extend(module.body(function)?.first_unknown().map(|span| &ptx[span]));
+    }
+    Ok(statements)
 }
 
 fn try_one(judge: &Judge, ptx: &[u8], gpu: Arch) -> Result<Verdict> {
@@ -74,13 +89,8 @@ fn try_one(judge: &Judge, ptx: &[u8], gpu: Arch) -> Result<Verdict> {
 fn check_parts(references: &[Judge], ptx: &[u8], gpu: Arch, quick: bool) -> Result<Vec<String>> {
     let builds = Builds::new([ptx])?;
     let index = &builds.all()[0];
-    let parsed = syntax::Module::parse(index.text())?;
-    let module = typed::Module::new(index.text(), &parsed.items);
-    let mut problems = Vec::new();
-    for function in module.functions() {
-        let unknown = module.body(function)?.first_unknown();
-        problems.extend(unknown.map(|span| format!("`{}` is not decoded", &index.text()[span])));
-    }
+    let unknown = undecoded(index.text())?.into_iter();
+    let mut problems: Vec<_> = unknown.map(|text| format!("`{text}` is not decoded")).collect();
     for kernel in index.kernel_names().take(if quick { 2 } else { usize::MAX }) {
         let cut = index.cut(&index.family(kernel));
         let mut complaints = Vec::new();
@@ -117,11 +127,7 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
     let problems = problems.concat();
     ensure!(problems.is_empty(), "{}", problems.join("\n"));
 
-    let mut judges = if quick {
-        ["11.2", "11.8", "12.2", "12.9"].into_iter().map(Judge::ptxas).collect()
-    } else {
-        Judge::assemblers()
-    }?;
+    let mut judges = if quick { Judge::each(&QUICK_RELEASES) } else { Judge::assemblers() }?;
     for driver in &parts::DRIVERS[..if quick { 1 } else { 3 }] {
         judges.push(Judge::jit(*driver)?);
     }
@@ -142,8 +148,7 @@ pub fn sweep(folders: &[PathBuf], quick: bool) -> Result<()> {
 }
 
 fn samples_in(folders: &[PathBuf], [newest, oldest]: &[Judge; 2]) -> Result<Vec<Sample>> {
-    let mut paths = Vec::new();
-    folders.iter().try_for_each(|folder| collect(folder, &mut paths))?;
+    let mut paths = ptx_files(folders)?;
     paths.sort();
     let samples = in_parallel(&paths, |path| {
         let ptx = fs::read(path)?;

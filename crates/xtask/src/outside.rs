@@ -9,7 +9,7 @@ use crate::shell::{cargo, cargo_run, output, run, workspace};
 use crate::{bundle, parts};
 
 pub fn check() -> Result<()> {
-    let driver = workspace().canonicalize()?.join("target/sim-driver");
+    let driver = workspace().join("target/sim-driver");
     bundle::sim_driver(&driver)?;
     let nvrtc = parts::wheel("nvidia-cuda-nvrtc-cu12==12.9.86")?.join("nvidia/cuda_nvrtc/lib");
     let search_path = std::env::join_paths([&driver, &nvrtc])?;

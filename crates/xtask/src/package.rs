@@ -12,7 +12,7 @@ use crate::shell::{cargo, output, run, workspace};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn check() -> Result<()> {
-    let root = workspace().canonicalize()?;
+    let root = workspace();
     let stage = tempfile::tempdir()?;
     let stage = stage.path();
     bundle::sim_driver(stage)?;

@@ -148,12 +148,8 @@ pub fn crate_source(name: &str, version: &str) -> Result<PathBuf> {
          [dependencies]\n{name} = \"={version}\"\n"
     );
     fs::write(&manifest, text)?;
-    let metadata = output(
-        cargo()
-            .args(["metadata", "--quiet", "--format-version=1", "--manifest-path"])
-            .arg(manifest),
-    )?;
-    let metadata: Value = serde_json::from_str(&metadata)?;
+    let arguments = ["metadata", "--quiet", "--format-version=1", "--manifest-path"];
+    let metadata: Value = serde_json::from_str(&output(cargo().args(arguments).arg(manifest))?)?;
     let mut packages = metadata["packages"].as_array().into_iter().flatten();
     let found = packages.find(|package| package["name"] == name);
     let manifest = found.and_then(|package| package["manifest_path"].as_str());
@@ -161,14 +157,22 @@ pub fn crate_source(name: &str, version: &str) -> Result<PathBuf> {
     Ok(folder.with_context(|| format!("cargo did not fetch {name}"))?.to_owned())
 }
 
+fn micromamba(prefix: &Path) -> Command {
+    let mut command = Command::new("micromamba");
+    command
+        .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"])
+        .arg(prefix);
+    command
+}
+
 /// Creates a conda environment from conda-forge.
 pub fn conda(name: &str, arguments: &[&str]) -> Result<PathBuf> {
-    cached(name, |folder| {
-        run(Command::new("micromamba")
-            .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"])
-            .arg(folder)
-            .args(arguments))
-    })
+    cached(name, |folder| run(micromamba(folder).args(arguments)))
+}
+
+/// Installs one package of conda-forge, without those that it depends on.
+pub fn conda_package(name: &str, version: &str) -> Result<PathBuf> {
+    conda(&format!("{name}-{version}"), &["--no-deps", &format!("{name}={version}")])
 }
 
 /// A conda environment whose Python has Hugging Face transformers, and PyTorch for the CPU.
@@ -192,8 +196,7 @@ pub fn ptxas(release: &str) -> Result<PathBuf> {
 /// NVIDIA's disassembler for what the ptxas of `release` makes. CUDA 13 has changed the format.
 pub fn nvdisasm(release: &str) -> Result<PathBuf> {
     if release < "13" {
-        let package = "cuda-nvdisasm=12.9.88";
-        return Ok(conda(&package.replace('=', "-"), &["--no-deps", package])?.join("bin/nvdisasm"));
+        return Ok(conda_package("cuda-nvdisasm", "12.9.88")?.join("bin/nvdisasm"));
     }
     Ok(wheel("nvidia-cuda-nvdisasm==13.5.76")?.join("nvidia/cu13/bin/nvdisasm"))
 }
@@ -204,11 +207,8 @@ pub fn old_nvrtc(version: &str) -> Result<PathBuf> {
     cached(&format!("nvrtc-{version}"), |folder| {
         let scratch = tempfile::tempdir_in(root()?)?;
         let prefix = scratch.path().join("toolkit");
-        run(Command::new("micromamba")
-            .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--no-deps"])
-            .arg(format!("cudatoolkit={version}"))
-            .arg("--prefix")
-            .arg(&prefix)
+        run(micromamba(&prefix)
+            .args(["--no-deps", &format!("cudatoolkit={version}")])
             .env("CONDA_PKGS_DIRS", scratch.path().join("packages")))?;
         fs::create_dir(folder)?;
         for name in ["libnvrtc.so", "libnvrtc-builtins.so"] {
@@ -230,6 +230,5 @@ pub fn release_of(version: &str) -> &str {
 
 /// The folder with `libcuda.so.1` and the JIT library of one driver, such as `575.57.08`.
 pub fn driver(version: &str) -> Result<PathBuf> {
-    let package = format!("cuda-compat-impl={version}");
-    Ok(conda(&package.replace('=', "-"), &["--no-deps", &package])?.join("cuda-compat"))
+    Ok(conda_package("cuda-compat-impl", version)?.join("cuda-compat"))
 }

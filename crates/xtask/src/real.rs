@@ -21,7 +21,12 @@ pub fn check() -> Result<()> {
     renamed_chip_keeps_its_old_name()?;
     ["sm_61", "sm_75", "sm_90"].into_iter().try_for_each(registers_limit_a_block)?;
     parts::DRIVERS.into_iter().try_for_each(driver_has_what_we_bind)?;
-    images_load(tempfile::tempdir()?.path())
+    let folder = tempfile::tempdir()?;
+    cubins_are_read(folder.path())?;
+    fatbins_load(folder.path())?;
+    device_runtime_links()?;
+    println!("real cubins, fatbins and cudadevrt are read and loaded");
+    Ok(())
 }
 
 fn kernel(name: &str) -> Result<String> {
@@ -129,15 +134,6 @@ fn driver_has_what_we_bind((version, release): (&str, &str)) -> Result<()> {
     Ok(())
 }
 
-/// Cubins, fatbins and a library from NVIDIA's tools.
-fn images_load(folder: &Path) -> Result<()> {
-    cubins_are_read(folder)?;
-    fatbins_load(folder)?;
-    device_runtime_links()?;
-    println!("real cubins, fatbins and cudadevrt are read and loaded");
-    Ok(())
-}
-
 /// Writes the cubin `name` into `folder`, and returns it.
 fn assemble(folder: &Path, release: &str, name: &str, ptx: &str, arch: &str) -> Result<Vec<u8>> {
     let fitted = cuvise::ptx::Fitter::new(release.parse()?, arch.parse()?).fit(ptx)?;
@@ -164,10 +160,8 @@ fn cubins_are_read(folder: &Path) -> Result<()> {
         );
         // A cubin's offsets also depend on where the GPU keeps arguments, so sizes are compared.
         let shape = |it: &cuvise::ptx::Signature| {
-            (
-                it.parameters().map(|all| all.iter().map(|one| one.size()).collect::<Vec<_>>()),
-                it.max_threads(),
-            )
+            let sizes = it.parameters().map(|all| Vec::from_iter(all.iter().map(|one| one.size())));
+            (sizes, it.max_threads())
         };
         for expected in Outline::parse(&runtime)?.kernels() {
             let found = cubin.kernels().iter().find(|kernel| kernel.name() == expected.name());
@@ -227,14 +221,10 @@ fn fatbins_load(folder: &Path) -> Result<()> {
 
 fn device_runtime_links() -> Result<()> {
     let runtime_library = parts::wheel(parts::HEADERS[0])?.join("nvidia/cu13/lib/libcudadevrt.a");
-    run_saxpy(
-        // SAFETY: the library is NVIDIA's.
-        &unsafe { Machine::default().context()?.linker().ptx(SAXPY).image_file(&runtime_library) }
-            .link()?,
-    )?;
-    ensure!(
-        cuvise_image::check_library(&fs::read(runtime_library)?[..50_000]).is_err(),
-        "a truncated library passed"
-    );
+    let linker = Machine::default().context()?.linker().ptx(SAXPY);
+    // SAFETY: the library is NVIDIA's.
+    run_saxpy(&unsafe { linker.image_file(&runtime_library) }.link()?)?;
+    let truncated = &fs::read(runtime_library)?[..50_000];
+    ensure!(cuvise_image::check_library(truncated).is_err(), "a truncated library passed");
     Ok(())
 }

@@ -24,12 +24,8 @@ fn launch(machine: &Machine, case: &Value, ptx: &str, len: usize) -> Result<Vec<
     let mut input = stream.to_device(&bytes(case, "input_hex_le")?)?;
     let mut output = stream.zeroed::<u8>(len)?;
     let mut args = ArgList::new();
-    for name in case["args"]
-        .as_array()
-        .context("no args")?
-        .iter()
-        .take(kernel.parameter_sizes().map_or(0, <[_]>::len))
-    {
+    let names = case["args"].as_array().context("no args")?;
+    for name in names.iter().take(kernel.parameter_sizes().map_or(0, <[_]>::len)) {
         args.push(if name == "input" { input.address() } else { output.address() });
     }
     args.writes(&mut input).writes(&mut output);

@@ -62,12 +62,8 @@ fn link(from: &Path, to: &Path) -> Result<()> {
     Ok(fs::hard_link(from, to)?)
 }
 
-fn from_conda(package: &str, version: &str) -> Result<PathBuf> {
-    parts::conda(&format!("{package}-{version}"), &["--no-deps", &format!("{package}={version}")])
-}
-
 fn lint(version: &str) -> Result<()> {
-    let sysroot = from_conda(&format!("rust-std-{MSVC}"), version)?;
+    let sysroot = parts::conda_package(&format!("rust-std-{MSVC}"), version)?;
     run(cargo()
         .args(["clippy", "--quiet", "--target", MSVC, "--workspace", "--lib", "--bins"])
         .args(["--exclude=xtask", "--exclude=cuvise-workspace", "--exclude=cuvise-examples"])
@@ -76,7 +72,7 @@ fn lint(version: &str) -> Result<()> {
 }
 
 fn build(version: &str) -> Result<PathBuf> {
-    let source = from_conda("rust-src", version)?.join("lib/rustlib/src/rust/library");
+    let source = parts::conda_package("rust-src", version)?.join("lib/rustlib/src/rust/library");
     let target = workspace().join("target/wine");
     run(cargo()
         .args(["build", "--quiet", "-Zbuild-std", "--target", GNU, "--target-dir"])

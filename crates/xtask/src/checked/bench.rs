@@ -124,14 +124,15 @@ fn compile_large(folder: &Path) -> Result<PathBuf> {
 }
 
 fn pairs_of(files: &[PathBuf], stride: usize) -> Result<Vec<Pair>> {
-    let all = in_parallel(files, |file| samples(file, stride))?.into_iter().flatten();
-    let checked: Vec<_> = all.filter(|sample| sample.checked.is_ok()).collect();
+    let mut checked = samples(files, stride)?;
+    checked.retain(|sample| sample.checked.is_ok());
     in_parallel(&checked, Pair::of)
 }
 
 fn print_loop(pair: &Pair, opcode: &str) -> Result<()> {
     let Pair { name, unchecked, checked } = pair;
-    let inner = |code: &MachineCode| code.loop_around(opcode).context("a product has no loop");
+    let inner =
+        |code: &MachineCode| code.loops_around(opcode).min().context("a product has no loop");
     let (before, products_before) = inner(unchecked)?;
     let (after, products_after) = inner(checked)?;
     // Either may have been unrolled further.

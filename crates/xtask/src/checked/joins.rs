@@ -112,9 +112,8 @@ fn with_meetings(files: &[PathBuf], stride: usize) -> Result<Vec<Sample>> {
         let words = ["bar.", "barrier.", "shfl.", "vote.", "match.", "redux.", "mma.", "ldmatrix."];
         sample.checked.is_ok() && words.iter().any(|word| sample.original.contains(word))
     };
-    let all = in_parallel(files, |file| samples(file, 1))?;
     let marked = |sample: Sample| sample.with_text(&with_lines(&sample.original)?);
-    all.into_iter().flatten().filter(meets).step_by(stride).map(marked).collect()
+    samples(files, 1)?.into_iter().filter(meets).step_by(stride).map(marked).collect()
 }
 
 /// Puts before each instruction a `.loc` that gives its line in the PTX.

@@ -41,7 +41,7 @@ impl HotLoop {
 }
 
 pub fn bench() -> Result<()> {
-    let all = samples(&workspace().join("kernels/indexed.ptx"), 1)?;
+    let all = samples(&[workspace().join("kernels/indexed.ptx")], 1)?;
     let mut misses = Vec::new();
     for assembler in ASSEMBLERS {
         let Assembler { release, gpu } = assembler;

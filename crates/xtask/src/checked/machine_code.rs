@@ -148,12 +148,7 @@ impl MachineCode {
         words.filter_map(|word| self.labels.get(word).copied())
     }
 
-    /// The instructions of the shortest loop that has an `opcode`, and how many of those it has.
-    pub fn loop_around(&self, opcode: &str) -> Option<(usize, usize)> {
-        self.loops_around(opcode).min()
-    }
-
-    /// The same for each such loop.
+    /// The instructions of each loop that has an `opcode`, and how many of those it has.
     pub fn loops_around(&self, opcode: &str) -> impl Iterator<Item = (usize, usize)> {
         let branches = (0..self.instructions.len()).filter(|&at| self.instructions[at].is("BRA"));
         let loops =

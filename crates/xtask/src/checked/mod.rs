@@ -21,6 +21,7 @@ use cuvise::ptx::internal::cut::Builds;
 pub use self::bench::bench;
 pub use self::joins::check as joins;
 pub use self::mutants::mutants;
+use crate::judge::in_parallel;
 use crate::shell::{cargo, run, workspace};
 use crate::{candle, corpus};
 
@@ -38,13 +39,8 @@ impl Sample {
         let build = &builds.all()[0];
         let checked = check::check_with(build, &[name], &Demands { variant, ..Demands::default() });
         let checked = checked.and_then(|mut it| Ok((it.text, it.plans.remove(0)?)));
-        Self {
-            file: file.into(),
-            name: name.into(),
-            original: build.cut(&[name]),
-            variant,
-            checked,
-        }
+        let original = build.cut(&[name]);
+        Self { file: file.into(), name: name.into(), original, variant, checked }
     }
 
     /// The same kernel, from a changed text.
@@ -58,20 +54,20 @@ impl Sample {
     }
 }
 
-/// One in `stride` of the kernels of `file`. A file that is damaged has none.
-fn samples(file: &Path, stride: usize) -> Result<Vec<Sample>> {
-    let Ok(builds) = Builds::new([fs::read(file)?]) else { return Ok(Vec::new()) };
-    let names = builds.all()[0].kernel_names().step_by(stride);
-    Ok(names.map(|name| Sample::of(file, &builds, name, Variant::Full)).collect())
+/// One in `stride` of the kernels of each file. A file that is damaged has none.
+fn samples(files: &[PathBuf], stride: usize) -> Result<Vec<Sample>> {
+    let each = in_parallel(files, |file| {
+        let Ok(builds) = Builds::new([fs::read(file)?]) else { return Ok(Vec::new()) };
+        let names = builds.all()[0].kernel_names().step_by(stride);
+        Ok(names.map(|name| Sample::of(file, &builds, name, Variant::Full)).collect())
+    })?;
+    Ok(each.into_iter().flatten().collect())
 }
 
 /// The PTX of our own kernels, from each compiler.
 fn our_files() -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for folder in ["kernels", "examples/gpt2/kernels", "tests/data/triton"] {
-        corpus::collect(&workspace().join(folder), &mut files)?;
-    }
-    Ok(files)
+    let folders = ["kernels", "examples/gpt2/kernels", "tests/data/triton"];
+    corpus::ptx_files(&folders.map(|folder| workspace().join(folder)))
 }
 
 pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {

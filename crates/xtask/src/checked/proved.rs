@@ -90,16 +90,10 @@ fn loaded(build: &Index<'_>, name: &str) -> Option<(String, bool)> {
     Some((text, plan.conditions?.may_take(Variant::Original)))
 }
 
-fn measure(files: &[PathBuf], stride: usize) -> Result<Vec<Measured>> {
+/// Prints how many can be proved, and fails if a proved launch runs other code than its original.
+fn measure(title: &str, files: &[PathBuf], stride: usize) -> Result<Vec<Measured>> {
     let all = in_parallel(files, |file| measure_file(file, stride))?;
-    Ok(all.into_iter().flatten().collect())
-}
-
-pub fn check(title: &str, files: &[PathBuf], stride: usize) -> Result<()> {
-    compare(title, &measure(files, stride)?)
-}
-
-fn compare(title: &str, all: &[Measured]) -> Result<()> {
+    let all: Vec<_> = all.into_iter().flatten().collect();
     let proved: Vec<_> = all.iter().filter(|it| it.likeness.is_some()).collect();
     let changed = proved.iter().filter(|it| it.likeness == Some(Likeness::None));
     let changed: Vec<_> = changed.map(|it| it.name.as_str()).collect();
@@ -113,12 +107,15 @@ fn compare(title: &str, all: &[Measured]) -> Result<()> {
         proved.iter().filter(|it| it.has_state).count(),
         proved.iter().filter(|it| it.likeness == Some(Likeness::Alone)).count()
     );
-    Ok(())
+    Ok(all)
+}
+
+pub fn check(title: &str, files: &[PathBuf], stride: usize) -> Result<()> {
+    measure(title, files, stride).map(drop)
 }
 
 pub fn bench(title: &str, files: &[PathBuf], stride: usize) -> Result<()> {
-    let mut all = measure(files, stride)?;
-    compare(title, &all)?;
+    let mut all = measure(title, files, stride)?;
     let share = |it: &Measured| it.proving.div_duration_f64(it.assembling);
     all.sort_by(|a, b| share(a).total_cmp(&share(b)));
     let sum = |of: fn(&Measured) -> Duration| all.iter().map(of).sum::<Duration>();

@@ -33,18 +33,16 @@ enum Fate {
 }
 
 pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
-    let judges = ASSEMBLERS.into_iter().map(Judge::ptxas).collect::<Result<Vec<_>>>()?;
+    let judges = Judge::each(&ASSEMBLERS)?;
     let (arch, stride) = if quick { (89, QUICK_STRIDE) } else { (80, 1) };
     let files = candle::files(arch, quick)?;
     ensure!(sweep("candle", &files, stride, &judges)? == 0, "some of candle's kernels are refused");
 
-    let mut files = Vec::new();
-    corpus::collect(&shell::workspace().join("tests/data/triton"), &mut files)?;
+    let files = corpus::ptx_files(&[shell::workspace().join("tests/data/triton")])?;
     ensure!(sweep("Triton", &files, 1, &judges)? == 0, "some of Triton's kernels are refused");
 
     for folder in folders {
-        let mut files = Vec::new();
-        corpus::collect(folder, &mut files)?;
+        let files = corpus::ptx_files(&[folder])?;
         sweep(&folder.display().to_string(), &files, if quick { 2 } else { 1 }, &judges)?;
     }
     Ok(())
@@ -52,8 +50,7 @@ pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
 
 /// Gives how many kernels were not accepted, for whatever reason.
 fn sweep(title: &str, files: &[PathBuf], stride: usize, judges: &[Judge]) -> Result<usize> {
-    let samples: Vec<_> =
-        in_parallel(files, |file| samples(file, stride))?.into_iter().flatten().collect();
+    let samples = samples(files, stride)?;
     let fates = in_parallel(&samples, |sample| match fate_of(sample, judges)? {
         Fate::Accepted => fate_of(&sample.lean()?, &judges[judges.len() - 1..]),
         fate => Ok(fate),

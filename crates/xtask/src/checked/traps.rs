@@ -31,17 +31,15 @@ const TRAPS: [(&str, Verdict); 7] = [
     ("local_oob", always_fails),
     ("param_oob", always_fails),
     ("noreturn", |code| {
-        code.instructions
-            .iter()
-            .find(|it| !it.is("LDC") && !it.is("MOV"))
-            .is_some_and(|it| it.is("EXIT"))
+        let first = code.instructions.iter().find(|it| !it.is_one_of(&["LDC", "MOV"]));
+        first.is_some_and(|it| it.is("EXIT"))
     }),
 ];
 
 pub fn check() -> Result<()> {
     for (name, is_safe) in TRAPS {
-        let sample =
-            samples(&shell::workspace().join(format!("tests/data/traps/{name}.ptx")), 1)?.remove(0);
+        let file = shell::workspace().join(format!("tests/data/traps/{name}.ptx"));
+        let sample = samples(&[file], 1)?.remove(0);
         let (text, plan) = sample.checked?;
         let mut is_a_trap = false;
         for release in RELEASES {

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
 use super::Computer;
 use super::tally::{Excuse, Tally};
-use crate::parts;
-use crate::shell::{cargo, output, run};
+use crate::shell::{cargo, run};
+use crate::{optimised, parts};
 
 const VERSION: &str = "0.10.0";
 
@@ -30,30 +29,15 @@ const EXCUSES: &[Excuse] = &[(
 )];
 
 /// Gives the crate's folder, and the program of its tests.
-fn build() -> Result<(PathBuf, String)> {
+fn build() -> Result<(PathBuf, PathBuf)> {
     let folder = parts::cached(&format!("cubecl-cuda-{VERSION}"), |folder| {
-        run(Command::new("cp")
-            .arg("-r")
-            .arg(parts::crate_source("cubecl-cuda", VERSION)?)
-            .arg(folder))
+        let source = parts::crate_source("cubecl-cuda", VERSION)?;
+        run(Command::new("cp").arg("-r").arg(source).arg(folder))
     })?;
-    let messages = output(
-        cargo()
-            .current_dir(&folder)
-            .args([
-                "test",
-                "--quiet",
-                "--locked",
-                "--lib",
-                "--no-run",
-                "--message-format=json-render-diagnostics",
-            ])
-            .env("CUDARC_CUDA_VERSION", "13000")
-            .env("CARGO_PROFILE_DEV_DEBUG", "false"),
-    )?;
-    let program = messages.lines().find_map(|line| {
-        Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.to_owned())
-    });
+    let mut tests = cargo();
+    tests.current_dir(&folder).args(["test", "--quiet", "--locked", "--lib", "--no-run"]);
+    tests.env("CUDARC_CUDA_VERSION", "13000").env("CARGO_PROFILE_DEV_DEBUG", "false");
+    let program = optimised::program(&optimised::artifacts(&mut tests)?);
     Ok((folder, program.context("cargo built no tests of cubecl-cuda")?))
 }
 

@@ -48,7 +48,7 @@ struct Computer {
 
 impl Computer {
     fn new() -> Result<Self> {
-        let driver = workspace().canonicalize()?.join("target/sim-driver");
+        let driver = workspace().join("target/sim-driver");
         bundle::sim_driver(&driver)?;
         let scratch = tempfile::tempdir()?;
         let toolkit = scratch.path().join("cuda");
@@ -62,10 +62,8 @@ impl Computer {
         let packages = lib.path().join("site-packages");
         std::fs::remove_dir(&packages)?;
         let wheels = [PYTHON_PACKAGES, &parts::HEADERS, &[parts::CCCL]].concat();
-        run(Command::new("ln")
-            .arg("-s")
-            .arg(parts::site_packages("clients-13.5", &wheels)?)
-            .arg(packages))?;
+        let installed = parts::site_packages("clients-13.5", &wheels)?;
+        run(Command::new("ln").arg("-s").args([installed, packages]))?;
         Ok(Self { driver, toolkit, python: venv.join("bin/python"), scratch })
     }
 
@@ -80,7 +78,7 @@ impl Computer {
     fn script(&self, name: &str, settings: &str) -> Result<()> {
         let mut python = self.command(&self.python, settings);
         python.env("TRITON_HOME", self.scratch.path()).env("TRITON_DEFAULT_FP_FUSION", "1");
-        run(python.arg(sources()?.join(name)))
+        run(python.arg(sources().join(name)))
     }
 
     fn cub(&self, gpu: &str) -> Result<()> {
@@ -88,7 +86,7 @@ impl Computer {
         run(self
             .command(self.toolkit.join("bin/nvcc"), "")
             .args(["-O1", "-cudart=none", "-cudadevrt=none", "-lcuda", &format!("-arch={gpu}")])
-            .args([sources()?.join("cub.cu"), sources()?.join("runtime.cpp")])
+            .args([sources().join("cub.cu"), sources().join("runtime.cpp")])
             .arg("-L")
             .arg(&self.driver)
             .arg("-o")
@@ -97,8 +95,8 @@ impl Computer {
     }
 }
 
-fn sources() -> Result<PathBuf> {
-    Ok(workspace().canonicalize()?.join("tests/outside/clients"))
+fn sources() -> PathBuf {
+    workspace().join("tests/outside/clients")
 }
 
 pub fn check(quick: bool) -> Result<()> {

@@ -31,7 +31,7 @@ pub fn check(computer: &Computer, quick: bool) -> Result<()> {
         .args(["-m", "pytest", "-q", "-rpfE", "--tb=short", "-p", "no:cacheprovider"])
         .args(["-p", "numba_fixture", "-o", "consider_namespace_packages=true", "--pyargs"])
         .args(modules.iter().map(|module| format!("numba.cuda.tests.{module}")))
-        .env("PYTHONPATH", sources()?)
+        .env("PYTHONPATH", sources())
         .env("PYTHONPYCACHEPREFIX", computer.scratch.path().join("bytecode"))
         .output()?;
     let log = String::from_utf8_lossy(&output.stdout);

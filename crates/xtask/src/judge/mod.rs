@@ -44,6 +44,10 @@ impl Judge {
         Ok(Self { name: format!("ptxas {release}"), release: release.parse()?, compiler })
     }
 
+    pub fn each(releases: &[&str]) -> Result<Vec<Self>> {
+        releases.iter().copied().map(Self::ptxas).collect()
+    }
+
     /// Every assembler that can be had, oldest first.
     pub fn assemblers() -> Result<Vec<Self>> {
         let versions = parts::OLD_NVRTCS.iter().chain(&parts::ASSEMBLERS);

@@ -49,10 +49,7 @@ struct Wrong {
 }
 
 pub fn check(quick: bool, extra_forms: Option<&Path>) -> Result<()> {
-    let judges = match quick {
-        true => QUICK_RELEASES.into_iter().map(Judge::ptxas).collect(),
-        false => Judge::assemblers(),
-    }?;
+    let judges = if quick { Judge::each(&QUICK_RELEASES) } else { Judge::assemblers() }?;
     let newest = &judges[judges.len() - 1];
     let with_headers: Vec<_> = judges.iter().filter(|judge| judge.reads_header()).collect();
     let wrong_releases = in_parallel(&with_headers, |judge| releases::check(judge))?.concat();
