@@ -26,126 +26,44 @@ pub(crate) struct Multiprocessor {
     pub double_ratio: u32,
 }
 
-struct Model {
-    name: &'static str,
-    arch: Arch,
-    board: Board,
-}
-
-const PRESETS: [Model; 9] = [
-    Model {
-        name: "gtx1080",
-        arch: Arch::new(61),
-        board: Board {
-            multiprocessors: 20,
-            memory: 8 << 30,
-            clock_khz: 1_733_000,
-            memory_clock_khz: 5_005_000,
-            bus_bits: 256,
-            l2_bytes: 2_048 << 10,
-        },
-    },
-    Model {
-        name: "v100",
-        arch: Arch::new(70),
-        board: Board {
-            multiprocessors: 80,
-            memory: 16 << 30,
-            clock_khz: 1_530_000,
-            memory_clock_khz: 877_000,
-            bus_bits: 4096,
-            l2_bytes: 6_144 << 10,
-        },
-    },
-    Model {
-        name: "t4",
-        arch: Arch::new(75),
-        board: Board {
-            multiprocessors: 40,
-            memory: 16 << 30,
-            clock_khz: 1_590_000,
-            memory_clock_khz: 5_001_000,
-            bus_bits: 256,
-            l2_bytes: 4_096 << 10,
-        },
-    },
-    Model {
-        name: "a100",
-        arch: Arch::new(80),
-        board: Board {
-            multiprocessors: 108,
-            memory: 80 << 30,
-            clock_khz: 1_410_000,
-            memory_clock_khz: 1_593_000,
-            bus_bits: 5120,
-            l2_bytes: 40_960 << 10,
-        },
-    },
-    Model { name: "rtx3090", arch: Arch::new(86), board: Board::DEFAULT },
-    Model {
-        name: "rtx4090",
-        arch: Arch::new(89),
-        board: Board {
-            multiprocessors: 128,
-            memory: 24 << 30,
-            clock_khz: 2_520_000,
-            memory_clock_khz: 10_501_000,
-            bus_bits: 384,
-            l2_bytes: 73_728 << 10,
-        },
-    },
-    Model {
-        name: "h100",
-        arch: Arch::new(90),
-        board: Board {
-            multiprocessors: 132,
-            memory: 80 << 30,
-            clock_khz: 1_980_000,
-            memory_clock_khz: 2_619_000,
-            bus_bits: 5120,
-            l2_bytes: 51_200 << 10,
-        },
-    },
-    Model {
-        name: "b200",
-        arch: Arch::new(100),
-        board: Board {
-            multiprocessors: 148,
-            memory: 180 << 30,
-            clock_khz: 1_965_000,
-            memory_clock_khz: 3_996_000,
-            bus_bits: 7680,
-            l2_bytes: 129_536 << 10,
-        },
-    },
-    Model {
-        name: "rtx5090",
-        arch: Arch::new(120),
-        board: Board {
-            multiprocessors: 170,
-            memory: 32 << 30,
-            clock_khz: 2_407_000,
-            memory_clock_khz: 14_001_000,
-            bus_bits: 512,
-            l2_bytes: 98_304 << 10,
-        },
-    },
+const PRESETS: [(&str, Arch, Board); 9] = [
+    // Multiprocessors, GiB of memory, MHz of the cores and of the memory, bits of the bus, KiB of L2.
+    ("gtx1080", Arch::new(61), Board::new(20, 8, [1_733, 5_005], 256, 2_048)),
+    ("v100", Arch::new(70), Board::new(80, 16, [1_530, 877], 4096, 6_144)),
+    ("t4", Arch::new(75), Board::new(40, 16, [1_590, 5_001], 256, 4_096)),
+    ("a100", Arch::new(80), Board::new(108, 80, [1_410, 1_593], 5120, 40_960)),
+    ("rtx3090", Arch::new(86), Board::DEFAULT),
+    ("rtx4090", Arch::new(89), Board::new(128, 24, [2_520, 10_501], 384, 73_728)),
+    ("h100", Arch::new(90), Board::new(132, 80, [1_980, 2_619], 5120, 51_200)),
+    ("b200", Arch::new(100), Board::new(148, 180, [1_965, 3_996], 7680, 129_536)),
+    ("rtx5090", Arch::new(120), Board::new(170, 32, [2_407, 14_001], 512, 98_304)),
 ];
 
 impl Board {
     /// That of an RTX 3090.
-    pub const DEFAULT: Self = Self {
-        multiprocessors: 82,
-        memory: 24 << 30,
-        clock_khz: 1_695_000,
-        memory_clock_khz: 9_751_000,
-        bus_bits: 384,
-        l2_bytes: 6_144 << 10,
-    };
+    pub const DEFAULT: Self = Self::new(82, 24, [1_695, 9_751], 384, 6_144);
+
+    const fn new(
+        multiprocessors: u32,
+        gib: usize,
+        mhz: [u32; 2],
+        bus_bits: u32,
+        l2_kib: u32,
+    ) -> Self {
+        Self {
+            multiprocessors,
+            memory: gib << 30,
+            clock_khz: mhz[0] * 1000,
+            memory_clock_khz: mhz[1] * 1000,
+            bus_bits,
+            l2_bytes: l2_kib << 10,
+        }
+    }
 
     pub fn named(name: &str) -> Option<(Arch, Self)> {
-        let preset = PRESETS.iter().find(|preset| preset.name.eq_ignore_ascii_case(name))?;
-        Some((preset.arch, preset.board))
+        let &(_, arch, board) =
+            PRESETS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(name))?;
+        Some((arch, board))
     }
 }
 
