@@ -54,11 +54,8 @@ impl Call<'_> {
 
     /// Has `queue` wait for an event that was recorded in a capture.
     pub fn join_capture(&mut self, queue: u64, event: CapturePoint) -> Status {
-        self.captures
-            .get_mut(&event.capture)
-            .ok_or(INVALIDATED)?
-            .joined
-            .insert(event.queue, event.nodes);
+        let capture = self.captures.get_mut(&event.capture).ok_or(INVALIDATED)?;
+        capture.joined.insert(event.queue, event.nodes);
         match *self.queue(queue)?.capture.get_or_insert(event.capture) {
             own if own == event.capture => Ok(()),
             own => Err(self.spoil(own, CUresult::CUDA_ERROR_STREAM_CAPTURE_MERGE)),

@@ -10,11 +10,7 @@ const INVALID_CONTEXT: CUresult = CUresult::CUDA_ERROR_INVALID_CONTEXT;
 #[inline]
 pub(super) fn push(context: u64) -> Status {
     STACK.with(|stack| {
-        stack
-            .contexts
-            .get(stack.len.get() + 1)
-            .ok_or(CUresult::CUDA_ERROR_OUT_OF_MEMORY)?
-            .set(context);
+        stack.contexts.get(stack.len.get() + 1).ok_or(OUT_OF_MEMORY)?.set(context);
         stack.len.update(|len| len + 1);
         Ok(())
     })
@@ -52,11 +48,8 @@ impl Call<'_> {
     /// A device's primary context keeps its handle through resets.
     fn primary(&mut self, device: CUdevice) -> Status<(u64, &mut Context)> {
         let device = self.device(device)?;
-        let found = self
-            .contexts
-            .iter()
-            .find(|(_, context)| context.device == device && context.retains.is_some())
-            .map(|(&id, _)| id);
+        let is_primary = |it: &Context| it.device == device && it.retains.is_some();
+        let found = self.contexts.iter().find(|(_, it)| is_primary(it)).map(|(&id, _)| id);
         let id = found.unwrap_or_else(|| self.create(device, Some(0), 0));
         Ok((id, self.contexts.get_mut(&id).ok_or(INVALID_CONTEXT)?))
     }
@@ -68,12 +61,14 @@ impl Call<'_> {
         Ok(id)
     }
 
+    fn limit(&mut self, limit: CUlimit) -> Status<&mut usize> {
+        let limits = &mut self.context()?.limits;
+        limits.get_mut(limit.0 as usize).ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)
+    }
+
     fn queues_of(&self, context: u64) -> Vec<u64> {
-        self.queues
-            .iter()
-            .filter(|(_, queue)| queue.context == context)
-            .map(|(&id, _)| id)
-            .collect()
+        let own = self.queues.iter().filter(|(_, queue)| queue.context == context);
+        own.map(|(&id, _)| id).collect()
     }
 
     fn synchronize(&mut self, context: u64) -> Status {
@@ -183,10 +178,8 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuCtxDestroy_v2, context, |call, context| {
-        ensure(
-            call.contexts.get(&context.id()).is_some_and(|context| context.retains.is_none()),
-            INVALID_CONTEXT,
-        )?;
+        let found = call.contexts.get(&context.id());
+        ensure(found.is_some_and(|context| context.retains.is_none()), INVALID_CONTEXT)?;
         call.reset(context.id(), true);
         call.contexts.remove(&context.id());
         if state::current() == context.id() { pop().map(drop) } else { Ok(()) }
@@ -225,38 +218,24 @@ pub(super) fn register(table: &mut DriverApi) {
         call.synchronize(or_current(context))
     });
 
-    serve!(table.cuCtxGetFlags, CURRENT, |call, out| {
-        put(out, call.healthy(state::current())?.flags)
-    });
+    serve!(table.cuCtxGetFlags, CURRENT, |call, out| put(out, call.context()?.flags));
 
     serve!(table.cuCtxSetFlags, CURRENT, |call, flags| {
-        call.healthy(state::current()).map(|context| context.flags = flags)
+        call.context().map(|context| context.flags = flags)
     });
 
-    serve!(table.cuCtxGetLimit, CURRENT, |call, out, limit| {
-        put(
-            out,
-            *call
-                .healthy(state::current())?
-                .limits
-                .get(limit.0 as usize)
-                .ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)?,
-        )
-    });
+    serve!(table.cuCtxGetLimit, CURRENT, |call, out, limit| put(out, *call.limit(limit)?));
 
     serve!(table.cuCtxSetLimit, CURRENT, |call, limit, value| {
         call.synchronize(state::current())?;
-        let context = call.healthy(state::current())?;
+        let context = call.context()?;
         match limit {
             CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE => ensure(!context.has_printed, INVALID_VALUE)?,
             CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE => ensure(!context.has_used_heap, INVALID_VALUE)?,
             _ => {}
         }
-        context
-            .limits
-            .get_mut(limit.0 as usize)
-            .map(|limit| *limit = value)
-            .ok_or(CUresult::CUDA_ERROR_UNSUPPORTED_LIMIT)
+        *call.limit(limit)? = value;
+        Ok(())
     });
 
     serve!(table.cuCtxGetStreamPriorityRange, CURRENT, |call, least, greatest| {
@@ -279,7 +258,7 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuCtxDisablePeerAccess, peer, |call, peer| {
-        let granted = &mut call.healthy(state::current())?.viewer.granted;
+        let granted = &mut call.context()?.viewer.granted;
         ensure(granted.contains(&peer.id()), CUresult::CUDA_ERROR_PEER_ACCESS_NOT_ENABLED)?;
         granted.retain(|&it| it != peer.id());
         Ok(())

@@ -10,22 +10,15 @@ const MAX_PITCH: usize = i32::MAX as usize;
 impl Call<'_> {
     fn check(&mut self, rows: Rows) -> Status {
         ensure(rows.height == 1 || (rows.width..=MAX_PITCH).contains(&rows.pitch), INVALID_VALUE)?;
-        if rows
-            .span()
-            .is_some_and(|span| self.heap.pieces(rows.address, span, Intent::Read).is_ok())
-        {
-            return Ok(());
-        }
-        rows.each().try_for_each(|row| {
-            self.heap.pieces(row, rows.width, Intent::Read).map(drop).or(Err(INVALID_VALUE))
-        })
+        let mut is_inside = |address, len| self.heap.pieces(address, len, Intent::Read).is_ok();
+        let is_whole = rows.span().is_some_and(|span| is_inside(rows.address, span));
+        ensure(is_whole || rows.each().all(|row| is_inside(row, rows.width)), INVALID_VALUE)
     }
 
     /// Fails for pool memory of another GPU than the queue's, unless the pool is open to this one.
     /// Only a peer copy needs no such access.
     fn check_pool_access(&mut self, queue: u64, address: u64) -> Status {
-        let Some(MemoryKind::Pooled(id)) = self.heap.find(address).map(|(_, found)| found.kind)
-        else {
+        let Some(MemoryKind::Pooled(id)) = self.heap.kind_at(address) else {
             return Ok(());
         };
         let context = &self.contexts[&self.queues[&queue].context];
@@ -35,7 +28,7 @@ impl Call<'_> {
 
     /// Whether it is pageable or pinned.
     fn is_on_host(&mut self, address: u64) -> bool {
-        self.heap.find(address).is_none_or(|(_, found)| found.kind == MemoryKind::Pinned)
+        matches!(self.heap.kind_at(address), None | Some(MemoryKind::Pinned))
     }
 
     /// With no stream, the copy is one of the blocking forms.
@@ -126,13 +119,6 @@ impl Call<'_> {
         self.check(to).map(|()| Work::Fill { to, pattern: pattern.to_vec() })
     }
 
-    fn fill_rows(&mut self, to: Rows, pattern: &[u8], stream: CUstream) -> Status {
-        let id = self.stream(stream)?;
-        let work = self.checked_fill(to, pattern)?;
-        self.check_pool_access(id, to.address)?;
-        self.submit(stream, work)
-    }
-
     fn fill(&mut self, address: u64, pattern: &[u8], count: usize, stream: CUstream) -> Status {
         self.fill_2d(address, 0, pattern, [count, 1], stream)
     }
@@ -146,7 +132,10 @@ impl Call<'_> {
         stream: CUstream,
     ) -> Status {
         let width = count.checked_mul(pattern.len()).ok_or(INVALID_VALUE)?;
-        self.fill_rows(Rows { address, width, height, pitch }, pattern, stream)
+        let id = self.stream(stream)?;
+        let work = self.checked_fill(Rows { address, width, height, pitch }, pattern)?;
+        self.check_pool_access(id, address)?;
+        self.submit(stream, work)
     }
 
     /// The blocking form, which blocks only for pinned memory.
@@ -176,19 +165,11 @@ pub(super) fn planes(copy: &CUDA_MEMCPY3D) -> Status<impl Iterator<Item = [Rows;
         Rows { address, width: copy.WidthInBytes, height: copy.Height, pitch }
     };
     Ok((0..copy.Depth).map(move |plane| {
+        let into = [copy.dstXInBytes, copy.dstY, copy.dstZ.wrapping_add(plane)];
+        let out_of = [copy.srcXInBytes, copy.srcY, copy.srcZ.wrapping_add(plane)];
         [
-            rows(
-                to,
-                [copy.dstXInBytes, copy.dstY, copy.dstZ.wrapping_add(plane)],
-                copy.dstPitch,
-                copy.dstHeight,
-            ),
-            rows(
-                from,
-                [copy.srcXInBytes, copy.srcY, copy.srcZ.wrapping_add(plane)],
-                copy.srcPitch,
-                copy.srcHeight,
-            ),
+            rows(to, into, copy.dstPitch, copy.dstHeight),
+            rows(from, out_of, copy.srcPitch, copy.srcHeight),
         ]
     }))
 }

@@ -89,11 +89,13 @@ unsafe extern "C" fn error_name(code: CUresult, out: *mut *const c_char) -> CUre
 
 impl Call<'_> {
     pub fn device(&self, device: CUdevice) -> Status<usize> {
-        ensure(
-            device >= 0 && (device.id() as usize) < self.config.devices,
-            CUresult::CUDA_ERROR_INVALID_DEVICE,
-        )
-        .map(|()| device.id() as usize)
+        let ordinal = device.id() as usize;
+        let exists = device >= 0 && ordinal < self.config.devices;
+        if exists { Ok(ordinal) } else { Err(CUresult::CUDA_ERROR_INVALID_DEVICE) }
+    }
+
+    pub unsafe fn device_at(&self, location: CUmemLocation) -> Status<usize> {
+        self.device(location.__bindgen_anon_1.id)
     }
 
     pub fn device_handle(&self, ordinal: usize) -> CUdevice {

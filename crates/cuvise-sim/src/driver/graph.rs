@@ -1,7 +1,7 @@
 //! Graphs as a whole: making, instantiating and launching them.
 
 use std::collections::{BinaryHeap, HashMap};
-use std::fmt::Write;
+use std::iter::zip;
 use std::sync::Arc;
 
 use super::prelude::*;
@@ -9,14 +9,16 @@ use crate::state::contract::Contract;
 use crate::state::objects::{Graph, Node, Task};
 use crate::state::work::Work;
 
-impl Task {
-    pub(super) fn work(&self) -> &[Work] {
-        match self {
-            Self::Work(work) => std::slice::from_ref(work),
-            Self::Child(all) => all,
-        }
-    }
+/// All that some nodes do, in their order.
+pub(super) fn work_of(nodes: &[Node]) -> Vec<Work> {
+    let each = nodes.iter().flat_map(|node| match &node.task {
+        Task::Work(work) => std::slice::from_ref(work),
+        Task::Child(all) => all,
+    });
+    each.cloned().collect()
+}
 
+impl Task {
     /// A real driver's update can succeed and leave a launch its old cluster shape. Says whether the new
     /// grid can have that.
     fn keep_cluster_of(&mut self, old: &Self) -> bool {
@@ -95,10 +97,7 @@ impl Call<'_> {
         let old = &mut self.instance(instance)?.nodes;
         let name = |node: &Node| node.task.name();
         let is_alike = nodes.iter().map(name).eq(old.iter().map(name))
-            && nodes
-                .iter_mut()
-                .zip(old.iter())
-                .all(|(new, old)| new.task.keep_cluster_of(&old.task));
+            && zip(&mut nodes, &*old).all(|(new, old)| new.task.keep_cluster_of(&old.task));
         if !is_alike {
             put(verdict, CUgraphExecUpdateResult::CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED)?;
             return Err(CUresult::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
@@ -161,8 +160,7 @@ pub(super) fn register(table: &mut DriverApi) {
     serve!(table.cuGraphLaunch, instance, |call, instance, stream| {
         let queue = call.stream(stream)?;
         let graph = call.instance(instance)?;
-        let mut all: Vec<_> =
-            graph.nodes.iter().flat_map(|node| node.task.work()).cloned().collect();
+        let mut all = work_of(&graph.nodes);
         all.extend((!graph.objects.is_empty()).then(|| Work::Hold(graph.objects.clone())));
         let mut previous = graph.last_replay.take();
         let further = Contract::current();
@@ -178,12 +176,9 @@ pub(super) fn register(table: &mut DriverApi) {
         let indices: HashMap<_, _> = nodes.iter().map(|node| node.handle).zip(0_usize..).collect();
         let mut dot = String::from("digraph dot {\n");
         for (index, node) in nodes.iter().enumerate() {
-            let edges: Vec<_> = node
-                .after
-                .iter()
-                .map(|earlier| format!(" {} -> {index};", indices[earlier]))
-                .collect();
-            let _ = writeln!(dot, "  {index} [label=\"{}\"];{}", node.task.name(), edges.concat());
+            let edge = |earlier| format!(" {} -> {index};", indices[earlier]);
+            let edges: String = node.after.iter().map(edge).collect();
+            dot += &format!("  {index} [label=\"{}\"];{edges}\n", node.task.name());
         }
         std::fs::write(&*text(path)?, dot + "}\n").or(Err(CUresult::CUDA_ERROR_OPERATING_SYSTEM))
     });

@@ -64,16 +64,12 @@ impl Call<'_> {
         if !config.has_jit {
             return Err((CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND, String::new()));
         }
-        let refuse = |code, offset: usize, message: String| {
+        let refuse = |code, offset: usize, message: &str| {
             let line = 1 + bytes[..offset].iter().filter(|&&byte| byte == b'\n').count();
             Err((code, format!("ptxas application ptx input, line {line}; fatal   : {message}")))
         };
         if let Some(offset) = bytes.iter().position(|byte| !byte.is_ascii()) {
-            return refuse(
-                INVALID_PTX,
-                offset,
-                "Unexpected non-ASCII character encountered".into(),
-            );
+            return refuse(INVALID_PTX, offset, "Unexpected non-ASCII character encountered");
         }
         let text = String::from_utf8_lossy(bytes).into_owned();
         let unreadable = |refusal: cuvise_ptx::Refusal| {
@@ -88,24 +84,16 @@ impl Call<'_> {
             } else {
                 INVALID_PTX
             };
-            return refuse(
-                code,
-                version_span.start,
-                format!("Unsupported .version {version}; current version is '{limit}'"),
-            );
+            let message = format!("Unsupported .version {version}; current version is '{limit}'");
+            return refuse(code, version_span.start, &message);
         }
+        let refuse_target = |message: &str| refuse(INVALID_PTX, target_spans[0].start, message);
         if !target.is_known_to(version) {
-            return refuse(
-                INVALID_PTX,
-                target_spans[0].start,
-                format!("Unsupported .target '{target}'"),
-            );
+            return refuse_target(&format!("Unsupported .target '{target}'"));
         }
         if !target.builds_for(config.gpu) {
-            return refuse(
-                INVALID_PTX,
-                target_spans[0].start,
-                "SM version specified by .target is higher than default SM version assumed".into(),
+            return refuse_target(
+                "SM version specified by .target is higher than default SM version assumed",
             );
         }
         self.ask_ptxas(&text, options)?;

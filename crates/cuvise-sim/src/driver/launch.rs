@@ -16,6 +16,7 @@ const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 const MAX_CLUSTER: u32 = 8;
 
 /// A launch as its caller gives it.
+#[derive(Default)]
 pub(super) struct Request {
     pub function: CUfunction,
     pub blocks: [u32; 3],
@@ -23,12 +24,8 @@ pub(super) struct Request {
     pub shared: u32,
     pub pointers: *mut *mut c_void,
     pub extra: *mut *mut c_void,
-}
-
-#[derive(Default)]
-pub(super) struct Attributes {
-    cluster: Option<[u32; 3]>,
-    is_cooperative: bool,
+    pub cluster: Option<[u32; 3]>,
+    pub is_cooperative: bool,
 }
 
 fn volume(extent: [u32; 3]) -> u32 {
@@ -66,12 +63,8 @@ impl Request {
 
 impl Call<'_> {
     /// Checks a launch, and makes work of it.
-    pub(super) unsafe fn prepare(
-        &mut self,
-        request: &Request,
-        attributes: Attributes,
-    ) -> Status<Work> {
-        let &Request { function, blocks, block, shared, .. } = request;
+    pub(super) unsafe fn prepare(&mut self, request: &Request) -> Status<Work> {
+        let &Request { function, blocks, block, shared, is_cooperative, .. } = request;
         let (context, _) = self.current()?;
         let &mut FunctionHandle { module, ref kernel, max_dynamic_shared, .. } =
             self.function(function)?;
@@ -91,7 +84,7 @@ impl Call<'_> {
             CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
         )?;
 
-        let cluster = attributes.cluster.or(kernel.required_cluster).unwrap_or([1; 3]);
+        let cluster = request.cluster.or(kernel.required_cluster).unwrap_or([1; 3]);
         let is_allowed = kernel.required_cluster.is_none_or(|required| required == cluster)
             && (1..=MAX_CLUSTER).contains(&volume(cluster))
             && (0..3).all(|axis| blocks[axis] % cluster[axis] == 0)
@@ -100,7 +93,7 @@ impl Call<'_> {
 
         let arguments = request.arguments(signature)?;
         let multiprocessors = self.config.board.multiprocessors;
-        let is_cooperative = attributes.is_cooperative;
+
         if is_cooperative {
             let room = self.occupancy(function, threads, shared as usize)? * multiprocessors;
             ensure(volume(blocks) <= room, CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)?;
@@ -117,13 +110,8 @@ impl Call<'_> {
         Ok(Work::Launch(Arc::new(Launch { grid, module, contract: Contract::current() })))
     }
 
-    unsafe fn start(
-        &mut self,
-        request: &Request,
-        attributes: Attributes,
-        stream: CUstream,
-    ) -> Status {
-        let work = self.prepare(request, attributes)?;
+    unsafe fn start(&mut self, request: &Request, stream: CUstream) -> Status {
+        let work = self.prepare(request)?;
         self.submit(stream, work)
     }
 }
@@ -141,17 +129,11 @@ unsafe extern "C" fn cuLaunchKernel(
     pointers: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> CUresult {
-    let request = Request {
-        function,
-        blocks: [x, y, z],
-        block: [width, height, depth],
-        shared,
-        pointers,
-        extra,
-    };
-    on_machine("cuLaunchKernel", function, |call| {
-        call.start(&request, Attributes::default(), stream)
-    })
+    let blocks = [x, y, z];
+    let block = [width, height, depth];
+    let request =
+        Request { function, blocks, block, shared, pointers, extra, ..Request::default() };
+    on_machine("cuLaunchKernel", function, |call| call.start(&request, stream))
 }
 
 unsafe extern "C" fn cuLaunchCooperativeKernel(
@@ -172,37 +154,39 @@ unsafe extern "C" fn cuLaunchCooperativeKernel(
         block: [width, height, depth],
         shared,
         pointers,
-        extra: raw(0),
+        is_cooperative: true,
+        ..Request::default()
     };
-    on_machine("cuLaunchCooperativeKernel", function, |call| {
-        call.start(&request, Attributes { cluster: None, is_cooperative: true }, stream)
-    })
+    on_machine("cuLaunchCooperativeKernel", function, |call| call.start(&request, stream))
 }
 
 pub(super) fn register(table: &mut DriverApi) {
     table.cuLaunchKernel = Some(cuLaunchKernel);
-
     table.cuLaunchCooperativeKernel = Some(cuLaunchCooperativeKernel);
 
     serve!(table.cuLaunchKernelEx, function, |call, config, function, pointers, extra| {
         let config = config.as_ref().ok_or(INVALID_VALUE)?;
-        let mut attributes = Attributes::default();
+        let mut request = Request {
+            function,
+            blocks: [config.gridDimX, config.gridDimY, config.gridDimZ],
+            block: [config.blockDimX, config.blockDimY, config.blockDimZ],
+            shared: config.sharedMemBytes,
+            pointers,
+            extra,
+            ..Request::default()
+        };
         for CUlaunchAttribute { id, value, .. } in items(config.attrs, config.numAttrs as usize)? {
             match *id {
                 CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
-                    attributes.cluster =
+                    request.cluster =
                         Some([value.clusterDim.x, value.clusterDim.y, value.clusterDim.z]);
                 }
                 CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
-                    attributes.is_cooperative = value.cooperative != 0
+                    request.is_cooperative = value.cooperative != 0
                 }
                 _ => {}
             }
         }
-        let blocks = [config.gridDimX, config.gridDimY, config.gridDimZ];
-        let block = [config.blockDimX, config.blockDimY, config.blockDimZ];
-        let request =
-            Request { function, blocks, block, shared: config.sharedMemBytes, pointers, extra };
-        call.start(&request, attributes, config.hStream)
+        call.start(&request, config.hStream)
     });
 }

@@ -179,12 +179,8 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuKernelGetAttribute, kernel, |call, out, attribute, kernel, device| {
-        put(
-            out,
-            call.on_device(kernel, device, |call, function| {
-                call.function_attribute(function, attribute)
-            })?,
-        )
+        let read = |call: &mut Call<'_>, function| call.function_attribute(function, attribute);
+        put(out, call.on_device(kernel, device, read)?)
     });
 
     serve!(table.cuKernelSetAttribute, kernel, |call, attribute, value, kernel, device| {

@@ -96,10 +96,7 @@ pub(super) fn register(table: &mut DriverApi) {
             INVALID_VALUE,
         )?;
         let id = call.handle();
-        call.links.insert(
-            id,
-            Link { context, log, texts: Vec::new(), has_failed: false, image: Vec::new() },
-        );
+        call.links.insert(id, Link { context, log, ..Link::default() });
         put(out, raw(id))
     });
 

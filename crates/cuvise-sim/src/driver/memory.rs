@@ -8,12 +8,8 @@ use crate::report::{self, Report};
 
 impl Call<'_> {
     pub fn free_bytes(&self, device: usize) -> usize {
-        let pooled: usize = self
-            .pools
-            .values()
-            .filter(|pool| pool.device == device)
-            .map(|pool| pool.reserved)
-            .sum();
+        let pools = self.pools.values().filter(|pool| pool.device == device);
+        let pooled: usize = pools.map(|pool| pool.reserved).sum();
         self.config.board.memory.saturating_sub(pooled + self.used.get(&device).unwrap_or(&0))
     }
 
@@ -42,10 +38,8 @@ impl Call<'_> {
     pub fn release(&mut self, start: u64) {
         let Some(allocation) = self.heap.remove(start) else { return };
         self.exported.remove(&start);
-        match (
-            allocation.kind,
-            self.contexts.get(&allocation.context).map(|context| context.device),
-        ) {
+        let device = self.contexts.get(&allocation.context).map(|context| context.device);
+        match (allocation.kind, device) {
             (MemoryKind::Plain | MemoryKind::Variable, Some(device)) => {
                 self.refund(device, allocation.len)
             }
@@ -59,11 +53,7 @@ impl Call<'_> {
     pub fn free(&mut self, start: u64, accepts: impl Fn(MemoryKind) -> bool) -> Status {
         self.forbid_in_capture()?;
         let state = &mut *self.state;
-        let allocation = state
-            .heap
-            .at(start)
-            .filter(|allocation| accepts(allocation.kind))
-            .ok_or(INVALID_VALUE)?;
+        let allocation = state.heap.at(start).filter(|it| accepts(it.kind)).ok_or(INVALID_VALUE)?;
         allocation.history.touch(0..allocation.len, AccessMode::WRITE);
         let race = allocation.history.commit(
             Point::default(),
@@ -115,26 +105,14 @@ impl Call<'_> {
         let (_, device) = self.current()?;
         self.forbid_in_capture()?;
         self.stall(device, "pinning");
-        put(
-            out,
-            std::ptr::with_exposed_provenance_mut(self.allocate(
-                MemoryKind::Pinned,
-                bytes,
-                "cuMemHostAlloc".into(),
-            )? as usize),
-        )
+        let address = self.allocate(MemoryKind::Pinned, bytes, "cuMemHostAlloc".into())?;
+        put(out, std::ptr::with_exposed_provenance_mut(address as usize))
     }
 
     fn managed(&mut self, address: u64, bytes: usize) -> Status {
         self.current()?;
-        let is_managed = self
-            .heap
-            .find(address)
-            .is_some_and(|(_, allocation)| allocation.kind == MemoryKind::Managed);
-        ensure(
-            is_managed && self.heap.pieces(address, bytes, Intent::Read).is_ok(),
-            INVALID_VALUE,
-        )?;
+        ensure(self.heap.kind_at(address) == Some(MemoryKind::Managed), INVALID_VALUE)?;
+        self.heap.pieces(address, bytes, Intent::Read).or(Err(INVALID_VALUE))?;
         ensure(self.config.concurrent_managed, CUresult::CUDA_ERROR_INVALID_DEVICE)
     }
 }
@@ -170,10 +148,10 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuMemGetAddressRange_v2, CURRENT, |call, base, size, address| {
-        call.heap
-            .find(address)
-            .map(|(start, allocation)| _ = (put(base, start), put(size, allocation.len)))
-            .ok_or(CUresult::CUDA_ERROR_NOT_FOUND)
+        let (start, allocation) = call.heap.find(address).ok_or(NOT_FOUND)?;
+        offer(base, start);
+        offer(size, allocation.len);
+        Ok(())
     });
 
     serve!(table.cuMemAdvise, CURRENT, |call, address, bytes, _advice, _device| {
@@ -193,19 +171,16 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuStreamAttachMemAsync, stream, |call, stream, address, _bytes, _flags| {
-        call.stream(stream).and(ensure(
-            call.heap.at(address).is_some_and(|it| it.kind == MemoryKind::Managed),
-            INVALID_VALUE,
-        ))
+        call.stream(stream)?;
+        let is_managed = call.heap.at(address).is_some_and(|it| it.kind == MemoryKind::Managed);
+        ensure(is_managed, INVALID_VALUE)
     });
 
     serve!(table.cuMemAllocPitch_v2, CURRENT, |call, out, pitch, width, height, element| {
         ensure(matches!(element, 4 | 8 | 16), INVALID_VALUE)?;
         let row = width.checked_next_multiple_of(512).ok_or(OUT_OF_MEMORY)?;
         put(pitch, row)?;
-        put(
-            out,
-            call.allocate(MemoryKind::Plain, row.saturating_mul(height), "cuMemAllocPitch".into())?,
-        )
+        let bytes = row.saturating_mul(height);
+        put(out, call.allocate(MemoryKind::Plain, bytes, "cuMemAllocPitch".into())?)
     });
 }

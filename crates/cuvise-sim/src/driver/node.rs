@@ -1,7 +1,8 @@
 //! Building a graph node by node, and looking into one.
 
 use super::copy::planes;
-use super::launch::{Attributes, Request};
+use super::graph::work_of;
+use super::launch::Request;
 use super::prelude::*;
 use super::stream::host_function;
 use crate::state::objects::{Graph, Node, Task};
@@ -42,10 +43,8 @@ impl Call<'_> {
     ) -> Status {
         let handle = self.handle();
         let graph = self.graph(graph)?;
-        let after = after
-            .iter()
-            .map(|&earlier| graph.node(earlier).map(|it| it.handle))
-            .collect::<Status<_>>()?;
+        let handle_of = |&earlier| graph.node(earlier).map(|it| it.handle);
+        let after = after.iter().map(handle_of).collect::<Status<_>>()?;
         put(out, raw(handle))?;
         graph.nodes.push(Node { handle, task, after });
         Ok(())
@@ -64,8 +63,9 @@ impl Call<'_> {
             shared: it.sharedMemBytes,
             pointers: it.kernelParams,
             extra: it.extra,
+            ..Request::default()
         };
-        self.prepare(&request, Attributes::default()).map(Task::Work)
+        self.prepare(&request).map(Task::Work)
     }
 
     /// The later form of the parameters starts with the earlier one.
@@ -194,16 +194,12 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuGraphAddMemsetNode, graph, |call, out, graph, after, count, fill, _context| {
-        let fill = fill
-            .as_ref()
-            .filter(|fill| matches!(fill.elementSize, 1 | 2 | 4))
-            .ok_or(INVALID_VALUE)?;
+        let fill = fill.as_ref().ok_or(INVALID_VALUE)?;
+        ensure(matches!(fill.elementSize, 1 | 2 | 4), INVALID_VALUE)?;
         let pattern = &fill.value.to_le_bytes()[..fill.elementSize as usize];
         let width = fill.width.checked_mul(pattern.len()).ok_or(INVALID_VALUE)?;
-        let work = call.checked_fill(
-            Rows { address: fill.dst, width, height: fill.height, pitch: fill.pitch },
-            pattern,
-        )?;
+        let rows = Rows { address: fill.dst, width, height: fill.height, pitch: fill.pitch };
+        let work = call.checked_fill(rows, pattern)?;
         call.add_node(out, graph, items(after, count)?, Task::Work(work))
     });
 
@@ -218,13 +214,7 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuGraphAddChildGraphNode, graph, |call, out, graph, after, count, child| {
-        let all = call
-            .graph(child)?
-            .in_order()?
-            .iter()
-            .flat_map(|node| node.task.work())
-            .cloned()
-            .collect();
+        let all = work_of(&call.graph(child)?.in_order()?);
         call.add_node(out, graph, items(after, count)?, Task::Child(all))?;
         let objects = call.graph(child)?.objects.clone();
         call.graph(graph).map(|graph| graph.objects.extend(objects))
@@ -250,11 +240,8 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuGraphGetNodes, graph, |call, graph, out, count| {
-        tell_list(
-            &Vec::from_iter(call.graph(graph)?.nodes.iter().map(|node| node.handle)),
-            out,
-            count,
-        )
+        let nodes = call.graph(graph)?.nodes.iter();
+        tell_list(&Vec::from_iter(nodes.map(|node| node.handle)), out, count)
     });
 
     serve!(table.cuGraphGetRootNodes, graph, |call, graph, out, count| {

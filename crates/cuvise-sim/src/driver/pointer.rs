@@ -5,12 +5,6 @@ use CUpointer_attribute as A;
 use super::prelude::*;
 use crate::heap::MemoryKind;
 
-/// An attribute's value, by the size that it is written with.
-enum Answer {
-    Word(u32),
-    Long(u64),
-}
-
 /// All zeros stand for an address that the driver does not know.
 #[derive(Default)]
 struct Pointer {
@@ -29,26 +23,23 @@ struct Pointer {
 
 impl Pointer {
     unsafe fn tell(&self, attribute: A, out: *mut c_void) -> Status {
-        use Answer::{Long, Word};
-        let value = match attribute {
-            A::CU_POINTER_ATTRIBUTE_CONTEXT => Long(self.context),
-            A::CU_POINTER_ATTRIBUTE_MEMORY_TYPE => Word(self.memory_type),
-            A::CU_POINTER_ATTRIBUTE_DEVICE_POINTER => Long(self.on_device),
-            A::CU_POINTER_ATTRIBUTE_HOST_POINTER => Long(self.on_host),
-            A::CU_POINTER_ATTRIBUTE_SYNC_MEMOPS => Word(self.is_managed.into()),
-            A::CU_POINTER_ATTRIBUTE_BUFFER_ID => Long(self.buffer),
-            A::CU_POINTER_ATTRIBUTE_IS_MANAGED => Word(self.is_managed.into()),
-            A::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => Word(self.ordinal),
-            A::CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE => Word(self.is_exportable.into()),
-            A::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => Long(self.start),
-            A::CU_POINTER_ATTRIBUTE_RANGE_SIZE => Long(self.len),
-            A::CU_POINTER_ATTRIBUTE_MAPPED => Word((self.len > 0).into()),
-            A::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => Long(self.pool),
-            _ => return Err(NOT_SUPPORTED),
-        };
-        match value {
-            Word(value) => put(out.cast(), value),
-            Long(value) => put(out.cast(), value),
+        let word = |value: u32| put(out.cast(), value);
+        let long = |value: u64| put(out.cast(), value);
+        match attribute {
+            A::CU_POINTER_ATTRIBUTE_CONTEXT => long(self.context),
+            A::CU_POINTER_ATTRIBUTE_MEMORY_TYPE => word(self.memory_type),
+            A::CU_POINTER_ATTRIBUTE_DEVICE_POINTER => long(self.on_device),
+            A::CU_POINTER_ATTRIBUTE_HOST_POINTER => long(self.on_host),
+            A::CU_POINTER_ATTRIBUTE_SYNC_MEMOPS => word(self.is_managed.into()),
+            A::CU_POINTER_ATTRIBUTE_BUFFER_ID => long(self.buffer),
+            A::CU_POINTER_ATTRIBUTE_IS_MANAGED => word(self.is_managed.into()),
+            A::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => word(self.ordinal),
+            A::CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE => word(self.is_exportable.into()),
+            A::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => long(self.start),
+            A::CU_POINTER_ATTRIBUTE_RANGE_SIZE => long(self.len),
+            A::CU_POINTER_ATTRIBUTE_MAPPED => word((self.len > 0).into()),
+            A::CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => long(self.pool),
+            _ => Err(NOT_SUPPORTED),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Stream-ordered allocation.
 
+use CUmemPool_attribute as A;
+
 use super::prelude::*;
-use crate::heap::MemoryKind;
+use crate::heap::{Allocation, MemoryKind};
 use crate::report::{self, Report};
 use crate::state::objects::Pool;
 use crate::state::work::Work;
@@ -76,8 +78,7 @@ impl Call<'_> {
 
 pub(super) fn register(table: &mut DriverApi) {
     serve!(table.cuMemPoolCreate, CURRENT, |call, out, properties| {
-        let device =
-            call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id)?;
+        let device = call.device_at(properties.as_ref().ok_or(INVALID_VALUE)?.location)?;
         put(out, call.add_pool(device, false)?)
     });
 
@@ -101,10 +102,8 @@ pub(super) fn register(table: &mut DriverApi) {
         let pool = call.pool(pool)?;
         ensure(!value.is_null(), INVALID_VALUE)?;
         match attribute {
-            CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => {
-                pool.threshold = *value.cast::<u64>();
-            }
-            CUmemPool_attribute::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC => {
+            A::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold = *value.cast::<u64>(),
+            A::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC => {
                 pool.is_cautious = *value.cast::<c_int>() == 0;
             }
             _ => return Err(NOT_SUPPORTED),
@@ -115,22 +114,16 @@ pub(super) fn register(table: &mut DriverApi) {
     serve!(table.cuMemPoolGetAttribute, pool, |call, pool, attribute, out| {
         let has_statistics = call.config.is_at_least(11, 3);
         let pool = call.pool(pool)?;
-        if attribute == CUmemPool_attribute::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC {
+        if attribute == A::CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC {
             return put(out.cast(), c_int::from(!pool.is_cautious));
         }
-        put(
-            out.cast(),
-            match attribute {
-                CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold,
-                CUmemPool_attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT if has_statistics => {
-                    pool.reserved as u64
-                }
-                CUmemPool_attribute::CU_MEMPOOL_ATTR_USED_MEM_CURRENT if has_statistics => {
-                    pool.used as u64
-                }
-                _ => return Err(INVALID_VALUE),
-            },
-        )
+        let value = match attribute {
+            A::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => pool.threshold,
+            A::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT if has_statistics => pool.reserved as u64,
+            A::CU_MEMPOOL_ATTR_USED_MEM_CURRENT if has_statistics => pool.used as u64,
+            _ => return Err(INVALID_VALUE),
+        };
+        put(out.cast(), value)
     });
 
     serve!(table.cuMemPoolTrimTo, pool, |call, pool, keep| {
@@ -140,7 +133,7 @@ pub(super) fn register(table: &mut DriverApi) {
     serve!(table.cuMemPoolSetAccess, pool, |call, pool, access, count| {
         call.pool(pool).map(drop).and(ensure(!access.is_null(), INVALID_VALUE))?;
         for access in std::slice::from_raw_parts(access, count) {
-            let device = call.device(access.location.__bindgen_anon_1.id)?;
+            let device = call.device_at(access.location)?;
             call.contexts
                 .values_mut()
                 .filter(|context| context.device == device)
@@ -163,15 +156,9 @@ pub(super) fn register(table: &mut DriverApi) {
         if address == 0 {
             return Ok(());
         }
-        let Some((MemoryKind::Pooled(pool), bytes)) =
-            call.heap.at(address).map(|it| (it.kind, it.len))
-        else {
-            return Err(INVALID_VALUE);
-        };
-        ensure(
-            call.pools.get(&pool).is_some_and(|pool| pool.live.contains(&address)),
-            INVALID_VALUE,
-        )?;
-        call.submit(stream, Work::Free(address)).map(|()| call.return_to_pool(pool, address, bytes))
+        let &mut Allocation { kind, len, .. } = call.heap.at(address).ok_or(INVALID_VALUE)?;
+        let MemoryKind::Pooled(pool) = kind else { return Err(INVALID_VALUE) };
+        ensure(call.pools.get(&pool).is_some_and(|it| it.live.contains(&address)), INVALID_VALUE)?;
+        call.submit(stream, Work::Free(address)).map(|()| call.return_to_pool(pool, address, len))
     });
 }

@@ -67,13 +67,8 @@ impl Call<'_> {
         let file = File::options().read(true).write(true).open(path).or(Err(INVALID_VALUE))?;
         let len = file.metadata().or(Err(INVALID_VALUE))?.len() as usize;
         let address = self.heap.reserve(len, 256).ok_or(OUT_OF_MEMORY)?;
-        self.map(
-            address,
-            MemoryKind::Opened,
-            len,
-            Pages::of_file(&file).ok_or(OUT_OF_MEMORY)?,
-            None,
-        )?;
+        let pages = Pages::of_file(&file).ok_or(OUT_OF_MEMORY)?;
+        self.map(address, MemoryKind::Opened, len, pages, None)?;
         self.opened.insert(address, Opened { name, context, count: 1 });
         Ok(address)
     }
@@ -141,9 +136,8 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuMemCreate, CURRENT, |call, out, len, properties, _flags| {
-        let device = granular(len).and(
-            call.device(properties.as_ref().ok_or(INVALID_VALUE)?.location.__bindgen_anon_1.id),
-        )?;
+        granular(len)?;
+        let device = call.device_at(properties.as_ref().ok_or(INVALID_VALUE)?.location)?;
         let bytes = Pages::new(len).ok_or(OUT_OF_MEMORY)?;
         let marks = Pages::new(len).ok_or(OUT_OF_MEMORY)?;
         let id = call.handle();
@@ -156,11 +150,9 @@ pub(super) fn register(table: &mut DriverApi) {
     });
 
     serve!(table.cuMemRelease, CURRENT, |call, handle| {
-        call.physical
-            .get_mut(&handle)
-            .map(|memory| memory.is_released = true)
-            .ok_or(INVALID_VALUE)
-            .map(|()| call.sweep())
+        call.physical.get_mut(&handle).ok_or(INVALID_VALUE)?.is_released = true;
+        call.sweep();
+        Ok(())
     });
 
     serve!(table.cuMemMap, CURRENT, |call, address, bytes, offset, handle, _flags| {
@@ -168,15 +160,10 @@ pub(super) fn register(table: &mut DriverApi) {
             call.reserved.range(..=address).next_back().is_some_and(|(start, &len)| {
                 ((address - start) as usize).saturating_add(bytes) <= len
             });
-        granular(bytes).and(ensure(
-            is_reserved && offset == 0 && call.heap.find(address).is_none(),
-            INVALID_VALUE,
-        ))?;
-        let memory = call
-            .physical
-            .get_mut(&handle)
-            .filter(|memory| !memory.is_released && memory.len == bytes)
-            .ok_or(INVALID_VALUE)?;
+        granular(bytes)?;
+        ensure(is_reserved && offset == 0 && call.heap.find(address).is_none(), INVALID_VALUE)?;
+        let memory = call.physical.get_mut(&handle).ok_or(INVALID_VALUE)?;
+        ensure(!memory.is_released && memory.len == bytes, INVALID_VALUE)?;
         memory.mappings.push(address);
         let [pages, marks] = [&memory.bytes, &memory.marks].map(Pages::clone);
         call.map(address, MemoryKind::Mapped(false), bytes, pages, Some(marks))

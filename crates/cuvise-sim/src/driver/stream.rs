@@ -67,12 +67,8 @@ impl Call<'_> {
     ) -> Status {
         let (context, _) = self.current()?;
         ensure(flags <= 1, INVALID_VALUE)?;
-        let queue = self.open_queue(Queue {
-            context,
-            flags,
-            priority: priority.clamp(-5, 0),
-            ..Queue::default()
-        });
+        let priority = priority.clamp(-5, 0);
+        let queue = self.open_queue(Queue { context, flags, priority, ..Queue::default() });
         let handle = self.recycled_handle();
         self.streams.insert(handle, queue);
         put(out, raw(handle))
@@ -134,11 +130,8 @@ unsafe extern "C" fn cuEventRecord(handle: CUevent, stream: CUstream) -> CUresul
         });
         if event.captured.is_none() {
             event.time = Arc::default();
-            let moment = event.recorded.insert(call.enqueue(
-                id,
-                Work::Mark(Some(Arc::clone(&event.time))),
-                None,
-            )?);
+            let mark = Work::Mark(Some(Arc::clone(&event.time)));
+            let moment = event.recorded.insert(call.enqueue(id, mark, None)?);
             // Another process cannot make our work run, so it runs now.
             if event.flags & INTERPROCESS != 0 {
                 call.run_to(moment.point);
@@ -207,11 +200,8 @@ pub(super) fn register(table: &mut DriverApi) {
             return Err(call.spoil(capture, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED));
         }
         let run = move |fault: Option<CUresult>| {
-            callback(
-                raw(handle),
-                fault.unwrap_or(CUresult::CUDA_SUCCESS),
-                std::ptr::with_exposed_provenance_mut(data),
-            )
+            let data = std::ptr::with_exposed_provenance_mut(data);
+            callback(raw(handle), fault.unwrap_or(SUCCESS), data)
         };
         call.submit(stream, Work::Host(Arc::new(run)))
     });
@@ -223,10 +213,9 @@ pub(super) fn register(table: &mut DriverApi) {
     serve!(table.cuEventCreate, CURRENT, |call, out, flags| call.create_event(out, flags));
 
     serve!(table.cuEventDestroy_v2, event, |call, event| {
-        call.events
-            .remove(&event.id())
-            .map(|_| call.recycled.push(event.id()))
-            .ok_or(INVALID_HANDLE)
+        call.events.remove(&event.id()).ok_or(INVALID_HANDLE)?;
+        call.recycled.push(event.id());
+        Ok(())
     });
 
     table.cuEventRecord = Some(cuEventRecord);

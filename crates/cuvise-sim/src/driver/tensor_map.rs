@@ -150,7 +150,6 @@ unsafe extern "C" fn cuTensorMapEncodeIm2col(
 
 pub(super) fn register(table: &mut DriverApi) {
     table.cuTensorMapEncodeTiled = Some(cuTensorMapEncodeTiled);
-
     table.cuTensorMapEncodeIm2col = Some(cuTensorMapEncodeIm2col);
 
     serve!(table.cuTensorMapReplaceAddress, CURRENT, |_, map, address| {

@@ -41,11 +41,8 @@ impl Cx<'_, '_, '_> {
                 let file = self.string(lane, second)?;
                 let function = self.string(lane, fourth)?;
                 let line = third as u32;
-                self.fail(
-                    Kind::Assertion,
-                    lane,
-                    format!("{file}:{line}: {function}: assertion `{condition}` failed"),
-                )
+                let message = format!("{file}:{line}: {function}: assertion `{condition}` failed");
+                self.fail(Kind::Assertion, lane, message)
             }
         }
     }

@@ -70,21 +70,14 @@ impl Cx<'_, '_, '_> {
         lane: usize,
     ) -> Outcome {
         let Some(block) = self.team.memory.block_at(barrier, self.actor.warp) else {
-            return self.fail(
-                Kind::OutOfBounds,
-                lane,
-                "a bulk copy to a block that is not in the cluster",
-            );
+            let message = "a bulk copy to a block that is not in the cluster";
+            return self.fail(Kind::OutOfBounds, lane, message);
         };
         let cluster = self.team.grid.shape.blocks_per_cluster();
         batches.iter_mut().try_for_each(|batch| batch.announce(&mut self.team.memory))?;
         self.release_to(lane, barrier)?;
-        let copy = Signalled {
-            batches,
-            barrier: in_rank(barrier, (block % cluster) as u64),
-            block,
-            bytes,
-        };
+        let barrier = in_rank(barrier, (block % cluster) as u64);
+        let copy = Signalled { batches, barrier, block, bytes };
         if !self.team.memory.own.checks.late_bulk {
             return self.complete(lane, &copy);
         }
@@ -105,11 +98,8 @@ impl Cx<'_, '_, '_> {
         };
         let [map, shared] = self.addresses_of([tensor.map, shared], lane)?;
         if !shared.is_multiple_of(128) {
-            return self.fail(
-                Kind::Misaligned,
-                lane,
-                "a tensor's box must be aligned to 128 bytes of shared memory",
-            );
+            let message = "a tensor's box must be aligned to 128 bytes of shared memory";
+            return self.fail(Kind::Misaligned, lane, message);
         }
         let map = self.read_map(lane, map)?;
         let stretch = |Piece { shared, global, len }| match is_load {
@@ -132,18 +122,12 @@ impl Cx<'_, '_, '_> {
         let value = |slot: usize| u64::from(self.registers[slot][lane] as u32);
         let size = value(copy.size);
         if !(to | from | size).is_multiple_of(CHUNK) {
-            return self.fail(
-                Kind::Misaligned,
-                lane,
-                "a bulk copy's addresses and size must be multiples of 16",
-            );
+            let message = "a bulk copy's addresses and size must be multiples of 16";
+            return self.fail(Kind::Misaligned, lane, message);
         }
         if size > MAX_BULK_BYTES {
-            return self.fail(
-                Kind::OutOfBounds,
-                lane,
-                format!("a bulk copy of {size} bytes does not fit shared memory"),
-            );
+            let message = format!("a bulk copy of {size} bytes does not fit shared memory");
+            return self.fail(Kind::OutOfBounds, lane, message);
         }
         let inside = value(copy.margins[0])..size.saturating_sub(value(copy.margins[1]));
         let is_copied = |offset: &u64| {
@@ -177,11 +161,8 @@ impl Cx<'_, '_, '_> {
         };
         let filter = tensor.filter_offsets.as_deref().map(values);
         map.pieces(&values(&tensor.coordinates), filter.as_deref(), shared).or_else(|what| {
-            self.fail(
-                Kind::Unsupported,
-                lane,
-                format!("the simulator cannot copy through a tensor map with {what}"),
-            )
+            let message = format!("the simulator cannot copy through a tensor map with {what}");
+            self.fail(Kind::Unsupported, lane, message)
         })
     }
 
@@ -211,12 +192,8 @@ impl Cx<'_, '_, '_> {
             self.team.memory.adopt(&source, &mut parcel);
             if space_of(batch.to[0]) == Space::Global {
                 let doubt = self.team.memory.doubt_of(&source, &parcel, 0..batch.len);
-                self.team.memory.spoil(
-                    &batch.access(AccessMode::WRITE),
-                    &mut parcel,
-                    0..batch.len,
-                    doubt,
-                )?;
+                let write = batch.access(AccessMode::WRITE);
+                self.team.memory.spoil(&write, &mut parcel, 0..batch.len, doubt)?;
             }
             if let Some((map, ty)) = plan.map.and_then(|map| Some((map, map.element()?))) {
                 let outside = lanes(batch.mask & !inside)

@@ -115,11 +115,8 @@ impl Cx<'_, '_, '_> {
             self.team.memory.load(&access, self.team.parcel)?;
             for part in 0..each {
                 let values = self.team.parcel.unpack(len, part * size, size);
-                let doubt = self.team.memory.doubt_of(
-                    &access,
-                    self.team.parcel,
-                    part * size..(part + 1) * size,
-                );
+                let element = part * size..(part + 1) * size;
+                let doubt = self.team.memory.doubt_of(&access, self.team.parcel, element);
                 for (lane, &value) in values.iter().enumerate().take(some.len()) {
                     let index = (batch * 32 + lane) * each + part;
                     matrix.bits[index] = value;
@@ -144,27 +141,17 @@ impl Cx<'_, '_, '_> {
         let each = len / size;
         for (batch, some) in addresses.chunks(32).enumerate() {
             let addresses = std::array::from_fn(|lane| some[lane.min(some.len() - 1)]);
-            let access = Access::new(
-                &addresses,
-                first_lanes(some.len()),
-                len,
-                AccessMode::WRITE,
-                self.actor,
-            );
+            let mask = first_lanes(some.len());
+            let access = Access::new(&addresses, mask, len, AccessMode::WRITE, self.actor);
             self.team.parcel.define();
             for part in 0..each {
                 let index = |lane: usize| (batch * 32 + lane.min(some.len() - 1)) * each + part;
                 let values = std::array::from_fn(|lane| matrix.bits[index(lane)]);
                 self.team.parcel.pack(len, part * size, size, &values);
-                let doubt = matrix
-                    .doubt
-                    .in_lanes(lanes_where(access.mask, |lane| matrix.is_undefined(index(lane))));
-                self.team.memory.spoil(
-                    &access,
-                    self.team.parcel,
-                    part * size..(part + 1) * size,
-                    doubt,
-                )?;
+                let undefined = lanes_where(mask, |lane| matrix.is_undefined(index(lane)));
+                let doubt = matrix.doubt.in_lanes(undefined);
+                let element = part * size..(part + 1) * size;
+                self.team.memory.spoil(&access, self.team.parcel, element, doubt)?;
             }
             self.team.memory.store(&access, self.team.parcel)?;
         }

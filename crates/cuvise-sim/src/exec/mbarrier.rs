@@ -91,12 +91,7 @@ impl Cx<'_, '_, '_> {
     }
 
     fn state(&mut self, lane: usize, address: u64) -> Outcome<Counts> {
-        let addresses = [address; 32];
-        let access = Access::new(&addresses, 1 << lane, 8, TEST, self.actor);
-        self.team.memory.load(&access, self.team.parcel)?;
-        let doubt = self.team.memory.doubt_of(&access, self.team.parcel, 0..8);
-        self.team.memory.depend(self.actor, doubt, "an mbarrier")?;
-        Ok(Counts::unpack(self.team.parcel.number(access.bytes_of(lane))))
+        self.read_number(lane, address, 8, TEST, "an mbarrier").map(Counts::unpack)
     }
 
     /// With no mode, the change is made by a copy and not by the thread.

@@ -4,6 +4,7 @@ use sprintf::Printf;
 
 use super::step::Cx;
 use crate::check::finding::Outcome;
+use crate::gpu::access::AccessMode;
 use crate::report::Kind;
 
 const CONVERSIONS: &str = "%diouxXcspfFeEgGaA";
@@ -28,7 +29,7 @@ impl Arguments {
         let address = self.next.wrapping_add(size - 1) / size * size;
         self.next = address.wrapping_add(size);
         self.count += 1;
-        cx.read_number(self.lane, address, size as usize, "what is printed")
+        cx.read_number(self.lane, address, size as usize, AccessMode::READ, "what is printed")
     }
 }
 
@@ -36,12 +37,8 @@ impl Cx<'_, '_, '_> {
     pub fn string(&mut self, lane: usize, address: u64) -> Outcome<String> {
         let mut bytes = Vec::new();
         while bytes.len() < MAX_STRING {
-            match self.read_number(
-                lane,
-                address.wrapping_add(bytes.len() as u64),
-                1,
-                "what is printed",
-            )? {
+            let next = address.wrapping_add(bytes.len() as u64);
+            match self.read_number(lane, next, 1, AccessMode::READ, "what is printed")? {
                 0 => break,
                 byte => bytes.push(byte as u8),
             }

@@ -118,12 +118,8 @@ impl Cx<'_, '_, '_> {
                     let element = index * store.size..(index + 1) * store.size;
                     self.team.parcel.pack(len, element.start, store.size, &self.registers[from]);
                     if self.doubts.any() {
-                        self.team.memory.spoil(
-                            &access,
-                            self.team.parcel,
-                            element,
-                            self.doubts.of(from),
-                        )?;
+                        let doubt = self.doubts.of(from);
+                        self.team.memory.spoil(&access, self.team.parcel, element, doubt)?;
                     }
                 }
                 if store.mode.is_atomic() {
@@ -141,10 +137,11 @@ impl Cx<'_, '_, '_> {
         lane: usize,
         address: u64,
         len: usize,
+        mode: AccessMode,
         what: &str,
     ) -> Outcome<u64> {
         let addresses = [address; 32];
-        let access = Access::new(&addresses, 1 << lane, len, AccessMode::READ, self.actor);
+        let access = Access::new(&addresses, 1 << lane, len, mode, self.actor);
         self.team.memory.load(&access, self.team.parcel)?;
         let doubt = self.team.memory.doubt_of(&access, self.team.parcel, 0..len);
         self.team.memory.depend(self.actor, doubt, what)?;

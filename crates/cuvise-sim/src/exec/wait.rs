@@ -79,11 +79,8 @@ impl<'k> Warp<'k> {
     ) -> Outcome {
         let mut cx = self.cx(*path, team);
         let id @ ..16 = cx.uniform(barrier.id) as u32 as usize else {
-            return cx.fail(
-                Kind::OutOfBounds,
-                first_lane(cx.mask),
-                "a block has only the barriers 0 to 15",
-            );
+            let message = "a block has only the barriers 0 to 15";
+            return cx.fail(Kind::OutOfBounds, first_lane(cx.mask), message);
         };
         let expected =
             barrier.threads.map(|slot| cx.uniform(slot) as usize).filter(|&threads| threads > 0);

@@ -188,14 +188,10 @@ impl<'k> Warp<'k> {
     ) -> Outcome {
         self.cx(*path, team).rely_on(index, "a branch")?;
         for lane in lanes(std::mem::take(&mut path.mask)) {
-            let Some(&target) =
-                targets.get(self.frames[path.frame].registers[index][lane] as usize)
-            else {
-                return self.cx(*path, team).fail(
-                    Kind::OutOfBounds,
-                    lane,
-                    "an index beyond the branch table",
-                );
+            let chosen = self.frames[path.frame].registers[index][lane] as usize;
+            let Some(&target) = targets.get(chosen) else {
+                let message = "an index beyond the branch table";
+                return self.cx(*path, team).fail(Kind::OutOfBounds, lane, message);
             };
             self.paths.push(jump(Path { mask: 1 << lane, ..*path }, target, patience));
         }

@@ -118,9 +118,6 @@ fn deadlock(warps: &[Warp<'_>], grid: &Grid) -> Box<Finding> {
         format!("`{}` on PTX line {}", place.mnemonic, place.line)
     };
     let places: Vec<_> = BTreeSet::from_iter(waits).into_iter().map(describe).collect();
-    at(
-        &warps[0],
-        Kind::Deadlock,
-        format!("no thread can go on; they wait at {}", places.join(", ")),
-    )
+    let message = format!("no thread can go on; they wait at {}", places.join(", "));
+    at(&warps[0], Kind::Deadlock, message)
 }

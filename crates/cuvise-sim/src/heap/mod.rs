@@ -145,14 +145,8 @@ impl Allocation {
         why: &str,
     ) -> Violation {
         let name = self.name(start);
-        Violation {
-            kind,
-            message: format!(
-                "{what} of {} bytes at offset {} of {name}, {why}",
-                range.len(),
-                range.start
-            ),
-        }
+        let place = format!("{} bytes at offset {} of {name}", range.len(), range.start);
+        Violation { kind, message: format!("{what} of {place}, {why}") }
     }
 }
 
@@ -216,6 +210,10 @@ impl Heap {
         (address - start < allocation.len as u64).then_some((start, allocation))
     }
 
+    pub fn kind_at(&mut self, address: u64) -> Option<MemoryKind> {
+        self.find(address).map(|(_, allocation)| allocation.kind)
+    }
+
     /// The allocation that holds `address`, with the mappings that adjoin it.
     pub fn run_around(&mut self, address: u64) -> Option<Range<u64>> {
         let mut mapped = |address| {
@@ -250,19 +248,11 @@ impl Heap {
         let distance = |(start, it): &(&u64, &Allocation)| {
             address.abs_diff(address.clamp(**start, **start + it.len as u64))
         };
-        let nearest = self
-            .live
-            .range(..=address)
-            .next_back()
-            .into_iter()
-            .chain(self.live.range(address..).next())
-            .min_by_key(distance);
-        nearest.filter(|nearest| distance(nearest) < 1 << 30).map_or_else(
-            String::new,
-            |(&start, it)| {
-                format!(", at offset {} of {}", address.wrapping_sub(start) as i64, it.name(start))
-            },
-        )
+        let before = self.live.range(..=address).next_back();
+        let neighbours = before.into_iter().chain(self.live.range(address..).next());
+        let nearest = neighbours.min_by_key(distance).filter(|it| distance(it) < 1 << 30);
+        let Some((&start, it)) = nearest else { return String::new() };
+        format!(", at offset {} of {}", address.wrapping_sub(start) as i64, it.name(start))
     }
 
     /// Notes an access by the running operation, for the check between streams.

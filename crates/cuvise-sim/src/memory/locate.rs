@@ -291,12 +291,8 @@ impl View<'_, '_> {
         let Access { len, mode, actor, .. } = *access;
         self.object(Kind::OutOfBounds, actor, |view| {
             let place = view.describe(access.addresses[lane], actor.warp, lane);
-            Finding::new(
-                Kind::OutOfBounds,
-                actor,
-                access.thread(lane),
-                format!("{mode} of {len} bytes at {place}"),
-            )
+            let message = format!("{mode} of {len} bytes at {place}");
+            Finding::new(Kind::OutOfBounds, actor, access.thread(lane), message)
         })?;
         Ok(None)
     }

@@ -44,12 +44,8 @@ impl View<'_, '_> {
         let address = |lane: usize| access.addresses[lane];
         let mask = match group.pattern {
             Pattern::Consecutive => {
-                return self.watch(
-                    access,
-                    group,
-                    Run { lane: 0, count: 32, address: address(0) },
-                    None,
-                );
+                let whole = Run { lane: 0, count: 32, address: address(0) };
+                return self.watch(access, group, whole, None);
             }
             Pattern::Uniform => 1 | 1 << 31,
             // Two readers of a word are all that is remembered.
@@ -72,12 +68,8 @@ impl View<'_, '_> {
         let bytes = run.bytes(access.len);
         before.define();
         let outcome = self.read_run(access, group, run, &mut before).and_then(|()| {
-            self.watch(
-                access,
-                group,
-                run,
-                Some([&before.bytes[bytes.clone()], &parcel.bytes[bytes]]),
-            )
+            let change = [&before.bytes[bytes.clone()], &parcel.bytes[bytes]];
+            self.watch(access, group, run, Some(change))
         });
         self.own.before = Some(before);
         outcome

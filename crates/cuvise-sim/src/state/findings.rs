@@ -1,7 +1,6 @@
 //! The bugs that a machine has found.
 
 use std::collections::HashMap;
-use std::fmt::Write;
 
 use crate::report::{Kind, Report};
 
@@ -39,14 +38,10 @@ impl Findings {
         };
         let mut lines: Vec<_> = self.warnings.iter().map(line).collect();
         lines.sort();
-        let mut summary = String::new();
-        if !lines.is_empty() {
-            let _ = writeln!(
-                summary,
-                "cuvise-sim: the warnings, and how many operations gave each:\n  {}",
-                lines.join("\n  ")
-            );
+        if lines.is_empty() {
+            return String::new();
         }
-        summary
+        let lines = lines.join("\n  ");
+        format!("cuvise-sim: the warnings, and how many operations gave each:\n  {lines}\n")
     }
 }

@@ -12,7 +12,7 @@ use super::work::Launch;
 use super::{Call, Shared};
 use crate::exec::{self, Finished, Grid};
 use crate::gpu::access::AccessMode;
-use crate::heap::{self, Viewer};
+use crate::heap::{MemoryKind, Viewer};
 use crate::memory::{Global, Host, Loan, Permit};
 use crate::report::{Kind, Report, Violation};
 
@@ -68,14 +68,9 @@ impl Host for Lender<'_> {
             return 0;
         }
         let origin = "a kernel's malloc".into();
-        let Some(address) = state.heap.allocate(
-            heap::MemoryKind::Malloc,
-            bytes as usize,
-            self.viewer.context,
-            origin,
-        ) else {
-            return 0;
-        };
+        let address =
+            state.heap.allocate(MemoryKind::Malloc, bytes as usize, self.viewer.context, origin);
+        let Some(address) = address else { return 0 };
         context.heap_used = used;
         context.has_used_heap = true;
         address
@@ -83,11 +78,7 @@ impl Host for Lender<'_> {
 
     fn free(&mut self, address: u64) -> bool {
         let state = &mut *self.shared.lock().state;
-        if state
-            .heap
-            .at(address)
-            .is_none_or(|allocation| allocation.kind != heap::MemoryKind::Malloc)
-        {
+        if state.heap.at(address).is_none_or(|allocation| allocation.kind != MemoryKind::Malloc) {
             return false;
         }
         self.lent.remove(&address);
@@ -122,12 +113,8 @@ impl Call<'_> {
             return Err(Report::new(Kind::UseAfterFree, message));
         };
         let territory = contract.as_ref().map(|contract| {
-            contract.territory(
-                &grid.kernel.signature,
-                &grid.arguments,
-                &mut self.state.heap,
-                self.config.checks.views,
-            )
+            let is_enforced = self.config.checks.views;
+            contract.territory(&grid.kernel.signature, &grid.arguments, &mut self.heap, is_enforced)
         });
         let grid = Grid { workspace: self.workspace(context, grid), ..grid.clone() };
 
@@ -158,10 +145,8 @@ impl Call<'_> {
             return 0;
         }
         let origin = "a cooperative launch".into();
-        let address = self
-            .heap
-            .allocate(heap::MemoryKind::Workspace, WORKSPACE, context, origin)
-            .unwrap_or(0);
+        let address =
+            self.heap.allocate(MemoryKind::Workspace, WORKSPACE, context, origin).unwrap_or(0);
         if let Some(allocation) = self.heap.at(address) {
             allocation.contents.write(0, &[0; WORKSPACE], None);
         }

@@ -33,7 +33,7 @@ use self::objects::{
 use self::work::UserObject;
 use crate::config::Config;
 use crate::heap::clock::{Clock, Point};
-use crate::heap::{self, Heap};
+use crate::heap::{Allocation, Heap, MemoryKind};
 use crate::report::{Kind, Report};
 
 pub(crate) type Status<T = ()> = Result<T, CUresult>;
@@ -44,7 +44,9 @@ static MACHINES: [RwLock<Weak<Shared>>; 256] = [const { RwLock::new(Weak::new())
 
 thread_local! {
     /// The context stack. It has no destructor, so that other destructors can use the driver.
-    pub(crate) static STACK: ContextStack = const { ContextStack::new() };
+    pub(crate) static STACK: ContextStack = const {
+        ContextStack { contexts: [const { Cell::new(0) }; DEPTH], len: Cell::new(0) }
+    };
     /// Whether this is the thread that runs host callbacks.
     pub(crate) static IS_WORKER: Cell<bool> = const { Cell::new(false) };
     /// The bug behind the latest error that this thread was given, if there was one.
@@ -57,12 +59,6 @@ const DEPTH: usize = 256;
 pub(crate) struct ContextStack {
     pub contexts: [Cell<u64>; DEPTH],
     pub len: Cell<usize>,
-}
-
-impl ContextStack {
-    const fn new() -> Self {
-        Self { contexts: [const { Cell::new(0) }; DEPTH], len: Cell::new(0) }
-    }
 }
 
 /// The thread's current context, or 0.
@@ -209,12 +205,8 @@ impl Drop for Shared {
 fn leaks(state: &State) -> Option<Report> {
     let contexts = state.contexts.values().filter(|context| context.is_active).count();
     let pools = state.pools.values().filter(|pool| !pool.is_default).count();
-    let pooled = state
-        .heap
-        .live
-        .values()
-        .filter(|it| matches!(it.kind, heap::MemoryKind::Pooled(_)))
-        .count();
+    let is_pooled = |it: &&Allocation| matches!(it.kind, MemoryKind::Pooled(_));
+    let pooled = state.heap.live.values().filter(is_pooled).count();
     leak(&[
         (contexts, "contexts"),
         (pools, "pools"),
@@ -274,9 +266,14 @@ impl Call<'_> {
         }
     }
 
-    /// The current context and its device.
+    /// The current context, if it is healthy.
+    pub fn context(&mut self) -> Status<&mut Context> {
+        self.healthy(current())
+    }
+
+    /// The handle of the current context, and its device.
     pub fn current(&mut self) -> Status<(u64, usize)> {
-        self.healthy(current()).map(|context| (current(), context.device))
+        self.context().map(|context| (current(), context.device))
     }
 
     /// Notes a bug, and faults the context that it happened in unless it may be outlived.

@@ -15,6 +15,7 @@ use crate::heap::clock::{Clock, Point};
 use crate::heap::contents::Pages;
 use crate::report::Report;
 
+#[derive(Default)]
 pub(crate) struct Context {
     /// Unlike its handle, this changes with each reset.
     pub id: u64,
@@ -44,13 +45,9 @@ impl Context {
             retains,
             is_active: retains.is_none(),
             flags,
-            fault: None,
             viewer: Viewer { context: handle, granted: Vec::new() },
-            default_queues: HashMap::new(),
             limits: [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0],
-            heap_used: 0,
-            has_used_heap: false,
-            has_printed: false,
+            ..Self::default()
         }
     }
 }
@@ -198,6 +195,7 @@ pub(crate) struct LibraryKernel {
     pub attributes: HashMap<(usize, u32), i32>,
 }
 
+#[derive(Default)]
 pub(crate) struct Link {
     pub context: u64,
     pub log: Log,

@@ -8,7 +8,7 @@ use super::Call;
 use super::objects::Operation;
 use super::work::{Activity, Rows, Source, Watch, Work};
 use crate::gpu::access::{AccessMode, Intent, Scope};
-use crate::heap;
+use crate::heap::MemoryKind;
 use crate::heap::clock::Point;
 use crate::heap::contents::{Contents, DEFINED, Mark, SPOILED, defined_prefix};
 use crate::report::{Kind, Report, Violation};
@@ -86,12 +86,7 @@ impl Call<'_> {
             Work::Copy { to, from, is_to_pageable } => {
                 let cargo = self.pick_up(from, *sequence).map_err(by_this)?;
                 self.deliver(&cargo, *to, *is_to_pageable, *sequence).map_err(by_this)?;
-                if *is_to_pageable
-                    || self
-                        .heap
-                        .find(to.address)
-                        .is_some_and(|(_, it)| it.kind == heap::MemoryKind::Pinned)
-                {
+                if *is_to_pageable || self.heap.kind_at(to.address) == Some(MemoryKind::Pinned) {
                     self.check_download(cargo)?;
                 }
             }
@@ -128,11 +123,8 @@ impl Call<'_> {
         let is_in_one_piece = |span: &usize| {
             self.heap.pieces(to.address, *span, Intent::Write).is_ok_and(|pieces| pieces.len() == 1)
         };
-        let Some(span) = to
-            .span()
-            .filter(|_| to.height > MAX_EXACT_ROWS && to.width > 0)
-            .filter(is_in_one_piece)
-        else {
+        let span = to.span().filter(|_| to.height > MAX_EXACT_ROWS && to.width > 0);
+        let Some(span) = span.filter(is_in_one_piece) else {
             return self
                 .visit(to, Intent::Write, sequence, |contents, _, range| set(contents, range));
         };
