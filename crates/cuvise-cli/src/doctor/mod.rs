@@ -30,12 +30,6 @@ const TRIAL_PTX: &str = ".version 9.5\n.target sm_50\n.address_size 64\n\
 const TRIAL_SOURCE: &str = "#include <cuda_fp16.h>\n\
     extern \"C\" __global__ void trial(unsigned* out) { *out = __half2uint_rn(__float2half(42)); }\n";
 
-/// The driver and the GPU that toolkits are chosen for.
-struct Examined {
-    driver: CudaVersion,
-    gpu: Arch,
-}
-
 /// The GPU to choose for on a machine that has none.
 const COMMON_GPU: Arch = Arch::new(80);
 
@@ -44,7 +38,8 @@ struct Findings {
     gpus: Vec<Device>,
     toolkits: Toolkits,
     /// The driver and the GPU that `compiler` is for.
-    machine: Examined,
+    version: CudaVersion,
+    arch: Arch,
     compiler: Compiler,
     trials: Vec<Trial>,
     problems: Vec<Problem>,
@@ -87,12 +82,12 @@ impl Findings {
 
         let newest = CudaVersion::known().next_back().unwrap_or(CudaVersion::OLDEST);
         let version = asked.driver.or(driver.as_ref().map(Driver::version)).unwrap_or(newest);
-        let gpu =
+        let arch =
             asked.gpu.map(|gpu| gpu.arch).or(gpus.first().map(Device::arch)).unwrap_or(COMMON_GPU);
-        let compiler = Compiler::new(version, gpu).toolkits(toolkits.clone()).cache(Cache::off());
-        let machine = Examined { driver: version, gpu };
+        let compiler = Compiler::new(version, arch).toolkits(toolkits.clone()).cache(Cache::off());
         let trials = Vec::new();
-        let mut findings = Self { driver, gpus, toolkits, machine, compiler, trials, problems };
+        let mut findings =
+            Self { driver, gpus, toolkits, version, arch, compiler, trials, problems };
         findings.check_settings();
         findings.try_ptx();
         findings.try_source();
@@ -144,9 +139,9 @@ impl Findings {
     fn launch_compiled(&self, compiled: toolkit::Result<Compiled>) -> cuvise::Result<String> {
         let compiled = compiled?;
         let done = format!("release {} compiled a half-precision kernel", compiled.release());
-        match self.gpus.iter().find(|gpu| {
-            gpu.driver().version() == self.machine.driver && gpu.arch() == self.machine.gpu
-        }) {
+        let suits =
+            |gpu: &&Device| gpu.driver().version() == self.version && gpu.arch() == self.arch;
+        match self.gpus.iter().find(suits) {
             Some(gpu) => {
                 launch(gpu, |linker| linker.compiled(&compiled)).map(|()| done + ", which ran")
             }

@@ -14,7 +14,7 @@ use crate::style::{BAD, HEADING, WARNING};
 const SHORT_LIST: usize = 4;
 
 pub(super) fn text(findings: &Findings, verbose: bool) -> String {
-    let Findings { driver, gpus, toolkits, machine, compiler, trials, problems } = findings;
+    let Findings { driver, gpus, toolkits, version, arch, compiler, trials, problems } = findings;
     let mut text = String::new();
     let mut row = |label: &str, value: &dyn Display| {
         let value = value.to_string().replace("\n  ", "\n         ");
@@ -26,10 +26,8 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
         let count = if same.len() > 1 { format!("{} x ", same.len()) } else { String::new() };
         let name = gpu.name().unwrap_or_default();
         let memory = gpu.total_memory().unwrap_or_default().div_ceil(1 << 30);
-        row(
-            &format!("GPU {}", gpu.ordinal()),
-            &format!("{count}{name} ({}, {memory} GiB)", gpu.arch()),
-        );
+        let description = format!("{count}{name} ({}, {memory} GiB)", gpu.arch());
+        row(&format!("GPU {}", gpu.ordinal()), &description);
     }
 
     let count = toolkits.iter().count();
@@ -41,10 +39,8 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
                 .components()
                 .for_each(|(name, path)| row("", &format!("{name:9} {}", path.display())));
         } else {
-            row(
-                "",
-                &Vec::from_iter(toolkit.components().map(|(name, _)| name.to_string())).join(" "),
-            );
+            let names = Vec::from_iter(toolkit.components().map(|(name, _)| name.to_string()));
+            row("", &names.join(" "));
         }
     }
     match count {
@@ -60,7 +56,7 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
     }
     if let Ok(choice) = compiler.choice() {
         row("chosen", choice.toolkit());
-        row("", &format!("for {} on driver {}: {}", machine.gpu, machine.driver, choice.reason()));
+        row("", &format!("for {arch} on driver {version}: {}", choice.reason()));
     }
     row("cache", &cache::describe(&Cache::default()));
     for Trial { name, outcome } in trials {
@@ -79,7 +75,7 @@ pub(super) fn text(findings: &Findings, verbose: bool) -> String {
 }
 
 pub(super) fn json(findings: &Findings) -> Value {
-    let Findings { driver, gpus, toolkits, machine, compiler, trials, problems } = findings;
+    let Findings { driver, gpus, toolkits, version, arch, compiler, trials, problems } = findings;
     let gpu = |gpu: &Device| {
         json!({
             "name": gpu.name().ok(),
@@ -105,8 +101,8 @@ pub(super) fn json(findings: &Findings) -> Value {
         })),
         "toolkits": Vec::from_iter(toolkits.iter().map(toolkit)),
         "choice": compiler.choice().ok().map(|choice| json!({
-            "driver": machine.driver.to_string(),
-            "gpu": machine.gpu.to_string(),
+            "driver": version.to_string(),
+            "gpu": arch.to_string(),
             "toolkit": toolkit(choice.toolkit()),
             "reason": choice.reason(),
         })),
