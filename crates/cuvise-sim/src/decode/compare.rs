@@ -48,12 +48,8 @@ struct Test {
 
 impl Test {
     fn take(d: &mut Decoder<'_, '_>, ty: Ty) -> Decoded<Self> {
-        Ok(Self {
-            ty,
-            relation: Relation::of(d.need()?),
-            flushes: d.has(Flag::Ftz),
-            joins: d.take(),
-        })
+        let relation = Relation::of(d.need()?);
+        Ok(Self { ty, relation, flushes: d.has(Flag::Ftz), joins: d.take() })
     }
 
     fn holds(self, a: u64, b: u64) -> bool {
@@ -127,11 +123,8 @@ fn compare_integers(to: Destination, [a, b]: [Slot; 2], ty: Ty, relation: Relati
     let rank = ty.rank();
     if less == greater {
         let [if_equal, otherwise] = [equal, less].map(u64::from);
-        return Compute::vector(
-            to,
-            [a, b],
-            move |[a, b]| if rank(a) == rank(b) { if_equal } else { otherwise },
-        );
+        let test = move |[a, b]: [u64; 2]| if rank(a) == rank(b) { if_equal } else { otherwise };
+        return Compute::vector(to, [a, b], test);
     }
     let inputs = if less == equal { [b, a] } else { [a, b] };
     let opposite = u64::from(equal);

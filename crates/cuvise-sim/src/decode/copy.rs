@@ -43,12 +43,8 @@ fn small_copy(d: &mut Decoder<'_, '_>) -> Decoded<SmallCopy> {
             _ => SourceSize::Given(d.input(3, U32)?),
         },
     };
-    Ok(SmallCopy {
-        to: d.address(0, to_space)?,
-        from: d.address(1, from_space)?,
-        size,
-        source_size,
-    })
+    let to = d.address(0, to_space)?;
+    Ok(SmallCopy { to, from: d.address(1, from_space)?, size, source_size })
 }
 
 /// `cp.async.mbarrier.arrive`
@@ -106,13 +102,8 @@ pub(super) fn bulk(d: &mut Decoder<'_, '_>) -> Decoded {
                 false => d.constant(u16::MAX.into()),
             };
             let to = d.address(0, to_space)?;
-            BulkSource::Bytes(BulkBytes {
-                to,
-                from: d.address(1, from_space)?,
-                size,
-                margins,
-                byte_mask,
-            })
+            let from = d.address(1, from_space)?;
+            BulkSource::Bytes(BulkBytes { to, from, size, margins, byte_mask })
         }
         Some(Space::Shared) => {
             BulkSource::FromTensor { to: d.address(0, to_space)?, tensor: tensor_place(d, 1)? }

@@ -15,14 +15,8 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     if d.opcode == Div && is_approximate {
         // It multiplies by a reciprocal, which is zero for a divisor above 2^126.
         let is_huge = |divisor: f64| divisor.abs() > 2_f64.powi(126);
-        return general(
-            d,
-            ty,
-            mode,
-            move |[a, b]| {
-                if is_huge(b) { a * 0_f64.copysign(b) } else { a / b }
-            },
-        );
+        let divide = move |[a, b]: [f64; 2]| if is_huge(b) { a * 0_f64.copysign(b) } else { a / b };
+        return general(d, ty, mode, divide);
     }
     if d.suffixes.is_empty()
         && ty.count == 1

@@ -77,10 +77,8 @@ pub(super) fn pointer(d: &mut Decoder<'_, '_>) -> Decoded {
             let base = space.map_or(0, window);
             let by = if d.has(Flag::To) { base.wrapping_neg() } else { base };
             let ty = d.ty()?;
-            d.map_fast(
-                [ty],
-                move |[address]| if address == 0 { 0 } else { address.wrapping_add(by) },
-            )
+            let convert = move |[at]: [u64; 1]| if at == 0 { 0 } else { at.wrapping_add(by) };
+            d.map_fast([ty], convert)
         }
         Opcode::Isspacep => {
             let space = space.filter(|&space| space != Space::Const).ok_or(Reject::Unsupported)?;

@@ -39,13 +39,9 @@ impl Call<'_> {
         if to.width == 0 || to.height == 0 {
             return Ok(());
         }
-        for side in [to, from] {
-            if self.heap.is_pageable(side.address) {
-                ensure(side.address != 0, INVALID_VALUE)
-            } else {
-                self.check(side).and_then(|()| self.check_pool_access(id, side.address))
-            }?;
-        }
+        let mut work = self.deferred_copy(to, from)?;
+        self.check_pool_access(id, to.address)?;
+        self.check_pool_access(id, from.address)?;
         let is_early =
             is_blocking || !self.config.late_pageable && self.queues[&id].capture.is_none();
         let is_staged = is_early && self.heap.is_pageable(from.address);
@@ -58,13 +54,10 @@ impl Call<'_> {
         let waits = is_blocking && (is_host(to.address) || !is_staged && is_host(from.address))
             || is_early && self.heap.is_pageable(to.address)
             || is_within_host;
-        let from = match self.heap.is_pageable(from.address) {
-            true if is_staged => Source::Staged(from.read_host().into()),
-            true => Source::Pageable(from),
-            false => Source::Memory(from),
-        };
-        let is_to_pageable = self.heap.is_pageable(to.address);
-        self.submit(stream, Work::Copy { to, from, is_to_pageable })?;
+        if is_staged && let Work::Copy { from: source, .. } = &mut work {
+            *source = Source::Staged(from.read_host().into());
+        }
+        self.submit(stream, work)?;
         if waits { self.drain(id) } else { Ok(()) }
     }
 
@@ -100,7 +93,7 @@ impl Call<'_> {
             .try_for_each(|[to, from]| self.transfer(to, from, stream))
     }
 
-    /// A copy for a graph, which touches pageable memory each time that it runs.
+    /// A copy that touches pageable memory each time that it runs, as a graph's does.
     pub(super) fn deferred_copy(&mut self, to: Rows, from: Rows) -> Status<Work> {
         let [is_to_pageable, is_from_pageable] =
             [to, from].map(|side| self.heap.is_pageable(side.address));

@@ -52,11 +52,8 @@ impl Call<'_> {
     pub(super) fn texts(&mut self, bytes: &[u8], options: &Log) -> Result<Vec<String>, Refused> {
         if let Some(linked) = bytes.strip_prefix(MAGIC.as_bytes()) {
             let linked = String::from_utf8_lossy(linked);
-            return Ok(linked
-                .trim_end_matches('\0')
-                .split_terminator(SEPARATOR)
-                .map(str::to_owned)
-                .collect());
+            let texts = linked.trim_end_matches('\0').split_terminator(SEPARATOR);
+            return Ok(texts.map(str::to_owned).collect());
         }
         match Format::of(bytes) {
             Format::Text => self.admit_ptx(bytes, options).map(|text| vec![text]),

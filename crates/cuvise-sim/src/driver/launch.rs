@@ -72,10 +72,8 @@ impl Call<'_> {
         let signature = &kernel.signature;
         let threads = volume(block);
         ensure(self.modules[&module].context == context, INVALID_HANDLE)?;
-        ensure(
-            is_within(blocks, MAX_BLOCKS) && is_within(block, MAX_BLOCK) && threads <= 1024,
-            INVALID_VALUE,
-        )?;
+        ensure(is_within(blocks, MAX_BLOCKS), INVALID_VALUE)?;
+        ensure(is_within(block, MAX_BLOCK) && threads <= 1024, INVALID_VALUE)?;
         ensure(signature.required_block().is_none_or(|required| required == block), INVALID_VALUE)?;
         ensure(signature.max_threads().is_none_or(|most| threads <= most), INVALID_VALUE)?;
         ensure(shared as usize <= max_dynamic_shared, INVALID_VALUE)?;
@@ -93,7 +91,6 @@ impl Call<'_> {
 
         let arguments = request.arguments(signature)?;
         let multiprocessors = self.config.board.multiprocessors;
-
         if is_cooperative {
             let room = self.occupancy(function, threads, shared as usize)? * multiprocessors;
             ensure(volume(blocks) <= room, CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)?;

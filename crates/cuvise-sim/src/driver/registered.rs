@@ -4,8 +4,8 @@
 //! another address than the host.
 
 use super::prelude::*;
+use crate::heap::MemoryKind;
 use crate::heap::contents::{Backing, Contents, Registered};
-use crate::heap::{Allocation, MemoryKind};
 
 const ALL_FLAGS: c_uint = 15;
 const PAGE: u64 = 4096;
@@ -51,9 +51,8 @@ impl Call<'_> {
         };
         let contents =
             Contents::new(Backing::Registered(Registered { host, len, is_read_only }), None);
-        let allocation =
-            Allocation::new(MemoryKind::Pinned, len, context, "cuMemHostRegister".into(), contents);
-        self.heap.insert(address, allocation);
+        let origin = "cuMemHostRegister".into();
+        self.heap.insert(address, MemoryKind::Pinned, context, origin, contents);
         Ok(())
     }
 

@@ -5,8 +5,8 @@ use std::fs::File;
 use super::prelude::*;
 use super::stream::INTERPROCESS;
 use crate::gpu::access::Intent;
+use crate::heap::MemoryKind;
 use crate::heap::contents::{Backing, Contents, Pages};
-use crate::heap::{Allocation, MemoryKind};
 use crate::state::objects::{Opened, Physical};
 
 const GRANULARITY: usize = 2 << 20;
@@ -17,10 +17,8 @@ fn granular(bytes: usize) -> Status {
 
 impl Call<'_> {
     fn sweep(&mut self) {
-        let unused: Vec<_> = self
-            .physical
-            .extract_if(|_, memory| memory.is_released && memory.mappings.is_empty())
-            .collect();
+        let is_unused = |_: &u64, it: &mut Physical| it.is_released && it.mappings.is_empty();
+        let unused: Vec<_> = self.physical.extract_if(is_unused).collect();
         unused.into_iter().for_each(|(_, memory)| self.refund(memory.device, memory.len));
     }
 
@@ -40,14 +38,13 @@ impl Call<'_> {
         &mut self,
         address: u64,
         kind: MemoryKind,
-        len: usize,
         bytes: Pages,
         marks: Option<Pages>,
     ) -> Status {
         let (context, _) = self.current()?;
         let origin = if kind == MemoryKind::Opened { "another process" } else { "cuMemMap" };
         let contents = Contents::new(Backing::Large(bytes), marks.map(Backing::Large));
-        self.heap.insert(address, Allocation::new(kind, len, context, origin.into(), contents));
+        self.heap.insert(address, kind, context, origin.into(), contents);
         Ok(())
     }
 
@@ -68,7 +65,7 @@ impl Call<'_> {
         let len = file.metadata().or(Err(INVALID_VALUE))?.len() as usize;
         let address = self.heap.reserve(len, 256).ok_or(OUT_OF_MEMORY)?;
         let pages = Pages::of_file(&file).ok_or(OUT_OF_MEMORY)?;
-        self.map(address, MemoryKind::Opened, len, pages, None)?;
+        self.map(address, MemoryKind::Opened, pages, None)?;
         self.opened.insert(address, Opened { name, context, count: 1 });
         Ok(address)
     }
@@ -166,7 +163,7 @@ pub(super) fn register(table: &mut DriverApi) {
         ensure(!memory.is_released && memory.len == bytes, INVALID_VALUE)?;
         memory.mappings.push(address);
         let [pages, marks] = [&memory.bytes, &memory.marks].map(Pages::clone);
-        call.map(address, MemoryKind::Mapped(false), bytes, pages, Some(marks))
+        call.map(address, MemoryKind::Mapped(false), pages, Some(marks))
     });
 
     serve!(table.cuMemSetAccess, CURRENT, |call, address, bytes, _access, _count| {

@@ -138,9 +138,8 @@ unsafe extern "C" fn cuTensorMapEncodeIm2col(
         };
         let mut map = tensor.encode(call, channels)?;
         map.set(Field::Pixels, pixels.into());
-        for (axis, (&lower, &upper)) in
-            items(lower, rank - 2)?.iter().zip(items(upper, rank - 2)?).enumerate()
-        {
+        let corners = items(lower, rank - 2)?.iter().zip(items(upper, rank - 2)?);
+        for (axis, (&lower, &upper)) in corners.enumerate() {
             map.set(Field::LowerCorner(axis), lower as u64);
             map.set(Field::UpperCorner(axis), upper as u64);
         }

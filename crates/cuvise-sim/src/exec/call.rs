@@ -100,12 +100,8 @@ impl<'k> Warp<'k> {
                         return Err(Finding::new(Kind::OutOfBounds, actor, lane, STACK_OVERFLOW));
                     }
                     let frame = self.enter(function, index, callers.mask, Some(callers), team);
-                    self.pass(
-                        callers.mask,
-                        [path.frame, frame],
-                        [&call.arguments, &function.parameters],
-                        team,
-                    );
+                    let places = [&call.arguments[..], &function.parameters];
+                    self.pass(callers.mask, [path.frame, frame], places, team);
                     team.check_scratch(actor, lane)?;
                 }
                 Some(&Callee::Builtin(builtin)) => {

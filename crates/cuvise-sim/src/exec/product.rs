@@ -83,13 +83,8 @@ impl Descriptor {
     fn unpack(word: u64) -> Self {
         let offset = |shift: u32| (word >> shift & 0x3fff) << 4;
         let span = [16, 128, 64, 32][(word >> 62) as usize];
-        Self {
-            start: offset(0),
-            leading: offset(16),
-            stride: offset(32),
-            base: word >> 49 & 7,
-            span,
-        }
+        let base = word >> 49 & 7;
+        Self { start: offset(0), leading: offset(16), stride: offset(32), base, span }
     }
 
     /// The `chunk`-th 16 bytes of a line that runs along the depth.

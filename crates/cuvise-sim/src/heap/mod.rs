@@ -54,7 +54,7 @@ pub(crate) struct Turn {
 }
 
 pub(crate) struct Allocation {
-    /// A number that no other allocation has had, which `Heap::insert` gives it.
+    /// A number that no other allocation has had.
     pub id: u64,
     pub kind: MemoryKind,
     pub len: usize,
@@ -71,32 +71,6 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
-    pub fn new(
-        kind: MemoryKind,
-        len: usize,
-        context: u64,
-        origin: String,
-        contents: Contents,
-    ) -> Self {
-        let registered = match contents.bytes {
-            Backing::Registered(registered) => Some(registered),
-            _ => None,
-        };
-        let history = History::default();
-        Self {
-            id: 0,
-            kind,
-            len,
-            context,
-            origin,
-            contents,
-            registered,
-            history,
-            turns: VecDeque::new(),
-            is_dropped: false,
-        }
-    }
-
     pub fn is_host_visible(&self) -> bool {
         matches!(self.kind, MemoryKind::Pinned | MemoryKind::Managed)
     }
@@ -191,13 +165,32 @@ impl Heap {
         } else {
             (self.reserve(len, 256)?, Contents::fresh(len)?)
         };
-        self.insert(address, Allocation::new(kind, len, context, origin, contents));
+        self.insert(address, kind, context, origin, contents);
         Some(address)
     }
 
-    pub fn insert(&mut self, address: u64, allocation: Allocation) {
+    pub fn insert(
+        &mut self,
+        address: u64,
+        kind: MemoryKind,
+        context: u64,
+        origin: String,
+        contents: Contents,
+    ) {
         self.count += 1;
-        self.live.insert(address, Allocation { id: self.count, ..allocation });
+        let allocation = Allocation {
+            id: self.count,
+            kind,
+            len: contents.bytes.extent().len(),
+            context,
+            origin,
+            registered: if let Backing::Registered(it) = contents.bytes { Some(it) } else { None },
+            contents,
+            history: History::default(),
+            turns: VecDeque::new(),
+            is_dropped: false,
+        };
+        self.live.insert(address, allocation);
     }
 
     pub fn at(&mut self, start: u64) -> Option<&mut Allocation> {

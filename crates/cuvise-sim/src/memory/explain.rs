@@ -27,17 +27,13 @@ impl View<'_, '_> {
                 .describe(shared_offset(address), self.own.shape.dynamic_shared),
             Space::Param if within >= FIRST_PARAM => {
                 let size = self.own.arguments.bytes.extent().len();
-                format!(
-                    "offset {} of {size} bytes of read-only kernel parameters",
-                    within - FIRST_PARAM
-                )
+                let offset = within - FIRST_PARAM;
+                format!("offset {offset} of {size} bytes of read-only kernel parameters")
             }
             Space::Local | Space::Param => {
                 let size = self.own.locals[warp].tops[lane] - FIRST_LOCAL;
-                format!(
-                    "offset {} of {size} bytes of local memory",
-                    within as i64 - FIRST_LOCAL as i64
-                )
+                let offset = within as i64 - FIRST_LOCAL as i64;
+                format!("offset {offset} of {size} bytes of local memory")
             }
             _ => match self.loan_at(address).map(|loan| &self.global().loans[loan]) {
                 Some(loan) => format!("offset {} of {}", address - loan.start, loan.name),
@@ -95,18 +91,11 @@ impl View<'_, '_> {
             return parcel.define();
         }
         let cause = Cause::Load { len: access.len, mark };
-        let doubt = self.own.origins.add(Origin {
-            actor: access.actor,
-            cause,
-            lanes,
-            sources: *access.addresses,
-        });
+        let origin = Origin { actor: access.actor, cause, lanes, sources: *access.addresses };
+        let doubt = self.own.origins.add(origin);
         let own = self.own.origins.mark(doubt);
-        parcel
-            .marks_mut(0..32 * access.len)
-            .iter_mut()
-            .filter(|mark| is_foreign(mark))
-            .for_each(|mark| *mark = own);
+        let marks = parcel.marks_mut(0..32 * access.len);
+        marks.iter_mut().filter(|mark| is_foreign(mark)).for_each(|mark| *mark = own);
     }
 
     /// Marks the bytes `element` of a store's undefined lanes. To store one in global memory is to
@@ -186,10 +175,8 @@ impl View<'_, '_> {
                     (Space::Global, _) => "where an undefined value was stored",
                     _ => "before the asynchronous copy to them is waited for",
                 };
-                format!(
-                    "read of {len} bytes at {}, {why}",
-                    self.describe(source, origin.actor.warp, lane)
-                )
+                let place = self.describe(source, origin.actor.warp, lane);
+                format!("read of {len} bytes at {place}, {why}")
             }
         };
         Finding::new(Kind::Uninitialised, origin.actor, lane, message)

@@ -129,13 +129,8 @@ impl View<'_, '_> {
             let lanes = lanes_where(left, |lane| {
                 (addresses.start..=last).contains(&access.addresses[lane])
             });
-            Group {
-                home,
-                base,
-                lanes,
-                pattern: Pattern::Scattered,
-                span: span(addresses.start, last),
-            }
+            let span = span(addresses.start, last);
+            Group { home, base, lanes, pattern: Pattern::Scattered, span }
         }))
     }
 
