@@ -49,6 +49,8 @@ enum Task {
     },
     /// Package each crate, and use the packages and the last commit from outside
     Package,
+    /// Check the crates with the oldest Rust that they claim
+    OldestRust,
     /// Count the host's instructions per operation (needs valgrind)
     Instructions,
     /// Write the simulator as DIR/libcuda.so.1, and DIR/run, which runs a program on it
@@ -145,6 +147,7 @@ fn main() -> anyhow::Result<()> {
         Task::Kernels { check } => kernels::compile(check),
         Task::SimDriver { dir } => bundle::sim_driver(&dir),
         Task::Api { check } => api::list(check),
+        Task::OldestRust => package::check_oldest_rust(),
         Task::Package => package::check(),
         Task::Instructions => instructions::count(),
         Task::GpuBundle { check } => bundle::gpu_bundle(check),

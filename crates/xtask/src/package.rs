@@ -1,4 +1,4 @@
-//! Using the crates as a stranger would: from their packages, and from a git URL.
+//! Using the crates as a stranger would: from their packages, from a git URL, and with an older Rust.
 
 use std::fs;
 use std::path::Path;
@@ -6,10 +6,21 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::bundle;
 use crate::shell::{cargo, output, run, workspace};
+use crate::{bundle, parts};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn check_oldest_rust() -> Result<()> {
+    let version = env!("CARGO_PKG_RUST_VERSION");
+    let compiler = format!("rust={version}");
+    let library = format!("rust-std-{}-unknown-linux-gnu={version}", std::env::consts::ARCH);
+    let rust = parts::conda(&format!("rust-{version}"), &["--no-deps", &compiler, &library])?;
+    run(cargo()
+        .args(["check", "--quiet", "--workspace", "--lib", "--bins", "--exclude=xtask"])
+        .args(["--target-dir=target/oldest-rust"])
+        .env("RUSTC", rust.join("bin/rustc")))
+}
 
 pub fn check() -> Result<()> {
     let root = workspace();

@@ -98,8 +98,8 @@ impl<'m, 'a> Linker<'m, 'a, '_> {
             Item::Variable(it) if it.linkage != Linkage::Extern || it.space == Space::Shared => {
                 (it.name, it.linkage, unit.place(it, &mut self.storage)?)
             }
-            &Item::Alias { name, of } if let Some(&symbol) = unit.symbols.get(of) => {
-                (name, Linkage::Weak, symbol)
+            &Item::Alias { name, of } if unit.symbols.contains_key(of) => {
+                (name, Linkage::Weak, unit.symbols[of])
             }
             &Item::File { index, name } => {
                 unit.files.insert(index, name);

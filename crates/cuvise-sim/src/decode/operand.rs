@@ -143,10 +143,10 @@ impl<'a, 'b> Decoder<'a, 'b> {
     pub fn inputs(&mut self, index: usize, ty: Ty) -> Decoded<Vec<Slot>> {
         match self.operand(index)? {
             Operand::Vector(items) => items.iter().map(|item| self.source(item, ty)).collect(),
-            whole if let Some(register) = whole.register() => {
-                Ok(self.function.register(register).iter().map(|part| part.slot).collect())
-            }
-            other => Ok(vec![self.source(other, ty)?]),
+            whole => match whole.register() {
+                Some(it) => Ok(self.function.register(it).iter().map(|part| part.slot).collect()),
+                None => Ok(vec![self.source(whole, ty)?]),
+            },
         }
     }
 
@@ -165,10 +165,10 @@ impl<'a, 'b> Decoder<'a, 'b> {
     fn registers(&mut self, operand: &Operand<'a>) -> Decoded<Vec<Destination>> {
         let parts = match operand {
             Operand::Sink => return Ok(vec![self.function.slots.scratch()]),
-            Operand::Name(name) if let Some(register) = name.register() => {
-                return Ok(self.function.register(register));
-            }
-            Operand::Name(name) => return self.function.symbol(*name).and(Err(Reject::Mismatch)),
+            Operand::Name(name) => match name.register() {
+                Some(register) => return Ok(self.function.register(register)),
+                None => return self.function.symbol(*name).and(Err(Reject::Mismatch)),
+            },
             Operand::Pair(pair) => &pair[..],
             Operand::Vector(items) => items,
             _ => return Err(Reject::Mismatch),

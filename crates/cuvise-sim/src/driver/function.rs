@@ -68,8 +68,10 @@ impl Call<'_> {
             self.function(handle)?;
         let cluster =
             |axis: usize| kernel.required_cluster.map_or(0, |cluster| cluster[axis] as usize);
+        if let Some(&value) = preferences.get(&attribute.0) {
+            return Ok(value);
+        }
         let value = match attribute {
-            _ if let Some(&value) = preferences.get(&attribute.0) => return Ok(value),
             A::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => max_threads as usize,
             A::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => kernel.static_shared(),
             A::CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => kernel.code.constant_bytes,

@@ -145,8 +145,10 @@ impl Contents {
         let Some(marks) = &mut self.marks else { return };
         match marks {
             Backing::Small(marks) => marks.fill(UNWRITTEN),
-            _ if let Some(fresh) = Backing::new(marks.extent().len()) => *marks = fresh,
-            _ => return,
+            _ => match Backing::new(marks.extent().len()) {
+                Some(fresh) => *marks = fresh,
+                None => return,
+            },
         }
         self.defined = 0;
         self.spoiled_by = None;

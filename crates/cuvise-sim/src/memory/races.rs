@@ -152,11 +152,9 @@ impl View<'_, '_> {
 
     fn tell_of(&self, earlier: &Earlier, own_warp: usize) -> String {
         let shape = &self.own.shape;
-        let line = |place| match self.own.kernel.place(place) {
-            Place { line, sources, .. } if let Some(source) = sources.first() => {
-                format!("{line} ({source})")
-            }
-            Place { line, .. } => line.to_string(),
+        let line = |place| {
+            let Place { line, sources, .. } = self.own.kernel.place(place);
+            sources.first().map_or(line.to_string(), |source| format!("{line} ({source})"))
         };
         match *earlier {
             Earlier::InTeam(stamp) => {
