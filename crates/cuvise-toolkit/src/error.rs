@@ -89,6 +89,14 @@ impl Error {
         Self { kind, cause, fix, log: String::new(), symptoms: Vec::new(), source: None }
     }
 
+    pub(crate) fn invalid_code(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidCode, cause, fix)
+    }
+
+    pub(crate) fn invalid_argument(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, cause, fix)
+    }
+
     /// One install cannot do the job. Another may, so the fix is left to whoever tries them all.
     pub(crate) fn unsuitable(tool: &Path, why: impl fmt::Display) -> Self {
         Self::new(ErrorKind::NoToolkit, format!("{}: {why}", tool.display()), "")

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, mem};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).map_err(|error| Error::io("read", path, error))?;
@@ -28,8 +28,7 @@ pub(crate) fn decode(name: &str, bytes: &[u8]) -> Result<String> {
     };
     let Some((before, _)) = text.split_once('\0') else { return Ok(text) };
     let line = before.split('\n').count();
-    Err(Error::new(
-        ErrorKind::InvalidCode,
+    Err(Error::invalid_code(
         format!("{name} is binary, or UTF-16 with no byte-order mark: line {line} has a NUL byte"),
         "save source as UTF-8; a binary image needs no compiling",
     ))

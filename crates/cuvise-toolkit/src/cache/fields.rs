@@ -1,6 +1,6 @@
 //! A list of byte strings as one: each stands after its length, as 8 little-endian bytes.
 
-use crate::job::{Compiled, Lowered};
+use crate::job::Compiled;
 
 pub(crate) fn join<'a>(fields: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -42,9 +42,7 @@ impl Compiled {
         let fields = split(bytes)?;
         let text = |field: &[u8]| str::from_utf8(field).ok().map(str::to_owned);
         let ([release, ptx, cubin, lto_ir, log], names) = fields.split_first_chunk()?;
-        let names = names.as_chunks().0.iter().map(|[expression, symbol]| {
-            Some(Lowered { expression: text(expression)?, symbol: text(symbol)? })
-        });
+        let names = names.as_chunks().0.iter().map(|[name, lowered]| text(name).zip(text(lowered)));
         Some(Self {
             release: text(release)?.parse().ok()?,
             ptx: text(ptx)?,

@@ -28,7 +28,7 @@ use crate::{Compiled, Error, Result};
 const FORMAT: &str = "v1";
 const MAGIC: &[u8] = b"cuvise cache 1\n";
 const UNFINISHED: &str = "unfinished-";
-const NOTE: &str = ".reads";
+pub(crate) const NOTE: &str = ".reads";
 
 /// How exactly an entry's last use is recorded, and how long a writer may take.
 const HOUR: Duration = Duration::from_secs(3600);
@@ -121,7 +121,7 @@ impl Cache {
     /// How much it holds.
     pub fn usage(&self) -> Usage {
         let files = self.files();
-        let entries = files.iter().filter(|(path, _)| is_entry(path)).count();
+        let entries = files.iter().filter(|(path, _)| is_key(name_of(path))).count();
         Usage { entries, bytes: files.iter().map(|(_, file)| file.len()).sum() }
     }
 
@@ -129,9 +129,7 @@ impl Cache {
     ///
     /// # Errors
     ///
-    /// [`Io`] if an entry cannot be deleted.
-    ///
-    /// [`Io`]: crate::ErrorKind::Io
+    /// [`Io`](crate::ErrorKind::Io) if an entry cannot be deleted.
     pub fn clear(&self) -> Result<()> {
         if let Some(folder) = self.entries() {
             Tally::of(&folder).forget();
@@ -152,15 +150,6 @@ impl Cache {
         self.store(key, "", &compiled.encode());
     }
 
-    /// What the last compile of the job of `key` depended on.
-    pub(crate) fn get_note(&self, key: &Key) -> Option<Vec<u8>> {
-        self.read(key, NOTE)
-    }
-
-    pub(crate) fn put_note(&self, key: &Key, note: &[u8]) {
-        self.store(key, NOTE, note);
-    }
-
     /// A file that is deleted on drop, or by a later sweep if the process dies first.
     pub(crate) fn unfinished_file(&self) -> io::Result<NamedTempFile> {
         let folder = self.entries().ok_or(io::ErrorKind::NotFound)?;
@@ -175,7 +164,8 @@ impl Cache {
         self.folder.as_ref().map(|folder| folder.join(FORMAT))
     }
 
-    fn read(&self, key: &Key, suffix: &str) -> Option<Vec<u8>> {
+    /// `suffix` is [`NOTE`] for a note, and empty for a result.
+    pub(crate) fn read(&self, key: &Key, suffix: &str) -> Option<Vec<u8>> {
         let key = key.finish();
         let path = self.entries()?.join(format!("{key}{suffix}"));
         // Opening a pipe would block.
@@ -190,16 +180,14 @@ impl Cache {
             return None;
         }
         if is_old(&metadata) {
-            let _ = File::options()
-                .write(true)
-                .open(path)
-                .and_then(|file| file.set_modified(SystemTime::now()));
+            let file = File::options().write(true).open(path);
+            let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
         }
         Some(payload.to_vec())
     }
 
     /// A failure to store costs only the next compile.
-    fn store(&self, key: &Key, suffix: &str, payload: &[u8]) {
+    pub(crate) fn store(&self, key: &Key, suffix: &str, payload: &[u8]) {
         let Some(folder) = self.entries() else { return };
         let key = key.finish();
         let checksum = blake3::keyed_hash(key.as_bytes(), payload);
@@ -243,14 +231,14 @@ impl Cache {
     /// The entries and their notes, finished or not.
     fn files(&self) -> Vec<(PathBuf, Metadata)> {
         let listing = self.entries().and_then(|folder| fs::read_dir(folder).ok());
-        let ours = listing.into_iter().flatten().flatten().filter(|entry| {
+        let ours = |entry: fs::DirEntry| {
             let path = entry.path();
-            is_entry(&path) || is_note(&path) || is_unfinished(&path)
-        });
-        ours.filter_map(|entry| {
-            Some((entry.path(), entry.metadata().ok().filter(Metadata::is_file)?))
-        })
-        .collect()
+            let name = name_of(&path);
+            let is_ours = is_key(name.strip_suffix(NOTE).unwrap_or(name)) || is_unfinished(&path);
+            let file = is_ours.then(|| entry.metadata())?.ok().filter(Metadata::is_file)?;
+            Some((path, file))
+        };
+        listing.into_iter().flatten().flatten().filter_map(ours).collect()
     }
 }
 
@@ -258,12 +246,8 @@ fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-fn is_entry(path: &Path) -> bool {
-    blake3::Hash::from_hex(name_of(path)).is_ok()
-}
-
-fn is_note(path: &Path) -> bool {
-    name_of(path).strip_suffix(NOTE).is_some_and(|key| blake3::Hash::from_hex(key).is_ok())
+fn is_key(name: &str) -> bool {
+    blake3::Hash::from_hex(name).is_ok()
 }
 
 fn is_unfinished(path: &Path) -> bool {

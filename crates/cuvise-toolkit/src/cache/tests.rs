@@ -2,8 +2,7 @@ use super::*;
 use crate::CudaVersion;
 
 fn sample(ptx: &str) -> Compiled {
-    let names =
-        vec![crate::job::Lowered { expression: "k<int>".into(), symbol: "_Z1kIiEvv".into() }];
+    let names = vec![("k<int>".into(), "_Z1kIiEvv".into())];
     Compiled {
         ptx: ptx.into(),
         cubin: vec![0x7f, 0],

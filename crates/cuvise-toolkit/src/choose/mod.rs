@@ -85,19 +85,12 @@ impl fmt::Display for Choice<'_> {
 /// Every install that has `tool`, the best first: by [`Way`], then with what the tool needs beside
 /// it, then the latest major release, then in the order of the search.
 pub(crate) fn rank(toolkits: &Toolkits, tool: Component, machine: Machine) -> Vec<Choice<'_>> {
+    let wheels = Wheels { machine, toolkits };
     let choice = |toolkit| {
         let path = Toolkit::path(toolkit, tool)?;
         let release = Toolkit::version(toolkit, tool).map_or(machine.driver, Version::at_most);
         let (way, arch) = machine.way(release, &compiled_by(release));
-        Some(Choice {
-            toolkit,
-            tool,
-            path,
-            release,
-            way,
-            arch,
-            wheels: Wheels { machine, toolkits },
-        })
+        Some(Choice { toolkit, tool, path, release, way, arch, wheels })
     };
     let mut choices: Vec<_> = toolkits.iter().filter_map(choice).collect();
     choices.sort_by_key(|choice| {

@@ -7,13 +7,15 @@ use cuvise_ptx::internal::syntax::Header;
 
 use super::cudadevrt::names_device_runtime;
 use super::{Compiler, exact_target, needs_exact_target};
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::choose::Choice;
-use crate::choose::machine::{Way, compiled_by};
+use crate::choose::machine::{Machine, Way, compiled_by};
 use crate::choose::wheels::CUDADEVRT_WHEEL;
 use crate::error::Symptom;
 use crate::job::{Form, Input};
 use crate::tool::nvjitlink::NvJitLink;
-use crate::tool::ptxas::{self, Ptxas};
+use crate::tool::ptxas;
 use crate::{Compiled, Component, CudaVersion, Emit, Error, ErrorKind, Link, Result, Target};
 
 /// A link, made ready for one tool.
@@ -34,13 +36,9 @@ impl Compiler {
     ///
     /// [`InvalidCode`] if the inputs do not link, and [`InvalidArgument`] if there are none or an
     /// option is wrong. [`NoToolkit`] if no install has a tool that can do the job.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
-    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     #[doc(alias = "nvJitLinkComplete")]
     pub fn link(&self, link: &Link<'_>) -> Result<Compiled> {
-        let wrong = |cause, fix| Err(Error::new(ErrorKind::InvalidArgument, cause, fix));
+        let wrong = |cause, fix| Err(Error::invalid_argument(cause, fix));
         if link.inputs.is_empty() {
             return wrong("the link has no input", "add one");
         }
@@ -75,7 +73,7 @@ impl Compiler {
 
     /// The oldest tool that could link these inputs.
     fn least_release(&self, link: &Link<'_>) -> CudaVersion {
-        let of_ir = link.compiled.iter().filter(|it| it.lto_ir().is_some()).map(|it| it.release);
+        let of_ir = lto_inputs(link).map(|it| it.release);
         let is_library =
             |input: &Input<'_>| is_archive(input) || names_device_runtime(&input.bytes);
         let newest = CudaVersion::known().rfind(|release| self.machine.takes_code_of(*release));
@@ -84,19 +82,17 @@ impl Compiler {
     }
 
     /// The error with the fix that works, where installing `wanted` would not.
-    fn explain(&self, error: Error, link: &Link<'_>, wanted: Component) -> Error {
+    fn explain(&self, mut error: Error, link: &Link<'_>, wanted: Component) -> Error {
         if error.kind() != ErrorKind::NoToolkit {
             return error;
         }
         let needs_runtime = error.has(&Symptom::DeviceRuntime)
             || link.inputs.iter().any(|it| !is_archive(it) && names_device_runtime(&it.bytes));
-        let error = if needs_runtime {
+        if needs_runtime {
             let least = self.least_release(link).max(CUDADEVRT_WHEEL);
             let command = self.wheels().for_tool(Component::Cudadevrt, least);
-            error.with_fix(self.wheels().where_it_is_found(command))
-        } else {
-            error
-        };
+            error = error.with_fix(self.wheels().where_it_is_found(command));
+        }
         if is_all_lto(link) && link.emit != Emit::Cubin {
             return error;
         }
@@ -120,15 +116,13 @@ impl Compiler {
 
     fn link_with(&self, choice: &Choice<'_>, link: &Link<'_>) -> Result<Compiled> {
         if choice.tool == Component::Ptxas {
-            let ptxas = Ptxas::load(choice.path)?;
-            let plan = self.plan(choice, ptxas.release, link)?;
-            return ptxas.assemble(&plan.inputs[0], &plan.target.to_string(), &link.options);
+            let release = ptxas::release(choice.path)?;
+            let Plan { inputs, target, .. } = self.plan(choice, release, link)?;
+            return ptxas::assemble(choice.path, release, &inputs[0], target, &link.options);
         }
         let linker = NvJitLink::load(choice.path)?;
         let mut plan = self.plan(choice, linker.release, link)?;
-        let run = |plan: &Plan<'_>| {
-            linker.link(&plan.inputs, &plan.target.to_string(), &link.options, plan.to_ptx)
-        };
+        let run = |it: &Plan<'_>| linker.link(&it.inputs, it.target, &link.options, it.to_ptx);
         let mut linked = run(&plan);
 
         // What LTO-IR needs shows only once it is linked.
@@ -163,8 +157,7 @@ impl Compiler {
         release: CudaVersion,
         link: &Link<'a>,
     ) -> Result<Plan<'a>> {
-        let driver = self.machine.driver;
-        let gpu = self.machine.gpu;
+        let Machine { driver, gpu } = self.machine;
         let unsuitable = |why| Err(Error::unsuitable(choice.path, format!("CUDA {release} {why}")));
         let (way, arch) = self.machine.way(release, &compiled_by(release));
         let to_ptx = link.emit == Emit::Ptx
@@ -172,22 +165,19 @@ impl Compiler {
         if !to_ptx && way != Way::MachineCode {
             return unsuitable(format!("makes no {gpu} machine code that driver {driver} loads"));
         }
-        for compiler in
-            link.compiled.iter().filter(|input| input.lto_ir().is_some()).map(|input| input.release)
-        {
+        for compiler in lto_inputs(link).map(|input| input.release) {
             if compiler > release || compiler.major() != release.major() {
                 return unsuitable(format!("cannot read the LTO-IR of CUDA {compiler}"));
             }
         }
 
         let mut plan = Plan { inputs: link.inputs.clone(), target: arch.into(), to_ptx };
-        let of_ir = link.compiled.iter().filter(|input| input.lto_ir().is_some());
-        let mut targets = Vec::from_iter(of_ir.filter_map(|input| input.asked_target));
+        let mut targets = Vec::from_iter(lto_inputs(link).filter_map(|input| input.asked_target));
         let fitter = Fitter::new(release, gpu).policy(link.policy);
         for input in plan.inputs.iter_mut().filter(|input| input.form == Form::Ptx) {
             let fitted = fitter.fit_anyway(&input.bytes).map_err(|refusal| {
                 let cause = format!("in {}: {}", input.name, refusal.cause());
-                Error::new(ErrorKind::InvalidCode, cause, refusal.fix()).with_source(refusal)
+                Error::invalid_code(cause, refusal.fix()).with_source(refusal)
             })?;
             targets.extend(Header::parse(fitted.text()).ok().map(|header| header.target));
             input.bytes = fitted.into_text().into_owned().into_bytes().into();
@@ -201,6 +191,10 @@ impl Compiler {
         }
         Ok(plan)
     }
+}
+
+fn lto_inputs<'a>(link: &Link<'a>) -> impl Iterator<Item = &'a Compiled> {
+    link.compiled.iter().copied().filter(|input| input.lto_ir().is_some())
 }
 
 fn is_all_lto(link: &Link<'_>) -> bool {

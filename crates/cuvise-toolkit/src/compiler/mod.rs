@@ -11,6 +11,8 @@ use std::sync::OnceLock;
 use cuvise_ptx::{Fitter, RefusalKind};
 
 pub(crate) use self::cpp::Traced;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::cache::{Key, identity};
 use crate::choose;
 use crate::choose::machine::Machine;
@@ -70,8 +72,6 @@ impl Compiler {
     /// # Errors
     ///
     /// [`NoToolkit`] if no install has NVRTC.
-    ///
-    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     pub fn choice(&self) -> Result<Choice<'_>> {
         let first = self.rank(Component::Nvrtc).into_iter().next();
         first.ok_or_else(|| self.none_able(Component::Nvrtc, CudaVersion::OLDEST, &[]))
@@ -96,10 +96,6 @@ impl Compiler {
     ///
     /// [`InvalidCode`] if the IR does not compile, [`InvalidArgument`] for a wrong option, and
     /// [`NoToolkit`] if no install has NVVM.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
-    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     #[doc(alias = "nvvmCompileProgram")]
     pub fn compile_ir(&self, ir: &Ir) -> Result<Compiled> {
         let key = self.key("nvvm").with(&ir.bytes).with_all(&ir.options);
@@ -107,7 +103,7 @@ impl Compiler {
         self.first_able(Component::Nvvm, CudaVersion::OLDEST, choices, |choice| {
             let libdevice = choice.toolkit.path(Component::Libdevice).unwrap_or(choice.path);
             let key = key.clone().with_file(libdevice);
-            self.cached(key, choice.path, || nvvm::compile(choice.path, choice, ir))
+            self.cached(key, choice.path, || nvvm::compile(choice, ir))
         })
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::files::real;
+use crate::find::real;
 
 /// What can change the toolkit that is found, leaving out `PATH`, which changes too often.
 const VARIABLES: [&str; 5] =

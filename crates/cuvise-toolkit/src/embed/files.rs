@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, ErrorKind, Result, Target};
+use crate::find::real;
+use crate::{Error, Result, Target};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -64,7 +65,7 @@ impl Files {
         };
         let clash = format!("{} and {} would both be {constant}", other.display(), path.display());
         if role == Role::Main {
-            return Err(Error::new(ErrorKind::InvalidArgument, clash, "rename one"));
+            return Err(Error::invalid_argument(clash, "rename one"));
         }
         self.pass_over(&path, &clash);
         Ok(())
@@ -106,10 +107,8 @@ impl Files {
                 if !path.is_dir() {
                     paths.extend((extension == "cu" || extension == "ptx").then_some(path));
                 } else if path.join(".git").exists() {
-                    self.pass_over(
-                        &path,
-                        "it is a repository of its own; `Embed::exclude` says so",
-                    );
+                    let why = "it is a repository of its own; `Embed::exclude` says so";
+                    self.pass_over(&path, why);
                 } else if path.is_symlink() {
                     pending.push_back(path);
                 } else {
@@ -119,11 +118,6 @@ impl Files {
         }
         Ok(paths)
     }
-}
-
-/// The path with its links resolved, if it exists.
-pub(super) fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 
 fn is_among(paths: &[PathBuf], path: &Path) -> bool {

@@ -26,9 +26,12 @@ use cuvise_ptx::{Outline, join_builds};
 
 use self::build::Build;
 use self::cargo::ToCargo;
-use self::files::{Files, Role, real};
+use self::files::{Files, Role};
 use self::launchers::Launchers;
+#[cfg(doc)]
+use crate::ErrorKind::*;
 use crate::choose::machine::Machine;
+use crate::find::real;
 use crate::source::Source;
 use crate::text::read_text;
 use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Toolkits};
@@ -143,19 +146,9 @@ impl Embed {
     /// source has no fresh checked-in PTX and no compiler is installed. [`Io`] if a file cannot be
     /// read or written. [`InvalidArgument`] outside a build script, for an empty list of
     /// architectures, or if two files or two folders would give one name.
-    ///
-    /// [`InvalidArgument`]: crate::ErrorKind::InvalidArgument
-    /// [`InvalidCode`]: crate::ErrorKind::InvalidCode
-    /// [`Io`]: crate::ErrorKind::Io
-    /// [`NoToolkit`]: crate::ErrorKind::NoToolkit
     pub fn build(&self) -> Result<()> {
-        let Some(out) = env::var_os("OUT_DIR").map(PathBuf::from) else {
-            return Err(Error::new(
-                ErrorKind::InvalidArgument,
-                "OUT_DIR is not set",
-                "call this from build.rs",
-            ));
-        };
+        let unset = || Error::invalid_argument("OUT_DIR is not set", "call this from build.rs");
+        let out = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(unset)?);
         let name = self.name();
         let embed = self.claim(&out)?;
         if env::var_os("CUVISE_CHECK_IN").is_some_and(|value| !value.is_empty() && value != "0") {
@@ -216,7 +209,7 @@ impl Embed {
                 let [one, two] = [other, self].map(|it| it.folder.display());
                 let cause = format!("{one} and {two} would both be written to {name}.rs");
                 let fix = "give one another name, as in `Embed::new(folder).named(\"other\")`";
-                return Err(Error::new(ErrorKind::InvalidArgument, cause, fix));
+                return Err(Error::invalid_argument(cause, fix));
             }
             embed.excluded.push(folder);
         }
@@ -227,7 +220,10 @@ impl Embed {
     /// All the builds of one file as one text, the newest first.
     fn ptx(&self, file: &Path, role: Role, to_cargo: &mut ToCargo) -> Result<String> {
         if role == Role::Ptx {
-            return lone_ptx(file);
+            let ptx = read_text(file)?;
+            Outline::parse(&ptx)
+                .map_err(|it| Error::invalid_code(it.cause(), it.fix()).with_source(it))?;
+            return Ok(ptx);
         }
         let mut texts = Vec::new();
         let mut targets = Vec::new();
@@ -293,7 +289,7 @@ impl Embed {
     fn files(&self) -> Result<Files> {
         if self.targets.is_empty() {
             let cause = "the list of architectures is empty";
-            return Err(Error::new(ErrorKind::InvalidArgument, cause, "give `archs` at least one"));
+            return Err(Error::invalid_argument(cause, "give `archs` at least one"));
         }
         Files::below(&self.folder, &self.excluded, &self.targets[1..])
     }
@@ -325,15 +321,6 @@ impl Embed {
         };
         self.targets.iter().enumerate().map(build).collect()
     }
-}
-
-/// The text of a PTX file that has no source.
-fn lone_ptx(file: &Path) -> Result<String> {
-    let ptx = read_text(file)?;
-    Outline::parse(&ptx).map_err(|refusal| {
-        Error::new(ErrorKind::InvalidCode, refusal.cause(), refusal.fix()).with_source(refusal)
-    })?;
-    Ok(ptx)
 }
 
 /// Replaces a file in one step, unless it would stay the same.

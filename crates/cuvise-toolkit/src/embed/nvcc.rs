@@ -11,7 +11,7 @@ use crate::reads::{Lookup, Reads, Untraceable};
 use crate::source::{Source, spell};
 use crate::text::read_text;
 use crate::tool::log::refused;
-use crate::tool::{folder_with, run, text};
+use crate::tool::{folder_with, run};
 use crate::{Choice, Compiled, Result};
 
 /// Compiles the file of `source`, and then `more`, to PTX.
@@ -31,9 +31,8 @@ pub(super) fn compile(choice: &Choice<'_>, source: &Source, more: &str) -> Resul
     command.arg("-ptx").arg(input).arg("-o").arg(&ptx).args(["-MD", "-MF"]).arg(&rule);
 
     let start = SystemTime::now();
-    let output = run(&mut command)?;
-    let log = text(&[output.stdout, output.stderr].concat());
-    if !output.status.success() {
+    let (status, log) = run(&mut command)?;
+    if !status.success() {
         let cause = format!(
             "cannot compile {}, which has host code, with nvcc {}",
             source.name, choice.release

@@ -13,13 +13,15 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
+use super::build::Build;
 use super::nvcc;
+use super::stamp_format_1::{self, Scan};
 use crate::cache::Key;
 use crate::reads::{Lookup, Reads, State};
-use crate::source::{Source, spell};
-use crate::{CudaVersion, Toolkit, Toolkits};
+use crate::source::spell;
+use crate::{CudaVersion, Toolkit};
 
-pub(super) const STAMP: &str = "// cuvise-source-2 ";
+const STAMP: &str = "// cuvise-source-2 ";
 pub(super) const READS: &str = "// cuvise-reads-2 ";
 const TOOLKIT: &str = "// cuvise-toolkit-2 ";
 const UNKNOWN: &str = "unknown";
@@ -28,21 +30,21 @@ const UNKNOWN: &str = "unknown";
 const IN_TOOLKIT: &str = "toolkit";
 const ABSOLUTE: &str = "absolute";
 
-pub(super) enum Verdict {
+/// What is known of the PTX that is checked in.
+pub(super) enum Standing {
+    Missing,
+    /// It has no stamp.
+    Foreign,
     /// With the paths that this depends on.
     Fresh(Vec<PathBuf>),
-    Stale,
+    /// Its stamp of format 1 matches, and may not cover all that the compiler reads.
+    Doubtful(Scan),
+    /// Its stamp says that what it was made from is not known.
     Unknown,
+    Stale,
 }
 
-/// The stamps of one source for one target.
-pub(super) struct Stamps<'a> {
-    pub source: &'a Source,
-    /// Of the target and the options.
-    pub key: Key,
-}
-
-impl Stamps<'_> {
+impl Build<'_> {
     /// The folders that paths are written relative to, so that they hold in every checkout.
     fn starts(&self) -> Vec<(String, PathBuf)> {
         let beside = self.source.file.as_deref().and_then(Path::parent);
@@ -53,7 +55,7 @@ impl Stamps<'_> {
     }
 
     /// The lines for a compile that depended on `reads`, or on what is not known.
-    pub fn write(&self, reads: Option<&Reads>, toolkit: &Toolkit, release: CudaVersion) -> String {
+    pub fn stamp(&self, reads: Option<&Reads>, toolkit: &Toolkit, release: CudaVersion) -> String {
         let Some(reads) = reads else { return format!("{STAMP}{UNKNOWN}\n") };
         let starts = self.starts();
         let package = env::current_dir().unwrap_or_default();
@@ -88,20 +90,34 @@ impl Stamps<'_> {
         text + &format!("{STAMP}{hash}\n")
     }
 
-    fn hash<'a>(&self, states: impl Iterator<Item = (&'a str, &'a [u8])>) -> blake3::Hash {
-        let fields = states.flat_map(|(line, essence)| [line.as_bytes(), essence]);
-        self.key.clone().with(&self.source.text).with_all(fields).finish()
+    fn key(&self) -> Key {
+        Key::new("embed").with(self.target.to_string()).with_all(self.options)
     }
 
-    /// Judges `ptx`, whose stamp has `hash`. The installs are asked for only if they matter.
-    pub fn judge<'a>(
-        &self,
-        ptx: &str,
-        hash: &str,
-        installs: impl FnOnce() -> &'a Toolkits,
-    ) -> Verdict {
+    fn hash<'a>(&self, states: impl Iterator<Item = (&'a str, &'a [u8])>) -> blake3::Hash {
+        let fields = states.flat_map(|(line, essence)| [line.as_bytes(), essence]);
+        self.key().with(&self.source.text).with_all(fields).finish()
+    }
+
+    pub fn standing(&self, ptx: &str) -> Standing {
+        let hash_after =
+            |lead| ptx.lines().rev().find_map(|line| line.trim_end().strip_prefix(lead));
+        if let Some(hash) = hash_after(STAMP) {
+            return self.judge(ptx, hash);
+        }
+        let Some(hash) = hash_after(stamp_format_1::STAMP) else { return Standing::Foreign };
+        let matches = |scan: &Scan| self.key().with_all(&scan.texts).finish().to_hex() == *hash;
+        match Scan::of(&self.source).filter(matches) {
+            Some(scan) if scan.may_miss => Standing::Doubtful(scan),
+            Some(scan) => Standing::Fresh(scan.tried),
+            None => Standing::Stale,
+        }
+    }
+
+    /// Judges `ptx`, whose stamp has `hash`. The installs are sought only if they matter.
+    fn judge(&self, ptx: &str, hash: &str) -> Standing {
         if hash == UNKNOWN {
-            return Verdict::Unknown;
+            return Standing::Unknown;
         }
         let starts = self.starts();
         let mut own = Vec::new();
@@ -120,19 +136,20 @@ impl Stamps<'_> {
             paths.push(path);
         }
         if self.hash(own.iter().map(|(line, state)| (&**line, state.essence()))).to_hex() != *hash {
-            return Verdict::Stale;
+            return Standing::Stale;
         }
 
         // The PTX is there for machines with another toolkit, or with none. Only in one of the
         // same release does a different header mean that someone has changed it.
         let noted = ptx.lines().find_map(|line| line.strip_prefix(TOOLKIT)?.split_once(' '));
-        let Some((release, hash)) = noted else { return Verdict::Fresh(paths) };
-        let same = installs().iter().filter(|toolkit| toolkit.release() == release.parse().ok());
+        let Some((release, hash)) = noted else { return Standing::Fresh(paths) };
+        let same =
+            self.compiler.installs().iter().filter(|it| it.release() == release.parse().ok());
         let found = Vec::from_iter(same.filter_map(|toolkit| hash_in(toolkit, &names)));
         match found.iter().find(|(now, _)| now.to_hex() == *hash.trim_end()) {
-            Some((_, headers)) => Verdict::Fresh([&paths[..], headers].concat()),
-            None if found.is_empty() => Verdict::Fresh(paths),
-            None => Verdict::Stale,
+            Some((_, headers)) => Standing::Fresh([&paths[..], headers].concat()),
+            None if found.is_empty() => Standing::Fresh(paths),
+            None => Standing::Stale,
         }
     }
 }

@@ -109,39 +109,19 @@ pub(super) enum File {
     Builtins,
 }
 
-/// How a library's name starts.
-struct Prefixes {
-    file: File,
-    linux: &'static str,
-    /// In lower case.
-    windows: &'static str,
-}
-
-const LIBRARIES: [Prefixes; 5] = [
-    Prefixes { file: File::Component(Component::Nvrtc), linux: "libnvrtc.so", windows: "nvrtc64_" },
-    Prefixes { file: File::Builtins, linux: "libnvrtc-builtins.so", windows: "nvrtc-builtins64_" },
-    Prefixes {
-        file: File::Component(Component::NvJitLink),
-        linux: "libnvJitLink.so",
-        windows: "nvjitlink_",
-    },
-    Prefixes { file: File::Component(Component::Nvvm), linux: "libnvvm.so", windows: "nvvm64_" },
-    Prefixes {
-        file: File::Component(Component::Cudart),
-        linux: "libcudart.so",
-        windows: "cudart64_",
-    },
+/// How each library's name starts on Linux, and in lower case on Windows.
+const LIBRARIES: [(File, &str, &str); 5] = [
+    (File::Component(Component::Nvrtc), "libnvrtc.so", "nvrtc64_"),
+    (File::Builtins, "libnvrtc-builtins.so", "nvrtc-builtins64_"),
+    (File::Component(Component::NvJitLink), "libnvJitLink.so", "nvjitlink_"),
+    (File::Component(Component::Nvvm), "libnvvm.so", "nvvm64_"),
+    (File::Component(Component::Cudart), "libcudart.so", "cudart64_"),
 ];
 
 /// What the file called `name` is, and what the name tells of its release.
 pub(super) fn recognise(name: &str, platform: Platform) -> Option<(File, Option<Version>)> {
-    let lower_case;
-    let name = if platform.is_windows {
-        lower_case = name.to_ascii_lowercase();
-        &lower_case
-    } else {
-        name
-    };
+    let lower_case = platform.is_windows.then(|| name.to_ascii_lowercase());
+    let name = lower_case.as_deref().unwrap_or(name);
     match (name, platform.is_windows) {
         ("libdevice.10.bc", _) => return Some((File::Component(Component::Libdevice), None)),
         ("libcudadevrt.a", false) | ("cudadevrt.lib", true) => {
@@ -149,7 +129,7 @@ pub(super) fn recognise(name: &str, platform: Platform) -> Option<(File, Option<
         }
         _ => {}
     }
-    let (file, rest) = LIBRARIES.iter().find_map(|Prefixes { file, linux, windows }| {
+    let (file, rest) = LIBRARIES.iter().find_map(|(file, linux, windows)| {
         Some((*file, name.strip_prefix(if platform.is_windows { windows } else { linux })?))
     })?;
     let rest = if platform.is_windows { rest.strip_suffix(".dll")? } else { rest };

@@ -103,6 +103,11 @@ pub(super) fn below(folder: &Path, relative: &str) -> PathBuf {
     relative.split('/').fold(folder.to_owned(), |path, name| path.join(name))
 }
 
+/// The path with its links resolved, if it exists.
+pub(crate) fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
 /// The names in a folder, in no order. A folder that cannot be read is empty.
 pub(super) fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();

@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 
 pub use self::component::Component;
 pub(crate) use self::component::Version;
-pub(crate) use self::layout::Headers;
 use self::layout::Platform;
+pub(crate) use self::layout::{Headers, real};
 pub use self::roots::Origin;
 use self::roots::Surroundings;
 use crate::CudaVersion;
@@ -196,7 +196,7 @@ impl Toolkits {
             if found.places.iter().any(|place| place.origin == origin && place.path == path) {
                 continue;
             }
-            let real = path.is_dir().then(|| path.canonicalize().unwrap_or_else(|_| path.clone()));
+            let real = path.is_dir().then(|| real(&path));
             let exists = real.is_some();
             let is_empty = real.is_none_or(|real| {
                 *seen.entry(real).or_insert_with(|| {

@@ -105,6 +105,12 @@ impl Surroundings {
         env::split_paths(&list).filter(|folder| folder.is_absolute()).collect()
     }
 
+    /// The first of these programs that `folder` has.
+    fn program_in(&self, folder: &Path, names: [&str; 2]) -> Option<PathBuf> {
+        let files = names.map(|name| folder.join(self.platform.program(name)));
+        files.into_iter().find(|file| file.is_file())
+    }
+
     pub fn roots(&self) -> Vec<(Origin, PathBuf)> {
         let platform = self.platform;
         if let Some(folder) = self.folder("CUVISE_TOOLKIT") {
@@ -116,10 +122,7 @@ impl Surroundings {
             let wheels = prefix.iter().flat_map(|prefix| site_packages(prefix, platform));
             prefix.clone().into_iter().chain(wheels).collect()
         };
-        let toolkit = |variable| {
-            let folder = self.folder(variable).map(past_debian_shell);
-            folder.iter().flat_map(|folder| in_hpc_sdk(folder)).chain(folder.clone()).collect()
-        };
+        let toolkit = |name| self.folder(name).map(past_debian_shell).map_or(vec![], with_hpc_sdk);
         let steps: [(Origin, Vec<PathBuf>); 11] = [
             (Origin::Process, self.in_process()),
             (Origin::Executable, self.beside_executable()),
@@ -149,13 +152,10 @@ impl Surroundings {
     }
 
     fn beside_executable(&self) -> Vec<PathBuf> {
-        let Some(folder) = self.executable.as_deref().and_then(Path::parent) else {
-            return Vec::new();
-        };
+        let folder = self.executable.as_deref().and_then(Path::parent);
         // `/usr/bin/program` has not shipped `/usr/lib`, and is not searched ahead of the rest.
-        if folder.parent().is_some_and(|prefix| prefix == self.system.join("usr")) {
-            return Vec::new();
-        }
+        let usr = self.system.join("usr");
+        let Some(folder) = folder.filter(|it| it.parent() != Some(&usr)) else { return Vec::new() };
         let prefix = folder.parent().filter(|_| folder.ends_with("bin"));
         prefix.into_iter().chain([folder]).map(Path::to_owned).collect()
     }
@@ -175,12 +175,7 @@ impl Surroundings {
     fn pythons(&self, path: &[PathBuf]) -> Vec<PathBuf> {
         let mut prefixes = Vec::new();
         for folder in path {
-            let mut names = ["python3", "python"].iter();
-            let Some(python) = names.find_map(|name| {
-                Some(folder.join(self.platform.program(name))).filter(|file| file.is_file())
-            }) else {
-                continue;
-            };
+            let Some(python) = self.program_in(folder, ["python3", "python"]) else { continue };
             if folder.ends_with("shims") {
                 prefixes.extend(folder.parent().into_iter().flat_map(|root| self.of_pyenv(root)));
                 continue;
@@ -190,9 +185,7 @@ impl Surroundings {
             let is_own = prefix.join("pyvenv.cfg").exists() || !python.is_symlink();
             let real = (!is_own).then(|| python.canonicalize().ok()).flatten();
             prefixes.push(prefix.to_owned());
-            prefixes.extend(
-                real.as_deref().and_then(Path::parent).map(|real| prefix_of(real).to_owned()),
-            );
+            prefixes.extend(real.and_then(|real| Some(prefix_of(real.parent()?).to_owned())));
         }
         // On most distributions the system's pip installs here.
         let usr = self.system.join("usr");
@@ -220,14 +213,11 @@ impl Surroundings {
 
     fn on_path(&self, path: &[PathBuf]) -> Vec<PathBuf> {
         let root_of = |folder: &PathBuf| {
-            let mut tools =
-                ["ptxas", "nvcc"].map(|name| folder.join(self.platform.program(name))).into_iter();
-            let tool = tools.find(|tool| tool.is_file())?;
+            let tool = self.program_in(folder, ["ptxas", "nvcc"])?;
             let tool = if tool.is_symlink() { tool.canonicalize().ok()? } else { tool };
             Some(self.platform.root_above(tool.parent()?))
         };
-        let with_sdk = |root: PathBuf| in_hpc_sdk(&root).into_iter().chain([root]);
-        path.iter().filter_map(root_of).flat_map(with_sdk).collect()
+        path.iter().filter_map(root_of).flat_map(with_hpc_sdk).collect()
     }
 
     fn on_library_path(&self) -> Vec<PathBuf> {
@@ -260,12 +250,11 @@ impl Surroundings {
 pub(super) fn named(origin: Origin, folder: &Path, platform: Platform) -> Vec<(Origin, PathBuf)> {
     let folder = past_debian_shell(std::path::absolute(folder).unwrap_or_else(|_| folder.into()));
     let wheels = site_packages(&folder, platform);
-    in_hpc_sdk(&folder)
-        .into_iter()
-        .chain([folder])
-        .chain(wheels)
-        .map(|root| (origin, root))
-        .collect()
+    [with_hpc_sdk(folder), wheels].concat().into_iter().map(|root| (origin, root)).collect()
+}
+
+fn with_hpc_sdk(folder: PathBuf) -> Vec<PathBuf> {
+    [in_hpc_sdk(&folder), vec![folder]].concat()
 }
 
 /// The toolkits of NVIDIA's HPC SDK, if `folder` is one release of that, or its `compilers` or `cuda`.

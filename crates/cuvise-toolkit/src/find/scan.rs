@@ -67,10 +67,9 @@ impl Tree {
                 tree.add_headers(folder);
             }
             if let Some(folder) = math_libraries(prefix) {
-                platform
-                    .header_folders()
-                    .iter()
-                    .for_each(|it| tree.add_headers(below(&folder, it)));
+                for headers in platform.header_folders() {
+                    tree.add_headers(below(&folder, headers));
+                }
             }
             // A folder of programs may be huge, so it is not listed.
             let ptxas = platform.program("ptxas");
@@ -95,15 +94,13 @@ impl Tree {
             (one.ends_with(".so"), one).cmp(&(other.ends_with(".so"), other))
         });
         for ((file, version), name) in known {
+            let major = |version: Option<Version>| version.map(|version| version.major);
+            let is_same_release = |other| match file {
+                File::Builtins => other == version,
+                File::Component(_) => major(other) == major(version),
+            };
             let is_repeat = |(other, part): &(File, Part)| {
-                let major = |version: Option<Version>| version.map(|version| version.major);
-                *other == file
-                    && match file {
-                        File::Builtins => version.is_none() || part.version == version,
-                        File::Component(_) => {
-                            version.is_none() || major(part.version) == major(version)
-                        }
-                    }
+                *other == file && (version.is_none() || is_same_release(part.version))
             };
             let path = folder.join(name);
             if self.files.iter().any(is_repeat) || !path.is_file() {
@@ -136,11 +133,8 @@ impl Tree {
 
     /// Completes the versions that file names left open.
     fn date(&mut self, packages: &[(String, Version)], major: Option<u16>) {
-        let versions_of = |wanted| {
-            let files = self.files.iter().filter(move |(file, _)| *file == wanted);
-            files.filter_map(|(_, part)| part.version)
-        };
-        let builtins: Vec<_> = versions_of(File::Builtins).collect();
+        let builtins = self.files.iter().filter(|(file, _)| *file == File::Builtins);
+        let builtins = Vec::from_iter(builtins.filter_map(|(_, part)| part.version));
         let majors: Vec<_> =
             self.files.iter().filter_map(|(_, part)| Some(part.version?.major)).collect();
         // Records of `cu13` wheels lie beside those of older ones, and say nothing about those.
@@ -161,12 +155,8 @@ impl Tree {
                 let versions = records.map(|(_, version)| *version).filter(agrees);
                 versions.max_by_key(|version| (majors.contains(&version.major), *version))
             });
-            let companion = builtins
-                .iter()
-                .copied()
-                .filter(agrees)
-                .max()
-                .filter(|_| component == Component::Nvrtc);
+            let companions = builtins.iter().copied().filter(agrees);
+            let companion = companions.max().filter(|_| component == Component::Nvrtc);
             part.version =
                 companion.or(recorded).or(major.map(|major| Version { major, minor: None }));
         }
@@ -238,11 +228,8 @@ fn packages(folder: &Path) -> Vec<(String, Version)> {
 
 fn version_of_headers(folder: &Path) -> Option<Version> {
     let mut start = Vec::with_capacity(16 << 10);
-    fs::File::open(folder.join("cuda_runtime_api.h"))
-        .ok()?
-        .take(16 << 10)
-        .read_to_end(&mut start)
-        .ok()?;
+    let file = fs::File::open(folder.join("cuda_runtime_api.h")).ok()?;
+    file.take(16 << 10).read_to_end(&mut start).ok()?;
     let start = String::from_utf8_lossy(&start);
     let number = start.split_once("#define CUDART_VERSION")?.1.split_whitespace().next()?;
     Some(CudaVersion::from_raw(number.parse().ok()?).into())

@@ -24,17 +24,10 @@ pub struct Compiled {
     pub(crate) lto_ir: Vec<u8>,
     pub(crate) log: String,
     /// Each name expression, and its mangled name.
-    pub(crate) names: Vec<Lowered>,
+    pub(crate) names: Vec<(String, String)>,
     pub(crate) is_cached: bool,
     /// What `-arch` asked for. LTO-IR does not tell that to the linker.
     pub(crate) asked_target: Option<Target>,
-}
-
-/// A name expression, and the symbol that it stands for.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Lowered {
-    pub expression: String,
-    pub symbol: String,
 }
 
 impl Compiled {
@@ -84,7 +77,7 @@ impl Compiled {
 
     /// Each name expression, and its mangled name.
     pub fn lowered_names(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.names.iter().map(|name| (name.expression.as_str(), name.symbol.as_str()))
+        self.names.iter().map(|(expression, lowered)| (expression.as_str(), lowered.as_str()))
     }
 
     /// Whether it came from the cache.

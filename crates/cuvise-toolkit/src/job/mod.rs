@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use cuvise_ptx::Policy;
 
 pub use self::compiled::Compiled;
-pub(crate) use self::compiled::Lowered;
 
 /// What to compile to.
 ///

@@ -84,11 +84,8 @@ impl Listing {
                 [b'L', ..] => match marker(&String::from_utf8_lossy(line)) {
                     Some((name, Some("1"))) => {
                         is_whole |= name == LAST && current == 0;
-                        visits.push(Visit {
-                            name: name.into(),
-                            includer: current,
-                            ..Visit::default()
-                        });
+                        let name = name.into();
+                        visits.push(Visit { name, includer: current, ..Visit::default() });
                         current = visits.len() - 1;
                     }
                     Some((_, Some("2"))) => {

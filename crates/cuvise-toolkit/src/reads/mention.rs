@@ -70,6 +70,10 @@ fn is_word(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
 }
 
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter| !is_word(letter)).filter(|word| !word.is_empty())
+}
+
 /// Each place where `word` stands whole in `text`, outside comments.
 fn uses<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = usize> + 'a {
     memmem::find_iter(text.as_bytes(), word).filter(move |at| {
@@ -116,6 +120,7 @@ impl<'a> Macro<'a> {
 
 /// What `__has_include` may have been asked. The listing does not show its operand once macros
 /// have worked on it, so this follows the plain cases and gives up on the others.
+#[derive(Default)]
 pub(crate) struct Probes<'a> {
     macros: Vec<Macro<'a>>,
     /// The operator, and each macro that passes its argument on to it.
@@ -129,17 +134,12 @@ pub(crate) struct Probes<'a> {
 impl<'a> Probes<'a> {
     /// `texts` has every definition of a macro that the compiler saw.
     pub fn new(texts: impl Iterator<Item = &'a str>) -> Self {
-        let mut probes = Self {
-            macros: texts.flat_map(str::lines).filter_map(Macro::parse).collect(),
-            operators: BTreeSet::new(),
-            opaque: BTreeSet::new(),
-            in_macros: Vec::new(),
-        };
+        let macros = texts.flat_map(str::lines).filter_map(Macro::parse).collect();
+        let mut probes = Self { macros, ..Self::default() };
         probes.operators.extend(["__has_include", "__has_include_next"]);
         let mut users = HashMap::<&str, Vec<usize>>::new();
         for (index, definition) in probes.macros.iter().enumerate() {
-            let words = definition.body.split(|letter| !is_word(letter));
-            for word in words.filter(|word| !word.is_empty()) {
+            for word in words(definition.body) {
                 users.entry(word).or_default().push(index);
             }
         }
@@ -160,10 +160,8 @@ impl<'a> Probes<'a> {
             return self.operators.insert(name).then_some(name);
         }
         let parameters = definition.parameters.unwrap_or_default();
-        let is_fixed = |mention: &Mention| {
-            let mut words = mention.name.split(|letter| !is_word(letter));
-            !words.any(|word| !word.is_empty() && parameters.split(',').any(|it| it.trim() == word))
-        };
+        let is_parameter = |word: &str| parameters.split(',').any(|it| it.trim() == word);
+        let is_fixed = |mention: &Mention| !words(&mention.name).any(is_parameter);
         match self.operands(definition.body, |_| true) {
             Ok(mentions) if mentions.iter().all(is_fixed) => {
                 self.in_macros.extend(mentions);
@@ -208,8 +206,9 @@ impl<'a> Probes<'a> {
 
     /// Whether a part of the name is a macro, which expands on its way through another.
     fn expands(&self, mention: &Mention) -> bool {
-        let mut words = mention.name.split(|letter| !is_word(letter));
-        words.any(|word| self.macros.iter().any(|it| it.parameters.is_none() && it.name == word))
+        let is_macro =
+            |word| self.macros.iter().any(|it| it.parameters.is_none() && it.name == word);
+        words(&mention.name).any(is_macro)
     }
 }
 

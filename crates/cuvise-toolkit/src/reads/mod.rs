@@ -194,10 +194,8 @@ impl Reads {
 
     /// The key of what the job of `key` gives while the paths are in these states.
     pub fn key(&self, key: &Key) -> Key {
-        let fields = self
-            .0
-            .iter()
-            .flat_map(|(path, state)| [path.as_os_str().as_encoded_bytes(), state.essence()]);
+        let states = self.0.iter().map(|(path, state)| (path.as_os_str(), state.essence()));
+        let fields = states.flat_map(|(path, essence)| [path.as_encoded_bytes(), essence]);
         self.copies().iter().fold(key.clone().with_all(fields), Key::with)
     }
 
@@ -231,23 +229,16 @@ impl Reads {
 
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let fields = fields::split(bytes)?;
-        let entry = |[path, essence, signature]: &[&[u8]; 3]| {
+        let mut reads = Self::default();
+        for [path, essence, signature] in fields.as_chunks().0 {
+            let signature = str::from_utf8(signature).ok().filter(|it| !it.is_empty());
+            let signature = signature.map(str::to_owned);
             let state = match *essence {
                 b"absent" => State::Absent,
                 b"other" => State::Other,
-                hash => State::File {
-                    hash: blake3::Hash::from_slice(hash).ok()?,
-                    signature: String::from_utf8(signature.to_vec())
-                        .ok()
-                        .filter(|it| !it.is_empty()),
-                },
+                hash => State::File { hash: blake3::Hash::from_slice(hash).ok()?, signature },
             };
-            Some((PathBuf::from(str::from_utf8(path).ok()?), state))
-        };
-        let mut reads = Self::default();
-        for fields in fields.as_chunks().0 {
-            let (path, state) = entry(fields)?;
-            reads.0.insert(path, state);
+            reads.0.insert(str::from_utf8(path).ok()?.into(), state);
         }
         Some(reads)
     }

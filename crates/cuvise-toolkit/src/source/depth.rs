@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Source, read_text};
 use crate::reads::{Lookup, mention};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// With the stack that it is given, NVRTC takes 30,000 levels of the costliest kinds.
 const LIMIT: usize = 20_000;
@@ -44,11 +44,8 @@ fn check_text(name: &str, text: &str) -> Result<()> {
         return Ok(());
     };
     let line = text.as_bytes()[..at].iter().filter(|byte| **byte == b'\n').count() + 1;
-    Err(Error::new(
-        ErrorKind::InvalidCode,
-        format!("{name} is nested more than {LIMIT} levels deep at line {line}"),
-        "split the expression or the statement into smaller ones",
-    ))
+    let cause = format!("{name} is nested more than {LIMIT} levels deep at line {line}");
+    Err(Error::invalid_code(cause, "split the expression or the statement into smaller ones"))
 }
 
 /// How deep the text is within one pair of brackets.

@@ -12,7 +12,7 @@ pub(crate) use self::depth::check_depth;
 pub(crate) use self::options::{Options, optional, split_option};
 use crate::job::Text;
 use crate::text::{decode, read_text};
-use crate::{Error, ErrorKind, Program, Result};
+use crate::{Error, Program, Result};
 
 #[derive(Clone)]
 pub(crate) struct Source {
@@ -57,7 +57,7 @@ impl Source {
 fn refuse_file_name(text: &str) -> Result<()> {
     if text.ends_with(".cu") && !text.contains(['\n', ';', '#', '}']) {
         let cause = format!("the source is `{text}`, which seems to be a file name");
-        return Err(Error::new(ErrorKind::InvalidArgument, cause, "use `Program::file`"));
+        return Err(Error::invalid_argument(cause, "use `Program::file`"));
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ pub(crate) mod nvvm;
 pub(crate) mod ptxas;
 
 use std::ffi::{CString, c_char};
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::{env, thread};
 
 use tempfile::TempDir;
@@ -45,7 +45,7 @@ fn c_string(text: impl AsRef<[u8]>) -> Result<CString> {
     CString::new(text.as_ref()).map_err(|_| {
         let text = String::from_utf8_lossy(text.as_ref());
         let cause = format!("`{}` has a NUL byte in it", text.escape_debug());
-        Error::new(ErrorKind::InvalidArgument, cause, "remove it")
+        Error::invalid_argument(cause, "remove it")
     })
 }
 
@@ -58,10 +58,8 @@ struct CStrings {
 impl CStrings {
     fn new(texts: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Self> {
         let strings = texts.into_iter().map(c_string).collect::<Result<Vec<_>>>()?;
-        Ok(Self {
-            pointers: strings.iter().map(|string| string.as_ptr()).collect(),
-            _strings: strings,
-        })
+        let pointers = strings.iter().map(|string| string.as_ptr()).collect();
+        Ok(Self { pointers, _strings: strings })
     }
 
     fn count(&self) -> i32 {
@@ -108,14 +106,15 @@ impl<H, R> Drop for Owned<H, R> {
     }
 }
 
-pub(crate) fn text(bytes: &[u8]) -> String {
+fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned()
 }
 
-/// Runs a tool that is a program.
-pub(crate) fn run(command: &mut Command) -> Result<Output> {
+/// Runs a tool that is a program. Gives how it ended, and all that it printed.
+pub(crate) fn run(command: &mut Command) -> Result<(ExitStatus, String)> {
     let output = command.stdin(Stdio::null()).output();
-    output.map_err(|error| Error::unusable(command.get_program().as_ref(), error))
+    let output = output.map_err(|error| Error::unusable(command.get_program().as_ref(), error))?;
+    Ok((output.status, text(&[output.stdout, output.stderr].concat())))
 }
 
 /// A private folder for such a tool, with the file `name` in it.

@@ -1,5 +1,6 @@
 //! The toolkit's linker.
 
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::ptr;
 
@@ -9,7 +10,7 @@ use super::library::open;
 use super::log::refused;
 use super::{CStrings, Owned, c_string, function, text, with_large_stack};
 use crate::job::{Form, Input};
-use crate::{Compiled, CudaVersion, Error, Result};
+use crate::{Compiled, CudaVersion, Error, Result, Target};
 
 const OK: nvJitLinkResult = nvJitLinkResult::NVJITLINK_SUCCESS;
 
@@ -43,15 +44,15 @@ impl<'a> NvJitLink<'a> {
         Ok(Self { path, api, release: CudaVersion::new(major as u16, minor as u16) })
     }
 
-    /// Links for `arch`, such as `sm_90a`, to machine code or with `to_ptx` to PTX.
+    /// Links to machine code or with `to_ptx` to PTX.
     pub fn link(
         &self,
         inputs: &[Input<'_>],
-        arch: &str,
+        target: Target,
         own: &[String],
         to_ptx: bool,
     ) -> Result<Compiled> {
-        let arch = format!("-arch={arch}");
+        let arch = format!("-arch={target}");
         let ours = [
             (arch.as_str(), !own.iter().any(|option| option.starts_with("-arch"))),
             ("-lto", inputs.iter().any(|input| input.form == Form::LtoIr)),
@@ -65,22 +66,33 @@ impl<'a> NvJitLink<'a> {
     }
 
     fn run(&self, inputs: &[Input<'_>], options: &[&str], to_ptx: bool) -> Result<Compiled> {
+        let Self { path, api, release } = self;
         let mut list = CStrings::new(options)?;
-        // SAFETY: the list is declared first, and so outlives the link.
-        let link = unsafe { self.create(&mut list, options) }?;
+        let destroy = function!(api.nvJitLinkDestroy, path);
+        let create = function!(api.nvJitLinkCreate, path);
+        let mut handle = ptr::null_mut();
+        // SAFETY: the array has `count` strings. They are declared first, and so outlive the link.
+        let status =
+            unsafe { create(&mut handle, list.count().unsigned_abs(), list.pointers.as_mut_ptr()) };
+        if handle.is_null() {
+            let log = format!("error {} for {}", status.0, options.join(" "));
+            return Err(self.refusal(true, &log));
+        }
+        // Some releases crash on destroying a handle that they failed to make.
+        let link = ManuallyDrop::new(Owned { handle, destroy });
+        self.check(&link, status)?;
+        let link = ManuallyDrop::into_inner(link);
 
         // The linker reads PTX up to a NUL, and may keep its inputs until the end.
         let prepare =
             |input: &Input<'_>| Ok((c_string(&input.name)?, [&*input.bytes, &[0]].concat()));
         let prepared = inputs.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-        let Self { path, api, release } = self;
         for (input, (name, bytes)) in inputs.iter().zip(&prepared) {
             let ty = type_of(input);
             let length = input.bytes.len() + usize::from(input.form == Form::Ptx);
             let add = function!(api.nvJitLinkAddData, path);
             // SAFETY: the bytes are alive. They are text, or a compiler's output.
-            let status =
-                unsafe { add(link.handle, ty, bytes.as_ptr().cast(), length, name.as_ptr()) };
+            let status = unsafe { add(handle, ty, bytes.as_ptr().cast(), length, name.as_ptr()) };
             // Its log says no more than "bad input". A newer linker may do better.
             if status != OK && ty == nvJitLinkInputType::NVJITLINK_INPUT_LIBRARY {
                 let why = format!(
@@ -92,38 +104,13 @@ impl<'a> NvJitLink<'a> {
             self.check(&link, status)?;
         }
         // SAFETY: the link and its inputs are alive.
-        let status = unsafe { function!(api.nvJitLinkComplete, path)(link.handle) };
+        let status = unsafe { function!(api.nvJitLinkComplete, path)(handle) };
         let log = self.errors(&link);
         if status != OK && !log.contains("error") {
             return Err(self.refusal(false, &(log + UNLOGGED)));
         }
         self.check(&link, status)?;
         self.output(&link, to_ptx)
-    }
-
-    /// # Safety
-    ///
-    /// `list`, which holds `options`, must outlive the result.
-    unsafe fn create(&self, list: &mut CStrings, options: &[&str]) -> Result<Handle> {
-        let Self { path, api, .. } = self;
-        let destroy = function!(api.nvJitLinkDestroy, path);
-        let create = function!(api.nvJitLinkCreate, path);
-        let mut handle = ptr::null_mut();
-        // SAFETY: the array has `count` strings, which outlive the handle.
-        let status =
-            unsafe { create(&mut handle, list.count().unsigned_abs(), list.pointers.as_mut_ptr()) };
-        if handle.is_null() {
-            return Err(
-                self.refusal(true, &format!("error {} for {}", status.0, options.join(" ")))
-            );
-        }
-        let link = Owned { handle, destroy };
-        if let Err(error) = self.check(&link, status) {
-            // Some releases crash on destroying a handle that they failed to make.
-            std::mem::forget(link);
-            return Err(error);
-        }
-        Ok(link)
     }
 
     fn output(&self, link: &Handle, to_ptx: bool) -> Result<Compiled> {

@@ -1,18 +1,17 @@
 //! One run of NVRTC: CUDA C++ to PTX, machine code or LTO-IR.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::path::Path;
 use std::ptr;
 
-use cuvise_sys::nvrtc::{NvrtcApi, nvrtcProgram, nvrtcResult};
+use cuvise_sys::nvrtc::{NvrtcApi, nvrtcResult};
 
 use super::library::{open, open_copy};
 use super::log::refused;
 use super::{CStrings, Owned, c_string, code_page, function, text, with_large_stack};
 use crate::choose::machine::compiled_by;
-use crate::job::Lowered;
 use crate::source::Options;
-use crate::{Arch, Compiled, CudaVersion, Error, ErrorKind, Program, Result, Toolkit};
+use crate::{Arch, Compiled, CudaVersion, Error, Program, Result, Toolkit};
 
 const OK: nvrtcResult = nvrtcResult::NVRTC_SUCCESS;
 
@@ -26,14 +25,9 @@ pub(crate) struct Nvrtc<'a> {
 pub(crate) struct Request {
     pub name: Vec<u8>,
     pub text: String,
-    pub headers: Vec<MemoryHeader>,
+    /// The name and the text of each header in memory.
+    pub headers: Vec<(Vec<u8>, Vec<u8>)>,
     pub options: Vec<Vec<u8>>,
-}
-
-/// A header in memory.
-pub(crate) struct MemoryHeader {
-    pub name: Vec<u8>,
-    pub text: Vec<u8>,
 }
 
 impl<'a> Nvrtc<'a> {
@@ -90,8 +84,8 @@ impl<'a> Nvrtc<'a> {
         let Self { path, api, release } = self;
         let main = c_string(&request.text)?;
         let name = c_string(&request.name)?;
-        let names = CStrings::new(request.headers.iter().map(|header| &header.name))?;
-        let texts = CStrings::new(request.headers.iter().map(|header| &header.text))?;
+        let names = CStrings::new(request.headers.iter().map(|(name, _)| name))?;
+        let texts = CStrings::new(request.headers.iter().map(|(_, text)| text))?;
         let options = CStrings::new(&request.options)?;
         let expressions = CStrings::new(&program.name_expressions)?;
 
@@ -109,10 +103,8 @@ impl<'a> Nvrtc<'a> {
             )
         };
         if status != OK {
-            return Err(Error::unsuitable(
-                path,
-                format!("nvrtcCreateProgram failed with {}", status.0),
-            ));
+            let why = format!("nvrtcCreateProgram failed with {}", status.0);
+            return Err(Error::unsuitable(path, why));
         }
         let owned = Owned { handle, destroy };
         // SAFETY: the program is alive, and so are the strings. A bad expression fails the compile.
@@ -120,17 +112,18 @@ impl<'a> Nvrtc<'a> {
             for expression in &expressions.pointers {
                 function!(api.nvrtcAddNameExpression, path)(handle, *expression);
             }
-            function!(api.nvrtcCompileProgram, path)(
-                handle,
-                options.count(),
-                options.pointers.as_ptr(),
-            )
+            let compile = function!(api.nvrtcCompileProgram, path);
+            compile(handle, options.count(), options.pointers.as_ptr())
         };
         // SAFETY: here and below, each size goes with its getter.
         let log =
             text(&unsafe { owned.output(api.nvrtcGetProgramLogSize, api.nvrtcGetProgramLog) });
-        if status != OK {
-            return Err(self.failure(program, status, &log));
+        if status == nvrtcResult::NVRTC_ERROR_BUILTIN_OPERATION_FAILURE {
+            let why = format!("nvrtc-builtins {release} is not beside it");
+            return Err(Error::unsuitable(path, why));
+        } else if status != OK {
+            let cause = format!("cannot compile {} with NVRTC {release}", program.name);
+            return Err(refused(cause, status == nvrtcResult::NVRTC_ERROR_INVALID_OPTION, &log));
         }
 
         let mut compiled = Compiled::new(*release, &log);
@@ -141,44 +134,20 @@ impl<'a> Nvrtc<'a> {
             compiled.lto_ir = owned.output(api.nvrtcGetLTOIRSize, api.nvrtcGetLTOIR);
         }
         for (expression, &pointer) in program.name_expressions.iter().zip(&expressions.pointers) {
-            // SAFETY: the program is alive, and so is the string.
-            let Some(symbol) = (unsafe { self.lowered_name(handle, pointer) })? else {
+            let get = function!(api.nvrtcGetLoweredName, path);
+            let mut lowered = ptr::null();
+            // SAFETY: the program is alive and compiled, and the expression is a C string.
+            if unsafe { get(handle, pointer, &mut lowered) } != OK || lowered.is_null() {
                 let cause =
                     format!("`{expression}` names no kernel or variable of {}", program.name);
                 let fix = "write it as C++ would: `sum<float>`, `&table`";
-                return Err(Error::new(ErrorKind::InvalidArgument, cause, fix));
-            };
-            compiled.names.push(Lowered { expression: expression.clone(), symbol });
+                return Err(Error::invalid_argument(cause, fix));
+            }
+            // SAFETY: it is a C string that lives as long as the program.
+            let symbol = text(unsafe { CStr::from_ptr(lowered) }.to_bytes());
+            compiled.names.push((expression.clone(), symbol));
         }
         Ok(compiled)
-    }
-
-    fn failure(&self, program: &Program, status: nvrtcResult, log: &str) -> Error {
-        let Self { path, release, .. } = self;
-        if status == nvrtcResult::NVRTC_ERROR_BUILTIN_OPERATION_FAILURE {
-            return Error::unsuitable(path, format!("nvrtc-builtins {release} is not beside it"));
-        }
-        let cause = format!("cannot compile {} with NVRTC {release}", program.name);
-        refused(cause, status == nvrtcResult::NVRTC_ERROR_INVALID_OPTION, log)
-    }
-
-    /// # Safety
-    ///
-    /// `program` must be alive and compiled, and `expression` a C string.
-    unsafe fn lowered_name(
-        &self,
-        program: nvrtcProgram,
-        expression: *const c_char,
-    ) -> Result<Option<String>> {
-        let Self { path, api, .. } = self;
-        let mut lowered = ptr::null();
-        // SAFETY: on success the name is a C string that lives as long as the program.
-        unsafe {
-            let status =
-                function!(api.nvrtcGetLoweredName, path)(program, expression, &mut lowered);
-            let is_found = status == OK && !lowered.is_null();
-            Ok(is_found.then(|| text(CStr::from_ptr(lowered).to_bytes())))
-        }
     }
 
     /// Writes the headers that NVRTC carries inside it into `folder`. Gives whether it has any.

@@ -1,6 +1,5 @@
 //! LLVM IR and libdevice to PTX.
 
-use std::path::Path;
 use std::{fs, ptr};
 
 use cuvise_sys::nvvm::{NvvmApi, nvvmResult};
@@ -13,7 +12,8 @@ use crate::{Arch, Choice, Compiled, Component, Error, Ir, Result};
 
 const OK: nvvmResult = nvvmResult::NVVM_SUCCESS;
 
-pub(crate) fn compile(path: &Path, choice: &Choice<'_>, ir: &Ir) -> Result<Compiled> {
+pub(crate) fn compile(choice: &Choice<'_>, ir: &Ir) -> Result<Compiled> {
+    let path = choice.path;
     let libdevice = choice.toolkit.path(Component::Libdevice);
     let libdevice =
         libdevice.ok_or_else(|| Error::unsuitable(path, "its install has no libdevice"))?;
@@ -49,22 +49,10 @@ pub(crate) fn compile(path: &Path, choice: &Choice<'_>, ir: &Ir) -> Result<Compi
         // SAFETY: the program, the buffers and the options are alive. Text is parsed with checks,
         // and the caller vouched for bitcode. Compiling IR that fails to verify could abort.
         let ptx = unsafe {
-            let bytes = ir.bytes.as_ptr().cast();
-            let length = ir.bytes.len();
-            check(function!(api.nvvmAddModuleToProgram, path)(
-                handle,
-                bytes,
-                length,
-                c"module".as_ptr(),
-            ))?;
-            let bytes = libdevice.as_ptr().cast();
-            let length = libdevice.len();
-            check(function!(api.nvvmLazyAddModuleToProgram, path)(
-                handle,
-                bytes,
-                length,
-                c"libdevice".as_ptr(),
-            ))?;
+            let add = function!(api.nvvmAddModuleToProgram, path);
+            check(add(handle, ir.bytes.as_ptr().cast(), ir.bytes.len(), c"module".as_ptr()))?;
+            let add = function!(api.nvvmLazyAddModuleToProgram, path);
+            check(add(handle, libdevice.as_ptr().cast(), libdevice.len(), c"libdevice".as_ptr()))?;
             check(function!(api.nvvmVerifyProgram, path)(handle, count, options))?;
             check(function!(api.nvvmCompileProgram, path)(handle, count, options))?;
             text(&owned.output(api.nvvmGetCompiledResultSize, api.nvvmGetCompiledResult))

@@ -13,7 +13,7 @@ pub(super) struct Aim {
     target: Target,
     is_machine_code: bool,
     /// The target for this GPU alone, for as long as we may still change to it.
-    exact: Option<Target>,
+    pub exact: Option<Target>,
     /// Whether the GPU has such a target, and this release does not.
     pub lacks_exact: bool,
 }
@@ -62,10 +62,6 @@ impl Aim {
 
     pub fn arch(&self) -> Arch {
         self.target.arch()
-    }
-
-    pub fn can_be_exact(&self) -> bool {
-        self.exact.is_some()
     }
 
     /// Changes to the target for this GPU alone. Gives whether that was possible.

@@ -8,24 +8,23 @@
 //! substitutes is tried twice.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::time::SystemTime;
-use std::{fs, slice};
 
 use tempfile::NamedTempFile;
 
 use super::aim::{Aim, no_target};
-use super::failure;
 use super::remedy::{self, Ending, Hints, Remedy};
-use super::scratch::Location;
 use super::stage::Stage;
 use super::substitutes::Substitutes;
 use super::trace::Trace;
+use super::{failure, scratch};
 use crate::compiler::needs_exact_target;
 use crate::error::Symptom;
 use crate::reads::{Listing, Reads, Untraceable, mention};
 use crate::source::{Options, Source, check_depth, standard};
 use crate::tool::nvrtc::Nvrtc;
-use crate::{Cache, Choice, Compiled, Compiler, Emit, ErrorKind, Program, Result};
+use crate::{Choice, Compiled, Compiler, Emit, ErrorKind, Program, Result};
 
 /// The last attempt's result, and what all the attempts depended on.
 pub(super) struct Outcome {
@@ -50,8 +49,7 @@ pub(super) struct Attempts<'a> {
     hides_folders: bool,
     listing_file: Option<NamedTempFile>,
     /// Where the listing can go if that file does not take it.
-    spare_places: slice::Iter<'static, Location>,
-    cache: &'a Cache,
+    spare_files: Box<dyn Iterator<Item = NamedTempFile> + 'a>,
 }
 
 impl<'a> Attempts<'a> {
@@ -62,9 +60,7 @@ impl<'a> Attempts<'a> {
         source: &'a Source,
     ) -> Result<Self> {
         let nvrtc = Nvrtc::load(choice.path, choice.toolkit, &source.options)?;
-        let cache = &compiler.cache;
-        let mut spare_places = Location::ALL.iter();
-        let listing_file = spare_places.find_map(|place| place.file(cache).ok());
+        let mut spare_files = Box::new(scratch::files(&compiler.cache));
         Ok(Self {
             aim: Aim::new(&nvrtc, compiler.machine, program, &source.options)?,
             nvrtc,
@@ -72,12 +68,11 @@ impl<'a> Attempts<'a> {
             source,
             options: source.options.clone(),
             hides_folders: program.is_portable,
-            stage: Stage::new(source, choice.toolkit, cache),
+            listing_file: spare_files.next(),
+            stage: Stage::new(source, choice.toolkit, &compiler.cache),
             substitutes: Substitutes::default(),
             spent: Vec::new(),
-            listing_file,
-            spare_places,
-            cache,
+            spare_files,
         })
     }
 
@@ -146,17 +141,15 @@ impl<'a> Attempts<'a> {
             let mut request = self.stage.request(self.plain_options(), options);
             request.headers.extend(self.substitutes.headers());
             let result = self.nvrtc.compile(self.program, &request).map_err(|error| {
-                let log = error
-                    .log()
-                    .unwrap_or_default()
-                    .replace(&self.stage.program_name(), &self.source.name);
+                let log = error.log().unwrap_or_default();
+                let log = log.replace(&self.stage.program_name(), &self.source.name);
                 error.with_log(&log)
             });
             let Some(file) = file else { return (result, None) };
             if !result.as_ref().is_err_and(|error| error.has(&Symptom::ListingRefused)) {
                 return (result, fs::read(file).ok().map(|bytes| Listing::parse(&bytes)));
             }
-            self.listing_file = self.spare_places.find_map(|place| place.file(self.cache).ok());
+            self.listing_file = self.spare_files.next();
         }
     }
 
@@ -176,7 +169,7 @@ impl<'a> Attempts<'a> {
                 // Source that asks whether its target is such a one has better code for it, or a trap.
                 let is_wanted = hints.tests_target && self.program.emit != Emit::Ptx;
                 let is_needed = || needs_exact_target(compiled, self.aim.arch());
-                let wants_exact_target = self.aim.can_be_exact() && (is_wanted || is_needed());
+                let wants_exact_target = self.aim.exact.is_some() && (is_wanted || is_needed());
                 Ending::Compiled { wants_exact_target }
             }
             Err(error) if error.kind() == ErrorKind::InvalidCode => {

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::error::Symptom;
 use crate::source::standard;
 use crate::text::read_text;
-use crate::{Compiler, Error, ErrorKind};
+use crate::{Compiler, Error};
 
 /// Whether a header of CUB lacks one of the host's, in a release that was not yet written for NVRTC.
 pub(super) fn is_of_old_cub(error: &Error) -> bool {
@@ -28,13 +28,13 @@ pub(super) fn needs_saving_anew(file: &Path) -> Error {
         file.display()
     );
     let fix = "save it as UTF-8 with no byte-order mark, and name it with `/` and in ASCII";
-    Error::new(ErrorKind::InvalidCode, cause, fix)
+    Error::invalid_code(cause, fix)
 }
 
 /// The error for headers whose substitutes keep leading to other substitutes, in a circle.
 pub(super) fn unsettled(program: &str) -> Error {
     let cause = format!("the headers of {program} do not settle once decoded");
-    Error::new(ErrorKind::InvalidCode, cause, "save them as UTF-8 with no byte-order mark")
+    Error::invalid_code(cause, "save them as UTF-8 with no byte-order mark")
 }
 
 /// Adds a cause that the compiler's own log cannot show.

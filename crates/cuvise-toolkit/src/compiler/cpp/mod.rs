@@ -1,13 +1,12 @@
 //! Compiling CUDA C++ with the best install that has its headers, through the cache.
 //!
 //! `attempts` runs one NVRTC until `remedy` has nothing more to try. `aim` gives each attempt its
-//! target, and `stage`, `scratch` and `substitutes` give it its headers. `trace` and `misread` tell
-//! what it read, and `failure` words the fix if the last one failed.
+//! target, and `stage`, `scratch` and `substitutes` give it its headers. `trace` tells what it
+//! read and misread, and `failure` words the fix if the last one failed.
 
 mod aim;
 mod attempts;
 mod failure;
-mod misread;
 mod remedy;
 mod scratch;
 mod stage;
@@ -18,7 +17,7 @@ use std::env;
 
 use self::attempts::{Attempts, Outcome};
 use super::{Compiler, exact_target};
-use crate::cache::{Key, fields, identity};
+use crate::cache::{Key, NOTE, fields, identity};
 use crate::error::Symptom;
 use crate::find::{BUNDLES_HEADERS, Headers};
 use crate::reads::{Reads, Untraceable};
@@ -35,24 +34,6 @@ pub(crate) struct Traced {
     pub compiled: Compiled,
     pub reads: Result<Reads, Untraceable>,
     pub toolkit: Toolkit,
-}
-
-/// What the cache notes about the last compile of a job.
-struct Note {
-    reads: Reads,
-    /// The log, if it failed for want of a header. That lets the next install be tried at once.
-    failure: String,
-}
-
-impl Note {
-    fn encode(&self) -> Option<Vec<u8>> {
-        Some(fields::join([&*self.reads.encode()?, self.failure.as_bytes()]))
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let [reads, failure] = fields::split(bytes)?[..] else { return None };
-        Some(Self { reads: Reads::decode(reads)?, failure: str::from_utf8(failure).ok()?.into() })
-    }
 }
 
 impl Compiler {
@@ -133,17 +114,17 @@ impl Compiler {
             key.with_all(toolkit.includes.iter().map(|path| path.as_os_str().as_encoded_bytes()));
         let traced = |compiled, reads| Traced { compiled, reads, toolkit: toolkit.clone() };
 
-        if let Some(then) = self.cache.get_note(&key).and_then(|bytes| Note::decode(&bytes)) {
-            let now = then.reads.now();
+        if let Some((then, failure)) = self.noted(&key) {
+            let now = then.now();
             let key_now = now.key(&key);
-            if !then.failure.is_empty() && then.reads.key(&key).finish() == key_now.finish() {
+            if !failure.is_empty() && then.key(&key).finish() == key_now.finish() {
                 let cause =
                     format!("cannot compile {} with NVRTC {}", program.name, choice.release);
-                return Err(refused(cause, false, &then.failure));
+                return Err(refused(cause, false, &failure));
             }
             if let Some(compiled) = self.cache.get(&key_now) {
-                if now != then.reads {
-                    self.note(&key, Note { reads: now.clone(), failure: String::new() });
+                if now != then {
+                    self.note(&key, &now, "");
                 }
                 return Ok(traced(compiled, Ok(now)));
             }
@@ -152,15 +133,14 @@ impl Compiler {
         let Outcome { result, reads, tells_time } =
             Attempts::new(self, choice, program, source)?.run()?;
         let is_storable = !tells_time && library::has_run(choice.path, &nvrtc);
-        if let Some(reads) = reads.as_ref().ok().filter(|_| is_storable).cloned() {
+        if let Some(reads) = reads.as_ref().ok().filter(|_| is_storable) {
             match &result {
                 Ok(compiled) => {
                     self.cache.put(&reads.key(&key), compiled);
-                    self.note(&key, Note { reads, failure: String::new() });
+                    self.note(&key, reads, "");
                 }
                 Err(error) if error.missing_header().is_some() => {
-                    let failure = error.log().unwrap_or_default().to_owned();
-                    self.note(&key, Note { reads, failure });
+                    self.note(&key, reads, error.log().unwrap_or_default());
                 }
                 Err(_) => {}
             }
@@ -168,10 +148,18 @@ impl Compiler {
         Ok(traced(result?, reads))
     }
 
-    fn note(&self, key: &Key, note: Note) {
-        if let Some(bytes) = note.encode() {
-            self.cache.put_note(key, &bytes);
+    /// Notes what the last compile of a job read. `failure` is its log if it failed for want of a
+    /// header, which lets the next install be tried at once.
+    fn note(&self, key: &Key, reads: &Reads, failure: &str) {
+        if let Some(reads) = reads.encode() {
+            self.cache.store(key, NOTE, &fields::join([&*reads, failure.as_bytes()]));
         }
+    }
+
+    fn noted(&self, key: &Key) -> Option<(Reads, String)> {
+        let note = self.cache.read(key, NOTE)?;
+        let [reads, failure] = fields::split(&note)?[..] else { return None };
+        Some((Reads::decode(reads)?, str::from_utf8(failure).ok()?.into()))
     }
 }
 

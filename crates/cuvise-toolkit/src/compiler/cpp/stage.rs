@@ -14,7 +14,7 @@ use crate::cache::Key;
 use crate::find::Headers;
 use crate::source::{Source, spell, standard};
 use crate::tool::code_page;
-use crate::tool::nvrtc::{MemoryHeader, Nvrtc, Request};
+use crate::tool::nvrtc::{Nvrtc, Request};
 use crate::{Cache, Toolkit};
 
 /// A folder that cannot exist. NVRTC seeks `#include "x"` beside the includer, which for a plain
@@ -130,14 +130,10 @@ impl<'a> Stage<'a> {
 
     /// Adds the CUDA headers that NVRTC carries inside it. Gives whether that is anything new.
     pub fn add_bundled(&mut self, nvrtc: &Nvrtc<'_>) -> bool {
-        let has_all =
-            Headers::OF_COMPILER.iter().all(|headers| self.toolkit.has_folder_of(*headers));
-        if has_all {
+        if Headers::OF_COMPILER.iter().all(|headers| self.toolkit.has_folder_of(*headers)) {
             return false;
         }
-        let Some(folder) = self.scratch().map(|scratch| scratch.area("bundled")) else {
-            return false;
-        };
+        let Some(folder) = self.scratch().map(|it| it.area("bundled")) else { return false };
         let is_unpacked = std::fs::create_dir_all(&folder).is_ok() && nvrtc.unpack_headers(&folder);
         if is_unpacked {
             self.after.extend([folder.join("cccl"), folder]);
@@ -148,11 +144,7 @@ impl<'a> Stage<'a> {
     /// The include path.
     pub fn folders(&self) -> Vec<PathBuf> {
         let own = &self.source.options.folders;
-        [&self.before, own, &self.after, &self.toolkit.includes]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect()
+        [&self.before[..], own, &self.after, &self.toolkit.includes].concat()
     }
 
     /// Whether NVRTC has `name` in memory, and so does not search for it.
@@ -162,8 +154,7 @@ impl<'a> Stage<'a> {
 
     /// Whether what is at `path` comes from the program, from us or from NVRTC itself.
     pub fn is_ours(&self, path: &Path) -> bool {
-        let is_in_scratch = |scratch: &Scratch| scratch.has(path) && !scratch.is_left_by(path);
-        path.starts_with(NOWHERE) || self.scratch.as_ref().is_some_and(is_in_scratch)
+        path.starts_with(NOWHERE) || self.scratch.as_ref().is_some_and(|scratch| scratch.has(path))
     }
 
     pub fn is_of_toolkit(&self, path: &Path) -> bool {
@@ -172,23 +163,15 @@ impl<'a> Stage<'a> {
 
     /// The name that NVRTC gets for the program. Its folder is where the search for headers starts.
     pub fn program_name(&self) -> String {
-        match &self.source.file {
-            Some(path) => spell(path),
-            None => {
-                let name = self.source.name.rsplit(['/', '\\']).next().unwrap_or_default();
-                format!("{NOWHERE}/{name}")
-            }
-        }
+        let name = self.source.name.rsplit(['/', '\\']).next().unwrap_or_default();
+        self.source.file.as_deref().map_or_else(|| format!("{NOWHERE}/{name}"), spell)
     }
 
     /// `options` have no path in them, and `with_paths` do.
     pub fn request(&self, options: Vec<String>, mut with_paths: Vec<String>) -> Request {
         with_paths.extend(self.folders().iter().map(|folder| format!("-I{}", folder.display())));
         let with_paths = with_paths.iter().map(|option| code_page::encode(option));
-        let headers = self
-            .in_memory
-            .iter()
-            .map(|(name, text)| MemoryHeader { name: name.clone().into(), text: text.clone() });
+        let headers = self.in_memory.iter().map(|(name, text)| (name.clone().into(), text.clone()));
         Request {
             name: code_page::encode(&self.program_name()),
             text: named(&self.source.name, &self.source.text),

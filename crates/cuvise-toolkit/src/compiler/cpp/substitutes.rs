@@ -9,10 +9,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use super::stage::named;
+use crate::find::real;
 use crate::reads::Lookup;
 use crate::source::spell;
 use crate::tool::code_page;
-use crate::tool::nvrtc::MemoryHeader;
 
 #[derive(Clone, Default)]
 pub(super) struct Substitutes {
@@ -30,15 +30,6 @@ pub(super) struct Substitute {
     text: String,
 }
 
-/// The name that NVRTC knows a substitute by.
-fn name_of(path: &Path) -> String {
-    code_page::spellable(&spell(path))
-}
-
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
-}
-
 impl Substitutes {
     /// Has NVRTC get `text` for the file at `path`, with `shown` for its `__FILE__`.
     pub fn set(&mut self, path: &Path, shown: &str, text: &str) {
@@ -52,7 +43,7 @@ impl Substitutes {
 
     /// The file that NVRTC knows by `name`.
     pub fn file(&self, name: &str) -> Option<&Substitute> {
-        self.files.values().find(|file| name_of(&file.path) == name)
+        self.files.values().find(|file| code_page::spellable(&spell(&file.path)) == name)
     }
 
     /// A hash of which files there are and of the routes to them, whatever their text.
@@ -102,16 +93,12 @@ impl Substitutes {
     }
 
     /// The name and the text of each header that NVRTC needs for all this.
-    pub fn headers(&self) -> impl Iterator<Item = MemoryHeader> {
-        let file = |file: &Substitute| MemoryHeader {
-            name: code_page::encode(&spell(&file.path)),
-            text: file.text.clone().into(),
-        };
-        let route = |(number, (name, targets)): (usize, (&String, &Vec<_>))| MemoryHeader {
-            name: name.clone().into(),
-            text: code_page::encode(&self.signpost(number, name, targets)),
-        };
-        self.files.values().map(file).chain(self.routes.iter().enumerate().map(route))
+    pub fn headers(&self) -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
+        let file = |it: &Substitute| (code_page::encode(&spell(&it.path)), it.text.clone().into());
+        let routes = self.routes.iter().enumerate().map(|(number, (name, targets))| {
+            (name.clone().into(), code_page::encode(&self.signpost(number, name, targets)))
+        });
+        self.files.values().map(file).chain(routes)
     }
 
     /// A header that includes the first target the first time, and so on. One spelling, such as

@@ -11,7 +11,7 @@ use std::fmt::Write;
 use cuvise_ptx::Outline;
 
 use self::names::Scope;
-use self::parameters::{MAX_TUPLE, Parameters};
+use self::parameters::MAX_TUPLE;
 use self::types::{Shared, Types, quoted};
 use super::signatures::{Declaration, Signatures};
 
@@ -32,19 +32,19 @@ impl Launchers {
         let mut scope = Scope::default();
         let names = Vec::from_iter(signatures.kernels.iter().map(|it| scope.type_name(it.name)));
         let home = format!("super::{module}::");
-        let types = Types {
+        let mut types = Types {
             signatures: &signatures,
             home: home.clone(),
             scope,
             shared: &mut self.shared,
             known: BTreeMap::new(),
+            with_views: BTreeMap::new(),
             text: String::new(),
         };
-        let mut parameters = Parameters { types, with_views: BTreeMap::new() };
         let mut warnings = Vec::new();
         let mut body = String::new();
         for (kernel, name) in signatures.kernels.iter().zip(&names) {
-            body += &launcher(kernel, name, &mut parameters, &mut warnings);
+            body += &launcher(kernel, name, &mut types, &mut warnings);
         }
         let _ = writeln!(
             self.text,
@@ -52,7 +52,7 @@ impl Launchers {
              #[allow(dead_code, unused, nonstandard_style, clippy::all, clippy::pedantic)]\n\
              pub mod {module} {{\n{}}}",
             quoted(&file.replace(char::is_control, " ")),
-            (parameters.types.text + &body).replace(&home, ""),
+            (types.text + &body).replace(&home, ""),
         );
         warnings
     }
@@ -73,7 +73,7 @@ pub(super) fn missing(ptx: &str) -> Vec<String> {
 fn launcher(
     kernel: &Declaration<'_>,
     name: &str,
-    module: &mut Parameters<'_>,
+    types: &mut Types<'_>,
     warnings: &mut Vec<String>,
 ) -> String {
     let mut scope = Scope::default();
@@ -81,14 +81,14 @@ fn launcher(
     for name in ["stream", "launch", "__list"] {
         scope.identifier(name);
     }
-    let mut own_names = module.types.signatures.names(kernel.symbol);
+    let mut own_names = types.signatures.names(kernel.symbol);
     let mut generics = String::new();
     let mut parameters = String::new();
     let mut names = String::new();
     let mut arguments = Vec::new();
     for (ty, number) in kernel.types.iter().zip(1..) {
         let name = scope.identifier(own_names.next().flatten().unwrap_or(&format!("arg{number}")));
-        let parameter = module.parameter(&name, ty, number);
+        let parameter = types.parameter(&name, ty, number);
         generics += &parameter.generics;
         parameters += &format!("{name}: {}, ", parameter.rust);
         names += &format!("{name}, ");

@@ -1,6 +1,5 @@
 //! What a launcher takes for each parameter, and how it passes that on.
 
-use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::names::Scope;
@@ -41,12 +40,7 @@ struct Piece {
     target: Option<String>,
 }
 
-pub(super) struct Parameters<'a> {
-    pub types: Types<'a>,
-    pub with_views: BTreeMap<String, WithViews>,
-}
-
-impl Parameters<'_> {
+impl Types<'_> {
     /// The parameter `name` of type `ty`, which is the kernel's `number`th.
     pub fn parameter(&mut self, name: &str, ty: &str, number: usize) -> Parameter {
         let mut parameter = Parameter { argument: name.into(), ..Parameter::default() };
@@ -71,7 +65,7 @@ impl Parameters<'_> {
         let element = match Shape::of(target) {
             (Shape::Array(element, 0), _) => return self.bound(&element, any, parameter),
             (Shape::Named(name), _) if name == "void" => None,
-            _ => self.types.stored(target).map_err(|why| parameter.untyped.push(why)).ok(),
+            _ => self.stored(target).map_err(|why| parameter.untyped.push(why)).ok(),
         };
         if element.is_none() {
             let _ = write!(parameter.generics, ", {any}: 'a");
@@ -87,7 +81,7 @@ impl Parameters<'_> {
         number: usize,
         parameter: &mut Parameter,
     ) -> Result<String, Untyped> {
-        let Stored { mut rust, size, kind, has_pointers, .. } = match self.types.stored(ty) {
+        let Stored { mut rust, size, kind, has_pointers, .. } = match self.stored(ty) {
             Err(Untyped::TensorMap(name)) if name == ty && is_named_as_map(ty) => {
                 return Ok("&'a ::cuvise::tensor_map::TensorMap".into());
             }
@@ -122,8 +116,7 @@ impl Parameters<'_> {
         if let Some(known) = self.with_views.get(name) {
             return Ok(known.clone());
         }
-        let Definition::Struct { alignment: 8.., fields, .. } =
-            self.types.signatures.definition(name)?
+        let Definition::Struct { alignment: 8.., fields, .. } = self.signatures.definition(name)?
         else {
             return Err(Untyped::Layout(name.into()));
         };
@@ -132,7 +125,7 @@ impl Parameters<'_> {
         let mut pieces = Vec::new();
         let mut generics = Vec::new();
         for field in &fields {
-            let stored = self.types.stored(field.ty)?;
+            let stored = self.stored(field.ty)?;
             let mut member = Member::new(field, &stored, &mut scope);
             let whole =
                 |target| vec![Piece { path: "".into(), offset: 0, size: stored.size, target }];
@@ -174,7 +167,7 @@ impl Parameters<'_> {
             );
         }
         text = text + "    }\n" + &from_tuple(&members, &generics, "");
-        let with_views = WithViews { path: self.types.define(name, &text), pieces };
+        let with_views = WithViews { path: self.define(name, &text), pieces };
         self.with_views.insert(name.into(), with_views.clone());
         Ok(with_views)
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::names::Scope;
+use super::parameters::WithViews;
 use crate::embed::signatures::{Definition, Field, Shape, Signatures, Untyped};
 
 /// Each number: its name in C++, in Rust and at the start of its vectors' names, and its size.
@@ -82,6 +83,7 @@ pub(super) struct Types<'a> {
     pub scope: Scope,
     pub shared: &'a mut Shared,
     pub known: BTreeMap<String, Result<Stored, Untyped>>,
+    pub with_views: BTreeMap<String, WithViews>,
     /// The definitions so far.
     pub text: String,
 }

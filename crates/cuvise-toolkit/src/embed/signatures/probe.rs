@@ -34,52 +34,29 @@ pub(in crate::embed) fn comments(compile: Compile<'_>, ptx: &str) -> String {
         return String::new();
     }
 
-    let mut probes = ProbeSet { compile, accepted: Vec::new(), debug: DebugInfo::default() };
-    probes.add(&[]);
+    let mut debug = DebugInfo::default();
+    debug.probe(compile, &[]);
     let mut asked = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
-        let unknown = Walk::of(&probes.debug, &kernels, &asked).unknown();
+        let unknown = Walk::of(&debug, &kernels, &asked).unknown();
         if unknown.is_empty() {
             break;
         }
-        probes.add(&unknown);
+        debug.probe(compile, &unknown);
         asked.extend(unknown);
     }
-    let walk = Walk::of(&probes.debug, &kernels, &asked);
+    let walk = Walk::of(&debug, &kernels, &asked);
     // The debug information may have one type twice.
     let mut types = BTreeSet::new();
     types.extend(walk.types.values().filter_map(|ty| walk.comment_on_type(ty)));
     kernels.iter().filter_map(|kernel| walk.comment_on_kernel(kernel)).chain(types).collect()
 }
 
-/// The C++ expressions for types that have compiled so far, and what the compiler said of them.
-struct ProbeSet<'a> {
-    compile: Compile<'a>,
-    accepted: Vec<String>,
-    debug: DebugInfo,
-}
-
-impl ProbeSet<'_> {
-    /// If one of the expressions does not compile, halving finds it.
-    fn add(&mut self, expressions: &[String]) {
-        let mut text = format!("\n\n{TEMPLATES}");
-        let all = [&self.accepted, expressions].concat();
-        for (number, ty) in all.iter().enumerate() {
-            // An explicit instantiation may name private members.
-            let _ = writeln!(text, "template __device__ void cuvise_probe<{number}, {ty}>();");
-        }
-        if let Some(debug) = (self.compile)(&text).and_then(|ptx| DebugInfo::parse(&ptx, &all)) {
-            self.accepted = all;
-            self.debug = debug;
-        } else if expressions.len() > 1 {
-            expressions.chunks(expressions.len().div_ceil(2)).for_each(|half| self.add(half));
-        }
-    }
-}
-
 /// What one compile with `-G` tells.
 #[derive(Default)]
 struct DebugInfo {
+    /// The C++ expressions for types that it had.
+    expressions: Vec<String>,
     entries: BTreeMap<Id, Entry>,
     /// Each kernel by its [`declaration`], as symbols in an unnamed namespace differ between compiles.
     kernels: BTreeMap<String, (Id, Signature)>,
@@ -95,9 +72,24 @@ struct Probed {
 }
 
 impl DebugInfo {
-    fn parse(ptx: &str, expressions: &[String]) -> Option<Self> {
+    /// Compiles again with more expressions. If one of them does not compile, halving finds it.
+    fn probe(&mut self, compile: Compile<'_>, more: &[String]) {
+        let mut text = format!("\n\n{TEMPLATES}");
+        let all = [&self.expressions, more].concat();
+        for (number, ty) in all.iter().enumerate() {
+            // An explicit instantiation may name private members.
+            let _ = writeln!(text, "template __device__ void cuvise_probe<{number}, {ty}>();");
+        }
+        if let Some(debug) = compile(&text).and_then(|ptx| Self::parse(&ptx, all)) {
+            *self = debug;
+        } else if more.len() > 1 {
+            more.chunks(more.len().div_ceil(2)).for_each(|half| self.probe(compile, half));
+        }
+    }
+
+    fn parse(ptx: &str, expressions: Vec<String>) -> Option<Self> {
         let outline = Outline::parse(ptx).ok()?;
-        let mut debug = Self { entries: dwarf::entries(ptx)?, ..Self::default() };
+        let mut debug = Self { expressions, entries: dwarf::entries(ptx)?, ..Self::default() };
         let mut functions = BTreeMap::new();
         for (id, function) in debug.entries.iter().filter(|(_, it)| it.tag == tag::FUNCTION) {
             functions.insert(function.symbol.as_str(), *id);
@@ -106,13 +98,10 @@ impl DebugInfo {
                 let arguments = name.split_once("cuvise_type<")?.1.strip_suffix('>')?;
                 let (number, rest) = arguments.split_once(", ")?;
                 let (alignment, name) = rest.split_once(", ")?;
-                let expression = expressions.get(number.parse::<usize>().ok()?)?;
-                let ty = debug.core(debug.children(function, tag::PARAMETER).next()?.ty)?;
-                let probed = Probed {
-                    id: ty,
-                    name: name.trim_end().into(),
-                    alignment: alignment.parse().ok()?,
-                };
+                let expression = debug.expressions.get(number.parse::<usize>().ok()?)?;
+                let id = debug.core(debug.children(function, tag::PARAMETER).next()?.ty)?;
+                let alignment = alignment.parse().ok()?;
+                let probed = Probed { id, name: name.trim_end().into(), alignment };
                 debug.probed.insert(expression.clone(), probed);
             }
         }

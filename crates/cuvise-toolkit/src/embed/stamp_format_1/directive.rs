@@ -1,17 +1,10 @@
 //! Finding the places where C++ plainly names a header, as the stamp of format 1 does.
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Include<'a> {
-    Literal {
-        name: &'a str,
-        is_quoted: bool,
-    },
-    /// Only a preprocessor could tell which file it is.
-    Computed,
-}
+use crate::reads::mention::Mention;
 
-/// Each `#include` and `__has_include`, in order.
-pub(super) fn includes(text: &str) -> impl Iterator<Item = Include<'_>> {
+/// Each `#include` and `__has_include`, in order. It is `None` if only a preprocessor could tell
+/// which file it names.
+pub(super) fn includes(text: &str) -> impl Iterator<Item = Option<Mention>> {
     let mut end = 0;
     text.match_indices("include").filter_map(move |(start, word)| {
         if start < end {
@@ -37,9 +30,9 @@ pub(super) fn includes(text: &str) -> impl Iterator<Item = Include<'_>> {
                 operand[1..].split_once(close).filter(|(name, _)| !name.contains('\n'))?;
             let start = text.len() - operand.len();
             end = start + name.len() + 2;
-            Some(Include::Literal { name, is_quoted: close == '"' })
+            Some(Mention { name: name.into(), is_quoted: close == '"', is_next: false })
         };
-        Some((!after.starts_with("_next")).then(literal).flatten().unwrap_or(Include::Computed))
+        Some((!after.starts_with("_next")).then(literal).flatten())
     })
 }
 

@@ -8,10 +8,8 @@ mod directive;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use self::directive::Include;
-use crate::Target;
-use crate::cache::Key;
-use crate::reads::mention;
+use crate::find::real;
+use crate::reads::mention::{self, Mention};
 use crate::source::Source;
 use crate::text::read_text;
 
@@ -20,7 +18,7 @@ pub(super) const STAMP: &str = "// cuvise-source-1 ";
 /// What the scan finds now.
 #[derive(Default)]
 pub(super) struct Scan {
-    texts: Vec<String>,
+    pub texts: Vec<String>,
     /// The real path of each header.
     pub files: BTreeSet<PathBuf>,
     /// Every path that it tried.
@@ -40,16 +38,16 @@ impl Scan {
             let text = read_text(&path).ok()?;
             let mut names = BTreeSet::new();
             for include in directive::includes(&text) {
-                let Include::Literal { name, is_quoted } = include else {
+                let Some(Mention { name, is_quoted, .. }) = include else {
                     scan.may_miss = true;
                     continue;
                 };
                 let beside = path.parent().filter(|_| is_quoted);
-                pending.extend(scan.follow(name, beside, &options.folders));
+                pending.extend(scan.follow(&name, beside, &options.folders));
                 names.insert(name);
             }
             let joined = text.replace("\\\n", "");
-            scan.may_miss |= mention::includes(&joined).any(|it| !names.contains(&*it.name));
+            scan.may_miss |= mention::includes(&joined).any(|it| !names.contains(&it.name));
             scan.texts.push(text);
         }
         Some(scan)
@@ -68,17 +66,12 @@ impl Scan {
             let path = folder.join(&name);
             self.tried.push(path.clone());
             if path.is_file() {
-                let real = path.canonicalize().unwrap_or_else(|_| path.clone());
-                return self.files.insert(real).then_some(path);
+                return self.files.insert(real(&path)).then_some(path);
             }
         }
         // A header of the toolkit can include one from those folders.
         self.may_miss |= !folders.is_empty();
         None
-    }
-
-    pub fn hash(&self, target: Target, options: &[String]) -> blake3::Hash {
-        Key::new("embed").with(target.to_string()).with_all(options).with_all(&self.texts).finish()
     }
 }
 
