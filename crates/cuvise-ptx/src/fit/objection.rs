@@ -41,10 +41,8 @@ impl Fitter {
     pub(crate) fn unsupported(&self) -> Option<Refusal> {
         let Self { driver, gpu, .. } = *self;
         let (cause, fix) = if driver < CudaVersion::OLDEST {
-            (
-                format!("CUDA {driver} is older than any supported driver"),
-                update_to(CudaVersion::OLDEST),
-            )
+            let fix = update_to(CudaVersion::OLDEST);
+            (format!("CUDA {driver} is older than any supported driver"), fix)
         } else if gpu.is_dropped_by(driver) {
             let fix = match CudaVersion::known().rfind(|&release| !gpu.is_dropped_by(release)) {
                 Some(last) => format!("install a driver for CUDA {last} or older"),

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::feature::Level;
 use super::objection::Objection;
 use super::retarget;
-use super::rewrite::{Rewriter, Rewritten};
+use super::rewrite::Rewriter;
 use crate::syntax::Header;
 use crate::{Change, Fitter, Outline, PtxVersion, Refusal, RefusalKind, lines};
 
@@ -108,17 +108,12 @@ impl Fitter {
         if looks_inside {
             rewriter.module(&module)?;
         }
-        rewriter.debug_option(&module);
+        changes.extend(rewriter.debug_option(&module));
+        changes.extend(rewriter.changes());
 
-        let rewritten = rewriter.finish();
-        changes.extend(rewritten.changes);
-        Ok(Fitted {
-            text: rewritten.text.map_or(Cow::Borrowed(text), Cow::Owned),
-            changes,
-            outline,
-            doubt: None,
-            objections: self.objections(text, header.target, &rewritten.obstacles),
-        })
+        let (fitted, obstacles) = rewriter.finish();
+        let objections = self.objections(text, header.target, &obstacles);
+        Ok(Fitted { text: fitted, changes, outline, doubt: None, objections })
     }
 
     fn rewrite_header(
@@ -172,7 +167,8 @@ pub fn first_too_new(text: &str, limit: PtxVersion) -> Result<Option<TooNew>, Re
     let mut rewriter = Rewriter::new(text, level);
     let (_, module) = Outline::read(text, header, |statement| rewriter.statement(statement))?;
     rewriter.module(&module)?;
-    let Rewritten { changes, obstacles, .. } = rewriter.finish();
+    let changes = rewriter.changes();
+    let (_, obstacles) = rewriter.finish();
     let blocked = obstacles.into_iter().next().map(|obstacle| TooNew {
         line: lines::line_of(text.as_bytes(), obstacle.at),
         construct: obstacle.construct,

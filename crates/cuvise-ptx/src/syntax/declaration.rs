@@ -16,6 +16,19 @@ pub enum Linkage {
 }
 
 impl Linkage {
+    /// Takes the linkage that a declaration starts with, and the directive after it if there is one.
+    #[inline(always)]
+    pub(super) fn read<'a>(lexer: &mut Lexer<'a>) -> Result<(Self, Option<&'a str>), Refusal> {
+        let mut linkage = Self::Private;
+        loop {
+            let directive = lexer.directive()?;
+            let Some(found) = directive.and_then(Self::parse) else {
+                return Ok((linkage, directive));
+            };
+            linkage = found;
+        }
+    }
+
     pub(super) fn parse(directive: &str) -> Option<Self> {
         match directive {
             ".visible" => Some(Self::Visible),
@@ -96,10 +109,8 @@ impl<'a> Variable<'a> {
     /// The size in bytes, if the type is known and the extents are given.
     pub fn size(&self) -> Option<u64> {
         let element = type_size(self.ty)? * self.lanes;
-        self.extents
-            .iter()
-            .try_fold(element, |size, &n| size.checked_mul(n))
-            .filter(|&size| size > 0)
+        let size = self.extents.iter().try_fold(element, |size, &n| size.checked_mul(n));
+        size.filter(|&size| size > 0)
     }
 
     /// The alignment in bytes.
@@ -184,17 +195,12 @@ impl<'a> Variable<'a> {
             }
             lexer.at = start;
             lexer.skip_group(b'[', b']')?;
-            variable.extents.push(
-                match Operand::parse_list(lexer.text, start..lexer.at - 1)?[..] {
-                    [Operand::Integer(extent)] => extent,
-                    _ => 0,
-                },
-            );
+            let extent = Operand::parse_list(lexer.text, start..lexer.at - 1)?;
+            variable.extents.push(if let [Operand::Integer(it)] = extent[..] { it } else { 0 });
         }
         if variable.size().is_none() && !self.ty.is_empty() && !variable.extents.contains(&0) {
-            return Err(
-                lexer.error(lexer.at, format!("the size of `{name:.40}` overflows 64 bits"))
-            );
+            let cause = format!("the size of `{name:.40}` overflows 64 bits");
+            return Err(lexer.error(lexer.at, cause));
         }
         if lexer.eat(b'=')? {
             let start = lexer.at;
@@ -229,18 +235,11 @@ impl<'a> Variable<'a> {
     ///
     /// If the declaration is damaged.
     pub fn parse_statement(text: &'a str, span: Span) -> Result<Vec<Self>, Refusal> {
-        let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
-        let mut linkage = Linkage::Private;
+        let mut lexer = Lexer::within(text, span);
         let mut all = Vec::new();
-        while let Some(directive) = lexer.directive()? {
-            match (Space::parse(directive), Linkage::parse(directive)) {
-                (Some(space), _) => {
-                    Self::parse_all(&mut lexer, linkage, space, |variable| all.push(variable))?;
-                    break;
-                }
-                (_, Some(found)) => linkage = found,
-                _ => break,
-            }
+        let (linkage, first) = Linkage::read(&mut lexer)?;
+        if let Some(space) = first.and_then(Space::parse) {
+            Self::parse_all(&mut lexer, linkage, space, |variable| all.push(variable))?;
         }
         Ok(all)
     }

@@ -59,6 +59,11 @@ impl<'a> Lexer<'a> {
         Self { text, at }
     }
 
+    /// At the start of `span`, and blind to what follows it.
+    pub fn within(text: &'a str, span: Span) -> Self {
+        Self::new(text.get(..span.end).unwrap_or(text), span.start)
+    }
+
     pub fn error(&self, at: usize, cause: impl Into<String>) -> Refusal {
         Refusal::malformed(self.text.as_bytes(), at, cause)
     }
@@ -291,7 +296,7 @@ pub(crate) fn names_in(text: &str, span: Span) -> impl Iterator<Item = &str> {
 
 /// Each token in `span`, with where it starts, up to the first that is damaged.
 pub(crate) fn tokens_in(text: &str, span: Span) -> impl Iterator<Item = (usize, Token<'_>)> {
-    let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
+    let mut lexer = Lexer::within(text, span);
     let read = move || Some((lexer.skip_blank().ok()?, lexer.next().ok()?));
     std::iter::from_fn(read).take_while(|(_, token)| *token != Token::End)
 }

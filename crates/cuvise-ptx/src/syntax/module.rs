@@ -34,7 +34,7 @@ pub struct Attribute<'a> {
 }
 
 /// A kernel or a device function, defined or only declared.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct Function<'a> {
     pub name: &'a str,
@@ -119,6 +119,20 @@ pub struct Module<'a> {
     pub items: Vec<Item<'a>>,
 }
 
+impl<'a> Module<'a> {
+    /// Parses clean text.
+    ///
+    /// # Errors
+    ///
+    /// If the text is damaged or cut short.
+    pub fn parse(text: &'a str) -> Result<Self, Refusal> {
+        let header = Header::parse(text)?;
+        let mut items = Vec::new();
+        header.walk(text, |_| {}, |item, _| items.push(item))?;
+        Ok(Self { header, items })
+    }
+}
+
 impl Header {
     /// Parses the start of clean text.
     ///
@@ -131,12 +145,9 @@ impl Header {
         if lexer.next().ok() != Some(Token::Directive(".version")) {
             return Err(sniff::headerless(text.as_bytes()));
         }
-        let version = match lexer.next()? {
-            Token::Number(number) => number.parse::<PtxVersion>(),
-            _ => "".parse(),
-        };
+        let number = if let Token::Number(number) = lexer.next()? { number } else { "" };
         let version =
-            version.map_err(|error| lexer.error(start, format!("`.version`: {error}")))?;
+            number.parse().map_err(|why| lexer.error(start, format!("`.version`: {why}")))?;
         let version_span = start..lexer.at;
 
         let mut target = None;
@@ -147,11 +158,8 @@ impl Header {
             let mut before = lexer.at;
             while let Token::Word(word) = lexer.next()? {
                 if word.starts_with("sm_") || word.starts_with("compute_") {
-                    let named = word.parse::<Target>();
-                    target = Some(
-                        named
-                            .map_err(|error| lexer.error(before, format!("`.target`: {error}")))?,
-                    );
+                    let unknown = |why| lexer.error(before, format!("`.target`: {why}"));
+                    target = Some(word.parse::<Target>().map_err(unknown)?);
                     target_spans.push(lexer.at - word.len()..lexer.at);
                 } else if word == "debug" && target.is_some() {
                     debug = Some(before..lexer.at);
@@ -169,23 +177,7 @@ impl Header {
         };
         Ok(Self { version, version_span, target, target_spans, debug, end: lexer.at })
     }
-}
 
-impl<'a> Module<'a> {
-    /// Parses clean text.
-    ///
-    /// # Errors
-    ///
-    /// If the text is damaged or cut short.
-    pub fn parse(text: &'a str) -> Result<Self, Refusal> {
-        let header = Header::parse(text)?;
-        let mut items = Vec::new();
-        header.walk(text, |_| {}, |item, _| items.push(item))?;
-        Ok(Self { header, items })
-    }
-}
-
-impl Header {
     /// Parses the rest of `text`. It shows `visit` every statement of every body, and gives `found`
     /// each item with the span of its declaration, which several variables may share.
     pub(crate) fn walk<'a>(
@@ -198,18 +190,19 @@ impl Header {
         let mut variables = Vec::new();
         loop {
             let start = lexer.skip_blank()?;
-            let (linkage, token) = first_word(lexer)?;
-            let name = match token {
-                Token::End => return Ok(()),
-                Token::Punct(b';') => continue,
-                Token::Punct(b'}') => return Err(lexer.error(start, "this `}` closes nothing")),
-                Token::Directive(name) | Token::Word(name) => name,
-                Token::Punct(b'{') => {
-                    lexer.at -= 1;
-                    ""
-                }
-                _ => "",
-            };
+            let (linkage, directive) = Linkage::read(lexer)?;
+            let name =
+                match directive.map_or_else(|| lexer.next(), |it| Ok(Token::Directive(it)))? {
+                    Token::End => return Ok(()),
+                    Token::Punct(b';') => continue,
+                    Token::Punct(b'}') => return Err(lexer.error(start, "this `}` closes nothing")),
+                    Token::Directive(name) | Token::Word(name) => name,
+                    Token::Punct(b'{') => {
+                        lexer.at -= 1;
+                        ""
+                    }
+                    _ => "",
+                };
             if let Some(space) = Space::parse(name) {
                 Variable::parse_all(lexer, linkage, space, |variable| variables.push(variable))?;
                 if !lexer.eat(b';')? {
@@ -238,39 +231,21 @@ impl Header {
     }
 }
 
-/// The token that says what an item is, and the linkage that comes before it.
-#[inline(always)]
-fn first_word<'a>(lexer: &mut Lexer<'a>) -> Result<(Linkage, Token<'a>), Refusal> {
-    let mut linkage = Linkage::Private;
-    while let Some(name) = lexer.directive()? {
-        match Linkage::parse(name) {
-            Some(found) => linkage = found,
-            None => return Ok((linkage, Token::Directive(name))),
-        }
-    }
-    Ok((linkage, lexer.next()?))
-}
-
 fn other<'a>(
     lexer: &mut Lexer<'a>,
     name: &'a str,
     start: usize,
 ) -> Result<Option<Item<'a>>, Refusal> {
-    let refuse = |lexer: &Lexer<'_>, cause, fix| {
-        Err(Refusal::new(RefusalKind::Malformed, cause, fix).at(lexer.text.as_bytes(), start))
-    };
+    let text = lexer.text.as_bytes();
+    let refuse = |cause, fix| Err(Refusal::new(RefusalKind::Malformed, cause, fix).at(text, start));
     let mut ahead = lexer.clone();
     let item = match (name, ahead.next()?) {
         (".version", _) => {
             let cause = "a second `.version`: this looks like several modules joined together";
-            return refuse(lexer, cause, "give each module to the linker as an input of its own");
+            return refuse(cause, "give each module to the linker as an input of its own");
         }
         (".address_size", Token::Number("32")) => {
-            return refuse(
-                lexer,
-                "the PTX is for 32-bit addresses",
-                "compile it again for 64 bits",
-            );
+            return refuse("the PTX is for 32-bit addresses", "compile it again for 64 bits");
         }
         (".address_size", Token::Number(_)) => {
             *lexer = ahead;
@@ -327,30 +302,18 @@ fn function<'a>(
     is_kernel: bool,
 ) -> Result<Function<'a>, Refusal> {
     let at = lexer.at;
-    let mut attributes = Vec::new();
-    parse_attributes(lexer, &mut attributes)?;
-    let results = parameters(lexer)?;
+    let mut function = Function { linkage, is_kernel, start: at, at, ..Function::default() };
+    parse_attributes(lexer, &mut function.attributes)?;
+    function.results = parameters(lexer)?;
     let Token::Word(name) = lexer.next()? else {
         return Err(lexer.error(at, "this function has no name"));
     };
-    let parameters = parameters(lexer)?;
-    parse_attributes(lexer, &mut attributes)?;
+    function.parameters = parameters(lexer)?;
+    parse_attributes(lexer, &mut function.attributes)?;
     if lexer.peek()? == Token::End {
         return Err(lexer.error(at, format!("the text ends before the body of `{name:.80}`")));
     }
-    let end = lexer.at;
-    Ok(Function {
-        name,
-        linkage,
-        is_kernel,
-        results,
-        parameters,
-        attributes,
-        body: None,
-        start: at,
-        at,
-        end,
-    })
+    Ok(Function { name, end: lexer.at, ..function })
 }
 
 fn parameters<'a>(lexer: &mut Lexer<'a>) -> Result<Vec<Variable<'a>>, Refusal> {
@@ -360,17 +323,14 @@ fn parameters<'a>(lexer: &mut Lexer<'a>) -> Result<Vec<Variable<'a>>, Refusal> {
     }
     let start = lexer.at;
     loop {
-        match lexer.next()? {
+        let space = match lexer.next()? {
             Token::Punct(b')') => return Ok(all),
             Token::End => return Err(lexer.unclosed(start, b'(')),
-            Token::Directive(".reg") => {
-                all.extend(Variable::parse(lexer, Linkage::Private, Space::Reg)?)
-            }
-            Token::Directive(name) if name.starts_with(".param") => {
-                all.extend(Variable::parse(lexer, Linkage::Private, Space::Param)?);
-            }
-            _ => {}
-        }
+            Token::Directive(".reg") => Space::Reg,
+            Token::Directive(name) if name.starts_with(".param") => Space::Param,
+            _ => continue,
+        };
+        all.extend(Variable::parse(lexer, Linkage::Private, space)?);
     }
 }
 

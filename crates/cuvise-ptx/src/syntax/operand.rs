@@ -53,8 +53,7 @@ impl<'a> Operand<'a> {
     ///
     /// If they are damaged, or nest too deeply.
     pub fn parse_list(text: &'a str, span: Span) -> Result<Vec<Self>, Refusal> {
-        let mut lexer = Lexer::new(text.get(..span.end).unwrap_or(text), span.start);
-        list(&mut lexer, Token::End, 0)
+        list(&mut Lexer::within(text, span), Token::End, 0)
     }
 }
 
@@ -114,8 +113,8 @@ fn primary<'a>(lexer: &mut Lexer<'a>, depth: usize) -> Result<Operand<'a>, Refus
             }
             Some(value) => value,
             None => {
-                return Err(lexer
-                    .error(lexer.at, format!("`{text:.40}` is not a number that fits 64 bits")));
+                let cause = format!("`{text:.40}` is not a number that fits 64 bits");
+                return Err(lexer.error(lexer.at, cause));
             }
         },
         Token::Punct(b'[') => Operand::Address(list(lexer, Token::Punct(b']'), depth)?),
@@ -146,11 +145,10 @@ fn ungrouped(operand: Operand<'_>) -> Operand<'_> {
 }
 
 fn literal(text: &str) -> Option<Operand<'static>> {
+    let hex = || u64::from_str_radix(&text[2..], 16).ok();
     match text.as_bytes() {
-        [b'0', b'f' | b'F', ..] => u32::from_str_radix(&text[2..], 16).ok().map(Operand::Single),
-        [b'0', b'd' | b'D', ..] => u64::from_str_radix(&text[2..], 16)
-            .ok()
-            .map(|bits| Operand::Double(f64::from_bits(bits))),
+        [b'0', b'f' | b'F', ..] => hex()?.try_into().ok().map(Operand::Single),
+        [b'0', b'd' | b'D', ..] => Some(Operand::Double(f64::from_bits(hex()?))),
         [b'0', b'x' | b'X', ..] => parse_integer(text).map(Operand::Integer),
         _ if text.contains(['.', 'e', 'E']) => text.parse().ok().map(Operand::Double),
         _ => parse_integer(text).map(Operand::Integer),

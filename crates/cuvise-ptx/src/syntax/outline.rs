@@ -1,6 +1,6 @@
 //! What a module offers and needs, as seen from outside.
 
-use super::{Header, Item, Linkage, Module, Space, Statement, Variable};
+use super::{Header, Item, Linkage, Module, Space, Statement};
 use crate::text::{builds, clean};
 use crate::{PtxVersion, Refusal, Signature, Target};
 
@@ -19,14 +19,8 @@ pub struct Outline {
     version: PtxVersion,
     target: Target,
     kernels: Vec<Signature>,
-    globals: Vec<Global>,
+    globals: Vec<(String, Option<u64>)>,
     externs: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Global {
-    name: String,
-    bytes: Option<u64>,
 }
 
 impl Outline {
@@ -58,7 +52,11 @@ impl Outline {
         };
         let mut items = Vec::new();
         header.walk(text, visit, |item, _| match item {
-            Item::Variable(variable) => outline.add_variable(&variable),
+            Item::Variable(it) if !matches!(it.space, Space::Global | Space::Const) => {}
+            Item::Variable(it) if it.linkage == Linkage::Extern => {
+                outline.externs.push(it.name.into())
+            }
+            Item::Variable(it) => outline.globals.push((it.name.into(), it.size())),
             other => items.push(other),
         })?;
         for item in &items {
@@ -70,17 +68,6 @@ impl Outline {
             }
         }
         Ok((outline, Module { header, items }))
-    }
-
-    fn add_variable(&mut self, variable: &Variable<'_>) {
-        if matches!(variable.space, Space::Global | Space::Const) {
-            match variable.linkage {
-                Linkage::Extern => self.externs.push(variable.name.to_owned()),
-                _ => self
-                    .globals
-                    .push(Global { name: variable.name.to_owned(), bytes: variable.size() }),
-            }
-        }
     }
 
     /// The `.version` of the file as it was given.
@@ -100,7 +87,7 @@ impl Outline {
 
     /// The `.global` and `.const` variables, with their size in bytes where it is declared.
     pub fn globals(&self) -> impl Iterator<Item = (&str, Option<u64>)> {
-        self.globals.iter().map(|global| (global.name.as_str(), global.bytes))
+        self.globals.iter().map(|(name, bytes)| (name.as_str(), *bytes))
     }
 
     /// The functions and variables that another module, or the driver, must define.

@@ -5,39 +5,33 @@ use std::str::FromStr;
 
 use super::version::{CudaVersion, ParseError, PtxVersion, digits};
 
-struct KnownGpu {
-    number: u16,
-    /// The first version that can name it.
-    first_ptx: PtxVersion,
-}
-
-/// Every architecture since Kepler.
-const ARCHS: &[KnownGpu] = &[
-    KnownGpu { number: 30, first_ptx: PtxVersion::new(3, 0) },
-    KnownGpu { number: 35, first_ptx: PtxVersion::new(3, 1) },
-    KnownGpu { number: 37, first_ptx: PtxVersion::new(4, 1) },
-    KnownGpu { number: 50, first_ptx: PtxVersion::new(4, 0) },
-    KnownGpu { number: 52, first_ptx: PtxVersion::new(4, 1) },
-    KnownGpu { number: 53, first_ptx: PtxVersion::new(4, 2) },
-    KnownGpu { number: 60, first_ptx: PtxVersion::new(5, 0) },
-    KnownGpu { number: 61, first_ptx: PtxVersion::new(5, 0) },
-    KnownGpu { number: 62, first_ptx: PtxVersion::new(5, 0) },
-    KnownGpu { number: 70, first_ptx: PtxVersion::new(5, 1) },
-    KnownGpu { number: 72, first_ptx: PtxVersion::new(6, 1) },
-    KnownGpu { number: 75, first_ptx: PtxVersion::new(6, 3) },
-    KnownGpu { number: 80, first_ptx: PtxVersion::new(7, 0) },
-    KnownGpu { number: 86, first_ptx: PtxVersion::new(7, 1) },
-    KnownGpu { number: 87, first_ptx: PtxVersion::new(7, 4) },
-    KnownGpu { number: 88, first_ptx: PtxVersion::new(9, 0) },
-    KnownGpu { number: 89, first_ptx: PtxVersion::new(7, 8) },
-    KnownGpu { number: 90, first_ptx: PtxVersion::new(7, 8) },
-    KnownGpu { number: 100, first_ptx: PtxVersion::new(8, 6) },
-    KnownGpu { number: 101, first_ptx: PtxVersion::new(8, 6) },
-    KnownGpu { number: 103, first_ptx: PtxVersion::new(8, 8) },
-    KnownGpu { number: 107, first_ptx: PtxVersion::new(9, 4) },
-    KnownGpu { number: 110, first_ptx: PtxVersion::new(9, 0) },
-    KnownGpu { number: 120, first_ptx: PtxVersion::new(8, 7) },
-    KnownGpu { number: 121, first_ptx: PtxVersion::new(8, 8) },
+/// Every architecture since Kepler, and the first version that can name it.
+const ARCHS: &[(u16, PtxVersion)] = &[
+    (30, PtxVersion::new(3, 0)),
+    (35, PtxVersion::new(3, 1)),
+    (37, PtxVersion::new(4, 1)),
+    (50, PtxVersion::new(4, 0)),
+    (52, PtxVersion::new(4, 1)),
+    (53, PtxVersion::new(4, 2)),
+    (60, PtxVersion::new(5, 0)),
+    (61, PtxVersion::new(5, 0)),
+    (62, PtxVersion::new(5, 0)),
+    (70, PtxVersion::new(5, 1)),
+    (72, PtxVersion::new(6, 1)),
+    (75, PtxVersion::new(6, 3)),
+    (80, PtxVersion::new(7, 0)),
+    (86, PtxVersion::new(7, 1)),
+    (87, PtxVersion::new(7, 4)),
+    (88, PtxVersion::new(9, 0)),
+    (89, PtxVersion::new(7, 8)),
+    (90, PtxVersion::new(7, 8)),
+    (100, PtxVersion::new(8, 6)),
+    (101, PtxVersion::new(8, 6)),
+    (103, PtxVersion::new(8, 8)),
+    (107, PtxVersion::new(9, 4)),
+    (110, PtxVersion::new(9, 0)),
+    (120, PtxVersion::new(8, 7)),
+    (121, PtxVersion::new(8, 8)),
 ];
 
 /// From each release on: the oldest GPU that a toolkit generates code for.
@@ -93,17 +87,14 @@ impl Arch {
 
     /// Every architecture in this crate's table, oldest first.
     pub fn known() -> impl DoubleEndedIterator<Item = Self> {
-        ARCHS.iter().map(|row| Self(row.number))
+        ARCHS.iter().map(|&(number, _)| Self(number))
     }
 
     /// The name that `release` has for this GPU. That is the same name, except for the chip that was
     /// sm_101 up to CUDA 12.9 and has been sm_110 since.
     pub fn as_named_by(self, release: CudaVersion) -> Self {
-        if Self::THOR.contains(&self) {
-            Self::THOR[usize::from(release.major() >= 13)]
-        } else {
-            self
-        }
+        let thor = Self::THOR[usize::from(release.major() >= 13)];
+        if Self::THOR.contains(&self) { thor } else { self }
     }
 
     /// Whether the toolkit of `release` generates machine code for this GPU.
@@ -132,7 +123,7 @@ impl Arch {
     }
 }
 
-/// The ending of a target's name, which trades portability for instructions.
+/// The ending of a target's name, which trades portability for instructions. The most portable is first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Specificity {
     /// Builds for this GPU and every later one.
@@ -181,7 +172,7 @@ impl Target {
             10..=13 | 20 | 21 => PtxVersion::new(1, 0),
             32 => PtxVersion::new(4, 0),
             82 => PtxVersion::new(6, 2),
-            number => ARCHS.iter().find(|row| row.number == number)?.first_ptx,
+            number => ARCHS.iter().find(|(known, _)| *known == number)?.1,
         };
         let suffix = match self.suffix {
             Specificity::None => PtxVersion::new(1, 0),

@@ -75,7 +75,6 @@ fn transliterate(text: &[u8], changes: &mut Vec<Change>) -> Result<String, Refus
     let mut within = Within::Code;
     let mut rest = text;
     while let [byte, tail @ ..] = rest {
-        let mut verbatim = 0;
         rest = match (within, rest) {
             (_, [b'\r' | b'\n', ..]) => {
                 if within != Within::BlockComment {
@@ -118,6 +117,7 @@ fn transliterate(text: &[u8], changes: &mut Vec<Change>) -> Result<String, Refus
                 tail
             }
             _ => {
+                let verbatim;
                 (within, verbatim) = match (within, rest) {
                     (Within::Code, [b'/', b'/', ..]) => (Within::LineComment, 2),
                     (Within::Code, [b'/', b'*', ..]) => (Within::BlockComment, 2),
@@ -127,11 +127,10 @@ fn transliterate(text: &[u8], changes: &mut Vec<Change>) -> Result<String, Refus
                     (Within::Quotes, [b'"', ..]) => (Within::Code, 1),
                     _ => (within, 1),
                 };
-                rest
+                out.extend(rest[..verbatim].iter().map(|&byte| char::from(byte)));
+                &rest[verbatim..]
             }
         };
-        out.extend(rest[..verbatim].iter().map(|&byte| char::from(byte)));
-        rest = &rest[verbatim..];
     }
     Ok(out)
 }

@@ -9,43 +9,28 @@ const WITH_NVVM: &str = "compile it to PTX with NVVM or with `llc -march=nvptx64
 const UNPACK: &str = "unpack it first";
 const CHECK: &str = "check that this is the file that the compiler wrote";
 
-/// Something in a file that shows what the file is.
-struct Sign<T: 'static> {
-    mark: &'static [T],
-    what: &'static str,
-    fix: &'static str,
-}
-
-const fn sign<T>(mark: &'static [T], what: &'static str, fix: &'static str) -> Sign<T> {
-    Sign { mark, what, fix }
-}
-
-/// The first bytes of binary formats.
-const MAGIC: &[Sign<u8>] = &[
-    sign(b"\x50\xed\x55\xba", "a fatbin", AS_IMAGE),
-    sign(b"!<arch>\n", "a static library", "give it to the linker as a library"),
-    sign(b"BC\xc0\xde", "LLVM bitcode", WITH_NVVM),
-    sign(b"\xde\xc0\x17\x0b", "LLVM bitcode", WITH_NVVM),
-    sign(b"\xed\x43\x4e\x7f", "LTO-IR", "link it with nvJitLink"),
-    sign(b"\x03\x02\x23\x07", "SPIR-V", CHECK),
-    sign(b"MZ\x90", "a Windows program or DLL", CHECK),
-    sign(b"\x1f\x8b", "a gzip archive", UNPACK),
-    sign(b"\x28\xb5\x2f\xfd", "a zstd archive", UNPACK),
-    sign(b"PK\x03\x04", "a zip archive", UNPACK),
-    sign(b"\xff\xfe\0\0", "UTF-32 text", "save it as UTF-8"),
-    sign(b"\0\0\xfe\xff", "UTF-32 text", "save it as UTF-8"),
+/// The first bytes of binary formats, what each is, and what to do with it.
+const MAGIC: &[(&[u8], &str, &str)] = &[
+    (b"\x50\xed\x55\xba", "a fatbin", AS_IMAGE),
+    (b"!<arch>\n", "a static library", "give it to the linker as a library"),
+    (b"BC\xc0\xde", "LLVM bitcode", WITH_NVVM),
+    (b"\xde\xc0\x17\x0b", "LLVM bitcode", WITH_NVVM),
+    (b"\xed\x43\x4e\x7f", "LTO-IR", "link it with nvJitLink"),
+    (b"\x03\x02\x23\x07", "SPIR-V", CHECK),
+    (b"MZ\x90", "a Windows program or DLL", CHECK),
+    (b"\x1f\x8b", "a gzip archive", UNPACK),
+    (b"\x28\xb5\x2f\xfd", "a zstd archive", UNPACK),
+    (b"PK\x03\x04", "a zip archive", UNPACK),
+    (b"\xff\xfe\0\0", "UTF-32 text", "save it as UTF-8"),
+    (b"\0\0\xfe\xff", "UTF-32 text", "save it as UTF-8"),
 ];
 
-/// Words that give a kind of text away.
-const WORDS: &[Sign<&str>] = &[
-    sign(&["version https://git-lfs"], "a Git LFS pointer", "run `git lfs pull`"),
-    sign(&["<!DOCTYPE", "<!doctype", "<html"], "a web page", "download the raw file"),
-    sign(
-        &["; ModuleID", "target triple", "target datalayout", "define void @"],
-        "LLVM IR",
-        WITH_NVVM,
-    ),
-    sign(
+/// The same for words that give a kind of text away.
+const WORDS: &[(&[&str], &str, &str)] = &[
+    (&["version https://git-lfs"], "a Git LFS pointer", "run `git lfs pull`"),
+    (&["<!DOCTYPE", "<!doctype", "<html"], "a web page", "download the raw file"),
+    (&["; ModuleID", "target triple", "target datalayout", "define void @"], "LLVM IR", WITH_NVVM),
+    (
         &["__global__", "__device__", "#include"],
         "CUDA C++ source",
         "compile it first, with `Context::compile`, `cuvise compile` or `nvcc -ptx`",
@@ -61,7 +46,7 @@ pub(crate) fn binary(input: &[u8]) -> Option<Refusal> {
             _ => not_ptx("an ELF object or program", "give it to the linker as an object"),
         });
     }
-    MAGIC.iter().find(|row| input.starts_with(row.mark)).map(|row| not_ptx(row.what, row.fix))
+    MAGIC.iter().find(|(mark, ..)| input.starts_with(mark)).map(|(_, what, fix)| not_ptx(what, fix))
 }
 
 /// The refusal for input that does not open with `.version`.
@@ -75,8 +60,8 @@ pub(crate) fn headerless(input: &[u8]) -> Refusal {
         let fix = "open the file with `.version` and `.target`; only comments may come first";
         return Refusal::new(RefusalKind::Malformed, "the PTX does not start with `.version`", fix);
     }
-    if let Some(row) = WORDS.iter().find(|row| row.mark.iter().any(has)) {
-        return not_ptx(row.what, row.fix);
+    if let Some((_, what, fix)) = WORDS.iter().find(|(words, ..)| words.iter().any(has)) {
+        return not_ptx(what, fix);
     }
     let name = head.trim_ascii();
     if name.len() < 4096 && name.ends_with(b".ptx") && !name.contains(&b'\n') {

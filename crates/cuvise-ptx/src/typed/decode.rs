@@ -119,11 +119,11 @@ impl<'a, 'o> Decoder<'a, 'o> {
             statements.push(statement);
         }
         let mut blocks = labels_by_block(&statements).into_iter();
-        self.scopes.open(blocks.next().unwrap_or_default());
+        self.scopes.blocks.extend(blocks.next());
         for (position, statement) in statements.into_iter().enumerate() {
             match statement {
-                syntax::Statement::Open => self.scopes.open(blocks.next().unwrap_or_default()),
-                syntax::Statement::Close => self.scopes.close(),
+                syntax::Statement::Open => self.scopes.blocks.extend(blocks.next()),
+                syntax::Statement::Close => drop(self.scopes.blocks.pop()),
                 syntax::Statement::Label(_) => {
                     self.body.statements.push(Statement::Label(LabelId(position)));
                 }
@@ -194,15 +194,15 @@ impl<'a, 'o> Decoder<'a, 'o> {
         if variables.is_empty() {
             return None;
         }
-        variables.into_iter().try_for_each(|variable| match variable.space {
-            Space::Reg => self.declare_register(&variable),
-            // `name<N>` is only ever used for registers.
-            _ if variable.count.is_some() => None,
-            space => {
-                self.declare_variable(variable, |id| Meaning::Variable(id, space));
-                Some(())
+        for variable in variables {
+            match variable.space {
+                Space::Reg => self.declare_register(&variable)?,
+                // `name<N>` is only ever used for registers.
+                _ if variable.count.is_some() => return None,
+                space => self.declare_variable(variable, |id| Meaning::Variable(id, space)),
             }
-        })
+        }
+        Some(())
     }
 
     fn parameter(&mut self, parameter: &Variable<'a>) -> Name<'a> {
@@ -218,7 +218,8 @@ impl<'a, 'o> Decoder<'a, 'o> {
         variable: Variable<'a>,
         meaning: impl Fn(VariableId) -> Meaning,
     ) {
-        self.scopes.declare(variable.name, meaning(VariableId(self.body.variables.len())));
+        let id = VariableId(self.body.variables.len());
+        self.scopes.innermost().names.insert(variable.name, meaning(id));
         self.body.variables.push(variable);
     }
 
@@ -231,16 +232,17 @@ impl<'a, 'o> Decoder<'a, 'o> {
         };
         let len = usize::try_from(variable.count.unwrap_or(1)).ok()?;
         self.body.registers = self.body.registers.checked_add(len)?;
+        let block = self.scopes.innermost();
         match variable.count {
-            Some(_) => self.scopes.declare_family(variable.name, register, len),
-            None => self.scopes.declare(variable.name, Meaning::Register(register)),
+            Some(_) => _ = block.families.insert(variable.name, (register, len)),
+            None => _ = block.names.insert(variable.name, Meaning::Register(register)),
         }
         Some(())
     }
 }
 
-/// Each block with only its labels declared, in the order in which they open. A label's number is
-/// its position among `statements`.
+/// Each block with only its labels declared, in the order in which they open. A label is in scope
+/// in all of its block, even before it stands. Its number is its position among `statements`.
 fn labels_by_block<'a>(statements: &[syntax::Statement<'a>]) -> Vec<Block<'a>> {
     let mut blocks = vec![Block::default()];
     let mut enclosing = Vec::new();
@@ -254,7 +256,7 @@ fn labels_by_block<'a>(statements: &[syntax::Statement<'a>]) -> Vec<Block<'a>> {
             }
             syntax::Statement::Close => current = enclosing.pop().unwrap_or(0),
             syntax::Statement::Label(name) => {
-                blocks[current].declare_label(name, LabelId(position))
+                blocks[current].names.insert(name, Meaning::Label(LabelId(position)));
             }
             _ => {}
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Flag, Mnemonic, Name, Opcode, Operand, Suffix};
+use super::{Flag, Mnemonic, Name, Opcode, Operand};
 use crate::syntax::{Span, joined};
 
 /// One instruction. It displays as PTX, with its guard and its semicolon.
@@ -43,8 +43,7 @@ pub struct Call<'i, 'a> {
 impl<'a> Instruction<'a> {
     /// Whether every suffix and every operand is understood.
     pub fn is_known(&self) -> bool {
-        let is_unknown = |suffix: &Suffix<'_>| matches!(suffix, Suffix::Unknown(_));
-        !self.mnemonic.suffixes.iter().any(is_unknown)
+        self.mnemonic.is_known()
             && self.operands.iter().all(Operand::is_known)
             && self.guard.is_none_or(|guard| guard.predicate.register().is_some())
     }

@@ -95,14 +95,8 @@ impl fmt::Display for Position {
 impl fmt::Display for Location<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, ".loc {}", self.position)?;
-        match self.call {
-            None => Ok(()),
-            Some(InlinedCall { label, offset: 0, position }) => {
-                write!(f, ", function_name {label}, inlined_at {position}")
-            }
-            Some(InlinedCall { label, offset, position }) => {
-                write!(f, ", function_name {label}+{offset}, inlined_at {position}")
-            }
-        }
+        let Some(InlinedCall { label, offset, position }) = self.call else { return Ok(()) };
+        let offset = if offset == 0 { String::new() } else { format!("+{offset}") };
+        write!(f, ", function_name {label}{offset}, inlined_at {position}")
     }
 }

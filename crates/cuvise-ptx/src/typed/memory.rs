@@ -69,11 +69,7 @@ struct Use<'i, 'a>(Intent, Extent<'i, 'a>);
 impl<'a> Instruction<'a> {
     /// What it does to memory.
     pub fn memory(&self) -> Memory<'_, 'a> {
-        let is_unknown = |suffix: &Suffix<'_>| matches!(suffix, Suffix::Unknown(_));
-        if self.mnemonic.suffixes.iter().any(is_unknown) {
-            return Memory::Opaque;
-        }
-        match self.uses() {
+        match self.uses().filter(|_| self.mnemonic.is_known()) {
             Some(uses) if uses.is_empty() => Memory::Untouched,
             Some(uses) => self.accesses(uses).map_or(Memory::Opaque, Memory::Accesses),
             None => Memory::Opaque,
@@ -123,22 +119,11 @@ impl<'a> Instruction<'a> {
             | MbarrierExpectTx
             | MbarrierCompleteTx
             | CpAsyncMbarrierArrive => vec![barrier(Update)],
-            Call
-            | Multimem
-            | Fabric
-            | Tensormap
-            | Clusterlaunchcontrol
-            | Tcgen05
-            | WgmmaMmaAsync
-            | CpAsyncBulkTensor
-            | CpReduceAsyncBulkTensor
-            | Tex
-            | Tld4
-            | Txq
-            | Suld
-            | Suq
-            | Sured
-            | Sust => return None,
+            Call | Multimem | Fabric | Clusterlaunchcontrol | Tcgen05 | WgmmaMmaAsync => {
+                return None;
+            }
+            Tensormap | CpAsyncBulkTensor | CpReduceAsyncBulkTensor => return None,
+            Tex | Tld4 | Txq | Suld | Suq | Sured | Sust => return None,
             _ => Vec::new(),
         };
         for suffix in &self.mnemonic.suffixes {
@@ -171,11 +156,8 @@ impl<'a> Instruction<'a> {
 
     fn row(&self) -> Option<Extent<'_, 'a>> {
         let Shape { m, n, .. } = self.mnemonic.get()?;
-        let rows = u32::from(m.min(n));
-        Some(Extent::Row {
-            bytes: MATRIX_ROW_BYTES,
-            lanes: rows * u32::from(self.mnemonic.count()),
-        })
+        let lanes = u32::from(m.min(n)) * u32::from(self.mnemonic.count());
+        Some(Extent::Row { bytes: MATRIX_ROW_BYTES, lanes })
     }
 
     fn matrix(&self) -> Option<Extent<'_, 'a>> {

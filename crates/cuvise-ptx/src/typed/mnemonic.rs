@@ -60,6 +60,10 @@ impl<'a> Mnemonic<'a> {
         Some(Self { opcode, suffixes })
     }
 
+    pub(super) fn is_known(&self) -> bool {
+        !self.suffixes.iter().any(|suffix| matches!(suffix, Suffix::Unknown(_)))
+    }
+
     /// Whether it has this suffix.
     pub fn has(&self, suffix: impl Into<Suffix<'a>>) -> bool {
         self.suffixes.contains(&suffix.into())

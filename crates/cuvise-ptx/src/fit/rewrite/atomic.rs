@@ -3,8 +3,8 @@
 use super::site::{Rule, Site, move_unless_sink};
 use crate::syntax::Space;
 use crate::typed::Opcode::*;
-use crate::typed::Type::{self, *};
-use crate::typed::{Address, Flag, Mnemonic, Operand, Operation, Scope, StateSpace, Suffix};
+use crate::typed::Type::*;
+use crate::typed::{Flag, Mnemonic, Operand, Operation, Scope, StateSpace, Suffix};
 
 pub(super) const RULES: &[Rule] = &[
     ("updated each element in a loop of compare-and-swap", float_update),
@@ -18,12 +18,9 @@ fn float_update(site: &Site<'_>) -> Option<String> {
         (Red, &[ty], [Operand::Address(address), b]) => (ty, &[][..], address, elements(b)),
         _ => return None,
     };
-    site.only(|suffix| {
-        use Suffix::{Flag as Is, Operation, Order, Scope, Space, Vector};
-        matches!(
-            suffix,
-            Order(_) | Scope(_) | Space(_) | Operation(_) | Vector(_) | Is(Flag::Noftz)
-        )
+    site.only(|suffix| match suffix {
+        Suffix::Order(_) | Suffix::Scope(_) | Suffix::Space(_) | Suffix::Operation(_) => true,
+        other => matches!(other, Suffix::Vector(_) | Suffix::Flag(Flag::Noftz)),
     })?;
     // A vector may also be given as one register.
     let count = usize::from(site.mnemonic.count());
@@ -40,7 +37,7 @@ fn float_update(site: &Site<'_>) -> Option<String> {
         (Operation::Max, F16 | F16x2 | Bf16 | Bf16x2) => "max",
         _ => return None,
     };
-    let bits = untyped(ty)?;
+    let bits = [B16, B32, B64].into_iter().find(|bits| bits.bits() == ty.bits())?;
     let swap = Mnemonic { opcode: Atom, ..site.mnemonic.clone() }.map(|suffix| match suffix {
         Suffix::Operation(_) => Some(Operation::Cas.into()),
         Suffix::Type(_) => Some(bits.into()),
@@ -82,8 +79,12 @@ fn narrow_swap(site: &Site<'_>) -> Option<String> {
             _ => {}
         }
     }
+    let base = address.base?;
+    let is_narrow = base.register().is_some_and(|register| register.ty.bits() == 32);
+    let load = if is_narrow { "cvt.u64.u32" } else { "mov.u64" };
     Some(format!(
-        ".reg .b64 %%a; .reg .b32 %%s, %%w, %%new, %%seen; .reg .b16 %%old; .reg .pred %%p; {} \
+        ".reg .b64 %%a; .reg .b32 %%s, %%w, %%new, %%seen; .reg .b16 %%old; .reg .pred %%p; \
+         {load} %%a, {base}; add.s64 %%a, %%a, {}; \
          cvt.u32.u64 %%s, %%a; and.b32 %%s, %%s, 2; shl.b32 %%s, %%s, 3; and.b64 %%a, %%a, -4; \
          ld.volatile{}.b32 %%seen, [%%a]; \
          %%again: mov.b32 %%w, %%seen; shr.b32 %%new, %%w, %%s; cvt.u16.u32 %%old, %%new; \
@@ -91,20 +92,10 @@ fn narrow_swap(site: &Site<'_>) -> Option<String> {
          mov.b16 %%old, {new}; cvt.u32.u16 %%new, %%old; bfi.b32 %%new, %%new, %%w, %%s, 16; \
          {swap} %%seen, [%%a], %%w, %%new; setp.ne.b32 %%p, %%seen, %%w; @%%p bra %%again; \
          mov.b16 %%old, {expected}; %%done:{}",
-        load_address(address)?,
+        address.offset,
         dotted(swap.get()),
         move_unless_sink("b16", d, "%%old"),
     ))
-}
-
-/// Puts `address` into `%%a`.
-fn load_address(address: &Address<'_>) -> Option<String> {
-    let base = address.base?;
-    let load = match base.register().map(|register| register.ty.bits()) {
-        Some(32) => "cvt.u64.u32",
-        _ => "mov.u64",
-    };
-    Some(format!("{load} %%a, {base}; add.s64 %%a, %%a, {};", address.offset))
 }
 
 /// The elements of `{a, b}`, or the operand alone.
@@ -113,10 +104,6 @@ fn elements<'o, 'a>(operand: &'o Operand<'a>) -> &'o [Operand<'a>] {
         Operand::Vector(items) => items,
         _ => std::slice::from_ref(operand),
     }
-}
-
-fn untyped(ty: Type) -> Option<Type> {
-    [B16, B32, B64].into_iter().find(|bits| bits.bits() == ty.bits())
 }
 
 fn dotted(space: Option<StateSpace>) -> String {

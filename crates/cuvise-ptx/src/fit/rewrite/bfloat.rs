@@ -1,6 +1,6 @@
 //! Rules for bfloat16, which is the upper half of an `f32`.
 
-use super::site::{Rule, Site, move_unless_sink};
+use super::site::{Rule, Site, after_commas, move_unless_sink};
 use crate::typed::Opcode::*;
 use crate::typed::Rounding::{self, *};
 use crate::typed::Type::*;
@@ -67,17 +67,12 @@ fn sign(site: &Site<'_>) -> Option<String> {
     }
 }
 
-/// The predicate that a test is combined with, after a comma.
-fn combined_with(rest: &[Operand<'_>]) -> String {
-    rest.iter().map(|predicate| format!(", {predicate}")).collect()
-}
-
 fn compare(site: &Site<'_>) -> Option<String> {
     let (Setp, [Bf16], [d, a, b, rest @ ..]) = site.parts() else { return None };
     Some(format!(
         ".reg .f32 %%a, %%b; cvt.f32.bf16 %%a, {a}; cvt.f32.bf16 %%b, {b}; {} {d}, %%a, %%b{};",
         site.mnemonic.replace(Bf16, F32),
-        combined_with(rest),
+        after_commas(rest),
     ))
 }
 
@@ -86,7 +81,7 @@ fn compare_pair(site: &Site<'_>) -> Option<String> {
         return None;
     };
     let one = site.mnemonic.replace(Bf16x2, Bf16);
-    let rest = combined_with(rest);
+    let rest = after_commas(rest);
     Some(format!(
         ".reg .b16 %%a<2>, %%b<2>; .reg .pred %%p<2>; mov.b32 {{%%a0, %%a1}}, {a}; \
          mov.b32 {{%%b0, %%b1}}, {b}; {one} %%p0, %%a0, %%b0{rest}; {one} %%p1, %%a1, %%b1{rest};{}{}",
@@ -107,7 +102,7 @@ fn select(site: &Site<'_>) -> Option<String> {
     };
     let untyped = site.mnemonic.map(|it| (!matches!(it, Suffix::Type(_))).then_some(it));
     let test = format!("{}.{from}", Mnemonic { opcode: Setp, ..untyped });
-    let inputs = format!("{a}, {b}{}", combined_with(rest));
+    let inputs = format!("{a}, {b}{}", after_commas(rest));
     Some(match from {
         Bf16x2 => format!(
             ".reg .pred %%p<2>; .reg .b16 %%h<2>; {test} %%p0|%%p1, {inputs}; \
@@ -156,15 +151,12 @@ fn convert_from(site: &Site<'_>) -> Option<String> {
     site.only(|it| is_rounding(it) || matches!(it, Suffix::Flag(Flag::Ftz | Flag::Sat)))?;
     let wide = site.mnemonic.replace(Bf16, F32);
     let convert = match (to, site.mnemonic.get::<Rounding>()) {
+        (Bf16 | F16, _) if site.only(is_rounding).is_none() => return None,
         (Bf16, Some(whole @ (Rni | Rzi | Rmi | Rpi))) => {
-            site.only(is_rounding)?;
             format!("cvt.{whole}.f32.f32 %%v, %%v; cvt.rn.bf16.f32 {d}, %%v;")
         }
-        (Bf16, _) => site.only(is_rounding).map(|()| format!("cvt.rn.bf16.f32 {d}, %%v;"))?,
-        (F16, mode) => {
-            site.only(is_rounding)?;
-            format!("cvt.{}.f16.f32 {d}, %%v;", mode.unwrap_or(Rn))
-        }
+        (Bf16, _) => format!("cvt.rn.bf16.f32 {d}, %%v;"),
+        (F16, mode) => format!("cvt.{}.f16.f32 {d}, %%v;", mode.unwrap_or(Rn)),
         // Nothing is lost on the way to these, and a rounding would be refused.
         (F32 | F64, _) => {
             site.only(|it| is_rounding(it) || to == F32)?;

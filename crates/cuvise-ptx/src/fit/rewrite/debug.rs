@@ -34,15 +34,11 @@ impl<'a> Rewriter<'a> {
     }
 
     /// The `debug` option of `.target` is refused in a file with no debug information.
-    pub fn debug_option(&mut self, module: &Module<'a>) {
+    pub fn debug_option(&mut self, module: &Module<'a>) -> Option<Change> {
         let is_info = |item: &Item<'_>| matches!(item, Item::Section { name: ".debug_info", .. });
         let has_info = module.items.iter().any(is_info) && !self.drops_debug_info;
-        if let Some(option) = module.header.debug.clone().filter(|_| !has_info) {
-            self.replace(option, String::new());
-            self.notes.push(Change::Cleaned {
-                what: "removed `debug` from a file with no debug information",
-            });
-        }
+        self.replace(module.header.debug.clone().filter(|_| !has_info)?, String::new());
+        Some(Change::Cleaned { what: "removed `debug` from a file with no debug information" })
     }
 
     /// A colon ends a label, and a minus makes a negative number or a difference of labels.

@@ -86,9 +86,6 @@ impl<'a> Rewriter<'a> {
     }
 
     pub(super) fn variables(&mut self, module: &Module<'a>) {
-        if !self.has_doubtful_variables() {
-            return;
-        }
         for item in &module.items {
             match item {
                 Item::Variable(variable) => {

@@ -25,34 +25,20 @@ struct Fp8 {
 
 impl Fp8 {
     fn of_pair(ty: Type) -> Option<Self> {
-        match ty {
-            E4m3x2 => Some(Self {
-                fraction_bits: 3,
-                smallest_normal: 1.0 / 64.0,
-                largest: 448.0,
-                first_nan: 0x7f,
-            }),
-            E5m2x2 => Some(Self {
-                fraction_bits: 2,
-                smallest_normal: 1.0 / 16384.0,
-                largest: 57344.0,
-                first_nan: 0x7d,
-            }),
-            _ => None,
-        }
+        let (fraction_bits, smallest_normal, largest, first_nan) = match ty {
+            E4m3x2 => (3, 1.0 / 64.0, 448.0, 0x7f),
+            E5m2x2 => (2, 1.0 / 16384.0, 57344.0, 0x7d),
+            _ => return None,
+        };
+        Some(Self { fraction_bits, smallest_normal, largest, first_nan })
     }
 }
 
 /// `Some` if it rounds to nearest, has no modifier but `.relu` and `.satfinite`, and has the latter
 /// exactly if it `saturates`.
 fn has_usual_modifiers(site: &Site<'_>, saturates: bool) -> Option<()> {
-    site.only(|suffix| {
-        matches!(
-            suffix,
-            Suffix::Rounding(Rounding::Rn) | Suffix::Flag(Flag::Relu | Flag::Satfinite)
-        )
-    })
-    .filter(|()| site.has(Flag::Satfinite) == saturates)
+    site.only_among(&[Suffix::Rounding(Rounding::Rn), Flag::Relu.into(), Flag::Satfinite.into()])?;
+    (site.has(Flag::Satfinite) == saturates).then_some(())
 }
 
 /// Both elements at once. An e5m2 is the upper byte of an `f16`. An e4m3 is too, once its exponent

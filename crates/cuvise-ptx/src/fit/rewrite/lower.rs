@@ -20,25 +20,14 @@ const RULES: &[&[Rule]] = &[
 ];
 
 /// No chain of rules is longer; the bound keeps a mistake in one from recursing for ever.
-const MAX_CHAIN: usize = 12;
+pub(super) const MAX_CHAIN: usize = 12;
 
-/// Statements that do what an instruction does.
-pub(super) struct Older {
-    /// What the first rule of the chain did.
-    pub rule: &'static str,
-    pub text: String,
-}
-
-/// The output of the first rule that is allowed at `place`, or can be brought to be.
-pub(super) fn lower(instruction: &Instruction<'_>, place: Surroundings) -> Option<Older> {
-    lower_within(instruction, place, MAX_CHAIN)
-}
-
-fn lower_within(
+/// The first rule whose output is allowed at `place`, or can be brought to be, and that output.
+pub(super) fn lower(
     instruction: &Instruction<'_>,
     place: Surroundings,
     budget: usize,
-) -> Option<Older> {
+) -> Option<(&'static str, String)> {
     let budget = budget.checked_sub(1)?;
     let site = Site::new(instruction, place);
     let names = [instruction.written(), instruction.read()].concat();
@@ -48,7 +37,7 @@ fn lower_within(
     RULES.iter().copied().flatten().find_map(|&(rule, older_form)| {
         let statements = older_form(&site)?.replace(FRESH, &prefix);
         let statements = lower_all(statements, &names, place, budget)?;
-        Some(Older { rule, text: guarded(instruction, statements, &prefix) })
+        Some((rule, guarded(instruction, statements, &prefix)))
     })
 }
 
@@ -70,7 +59,7 @@ fn lower_all(
     for instruction in body.instructions() {
         if !Feature::missing_for(instruction, place.level).is_empty() {
             out += &statements[copied..instruction.span.start];
-            out += &lower_within(instruction, place, budget)?.text;
+            out += &lower(instruction, place, budget)?.1;
             copied = instruction.span.end;
         }
     }

@@ -1,6 +1,6 @@
 //! Rules for loads, stores and copies.
 
-use super::site::{Rule, Site};
+use super::site::{Rule, Site, after_commas};
 use crate::syntax::joined;
 use crate::typed::Opcode::*;
 use crate::typed::{Address, Cache, Operand, StateSpace, Suffix, Type};
@@ -61,7 +61,7 @@ fn ignored_source(site: &Site<'_>) -> Option<String> {
         Operand::Not(name) => format!("{size}, 0, {name}"),
         _ => return None,
     };
-    let policy: String = policy.iter().map(|policy| format!(", {policy}")).collect();
+    let policy = after_commas(policy);
     Some(format!(
         ".reg .b32 %%n; selp.b32 %%n, {choice}; {} {to}, {from}, {size}, %%n{policy};",
         site.mnemonic
@@ -81,13 +81,8 @@ fn synchronous_copy(site: &Site<'_>) -> Option<String> {
         ) => (to, from, *size, rest),
         _ => return None,
     };
-    site.only(|suffix| {
-        matches!(
-            suffix,
-            Suffix::Cache(Cache::Ca | Cache::Cg)
-                | Suffix::Space(StateSpace::Shared | StateSpace::Global)
-        )
-    })?;
+    let spaces = [StateSpace::Shared, StateSpace::Global].map(Suffix::Space);
+    site.only(|it| spaces.contains(&it) || matches!(it, Suffix::Cache(Cache::Ca | Cache::Cg)))?;
     let (vector, words) = match size {
         4 => ("", "%%w0"),
         8 => (".v2", "{%%w0, %%w1}"),
@@ -96,11 +91,10 @@ fn synchronous_copy(site: &Site<'_>) -> Option<String> {
     };
     let whole =
         format!("ld.global{vector}.b32 {words}, {from}; st.shared{vector}.b32 {to}, {words};");
+    if source_size.is_empty() || source_size == [Operand::Integer(size)] {
+        return Some(format!(".reg .b32 %%w<4>; {whole}"));
+    }
     let given = match source_size {
-        [] => return Some(format!(".reg .b32 %%w<4>; {whole}")),
-        [Operand::Integer(given)] if *given == size => {
-            return Some(format!(".reg .b32 %%w<4>; {whole}"));
-        }
         [given @ Operand::Integer(_)] => given,
         [given] if given.register()?.ty != Type::Pred => given,
         _ => return None,

@@ -20,6 +20,8 @@ mod site;
 mod spelling;
 mod warp;
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
 
 use self::site::Surroundings;
@@ -36,15 +38,6 @@ pub(crate) struct Obstacle {
     pub at: usize,
 }
 
-/// What bringing a text to a level came to.
-pub(crate) struct Rewritten {
-    /// `None` if nothing had to change.
-    pub text: Option<String>,
-    pub changes: Vec<Change>,
-    /// In the order of the text. Of the instructions in one function, only the first is listed.
-    pub obstacles: Vec<Obstacle>,
-}
-
 /// Collects the edits that bring a text to a level.
 pub(crate) struct Rewriter<'a> {
     text: &'a str,
@@ -54,17 +47,11 @@ pub(crate) struct Rewriter<'a> {
     /// The instructions that may use such a feature.
     suspects: Vec<syntax::Instruction<'a>>,
     edits: Vec<Replacement>,
-    tallies: FxHashMap<(&'a str, &'static str), Tally>,
+    /// For each construct and rule: where the rule was first applied, and how often.
+    tallies: FxHashMap<(&'a str, &'static str), (usize, usize)>,
     drops_debug_info: bool,
-    /// Changes that are not rewrites.
-    notes: Vec<Change>,
+    /// Of the instructions in one function, only the first is listed.
     obstacles: Vec<Obstacle>,
-}
-
-/// Where one rule was first applied to one construct, and how often.
-struct Tally {
-    at: usize,
-    count: usize,
 }
 
 impl<'a> Rewriter<'a> {
@@ -77,7 +64,6 @@ impl<'a> Rewriter<'a> {
             edits: Vec::new(),
             tallies: FxHashMap::default(),
             drops_debug_info: false,
-            notes: Vec::new(),
             obstacles: Vec::new(),
         }
     }
@@ -115,11 +101,14 @@ impl<'a> Rewriter<'a> {
     pub fn module(&mut self, skimmed: &Module<'a>) -> Result<(), Refusal> {
         self.items(skimmed);
         self.debug_sections(skimmed);
-        if self.suspects.is_empty() && !self.has_doubtful_variables() {
+        let has_doubtful_variables = self.has_doubtful_variables();
+        if self.suspects.is_empty() && !has_doubtful_variables {
             return Ok(());
         }
         let whole = Module::parse(self.text)?;
-        self.variables(&whole);
+        if has_doubtful_variables {
+            self.variables(&whole);
+        }
         let module = typed::Module::new(self.text, &whole.items);
         let suspects = std::mem::take(&mut self.suspects);
         let mut rest = &suspects[..];
@@ -164,8 +153,8 @@ impl<'a> Rewriter<'a> {
         if features.is_empty() {
             return None;
         }
-        if let Some(older) = lower::lower(instruction, place) {
-            self.apply(mnemonic, older.rule, instruction.span.clone(), older.text);
+        if let Some((rule, older)) = lower::lower(instruction, place, lower::MAX_CHAIN) {
+            self.apply(mnemonic, rule, instruction.span.clone(), older);
             return None;
         }
         // A special register says more than the instruction that reads it.
@@ -189,8 +178,8 @@ impl<'a> Rewriter<'a> {
     }
 
     fn apply(&mut self, construct: &'a str, rule: &'static str, span: Span, older: String) {
-        let first = Tally { at: span.start, count: 0 };
-        self.tallies.entry((construct, rule)).or_insert(first).count += 1;
+        let (_, count) = self.tallies.entry((construct, rule)).or_insert((span.start, 0));
+        *count += 1;
         self.replace(span, older);
     }
 
@@ -198,30 +187,27 @@ impl<'a> Rewriter<'a> {
         self.obstacles.push(Obstacle { construct: construct.to_owned(), features, at });
     }
 
-    pub fn finish(mut self) -> Rewritten {
-        self.obstacles.sort_by_key(|obstacle| obstacle.at);
-        self.edits.sort_by_key(|edit| edit.span.start);
-        Rewritten {
-            text: (!self.edits.is_empty()).then(|| self.edited()),
-            changes: self.changes(),
-            obstacles: self.obstacles,
-        }
-    }
-
-    fn changes(&self) -> Vec<Change> {
+    /// What was rewritten, in the order of the text.
+    pub fn changes(&self) -> Vec<Change> {
         let mut tallies: Vec<_> = self.tallies.iter().collect();
-        tallies.sort_by_key(|(_, tally)| tally.at);
+        tallies.sort_by_key(|(_, (at, _))| *at);
         let mut lines = crate::lines::LineCounter::new(self.text);
-        let change = |(&(construct, rule), tally): (&(&str, _), &Tally)| Change::Rewrote {
-            construct: construct.to_owned(),
+        let change = |(&(construct, rule), &(at, count)): (&(&str, _), _)| Change::Rewrote {
+            construct: construct.into(),
             rule,
-            line: lines.line_of(tally.at),
-            count: tally.count,
+            line: lines.line_of(at),
+            count,
         };
-        self.notes.iter().cloned().chain(tallies.into_iter().map(change)).collect()
+        tallies.into_iter().map(change).collect()
     }
 
-    fn edited(&self) -> String {
+    /// The text with the edits made, and the obstacles in its order.
+    pub fn finish(mut self) -> (Cow<'a, str>, Vec<Obstacle>) {
+        self.obstacles.sort_by_key(|obstacle| obstacle.at);
+        if self.edits.is_empty() {
+            return (self.text.into(), self.obstacles);
+        }
+        self.edits.sort_by_key(|edit| edit.span.start);
         let added: usize = self.edits.iter().map(|edit| edit.with.len()).sum();
         // One byte more, so that a caller can add the driver's NUL in place.
         let mut out = String::with_capacity(self.text.len() + added + 1);
@@ -232,6 +218,6 @@ impl<'a> Rewriter<'a> {
             copied = span.end;
         }
         out.push_str(&self.text[copied..]);
-        out
+        (out.into(), self.obstacles)
     }
 }

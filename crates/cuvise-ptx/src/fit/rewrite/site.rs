@@ -71,6 +71,11 @@ impl<'a> Site<'a> {
     }
 }
 
+/// Each of the operands that may be absent, after a comma.
+pub(super) fn after_commas(rest: &[Operand<'_>]) -> String {
+    rest.iter().map(|operand| format!(", {operand}")).collect()
+}
+
 /// A `mov` of `value` to `destination`, or nothing if that is `_`.
 pub(super) fn move_unless_sink(ty: &str, destination: &Operand<'_>, value: &str) -> String {
     match destination {

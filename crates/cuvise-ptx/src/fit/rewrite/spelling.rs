@@ -67,14 +67,11 @@ fn is_default_parameter_space(site: &Site<'_>, space: StateSpace) -> bool {
 
 /// A block's own shared addresses are valid in the cluster's window.
 fn bulk_copy_destination(site: &Site<'_>) -> Option<String> {
-    let spaces: Vec<_> = site.mnemonic.all().collect();
-    let (CpAsyncBulk | CpAsyncBulkTensor, [StateSpace::SharedCta, StateSpace::Global]) =
-        (site.opcode, &spaces[..])
-    else {
-        return None;
-    };
+    let is_copy = matches!(site.opcode, CpAsyncBulk | CpAsyncBulkTensor);
+    let is_to_block =
+        site.mnemonic.all::<StateSpace>().eq([StateSpace::SharedCta, StateSpace::Global]);
     // Only a copy to the block itself may leave bytes out.
-    if site.has(Flag::IgnoreOob) {
+    if !is_copy || !is_to_block || site.has(Flag::IgnoreOob) {
         return None;
     }
     let mnemonic = site.mnemonic.replace(StateSpace::SharedCta, StateSpace::SharedCluster);
@@ -101,12 +98,8 @@ fn stronger_ordering(site: &Site<'_>) -> Option<String> {
 
 /// Whether it is a fence for ordinary accesses, perhaps only for some of them.
 fn is_plain_fence(site: &Site<'_>) -> bool {
-    let is_plain = |suffix| {
-        matches!(
-            suffix,
-            Suffix::Order(_) | Suffix::Scope(_) | Suffix::Qualified(Qualifier::SyncRestrict, _)
-        )
-    };
+    use Suffix::{Order, Qualified, Scope};
+    let is_plain = |it| matches!(it, Order(_) | Scope(_) | Qualified(Qualifier::SyncRestrict, _));
     site.opcode == Fence && site.only(is_plain).is_some()
 }
 
