@@ -92,25 +92,17 @@ impl Cubin {
 
         let is_relocatable = elf.kind() == object::ObjectKind::Relocatable;
         let flags = number::<4>(bytes, FLAGS_OFFSET).unwrap_or(0);
-        if bytes[ABI_OFFSET] < NOTED_ABI {
+        let (arch, is_exact, toolkit) = if bytes[ABI_OFFSET] < NOTED_ABI {
             let version = number::<4>(bytes, VERSION_OFFSET).filter(|it| (50..1000).contains(it));
-            return Ok(Self {
-                arch: Arch::new((flags & 0xff) as u16),
-                is_exact: flags & 0x800 != 0,
-                is_relocatable,
-                toolkit: version.map(|it| CudaVersion::new(it as u16 / 10, it as u16 % 10)),
-                kernels,
-            });
-        }
-        let mut compat = attributes(section(".nv.compat"));
-        let says_exact = compat.any(|(id, value)| id == EXACT_ARCH && value.first() == Some(&1));
-        Ok(Self {
-            arch: Arch::new((flags >> 8 & 0xff) as u16),
-            is_exact: flags & 8 != 0 || says_exact,
-            is_relocatable,
-            toolkit: release_in(section(".note.nv.tkinfo")),
-            kernels,
-        })
+            let toolkit = version.map(|it| CudaVersion::new(it as u16 / 10, it as u16 % 10));
+            (flags & 0xff, flags & 0x800 != 0, toolkit)
+        } else {
+            let mut compat = attributes(section(".nv.compat"));
+            let says_exact = compat.any(|(id, value)| id == EXACT_ARCH && value.starts_with(&[1]));
+            let toolkit = release_in(section(".note.nv.tkinfo"));
+            (flags >> 8 & 0xff, flags & 8 != 0 || says_exact, toolkit)
+        };
+        Ok(Self { arch: Arch::new(arch as u16), is_exact, is_relocatable, toolkit, kernels })
     }
 
     /// The architecture of the machine code.

@@ -137,15 +137,12 @@ impl<'a> Entry<'a> {
         let header = number::<4>(bytes, 4).filter(|&size| size >= 64)?;
         let padded = part(bytes, header, number::<8>(bytes, 8)?)?;
         let flags = number::<8>(bytes, 40)?;
+        let is_plain = flags & (LZ4 | ZSTD) == 0;
         let entry = Self {
             kind: number::<2>(bytes, 0)? as u16,
             arch: Arch::new(number::<2>(bytes, 28)? as u16),
             flags,
-            payload: if flags & (LZ4 | ZSTD) == 0 {
-                padded
-            } else {
-                part(padded, 0, number::<4>(bytes, 16)?)?
-            },
+            payload: if is_plain { padded } else { part(padded, 0, number::<4>(bytes, 16)?)? },
             unpacked_size: number::<8>(bytes, 56)?,
         };
         Some((entry, &bytes[header as usize + padded.len()..]))
@@ -198,21 +195,17 @@ impl<'a> Entry<'a> {
     fn unpack(&self, size: usize) -> Result<Vec<u8>, ImageError> {
         let mut out = vec![0; size];
         let written = if self.flags & ZSTD != 0 {
-            let mut decoder = ruzstd::decoding::FrameDecoder::new();
-            decoder
-                .decode_all(self.payload, &mut out)
-                .map_err(|why| ImageError::damaged("fatbin", why))
+            let written = ruzstd::decoding::FrameDecoder::new().decode_all(self.payload, &mut out);
+            written.map_err(|why| ImageError::damaged("fatbin", why))?
         } else {
-            lz4_flex::block::decompress_into(self.payload, &mut out)
-                .map_err(|why| ImageError::damaged("fatbin", why))
+            let written = lz4_flex::block::decompress_into(self.payload, &mut out);
+            written.map_err(|why| ImageError::damaged("fatbin", why))?
         };
-        match written? {
-            written if written == size => Ok(out),
-            written => Err(ImageError::damaged(
-                "fatbin",
-                format!("an entry holds {written} bytes of {size}"),
-            )),
+        if written != size {
+            let why = format!("an entry holds {written} bytes of {size}");
+            return Err(ImageError::damaged("fatbin", why));
         }
+        Ok(out)
     }
 
     #[cfg(not(feature = "compression"))]

@@ -52,14 +52,13 @@ impl<'a> Code<'a> {
 
     /// What it holds, in words: `machine code for sm_80, LTO-IR for sm_90`.
     pub fn summary(&self) -> String {
-        let entries = match self {
-            Self::Text(_) => return "PTX".into(),
-            Self::Cubin(_) => return "machine code".into(),
-            Self::Unread(what) => return what.clone(),
-            Self::Fatbin(fatbin) if fatbin.entries().is_empty() => return "nothing".into(),
-            Self::Fatbin(fatbin) => fatbin.entries(),
-        };
-        describe(entries.iter())
+        match self {
+            Self::Text(_) => "PTX".into(),
+            Self::Cubin(_) => "machine code".into(),
+            Self::Unread(what) => what.clone(),
+            Self::Fatbin(fatbin) if fatbin.entries().is_empty() => "nothing".into(),
+            Self::Fatbin(fatbin) => describe(fatbin.entries().iter()),
+        }
     }
 
     /// The same for the builds beside its PTX that are for another GPU than any of that, and so may
@@ -108,9 +107,7 @@ pub fn find(bytes: &[u8]) -> Result<Vec<Found<'_>>, ImageError> {
     match Format::of(bytes) {
         _ if !is_binary(bytes) => search.add("", Code::Text(bytes)),
         Format::Library => search.archive(bytes)?,
-        _ if bytes.starts_with(b"!<thin>\n") => {
-            return Err(ImageError(Flaw::ThinArchive));
-        }
+        _ if bytes.starts_with(b"!<thin>\n") => return Err(ImageError(Flaw::ThinArchive)),
         _ => search.binary("", bytes)?,
     }
     if search.0.is_empty() {
