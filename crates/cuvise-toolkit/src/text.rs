@@ -28,8 +28,7 @@ pub(crate) fn decode(name: &str, bytes: &[u8]) -> Result<String> {
     };
     let Some((before, _)) = text.split_once('\0') else { return Ok(text) };
     let line = before.split('\n').count();
-    Err(Error::invalid_code(
-        format!("{name} is binary, or UTF-16 with no byte-order mark: line {line} has a NUL byte"),
-        "save source as UTF-8; a binary image needs no compiling",
-    ))
+    let cause =
+        format!("{name} is binary, or UTF-16 with no byte-order mark: line {line} has a NUL byte");
+    Err(Error::invalid_code(cause, "save source as UTF-8; a binary image needs no compiling"))
 }

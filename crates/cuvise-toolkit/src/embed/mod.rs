@@ -232,11 +232,8 @@ impl Embed {
             // A compiler that lacks a target builds for its nearest, which may be built already.
             let target = Outline::parse(&text).ok().map(|outline| outline.target());
             if let Some(lower) = target.filter(|target| target.arch() < build.target.arch()) {
-                let source = file.display();
-                let wanted = build.target;
-                to_cargo.warn(&format!(
-                    "{source} is built for {lower}, as its compiler has no {wanted}"
-                ));
+                let why = format!("as its compiler has no {}", build.target);
+                to_cargo.warn(&format!("{} is built for {lower}, {why}", file.display()));
             }
             if !targets.contains(&target) {
                 targets.push(target);
@@ -278,9 +275,8 @@ impl Embed {
         let mut included = BTreeSet::new();
         included.extend(to_cargo.paths.iter().filter(|_| !failures.is_empty()).map(|it| real(it)));
         for (path, error) in failures.iter().filter(|(path, _)| !included.contains(&real(path))) {
-            let path = path.display();
-            to_cargo
-                .warn(&format!("{path} is not embedded: {error}, or `Embed::exclude` the file"));
+            let why = format!("{error}, or `Embed::exclude` the file");
+            to_cargo.warn(&format!("{} is not embedded: {why}", path.display()));
         }
         write(&out.join(format!("{name}.launchers.rs")), &launchers.text)?;
         write(&out.join(format!("{name}.rs")), &constants)

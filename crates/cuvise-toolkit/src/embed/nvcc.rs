@@ -38,12 +38,9 @@ pub(super) fn compile(choice: &Choice<'_>, source: &Source, more: &str) -> Resul
             source.name, choice.release
         );
         let error = refused(cause, log.contains("Unknown option"), &log);
-        return Err(match log.contains("host compiler") || log.contains("Cannot find compiler") {
-            true => error.with_fix(
-                "install a C++ compiler that this nvcc supports, or name one with `-ccbin`",
-            ),
-            false => error,
-        });
+        let lacks_host = log.contains("host compiler") || log.contains("Cannot find compiler");
+        let fix = "install a C++ compiler that this nvcc supports, or name one with `-ccbin`";
+        return Err(if lacks_host { error.with_fix(fix) } else { error });
     }
     let compiled = Compiled { ptx: read_text(&ptx)?, ..Compiled::new(choice.release, &log) };
     let files = prerequisites(&read_text(&rule)?).into_iter().map(|path| folder.join(path));

@@ -28,29 +28,23 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn read(program: &Program) -> Result<Self> {
-        let mut source = Self {
-            name: program.name.clone(),
-            file: None,
-            text: String::new(),
-            headers: BTreeMap::new(),
-            options: Options::parse(&program.options),
-        };
-        match &program.text {
+        let (name, file, text) = match &program.text {
             Text::Memory(bytes) => {
-                source.text = decode(&program.name, bytes)?;
-                refuse_file_name(&source.text)?;
+                let text = decode(&program.name, bytes)?;
+                refuse_file_name(&text)?;
+                (program.name.clone(), None, text)
             }
             Text::File(path) => {
                 let path = path::absolute(path).map_err(|error| Error::io("read", path, error))?;
-                source.text = read_text(&path)?;
-                source.name = shown_name(&path, program.is_portable);
-                source.file = Some(path);
+                let text = read_text(&path)?;
+                (shown_name(&path, program.is_portable), Some(path), text)
             }
-        }
+        };
+        let mut headers = BTreeMap::new();
         for (name, text) in &program.headers {
-            source.headers.insert(name.clone(), decode(name, text.as_bytes())?);
+            headers.insert(name.clone(), decode(name, text.as_bytes())?);
         }
-        Ok(source)
+        Ok(Self { name, file, text, headers, options: Options::parse(&program.options) })
     }
 }
 

@@ -75,10 +75,8 @@ pub(super) fn explain_missing(error: Error, compiler: &Compiler) -> Error {
     let give = "give its folder with -I, or its text with `header`";
     if is_of_old_cub(&error) {
         let fix = format!("install a newer CUB: {}", compiler.wheels().for_newer_cub());
-        return error
-            .because("this release of CUB is too old for NVRTC")
-            .with_fix(fix)
-            .with_symptom(Symptom::IncompleteInstall);
+        let error = error.because("this release of CUB is too old for NVRTC");
+        return error.with_fix(fix).with_symptom(Symptom::IncompleteInstall);
     }
     if standard::is_of_host(&name) {
         let fix = format!(

@@ -156,15 +156,12 @@ impl Types<'_> {
             members.push(member);
         }
 
-        let mut text =
-            format!("    #[doc = {}]\n    #[derive(Clone, Copy, Debug)]\n", quoted(name));
+        let mut text = format!("    #[doc = {}]\n", quoted(name));
+        text += "    #[derive(Clone, Copy, Debug)]\n";
         let _ = writeln!(text, "    pub struct $<{}> {{", generics.join(", "));
         for (field, Member { name, rust, .. }) in fields.iter().zip(&members) {
-            let _ = writeln!(
-                text,
-                "        #[doc = {}]\n        pub {name}: {rust},",
-                quoted(field.ty)
-            );
+            let doc = quoted(field.ty);
+            let _ = writeln!(text, "        #[doc = {doc}]\n        pub {name}: {rust},");
         }
         text = text + "    }\n" + &from_tuple(&members, &generics, "");
         let with_views = WithViews { path: self.define(name, &text), pieces };
