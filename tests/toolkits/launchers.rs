@@ -84,6 +84,32 @@ fn each_parameter_that_cannot_be_typed_gets_a_warning_with_the_reason() {
 }
 
 #[test]
+fn struct_with_the_name_of_a_vector_is_not_taken_for_one() {
+    let source = "#include <cuda_fp16.h>
+        struct Size { int width, height; };
+        namespace geo {
+        struct float2 { double x, y; };
+        struct int2 { float a, b; };
+        extern \"C\" __global__ void k(float2* points, int2 pair, ::float2* plain, __half* halves,
+            Size size) {}
+        }";
+    for toolkit in ["cu11", "cu13"] {
+        let folder = tempfile::tempdir().unwrap();
+        let kernels = &folder.path().join("kernels");
+        write(kernels.join("k.cu"), source);
+        Embed::new(kernels).toolkits(Toolkits::at(install(toolkit))).check_in().unwrap();
+        let (warnings, text) = launchers(kernels);
+        assert_eq!(warnings.lines().count(), 2, "{toolkit}: {warnings}");
+        assert!(warnings.contains("`points`") && warnings.contains("`pair`"), "{warnings}");
+        let typed =
+            ["plain: impl ::cuvise::ArgMut<[f32; 2]>", "ArgMut<::cuvise::f16>", "Into<Size>"];
+        for words in typed {
+            assert!(text.contains(words), "{toolkit}: {words}\n{text}");
+        }
+    }
+}
+
+#[test]
 fn ptx_with_signatures_and_no_layouts_keeps_its_launchers_and_asks_to_be_renewed() {
     let folder = tempfile::tempdir().unwrap();
     let kernels = &folder.path().join("kernels");

@@ -123,7 +123,7 @@ impl Arch {
     }
 }
 
-/// The ending of a target's name, which trades portability for instructions. The most portable is first.
+/// The ending of a target's name, which trades portability for instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Specificity {
     /// Builds for this GPU and every later one.

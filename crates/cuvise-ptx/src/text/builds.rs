@@ -1,5 +1,6 @@
 //! Several builds of one source in one text, and which of them suits a GPU best.
 
+use crate::target::Specificity;
 use crate::{Arch, Target};
 
 /// The line that stands before each build. Builds are one text, and not a list, so that `Embed`'s
@@ -48,7 +49,11 @@ pub(crate) fn split(text: &str) -> Vec<&str> {
 pub(crate) fn rank(target: Target, gpu: Arch) -> impl Ord {
     let must_be_lowered = !target.builds_for(gpu);
     let distance = target.arch.chip().number().abs_diff(gpu.chip().number());
-    let specialisation = target.suffix as i8;
+    let specialisation = match target.suffix {
+        Specificity::None => 0,
+        Specificity::Family => 1,
+        Specificity::Exact => 2,
+    };
     // A suffix helps on the GPU that it was meant for, and is in the way on any other.
     (must_be_lowered, distance, if must_be_lowered { specialisation } else { -specialisation })
 }

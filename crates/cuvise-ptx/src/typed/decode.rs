@@ -119,11 +119,11 @@ impl<'a, 'o> Decoder<'a, 'o> {
             statements.push(statement);
         }
         let mut blocks = labels_by_block(&statements).into_iter();
-        self.scopes.blocks.extend(blocks.next());
+        self.scopes.open(blocks.next().unwrap_or_default());
         for (position, statement) in statements.into_iter().enumerate() {
             match statement {
-                syntax::Statement::Open => self.scopes.blocks.extend(blocks.next()),
-                syntax::Statement::Close => drop(self.scopes.blocks.pop()),
+                syntax::Statement::Open => self.scopes.open(blocks.next().unwrap_or_default()),
+                syntax::Statement::Close => self.scopes.close(),
                 syntax::Statement::Label(_) => {
                     self.body.statements.push(Statement::Label(LabelId(position)));
                 }
@@ -194,15 +194,15 @@ impl<'a, 'o> Decoder<'a, 'o> {
         if variables.is_empty() {
             return None;
         }
-        for variable in variables {
-            match variable.space {
-                Space::Reg => self.declare_register(&variable)?,
-                // `name<N>` is only ever used for registers.
-                _ if variable.count.is_some() => return None,
-                space => self.declare_variable(variable, |id| Meaning::Variable(id, space)),
+        variables.into_iter().try_for_each(|variable| match variable.space {
+            Space::Reg => self.declare_register(&variable),
+            // `name<N>` is only ever used for registers.
+            _ if variable.count.is_some() => None,
+            space => {
+                self.declare_variable(variable, |id| Meaning::Variable(id, space));
+                Some(())
             }
-        }
-        Some(())
+        })
     }
 
     fn parameter(&mut self, parameter: &Variable<'a>) -> Name<'a> {
@@ -218,8 +218,7 @@ impl<'a, 'o> Decoder<'a, 'o> {
         variable: Variable<'a>,
         meaning: impl Fn(VariableId) -> Meaning,
     ) {
-        let id = VariableId(self.body.variables.len());
-        self.scopes.innermost().names.insert(variable.name, meaning(id));
+        self.scopes.declare(variable.name, meaning(VariableId(self.body.variables.len())));
         self.body.variables.push(variable);
     }
 
@@ -232,17 +231,16 @@ impl<'a, 'o> Decoder<'a, 'o> {
         };
         let len = usize::try_from(variable.count.unwrap_or(1)).ok()?;
         self.body.registers = self.body.registers.checked_add(len)?;
-        let block = self.scopes.innermost();
         match variable.count {
-            Some(_) => _ = block.families.insert(variable.name, (register, len)),
-            None => _ = block.names.insert(variable.name, Meaning::Register(register)),
+            Some(_) => self.scopes.declare_family(variable.name, register, len),
+            None => self.scopes.declare(variable.name, Meaning::Register(register)),
         }
         Some(())
     }
 }
 
-/// Each block with only its labels declared, in the order in which they open. A label is in scope
-/// in all of its block, even before it stands. Its number is its position among `statements`.
+/// Each block with only its labels declared, in the order in which they open. A label's number is
+/// its position among `statements`.
 fn labels_by_block<'a>(statements: &[syntax::Statement<'a>]) -> Vec<Block<'a>> {
     let mut blocks = vec![Block::default()];
     let mut enclosing = Vec::new();
@@ -256,7 +254,7 @@ fn labels_by_block<'a>(statements: &[syntax::Statement<'a>]) -> Vec<Block<'a>> {
             }
             syntax::Statement::Close => current = enclosing.pop().unwrap_or(0),
             syntax::Statement::Label(name) => {
-                blocks[current].names.insert(name, Meaning::Label(LabelId(position)));
+                blocks[current].declare_label(name, LabelId(position))
             }
             _ => {}
         }

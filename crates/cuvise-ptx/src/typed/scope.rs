@@ -2,23 +2,35 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Meaning, Register, RegisterId, RegisterPart, Special};
+use super::{LabelId, Meaning, Register, RegisterId, RegisterPart, Special};
 
 /// The blocks that are open, outermost first, and what is declared outside them all.
 pub(super) struct Scopes<'a, 'o> {
-    pub blocks: Vec<Block<'a>>,
+    blocks: Vec<Block<'a>>,
     outside: &'o dyn Fn(&str) -> Option<Meaning>,
 }
 
 /// What one pair of braces declares.
 #[derive(Default)]
 pub(super) struct Block<'a> {
-    pub names: FxHashMap<&'a str, Meaning>,
-    /// `%r<N>` by its prefix: the member whose number is 0, and N.
-    pub families: FxHashMap<&'a str, (Register, usize)>,
+    names: FxHashMap<&'a str, Meaning>,
+    /// `%r<N>`, by its prefix.
+    families: FxHashMap<&'a str, Family>,
 }
 
-impl Block<'_> {
+#[derive(Clone, Copy)]
+struct Family {
+    /// The member whose number is 0.
+    first: Register,
+    len: usize,
+}
+
+impl<'a> Block<'a> {
+    /// A label is in scope in all of its block, even before it stands.
+    pub fn declare_label(&mut self, name: &'a str, label: LabelId) {
+        self.names.insert(name, Meaning::Label(label));
+    }
+
     fn get(&self, name: &str) -> Option<Meaning> {
         if let Some(&meaning) = self.names.get(name) {
             return Some(meaning);
@@ -26,7 +38,7 @@ impl Block<'_> {
         // A prefix may itself end in digits, so each place among them is tried.
         let digits = name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
         (digits..name.len()).find_map(|split| {
-            let (first, len) = *self.families.get(&name[..split])?;
+            let Family { first, len } = *self.families.get(&name[..split])?;
             let number = name[split..].parse::<usize>().ok().filter(|&number| number < len)?;
             Some(Meaning::Register(Register { id: RegisterId(first.id.0 + number), ..first }))
         })
@@ -38,8 +50,24 @@ impl<'a, 'o> Scopes<'a, 'o> {
         Self { blocks: vec![Block::default()], outside }
     }
 
-    pub fn innermost(&mut self) -> &mut Block<'a> {
-        self.blocks.last_mut().expect("the block of the parameters never closes")
+    pub fn open(&mut self, block: Block<'a>) {
+        self.blocks.push(block);
+    }
+
+    pub fn close(&mut self) {
+        self.blocks.pop();
+    }
+
+    pub fn declare(&mut self, name: &'a str, meaning: Meaning) {
+        if let Some(block) = self.blocks.last_mut() {
+            block.names.insert(name, meaning);
+        }
+    }
+
+    pub fn declare_family(&mut self, prefix: &'a str, first: Register, len: usize) {
+        if let Some(block) = self.blocks.last_mut() {
+            block.families.insert(prefix, Family { first, len });
+        }
     }
 
     pub fn meaning(&self, name: &str) -> Meaning {

@@ -54,7 +54,7 @@ const NOT_FOR_NVCC: &str = "default-device device-as-default-execution-space inc
 const UNSEEN_FILES: [&str; 7] =
     ["pch", "-time", "include", "-list", "bundled-headers", "options-file", "-optf"];
 
-pub(super) fn is_among(list: &str, name: &str) -> bool {
+fn is_among(list: &str, name: &str) -> bool {
     list.split(' ').any(|known| known == name)
 }
 

@@ -1,7 +1,5 @@
 //! The standard headers that kernels include and NVRTC lacks. Their text is in `include/`.
 
-use super::options::is_among;
-
 /// One file, and each name that it goes by.
 pub(crate) struct Header {
     pub names: &'static [&'static str],
@@ -25,7 +23,7 @@ const IMPLIED: [Header; 7] = [
     header!("sys/types.h"),
 ];
 
-const OTHERS: [Header; 14] = [
+const OTHERS: [Header; 15] = [
     header!("cstddef"),
     header!("inttypes.h", "cinttypes"),
     header!("stdio.h", "cstdio"),
@@ -40,11 +38,22 @@ const OTHERS: [Header; 14] = [
     header!("utility"),
     header!("cuvise-algorithm.h"),
     header!("cuvise-config.h"),
+    Header {
+        names: &[
+            "assert.h",
+            "cassert",
+            "stdarg.h",
+            "cstdarg",
+            "stdbool.h",
+            "cstdbool",
+            "stdalign.h",
+            "iso646.h",
+            "initializer_list",
+            "new",
+        ],
+        text: "// NVRTC has all of this header built in.\n",
+    },
 ];
-
-/// The headers that NVRTC has built in, and has no file for.
-const BUILT_IN: &str = "assert.h cassert stdarg.h cstdarg stdbool.h cstdbool stdalign.h iso646.h \
-    initializer_list new";
 
 /// This one goes before libcu++'s file of the same name, which it includes.
 pub(crate) const WRAPPER: Header = header!("cuda/std/cmath");
@@ -52,9 +61,7 @@ pub(crate) const WRAPPER: Header = header!("cuda/std/cmath");
 /// Each name, with its text.
 pub(crate) fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
     let headers = IMPLIED.iter().chain(&OTHERS);
-    let built_in =
-        BUILT_IN.split(' ').map(|name| (name, "// NVRTC has all of this header built in.\n"));
-    headers.flat_map(|header| header.names.iter().map(|name| (*name, header.text))).chain(built_in)
+    headers.flat_map(|header| header.names.iter().map(|name| (*name, header.text)))
 }
 
 pub(crate) fn has(name: &str) -> bool {
@@ -86,8 +93,22 @@ pub(crate) fn implied_by(identifier: &str) -> Option<&'static str> {
 
 /// Whether `name` looks like a header of the host's C or C++ library.
 pub(crate) fn is_of_host(name: &str) -> bool {
-    const OF_C: &str = "complex.h ctype.h dlfcn.h errno.h fcntl.h fenv.h getopt.h malloc.h omp.h \
-        pthread.h signal.h unistd.h wchar.h windows.h";
+    const OF_C: [&str; 14] = [
+        "complex.h",
+        "ctype.h",
+        "dlfcn.h",
+        "errno.h",
+        "fcntl.h",
+        "fenv.h",
+        "getopt.h",
+        "malloc.h",
+        "omp.h",
+        "pthread.h",
+        "signal.h",
+        "unistd.h",
+        "wchar.h",
+        "windows.h",
+    ];
     let is_of_cpp = !name.contains(['.', '/']);
-    is_of_cpp || is_among(OF_C, name) || name.starts_with("sys/") || name.starts_with("bits/")
+    is_of_cpp || OF_C.contains(&name) || name.starts_with("sys/") || name.starts_with("bits/")
 }

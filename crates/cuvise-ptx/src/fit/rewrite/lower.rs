@@ -20,14 +20,25 @@ const RULES: &[&[Rule]] = &[
 ];
 
 /// No chain of rules is longer; the bound keeps a mistake in one from recursing for ever.
-pub(super) const MAX_CHAIN: usize = 12;
+const MAX_CHAIN: usize = 12;
 
-/// The first rule whose output is allowed at `place`, or can be brought to be, and that output.
-pub(super) fn lower(
+/// Statements that do what an instruction does.
+pub(super) struct Older {
+    /// What the first rule of the chain did.
+    pub rule: &'static str,
+    pub text: String,
+}
+
+/// The output of the first rule that is allowed at `place`, or can be brought to be.
+pub(super) fn lower(instruction: &Instruction<'_>, place: Surroundings) -> Option<Older> {
+    lower_within(instruction, place, MAX_CHAIN)
+}
+
+fn lower_within(
     instruction: &Instruction<'_>,
     place: Surroundings,
     budget: usize,
-) -> Option<(&'static str, String)> {
+) -> Option<Older> {
     let budget = budget.checked_sub(1)?;
     let site = Site::new(instruction, place);
     let names = [instruction.written(), instruction.read()].concat();
@@ -37,7 +48,7 @@ pub(super) fn lower(
     RULES.iter().copied().flatten().find_map(|&(rule, older_form)| {
         let statements = older_form(&site)?.replace(FRESH, &prefix);
         let statements = lower_all(statements, &names, place, budget)?;
-        Some((rule, guarded(instruction, statements, &prefix)))
+        Some(Older { rule, text: guarded(instruction, statements, &prefix) })
     })
 }
 
@@ -59,7 +70,7 @@ fn lower_all(
     for instruction in body.instructions() {
         if !Feature::missing_for(instruction, place.level).is_empty() {
             out += &statements[copied..instruction.span.start];
-            out += &lower(instruction, place, budget)?.1;
+            out += &lower_within(instruction, place, budget)?.text;
             copied = instruction.span.end;
         }
     }

@@ -153,8 +153,8 @@ impl<'a> Rewriter<'a> {
         if features.is_empty() {
             return None;
         }
-        if let Some((rule, older)) = lower::lower(instruction, place, lower::MAX_CHAIN) {
-            self.apply(mnemonic, rule, instruction.span.clone(), older);
+        if let Some(older) = lower::lower(instruction, place) {
+            self.apply(mnemonic, older.rule, instruction.span.clone(), older.text);
             return None;
         }
         // A special register says more than the instruction that reads it.

@@ -1,12 +1,13 @@
 //! Compiling CUDA C++ with the best install that has its headers, through the cache.
 //!
 //! `attempts` runs one NVRTC until `remedy` has nothing more to try. `aim` gives each attempt its
-//! target, and `stage`, `scratch` and `substitutes` give it its headers. `trace` tells what it
-//! read and misread, and `failure` words the fix if the last one failed.
+//! target, and `stage`, `scratch` and `substitutes` give it its headers. `trace` and `misread` tell
+//! what it read, and `failure` words the fix if the last one failed.
 
 mod aim;
 mod attempts;
 mod failure;
+mod misread;
 mod remedy;
 mod scratch;
 mod stage;

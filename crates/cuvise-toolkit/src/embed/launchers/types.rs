@@ -274,7 +274,7 @@ fn array(element: Stored, length: u64) -> Option<Stored> {
 
 /// A number, or one of CUDA's vectors as an array.
 fn built_in(name: &str) -> Option<Stored> {
-    let name = name.trim_start_matches("struct ").trim_end_matches("_16a").trim_end_matches("_32a");
+    let name = name.trim_end_matches("_16a").trim_end_matches("_32a");
     let name = if name == "dim3" { "uint3" } else { name };
     NUMBERS.iter().find_map(|&(cpp, rust, vector, size)| match name.strip_prefix(vector) {
         _ if name == cpp => Some(number(rust, size)),

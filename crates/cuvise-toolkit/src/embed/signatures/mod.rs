@@ -34,7 +34,7 @@ pub(super) enum Untyped {
     Unknown(String),
     #[error("the checked-in PTX lacks the layout of `{0}`; CUVISE_CHECK_IN=1 adds it")]
     NotRecorded(String),
-    #[error("`{0}` differs between the builds for different GPUs")]
+    #[error("`{0}` differs between the builds for different GPUs, or two types have that name")]
     Varying(String),
     #[error("Rust cannot lay out `{0}` as C++ does")]
     Layout(String),

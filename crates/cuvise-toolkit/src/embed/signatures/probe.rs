@@ -198,7 +198,10 @@ impl<'a> Walk<'a> {
         let Some(mut id) = debug.core(ty).filter(|id| !self.types.contains_key(id)) else { return };
         // A field of a derived class can hide the one that the expression was meant for.
         let name = |id: &Id| debug.entries.get(id).map(|entry| &entry.name);
-        match debug.probed.get(&expression).filter(|probed| name(&probed.id) == name(&id)) {
+        let by_expression = debug.probed.get(&expression).filter(|it| name(&it.id) == name(&id));
+        // No expression names an `extern "C"` kernel in a namespace, but its type may be a global one.
+        let global = format!("::{}", name_of(name(&id).map_or("", |name| name)));
+        match by_expression.or(debug.probed.get(&global).filter(|probed| probed.id == id)) {
             Some(probed) => {
                 self.types.insert(id, probed);
                 id = probed.id;
@@ -206,7 +209,8 @@ impl<'a> Walk<'a> {
             None => {
                 let earlier = self.expressions.remove(&id);
                 let is_seen = earlier.is_some();
-                let untried = Some(&expression).filter(|it| !self.asked.contains(*it));
+                let untried =
+                    [&expression, &global].into_iter().find(|it| !self.asked.contains(*it));
                 self.expressions.insert(id, earlier.flatten().or(untried.cloned()));
                 if is_seen {
                     return;
