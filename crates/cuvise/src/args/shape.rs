@@ -101,7 +101,7 @@ impl Launch {
     }
 
     /// At least `threads` threads along x, in blocks of the kernel's
-    /// [default size](Kernel::default_block). The last block is usually too large, so the kernel must
+    /// [default size](crate::Kernel::default_block). The last block is usually too large, so the kernel must
     /// test its index.
     ///
     /// ```
@@ -132,7 +132,7 @@ impl Launch {
         Self::of(Size::Blocks { grid: grid.into(), block: Some(block.into()) })
     }
 
-    /// A `grid` of blocks of the kernel's [default size](Kernel::default_block), as kernels from
+    /// A `grid` of blocks of the kernel's [default size](crate::Kernel::default_block), as kernels from
     /// Triton need.
     #[inline]
     pub fn grid(grid: impl Into<Extent>) -> Self {
@@ -140,7 +140,7 @@ impl Launch {
     }
 
     /// Gives each block this many bytes of dynamic shared memory. Above 48 KiB, first call
-    /// [`Kernel::allow_shared_memory`].
+    /// [`Kernel::allow_shared_memory`](crate::Kernel::allow_shared_memory).
     #[inline]
     pub fn shared_memory(self, bytes: u32) -> Self {
         Self { shared_bytes: bytes, ..self }

@@ -283,11 +283,12 @@ impl<'i, 'f, 'a> Induction<'i, 'f, 'a> {
             _ if self.holder(value).is_some() => only(value),
             Value::Add(a, b) => self.linear(a)?.plus(&self.linear(b)?, 1, bits),
             Value::Subtract(a, b) => self.linear(a)?.plus(&self.linear(b)?, u64::MAX, bits),
-            Value::Multiply(a, b) | Value::Multiply(b, a)
-                if let Value::Constant(factor) = values.all[b] =>
-            {
-                Sum::default().plus(&self.linear(a)?, factor, bits)
-            }
+            Value::Multiply(a, b) => match [(a, &values.all[b]), (b, &values.all[a])] {
+                [(other, &Value::Constant(factor)), _] | [_, (other, &Value::Constant(factor))] => {
+                    Sum::default().plus(&self.linear(other)?, factor, bits)
+                }
+                _ => only(value),
+            },
             _ => only(value),
         })
     }

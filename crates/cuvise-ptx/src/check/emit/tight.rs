@@ -135,10 +135,9 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
     fn unless_failed(&mut self, guard: Guard<'a>, comparison: Option<usize>) -> String {
         let (negation, join) = if guard.is_negated { ("!", "or") } else { ("", "and") };
         let ok = format!("{negation}%ck_ok");
-        let both = match comparison.map(|at| self.instruction_at(at)) {
-            Some(Instruction { mnemonic, operands, .. })
-                if let [Suffix::Comparison(relation), Suffix::Type(ty)] = mnemonic.suffixes[..] =>
-            {
+        let comparison = comparison.map(|at| self.instruction_at(at));
+        let both = match comparison.map(|it| (&it.mnemonic.suffixes[..], &it.operands)) {
+            Some(([Suffix::Comparison(relation), Suffix::Type(ty)], operands)) => {
                 let [left, right] = [1, 2].map(|it| operands[it].to_string());
                 self.compute(1, &format!("setp.{relation}.{join}.{ty}"), &[&left, &right, &ok])
             }

@@ -29,7 +29,7 @@ impl Context {
     /// # Errors
     ///
     /// [`NoToolkit`], with the command that installs one, if no toolkit suits this driver and GPU.
-    /// [`InvalidCode`], with the compiler's [log](Error::log), if the source does not compile.
+    /// [`InvalidCode`], with the compiler's [log](crate::Error::log), if the source does not compile.
     /// [`InvalidArgument`] for a wrong option, [`Io`] for a file that cannot be read, and those of
     /// [`load_ptx`](Self::load_ptx).
     #[doc(alias = "nvrtcCompileProgram", alias = "compile_ptx")]

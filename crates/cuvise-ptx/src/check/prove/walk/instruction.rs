@@ -193,9 +193,9 @@ impl Step<'_, '_, '_, '_> {
                 };
                 Some(rules.resize(&part, false, half))
             }
-            [Operand::Name(_), Operand::Vector(parts)] if let [low, high] = &parts[..] => {
-                let low = self.walk.number(low, half, self.at)?;
-                let high = self.walk.number(high, half, self.at)?;
+            [Operand::Name(_), Operand::Vector(parts)] if parts.len() == 2 => {
+                let low = self.walk.number(&parts[0], half, self.at)?;
+                let high = self.walk.number(&parts[1], half, self.at)?;
                 let mut rules = self.rules();
                 let [low, high] = [low, high].map(|it| rules.resize(&it, false, bits));
                 let scale = rules.constant(1 << half, bits);
