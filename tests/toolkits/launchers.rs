@@ -93,17 +93,21 @@ fn struct_with_the_name_of_a_vector_is_not_taken_for_one() {
         extern \"C\" __global__ void k(float2* points, int2 pair, ::float2* plain, __half* halves,
             Size size) {}
         }";
-    for toolkit in ["cu11", "cu13"] {
+    // Only CUDA 11 tells the full names of the two in the namespace.
+    let cases = [
+        ("cu11", &[][..], "ArgMut<GeoFloat2> + 'a, pair: impl ::core::convert::Into<GeoInt2>"),
+        ("cu13", &["`points`", "`pair`"], "ArgMut<T_1> + 'a, pair: impl ::cuvise::Arg + 'a"),
+    ];
+    for (toolkit, untyped, namesakes) in cases {
         let folder = tempfile::tempdir().unwrap();
         let kernels = &folder.path().join("kernels");
         write(kernels.join("k.cu"), source);
         Embed::new(kernels).toolkits(Toolkits::at(install(toolkit))).check_in().unwrap();
         let (warnings, text) = launchers(kernels);
-        assert_eq!(warnings.lines().count(), 2, "{toolkit}: {warnings}");
-        assert!(warnings.contains("`points`") && warnings.contains("`pair`"), "{warnings}");
-        let typed =
-            ["plain: impl ::cuvise::ArgMut<[f32; 2]>", "ArgMut<::cuvise::f16>", "Into<Size>"];
-        for words in typed {
+        assert_eq!(warnings.lines().count(), untyped.len(), "{toolkit}: {warnings}");
+        assert!(untyped.iter().all(|name| warnings.contains(name)), "{toolkit}: {warnings}");
+        let plain = "plain: impl ::cuvise::ArgMut<[f32; 2]>";
+        for words in [namesakes, plain, "ArgMut<::cuvise::f16>", "Into<Size>"] {
             assert!(text.contains(words), "{toolkit}: {words}\n{text}");
         }
     }
