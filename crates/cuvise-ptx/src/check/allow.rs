@@ -1,24 +1,60 @@
 //! What may stand in a checked kernel. Whatever is not listed here is refused.
 
 use super::TWIN_SUFFIX;
-use super::source::Source;
+use super::source::{Source, Why};
 use crate::Refusal;
 use crate::syntax::{Attribute, Item, Space, Variable};
-use crate::typed::{
-    Flag, Instruction, Meaning, Opcode, Qualifier, Special, StateSpace, Suffix, Type,
-};
+use crate::typed::{Flag, Instruction, Opcode, Qualifier, Suffix, Type};
 
 /// How the names that the pass makes up begin, after their `%` or `$`.
 const OWN_PREFIX: &str = "ck_";
 
 const NOT_UNDERSTOOD: &str = "cuvise does not understand it";
-const CLUSTER_MEMORY: &str = "it reaches the memory of other blocks in the cluster";
-const TEXTURES: &str = "textures and surfaces are reached through handles, which have no bounds";
+
+const TEXTURES: Why = Why {
+    reason: "textures and surfaces are reached through handles, which have no bounds",
+    way_out: "read a buffer through a pointer",
+};
+const OTHER_DEVICES: Why = Why {
+    reason: "it reaches the memory of other devices",
+    way_out: "use ordinary loads and stores, on a buffer that the launch is given",
+};
+const TENSOR_MEMORY: Why = Why {
+    reason: "Blackwell's tensor memory and its pairs of blocks have no tests",
+    way_out: "build the kernel for sm_80, as later GPUs run that too",
+};
+const SPARSE_PRODUCT: Why = Why {
+    reason: "the descriptors of a sparse `wgmma` have no test",
+    way_out: "use `mma.sp`, or a dense `wgmma`",
+};
+const OTHER_MODES: Why = Why {
+    reason: "only a tensor's tiles have tests, and not its gathered rows or columns of pixels",
+    way_out: "copy with the `tile` mode, or build the kernel for sm_80",
+};
+pub(super) const OWN_MAPS: Why = Why {
+    reason: "a tensor map in memory that a kernel can write may describe any memory",
+    way_out: "take each map as a parameter (a `const __grid_constant__ CUtensorMap`, or Triton's \
+              `TensorDescriptor`) and pass a `TensorMap`",
+};
+pub(super) const NO_ROOM_BESIDE_MAPS: Why = Why {
+    reason: "its parameters have tensor maps, and leave no room for those of the checks",
+    way_out: "move some of its other parameters to a buffer",
+};
+const HEAP: Why = Why {
+    reason: "memory from the kernel's heap has no known bounds",
+    way_out: "give the kernel a buffer to work in",
+};
+const LAUNCHES: Why = Why {
+    reason: "it launches a kernel that has no checks",
+    way_out: "launch that kernel from the host",
+};
+const STACK: Why =
+    Why { reason: "its stack memory has no fixed bounds", way_out: "use an array of a fixed size" };
 
 /// What to do with an instruction that is allowed.
 pub(super) enum Treatment {
     Keep,
-    /// It is a hint to the caches, with an address that nothing else would check.
+    /// It only tells the caches something, with an address that nothing else would check.
     Omit,
 }
 
@@ -79,50 +115,52 @@ pub(super) fn attribute(attribute: &Attribute<'_>) -> Result<Treatment, &'static
 }
 
 /// Why a function that has no body cannot be called.
-pub(super) fn missing_function(name: &str) -> &'static str {
+pub(super) fn missing_function(name: &str) -> Why {
     match name {
-        "malloc" | "free" => "memory from the kernel's heap has no known bounds",
-        _ if name.starts_with("cudaLaunch") || name.starts_with("__cudaCDP") => {
-            "it launches a kernel that has no checks"
-        }
-        _ => "no input defines it, so give the linker the PTX that does",
+        "malloc" | "free" => HEAP,
+        _ if name.starts_with("cudaLaunch") || name.starts_with("__cudaCDP") => LAUNCHES,
+        _ => "no input defines it, so give the linker the PTX that does".into(),
     }
 }
 
-pub(super) fn instruction(instruction: &Instruction<'_>) -> Result<Treatment, &'static str> {
-    let verdict = opcode(instruction.mnemonic.opcode)?;
+pub(super) fn instruction(instruction: &Instruction<'_>) -> Result<Treatment, Why> {
+    let mnemonic = &instruction.mnemonic;
+    let treatment = opcode(mnemonic.opcode)?;
     if !instruction.is_known() {
-        return Err(NOT_UNDERSTOOD);
+        return Err(NOT_UNDERSTOOD.into());
     }
-    instruction.mnemonic.suffixes.iter().try_for_each(suffix)?;
-    for name in instruction.read() {
-        // The driver passes the address of a cooperative launch's barrier in these two.
-        if let Meaning::Special(Special::Envreg, Some(1 | 2)) = name.meaning {
-            return Err("it synchronises the grid through memory of the driver's");
-        }
+    // The maps of a checked kernel are parameters, which need no fence.
+    if matches!(treatment, Treatment::Omit) || mnemonic.is_qualified(Qualifier::Tensormap) {
+        return Ok(Treatment::Omit);
     }
-    Ok(verdict)
+    mnemonic.suffixes.iter().try_for_each(|it| suffix(mnemonic.opcode, it))?;
+    Ok(Treatment::Keep)
 }
 
-fn suffix(suffix: &Suffix<'_>) -> Result<(), &'static str> {
-    match suffix {
-        Suffix::Space(StateSpace::SharedCluster) => Err(CLUSTER_MEMORY),
+fn suffix(opcode: Opcode, suffix: &Suffix<'_>) -> Result<(), Why> {
+    use Qualifier::*;
+    match *suffix {
         Suffix::Type(Type::Texref | Type::Samplerref | Type::Surfref) => Err(TEXTURES),
-        Suffix::Flag(Flag::Mmio | Flag::Unified | Flag::Multimem) => {
-            Err("it reaches the memory of other devices")
+        Suffix::Flag(Flag::Mmio | Flag::Unified | Flag::Multimem) => Err(OTHER_DEVICES),
+        Suffix::Flag(Flag::Bulk | Flag::Tensor | Flag::Tensormap) => Err(NOT_UNDERSTOOD.into()),
+        Suffix::Flag(Flag::Sp) if opcode == Opcode::WgmmaMmaAsync => Err(SPARSE_PRODUCT),
+        Suffix::Flag(Flag::Im2col | Flag::Im2colNoOffs)
+        | Suffix::Qualified(Im2col | Im2colNoOffs | Tile, _) => Err(OTHER_MODES),
+        Suffix::Qualified(Kind | ScaleVec | Scaled | Sp | GetFirstCtaid, _)
+        | Suffix::Qualified(Mbarrier, "complete_tx::bytes")
+        | Suffix::Qualified(Multicast, "cluster" | "cluster::16b" | "cluster::all")
+        | Suffix::Qualified(CtaGroup, "1") => Ok(()),
+        Suffix::Qualified(CtaGroup, _) => Err(TENSOR_MEMORY),
+        Suffix::Qualified(Async | OpRestrict | SyncRestrict, _) if opcode == Opcode::Fence => {
+            Ok(())
         }
-        Suffix::Flag(Flag::Bulk | Flag::Tensor | Flag::Tensormap) => Err(NOT_UNDERSTOOD),
-        Suffix::Qualified(
-            Qualifier::Kind | Qualifier::ScaleVec | Qualifier::Scaled | Qualifier::Sp,
-            _,
-        ) => Ok(()),
-        Suffix::Qualified(..) | Suffix::Unknown(_) => Err(NOT_UNDERSTOOD),
+        Suffix::Qualified(..) | Suffix::Unknown(_) => Err(NOT_UNDERSTOOD.into()),
         _ => Ok(()),
     }
 }
 
 /// There is no wildcard, so that a new opcode needs a decision here.
-fn opcode(opcode: Opcode) -> Result<Treatment, &'static str> {
+fn opcode(opcode: Opcode) -> Result<Treatment, Why> {
     use Opcode::*;
     match opcode {
         Abs | Add | Addc | Clmad | Copysign | Cos | Div | Dp2a | Dp4a | Ex2 | Fma | Lg2 | Mad
@@ -144,39 +182,26 @@ fn opcode(opcode: Opcode) -> Result<Treatment, &'static str> {
         | BarrierCluster | Fence | Griddepcontrol | Membar | Mma | Movmatrix | WmmaMma => {
             Ok(Treatment::Keep)
         }
-        Applypriority | Discard | Prefetch | Prefetchu => Ok(Treatment::Omit),
+        WgmmaCommitGroup | WgmmaFence | WgmmaMmaAsync | WgmmaWaitGroup | Setmaxnreg => {
+            Ok(Treatment::Keep)
+        }
+        MbarrierArrive | MbarrierArriveDrop | MbarrierCompleteTx | MbarrierExpectTx => {
+            Ok(Treatment::Keep)
+        }
+        MbarrierInit | MbarrierInval | MbarrierPendingCount => Ok(Treatment::Keep),
+        MbarrierTestWait | MbarrierTryWait | CpAsyncMbarrierArrive => Ok(Treatment::Keep),
+        CpAsyncBulk | CpAsyncBulkCommitGroup | CpAsyncBulkWaitGroup => Ok(Treatment::Keep),
+        CpAsyncBulkTensor | CpReduceAsyncBulk | CpReduceAsyncBulkTensor => Ok(Treatment::Keep),
+        Getctarank | Mapa | RedAsync | StAsync | Clusterlaunchcontrol => Ok(Treatment::Keep),
 
-        Alloca | Stackrestore | Stacksave => Err("its stack memory has no fixed bounds"),
-        Getctarank | Mapa | RedAsync | StAsync | Clusterlaunchcontrol => Err(CLUSTER_MEMORY),
+        Applypriority | Discard | Prefetch | Prefetchu => Ok(Treatment::Omit),
+        CpAsyncBulkPrefetch | CpAsyncBulkPrefetchTensor => Ok(Treatment::Omit),
+
+        Alloca | Stackrestore | Stacksave => Err(STACK),
         Istypep | Suld | Suq | Sured | Sust | Tex | Tld4 | Txq => Err(TEXTURES),
-        Multimem | Fabric => Err("it reaches the memory of other devices"),
-        StBulk
-        | CpAsyncBulk
-        | CpAsyncBulkCommitGroup
-        | CpAsyncBulkPrefetch
-        | CpAsyncBulkPrefetchTensor
-        | CpAsyncBulkTensor
-        | CpAsyncBulkWaitGroup
-        | CpReduceAsyncBulk
-        | CpReduceAsyncBulkTensor
-        | Tensormap => Err("bulk copies are not supported"),
-        CpAsyncMbarrierArrive
-        | MbarrierArrive
-        | MbarrierArriveDrop
-        | MbarrierCheckLayout
-        | MbarrierCompleteTx
-        | MbarrierExpectTx
-        | MbarrierInit
-        | MbarrierInval
-        | MbarrierPendingCount
-        | MbarrierTestWait
-        | MbarrierTryWait => {
-            Err("a thread that stops would leave the others waiting on the `mbarrier`")
-        }
-        Tcgen05 | WgmmaCommitGroup | WgmmaFence | WgmmaMmaAsync | WgmmaWaitGroup => {
-            Err("it reaches memory through descriptors")
-        }
-        Setmaxnreg => Err("it changes the registers that a warp has"),
-        Spcompress | Spdecompress => Err(NOT_UNDERSTOOD),
+        Multimem | Fabric => Err(OTHER_DEVICES),
+        Tensormap => Err(OWN_MAPS),
+        Tcgen05 => Err(TENSOR_MEMORY),
+        StBulk | MbarrierCheckLayout | Spcompress | Spdecompress => Err(NOT_UNDERSTOOD.into()),
     }
 }

@@ -21,6 +21,7 @@
 mod allow;
 mod analysis;
 mod emit;
+mod family;
 mod flatten;
 mod kinds;
 mod plan;
@@ -36,9 +37,9 @@ use std::sync::Arc;
 
 pub use self::flatten::source_name;
 pub use self::kinds::Kind;
-pub use self::plan::{Bound, Field, Footprint, Limit, Plan, Reach, Variant};
-use self::prove::Proved;
+pub use self::plan::{Balance, Bound, Field, Footprint, Limit, MapUse, Plan, Reach, Variant};
 pub use self::prove::{Conditions, Input, Remaining, Verdict};
+use self::prove::{Floors, Proved};
 pub use self::record::Record;
 pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Subject, TestSite};
 use self::source::Source;
@@ -55,6 +56,9 @@ pub const LEAN_TWIN_SUFFIX: &str = "$lean$checked";
 
 /// How the names of the variables that the pass adds begin. The host must not write them.
 pub const OWN_VARIABLES: &str = "$ck_";
+
+/// The bytes of stack that a new context gives each thread.
+pub const DEFAULT_STACK_SIZE: u32 = 1024;
 
 /// A name for dynamic shared memory that every checked kernel can use.
 const DYNAMIC: &str = "$ck_dynamic";
@@ -78,6 +82,8 @@ pub struct Demands<'a> {
     /// Gives each plan its [conditions](Plan::conditions). A kernel then has the variant that launches are
     /// likely to take, in place of the one above. One with state has all that they can.
     pub is_for_launches: bool,
+    /// The bytes of stack that the context gives a thread, if those are not [`DEFAULT_STACK_SIZE`].
+    pub stack_size: Option<u32>,
 }
 
 /// How to check one kernel.
@@ -90,6 +96,7 @@ struct Options<'o> {
     variant: Variant,
     is_for_launches: bool,
     is_twin: bool,
+    stack_size: u32,
 }
 
 /// Cuts `kernels` out of `build`, and puts checks into them.
@@ -144,6 +151,7 @@ pub fn check_with(
             variant: demands.variant,
             is_for_launches: demands.is_for_launches,
             is_twin,
+            stack_size: demands.stack_size.unwrap_or(DEFAULT_STACK_SIZE),
         };
         let checked = is_allowed.clone().and_then(|()| check_kernel(&source, kernel, &options));
         plans.push(checked.map(|(code, plan)| {
@@ -159,7 +167,7 @@ pub fn check_with(
         return Ok(Checked { text: build.cut(kernels), plans });
     }
     module.remove_promises(&parsed.items);
-    if plans.iter().flatten().any(|plan| plan.counters > 0) {
+    if plans.iter().flatten().any(|plan| plan.shared_words > 0) {
         module.allow_votes(&Header::parse(&text)?);
     }
 
@@ -179,11 +187,11 @@ pub fn conditions(build: &Index<'_>, kernel: &str) -> Result<Conditions, Refusal
     let parsed = syntax::Module::parse(&text)?;
     let source = Source::new(&text, &parsed.items);
     allow::module(&source)?;
-    let flat = flatten::flatten(&source, source.kernel(kernel)?)?;
+    let flat = flatten::flatten(&source, source.kernel(kernel)?, DEFAULT_STACK_SIZE)?;
     let function = flat.function()?;
     let body = source.module.body_in(&flat.text, &function)?;
     let facts = analysis::Facts::of(&source, &function, &body);
-    Ok(prove::prove(&facts, &flat, &select::needs(&facts, &flat)?.concat()).conditions)
+    Ok(prove::prove(&facts, &flat, &select::needs(&facts, &flat)?).conditions)
 }
 
 /// The second cut takes it out again, unless a checked kernel uses it.
@@ -203,45 +211,61 @@ fn check_kernel<'a>(
     kernel: &Function<'a>,
     options: &Options<'_>,
 ) -> Result<(Option<String>, Plan), Refusal> {
-    let &Options { entry, state, module_bytes, threads, variant, is_for_launches, is_twin } =
-        options;
-    let flat = flatten::flatten(source, kernel)?;
+    let &Options {
+        entry,
+        state,
+        module_bytes,
+        threads,
+        variant,
+        is_for_launches,
+        is_twin,
+        stack_size,
+    } = options;
+    let flat = flatten::flatten(source, kernel, stack_size)?;
     let function = flat.function()?;
     let body = source.module.body_in(&flat.text, &function)?;
     module_bytes
         .and_then(|bytes| allow::sizes(source, &body.variables, bytes))
         .map_err(|reason| source.refuse(kernel.at, kernel.name, reason))?;
     let facts = analysis::Facts::of(source, &function, &body);
-    let runs = select::needs(&facts, &flat)?;
-    let needs = runs.concat();
-    let with_tests = |entry: &str, proved| {
+    let needs = select::needs(&facts, &flat)?;
+    let with_tests = |entry: &str, proved, floors| {
         // There can be no later version of a kernel with state.
-        let allows_overlap = variant == Variant::Overlapping || is_twin;
-        let selection = select::select(&facts, &flat, state, runs.clone(), allows_overlap, proved);
-        let mut plan = selection.plan(&facts, kernel, entry);
-        (emit::emit(&facts, &flat, &selection, state, threads, &mut plan), plan)
+        let allows_overlap = variant == Variant::Strict || is_twin;
+        let selection =
+            select::select(&facts, &flat, state, &needs, allows_overlap, proved, floors);
+        let mut plan = selection.plan(&facts, &flat, kernel, entry);
+        if plan.takes_memory() && !plan.maps.is_empty() {
+            return Err(source.refuse(kernel.at, kernel.name, allow::NO_ROOM_BESIDE_MAPS));
+        }
+        Ok((emit::emit(&facts, &flat, &selection, state, threads, &mut plan), plan))
     };
     if !is_for_launches {
-        let proved = (variant == Variant::Lean).then(|| prove::prove(&facts, &flat, &needs));
-        let (code, plan) = with_tests(entry, proved.map(|it| it.statements));
+        let is_lean = variant == Variant::Lean;
+        let has_floors = variant == Variant::Full && !is_twin && Floors::are_worth_finding(&facts);
+        let proved = (is_lean || has_floors).then(|| prove::prove(&facts, &flat, &needs));
+        let (statements, floors) = proved.map(|it| (it.statements, it.floors)).unzip();
+        let (code, plan) =
+            with_tests(entry, statements.filter(|_| is_lean), floors.unwrap_or_default())?;
         return Ok((Some(code), plan));
     }
 
-    let Proved { conditions, statements } = prove::prove(&facts, &flat, &needs);
+    let Proved { conditions, statements, floors } = prove::prove(&facts, &flat, &needs);
     let (code, plan) = if is_twin {
-        let (mut code, mut plan) = with_tests(entry, None);
+        let (mut code, mut plan) = with_tests(entry, None, Floors::default())?;
         if conditions.may_take(Variant::Lean) {
             let entry = format!("{}{LEAN_TWIN_SUFFIX}", kernel.name);
-            let (lean_code, lean) = with_tests(&entry, Some(statements));
+            let (lean_code, lean) = with_tests(&entry, Some(statements), floors)?;
             code.extend(["\n", &lean_code[flat.preamble.len()..]]);
             plan.lean_twin = Some(Arc::new(lean));
         }
         (Some(code), plan)
     } else if conditions.usual_variant() == Variant::Lean {
-        let (code, plan) = with_tests(entry, Some(statements));
+        let (code, plan) = with_tests(entry, Some(statements), floors)?;
         (Some(code), plan)
     } else {
-        (None, select::nothing(&facts, state, &needs).plan(&facts, kernel, entry).of_original())
+        let plan = select::nothing(&facts, state, &needs).plan(&facts, &flat, kernel, entry);
+        (None, plan.of_original())
     };
     Ok((code, Plan { conditions: Some(Arc::new(conditions)), ..plan }))
 }

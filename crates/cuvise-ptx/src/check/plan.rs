@@ -7,6 +7,8 @@
 //! | 1 | The address of the launch's [record](super::Record) |
 //! | 1 | The bytes of dynamic shared memory |
 //! | 2 for each [`Bound`] | The least quantity that is right, and how many are |
+//! | 1 for each [`MapUse`] | The bytes of its tile in shared memory, and above them the bits that must be clear in its innermost coordinate |
+//! | 1, with a workspace | Its address, or 0 if the launch is not cooperative |
 //! | 4, with a table | The length of its two lists, their address if they are not in the block, and the address of a graph's cell or 0 |
 //! | 2 for each entry | The address and the length of a stretch of memory |
 //!
@@ -20,9 +22,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::select::BULK_ALIGNMENT;
 use super::{Conditions, Kind, Region, TestSite};
 use crate::Signature;
 use crate::cut::Usage;
+use crate::lines::Line;
 
 /// One way to compile a checked kernel. Each launch takes the first that suits it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,8 +38,9 @@ pub enum Variant {
     /// With all its tests.
     #[default]
     Full,
-    /// The same, for a launch whose views are not [apart](Plan::apart).
-    Overlapping,
+    /// The same, for a launch whose views are not [apart](Plan::apart), or whose shared memory is
+    /// [short](Plan::least_shared).
+    Strict,
 }
 
 /// How to launch one checked kernel, and how to read its reports.
@@ -52,6 +57,20 @@ pub struct Plan {
     /// The pointers inside its structs. A pointer's number is the index of its parameter, or for one of
     /// these its index here plus the count of parameters.
     pub fields: Vec<Field>,
+    /// Its tensor maps. Each counts as a pointer too, and they are the last of the fields.
+    pub maps: Vec<MapUse>,
+    /// What the sizes of their tiles must add up to.
+    pub balances: Vec<Balance>,
+    /// Whether it asks where the barrier of a cooperative launch is. That must be [`Plan::WORKSPACE_BYTES`] of
+    /// zeros, which are among its views.
+    pub has_workspace: bool,
+    /// Whether it may start before the kernel before it has ended, as it waits for that in time.
+    pub waits_for_previous: bool,
+    /// If it recurses, the context's stack size that it has room for.
+    pub stack_size: Option<u32>,
+    /// The dynamic shared memory that it tests for once, in place of the accesses which that much makes right. A
+    /// launch with less needs [another variant](Variant::Strict): it would be reported though it may be right.
+    pub least_shared: u32,
     /// What its tests compare with.
     pub bounds: Vec<Bound>,
     /// Whether any address is searched for in a table.
@@ -60,14 +79,14 @@ pub struct Plan {
     /// again after it was tested, so nothing may write the variable while the kernel runs.
     pub trusts_constants: bool,
     /// Pairs of a pointer that an address is loaded through, and one that is written through. For the same
-    /// reason, a launch in which they overlap needs [another variant](Variant::Overlapping).
+    /// reason, a launch in which they overlap needs [another variant](Variant::Strict).
     pub apart: Vec<[usize; 2]>,
     /// Pointers of a [lean](Variant::Lean) kernel, each with the most bytes that its view may have, which is
     /// 1 GiB or more. A launch with a longer one needs another variant: it would be safe, but could be
     /// reported though it is right.
     pub longest: BTreeMap<usize, u64>,
-    /// How many barriers need a counter, after the launch's dynamic shared memory.
-    pub counters: u32,
+    /// How many words of 4 bytes its checks need, after the launch's dynamic shared memory.
+    pub shared_words: u32,
     /// Each place that can fail.
     pub sites: Vec<TestSite>,
     /// What it reads and writes.
@@ -96,6 +115,29 @@ pub struct Field {
     pub argument: usize,
     /// Where the pointer's 8 bytes start. They all lie in the struct.
     pub offset: usize,
+}
+
+/// A tensor map among the parameters, as the kernel's copies use it.
+#[derive(Clone, Copy, Debug)]
+pub struct MapUse {
+    /// Where its 128 bytes start.
+    pub field: Field,
+    /// How many dimensions it must have.
+    pub rank: usize,
+    /// What is done with its tensor.
+    pub usage: Usage,
+}
+
+/// The bytes that an `mbarrier` is told to wait for, and the tensor copies that are to bring them. With tiles of
+/// other sizes, its phase would never end.
+#[derive(Clone, Debug)]
+pub struct Balance {
+    /// Where it is told.
+    pub line: Line,
+    /// How many.
+    pub expected: u64,
+    /// For each map by its position, how many tiles are copied.
+    pub copies: Vec<(usize, u64)>,
 }
 
 /// The quantities that one test lets pass: those that all of its limits allow.
@@ -150,8 +192,10 @@ impl Plan {
     /// The length of a graph's cell.
     pub const CELL_WORDS: usize = 3;
 
-    /// The bytes of one barrier's counter.
-    pub const COUNTER_BYTES: u32 = 4;
+    /// The bytes of each of its [shared words](Self::shared_words).
+    pub const WORD_BYTES: u32 = 4;
+    /// The bytes of the barrier of a cooperative launch.
+    pub const WORKSPACE_BYTES: usize = 8;
 
     /// That of the kernel as it was written, which ignores the block.
     #[must_use]
@@ -163,7 +207,8 @@ impl Plan {
             has_table: false,
             apart: Vec::new(),
             longest: BTreeMap::new(),
-            counters: 0,
+            least_shared: 0,
+            shared_words: 0,
             sites: Vec::new(),
             lean_twin: None,
             ..self.clone()
@@ -176,10 +221,27 @@ impl Plan {
         all.filter(|&number| self.kinds.get(number).is_none_or(|&kind| kind == Kind::Pointer))
     }
 
+    /// The index of the first tensor map's word.
+    #[inline]
+    pub fn maps_word(&self) -> usize {
+        Self::BOUNDS + 2 * self.bounds.len()
+    }
+
+    /// The word of a map whose tile spans `bytes` of shared memory, and whose elements have `element` bytes.
+    pub fn word_of_map(bytes: u32, element: u32) -> u64 {
+        u64::from(bytes) | u64::from(BULK_ALIGNMENT / element - 1) << 32
+    }
+
+    /// The index of the workspace's word.
+    #[inline]
+    pub fn workspace_word(&self) -> usize {
+        self.maps_word() + self.maps.len()
+    }
+
     /// The index of the table's first word.
     #[inline]
     pub fn table_word(&self) -> usize {
-        Self::BOUNDS + 2 * self.bounds.len()
+        self.workspace_word() + usize::from(self.has_workspace)
     }
 
     /// The length of the block.
@@ -207,9 +269,9 @@ impl Plan {
     /// The dynamic shared memory of a launch that gives the kernel itself `bytes`.
     #[inline]
     pub fn shared_bytes(&self, bytes: u32) -> u32 {
-        match self.counters {
+        match self.shared_words {
             0 => bytes,
-            count => (bytes.saturating_add(3) & !3).saturating_add(count * Self::COUNTER_BYTES),
+            count => (bytes.saturating_add(3) & !3).saturating_add(count * Self::WORD_BYTES),
         }
     }
 }
@@ -225,6 +287,14 @@ impl Reach {
 }
 
 impl Bound {
+    /// No offset in a region is as large as this, so sums of a few cannot wrap.
+    pub(super) const FAR: i64 = 1 << 61;
+
+    /// One whose quantity is an address that comes from `pointer`.
+    pub(super) fn of_addresses(pointer: usize, limits: Vec<Limit>) -> Self {
+        Self { limits, domain: -Self::FAR..Self::FAR, origin: Some(pointer) }
+    }
+
     /// The least quantity that is right, if each pointer is the start of its view.
     pub fn usual_start(&self) -> i64 {
         let starts = self.limits.iter().map(|limit| -(limit.start >> limit.shift));

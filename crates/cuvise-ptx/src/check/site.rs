@@ -43,6 +43,12 @@ pub enum Cause {
     Mask,
     /// Only the recorded lanes have come to an instruction that needs the whole warp.
     PartialWarp,
+    /// Some threads of a warpgroup have left, or were never there, at an instruction that needs them all.
+    PartialWarpgroup,
+    /// The recorded count, size or coordinate is not what this says.
+    Operand(&'static str),
+    /// A call has no room on the stack, though the context's stack size was this.
+    Stack(u32),
 }
 
 /// Accesses of one subject, which lie a constant apart.
@@ -109,6 +115,8 @@ pub struct Member {
     pub intent: Intent,
     /// Whether a GPU can do that to the subject, as it cannot write a constant.
     pub is_supported: bool,
+    /// Whether it may be in another block of the cluster.
+    pub is_remote: bool,
     /// Where it stands.
     pub place: Place,
 }

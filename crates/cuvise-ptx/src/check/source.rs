@@ -150,13 +150,27 @@ impl<'m, 'a> Source<'m, 'a> {
         self.lines.locate(offset)
     }
 
-    pub fn refuse(&self, offset: usize, construct: &str, reason: &str) -> Refusal {
-        refusal(self.line_of(offset), construct, reason)
+    pub fn refuse(&self, offset: usize, construct: &str, why: impl Into<Why>) -> Refusal {
+        refusal(self.line_of(offset), construct, why)
     }
 }
 
-pub(super) fn refusal(line: Line, construct: &str, reason: &str) -> Refusal {
+/// Why something cannot be checked, and what its author can do instead.
+#[derive(Clone, Copy)]
+pub(super) struct Why {
+    pub reason: &'static str,
+    pub way_out: &'static str,
+}
+
+impl From<&'static str> for Why {
+    fn from(reason: &'static str) -> Self {
+        Self { reason, way_out: "change the kernel" }
+    }
+}
+
+pub(super) fn refusal(line: Line, construct: &str, why: impl Into<Why>) -> Refusal {
+    let Why { reason, way_out } = why.into();
     let cause = format!("`{construct:.80}` cannot be checked: {reason}");
-    let fix = "change the kernel, or take it from `Library::kernel` and launch it with `unsafe`";
+    let fix = format!("{way_out}, or take it from `Library::kernel` and launch it with `unsafe`");
     Refusal::new(RefusalKind::Uncheckable, cause, fix).on_line(line).about(construct, None)
 }

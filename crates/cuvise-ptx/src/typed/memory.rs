@@ -1,7 +1,7 @@
 //! The memory that an instruction reads and writes.
 
 use super::{
-    Address, Cache, Flag, Instruction, Opcode, Operand, Qualifier, Shape, StateSpace, Suffix, Type,
+    Address, Cache, Flag, Instruction, Opcode, Operand, Qualifier, Shape, StateSpace, Type,
 };
 
 /// The bytes of one row of a matrix that `ldmatrix` or `stmatrix` moves.
@@ -10,12 +10,16 @@ const MATRIX_ROW_BYTES: u64 = 16;
 /// The bytes of an `mbarrier` object.
 const BARRIER_BYTES: u64 = 8;
 
+/// The bytes of the answer to `clusterlaunchcontrol.try_cancel`.
+const ANSWER_BYTES: u64 = 16;
+
 /// What an instruction does to memory.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Memory<'i, 'a> {
     /// It neither reads nor writes any. A prefetch counts as this.
     Untouched,
-    /// It makes these accesses and no others, in the order of their operands.
+    /// It makes these accesses and no others, in the order of their operands. A multicast makes those
+    /// to shared memory in each block that it names.
     Accesses(Vec<Access<'i, 'a>>),
     /// Its operands do not say: it calls a function, goes through a descriptor, or is not known.
     Opaque,
@@ -39,8 +43,13 @@ pub struct Access<'i, 'a> {
 pub enum Extent<'i, 'a> {
     /// This many bytes, aligned to as many.
     Bytes(u64),
-    /// As many bytes as this operand says.
-    Given(&'i Operand<'a>),
+    /// As many bytes as `size` says, but for those that `edges` leave out.
+    #[allow(missing_docs)]
+    Given { size: &'i Operand<'a>, edges: Edges<'i, 'a> },
+    /// Some of the tensor that the map at the address describes.
+    Tensor,
+    /// One tile of that tensor, whose size the map gives.
+    Tile,
     /// As many bytes as `size` says, up to `most`. A predicate as the size means none where it is
     /// true, and `most` where it is false.
     #[allow(missing_docs)]
@@ -51,6 +60,17 @@ pub enum Extent<'i, 'a> {
     /// `rows` runs of `bytes` for the whole warp, `stride` elements apart or else end to end.
     #[allow(missing_docs)]
     Matrix { rows: u64, bytes: u64, stride: Option<&'i Operand<'a>> },
+}
+
+/// The bytes that a bulk copy leaves out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Edges<'i, 'a> {
+    /// There are none.
+    Whole,
+    /// So many at its start, and so many at its end.
+    Ignored(&'i Operand<'a>, &'i Operand<'a>),
+    /// In each 16 bytes, those whose bit is clear in this.
+    Masked(&'i Operand<'a>),
 }
 
 /// What an access does.
@@ -99,15 +119,19 @@ impl<'a> Instruction<'a> {
         use Intent::{Read, Update, Write};
         use Opcode::*;
         let barrier = |intent| Use(intent, Extent::Bytes(BARRIER_BYTES));
-        let given = |index| self.operands.get(index).map(Extent::Given);
         let mut uses = match self.mnemonic.opcode {
             Ld | Ldu => vec![Use(Read, self.values()?)],
             St | StAsync => vec![Use(Write, self.values()?)],
             Atom | Red | RedAsync => vec![Use(Update, self.values()?)],
-            StBulk | Discard => vec![Use(Write, given(1)?)],
+            StBulk | Discard => vec![Use(Write, self.given(1, Edges::Whole)?)],
             CpAsync => self.small_copy()?,
-            CpAsyncBulk => vec![Use(Write, given(2)?), Use(Read, given(2)?)],
-            CpReduceAsyncBulk => vec![Use(Update, given(2)?), Use(Read, given(2)?)],
+            CpAsyncBulk => self.bulk_copy(Write)?,
+            CpReduceAsyncBulk => self.bulk_copy(Update)?,
+            CpAsyncBulkTensor => self.tensor_copy(Write),
+            CpReduceAsyncBulkTensor => self.tensor_copy(Update),
+            Clusterlaunchcontrol if self.mnemonic.has(Flag::TryCancel) => {
+                vec![Use(Write, Extent::Bytes(ANSWER_BYTES))]
+            }
             Ldmatrix => vec![Use(Read, self.row()?)],
             Stmatrix => vec![Use(Write, self.row()?)],
             WmmaLoadA | WmmaLoadB | WmmaLoadC => vec![Use(Read, self.matrix()?)],
@@ -119,22 +143,37 @@ impl<'a> Instruction<'a> {
             | MbarrierExpectTx
             | MbarrierCompleteTx
             | CpAsyncMbarrierArrive => vec![barrier(Update)],
-            Call | Multimem | Fabric | Clusterlaunchcontrol | Tcgen05 | WgmmaMmaAsync => {
-                return None;
-            }
-            Tensormap | CpAsyncBulkTensor | CpReduceAsyncBulkTensor => return None,
+            Call | Multimem | Fabric | Tcgen05 | WgmmaMmaAsync | Tensormap => return None,
             Tex | Tld4 | Txq | Suld | Suq | Sured | Sust => return None,
             _ => Vec::new(),
         };
-        for suffix in &self.mnemonic.suffixes {
-            match suffix {
-                Suffix::Qualified(Qualifier::Mbarrier, _) => uses.push(barrier(Update)),
-                // The same access is also made in other blocks.
-                Suffix::Qualified(Qualifier::Multicast, _) => return None,
-                _ => {}
-            }
-        }
+        uses.extend(self.mnemonic.is_qualified(Qualifier::Mbarrier).then(|| barrier(Update)));
         Some(uses)
+    }
+
+    /// As many bytes as the operand at `index` says.
+    fn given<'i>(&'i self, index: usize, edges: Edges<'i, 'a>) -> Option<Extent<'i, 'a>> {
+        Some(Extent::Given { size: self.operands.get(index)?, edges })
+    }
+
+    fn bulk_copy(&self, intent: Intent) -> Option<Vec<Use<'_, 'a>>> {
+        let written = match self.mnemonic.has(Flag::CpMask) {
+            true => Edges::Masked(self.operands.last()?),
+            false => Edges::Whole,
+        };
+        let read = match self.mnemonic.has(Flag::IgnoreOob) {
+            true => Edges::Ignored(self.operands.get(3)?, self.operands.get(4)?),
+            false => Edges::Whole,
+        };
+        Some(vec![Use(intent, self.given(2, written)?), Use(Intent::Read, self.given(2, read)?)])
+    }
+
+    fn tensor_copy(&self, intent: Intent) -> Vec<Use<'_, 'a>> {
+        let [to, from] = match self.mnemonic.get() {
+            Some(StateSpace::Global) => [Extent::Tensor, Extent::Tile],
+            _ => [Extent::Tile, Extent::Tensor],
+        };
+        vec![Use(intent, to), Use(Intent::Read, from)]
     }
 
     /// One value of the instruction's type, or a vector of them.

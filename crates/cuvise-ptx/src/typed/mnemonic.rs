@@ -69,6 +69,11 @@ impl<'a> Mnemonic<'a> {
         self.suffixes.contains(&suffix.into())
     }
 
+    /// Whether it has a suffix that starts with `qualifier` and `::`.
+    pub fn is_qualified(&self, qualifier: Qualifier) -> bool {
+        self.suffixes.iter().any(|it| matches!(*it, Suffix::Qualified(own, _) if own == qualifier))
+    }
+
     /// Its suffixes of one family, in order: `mnemonic.all::<Type>()`.
     pub fn all<T: TryFrom<Suffix<'a>>>(&self) -> impl Iterator<Item = T> {
         self.suffixes.iter().filter_map(|&suffix| suffix.try_into().ok())

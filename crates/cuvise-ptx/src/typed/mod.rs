@@ -53,7 +53,7 @@ pub use decode::Module;
 pub(crate) use decode::decode_block;
 pub use instruction::{Call, Guard, Instruction};
 pub use location::{Chains, InlinedCall, Location, Position};
-pub use memory::{Access, Extent, Intent, Memory};
+pub use memory::{Access, Edges, Extent, Intent, Memory};
 pub use mnemonic::{Mnemonic, Shape, Suffix};
 pub use modifier::{
     Cache, Comparison, Flag, Operation, Order, Qualifier, Rounding, Scope, StateSpace,

@@ -51,7 +51,7 @@ fn index_from_memory_that_the_kernel_does_not_write_is_left_to_the_host_to_guard
     let ptx = crate::module("", &format!("ld.global.nc.u32 %r0, [%in]; {STORE}"));
     let builds = Builds::new([ptx]).unwrap();
     for (allows_overlap, apart) in [(false, &[[1, 0]][..]), (true, &[])] {
-        let variant = if allows_overlap { Variant::Overlapping } else { Variant::Full };
+        let variant = if allows_overlap { Variant::Strict } else { Variant::Full };
         let demands = Demands { variant, ..Demands::default() };
         let Checked { text, plans } = check_with(&builds.all()[0], &["k"], &demands).unwrap();
         assert_eq!(plans[0].as_ref().unwrap().apart, apart);

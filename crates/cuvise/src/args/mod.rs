@@ -19,6 +19,7 @@ use crate::{AsView, AsViewMut, Buffer, View, ViewMut};
 pub(crate) mod sealed {
     use smallvec::SmallVec;
 
+    use super::tensor_map::Tile;
     use super::{Access, Span, c_void};
     use crate::ptx::internal::check::Field;
 
@@ -34,7 +35,7 @@ pub(crate) mod sealed {
         Bytes,
         /// Bytes that may have padding among them.
         Opaque,
-        /// The same, with views among them.
+        /// The same, with views among them. A tensor map is one too.
         Struct,
     }
 
@@ -69,6 +70,8 @@ pub(crate) mod sealed {
     pub struct Member {
         pub(crate) field: Field,
         pub(crate) view: Span,
+        /// If the field is no pointer but a tensor map, what one copy through it moves.
+        pub(crate) tile: Option<Tile>,
     }
 
     /// Gathers the views inside the structs among some arguments.
@@ -84,11 +87,24 @@ pub(crate) mod sealed {
         /// Adds the field at `offset` of the argument.
         pub(crate) fn add<V: Value + 'a>(&mut self, value: &V, offset: usize) {
             if value.span().is_view() {
-                let field = Field { argument: self.argument, offset };
-                self.fields.push(Member { field, view: value.span() });
-                self.accesses.push(value.buffer().0);
+                self.add_view(offset, value.span(), value.buffer(), None);
             }
             value.list_members(offset, self);
+        }
+
+        pub(crate) fn add_view(
+            &mut self,
+            offset: usize,
+            view: Span,
+            by: Use<'a>,
+            tile: Option<Tile>,
+        ) {
+            self.fields.push(Member {
+                field: Field { argument: self.argument, offset },
+                view,
+                tile,
+            });
+            self.accesses.push(by.0);
         }
     }
 

@@ -151,8 +151,7 @@ impl Launch {
         Self { cluster: Some(cluster.into()), ..self }
     }
 
-    /// Runs all blocks at once, so that they can synchronise with each other. A checked kernel can be
-    /// launched so too, but one that calls `grid.sync()` cannot be checked.
+    /// Runs all blocks at once, so that they can synchronise with each other, as `grid.sync()` does.
     #[doc(alias = "cuLaunchCooperativeKernel")]
     pub fn cooperative(self) -> Self {
         Self { is_cooperative: true, ..self }
@@ -160,7 +159,7 @@ impl Launch {
 
     /// Lets the kernel start before the stream's previous kernel has ended. It must then run
     /// `griddepcontrol.wait` before it touches memory. Before sm_90 this is an ordinary launch.
-    /// [`Stream::run`](crate::Stream::run) ignores it.
+    /// So it is for a checked kernel too, unless each way through that has the wait before it uses global memory.
     #[doc(alias = "CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION")]
     pub fn dependent(self) -> Self {
         Self { is_dependent: true, ..self }
@@ -172,8 +171,9 @@ impl Launch {
         Self { size: Size::Blocks { grid: Extent(grid), block: Some(Extent(block)) }, ..self }
     }
 
-    pub(crate) fn independent(self) -> Self {
-        Self { is_dependent: false, ..self }
+    #[inline(always)]
+    pub(crate) fn dependent_only_if(self, is_allowed: bool) -> Self {
+        Self { is_dependent: self.is_dependent && is_allowed, ..self }
     }
 
     #[inline(always)]

@@ -2,8 +2,8 @@
 //!
 //! A [`Layout`] says how a tensor is cut into pieces, and a [`TensorMap`] joins that to a buffer. The
 //! map borrows the buffer, so a launch that is given the map is ordered like one that is given the
-//! buffer. Kernels that copy through a map cannot be checked, and need
-//! [`Stream::launch`](crate::Stream::launch).
+//! buffer. A checked kernel can copy only through such a map, and store only through one that was made for
+//! [writing](TensorMap::writing).
 //!
 //! ```
 //! use cuvise::tensor_map::{Layout, TensorMap};
@@ -21,12 +21,11 @@ use std::ops::Range;
 use std::{fmt, ptr};
 
 use super::own_value;
-use super::sealed::{self, Use};
+use super::sealed::{self, Members, Use};
 #[cfg(doc)]
 use crate::ErrorKind::*;
 use crate::driver::api::Api;
 use crate::memory::Region;
-use crate::ranges::Span;
 use crate::sys::{
     CUresult, CUtensorMap, CUtensorMapDataType as DataType, CUtensorMapFloatOOBfill,
     CUtensorMapInterleave, CUtensorMapL2promotion, CUtensorMapSwizzle,
@@ -200,6 +199,22 @@ impl Layout {
             .then(|| strides.iter().map(|stride| stride.checked_mul(size)).collect())?
     }
 
+    /// The driver must have taken it, for elements of this size.
+    fn tile(&self, element: u32) -> Tile {
+        let rank = self.extents.len();
+        let Pattern::Tile(sides) = &self.pattern else { return Tile::default() };
+        // The innermost step has no effect.
+        let step = |dimension: usize| self.steps.as_ref().map_or(1, |it| it[dimension].max(1));
+        let rows = (1..rank).map(|it| sides[it].div_ceil(step(it))).fold(1, u32::saturating_mul);
+        let row = sides[0] * element;
+        let pitch = match self.swizzle {
+            Swizzle::None => row,
+            swizzle => row.next_multiple_of(16 << swizzle as u32),
+        };
+        let [bytes, room] = [row, pitch].map(|it| it.saturating_mul(rows));
+        Tile { is_box: true, rank, element, bytes, room }
+    }
+
     /// Whether all of its lists are for one number of dimensions, which the driver allows.
     fn has_one_rank(&self) -> bool {
         let rank = self.extents.len();
@@ -278,6 +293,20 @@ impl Layout {
     }
 }
 
+/// What one copy through a map moves.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tile {
+    /// If not, its layout is [of columns](Layout::im2col), and the other fields are 0.
+    pub is_box: bool,
+    pub rank: usize,
+    /// The bytes of an element.
+    pub element: u32,
+    /// The bytes that a copy tells its `mbarrier` of.
+    pub bytes: u32,
+    /// The bytes that it spans in shared memory, where each row is as long as the swizzle.
+    pub room: u32,
+}
+
 /// A buffer with its [`Layout`]. Pass a reference to it as a kernel argument.
 ///
 /// ```
@@ -295,6 +324,7 @@ pub struct TensorMap<'a> {
     raw: CUtensorMap,
     region: Region<'a>,
     write: bool,
+    tile: Tile,
 }
 
 impl<'a> TensorMap<'a> {
@@ -337,7 +367,7 @@ impl<'a> TensorMap<'a> {
         if is_small && BLACKWELL.contains(&context.device().arch().number()) {
             raw.opaque[1] &= !LARGE_TENSOR_BIT;
         }
-        Ok(Self { raw, region, write })
+        Ok(Self { raw, region, write, tile: layout.tile(size as u32) })
     }
 }
 
@@ -357,21 +387,18 @@ own_value!([] &TensorMap<'_>);
 impl sealed::Value for &TensorMap<'_> {
     const SIZE: u32 = size_of::<CUtensorMap>() as u32;
     const ALIGNMENT: u32 = align_of::<CUtensorMap>() as u32;
-    const CLASS: sealed::Class = sealed::Class::Opaque;
-
-    fn span(&self) -> Span {
-        self.region.span::<u8>(self.write)
-    }
+    const CLASS: sealed::Class = sealed::Class::Struct;
 
     fn value(&self) -> *const c_void {
         (&raw const self.raw).cast()
     }
 
-    fn buffer<'a>(&self) -> Use<'a>
+    fn list_members<'a>(&self, offset: usize, members: &mut Members<'a>)
     where
         Self: 'a,
     {
-        Use(self.region.access(self.write))
+        let TensorMap { region, write, tile, .. } = **self;
+        members.add_view(offset, region.span::<u8>(write), Use(region.access(write)), Some(tile));
     }
 }
 

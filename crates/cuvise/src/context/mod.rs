@@ -10,6 +10,8 @@ mod watchers;
 
 use std::ffi::c_void;
 use std::fmt;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -25,6 +27,7 @@ use crate::driver::process;
 use crate::driver::release::{Deferred, DropPolicy};
 use crate::driver::reset::{self, Identity};
 use crate::order::{Position, Timelines, stamps};
+use crate::ptx::internal::check::DEFAULT_STACK_SIZE;
 use crate::sys::{CUcontext, CUlimit, CUresult};
 use crate::{CudaVersion, Device, Error, ErrorKind, Result, Settings};
 
@@ -65,6 +68,8 @@ pub(crate) struct ContextCore {
     pub raw: Arc<RawContext>,
     device: Device,
     settings: Mutex<Settings>,
+    /// What the program has set. The driver's own figure grows by itself, with the frames of the kernels that run.
+    stack_size: AtomicU32,
     /// `None` where the driver or the GPU has no pools.
     pub pool: Option<Pool>,
     pub staging: Arc<Staging>,
@@ -171,6 +176,7 @@ impl Context {
             timelines: Timelines::default(),
             caches: Caches::default(),
             watchers: Watchers::default(),
+            stack_size: DEFAULT_STACK_SIZE.into(),
             peers: Mutex::default(),
         };
         Ok(Self(Arc::new(Deferred::new(core, releaser, DropPolicy::Last))))
@@ -260,14 +266,19 @@ impl Context {
         Ok(())
     }
 
-    /// Sets the bytes of stack for each GPU thread, which deep recursion needs.
+    /// Sets the bytes of stack for each GPU thread, which deep recursion needs. They are 1,024 at first.
+    ///
+    /// A checked kernel that recurses too deeply for them fails with a [`Violation`]. If it has variables, it keeps the
+    /// size that was set when it was loaded.
     ///
     /// # Errors
     ///
     /// [`InvalidArgument`] or [`OutOfMemory`] if the GPU cannot give each thread that much.
     #[doc(alias = "cuCtxSetLimit")]
     pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
-        self.set_limit(CUlimit::CU_LIMIT_STACK_SIZE, bytes)
+        self.set_limit(CUlimit::CU_LIMIT_STACK_SIZE, bytes)?;
+        self.0.stack_size.store(bytes.try_into().unwrap_or(u32::MAX), Relaxed);
+        Ok(())
     }
 
     /// Sets the bytes that kernels can `malloc`. Do it before the first kernel that does.
@@ -302,6 +313,10 @@ impl Context {
 impl ContextCore {
     pub fn settings(&self) -> Settings {
         *self.settings.lock()
+    }
+
+    pub fn stack_size(&self) -> u32 {
+        self.stack_size.load(Relaxed)
     }
 
     /// Whether our kernels may use the memory of `other`.

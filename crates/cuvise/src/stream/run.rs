@@ -33,12 +33,11 @@ impl Stream {
     /// # Ok::<(), cuvise::Error>(())
     /// ```
     ///
-    /// [`Launch::dependent`] has no effect here.
-    ///
     /// # Errors
     ///
     /// [`InvalidArgument`], with nothing queued, if the arguments differ from the parameters in
-    /// number, size or kind, as an integer does from a float, or if the GPU cannot run this shape.
+    /// number, size or kind, as an integer does from a float, if a
+    /// [tensor map](crate::tensor_map) is not one that the kernel can use, or if the GPU cannot run this shape.
     /// [`WrongContext`] if the kernel or a buffer is of another context.
     #[inline(always)]
     pub fn run(&self, kernel: &CheckedKernel, launch: Launch, args: impl Args) -> Result<()> {

@@ -51,13 +51,20 @@ impl<'f> Loops<'f> {
     }
 
     pub fn simple(&self) -> Vec<SimpleLoop> {
+        self.simple_but_for(|_| false)
+    }
+
+    /// With those too whose inner loops are all ones that `is_ignored` takes. Only their blocks can run twice.
+    pub fn simple_but_for(&self, is_ignored: impl Fn(BlockId) -> bool) -> Vec<SimpleLoop> {
         let mut members: Vec<_> = (0..self.outer.len()).map(|id| vec![id]).collect();
         for (id, outer) in self.outer.iter().enumerate() {
-            outer.iter().for_each(|&head| members[head].push(id));
+            let further = outer.filter(|&it| is_ignored(it)).and_then(|it| self.outer[it]);
+            outer.iter().chain(&further).for_each(|&head| members[head].push(id));
         }
         let simple = |(head, blocks): (BlockId, Vec<BlockId>)| {
             let [before, latch] = self.flow.blocks[head].predecessors[..] else { return None };
-            let has_inner = blocks[1..].iter().any(|&id| self.latches(id).next().is_some());
+            let is_inner = |&id: &BlockId| self.latches(id).next().is_some() && !is_ignored(id);
+            let has_inner = blocks[1..].iter().any(is_inner);
             let is_simple = before < head && self.flow.dominates(head, latch) && !has_inner;
             is_simple.then_some(SimpleLoop { before, head, latch, blocks })
         };

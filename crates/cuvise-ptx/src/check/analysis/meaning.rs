@@ -16,6 +16,9 @@ use crate::typed::{
 const MAX_THREADS: u32 = 1024;
 const MAX_DEPTH: u32 = 64;
 
+/// Through how many sums and choices the address of a parameter is followed.
+const MAX_RELOCATED: u32 = 4;
+
 /// The operands of one instruction.
 struct Operands<'o, 'a> {
     values: &'o mut Values<'a>,
@@ -48,11 +51,16 @@ impl<'a> Values<'a> {
             (Opcode::Cvta, [.., Suffix::Space(space), Suffix::Type(ty)]) => {
                 let address = it.get(1, ty.bits())?;
                 if *space != StateSpace::Global {
-                    return Some(it.relocate(address, *space, !instruction.mnemonic.has(Flag::To)));
+                    let is_to_generic = !instruction.mnemonic.has(Flag::To);
+                    return Some(it.relocate(address, *space, is_to_generic, MAX_RELOCATED));
                 }
                 // Every GPU with 64-bit addresses maps global memory at its own addresses.
                 it.values.pointers.push(address);
                 Some(address)
+            }
+            (Opcode::Mapa, [.., Suffix::Type(ty)]) => {
+                let address = it.get(1, ty.bits())?;
+                Some(it.values.fresh(Value::Relocate(address), ty.bits()))
             }
             (opcode, [Suffix::Type(ty)]) => it.arithmetic(opcode, *ty),
             (opcode @ (Opcode::Mul | Opcode::Mad), [Suffix::Flag(half), Suffix::Type(ty)]) => {
@@ -213,12 +221,26 @@ impl Operands<'_, '_> {
             (&Value::Constant(it), true) => {
                 self.values.constant(((it << spare) as i64 >> spare) as u64, bits)
             }
+            // The parameters lie at the start of their space, so 32 bits hold all of such an address.
+            (&Value::Variable(it), false) if self.is_parameter(it) && bits == 64 => {
+                self.values.shared(Value::Variable(it), bits)
+            }
             (_, false) => self.values.shared(Value::Widen(value), bits),
             (_, true) => self.values.shared(Value::WidenSigned(value), bits),
         }
     }
 
-    fn relocate(&mut self, address: ValueId, space: StateSpace, is_to_generic: bool) -> ValueId {
+    fn is_parameter(&self, variable: usize) -> bool {
+        matches!(self.values.variables[variable].meaning, Meaning::Parameter(_))
+    }
+
+    fn relocate(
+        &mut self,
+        address: ValueId,
+        space: StateSpace,
+        is_to_generic: bool,
+        depth: u32,
+    ) -> ValueId {
         let bits = self.values.bits[address];
         let is_own = |index: usize| self.values.variables[index].space() == Some(space.base());
         match self.values.all[address] {
@@ -227,6 +249,22 @@ impl Operands<'_, '_> {
             }
             Value::Generic(index) if !is_to_generic && is_own(index) => {
                 self.values.shared(Value::Variable(index), bits)
+            }
+            // A tensor map is found by its generic address, which may be that of a field or of one of two.
+            Value::Add(base, offset)
+                if space == StateSpace::Param
+                    && matches!(self.values.all[offset], Value::Constant(_))
+                    && depth > 0 =>
+            {
+                let base = self.relocate(base, space, is_to_generic, depth - 1);
+                self.values.shared(Value::Add(base, offset), bits)
+            }
+            Value::Either(ref both)
+                if space == StateSpace::Param && both.len() == 2 && depth > 0 =>
+            {
+                let both =
+                    [both[0], both[1]].map(|it| self.relocate(it, space, is_to_generic, depth - 1));
+                self.values.fresh(Value::Either(both.into()), bits)
             }
             _ => self.values.fresh(Value::Relocate(address), bits),
         }

@@ -42,6 +42,7 @@ pub(super) use self::number::{Numbers, Sum, Term};
 pub(super) use self::origin::{Origins, Parameters, Root};
 pub(super) use self::values::{Holder, Value, ValueId, Values, mask};
 use super::Field;
+use super::family::reaches_cluster;
 use super::source::Source;
 use crate::syntax::{Function, Linkage, Space};
 use crate::typed::{Body, Instruction, Meaning, Name, Operand, Statement};
@@ -55,6 +56,8 @@ pub(super) struct Facts<'f, 'a> {
     pub values: Values<'a>,
     pub numbers: Numbers,
     pub origins: Origins,
+    /// Whether any address can be one in another block of the cluster.
+    pub reaches_cluster: bool,
 }
 
 /// A variable, or a parameter of the kernel, as something to access.
@@ -74,12 +77,21 @@ impl<'f, 'a> Facts<'f, 'a> {
         let origins = Origins::of(body, &flow, &values);
         let alignment = |name| storage(source, body, name).map_or(1, |it| it.alignment);
         let numbers = Numbers::of(&values, &origins, alignment);
-        Self { source, function, body, flow, values, numbers, origins }
+        let reaches_cluster = body.instructions().any(reaches_cluster);
+        Self { source, function, body, flow, values, numbers, origins, reaches_cluster }
     }
 
     /// The instructions that can run, each with its position among the statements.
     pub fn instructions(&self) -> impl Iterator<Item = (usize, &'f Instruction<'a>)> {
         self.flow.blocks.iter().flat_map(|block| instructions_in(self.body, block))
+    }
+
+    /// The statement `at`, which must be an instruction.
+    pub fn instruction_at(&self, at: usize) -> &'f Instruction<'a> {
+        match &self.body.statements[at] {
+            Statement::Instruction(instruction) => instruction,
+            _ => unreachable!("the statement was found as an instruction"),
+        }
     }
 
     /// The fields of structs that it uses as pointers.
@@ -104,6 +116,17 @@ impl<'f, 'a> Facts<'f, 'a> {
                 Value::Constant(value) => Some(value),
                 _ => None,
             },
+            _ => None,
+        }
+    }
+
+    /// The most that an operand of the statement `at` can be, as an unsigned number.
+    pub fn greatest(&self, operand: &Operand<'a>, at: usize) -> Option<u64> {
+        match *operand {
+            Operand::Integer(value) => Some(value),
+            Operand::Name(name) => {
+                Some(self.numbers.greatest(self.values.read(&self.flow, name, at)?))
+            }
             _ => None,
         }
     }

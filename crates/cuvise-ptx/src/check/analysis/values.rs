@@ -15,7 +15,7 @@ use super::instructions_in;
 use super::joins::Joins;
 use crate::check::Field;
 use crate::syntax::{Function, Space};
-use crate::typed::{Address, Body, Instruction, Name, Register};
+use crate::typed::{Address, Body, Instruction, Meaning, Name, Register};
 
 /// A position among the values. Only a [`Value::Either`] refers to later ones.
 pub(in crate::check) type ValueId = usize;
@@ -49,7 +49,8 @@ pub(in crate::check) enum Value {
     WidenSigned(ValueId),
     /// Its low bits.
     Narrow(ValueId),
-    /// Some address as a generic one, or a generic one in its own space. Its low bits stay the same.
+    /// Some address as a generic one, a generic one in its own space, or one in another block of the cluster. Its
+    /// low bits stay the same.
     Relocate(ValueId),
     /// One of several.
     Either(Vec<ValueId>),
@@ -258,7 +259,8 @@ impl<'a> Values<'a> {
 
     /// The value of a register, or the address of a variable, if it has `bits`.
     pub(super) fn name(&mut self, flow: &Flow, name: Name<'a>, bits: u32, point: Point) -> ValueId {
-        if name.space().is_some() && bits >= address_bits(name) {
+        let is_short_parameter = bits == 32 && matches!(name.meaning, Meaning::Parameter(_));
+        if name.space().is_some() && bits >= address_bits(name) || is_short_parameter {
             let known = self.variables.iter().position(|it| it.meaning == name.meaning);
             let index = known.unwrap_or(self.variables.len());
             self.variables.extend(known.is_none().then_some(name));

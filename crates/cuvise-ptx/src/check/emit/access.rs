@@ -8,6 +8,10 @@ use crate::check::select::{
 };
 use crate::check::{Accesses, Cause, Member, Plan, Reading, Region, Subject};
 use crate::syntax::Space;
+use crate::typed::Edges;
+
+/// No block has as much shared memory.
+const MAX_SHARED: u32 = 1 << 20;
 
 impl<'f, 'a> Emitter<'_, 'f, 'a> {
     pub(super) fn test(&mut self, test: &Test<'f, 'a>) {
@@ -52,7 +56,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         self.fail(site, if tested.is_short { Note::Short } else { Note::Long }, covered);
         // Later tests take a parameter for what the host passed, which the zeros of a skipped load are not.
         if first.known_space() == Some(Space::Param) {
-            self.stop();
+            self.halt(false);
         }
     }
 
@@ -94,6 +98,11 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
                 self.put("shr.u64 %ck_more, %ck_more, 3;");
                 return guard;
             }
+            Rest::Tile => {
+                self.measure_tile(need);
+                return guard;
+            }
+            Rest::Bulk(size, edges) => self.measure_bulk(size, edges),
             Rest::Lanes(lanes) => {
                 self.put(format!(
                     "mov.u32 %ck_a32, %laneid; setp.lt.u32 %ck_on, %ck_a32, {lanes};"
@@ -188,6 +197,14 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         }
     }
 
+    /// The same for the first byte that it does not leave out.
+    pub(super) fn first_byte(&mut self, need: &Need<'f, 'a>, distance: i64, register: &str) {
+        self.address(need, distance, register);
+        if matches!(need.rest, Rest::Bulk(_, edges) if edges != Edges::Whole) {
+            self.put(format!("add.u64 {register}, {register}, %ck_lead;"));
+        }
+    }
+
     /// Puts the address of a variable, as `need` would give it, into `register`.
     pub(super) fn start_of(&mut self, storage: Storage<'_>, need: &Need<'f, 'a>, register: &str) {
         let Storage { name, space, .. } = storage;
@@ -202,6 +219,28 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             };
             self.put(format!("cvta.{space}.u64 {register}, {register};"));
         }
+        if need.is_remote && space == Space::Shared {
+            self.move_to_block_of(need, register);
+        }
+    }
+
+    /// Makes `start` the address of the same variable in the block that `need` goes to, or in the last block if the
+    /// cluster has no such one. Whatever the rank, that is memory which the kernel may reach.
+    fn move_to_block_of(&mut self, need: &Need<'f, 'a>, start: &str) {
+        let bits = need.bits;
+        let space = if need.space.is_some() { ".shared::cluster" } else { "" };
+        let address = self.compute(bits, &format!("mov.b{bits}"), &["0"]);
+        self.address(need, 0, &address);
+        let rank = self.compute(32, &format!("getctarank{space}.u{bits}"), &[&address]);
+        let count = self.compute(32, "mov.u32", &["%cluster_nctarank"]);
+        let last = self.compute(32, "sub.u32", &[&count, "1"]);
+        let rank = self.compute(32, "min.u32", &[&rank, &last]);
+        let there = self.compute(bits, &format!("mapa{space}.u{bits}"), &[start, &rank]);
+        // A block may have two addresses for its own memory.
+        let offset = self.compute(bits, &format!("sub.s{bits}"), &[&address, start]);
+        let is_own =
+            self.compute(1, &format!("setp.lt.u{bits}"), &[&offset, &MAX_SHARED.to_string()]);
+        self.put(format!("selp.b{bits} {start}, {start}, {there}, {is_own};"));
     }
 
     /// Puts the address `distance` after the first member's into `%ck_a32` or `%ck_a64`, less that of
@@ -209,7 +248,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
     fn offset(&mut self, test: &Test<'f, 'a>, distance: i64) -> Reading {
         let first = &test.members[0];
         let bits = first.bits;
-        self.address(first, distance, &format!("%ck_a{bits}"));
+        self.first_byte(first, distance, &format!("%ck_a{bits}"));
         let mut reading = Reading::whole(bits);
         match first.target {
             Target::Argument(index) => reading.origin = Some(self.facts.pointer_number(index)),
@@ -286,6 +325,12 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
                 _ => "mov.b64 %ck_e64, %ck_d64;",
             });
             self.test_outside(&test.members[0], beyond);
+            if let Rest::Bulk(..) | Rest::Tile = test.members[0].rest {
+                // A report of one that starts inside and ends outside is about its last byte.
+                self.put("not.pred %ck_q, %ck_bad; and.pred %ck_q, %ck_q, %ck_p;");
+                self.put(format!("cvt.u{bits}.u64 %ck_b{bits}, %ck_more;"));
+                self.put(format!("@%ck_q add.u{bits} %ck_a{bits}, %ck_a{bits}, %ck_b{bits};"));
+            }
             self.put("mov.pred %ck_bad, %ck_p;");
         }
         tested
@@ -312,11 +357,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             Target::Argument(index) => {
                 Subject::Region(Region::Pointer(self.facts.pointer_number(index)))
             }
-            Target::Variable(_, Storage { name, space, bytes: Some(bytes), .. }) => {
-                let name = self.flat.old_names.get(name).map_or(name, String::as_str).to_owned();
-                Subject::Variable { name, space, bytes }
-            }
-            Target::Variable(..) => Subject::Region(Region::DynamicShared),
+            Target::Variable(_, storage) => self.subject_of(storage),
             Target::OneOf(all) if matches!(test.bounds, Bounds::Either(_)) => {
                 Subject::Candidates(all.iter().map(|it| self.facts.pointer_number(it)).collect())
             }
@@ -324,14 +365,21 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         }
     }
 
+    pub(super) fn subject_of(&self, Storage { name, space, bytes, .. }: Storage<'_>) -> Subject {
+        let Some(bytes) = bytes else { return Subject::Region(Region::DynamicShared) };
+        let name = self.flat.old_names.get(name).map_or(name, String::as_str).to_owned();
+        Subject::Variable { name, space, bytes }
+    }
+
     fn members(&self, test: &Test<'f, 'a>) -> Vec<Member> {
         let member = |need: &Need<'f, 'a>| Member {
             offset: (distance(&test.members[0], need) - test.lowest) as u64,
             bytes: if let Rest::Word(_) = need.rest { 4 } else { need.bytes },
-            is_variable: matches!(need.rest, Rest::Size(_) | Rest::Rows { .. }),
+            is_variable: need.rest.is_variable() && !matches!(need.rest, Rest::Word(_)),
             alignment: need.alignment,
             intent: need.intent,
             is_supported: need.known_space().is_none_or(|space| need.may_reach(space)),
+            is_remote: need.is_remote,
             place: self.flat.place(&need.instruction.span),
         };
         test.members.iter().map(member).collect()

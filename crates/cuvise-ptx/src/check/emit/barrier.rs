@@ -26,29 +26,19 @@ const SHARE: &str = "%ck_d32";
 const ARRIVAL: &str = "%ck_e32";
 
 impl Emitter<'_, '_, '_> {
-    /// Zeroes the counters, which lie after the kernel's own dynamic shared memory.
+    /// Zeroes the counters, which lie after the kernel's own dynamic shared memory. A barrier must follow.
     pub(super) fn start_counters(&mut self) {
-        if self.plan.counters == 0 {
-            return;
-        }
         self.load_word(32, "%ck_shared", Plan::DYNAMIC_SHARED);
         self.put(format!("mov.u32 %ck_counters, {DYNAMIC}; add.u32 %ck_a32, %ck_shared, 3;"));
         self.put("and.b32 %ck_a32, %ck_a32, -4; add.u32 %ck_counters, %ck_counters, %ck_a32;");
         self.put("mov.u32 %ck_a32, %tid.x; mov.u32 %ck_b32, %tid.y; mov.u32 %ck_c32, %tid.z;");
         self.put("or.b32 %ck_a32, %ck_a32, %ck_b32; or.b32 %ck_a32, %ck_a32, %ck_c32;");
         self.put("setp.eq.u32 %ck_p, %ck_a32, 0;");
-        for offset in (0..self.plan.counters).map(|number| number * Plan::COUNTER_BYTES) {
-            self.put(format!("@%ck_p st.shared.u32 [%ck_counters+{offset}], 0;"));
-        }
-        self.put("bar.sync 0;");
-    }
-
-    /// The kernel must not take the counters for a part of its memory.
-    pub(super) fn with_own_shared_size(&self, text: String) -> String {
-        if self.plan.counters == 0 {
-            text
-        } else {
-            text.replace("%dynamic_smem_size", "%ck_shared")
+        for number in 0..self.selection.counting.counters {
+            self.put(format!(
+                "@%ck_p st.shared.u32 [%ck_counters+{}], 0;",
+                number * Plan::WORD_BYTES
+            ));
         }
     }
 
@@ -70,7 +60,8 @@ impl Emitter<'_, '_, '_> {
         self.arrive(&arrived);
         if threads.is_some() && !barrier.mnemonic.has(Flag::Arrive) {
             self.wait_for_round(&arrived);
-            self.put(format!("{arrived}: vote.sync.any.pred %ck_bad, %ck_bad, -1; @%ck_bad exit;"));
+            self.put(format!("{arrived}: vote.sync.any.pred %ck_bad, %ck_bad, -1;"));
+            self.leave_together("%ck_bad");
         } else {
             self.put(format!("{arrived}: bar.warp.sync -1;"));
         }
@@ -87,7 +78,7 @@ impl Emitter<'_, '_, '_> {
         self.put("setp.eq.u32 %ck_p, 0, 0; vote.sync.ballot.b32 %ck_a32, %ck_p, -1;");
         self.put("mov.u32 %ck_c32, %lanemask_lt; and.b32 %ck_a32, %ck_a32, %ck_c32;");
         self.put("setp.ne.u32 %ck_bad, 0, 0; setp.eq.u32 %ck_on, %ck_a32, 0;");
-        self.put(format!("mad.lo.u32 %ck_c32, {NUMBER}, {}, %ck_counters;", Plan::COUNTER_BYTES));
+        self.put(format!("mad.lo.u32 %ck_c32, {NUMBER}, {}, %ck_counters;", Plan::WORD_BYTES));
         self.put(format!("shr.u32 {WARPS}, {WARPS}, 5; max.u32 {WARPS}, {WARPS}, 1;"));
         self.put(format!("div.u32 {SHARE}, {}, {WARPS}; add.u32 {SHARE}, {SHARE}, 1;", ROUND - 1));
         self.put(format!("mov.b32 {ARRIVAL}, 0; @!%ck_on bra {skip};"));

@@ -1,7 +1,7 @@
 //! The checked kernel's parameters and attributes, with which it must fit wherever its original does.
 
 use super::{BLOCK, Emitter};
-use crate::check::Plan;
+use crate::check::{Field, Plan};
 use crate::syntax::{Space, joined};
 use crate::typed::{Instruction, Meaning, Opcode, StateSpace, Suffix};
 
@@ -27,6 +27,8 @@ impl Emitter<'_, '_, '_> {
     fn attributes(&self, threads: Option<u32>) -> String {
         let has = |name| self.facts.function.extent(name).is_some();
         let mut all = self.flat.attributes.clone();
+        // `setmaxnreg` counts from the registers that these give.
+        let threads = threads.filter(|_| self.selection.ties.registers.is_none());
         if let Some(threads) = threads {
             all.retain(|it| !it.starts_with(" .maxnreg") && !it.starts_with(" .maxntid"));
             all.extend((!has(".reqntid")).then(|| format!(" .maxntid {threads}")));
@@ -49,6 +51,11 @@ impl Emitter<'_, '_, '_> {
         self.put(format!("ld.param.u64 %ck_a64, [{MEMORY}];"));
         for (name, offset) in all {
             self.put(format!(".reg .b64 {name}; add.u64 {name}, %ck_a64, {offset};"));
+        }
+        // An earlier launch may have had another map at the same address.
+        for Field { argument, offset } in self.plan.maps.clone().into_iter().map(|it| it.field) {
+            let name = self.facts.function.parameters[argument].name;
+            self.put(format!("fence.proxy.tensormap::generic.acquire.sys [{name}+{offset}], 128;"));
         }
     }
 

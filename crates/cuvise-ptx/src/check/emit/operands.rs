@@ -4,7 +4,9 @@ use super::stop::Note;
 use super::{Emitter, condition_of, guard_of};
 use crate::check::Cause;
 use crate::check::analysis::{mask, table_of};
-use crate::check::select::{BARRIERS, barrier_operands, is_of_matrices, member_mask};
+use crate::check::select::{
+    BARRIERS, barrier_operands, is_for_whole_warp, is_of_matrices, member_mask,
+};
 use crate::typed::{Address, Flag, Instruction, Opcode, Operand};
 
 /// The most threads that a block has.
@@ -34,7 +36,7 @@ impl<'a> Emitter<'_, '_, 'a> {
         }
         let site = self.site(instruction, cause);
         self.fail(site, Note::Short, std::iter::empty());
-        self.stop();
+        self.halt(is_for_whole_warp(instruction));
     }
 
     /// A compiler refuses wrong constants.
@@ -74,7 +76,7 @@ impl<'a> Emitter<'_, '_, 'a> {
         if self.is_warp_whole || !is_of_matrices(instruction) {
             return;
         }
-        self.stop();
+        self.halt(is_for_whole_warp(instruction));
         let guard = guard_of(instruction);
         self.put("setp.eq.u32 %ck_p, 0, 0; mov.b32 %ck_a32, -1;");
         self.put(format!("{guard}vote.sync.ballot.b32 %ck_a32, %ck_p, -1;"));

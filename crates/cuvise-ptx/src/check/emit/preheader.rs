@@ -8,7 +8,7 @@
 use super::stop::Note;
 use super::{Emitter, condition_of};
 use crate::check::analysis::{Counter, Formula, Relation, Stride, Walk, Widening, mask};
-use crate::check::select::{Entry, Hoisted, Preheader};
+use crate::check::select::{Entry, Hoisted, Moving, Preheader};
 use crate::check::{Plan, Reading};
 
 /// A [`Stride`] whose amount has been computed. The strings are operands.
@@ -44,7 +44,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
     pub(super) fn preheader(&mut self, preheader: &Preheader<'f, 'a>) {
         let condition = match preheader.entry {
             Entry::Label(_) => None,
-            Entry::Branch(at) => condition_of(self.instruction_at(at)),
+            Entry::Branch(at) => condition_of(self.facts.instruction_at(at)),
         };
         let rounds = preheader.counter.as_ref().map(|counter| self.count_rounds(counter));
         for hoisted in &preheader.tests {
@@ -62,32 +62,68 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
     /// Sets `%ck_bad` if any round's address is outside, and leaves the first such in `%ck_a64`.
     fn test_all_rounds(&mut self, hoisted: &Hoisted<'f, 'a>, rounds: Option<&Rounds>) {
         let first = self.formula(&hoisted.first, 64);
-        let word = Plan::BOUNDS + 2 * hoisted.bound;
-        self.load_word(64, "%ck_b64", word);
-        self.load_word(64, "%ck_c64", word + 1);
-        let behind = self.compute(64, "sub.s64", &[&first, "%ck_b64"]);
-        self.put(format!("setp.ge.u64 %ck_bad, {behind}, %ck_c64;"));
+        let behind = self.test_first(&first, hoisted.bound);
         let Some(Walk { stride, index }) = &hoisted.walk else {
             return self.put(format!("mov.b64 %ck_a64, {first};"));
         };
         let Rounds { has_second, further } = rounds.expect("an address moves only with a counter");
 
         let steps = self.steps(stride);
-        let last = self.compute(64, "sub.s64", &["%ck_c64", "1"]);
-        let ahead = self.compute(64, "sub.s64", &[&last, &behind]);
-        let room = self.room(&steps, 64, &ahead, &behind);
-        let (inside, outside) = match index {
-            Some(index) => self.leave_by_index(&steps, index, &room, &first),
-            None => {
-                let inside = self.divide(&room, &steps.size);
-                let outside = self.advance(&steps, 64, &first, &inside);
-                (inside, outside)
-            }
-        };
+        let (inside, outside) = self.leave_view(&steps, index.as_ref(), &first, &behind);
         self.put(format!("selp.b64 %ck_a64, {first}, {outside}, %ck_bad;"));
         self.put(format!("setp.ne.and.u32 %ck_p, {}, 0, {has_second};", steps.amount));
         self.put(format!("setp.le.and.u32 %ck_p, {inside}, {further}, %ck_p;"));
         self.put("or.pred %ck_bad, %ck_bad, %ck_p;");
+    }
+
+    /// A register with how many rounds of its loop an address is sure to be right for.
+    pub(super) fn count_right_rounds(&mut self, address: &Moving<'a>) -> String {
+        let first = self.formula(&address.first, 64);
+        let behind = self.test_first(&first, address.bound);
+        let mut low_bits = self.compute(32, "cvt.u32.u64", &[&first]);
+        let mut rounds = "-1".to_owned();
+        if let Some(Walk { stride, index }) = &address.walk {
+            let steps = self.steps(stride);
+            let (inside, _) = self.leave_view(&steps, index.as_ref(), &first, &behind);
+            let inside = self.compute(32, "min.u32", &[&inside, "-2"]);
+            rounds = self.compute(32, "add.u32", &[&inside, "1"]);
+            let step = self.compute(32, "mul.lo.s32", &[&steps.amount, &steps.factor.to_string()]);
+            low_bits = self.compute(32, "or.b32", &[&low_bits, &step]);
+        }
+        let misalignment =
+            self.compute(32, "and.b32", &[&low_bits, &(address.alignment - 1).to_string()]);
+        self.put(format!("setp.ne.or.u32 %ck_bad, {misalignment}, 0, %ck_bad;"));
+        self.compute(32, "selp.b32", &["0", &rounds, "%ck_bad"])
+    }
+
+    /// Sets `%ck_bad` if the address `first` is outside its bound, whose count it leaves in `%ck_c64`. Gives how far
+    /// it lies after the least that is right.
+    fn test_first(&mut self, first: &str, bound: usize) -> String {
+        let word = Plan::BOUNDS + 2 * bound;
+        self.load_word(64, "%ck_b64", word);
+        self.load_word(64, "%ck_c64", word + 1);
+        let behind = self.compute(64, "sub.s64", &[first, "%ck_b64"]);
+        self.put(format!("setp.ge.u64 %ck_bad, {behind}, %ck_c64;"));
+        behind
+    }
+
+    /// After that, how many strides stay inside, and the address after one more.
+    fn leave_view(
+        &mut self,
+        steps: &Steps,
+        index: Option<&Widening<'a>>,
+        first: &str,
+        behind: &str,
+    ) -> (String, String) {
+        let last = self.compute(64, "sub.s64", &["%ck_c64", "1"]);
+        let ahead = self.compute(64, "sub.s64", &[&last, behind]);
+        let room = self.room(steps, 64, &ahead, behind);
+        if let Some(index) = index {
+            return self.leave_by_index(steps, index, &room, first);
+        }
+        let inside = self.divide(&room, &steps.size);
+        let outside = self.advance(steps, 64, first, &inside);
+        (inside, outside)
     }
 
     /// How many strides stay within `room` and do not wrap the index, and the address after one more.

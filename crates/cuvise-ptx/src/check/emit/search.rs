@@ -11,7 +11,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
     /// Sets `%ck_bad` unless the access lies inside something. It leaves the address in `%ck_a64`.
     pub(super) fn search(&mut self, test: &Test<'f, 'a>) {
         let need = &test.members[0];
-        self.address(need, test.lowest, &format!("%ck_a{}", need.bits));
+        self.first_byte(need, test.lowest, &format!("%ck_a{}", need.bits));
         if need.bits == 32 {
             self.put("cvt.u64.u32 %ck_a64, %ck_a32;");
         }

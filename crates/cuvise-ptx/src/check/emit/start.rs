@@ -14,8 +14,20 @@ impl Emitter<'_, '_, '_> {
     pub(super) fn start(&mut self) {
         let facts = self.facts;
         self.put("mov.u32 %ck_polls, 0;");
-        self.number_thread();
-        self.start_counters();
+        match self.runs_on() {
+            true => self.put("setp.eq.u32 %ck_ok, 0, 0;"),
+            false => self.number_thread(),
+        }
+        if self.plan.shared_words > 0 {
+            self.start_counters();
+            self.start_ties();
+            self.put("bar.sync 0;");
+        }
+        if self.plan.has_workspace {
+            self.load_word(64, "%ck_a64", self.plan.workspace_word());
+            self.put("mov.b64 {%ck_workspace_low, %ck_workspace_high}, %ck_a64;");
+        }
+        self.test_floor();
         for holder in &facts.values.unset {
             let whole = holder.name.text.split('.').next().unwrap_or_default();
             let lanes = ["x", "y", "z", "w"].into_iter().take(holder.register.lanes.into());

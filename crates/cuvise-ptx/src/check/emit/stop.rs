@@ -8,9 +8,13 @@
 //! never waits, and loops only to finish a [tight loop](super::tight) whose rounds are counted.
 //!
 //! The record is also a flag. Whatever may wait for a thread that has stopped looks at it now and then.
+//!
+//! In a kernel with `wgmma` a stop only reports, and the thread *runs on* with its accesses off. It exits at the next
+//! *halt*, with its whole warp if it can. [`calm`](crate::check::select::CalmLoop) says why, and where those are.
 
 use rustc_hash::FxHashMap;
 
+use super::leave::Reason;
 use super::{Emitter, condition_of, guard_of};
 use crate::typed::{Flag, Instruction, Intent, Memory, StateSpace};
 
@@ -67,7 +71,10 @@ impl<'a> Emitter<'_, '_, 'a> {
             self.take_notes(site, note, &verdict);
         }
         let stretch = self.stretch.get_or_insert_default();
-        stretch.verdicts.extend(covered.map(|at| (at, verdict.clone())));
+        for at in covered {
+            stretch.verdicts.insert(at, verdict.clone());
+            self.tested.insert(at);
+        }
         stretch.tests += 1;
         stretch.is_unanimous = false;
     }
@@ -84,7 +91,11 @@ impl<'a> Emitter<'_, '_, 'a> {
         self.put(format!("not.pred {verdict}, %ck_bad;"));
         if self.stretch.is_none() {
             let high = high.unwrap_or("0");
-            self.put(format!("selp.b32 %ck_site, {site}, 0, %ck_bad; mov.pred %ck_ok, {verdict};"));
+            self.put(format!("selp.b32 %ck_site, {site}, 0, %ck_bad;"));
+            self.put(match self.runs_on() {
+                true => format!("and.pred %ck_ok, %ck_ok, {verdict};"),
+                false => format!("mov.pred %ck_ok, {verdict};"),
+            });
             self.put(format!("mov.b32 %ck_low, {low}; mov.b32 %ck_high, {high};"));
         } else {
             // The first failure keeps its notes. A chain of predicates would do too, but ptxas has so few
@@ -95,7 +106,10 @@ impl<'a> Emitter<'_, '_, 'a> {
             if let Some(high) = high {
                 self.put(format!("selp.b32 %ck_high, {high}, %ck_high, %ck_p;"));
             }
-            self.put("setp.eq.u32 %ck_ok, %ck_site, 0;");
+            self.put(match self.runs_on() {
+                true => "setp.eq.and.u32 %ck_ok, %ck_site, 0, %ck_ok;",
+                false => "setp.eq.u32 %ck_ok, %ck_site, 0;",
+            });
         }
     }
 
@@ -103,24 +117,62 @@ impl<'a> Emitter<'_, '_, 'a> {
     pub(super) fn start_detour(&mut self, has_tests: bool) {
         self.is_in_detour = true;
         if has_tests && self.stretch.is_none() {
-            self.put("setp.eq.u32 %ck_ok, 0, 0; mov.b32 %ck_site, 0; mov.b32 %ck_low, 0; mov.b32 %ck_high, 0;");
+            if !self.runs_on() {
+                self.put("setp.eq.u32 %ck_ok, 0, 0;");
+            }
+            self.put("mov.b32 %ck_site, 0; mov.b32 %ck_low, 0; mov.b32 %ck_high, 0;");
             self.stretch = Some(Stretch::default());
         }
     }
 
     /// Keeps the assembler's time in step with the kernel's length. It must come before a statement's tests.
     pub(super) fn stop_if_long(&mut self) {
-        if !self.is_in_detour && self.stretch.as_ref().is_some_and(|it| it.tests >= MAX_TESTS) {
+        let is_long = self.stretch.as_ref().is_some_and(|it| it.tests >= MAX_TESTS);
+        if is_long && !self.is_in_detour && !self.runs_on() {
             self.stop();
         }
     }
 
-    /// Ends the stretch, and with it each thread that has failed.
+    /// Whether a thread that has failed passes the stops. `%ck_ok` is then false for good.
+    pub(super) fn runs_on(&self) -> bool {
+        self.selection.ties.has_products
+    }
+
+    /// Ends the stretch, and with it each thread that has failed and does not run on.
     pub(super) fn stop(&mut self) {
         let Some(has_bystanders) = self.stretch.as_ref().map(|it| it.has_bystanders) else {
             return;
         };
         self.stretch.take_if(|_| !self.is_in_detour);
+        if !self.runs_on() {
+            self.report(has_bystanders);
+            return self.leave(Some("!%ck_ok"), Reason::Failure);
+        }
+        let [report, back] = [(); 2].map(|()| self.label());
+        self.put(format!("setp.ne.u32 %ck_p, %ck_site, 0; @%ck_p bra {report}; {back}:"));
+        self.aside(&report, |it| {
+            it.number_thread();
+            it.report(has_bystanders);
+            it.announce_failure("");
+            it.put(format!("bra {back};"));
+        });
+        self.is_warp_whole = false;
+    }
+
+    /// A stop that no thread which has failed passes. `is_warp_here` says that all its other lanes come here too.
+    pub(super) fn halt(&mut self, is_warp_here: bool) {
+        self.stop();
+        match (self.runs_on(), is_warp_here) {
+            (false, _) => {}
+            (true, false) => self.leave(Some("!%ck_ok"), Reason::Failure),
+            (true, true) => {
+                self.put("vote.sync.any.pred %ck_p, !%ck_ok, -1;");
+                self.leave_together("%ck_p");
+            }
+        }
+    }
+
+    fn report(&mut self, has_bystanders: bool) {
         // A failure can cause others, so the first to arrive keeps the record. Both accesses are weak,
         // as ptxas takes a loop with a strong one for a wait, whose lanes it need not keep together.
         self.load_flag("@!%ck_ok ld", 1);
@@ -131,8 +183,6 @@ impl<'a> Emitter<'_, '_, 'a> {
         self.put(
             "@%ck_p st.global.wt.v4.b32 [%ck_record], {%ck_site, %ck_thread, %ck_low, %ck_high};",
         );
-        self.put("@!%ck_ok exit;");
-        self.is_warp_whole = false;
     }
 
     /// Sets `%ck_seen` to the record's site where the guard of `load` holds, and to `otherwise` elsewhere.
@@ -154,7 +204,19 @@ impl<'a> Emitter<'_, '_, 'a> {
 
     pub(super) fn leave_if_another_has_failed(&mut self) {
         self.poll();
-        self.put("@%ck_p exit;");
+        if self.runs_on() {
+            self.announce_failure("@%ck_p ");
+            self.note_departure();
+        }
+        self.give_up();
+    }
+
+    /// Where `%ck_p` holds, the thread fails for another's sake. There must be no stretch.
+    pub(super) fn give_up(&mut self) {
+        match self.runs_on() {
+            true => self.put("not.pred %ck_q, %ck_p; and.pred %ck_ok, %ck_ok, %ck_q;"),
+            false => self.leave(Some("%ck_p"), Reason::Failure),
+        }
         self.is_warp_whole = false;
     }
 
@@ -165,15 +227,18 @@ impl<'a> Emitter<'_, '_, 'a> {
         at: usize,
         text: &str,
     ) {
-        let (Some(stretch), Memory::Accesses(accesses)) = (&self.stretch, instruction.memory())
-        else {
+        let may_have_failed = self.stretch.is_some() || self.runs_on();
+        let (true, Memory::Accesses(accesses)) = (may_have_failed, instruction.memory()) else {
             return self.put(text);
         };
-        let is_seen_by_others = accesses
-            .iter()
-            .any(|it| it.intent != Intent::Read && it.space != Some(StateSpace::Local));
-        let own = stretch.verdicts.get(&at).cloned();
-        let allowed = if is_seen_by_others { Some("%ck_ok".into()) } else { own };
+        let is_private = |space| matches!(space, Some(StateSpace::Local | StateSpace::Param));
+        let is_seen_by_others =
+            accesses.iter().any(|it| it.intent != Intent::Read && !is_private(it.space));
+        let allowed = match &self.stretch {
+            _ if is_seen_by_others => Some("%ck_ok".into()),
+            _ if self.runs_on() => self.tested.contains(&at).then(|| "%ck_ok".into()),
+            stretch => stretch.as_ref().and_then(|it| it.verdicts.get(&at).cloned()),
+        };
         let Some(mut allowed) = allowed else { return self.put(text) };
         if instruction.mnemonic.has(Flag::Aligned) {
             self.agree();

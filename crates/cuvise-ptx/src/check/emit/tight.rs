@@ -65,7 +65,7 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
     /// Puts the greatest of `indices`, in this round and those before it, into `%ck_a32`.
     pub(super) fn greatest(&mut self, test: &Test<'f, 'a>, indices: &[Holder<'a>]) {
         for &at in self.early_loads() {
-            self.put(self.instruction_at(at).to_string());
+            self.put(self.facts.instruction_at(at).to_string());
         }
         let inside = self.tight.as_mut().expect("only a tight loop has such a test");
         for (index, need) in indices.iter().zip(&test.members) {
@@ -109,11 +109,13 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
             Ending::RunsOn { .. } => stays.to_string(),
             Ending::Leaves { comparison, late_store } => {
                 let guard = self.unless_failed(stays, comparison);
-                late_store.into_iter().for_each(|at| self.instruction(self.instruction_at(at), at));
+                late_store
+                    .into_iter()
+                    .for_each(|at| self.instruction(self.facts.instruction_at(at), at));
                 guard
             }
         };
-        let back = Instruction { guard: None, ..self.instruction_at(shape.back).clone() };
+        let back = Instruction { guard: None, ..self.facts.instruction_at(shape.back).clone() };
         self.put(format!("{guard} {back}"));
 
         // ptxas has no register to spare in a loop that it unrolls, so the number is not kept across it.
@@ -135,7 +137,7 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
     fn unless_failed(&mut self, guard: Guard<'a>, comparison: Option<usize>) -> String {
         let (negation, join) = if guard.is_negated { ("!", "or") } else { ("", "and") };
         let ok = format!("{negation}%ck_ok");
-        let comparison = comparison.map(|at| self.instruction_at(at));
+        let comparison = comparison.map(|at| self.facts.instruction_at(at));
         let both = match comparison.map(|it| (&it.mnemonic.suffixes[..], &it.operands)) {
             Some(([Suffix::Comparison(relation), Suffix::Type(ty)], operands)) => {
                 let [left, right] = [1, 2].map(|it| operands[it].to_string());

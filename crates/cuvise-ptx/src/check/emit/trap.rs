@@ -52,7 +52,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         });
         let site = self.site(trap, self.flat.cause(&trap.span));
         self.fail(site, Note::Nothing, std::iter::empty());
-        self.stop();
+        self.halt(false);
         if condition.is_none() {
             self.put("exit;");
         }

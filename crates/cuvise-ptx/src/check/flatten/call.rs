@@ -10,6 +10,8 @@ use crate::typed::{Call, Guard, Instruction, Meaning, Name, Operand, Statement, 
 /// How deeply calls may nest.
 const MAX_DEPTH: usize = 64;
 
+pub(super) const MISMATCH: &str = "the call does not match its declaration";
+
 impl<'m, 'a> Flattener<'_, 'm, 'a> {
     /// `index` is the call's place among the statements of `frame`.
     pub(super) fn call(
@@ -27,12 +29,12 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
             self.put(format!("{skips}bra {after};"));
         }
         let Some(callee) = self.function_of(call.callee) else {
-            self.call_indirectly(frame, instruction, &call, &after)?;
+            self.call_indirectly(frame, instruction, &call, index, &after)?;
             self.put(format!("{after}:"));
             return Ok(());
         };
         match callee.name {
-            _ if callee.body.is_some() => self.inline(frame, instruction, &call, callee)?,
+            _ if callee.body.is_some() => self.enter(frame, instruction, index, callee)?,
             "vprintf" => self.print(frame, instruction, &call, index)?,
             "__assertfail" => {
                 let cause = Cause::Assertion(self.assertion(&frame.body(), &call, index));
@@ -61,6 +63,7 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
         frame: &mut Frame<'a>,
         instruction: &Instruction<'a>,
         call: &Call<'_, 'a>,
+        index: usize,
         after: &str,
     ) -> Result<(), Refusal> {
         let source = self.source;
@@ -72,7 +75,7 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
             let next = self.names.label();
             self.put(format!("mov.u64 {known}, {};", callee.name));
             self.put(format!("setp.ne.u64 {differs}, {address}, {known}; @{differs} bra {next};"));
-            self.inline(frame, instruction, call, callee)?;
+            self.enter(frame, instruction, index, callee)?;
             self.put(format!("bra {after}; {next}:"));
         }
         self.mark(frame, &instruction.span, Some(Cause::Call));
@@ -108,6 +111,35 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
         Ok(self.source.addressed()?.filter(suits).collect())
     }
 
+    /// Puts the call `instruction`, which is statement `index`, as one of `callee`.
+    fn enter(
+        &mut self,
+        caller: &mut Frame<'a>,
+        instruction: &Instruction<'a>,
+        index: usize,
+        callee: &'m Function<'a>,
+    ) -> Result<(), Refusal> {
+        let suits = |call: &Call<'_, 'a>| {
+            !callee.is_kernel
+                && callee.parameters.len() == call.arguments.len()
+                && callee.results.len() == call.results.len()
+        };
+        let Some(call) = instruction.call().filter(suits) else {
+            return Err(self.source.refuse(instruction.span.start, callee.name, MISMATCH));
+        };
+        if self.recursion.has(callee.name) {
+            return self.call_recursively(caller, instruction, &call, index, callee);
+        }
+        match self.callers.iter().position(|&it| it == callee.name) {
+            Some(start) => {
+                self.recursion.found.extend(&self.callers[start..]);
+                Ok(())
+            }
+            None if self.recursion.found.contains(callee.name) => Ok(()),
+            None => self.inline(caller, instruction, &call, callee),
+        }
+    }
+
     fn inline(
         &mut self,
         caller: &mut Frame<'a>,
@@ -117,17 +149,8 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
     ) -> Result<(), Refusal> {
         let source = self.source;
         let refuse = |reason| source.refuse(instruction.span.start, callee.name, reason);
-        if self.callers.contains(&callee.name) {
-            return Err(refuse("it is called recursively, so its stack has no bound"));
-        }
         if self.callers.len() > MAX_DEPTH {
             return Err(refuse("its calls nest more than 64 deep"));
-        }
-        if callee.is_kernel
-            || callee.parameters.len() != call.arguments.len()
-            || callee.results.len() != call.results.len()
-        {
-            return Err(refuse("the call does not match its declaration"));
         }
 
         // The function is given the caller's variables themselves, so each must be its own.
@@ -195,6 +218,6 @@ pub(super) fn copy(from: &Home, to: &Home, bytes: u64) -> Result<String, &'stati
         (Home::Memory(from), Home::Register(to, _)) => {
             Ok(format!("ld.local.b{bits} {to}, [{from}];"))
         }
-        (Home::Memory(_), Home::Memory(_)) => Err("the call does not match its declaration"),
+        (Home::Memory(_), Home::Memory(_)) => Err(MISMATCH),
     }
 }

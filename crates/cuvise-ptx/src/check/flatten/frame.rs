@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::Names;
+use super::recursion::Layout;
 use crate::Refusal;
 use crate::check::source::Source;
 use crate::syntax::{Function, Linkage, Space, Variable, joined};
@@ -24,6 +25,8 @@ pub(super) struct Frame<'a> {
     homes: FxHashMap<VariableId, Home>,
     /// The arguments and results that are only ever moved as one 64-bit word, as pointers are.
     words: FxHashSet<VariableId>,
+    /// Whether it is of a recursive function.
+    has_stack: bool,
     /// Where `ret` goes, unless this is the kernel.
     pub end: Option<String>,
     /// The place in the source that the next instruction came from, and the calls that led there.
@@ -50,6 +53,7 @@ impl<'a> Frame<'a> {
             labels: FxHashMap::default(),
             homes: FxHashMap::default(),
             words: words(&body),
+            has_stack: false,
             end: (!function.is_kernel).then(|| names.label()),
             location: Arc::default(),
             called_at: Arc::default(),
@@ -136,6 +140,26 @@ impl<'a> Frame<'a> {
             }
             _ => Err("only variables and plain registers can be passed"),
         }
+    }
+
+    /// Puts its local variables, arguments and results in one frame of the stack, each with a register for its
+    /// address.
+    pub fn move_to_stack(&mut self, names: &mut Names<'a>) -> Printed<Layout> {
+        let mut layout = Layout::default();
+        for (index, variable) in self.body.variables.iter().enumerate() {
+            let id = VariableId(index);
+            if matches!(variable.space, Space::Local | Space::Param) && !self.words.contains(&id) {
+                let address = names.register(Type::B64);
+                self.homes.insert(id, Home::Memory(address.clone()));
+                layout.add(address, variable)?;
+            }
+        }
+        self.has_stack = true;
+        Ok(layout)
+    }
+
+    fn is_on_stack(&self, name: Name<'a>) -> bool {
+        self.has_stack && matches!(name.space(), Some(Space::Local | Space::Param))
     }
 
     fn is_kernel_parameter(&self, id: VariableId) -> bool {
@@ -229,16 +253,21 @@ impl<'a> Frame<'a> {
             Operand::Pair(pair) => each(self, &pair[..])?.join("|"),
             Operand::Vector(items) => format!("{{{}}}", joined(each(self, items)?)),
             Operand::Name(name) => self.name(source, names, *name)?,
+            Operand::Offset(name, _) if self.is_on_stack(*name) => {
+                return Err("it adds to the name of a recursive function's variable");
+            }
             Operand::Offset(name, offset) => {
                 format!("{}+{offset}", self.name(source, names, *name)?)
             }
             Operand::Negated(name) => format!("-{}", self.name(source, names, *name)?),
             Operand::Not(name) => format!("!{}", self.name(source, names, *name)?),
+            Operand::Address(Address { base: Some(base), offset, coordinates }) => {
+                let coordinates = each(self, coordinates)?;
+                let place = format!("{}+{offset}", self.name(source, names, *base)?);
+                format!("[{}]", joined([place].into_iter().chain(coordinates)))
+            }
             Operand::Address(Address { coordinates, .. }) if !coordinates.is_empty() => {
                 return Err("its address has coordinates");
-            }
-            Operand::Address(Address { base: Some(base), offset, .. }) => {
-                format!("[{}+{offset}]", self.name(source, names, *base)?)
             }
             Operand::List(_) | Operand::Unknown(_) => return Err("an operand is not understood"),
             _ => operand.to_string(),

@@ -1,6 +1,7 @@
 //! Printing a kernel anew, as one function with one scope.
 //!
-//! Calls are inlined, so that an address can be traced through them and a thread can stop anywhere.
+//! Calls are inlined, so that an address can be traced through them and a thread can stop anywhere. Those that
+//! recurse become branches, with a stack of their own.
 //! Every name of a function is replaced, so none can hide another. Promises such as `.uni`,
 //! `.noreturn` and `.ptr` are left out. The kernel's own instructions stay on their lines.
 //!
@@ -10,26 +11,29 @@
 mod call;
 mod format;
 mod frame;
+mod live;
 mod names;
 mod print;
 mod promises;
 mod rebase;
+mod recursion;
 
 use std::fmt::Write;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::frame::Frame;
 use self::names::Names;
 pub use self::names::source_name;
 use self::rebase::SharedUse;
+use self::recursion::Recursion;
 use super::allow::{self, Treatment};
-use super::source::Source;
+use super::source::{Source, Why};
 use super::{Cause, Place};
 use crate::Refusal;
 use crate::lines::Line;
-use crate::syntax::{self, Function, Item, Span, joined};
+use crate::syntax::{self, Function, Item, Linkage, Space, Span, joined};
 use crate::typed::{Body, Cache, Flag, Instruction, Location, Opcode, Position, Statement};
 
 /// What makes the printed kernel a module that can be parsed.
@@ -54,6 +58,10 @@ pub(super) struct Flat {
     pub old_names: FxHashMap<String, String>,
     /// Whether the original has [`promises`].
     pub has_promises: bool,
+    /// The most bytes that the original's static shared variables can take, with the gaps between them.
+    pub static_shared: u64,
+    /// If it recurses, the context's stack size that it was printed for.
+    pub stack_size: Option<u32>,
     marks: Vec<Mark>,
 }
 
@@ -78,51 +86,47 @@ struct Flattener<'s, 'm, 'a> {
     decoded: FxHashMap<&'a str, Rc<Body<'a>>>,
     shared: SharedUse,
     has_promises: bool,
+    recursion: Recursion<'m, 'a>,
 }
 
-pub(super) fn flatten<'a>(source: &Source<'_, 'a>, kernel: &Function<'a>) -> Result<Flat, Refusal> {
-    match flatten_with(source, kernel, SharedUse::Unused)? {
-        (_, SharedUse::FromZero) => Ok(flatten_with(source, kernel, SharedUse::Rebased)?.0),
-        (flat, _) => Ok(flat),
-    }
-}
-
-fn flatten_with<'a>(
+/// `stack_size` is that of the context.
+pub(super) fn flatten<'a>(
     source: &Source<'_, 'a>,
     kernel: &Function<'a>,
-    shared: SharedUse,
-) -> Result<(Flat, SharedUse), Refusal> {
-    let mut flattener = Flattener {
-        source,
-        names: Names::default(),
-        preamble: String::new(),
-        code: String::new(),
-        line: source.line_of(kernel.start).number,
-        marks: Vec::new(),
-        callers: vec![kernel.name],
-        decoded: FxHashMap::default(),
-        shared,
-        has_promises: shared == SharedUse::Rebased || promises::of_module(source),
-    };
-    let mut frame = flattener.frame(kernel)?;
-    let parameters = frame.parameter_declarations(source)?;
-    let attributes = attributes(source, kernel)?;
-    flattener.body(&mut frame)?;
-    flattener.go_to_line(kernel.end);
-
-    let Flattener { names, preamble, code, mut marks, shared, has_promises, .. } = flattener;
-    let declarations = names.declarations();
-    let mut text =
-        format!("{HEADER}.entry flat({}){} {{", joined(&parameters), attributes.concat());
-    text.push_str(&declarations);
-    let code_start = text.len();
-    marks.iter_mut().for_each(|mark| mark.at += code_start);
-    text.extend([&code, " exit; }"]);
-    let old_names = names.old;
-    Ok((
-        Flat { text, preamble, parameters, attributes, code_start, old_names, has_promises, marks },
-        shared,
-    ))
+    stack_size: u32,
+) -> Result<Flat, Refusal> {
+    let mut shared = SharedUse::Unused;
+    let mut recursive = FxHashSet::default();
+    // Each time round has learnt more of how to print it.
+    loop {
+        let mut flattener = Flattener {
+            source,
+            names: Names::default(),
+            preamble: String::new(),
+            code: String::new(),
+            line: source.line_of(kernel.start).number,
+            marks: Vec::new(),
+            callers: vec![kernel.name],
+            decoded: FxHashMap::default(),
+            shared,
+            has_promises: shared == SharedUse::Rebased || promises::of_module(source),
+            recursion: Recursion::of(recursive.clone(), stack_size),
+        };
+        let mut frame = flattener.frame(kernel)?;
+        let parameters = frame.parameter_declarations(source)?;
+        let attributes = attributes(source, kernel)?;
+        flattener.start_stack();
+        flattener.body(&mut frame)?;
+        flattener.go_to_line(kernel.end);
+        flattener.recursive_functions()?;
+        if !flattener.recursion.found.is_empty() {
+            recursive.extend(flattener.recursion.found);
+        } else if flattener.shared == SharedUse::FromZero {
+            shared = SharedUse::Rebased;
+        } else {
+            return Ok(flattener.finish(parameters, attributes));
+        }
+    }
 }
 
 fn attributes(source: &Source<'_, '_>, kernel: &Function<'_>) -> Result<Vec<String>, Refusal> {
@@ -171,6 +175,38 @@ impl Flat {
 impl<'a> Flattener<'_, '_, 'a> {
     fn put(&mut self, code: impl AsRef<str>) {
         self.code.extend([" ", code.as_ref()]);
+    }
+
+    fn finish(self, parameters: Vec<String>, attributes: Vec<String>) -> Flat {
+        let static_shared = self.static_shared();
+        let stack_size = self.recursion.stack_size();
+        let Self { names, preamble, code, mut marks, has_promises, .. } = self;
+        let mut text =
+            format!("{HEADER}.entry flat({}){} {{", joined(&parameters), attributes.concat());
+        text.push_str(&names.declarations());
+        let code_start = text.len();
+        marks.iter_mut().for_each(|mark| mark.at += code_start);
+        text.extend([&code, " exit; }"]);
+        Flat {
+            text,
+            preamble,
+            parameters,
+            attributes,
+            code_start,
+            old_names: names.old,
+            has_promises: has_promises || stack_size.is_some(),
+            static_shared,
+            stack_size,
+            marks,
+        }
+    }
+
+    fn static_shared(&self) -> u64 {
+        let own = self.decoded.values().flat_map(|body| &body.variables);
+        let all = own.chain(self.source.variables.iter().copied());
+        let fixed = all.filter(|it| it.space == Space::Shared && it.linkage != Linkage::Extern);
+        let room = fixed.flat_map(|it| [self.source.size_of(it), it.alignment()]);
+        room.map(|bytes| bytes.unwrap_or(u64::MAX)).fold(0, u64::saturating_add)
     }
 
     fn decode(&mut self, function: &Function<'a>) -> Result<Rc<Body<'a>>, Refusal> {
@@ -259,10 +295,11 @@ impl<'a> Flattener<'_, '_, 'a> {
         index: usize,
     ) -> Result<(), Refusal> {
         let source = self.source;
-        let refuse = |reason| {
-            source.refuse(instruction.span.start, &instruction.mnemonic.to_string(), reason)
+        let object = |why: Why| {
+            source.refuse(instruction.span.start, &instruction.mnemonic.to_string(), why)
         };
-        if let Treatment::Omit = allow::instruction(instruction).map_err(refuse)? {
+        let refuse = |reason: &'static str| object(reason.into());
+        if let Treatment::Omit = allow::instruction(instruction).map_err(object)? {
             return Ok(());
         }
         if self.marks.len() >= MAX_INSTRUCTIONS {
@@ -292,9 +329,11 @@ impl<'a> Flattener<'_, '_, 'a> {
                 // A cache policy is any 64 bits, which the GPU takes on trust.
                 if plain.mnemonic.has(Cache::L2CacheHint)
                     && plain.mnemonic.opcode != Opcode::Createpolicy
+                    && !plain.operands.is_empty()
                 {
+                    let policy = promises::policy_of(&plain);
                     plain.mnemonic = plain.mnemonic.without(Cache::L2CacheHint);
-                    plain.operands.pop();
+                    plain.operands.remove(policy);
                 }
                 self.shared.note(&plain);
                 let code = match self.shared {

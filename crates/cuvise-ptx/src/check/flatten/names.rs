@@ -17,7 +17,7 @@ pub(super) struct Names<'a> {
     registers: BTreeMap<(&'static str, u8), usize>,
     labels: usize,
     variables: String,
-    /// Without recursion a function runs once at a time, so all its copies share its variables.
+    /// A function that is inlined runs once at a time, so all its copies share its variables.
     known: FxHashMap<(&'a str, VariableId), String>,
     /// For each variable, the name that it had.
     pub old: FxHashMap<String, String>,

@@ -1,11 +1,15 @@
 //! What a kernel as it was written tells its compiler, and the flattened one does not.
 //!
 //! A proof is of the flattened kernel. It holds for the original only if that has none of these, since a
-//! compiler may do anything where a promise is broken.
+//! compiler may do anything where a promise is broken. To reach another block or the grid's barrier is a promise
+//! too: that the block is still there, or that the barrier is in order.
 
+use crate::check::family::{is_wait, reaches_cluster, reads_workspace};
 use crate::check::source::Source;
 use crate::syntax::{Function, Item, Space, Span, Variable};
-use crate::typed::{Body, Cache, Flag, Instruction, Opcode, Operand, Statement};
+use crate::typed::{
+    Body, Cache, Flag, Instruction, Meaning, Opcode, Operand, Qualifier, Statement,
+};
 
 /// Whether the module has any that hold for all its functions.
 pub(super) fn of_module(source: &Source<'_, '_>) -> bool {
@@ -60,17 +64,42 @@ fn of_instruction(instruction: &Instruction<'_>, before: &[Statement<'_>]) -> bo
         | Opcode::Discard
         | Opcode::Prefetch
         | Opcode::Prefetchu
+        | Opcode::CpAsyncBulkPrefetch
+        | Opcode::CpAsyncBulkPrefetchTensor
         | Opcode::Ldu => true,
+        _ if mnemonic.is_qualified(Qualifier::Tensormap) => true,
+        _ if reaches_cluster(instruction) || reads_workspace(instruction) => true,
+        Opcode::Bra if only_waits_again(instruction, before) => false,
         Opcode::BrxIdx => mnemonic.has(Flag::Uni),
         Opcode::Createpolicy => false,
         _ if mnemonic.has(Flag::Uni) && guard.is_some() => true,
         _ if mnemonic.has(Cache::L2CacheHint) => {
-            !operands.last().is_some_and(|it| is_policy(it, before))
+            !operands.get(policy_of(instruction)).is_some_and(|it| is_policy(it, before))
         }
         _ => instruction
             .call()
             .is_some_and(|call| call.callee.register().is_some() || call.callee.text == "vprintf"),
     }
+}
+
+/// Whether a branch closes a loop that has nothing but the wait for an `mbarrier`. Its `.uni` decides only
+/// how long a lane waits, and no proof rests on that.
+fn only_waits_again(branch: &Instruction<'_>, before: &[Statement<'_>]) -> bool {
+    let mut code = before.iter().rev().filter(|it| !matches!(it, Statement::Location(_)));
+    match (code.next(), code.next(), &branch.operands[..]) {
+        (
+            Some(Statement::Instruction(wait)),
+            Some(Statement::Label(label)),
+            [Operand::Name(to)],
+        ) => is_wait(wait) && to.meaning == Meaning::Label(*label),
+        _ => false,
+    }
+}
+
+/// The position of the operand of `.L2::cache_hint`.
+pub(super) fn policy_of(instruction: &Instruction<'_>) -> usize {
+    let after = usize::from(instruction.mnemonic.has(Flag::CpMask));
+    instruction.operands.len().saturating_sub(1 + after)
 }
 
 /// Whether a `createpolicy` among the last of the statements `before` has made the operand.

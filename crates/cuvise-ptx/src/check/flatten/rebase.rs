@@ -32,9 +32,8 @@ impl SharedUse {
     }
 }
 
-/// A copy to shared memory has that space and that address first.
 fn has_shared_address(instruction: &Instruction<'_>) -> bool {
-    instruction.mnemonic.get().map(StateSpace::base) == Some(Space::Shared)
+    instruction.mnemonic.all().any(|space: StateSpace| space.base() == Space::Shared)
         && !matches!(instruction.mnemonic.opcode, Opcode::Isspacep | Opcode::Fence)
 }
 
@@ -51,6 +50,10 @@ impl<'a> Flattener<'_, '_, 'a> {
             return Ok(format!("{guard}{code}"));
         }
         let Instruction { mnemonic, operands, .. } = instruction;
+        let addresses = operands.iter().filter(|it| matches!(it, Operand::Address(_)));
+        if addresses.count() > 1 && mnemonic.opcode != Opcode::CpAsync {
+            return Err("the kernel names no shared variable for it");
+        }
         let address = operands.iter().find_map(|operand| match operand {
             Operand::Address(address @ Address { base, .. }) => {
                 Some((operand, base, address.offset))

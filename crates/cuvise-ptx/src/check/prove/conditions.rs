@@ -122,7 +122,7 @@ impl Conditions {
                 !self.has_promises && tests.all(|it| !it.needs_gpu || it.may_be_skipped)
             }
             Variant::Lean => self.has_promises || tests.any(|it| it.stays),
-            Variant::Full | Variant::Overlapping => true,
+            Variant::Full | Variant::Strict => true,
         }
     }
 

@@ -3,14 +3,16 @@
 use super::logic::{Case, Condition, Context, Fact, Interval, Poly, Term};
 use super::walk::{Base, Basis, Path, Walk};
 use super::{Input, Requirement};
-use crate::check::analysis::table_of;
-use crate::check::select::{BARRIERS, Need, Rest, Target, barrier_operands, member_mask};
-use crate::check::{Region, Subject};
+use crate::check::analysis::{Storage, table_of};
+use crate::check::select::{
+    BARRIERS, Need, Rest, Target, barrier_operands, member_mask, positions_of,
+};
+use crate::check::{MapUse, Region, Subject};
 use crate::syntax::Space;
 use crate::typed::{Flag, Guard, Instruction, Intent, Opcode, Operand};
 
 /// Through how many choices an address or a size is followed.
-const MAX_CHOICES: usize = 4;
+pub(super) const MAX_CHOICES: usize = 4;
 
 /// The most threads that a block has.
 const MAX_THREADS: i128 = 1024;
@@ -51,14 +53,14 @@ impl Obligation {
 }
 
 impl<'f, 'a> Walk<'_, 'f, 'a> {
-    pub fn duty_of_access(&mut self, need: &Need<'f, 'a>) -> Obligation {
+    pub fn duty_of_access(&mut self, need: &Need<'f, 'a>, maps: &[MapUse]) -> Obligation {
         let mut path = self.path_to(need.instruction, need.at);
         if let Rest::Unless(&Operand::Name(predicate)) = need.rest {
             path = self.under(Some(Guard { predicate, is_negated: true }), path, need.at);
         }
         let basis = need.address.base.map_or(Basis::Launch, |it| self.basis_of(it, need.at));
         let mut duty = Obligation { is_skipped: path.is_skipped, parts: Vec::new(), basis };
-        let shares = self.shares(need, &path, &mut duty);
+        let shares = self.shares(need, maps, &path, &mut duty);
         let (Some(address), Some(shares)) =
             (self.address(need.address, need.bits, need.at), shares)
         else {
@@ -94,6 +96,7 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
     fn shares(
         &mut self,
         need: &Need<'f, 'a>,
+        maps: &[MapUse],
         path: &Path,
         duty: &mut Obligation,
     ) -> Option<Vec<Share>> {
@@ -103,6 +106,12 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         match need.rest {
             Rest::Nothing | Rest::Lanes(_) | Rest::Unless(_) => Some(vec![all(fixed.into())]),
             Rest::Word(_) => Some(vec![all(4.into())]),
+            Rest::Bulk(size, _) => Some(vec![all(self.whole(size, need.at, path, duty)?)]),
+            Rest::Tile => {
+                let own = positions_of(self.facts, maps, need.instruction, need.at);
+                let bytes = |map| all(self.logic.input(Input::TileBytes(map), Interval::NATURAL));
+                Some(own.into_iter().map(bytes).collect())
+            }
             Rest::Rows { rows, stride, bits } => {
                 let stride = self.whole(stride, need.at, path, duty).filter(|_| bits % 8 == 0)?;
                 let pitch = stride.scaled(Term::constant((bits / 8).into()))?;
@@ -204,21 +213,25 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
                 if position != meant || !is_own_space || !need.may_reach(storage.space) {
                     return None;
                 }
-                let Some(bytes) = storage.bytes else {
-                    return Some((Subject::Region(Region::DynamicShared), self.shared_bytes()));
-                };
-                let name = storage.name.to_owned();
-                Some((
-                    Subject::Variable { name, space: storage.space, bytes },
-                    i128::from(bytes).into(),
-                ))
+                Some(self.extent_of(storage))
             }
             (Base::Variable { .. }, _) => None,
         }
     }
 
+    pub(super) fn extent_of(&mut self, storage: Storage<'_>) -> (Subject, Poly) {
+        let Storage { name, space, bytes, .. } = storage;
+        match bytes {
+            Some(bytes) => (
+                Subject::Variable { name: name.to_owned(), space, bytes },
+                i128::from(bytes).into(),
+            ),
+            None => (Subject::Region(Region::DynamicShared), self.shared_bytes()),
+        }
+    }
+
     /// That `poly` is a multiple of `alignment`, as the factor of each of its varying parts is.
-    fn is_aligned(
+    pub(super) fn is_aligned(
         &mut self,
         poly: &Poly,
         alignment: i128,

@@ -8,12 +8,15 @@
 //! | `logic` | Polynomials, facts and conditions, and the search that takes a thread's own numbers out of a claim |
 //! | `rules` | What each integer operation makes of its operands |
 //! | `walk` | Applies those to a kernel, through its branches and loops |
-//! | `duty` | What must hold in place of each test |
+//! | `duty`, `asynchronous` | What must hold in place of each test |
+//! | `floors` | The tests that need only enough shared memory |
 //! | `program`, `conditions` | What the host keeps, and works out at a launch |
 //! | `reason` | Why a test remains, in words |
 
+mod asynchronous;
 mod conditions;
 mod duty;
+mod floors;
 mod logic;
 mod program;
 mod reason;
@@ -27,6 +30,7 @@ use rustc_hash::FxHashSet;
 use self::conditions::Test;
 pub use self::conditions::{Conditions, Verdict};
 use self::duty::{Obligation, has_operand_test};
+pub(super) use self::floors::Floors;
 use self::logic::{Atom, Condition, Logic, Node};
 use self::program::Compiler;
 pub use self::program::Input;
@@ -34,9 +38,10 @@ pub use self::reason::Remaining;
 use self::reason::Requirement;
 use self::walk::{Basis, Walk};
 use super::analysis::Facts;
+use super::family::is_of_warpgroup;
 use super::flatten::Flat;
-use super::select::{Need, is_of_matrices};
-use crate::typed::{Instruction, Opcode};
+use super::select::{Need, Needs, asynchronous_operands, is_of_matrices};
+use crate::typed::{Instruction, Opcode, Operand};
 
 /// How many steps the search may take for each statement, and for any kernel.
 const STEPS_OF_STATEMENT: usize = 20;
@@ -47,8 +52,10 @@ const STEPS_OF_KERNEL: usize = 4000;
 enum Tested<'n, 'f, 'a> {
     Access(&'n Need<'f, 'a>),
     Operands,
+    AsynchronousOperands,
     Trap,
     WholeWarp,
+    WholeWarpgroup,
 }
 
 /// A place that would have a test, with its duty once that is settled.
@@ -66,22 +73,26 @@ pub(super) struct Proved {
     pub conditions: Conditions,
     /// The statements that a [lean](super::Variant::Lean) kernel need not test.
     pub statements: FxHashSet<usize>,
+    pub floors: Floors,
 }
 
-pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &[Need<'f, 'a>]) -> Proved {
+pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &Needs<'f, 'a>) -> Proved {
     let mut tests: Vec<_> =
-        needs.iter().map(|it| (it.at, it.instruction, Tested::Access(it))).collect();
+        needs.all.iter().map(|it| (it.at, it.instruction, Tested::Access(it))).collect();
     for (at, instruction) in facts.instructions() {
         let kinds = [
             has_operand_test(instruction).then_some(Tested::Operands),
             (instruction.mnemonic.opcode == Opcode::Trap).then_some(Tested::Trap),
             is_of_matrices(instruction).then_some(Tested::WholeWarp),
+            (!asynchronous_operands(facts, instruction, at).is_empty())
+                .then_some(Tested::AsynchronousOperands),
+            is_of_warpgroup(instruction).then_some(Tested::WholeWarpgroup),
         ];
         tests.extend(kinds.into_iter().flatten().map(|kind| (at, instruction, kind)));
     }
     tests.sort_by_key(|&(at, ..)| at);
 
-    let (mut logic, mut sites) = settled(facts, &tests).unwrap_or_else(|| {
+    let (mut logic, mut sites) = settled(facts, flat, needs, &tests).unwrap_or_else(|| {
         let site = |&(at, instruction, _)| {
             let duty = Obligation::of(Requirement::Understood, Condition::FALSE, Condition::FALSE);
             Candidate { instruction, at, duty, holds: Condition::FALSE, stays: true }
@@ -90,20 +101,24 @@ pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &[Need<'f
     });
 
     // A statement is tested whole or not at all.
-    let is_optional = |kind| matches!(kind, Tested::Access(_) | Tested::Operands);
+    let is_optional =
+        |kind| matches!(kind, Tested::Access(_) | Tested::Operands | Tested::AsynchronousOperands);
     let optional = || sites.iter().zip(&tests).filter(|(_, it)| is_optional(it.2)).map(|it| it.0);
     let tested: FxHashSet<_> = optional().filter(|it| it.stays).map(|it| it.at).collect();
     let statements = optional().map(|it| it.at).filter(|at| !tested.contains(at)).collect();
     for (site, &(at, _, kind)) in sites.iter_mut().zip(&tests) {
         site.stays = !is_optional(kind) || tested.contains(&at);
     }
-    Proved { conditions: compile(&mut logic, &sites, facts, flat), statements }
+    let floors = Floors::of(facts, &logic, &sites, tests.iter().map(|it| it.2));
+    Proved { conditions: compile(&mut logic, &sites, facts, flat), statements, floors }
 }
 
 /// A site for each test, and then for each loop that must end. `None` if the kernel is too much for the
 /// prover.
 fn settled<'f, 'a>(
     facts: &Facts<'f, 'a>,
+    flat: &Flat,
+    needs: &Needs<'f, 'a>,
     tests: &[(usize, &'f Instruction<'a>, Tested<'_, 'f, 'a>)],
 ) -> Option<(Logic, Vec<Candidate<'f, 'a>>)> {
     let mut wanted = Vec::new();
@@ -116,30 +131,39 @@ fn settled<'f, 'a>(
                     operands.chain(instruction.guard.map(|it| it.predicate)).map(|name| (name, at)),
                 );
             }
-            Tested::Trap | Tested::WholeWarp => {}
+            Tested::AsynchronousOperands => {
+                let names = asynchronous_operands(facts, instruction, at)
+                    .into_iter()
+                    .flat_map(Operand::names);
+                wanted.extend(
+                    names.chain(instruction.guard.map(|it| it.predicate)).map(|name| (name, at)),
+                );
+            }
+            Tested::Trap | Tested::WholeWarp | Tested::WholeWarpgroup => {}
         }
     }
     let logic = Logic::new(STEPS_OF_KERNEL + STEPS_OF_STATEMENT * facts.body.statements.len());
-    let mut walk = Walk::of(facts, logic, wanted)?;
+    let mut walk = Walk::of(facts, flat.static_shared, logic, wanted)?;
 
-    let mut divergence = None;
+    let mut divergences = [None, None];
     let mut sites = Vec::new();
     for &(at, instruction, kind) in tests {
         let mut duty = match kind {
-            Tested::Access(need) => walk.duty_of_access(need),
+            Tested::Access(need) => walk.duty_of_access(need, &needs.maps),
+            Tested::AsynchronousOperands => walk.duty_of_asynchronous(instruction, at, &needs.maps),
             Tested::Operands => walk.duty_of_operands(instruction, at),
             Tested::Trap => {
                 let path = walk.path_to(instruction, at);
                 Obligation::of(Requirement::NotReached, path.is_never_taken, path.is_skipped)
             }
-            Tested::WholeWarp => {
-                let divergence = divergence.get_or_insert_with(|| walk.divergence());
+            Tested::WholeWarp | Tested::WholeWarpgroup => {
+                let (divergence, lanes, requirement) = match kind {
+                    Tested::WholeWarp => (&mut divergences[0], 32, Requirement::WholeWarp),
+                    _ => (&mut divergences[1], 128, Requirement::WholeWarpgroup),
+                };
+                let divergence = divergence.get_or_insert_with(|| walk.divergence(lanes));
                 let is_whole = divergence.spares(instruction, facts.flow.block_of(at)?);
-                Obligation::of(
-                    Requirement::WholeWarp,
-                    is_whole,
-                    walk.path_to(instruction, at).is_skipped,
-                )
+                Obligation::of(requirement, is_whole, walk.path_to(instruction, at).is_skipped)
             }
         };
         // A compiler may unroll a loop further than it can ever go.

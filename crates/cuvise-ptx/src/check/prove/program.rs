@@ -30,6 +30,10 @@ pub enum Input {
     Readable(usize),
     /// How many may be written.
     Writable(usize),
+    /// The bytes that a tile of a [tensor map](crate::check::Plan::maps) takes in shared memory.
+    TileBytes(usize),
+    /// The bytes of one element of its tensor.
+    ElementBytes(usize),
 }
 
 impl Input {

@@ -25,10 +25,12 @@ pub(super) enum Requirement {
         writes: bool,
     },
     Aligned(u64),
-    /// A barrier's number or count, a lane mask, a branch's index or a copy's size is right.
+    /// A barrier's number or count, a lane mask, a branch's index, or a copy's size or coordinate
+    /// is right.
     Operand,
     NotReached,
     WholeWarp,
+    WholeWarpgroup,
 }
 
 /// A test that is not proved needless. It displays as one line.
@@ -102,6 +104,9 @@ impl Conditions {
                 return "nothing in the launch keeps a thread from this trap".into();
             }
             Requirement::WholeWarp => return "the lanes of a warp may not all come here".into(),
+            Requirement::WholeWarpgroup => {
+                return "the warps of a warpgroup may not all come here".into();
+            }
             Requirement::Operand => "an operand",
             _ => "its address",
         };
@@ -149,6 +154,9 @@ impl Conditions {
                 return "with these numbers, a thread may come to this trap".into();
             }
             Requirement::WholeWarp => return "the width of a block is no multiple of 32".into(),
+            Requirement::WholeWarpgroup => {
+                return "the width of a block is no multiple of 128".into();
+            }
             Requirement::Understood
             | Requirement::LoopEnds
             | Requirement::Traced

@@ -11,9 +11,6 @@ use crate::syntax::Space;
 /// Accesses that are further apart than this are tested apart, so that no distance wraps.
 pub(super) const MAX_DISTANCE: u64 = 1 << 24;
 
-/// No offset in a region is as large as this, so sums of a few cannot wrap.
-const FAR: i64 = 1 << 61;
-
 /// The bytes that a group covers.
 pub(super) struct Coverage<'s, 'f, 'a> {
     pub first: &'s Need<'f, 'a>,
@@ -108,7 +105,7 @@ impl<'a> Coverage<'_, '_, 'a> {
         let limits =
             read.into_iter().chain(self.written.iter().map(|it| limit(it, true))).collect();
         match region {
-            Region::Pointer(pointer) => Bound { limits, domain: -FAR..FAR, origin: Some(pointer) },
+            Region::Pointer(pointer) => Bound::of_addresses(pointer, limits),
             Region::DynamicShared => Bound { limits, domain: 0..1 << 31, origin: None },
         }
     }
@@ -153,7 +150,9 @@ impl<'a> Coverage<'_, '_, 'a> {
     fn fixed_bounds(&self, facts: &Facts<'_, 'a>, bytes: u64) -> Bounds<'a> {
         // A copy whose source is out of bounds is right if it reads none of it, and still writes.
         let impossible = match self.first.rest {
-            Rest::Size(_) | Rest::Unless(_) => Bounds::Below(Quantity::Offset, Ceiling::Fixed(0)),
+            Rest::Size(_) | Rest::Unless(_) | Rest::Bulk(..) => {
+                Bounds::Below(Quantity::Offset, Ceiling::Fixed(0))
+            }
             _ => Bounds::Broken,
         };
         let Some(room) = bytes.checked_sub(self.span) else { return impossible };
@@ -229,7 +228,7 @@ impl<'a> Coverage<'_, '_, 'a> {
             32 => (signed, 0..1 << 31),
             _ if greatest < mask(32) => (unsigned, 0..(1 << 32) - 1),
             _ if greatest == mask(32) => (unsigned, 0..1 << 32),
-            _ => (Reading { is_short: false, ..unsigned }, 0..FAR),
+            _ => (Reading { is_short: false, ..unsigned }, 0..Bound::FAR),
         };
         // Each of these has the same low 32 bits.
         let mut alike = vec![term.value];

@@ -1,15 +1,25 @@
 //! What a kernel's accesses add up to, for each pointer and variable.
 
 use super::{Need, Target};
-use crate::check::Footprint;
 use crate::check::analysis::Facts;
 use crate::check::state::State;
+use crate::check::{Footprint, MapUse};
 use crate::cut::Usage;
 use crate::syntax::Space;
 use crate::typed::{Intent, Meaning};
 
-pub(super) fn of(facts: &Facts<'_, '_>, needs: &[Need<'_, '_>], state: &State<'_>) -> Footprint {
+pub(super) fn of(
+    facts: &Facts<'_, '_>,
+    needs: &[Need<'_, '_>],
+    maps: &[MapUse],
+    state: &State<'_>,
+) -> Footprint {
     let mut footprint = Footprint::default();
+    if !maps.is_empty() {
+        let others = facts.function.parameters.len() + facts.pointer_fields().count();
+        footprint.pointers.resize(others, Usage::default());
+        footprint.pointers.extend(maps.iter().map(|map| map.usage));
+    }
     let mut searched_constants = Usage::default();
     for need in needs {
         match need.target {

@@ -31,6 +31,7 @@ pub(super) struct Group<'f, 'a> {
 struct Key {
     root: Root,
     space: Option<u8>,
+    is_remote: bool,
     terms: Vec<Term>,
     guard: Condition,
 }
@@ -67,6 +68,7 @@ impl Key {
         Some(Self {
             root: need.target.root().filter(|_| is_plain)?,
             space: need.space.map(|space| space as u8),
+            is_remote: need.is_remote,
             terms: need.sum.as_ref()?.terms.clone(),
             guard: need.guard(facts)?,
         })

@@ -163,7 +163,7 @@ fn longest_view(counter: &Stride<'_>, address: &Stride<'_>) -> Option<u64> {
 }
 
 /// The blocks at whose end a thread can leave the loop, or the kernel.
-fn exits(facts: &Facts<'_, '_>, shape: &SimpleLoop) -> Vec<BlockId> {
+pub(super) fn exits(facts: &Facts<'_, '_>, shape: &SimpleLoop) -> Vec<BlockId> {
     let can_leave = |&id: &BlockId| {
         let block = &facts.flow.blocks[id];
         let last = facts.last_of(id).map(|last| last.mnemonic.opcode);

@@ -1,5 +1,6 @@
 //! The instructions at which threads meet, or which a thread that has failed must not pass.
 
+use crate::check::family::is_of_warpgroup;
 use crate::syntax::Space;
 use crate::typed::{Flag, Instruction, Meaning, Opcode, Operand};
 
@@ -7,7 +8,11 @@ use crate::typed::{Flag, Instruction, Meaning, Opcode, Operand};
 pub fn needs_stop(instruction: &Instruction<'_>) -> bool {
     must_not_be_reached_after_failure(instruction)
         || is_of_matrices(instruction)
-        || instruction.mnemonic.opcode == Opcode::Trap
+        || is_of_warpgroup(instruction)
+        || matches!(
+            instruction.mnemonic.opcode,
+            Opcode::Trap | Opcode::WgmmaCommitGroup | Opcode::WgmmaWaitGroup
+        )
 }
 
 /// Whether it branches, waits for other threads, or costs a branch if it is predicated.
@@ -23,6 +28,8 @@ pub fn must_not_be_reached_after_failure(instruction: &Instruction<'_>) -> bool 
             | Red
             | Nanosleep
             | Griddepcontrol
+            | MbarrierTestWait
+            | MbarrierTryWait
             | Bar
             | Barrier
             | BarrierCluster
@@ -34,6 +41,12 @@ pub fn must_not_be_reached_after_failure(instruction: &Instruction<'_>) -> bool 
             | Shfl
             | Vote
     ) || instruction.read().iter().any(|name| is_for_call(name.meaning))
+}
+
+/// Whether all lanes of a warp that have not exited must run it together.
+pub fn is_for_whole_warp(instruction: &Instruction<'_>) -> bool {
+    let mnemonic = &instruction.mnemonic;
+    instruction.guard.is_none() && (mnemonic.opcode == Opcode::Bar || mnemonic.has(Flag::Aligned))
 }
 
 pub fn is_of_matrices(instruction: &Instruction<'_>) -> bool {

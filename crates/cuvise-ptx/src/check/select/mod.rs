@@ -1,15 +1,22 @@
 //! Deciding what each instruction needs.
 
+mod balance;
 mod barriers;
 mod bounds;
+mod calm;
+mod descriptor;
 mod footprint;
 mod group;
 mod hoist;
+mod issuers;
 mod join;
+mod maps;
 mod meeting;
 mod need;
+mod operands;
 mod racing;
 mod test;
+mod ties;
 mod tight;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,22 +25,32 @@ use rustc_hash::FxHashSet;
 
 use self::barriers::Counting;
 pub(super) use self::barriers::{BARRIERS, barrier_operands};
+use self::calm::Running;
+pub(super) use self::calm::{CalmLoop, Moving, Paced};
+pub(super) use self::descriptor::{BLANK_BYTES, FIELD, Factor, Length, SPANS, UNIT, factors_of};
 use self::group::Group;
 pub(super) use self::group::distance;
 use self::hoist::Hoister;
 pub(super) use self::hoist::{Entry, Hoisted, Preheader};
+pub(super) use self::maps::positions_of;
 pub(super) use self::meeting::{
-    is_of_matrices, member_mask, must_not_be_reached_after_failure, needs_stop,
+    is_for_whole_warp, is_of_matrices, member_mask, must_not_be_reached_after_failure, needs_stop,
 };
 pub(super) use self::need::{Change, Need, Rest, Target};
+pub(super) use self::operands::{Allowed, BULK_ALIGNMENT, coordinates_of, limits_of, ranks_of};
 pub(super) use self::test::{Aligned, Bounds, Ceiling, Quantity, Test};
+pub(super) use self::ties::Ties;
 pub(super) use self::tight::{Ending, TightLoop};
 use super::analysis::{Facts, Loops, instructions_in};
+use super::family::reads_workspace;
 use super::flatten::Flat;
+use super::prove::Floors;
+use super::source::{Why, refusal};
 use super::state::State;
-use super::{Bound, Footprint, Limit, Plan, Region, Variant, kinds};
+use super::{Bound, Footprint, Limit, MapUse, Plan, Region, Variant, kinds};
 use crate::Refusal;
 use crate::syntax::Function;
+use crate::typed::{Instruction, Operand};
 
 /// All that is added to one kernel.
 #[derive(Default)]
@@ -52,6 +69,11 @@ pub(super) struct Selection<'f, 'a> {
     /// The statements at the head of a loop that may be waiting for a thread that has stopped.
     pub polls: Vec<usize>,
     pub counting: Counting,
+    pub ties: Ties,
+    pub running: Running<'a>,
+    pub floors: Floors,
+    pub maps: Vec<MapUse>,
+    waits_for_previous: bool,
     footprint: Footprint,
     /// `None` unless the kernel is lean.
     proved: Option<FxHashSet<usize>>,
@@ -61,6 +83,11 @@ impl Selection<'_, '_> {
     /// Whether the host shows for each launch that this statement's accesses and operands are right.
     pub fn is_proved(&self, at: usize) -> bool {
         self.proved.as_ref().is_some_and(|all| all.contains(&at))
+    }
+
+    /// The same for its [`asynchronous_operands`], which may be right in any launch with enough shared memory.
+    pub fn has_right_operands(&self, at: usize) -> bool {
+        self.is_proved(at) || self.floors.has_operands(at)
     }
 
     /// Whether the least quantity that `bound` lets pass is 0 in every launch. Each pointer of a lean
@@ -92,14 +119,26 @@ impl Selection<'_, '_> {
     }
 
     /// What the host must pass for these tests. It has no sites yet.
-    pub fn plan(&self, facts: &Facts<'_, '_>, kernel: &Function<'_>, entry: &str) -> Plan {
+    pub fn plan(
+        &self,
+        facts: &Facts<'_, '_>,
+        flat: &Flat,
+        kernel: &Function<'_>,
+        entry: &str,
+    ) -> Plan {
         let is_searched = |test: &&Test<'_, '_>| matches!(test.bounds, Bounds::Searched);
         Plan {
             signature: kernel.signature(),
             entry: entry.to_owned(),
             variant: if self.proved.is_some() { Variant::Lean } else { Variant::Full },
             kinds: kinds::of(facts),
-            fields: facts.pointer_fields().collect(),
+            fields: facts.pointer_fields().chain(self.maps.iter().map(|it| it.field)).collect(),
+            maps: self.maps.clone(),
+            balances: balance::all_of(facts, flat, &self.maps).unwrap_or_default(),
+            has_workspace: facts.instructions().any(|(_, it)| reads_workspace(it)),
+            waits_for_previous: self.waits_for_previous,
+            stack_size: flat.stack_size,
+            least_shared: self.floors.bytes,
             bounds: self.bounds.clone(),
             has_table: self
                 .tests
@@ -109,7 +148,7 @@ impl Selection<'_, '_> {
             trusts_constants: self.trusts_constants,
             apart: self.apart.iter().copied().collect(),
             longest: self.longest.clone(),
-            counters: self.counting.counters,
+            shared_words: 0,
             sites: Vec::new(),
             footprint: self.footprint.clone(),
             conditions: None,
@@ -118,35 +157,63 @@ impl Selection<'_, '_> {
     }
 }
 
-/// The accesses of each [run](super::analysis::Flow::runs) of blocks.
-pub(super) fn needs<'f, 'a>(
-    facts: &Facts<'f, 'a>,
-    flat: &Flat,
-) -> Result<Vec<Vec<Need<'f, 'a>>>, Refusal> {
+/// What a kernel's instructions need, whichever tests it gets.
+pub(super) struct Needs<'f, 'a> {
+    /// The accesses of each [run](super::analysis::Flow::runs) of blocks.
+    runs: Vec<Vec<Need<'f, 'a>>>,
+    /// The same, end to end.
+    pub all: Vec<Need<'f, 'a>>,
+    pub maps: Vec<MapUse>,
+}
+
+pub(super) fn needs<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat) -> Result<Needs<'f, 'a>, Refusal> {
+    let refuse = |at: usize, why: Why| {
+        let instruction = facts.instruction_at(at);
+        refusal(flat.place(&instruction.span).line, &instruction.mnemonic.to_string(), why)
+    };
     let mut runs = Vec::new();
     for run in facts.flow.runs(facts.body) {
         let mut needs = Vec::new();
         for (at, instruction) in
             run.iter().flat_map(|&id| instructions_in(facts.body, &facts.flow.blocks[id]))
         {
-            needs.extend(Need::all_of(facts, instruction, at).map_err(|reason| {
-                let line = flat.place(&instruction.span).line.clone();
-                super::source::refusal(line, &instruction.mnemonic.to_string(), reason)
-            })?);
+            needs.extend(Need::all_of(facts, instruction, at).map_err(|it| refuse(at, it.into()))?);
         }
         runs.push(needs);
     }
     need::pair_loads_with_atomics(&mut runs);
-    Ok(runs)
+    let maps = maps::all_of(facts).map_err(|(at, why)| refuse(at, why))?;
+    Ok(Needs { all: runs.concat(), runs, maps })
+}
+
+/// The operands of an asynchronous instruction that a test reads, but for those of its accesses.
+pub(super) fn asynchronous_operands<'i, 'a>(
+    facts: &Facts<'_, 'a>,
+    instruction: &'i Instruction<'a>,
+    at: usize,
+) -> Vec<&'i Operand<'a>> {
+    let limited = limits_of(facts, instruction, at).into_iter().map(|it| it.operand);
+    let factors = factors_of(instruction).into_iter().flatten();
+    let descriptors = factors.map(|it| &instruction.operands[it.position]);
+    limited
+        .chain(coordinates_of(instruction).first())
+        .chain(ranks_of(instruction))
+        .chain(descriptors)
+        .collect()
 }
 
 /// What a kernel gets whose launches are all proved: no test.
 pub(super) fn nothing<'f, 'a>(
     facts: &Facts<'f, 'a>,
     state: &State<'_>,
-    needs: &[Need<'f, 'a>],
+    needs: &Needs<'f, 'a>,
 ) -> Selection<'f, 'a> {
-    Selection { footprint: footprint::of(facts, needs, state), ..Selection::default() }
+    Selection {
+        footprint: footprint::of(facts, &needs.all, &needs.maps, state),
+        maps: needs.maps.clone(),
+        waits_for_previous: ties::waits_for_previous(facts, &needs.all),
+        ..Selection::default()
+    }
 }
 
 /// For a [lean](Variant::Lean) kernel, `proved` has the statements that the host vouches for.
@@ -154,18 +221,22 @@ pub(super) fn select<'f, 'a>(
     facts: &Facts<'f, 'a>,
     flat: &Flat,
     state: &State<'_>,
-    mut runs: Vec<Vec<Need<'f, 'a>>>,
+    needs: &Needs<'f, 'a>,
     allows_overlap: bool,
     proved: Option<FxHashSet<usize>>,
+    floors: Floors,
 ) -> Selection<'f, 'a> {
-    let all = runs.concat();
-    let mut selection = Selection { proved, ..Selection::default() };
+    let all = &needs.all;
+    let ties = Ties::of(facts);
+    let mut selection = Selection { proved, floors, ties, ..nothing(facts, state, needs) };
+    let mut runs = needs.runs.clone();
     for needs in &mut runs {
-        needs.retain(|need| !selection.is_proved(need.at));
+        needs.retain(|need| !selection.is_proved(need.at) && !selection.floors.has_access(need));
     }
     let tested = runs.concat();
     let is_lean = selection.proved.is_some();
-    let loops = if is_lean { Loops::of(&facts.flow).simple() } else { Vec::new() };
+    let has_products = selection.ties.has_products;
+    let loops = if is_lean && !has_products { Loops::of(&facts.flow).simple() } else { Vec::new() };
     let mut hoister = Hoister::new(facts, &loops);
     for needs in runs {
         let mut groups = Group::all_of(facts, flat, needs);
@@ -177,10 +248,12 @@ pub(super) fn select<'f, 'a>(
     if is_lean {
         selection.shorten_counts();
     }
-    racing::pin_loads(facts, &all, &tested, allows_overlap, &mut selection);
-    selection.polls = racing::waiting_loops(facts, &all);
+    racing::pin_loads(facts, all, &tested, allows_overlap, &mut selection);
+    selection.polls = racing::waiting_loops(facts, all);
     tight::tighten(facts, flat, &loops, &mut selection);
     selection.counting = Counting::of(facts);
-    selection.footprint = footprint::of(facts, &all, state);
+    if has_products {
+        selection.running = Running::of(facts, &mut selection);
+    }
     selection
 }

@@ -2,15 +2,22 @@
 
 use rustc_hash::FxHashSet;
 
+use super::bounds::MAX_DISTANCE;
+use super::descriptor::factors_of;
+use super::operands::BULK_ALIGNMENT;
 use crate::check::analysis::{Facts, Parameters, Root, Storage, Sum, ValueId};
+use crate::check::family::uses_mbarrier;
 use crate::syntax::Space;
 use crate::typed::{
-    Access, Address, Extent, Instruction, Intent, Meaning, Memory, Name, Opcode, Operand,
+    Access, Address, Edges, Extent, Instruction, Intent, Meaning, Memory, Name, Opcode, Operand,
     Operation, StateSpace, Type,
 };
 
 /// What the rows of a matrix for `wmma` must be aligned to.
 const MATRIX_ALIGNMENT: u64 = 16;
+
+/// What a tensor's tile must be aligned to in shared memory.
+const TILE_ALIGNMENT: u64 = 128;
 
 #[derive(Clone)]
 pub(in crate::check) struct Need<'f, 'a> {
@@ -20,6 +27,10 @@ pub(in crate::check) struct Need<'f, 'a> {
     pub address: &'f Address<'a>,
     /// `None` for a generic address.
     pub space: Option<Space>,
+    /// Whether that may be in another block of the cluster.
+    pub is_remote: bool,
+    /// Its position among the accesses of its instruction.
+    pub position: usize,
     /// The width of its address.
     pub bits: u32,
     /// Its address, if that has a base.
@@ -59,6 +70,10 @@ pub(in crate::check) enum Rest<'f, 'a> {
     Unless(&'f Operand<'a>),
     /// This is its size, which may be 0 and must not be over its alignment.
     Size(&'f Operand<'a>),
+    /// This is the size of a bulk copy, which may be 0, and these are the bytes that it leaves out.
+    Bulk(&'f Operand<'a>, Edges<'f, 'a>),
+    /// It is of a tile, whose size the copy's tensor map gives.
+    Tile,
     /// It is made `rows` times, `stride` elements of `bits` apart.
     Rows {
         rows: u64,
@@ -110,8 +125,16 @@ impl<'f, 'a> Need<'f, 'a> {
                     let meaning = access.address.base.map(|base| base.meaning);
                     matches!(meaning, Some(Meaning::Variable(_, Space::Param)))
                 };
-                let theirs = accesses.into_iter().filter(|access| !is_ours(access));
-                theirs.map(|access| Self::of(facts, instruction, at, &access)).collect()
+                // The host vouches for a tensor.
+                let is_tested = |it: &Access<'_, '_>| !is_ours(it) && it.extent != Extent::Tensor;
+                let theirs = accesses.into_iter().enumerate().filter(|(_, it)| is_tested(it));
+                theirs
+                    .map(|(position, it)| Self::of(facts, instruction, at, position, &it))
+                    .collect()
+            }
+            // Its descriptors are tested as operands.
+            _ if !has_address && factors_of(instruction).is_some_and(|it| !it.is_empty()) => {
+                Ok(Vec::new())
             }
             Memory::Untouched
                 if !has_address || instruction.mnemonic.opcode == Opcode::Createpolicy =>
@@ -126,9 +149,13 @@ impl<'f, 'a> Need<'f, 'a> {
         facts: &Facts<'f, 'a>,
         instruction: &'f Instruction<'a>,
         at: usize,
+        position: usize,
         access: &Access<'f, 'a>,
     ) -> Result<Self, &'static str> {
         let address = access.address;
+        if !address.coordinates.is_empty() {
+            return Err("its address has coordinates");
+        }
         // A variable's name gives its address in its own space, even to a generic access.
         let named = address.base.and_then(|base| base.space());
         let space = access.space.map(StateSpace::base).or(named);
@@ -139,12 +166,18 @@ impl<'f, 'a> Need<'f, 'a> {
         if !address.base.is_none_or(is_addressable) || bits != 64 && (bits != 32 || is_global) {
             return Err("its address is not one of its space");
         }
+        if matches!(access.extent, Extent::Given { edges, .. } if edges != Edges::Whole && !is_global)
+        {
+            return Err("it leaves out bytes of shared memory");
+        }
         let offset = Sum { terms: Vec::new(), constant: address.offset as u64 };
         let mut need = Self {
             at,
             instruction,
             address,
             space,
+            is_remote: facts.reaches_cluster && may_be_remote(instruction, access),
+            position,
             bits,
             sum: base.map(|base| facts.numbers.sum(base).plus(&offset, 1, bits)),
             target: base.map_or(Target::Unknown, |base| target(facts, base, space)),
@@ -165,7 +198,8 @@ impl<'f, 'a> Need<'f, 'a> {
         let Instruction { mnemonic, operands, .. } = self.instruction;
         let has_whole_words = matches!(self.target, Target::Variable(_, storage)
             if storage.alignment >= 4 && storage.bytes.is_some_and(|it| it.is_multiple_of(4)));
-        if self.intent != Intent::Update || self.bytes != 4 || has_whole_words {
+        let is_atomic = matches!(mnemonic.opcode, Opcode::Atom | Opcode::Red);
+        if !is_atomic || self.bytes != 4 || has_whole_words {
             return None;
         }
         match (mnemonic.get()?, &operands[..]) {
@@ -210,7 +244,15 @@ impl<'f, 'a> Need<'f, 'a> {
                     None => (bytes, alignment, Rest::Rows { rows, stride, bits }),
                 }
             }
-            Extent::Given(_) => return None,
+            Extent::Given { size, edges } => {
+                let known = facts.constant(size, self.at).map(|it| u64::from(it as u32));
+                match known.filter(|it| (1..MAX_DISTANCE).contains(it) && edges == Edges::Whole) {
+                    Some(bytes) => (bytes, BULK_ALIGNMENT.into(), Rest::Nothing),
+                    None => (1, BULK_ALIGNMENT.into(), Rest::Bulk(size, edges)),
+                }
+            }
+            Extent::Tile => (1, TILE_ALIGNMENT, Rest::Tile),
+            Extent::Tensor => return None,
         };
         let has_rows = !matches!(self.rest, Rest::Rows { rows: 0, .. });
         (self.bytes > 0 && self.alignment.is_power_of_two() && has_rows).then_some(())
@@ -230,7 +272,10 @@ impl<'f, 'a> Need<'f, 'a> {
                 vec![operand]
             }
             Rest::Word(Change::Difference(one, other)) => vec![one, other],
-            Rest::Nothing | Rest::Lanes(_) | Rest::Word(Change::Nothing) => Vec::new(),
+            Rest::Bulk(size, Edges::Whole) => vec![size],
+            Rest::Bulk(size, Edges::Masked(mask)) => vec![size, mask],
+            Rest::Bulk(size, Edges::Ignored(left, right)) => vec![size, left, right],
+            Rest::Nothing | Rest::Lanes(_) | Rest::Tile | Rest::Word(Change::Nothing) => Vec::new(),
         };
         let guard = self.instruction.guard.map(|guard| guard.predicate);
         self.address
@@ -238,6 +283,10 @@ impl<'f, 'a> Need<'f, 'a> {
             .into_iter()
             .chain(guard)
             .chain(operands.into_iter().flat_map(Operand::names))
+    }
+
+    pub fn is_tile(&self) -> bool {
+        matches!(self.rest, Rest::Tile)
     }
 
     pub fn may_be_global(&self) -> bool {
@@ -262,6 +311,7 @@ impl<'f, 'a> Need<'f, 'a> {
         let is_supported = match space {
             _ if is_wide => space == Space::Global,
             Space::Shared => true,
+            Space::Global if uses_mbarrier(self.instruction) => self.space == Some(Space::Global),
             Space::Global => !matches!(opcode, Ldmatrix | Stmatrix),
             Space::Local => matches!(opcode, Ld | St),
             Space::Const | Space::Param => opcode == Ld,
@@ -278,6 +328,21 @@ impl<'f, 'a> Need<'f, 'a> {
             Target::Unknown => self.space,
         }
     }
+}
+
+/// Only some instructions can go to another block through a generic address.
+fn may_be_remote(instruction: &Instruction<'_>, access: &Access<'_, '_>) -> bool {
+    use Opcode::*;
+    let Some(space) = access.space else {
+        return match instruction.mnemonic.opcode {
+            Ld | St | Atom | Red | StAsync | RedAsync | MbarrierExpectTx | MbarrierCompleteTx => {
+                true
+            }
+            MbarrierArrive | MbarrierArriveDrop => instruction.written().is_empty(),
+            _ => false,
+        };
+    };
+    space == StateSpace::SharedCluster
 }
 
 fn target<'a>(facts: &Facts<'_, 'a>, base: ValueId, space: Option<Space>) -> Target<'a> {
@@ -299,7 +364,7 @@ fn target<'a>(facts: &Facts<'_, 'a>, base: ValueId, space: Option<Space>) -> Tar
 impl Rest<'_, '_> {
     /// Whether only the GPU knows which bytes the access covers.
     pub fn is_variable(self) -> bool {
-        matches!(self, Self::Size(_) | Self::Rows { .. } | Self::Word(_))
+        !matches!(self, Self::Nothing | Self::Lanes(_) | Self::Unless(_))
     }
 }
 

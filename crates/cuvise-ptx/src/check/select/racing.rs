@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Need, Selection, Target, barrier_operands, member_mask};
+use super::{Need, Selection, Target, asynchronous_operands, barrier_operands, member_mask};
 use crate::check::analysis::{Dependence, Facts, Influence, Loops, Root};
+use crate::check::family::{is_wait, uses_mbarrier};
 use crate::syntax::Space;
 use crate::typed::{Cache, Flag, Instruction, Intent, Name, Opcode, Operand, Order};
 
@@ -37,9 +38,10 @@ pub(super) fn pin_loads<'a>(
     // A test before a loop also relies on where the loop ends.
     let counters = selection.preheaders.iter().filter_map(|it| it.counter.as_ref());
     tested.extend(counters.map(|counter| counter.predicate));
-    for (_, instruction) in facts.instructions() {
+    for (at, instruction) in facts.instructions() {
         let (number, threads) = barrier_operands(instruction);
         let operands = number.into_iter().chain(threads).chain(member_mask(instruction));
+        let operands = operands.chain(asynchronous_operands(facts, instruction, at));
         tested.extend(operands.flat_map(Operand::names));
         if instruction.mnemonic.opcode == Opcode::BrxIdx {
             tested.extend(instruction.read());
@@ -90,6 +92,7 @@ fn exchanges(instruction: &Instruction<'_>) -> bool {
             | Redux
             | Shfl
             | Vote
+            | WgmmaMmaAsync
             | WmmaMma
     )
 }
@@ -99,6 +102,7 @@ pub(super) fn synchronises(instruction: &Instruction<'_>) -> bool {
     use Opcode::{Bar, BarWarp, Barrier, BarrierCluster, Fence, Membar};
     matches!(instruction.mnemonic.opcode, Bar | BarWarp | Barrier | BarrierCluster | Fence | Membar)
         || is_strong(instruction)
+        || uses_mbarrier(instruction)
 }
 
 /// The first statement of each loop whose end can depend on another thread. If that thread stops,
@@ -119,7 +123,9 @@ pub(super) fn waiting_loops<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -
         is_strong(need.instruction)
             || may_see && !mnemonic.has(Flag::Nc) && can_change(need, !written.is_empty())
     };
-    let loads = needs.iter().filter(sees_others).map(|need| need.instruction);
+    // The wait for an `mbarrier` looks for a failure by itself.
+    let loads =
+        needs.iter().filter(sees_others).map(|need| need.instruction).filter(|it| !is_wait(it));
     let others = Dependence::on(facts, loads.chain(all().filter(|it| exchanges(it))));
 
     let may_exit = |id| facts.last_of(id).is_some_and(|it| it.mnemonic.opcode == Opcode::Exit);

@@ -20,7 +20,7 @@ use super::{Preheader, Rest, Selection, needs_stop};
 use crate::check::analysis::{Facts, Holder, SimpleLoop, instructions_in};
 use crate::check::flatten::Flat;
 use crate::syntax::Space;
-use crate::typed::{Instruction, Intent, Memory, Name, Opcode, Operand, Statement, Suffix};
+use crate::typed::{Flag, Instruction, Intent, Memory, Name, Opcode, Operand, Statement, Suffix};
 
 /// Each test keeps a predicate and a value until the loop has ended.
 const MAX_TESTS: usize = 8;
@@ -117,7 +117,9 @@ impl TightLoop {
             && head.successors.len() == 2
             && tests.len() <= MAX_TESTS
             && tests.iter().all(is_light)
-            && !code.iter().rev().skip(1).any(|(_, it)| needs_stop(it) || synchronises(it));
+            && !code.iter().rev().skip(1).any(|(_, it)| {
+                needs_stop(it) || synchronises(it) || it.mnemonic.has(Flag::BulkGroup)
+            });
         is_tight.then(|| Self {
             statements: head.statements.clone(),
             back: latch.statements.end - 1,

@@ -3,13 +3,14 @@
 use std::mem::MaybeUninit;
 
 use super::Classes;
+use crate::args::tensor_map::Tile;
 use crate::ptx::internal::check::{Limit, Plan, Reach, Region};
 use crate::ranges::Span;
 
 /// The longest block that is made with no allocation.
 pub(crate) const USUAL_WORDS: usize = 256;
 
-/// Writes the words between the record's and the table's. `reach_of` is given a pointer's number.
+/// Writes the words between the record's and those of tensor maps. `reach_of` is given a pointer's number.
 pub(crate) fn write_bounds(
     plan: &Plan,
     shared_bytes: u32,
@@ -28,6 +29,12 @@ pub(crate) fn write_bounds(
     }
 }
 
+pub(crate) fn write_maps(plan: &Plan, tiles: &[Tile], block: &mut [MaybeUninit<u64>]) {
+    for (tile, word) in tiles.iter().zip(&mut block[plan.maps_word()..]) {
+        word.write(Plan::word_of_map(tile.room, tile.element));
+    }
+}
+
 /// What [`write_bounds`] does when each pointer is the start of a view, with all that is then constant worked
 /// out. That halves its cost, which is the largest part of what a checked launch adds.
 pub(crate) struct UsualBounds {
@@ -37,6 +44,7 @@ pub(crate) struct UsualBounds {
     /// The plan's.
     apart: Vec<[usize; 2]>,
     longest: Vec<(usize, u64)>,
+    least_shared: u32,
 }
 
 struct UsualBound {
@@ -82,11 +90,12 @@ impl UsualBounds {
             written: written.fold(0, |all, bit| all | bit),
             apart: plan.apart.clone(),
             longest: plan.longest.clone().into_iter().collect(),
+            least_shared: plan.least_shared,
         }
     }
 
     /// Says whether the launch is usual: no view is misaligned, shared though it is written, not apart,
-    /// or too long.
+    /// or too long, and its shared memory is not short.
     ///
     /// # Safety
     ///
@@ -108,7 +117,7 @@ impl UsualBounds {
         regions[arguments.len()].write([0, shared_bytes.into()]);
         // SAFETY: those were just written.
         let regions: &[[u64; 2]] = unsafe { regions[..=arguments.len()].assume_init_ref() };
-        let mut is_unusual = self.written & shared != 0;
+        let mut is_unusual = self.written & shared != 0 || shared_bytes < self.least_shared;
         for &[one, other] in &self.apart {
             let ([one, bytes], [other, its_bytes]) = (regions[one], regions[other]);
             is_unusual |= one.max(other) < (one + bytes).min(other + its_bytes);

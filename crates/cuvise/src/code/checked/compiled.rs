@@ -1,6 +1,6 @@
 //! One variant of a checked kernel, as the driver has it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::block::{USUAL_WORDS, UsualBounds};
 use crate::driver::contract::Judge;
@@ -12,7 +12,7 @@ use crate::{Attribute, Error, ErrorKind, Kernel, KernelAttribute, Launch, Module
 /// The shared memory that a block can have without asking first.
 const USUAL_SHARED_BYTES: i32 = 48 << 10;
 
-/// The attribute that must leave room for the counters of barriers.
+/// The attribute that must leave room for the words that the checks keep in shared memory.
 pub(super) const SHARED_LIMIT: KernelAttribute = KernelAttribute::MAX_DYNAMIC_SHARED_BYTES;
 
 pub(crate) struct Compiled {
@@ -28,6 +28,10 @@ pub(crate) struct Compiled {
     pub can_fail: bool,
     /// `None` if its launches need more than bounds.
     pub usual: Option<UsualBounds>,
+    /// If it recurses, the stack size that its context had when it was asked for.
+    stack_size: Option<u32>,
+    /// What takes its place once that is raised.
+    pub(super) deeper: OnceLock<Box<Self>>,
 }
 
 impl Compiled {
@@ -43,17 +47,21 @@ impl Compiled {
             judge: module.context().0.raw.api.judge,
             can_fail: plan.variant != Variant::Original,
             usual: None,
+            stack_size: plan.stack_size.map(|_| module.context().0.stack_size()),
+            deeper: OnceLock::new(),
             plan,
         };
         let plan = &compiled.plan;
         let is_usual = !plan.has_table
             && plan.fields.is_empty()
             && !plan.takes_memory()
+            && !plan.has_workspace
+            && plan.stack_size.is_none()
             && plan.words() <= USUAL_WORDS
             && !compiled.declares_variables();
         compiled.usual = is_usual.then(|| UsualBounds::of(plan));
-        if plan.counters > 0 {
-            // The counters must not come out of what every kernel may ask for.
+        if plan.shared_words > 0 {
+            // Those must not come out of what every kernel may ask for.
             let fixed = compiled.kernel.attribute(KernelAttribute::SHARED_BYTES)?;
             compiled.follow(SHARED_LIMIT, USUAL_SHARED_BYTES - fixed)?;
         }
@@ -71,26 +79,35 @@ impl Compiled {
         self.kernel.0.function.variables.can_change || self.plan.trusts_constants
     }
 
-    /// Whether it is for a launch with these pointers. None may write what it loads an address from, and no
-    /// view may be too long for its tests.
-    pub fn suits(&self, reach_of: impl Fn(usize) -> Reach) -> bool {
+    /// Whether its context now allows deeper recursion than it was made for.
+    pub(super) fn is_outgrown(&self) -> bool {
+        self.stack_size.is_some_and(|it| it < self.kernel.module().context().0.stack_size())
+    }
+
+    /// Whether it is for a launch with this much shared memory and these pointers. None may write what it loads
+    /// an address from, and no view may be too long for its tests.
+    pub fn suits(&self, shared_bytes: u32, reach_of: impl Fn(usize) -> Reach) -> bool {
         let overlap = |&[read, write]: &[usize; 2]| reach_of(read).is_changed_by(&reach_of(write));
         let fits =
             |(&pointer, &bytes): (&usize, &u64)| reach_of(pointer).readable.end as u64 <= bytes;
-        !self.plan.apart.iter().any(overlap) && self.plan.longest.iter().all(fits)
+        shared_bytes >= self.plan.least_shared
+            && !self.plan.apart.iter().any(overlap)
+            && self.plan.longest.iter().all(fits)
     }
 
-    /// What the driver is asked for. A kernel that started early could read memory that earlier work
-    /// still writes.
+    /// What the driver is asked for. A kernel that started early and did not wait could use memory that earlier
+    /// work still has.
     #[inline(always)]
     pub fn launch_for(&self, launch: Launch) -> Launch {
-        launch.independent().shared_memory(self.plan().shared_bytes(launch.shared_bytes()))
+        launch
+            .dependent_only_if(self.plan.waits_for_previous)
+            .shared_memory(self.plan().shared_bytes(launch.shared_bytes()))
     }
 
-    /// As the kernel itself sees it, with no room for counters.
+    /// As the kernel itself sees it, with no room for the words of the checks.
     pub(super) fn attribute(&self, which: KernelAttribute) -> Result<i32> {
-        let counters = if which == SHARED_LIMIT { self.plan().shared_bytes(0) } else { 0 };
-        Ok(self.kernel.attribute(which)?.saturating_sub_unsigned(counters))
+        let words = if which == SHARED_LIMIT { self.plan().shared_bytes(0) } else { 0 };
+        Ok(self.kernel.attribute(which)?.saturating_sub_unsigned(words))
     }
 
     pub(super) fn set_attribute(&self, which: KernelAttribute, value: i32) -> Result<()> {
@@ -98,10 +115,12 @@ impl Compiled {
             return self.kernel.set_attribute(which, value);
         };
         let needed = self.plan().shared_bytes(bytes).try_into().unwrap_or(i32::MAX);
-        self.kernel.set_attribute(which, needed).map_err(|error| self.blame_counters(error, bytes))
+        self.kernel
+            .set_attribute(which, needed)
+            .map_err(|error| self.blame_shared_words(error, bytes))
     }
 
-    /// Takes on a value that another variant has. If its counters leave no room for that much shared memory,
+    /// Takes on a value that another variant has. If its checks leave no room for that much shared memory,
     /// only a launch that needs it all fails, and is told why.
     pub(super) fn follow(&self, which: KernelAttribute, value: i32) -> Result<()> {
         if which != SHARED_LIMIT {
@@ -115,7 +134,7 @@ impl Compiled {
     /// Lets launches give the kernel itself `bytes` of dynamic shared memory.
     pub(super) fn allow_shared_memory(&self, bytes: u32) -> Result<()> {
         let allowed = self.kernel.allow_shared_memory(self.plan().shared_bytes(bytes));
-        allowed.map_err(|error| self.blame_counters(error, bytes))
+        allowed.map_err(|error| self.blame_shared_words(error, bytes))
     }
 
     /// The most dynamic shared memory that the GPU has for it.
@@ -127,9 +146,9 @@ impl Compiled {
     }
 
     /// Explains an error, if the GPU has room for `bytes` of dynamic shared memory but not for the
-    /// counters of barriers too.
+    /// words of the checks too.
     #[cold]
-    pub fn blame_counters(&self, error: Error, bytes: u32) -> Error {
+    pub fn blame_shared_words(&self, error: Error, bytes: u32) -> Error {
         let needed = self.plan().shared_bytes(bytes);
         if !error.is(CUresult::CUDA_ERROR_INVALID_VALUE) || !(bytes..needed).contains(&self.room())
         {
@@ -137,7 +156,7 @@ impl Compiled {
         }
         let more = needed - bytes;
         let cause = format!(
-            "`{}` has barriers that count their threads, whose checks take {more} bytes of shared \
+            "`{}` has barriers or asynchronous instructions, whose checks take {more} bytes of shared \
              memory, and its {bytes} dynamic bytes leave the GPU none for that",
             self.kernel.name()
         );

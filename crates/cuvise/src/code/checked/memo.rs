@@ -163,6 +163,7 @@ fn value_in(key: &[u64], input: Input) -> i64 {
         Input::IsGiven(pointer) => u64::from(of(pointer) & IS_GIVEN != 0),
         Input::Writable(pointer) if of(pointer) & IS_MUTABLE == 0 => 0,
         Input::Readable(pointer) | Input::Writable(pointer) => of(pointer) / BYTES,
+        Input::TileBytes(_) | Input::ElementBytes(_) => unreachable!("no usual launch has a map"),
     };
     value as i64
 }

@@ -3,6 +3,7 @@
 mod block;
 mod compiled;
 mod kinds;
+mod maps;
 mod memo;
 mod pointers;
 mod proof;
@@ -12,7 +13,7 @@ use std::fmt;
 use std::num::NonZero;
 use std::sync::Arc;
 
-pub(crate) use self::block::{USUAL_WORDS, write_bounds};
+pub(crate) use self::block::{USUAL_WORDS, write_bounds, write_maps};
 pub(crate) use self::compiled::Compiled;
 pub(crate) use self::kinds::Classes;
 use self::memo::{Memo, scalars_of};
@@ -91,6 +92,18 @@ impl CheckedCore {
         self.variants.ready(self.memo.variant(&self.conditions, shape, bound))
     }
 
+    /// Compiles each that a launch can need.
+    fn all_variants(&self) -> Result<Vec<&Compiled>> {
+        let proved = [Variant::Original, Variant::Lean].into_iter();
+        let mut all: Vec<_> = proved.filter(|&it| self.conditions.may_take(it)).collect();
+        all.push(Variant::Full);
+        let full = self.variants.get(Variant::Full)?.plan();
+        if !full.apart.is_empty() || full.least_shared > 0 {
+            all.push(Variant::Strict);
+        }
+        all.into_iter().map(|it| self.variants.get(it)).collect()
+    }
+
     /// Fails unless they suit the parameters.
     pub fn arguments(&self, bound: &Bound<'_>) -> Result<Arguments> {
         if self.kernel.parameter_sizes() != Some(bound.sizes) {
@@ -133,16 +146,7 @@ impl CheckedKernel {
     ///
     /// Those of [`Library::checked`](crate::Library::checked).
     pub fn prepare(&self) -> Result<()> {
-        let CheckedCore { variants, conditions, .. } = &*self.0;
-        for variant in [Variant::Original, Variant::Lean] {
-            if conditions.may_take(variant) {
-                variants.get(variant)?;
-            }
-        }
-        if !variants.get(Variant::Full)?.plan().apart.is_empty() {
-            variants.get(Variant::Overlapping)?;
-        }
-        Ok(())
+        self.0.all_variants().map(drop)
     }
 
     /// Its name.
@@ -194,14 +198,20 @@ impl CheckedKernel {
     }
 
     /// How many blocks of this size one multiprocessor can run at once, in the variant that right launches
-    /// are likely to take.
+    /// are likely to take. For a kernel that synchronises its grid it is the least of all variants, so a
+    /// [cooperative](crate::Launch::cooperative) launch of that size fits whichever it takes.
     ///
     /// # Errors
     ///
     /// [`InvalidArgument`] if the driver refuses the size.
     pub fn blocks_per_multiprocessor(&self, threads: u32, shared_bytes: u32) -> Result<u32> {
-        let shared_bytes = self.0.variants.first().plan().shared_bytes(shared_bytes);
-        self.0.kernel.blocks_per_multiprocessor(threads, shared_bytes)
+        let first = self.0.variants.first();
+        let variants =
+            if first.plan().has_workspace { self.0.all_variants()? } else { vec![first] };
+        variants.into_iter().try_fold(u32::MAX, |least, it| {
+            let shared_bytes = it.plan().shared_bytes(shared_bytes);
+            Ok(least.min(it.kernel.blocks_per_multiprocessor(threads, shared_bytes)?))
+        })
     }
 
     /// The smallest grid and the block size, in that order, that fill the GPU best.

@@ -6,9 +6,11 @@ use std::mem::MaybeUninit;
 use smallvec::{SmallVec, smallvec};
 
 use super::kinds::{mismatch, suits};
+use super::maps::{admit_tiles, given_for};
 use crate::Result;
 use crate::args::Class;
 use crate::args::sealed::Bound;
+use crate::args::tensor_map::Tile;
 use crate::ptx::internal::check::{Field, Kind, Plan};
 use crate::ranges::Span;
 
@@ -18,12 +20,15 @@ pub(crate) struct Arguments {
     words: SmallVec<[u64; 64]>,
     /// One for each of the plan's pointers, then the declared views, and then those in structs.
     pub views: SmallVec<[Span; 32]>,
+    /// One for each of the plan's tensor maps.
+    pub tiles: SmallVec<[Tile; 4]>,
 }
 
 impl Arguments {
     /// `bound` must have the sizes of the parameters.
     pub fn of(plan: &Plan, bound: &Bound<'_>) -> Result<Self> {
-        let mut arguments = Self { words: copy_of(plan, bound), views: SmallVec::new() };
+        let mut arguments =
+            Self { words: copy_of(plan, bound), views: SmallVec::new(), tiles: SmallVec::new() };
         for (argument, (&class, &kind)) in bound.classes.iter().zip(&plan.kinds).enumerate() {
             let mut span = bound.spans[argument];
             if !suits(class, kind) {
@@ -41,9 +46,15 @@ impl Arguments {
             arguments.views.push(span);
         }
         // A struct may hold any address that the kernel does not come to use.
-        for &field in &plan.fields {
+        for &field in &plan.fields[..plan.fields.len() - plan.maps.len()] {
             arguments.views.push(arguments.pointer(plan, bound, field));
         }
+        for map in &plan.maps {
+            let (view, tile) = given_for(map, bound)?;
+            arguments.views.push(view);
+            arguments.tiles.push(tile);
+        }
+        admit_tiles(plan, &arguments.tiles)?;
         arguments.views.extend_from_slice(bound.declared);
         arguments.views.extend(bound.fields.iter().map(|it| it.view));
         Ok(arguments)

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Arguments, CheckedCore};
+use super::{Arguments, CheckedCore, Compiled};
 #[cfg(doc)]
 use crate::ErrorKind::*;
 use crate::args::Values;
@@ -76,6 +76,8 @@ impl<'a> Given<'a> {
             Input::IsGiven(pointer) => (self.reach_of(pointer).address != 0).into(),
             Input::Readable(pointer) => ahead(self.reach_of(pointer).readable),
             Input::Writable(pointer) => ahead(self.reach_of(pointer).writable),
+            Input::TileBytes(map) => self.arguments.tiles[map].room.into(),
+            Input::ElementBytes(map) => self.arguments.tiles[map].element.into(),
         }
     }
 
@@ -100,7 +102,8 @@ impl<'a> Given<'a> {
         let verdict = self.verdict();
         let variant = self.checked.conditions.variant(verdict);
         let reach_of = |pointer| self.reach_of(pointer);
-        if variant == Variant::Lean && !self.checked.variants.get(variant)?.suits(reach_of) {
+        let suits = |it: &Compiled| it.suits(self.shape.shared_bytes, reach_of);
+        if variant == Variant::Lean && !suits(self.checked.variants.get(variant)?) {
             return Ok((Verdict::Failed, Variant::Full));
         }
         Ok((verdict, variant))

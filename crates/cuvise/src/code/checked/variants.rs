@@ -49,15 +49,22 @@ impl Variants {
                     Err(error) if !error.is_lasting() => return Err(error),
                     outcome => outcome,
                 };
-                for compiled in outcome.iter() {
-                    attributes
-                        .iter()
-                        .try_for_each(|(&which, &value)| compiled.follow(which, value))?;
-                }
+                outcome.iter().try_for_each(|compiled| follow_all(compiled, &attributes))?;
                 slot.get_or_init(|| outcome);
             }
         }
-        slot.wait().as_ref().map_err(Error::clone)
+        let mut compiled = slot.wait().as_ref().map_err(Error::clone)?;
+        while compiled.is_outgrown() {
+            crate::driver::process::check()?;
+            let attributes = self.attributes.lock();
+            if compiled.deeper.get().is_none() {
+                let deeper = (self.compile)(variant)?;
+                follow_all(&deeper, &attributes)?;
+                compiled.deeper.get_or_init(|| deeper.into());
+            }
+            compiled = compiled.deeper.wait();
+        }
+        Ok(compiled)
     }
 
     pub(super) fn set_attribute(&self, which: KernelAttribute, value: i32) -> Result<()> {
@@ -79,7 +86,12 @@ impl Variants {
         change(self.first())?;
         let value = self.first().attribute(which)?;
         attributes.insert(which, value);
-        let mut all = self.all.iter().filter_map(OnceLock::get).flatten();
-        all.try_for_each(|compiled| compiled.follow(which, value))
+        let all = self.all.iter().filter_map(OnceLock::get).flatten();
+        all.flat_map(|it| std::iter::successors(Some(it), |it| it.deeper.get().map(Box::as_ref)))
+            .try_for_each(|compiled| compiled.follow(which, value))
     }
+}
+
+fn follow_all(compiled: &Compiled, attributes: &HashMap<KernelAttribute, i32>) -> Result<()> {
+    attributes.iter().try_for_each(|(&which, &value)| compiled.follow(which, value))
 }

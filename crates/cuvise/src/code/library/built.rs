@@ -53,6 +53,7 @@ impl Built {
     }
 
     fn fitting_blocks<'c>(recipe: &Recipe, cut: &Cut<'c>, demands: Demands<'c>) -> Result<Self> {
+        let demands = Demands { stack_size: Some(recipe.context.0.stack_size()), ..demands };
         let loaded = Self::with_checks(recipe, cut, &demands)?;
         let threads = loaded.blocks_lost(recipe, cut)?;
         if threads.is_empty() {
@@ -149,7 +150,8 @@ impl Later {
         let symbol = plan.signature.name();
         let kernels = [symbol];
         let cut = Cut::new(&self.home, &kernels);
-        if let Some(plan) = with_twin(plan).find(|it| it.variant == variant) {
+        let is_deep_enough = plan.stack_size.is_none_or(|it| it >= recipe.context.0.stack_size());
+        if let Some(plan) = with_twin(plan).find(|it| it.variant == variant && is_deep_enough) {
             return Compiled::new(module, name, Arc::clone(plan), &plan.entry);
         }
         let compiled = match variant {

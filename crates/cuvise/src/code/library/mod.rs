@@ -199,7 +199,7 @@ impl Library {
     /// # Errors
     ///
     /// Those of `kernel`. [`Unsupported`], with the line and the reason, if the kernel uses what
-    /// cannot be checked, such as recursion, `malloc`, textures or bulk copies.
+    /// cannot be checked, such as `malloc`, textures or a tensor map that it makes itself.
     ///
     /// [`Stream::run`]: crate::Stream::run
     pub fn checked(&self, name: &str) -> Result<CheckedKernel> {

@@ -56,6 +56,11 @@ pub(super) fn describe(record: &Record, launch: &Failed<'_>) -> Error {
         Cause::Mask => plain(format!(
             "the mask {value:#010x} of a warp's instruction lacks this thread's lane"
         )),
+        Cause::Trap if kernel.plan.has_workspace => Finding {
+            fix: "launch it with `Launch::cooperative`, as `grid.sync()` traps in any other launch; or \
+                  correct the kernel",
+            ..plain("it ran `trap`".into())
+        },
         Cause::Trap => plain("it ran `trap`".into()),
         Cause::Assertion(Some(text)) => plain(format!("assertion failed: {text}")),
         Cause::Assertion(None) => plain("an assertion failed".into()),
@@ -69,6 +74,19 @@ pub(super) fn describe(record: &Record, launch: &Failed<'_>) -> Error {
         Cause::PartialWarp => plain(format!(
             "a matrix instruction needs a whole warp, and only lanes {value:#010x} came to it"
         )),
+        Cause::PartialWarpgroup => Finding {
+            fix: "make the block a multiple of 128 threads, and let none leave before the others",
+            ..plain(
+                "an instruction needs a whole warpgroup, and not all 128 threads came to it".into(),
+            )
+        },
+        Cause::Operand(wanted) => plain(format!("{} is not {wanted}", value.cast_signed())),
+        Cause::Stack(bytes) => Finding {
+            fix: "end the recursion sooner, or raise the size with `Context::set_stack_size`",
+            ..plain(format!(
+                "stack overflow: its calls go too deep for a stack size of {bytes} bytes"
+            ))
+        },
     };
     let source = place.sources.first().map(|source| format!("{source}, ")).unwrap_or_default();
     let title = format!("kernel `{}` panicked at {source}PTX {}:", kernel.name, place.line);
@@ -250,8 +268,13 @@ fn forbidden<'a>(meant: &Meant, member: &'a Member) -> Option<Finding<'a>> {
 }
 
 fn misaligned<'a>(meant: &Meant, member: &'a Member) -> Finding<'a> {
-    let Member { alignment, is_variable, place, .. } = member;
-    let doubt = if *is_variable { "runs past its end, or " } else { "" };
+    let Member { alignment, is_variable, is_remote, place, .. } = member;
+    let doubt = match (is_variable, is_remote) {
+        (true, true) => "runs past its end, is in a block that the cluster lacks, or ",
+        (true, false) => "runs past its end, or ",
+        (false, true) => "is in a block that the cluster lacks, or ",
+        (false, false) => "",
+    };
     let what = format!(
         "{} at offset {} of the {} bytes of {} {doubt}is not aligned to {alignment} bytes",
         access(member),

@@ -1,7 +1,7 @@
 //! Telling the simulator what a launch may touch.
 
 use crate::Kernel;
-use crate::args::sealed::Bound;
+use crate::args::sealed::{Bound, Member};
 use crate::args::{Class, Values};
 use crate::driver::contract::{Declared, Grant, Judge, Right};
 use crate::ptx::internal::check::Record;
@@ -17,7 +17,7 @@ pub(crate) fn declare_unchecked(kernel: &Kernel, args: &impl Values) -> Option<D
     ))
 }
 
-/// `own` is the memory that only the checks read.
+/// `own` is the memory that the launch has besides its arguments.
 #[cold]
 #[inline(never)]
 pub(super) fn declare_checked(
@@ -39,10 +39,11 @@ pub(super) fn declare_checked(
 fn grants_of(bound: &Bound<'_>) -> Vec<Grant> {
     let arguments = bound.spans.iter().zip(bound.classes).zip(1..);
     let views = arguments.filter(|((span, class), _)| **class == Class::Buffer || span.is_view());
-    let others = bound.declared.iter().chain(bound.fields.iter().map(|it| &it.view));
+    let number = |it: &Member| it.tile.map_or(0, |_| it.field.argument as u32 + 1);
     views
         .map(|((span, _), number)| span.grant(number))
-        .chain(others.map(|it| it.grant(0)))
+        .chain(bound.declared.iter().map(|it| it.grant(0)))
+        .chain(bound.fields.iter().map(|it| it.view.grant(number(it))))
         .collect()
 }
 

@@ -7,11 +7,14 @@ use std::mem::MaybeUninit;
 use smallvec::{SmallVec, smallvec};
 
 use super::Enqueue;
+use super::fill::fill;
 use super::grants::declare_checked;
 use super::launch::{admit_arguments, enqueue_any, explain};
 use crate::args::sealed::Bound;
 use crate::args::shape::Shape;
-use crate::code::checked::{CheckedCore, Classes, Compiled, Given, USUAL_WORDS, write_bounds};
+use crate::code::checked::{
+    CheckedCore, Classes, Compiled, Given, USUAL_WORDS, write_bounds, write_maps,
+};
 use crate::driver::contract::Declared;
 use crate::memory::allocation::Access;
 use crate::memory::work::{is_beyond_doubt, touches};
@@ -35,7 +38,7 @@ pub(crate) struct Run<'a> {
     views: &'a [Span],
     /// Whether each of those has the access at its own position.
     is_usual: bool,
-    /// The memory that only the checks read.
+    /// The memory that it has besides its arguments.
     own: &'a [Span],
     /// One for each parameter of the compiled function. The original has no use for the last.
     pub pointers: &'a [*const c_void],
@@ -91,24 +94,34 @@ pub(crate) fn submit(
     bound: &Bound<'_>,
 ) -> Result<()> {
     admit_arguments(target, checked.kernel(), bound.sizes)?;
-    let arguments = checked.arguments(bound)?;
+    let mut arguments = checked.arguments(bound)?;
     let shape = checked.kernel().shape(&launch);
     if shape.is_empty() {
         return Ok(());
     }
 
+    let needs_workspace = launch.is_cooperative && checked.variants.first().plan().has_workspace;
+    let workspace = needs_workspace.then(|| new_workspace(target)).transpose()?;
+    let workspace = workspace.as_ref().map(Buffer::region);
+    arguments.views.extend(workspace.map(|it| it.span::<u32>(true)));
+
     let views = &arguments.views[..];
     let given = Given::new(checked, shape, &arguments);
     let reach_of = |number: usize| given.reach_of(number);
     let mut compiled = checked.variants.get(given.choose()?.1)?;
-    if !compiled.suits(reach_of) {
-        compiled = checked.variants.get(Variant::Overlapping)?;
+    if !compiled.suits(shape.shared_bytes, reach_of) {
+        compiled = checked.variants.get(Variant::Strict)?;
     }
     let plan = compiled.plan();
     let mut block: SmallVec<[_; USUAL_WORDS]> = smallvec![MaybeUninit::new(0); plan.words()];
     write_bounds(plan, launch.shared_bytes(), reach_of, &mut block);
+    write_maps(plan, &arguments.tiles, &mut block);
     let mut uploads = SmallVec::<[Buffer<u64>; 2]>::new();
     let mut own = SmallVec::<[Span; 3]>::new();
+    if let Some(workspace) = workspace {
+        block[plan.workspace_word()].write(workspace.address);
+        own.push(workspace.span::<u32>(true));
+    }
     if plan.has_table {
         let cell = target.cell()?;
         own.push(Span { address: cell, bytes: 8 * Plan::CELL_WORDS as u64, ..Span::default() });
@@ -132,6 +145,7 @@ pub(crate) fn submit(
     own.extend(uploads.iter().map(|buffer| buffer.region().span::<u64>(false)));
     let mut accesses: SmallVec<[_; 32]> = bound.accesses.iter().cloned().collect();
     accesses.extend(uploads.iter().map(|buffer| buffer.region().access(false)));
+    accesses.extend(workspace.map(|it| it.access(true)));
     if compiled.declares_variables() {
         accesses.extend(compiled.kernel.0.function.variables.accesses(true));
     }
@@ -147,6 +161,14 @@ pub(crate) fn submit(
         pointers: &pointers,
         record,
     })
+}
+
+/// The barrier of a cooperative launch. The driver's own is in no view, and a launch that fails would leave it
+/// with a count. This one is cleared by each replay of a graph.
+fn new_workspace(target: &impl Enqueue) -> Result<Buffer<u64>> {
+    let workspace = target.upload_words(&[0; Plan::WORKSPACE_BYTES / 8])?;
+    fill(target, workspace.region(), &[0])?;
+    Ok(workspace)
 }
 
 /// Gives the buffer that holds the entries, if the block has no room for them.
@@ -249,9 +271,9 @@ impl Run<'_> {
         result.map_err(|error| self.explain(explain(error, kernel, self.shape())))
     }
 
-    /// Adds to the driver's refusal, if the counters of barriers may be its cause.
+    /// Adds to the driver's refusal, if the shared memory of the checks may be its cause.
     #[inline(always)]
     pub fn explain(&self, error: Error) -> Error {
-        self.compiled.blame_counters(error, self.shared_bytes)
+        self.compiled.blame_shared_words(error, self.shared_bytes)
     }
 }

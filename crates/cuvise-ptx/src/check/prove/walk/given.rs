@@ -18,6 +18,13 @@ const MAX_THREADS: [i128; 3] = [1024, 1024, 64];
 /// Addresses in shared memory are below this.
 const SHARED_ADDRESSES: i128 = 1 << 31;
 
+/// Where `wgmma` runs, a block's shared memory starts after at most this much, which the driver keeps. So it does
+/// on later GPUs, and dynamic shared memory is as aligned as that start if there is no other.
+const RESERVED_SHARED: u64 = 1024;
+
+/// There, a shared address has the block's rank in its cluster from this bit on.
+const RANK_SHIFT: u32 = 24;
+
 /// No variable is larger than this, but for those in global memory.
 const MAX_OFFSET: i128 = 1 << 20;
 
@@ -43,7 +50,7 @@ pub enum Base {
 }
 
 impl Given {
-    pub(super) fn new(facts: &Facts<'_, '_>, logic: &mut Logic) -> Self {
+    pub(super) fn new(facts: &Facts<'_, '_>, static_shared: u64, logic: &mut Logic) -> Self {
         let required = facts.function.extent(".reqntid").filter(|it| !it.contains(&0));
         let axes = [0, 1, 2];
         let blocks =
@@ -63,11 +70,20 @@ impl Given {
         };
         given.block.reverse();
         given.thread.reverse();
-        given.add_bases(facts, logic);
+        given.add_bases(facts, static_shared, logic);
         given
     }
 
-    fn add_bases(&mut self, facts: &Facts<'_, '_>, logic: &mut Logic) {
+    fn add_bases(&mut self, facts: &Facts<'_, '_>, static_shared: u64, logic: &mut Logic) {
+        let has = |opcodes: &[Opcode]| {
+            facts.instructions().any(|(_, it)| opcodes.contains(&it.mnemonic.opcode))
+        };
+        let has_products = has(&[Opcode::WgmmaMmaAsync]) && static_shared < MAX_OFFSET as u64;
+        let has_tiles = has(&[Opcode::CpAsyncBulkTensor, Opcode::CpReduceAsyncBulkTensor]);
+        let is_dynamic_first = static_shared == 0 && (has_products || has_tiles);
+        let rank = has_products
+            .then(|| logic.free(Interval::new(0, (SHARED_ADDRESSES >> RANK_SHIFT) - 1)));
+        let rank = rank.map(|it| Term { monomial: it.into(), coefficient: 1 << RANK_SHIFT }.into());
         let mut add = |logic: &mut Logic, base, alignment: u64, end: i128, low: Poly| {
             let coefficient = i128::from(alignment.min(Input::ALIGNMENT));
             let high = logic.free(Interval::new(0, end / coefficient - 1));
@@ -86,13 +102,20 @@ impl Given {
                 continue;
             };
             for is_generic in [false, true] {
-                let end = match storage.space {
-                    Space::Global if is_generic => continue,
-                    Space::Shared if !is_generic => SHARED_ADDRESSES,
-                    _ => Input::ADDRESSES.into(),
+                let alignment = match storage.space {
+                    Space::Shared if is_dynamic_first => storage.alignment.max(RESERVED_SHARED),
+                    _ => storage.alignment,
                 };
-                let base = Base::Variable { position, is_generic };
-                add(logic, base, storage.alignment, end, Poly::default());
+                let (end, rest) = match (storage.space, &rank) {
+                    (Space::Global, _) if is_generic => continue,
+                    (Space::Shared, Some(rank)) if !is_generic => {
+                        let end = RESERVED_SHARED + static_shared + alignment.min(1 << 18);
+                        (end.next_multiple_of(Input::ALIGNMENT).into(), Poly::clone(rank))
+                    }
+                    (Space::Shared, None) if !is_generic => (SHARED_ADDRESSES, Poly::default()),
+                    _ => (Input::ADDRESSES.into(), Poly::default()),
+                };
+                add(logic, Base::Variable { position, is_generic }, alignment, end, rest);
             }
         }
     }
@@ -106,6 +129,13 @@ impl Given {
         let find = |atom| self.bases.binary_search_by_key(&atom, |it| it.0).ok();
         let (_, base, start) = &self.bases[address.atoms().find_map(find)?];
         Some((*base, address - start))
+    }
+
+    /// The same for an offset in the block's own shared memory, which lacks the block's rank.
+    pub fn locate_in_block(&self, offset: &Poly) -> Option<(Base, Poly)> {
+        let find = |atom| self.bases.binary_search_by_key(&atom, |it| it.0).ok();
+        let (high, base, start) = &self.bases[offset.atoms().find_map(find)?];
+        Some((*base, offset - &start.partition(|term| term.monomial == (*high).into()).0))
     }
 
     /// Whether all threads of a warp have it alike, if no warp has threads of two rows.

@@ -90,6 +90,7 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
     /// are too tangled.
     pub fn of(
         facts: &'w Facts<'f, 'a>,
+        static_shared: u64,
         mut logic: Logic,
         wanted: Vec<(Name<'a>, usize)>,
     ) -> Option<Self> {
@@ -116,7 +117,7 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
         let mut walk = Self {
             facts,
             homes: vec![(logic.next_varying(), Definition { block: 0, is_on_entry: true })],
-            given: Given::new(facts, &mut logic),
+            given: Given::new(facts, static_shared, &mut logic),
             logic,
             bases: basis::bases(facts, &definitions, &users),
             is_wanted: basis::wanted(&definitions, roots),

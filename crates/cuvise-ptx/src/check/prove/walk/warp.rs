@@ -1,11 +1,9 @@
-//! Whether all lanes of a warp come to an instruction.
+//! Whether all lanes of a warp come to an instruction. The same goes for a warpgroup, as a warp of 128 lanes.
 
 use super::{Basis, Value, Walk};
 use crate::check::analysis::{Definer, Dependence};
 use crate::check::prove::logic::{Atom, AtomKind, Condition, Poly, Term};
 use crate::typed::{self, Instruction, Special, Type};
-
-const LANES: i128 = 32;
 
 /// What the lanes of a warp may disagree on.
 pub struct Divergence {
@@ -29,7 +27,7 @@ impl Divergence {
 impl Walk<'_, '_, '_> {
     /// It follows the lane's own numbers through the data, as far as a value that is the same for the warp, such
     /// as `threadIdx.x / 32`. [`Dependence`] then adds all that the branches on them decide.
-    pub fn divergence(&mut self) -> Divergence {
+    pub fn divergence(&mut self, lanes: i128) -> Divergence {
         let all = &self.definitions.all;
         let is_source = |id: &usize| match all[*id] {
             Definer::Instruction { instruction, .. } if reads_lane(instruction) => true,
@@ -42,7 +40,7 @@ impl Walk<'_, '_, '_> {
         while let Some(id) = pending.pop() {
             match (&self.values[id], all[id]) {
                 _ if std::mem::replace(&mut is_seen[id], true) => continue,
-                (Value::Number(number), _) if self.is_of_warp(&number.poly) => {
+                (Value::Number(number), _) if self.is_of_warp(&number.poly, lanes) => {
                     provisos.push(number.proviso);
                     continue;
                 }
@@ -60,33 +58,33 @@ impl Walk<'_, '_, '_> {
             .filter_map(|it| self.facts.last_of(it))
             .any(|it| it.mnemonic.opcode == typed::Opcode::BrxIdx);
         let width = self.given.threads[0].clone();
-        provisos.extend([self.logic.is_multiple(&width, LANES), (!has_table).into()]);
+        provisos.extend([self.logic.is_multiple(&width, lanes), (!has_table).into()]);
         Divergence {
             dependence: Dependence::on(self.facts, sources),
             proviso: self.logic.all(provisos),
         }
     }
 
-    /// Whether all threads of a warp have it alike, in a block whose width is a multiple of 32.
-    fn is_of_warp(&self, poly: &Poly) -> bool {
-        poly.atoms().all(|atom| self.given.is_of_warp(atom) || self.is_warp_index(atom))
+    /// Whether all threads of a warp have it alike, in a block whose width is a multiple of `lanes`.
+    fn is_of_warp(&self, poly: &Poly, lanes: i128) -> bool {
+        poly.atoms().all(|atom| self.given.is_of_warp(atom) || self.is_warp_index(atom, lanes))
     }
 
-    /// Whether it is `(threadIdx.x + 32 * a) / (32 * b)`.
-    fn is_warp_index(&self, atom: Atom) -> bool {
+    /// Whether it is `(threadIdx.x + lanes * a) / (lanes * b)`.
+    fn is_warp_index(&self, atom: Atom, lanes: i128) -> bool {
         let AtomKind::Quotient(dividend, divisor) = self.logic.meaning(atom) else { return false };
         if self.logic.depth(dividend) > 4 {
             return false;
         }
         let width = self.given.threads[0].leading_atom();
         let is_multiple = |term: &Term| {
-            term.coefficient % LANES == 0 || term.monomial.atoms().any(|it| Some(it) == width)
+            term.coefficient % lanes == 0 || term.monomial.atoms().any(|it| Some(it) == width)
         };
         let rest = dividend - &self.given.thread[0];
-        self.is_of_warp(dividend)
-            || divisor.as_constant().is_some_and(|it| it % LANES == 0)
+        self.is_of_warp(dividend, lanes)
+            || divisor.as_constant().is_some_and(|it| it % lanes == 0)
                 && rest.terms().iter().all(is_multiple)
-                && self.is_of_warp(&rest)
+                && self.is_of_warp(&rest, lanes)
     }
 }
 

@@ -1,0 +1,225 @@
+//! `wgmma` and `setmaxnreg`, which all 128 threads of a warpgroup must run, or none.
+//!
+//! They *meet* before it, at an `mbarrier` of their own. A thread that leaves never arrives there, and says so. One
+//! that hears of that, and then still finds the phase unfinished, knows that it will never end. So all go on, or
+//! all leave.
+
+use super::leave::{BLANK, GONE, POOL, Reason, WARPGROUP};
+use super::stop::Note;
+use super::{Emitter, condition_of};
+use crate::check::analysis::Storage;
+use crate::check::family::is_of_warpgroup;
+use crate::check::select::{FIELD, Factor, Length, SPANS, UNIT, factors_of};
+use crate::check::{Accesses, Cause, DYNAMIC, Member, Reading, Region, Subject};
+use crate::syntax::Space;
+use crate::typed::{Instruction, Intent, Opcode, Operand, Operation};
+
+/// A descriptor has this many bits of an address in shared memory.
+const ADDRESS: u32 = (FIELD + 1) * UNIT - 1;
+
+impl<'a> Emitter<'_, '_, 'a> {
+    /// Has the warpgroup meet before `instruction`, unless none of its threads can have left since it last did.
+    pub(super) fn test_warpgroup(&mut self, instruction: &Instruction<'a>) {
+        let is_whole = self.is_warpgroup_whole || self.calm_loop.is_some();
+        if !is_of_warpgroup(instruction) || !self.selection.ties.has_warpgroups() {
+            return;
+        }
+        if instruction.mnemonic.opcode != Opcode::Setmaxnreg && !is_whole {
+            self.stop();
+            self.under_guard(instruction, |it| it.meet(instruction));
+            self.is_warpgroup_whole = instruction.guard.is_none();
+        }
+    }
+
+    /// The whole warp must come here. A report names `instruction`.
+    pub(super) fn meet(&mut self, instruction: &Instruction<'a>) {
+        self.halt(true);
+        let gate = self.gate();
+        let [slow, met] = [(); 2].map(|()| self.label());
+        let phase = self.compute(64, "mbarrier.arrive.shared.b64", &[&format!("[{gate}]")]);
+        let test = format!(
+            "mbarrier.try_wait.shared.b64 %ck_q, [{gate}], {phase}; vote.sync.all.pred %ck_p, %ck_q, -1;"
+        );
+        self.put(format!("{test} @!%ck_p bra.uni {slow}; {met}:"));
+        self.aside(&slow, |it| {
+            it.put(format!("ld.acquire.cta.shared.u32 %ck_a32, [{gate}+{GONE}];"));
+            it.put(format!(
+                "{test} @%ck_p bra.uni {met}; setp.ne.and.u32 %ck_p, %ck_a32, 0, !%ck_q;"
+            ));
+            it.put(format!("vote.sync.any.pred %ck_p, %ck_p, -1; @!%ck_p bra.uni {slow};"));
+            it.look_for_failure();
+            it.put("not.pred %ck_bad, %ck_p;");
+            let site = it.site(instruction, Cause::PartialWarpgroup);
+            it.fail(site, Note::Nothing, std::iter::empty());
+            it.stop();
+            it.leave(None, Reason::Failure);
+        });
+    }
+
+    /// Puts a `setmaxnreg`. One that asks for more waits until other warps give them back, and those may have
+    /// failed. So the registers are first claimed from a count of ours, in a loop that can give up.
+    pub(super) fn set_registers(&mut self, instruction: &Instruction<'a>) {
+        let (Some(_), [count]) = (self.selection.ties.registers, &instruction.operands[..]) else {
+            return;
+        };
+        let takes_more = instruction.mnemonic.has(Operation::Inc);
+        self.stop();
+        self.under_guard(instruction, |it| {
+            it.put(format!("mov.u32 %ck_a32, {count};"));
+            let wrong = if takes_more { "lt" } else { "gt" };
+            it.put(format!("setp.{wrong}.u32 %ck_bad, %ck_a32, %ck_registers;"));
+            let cause =
+                Cause::Operand("a count of registers that `setmaxnreg` can go to from here");
+            let site = it.site(instruction, cause);
+            it.fail(site, Note::Short, std::iter::empty());
+            if takes_more {
+                it.halt(true);
+                it.claim_registers(count);
+            }
+            it.meet(instruction);
+            it.put(Instruction { guard: None, ..instruction.clone() }.to_string());
+            if !takes_more {
+                it.put(format!("sub.u32 %ck_a32, %ck_registers, {count};"));
+                it.put(format!("red.shared.add.u32 [%ck_ties+{POOL}], %ck_a32;"));
+            }
+            it.put(format!("mov.u32 %ck_registers, {count};"));
+        });
+    }
+
+    /// One thread claims for its whole warpgroup.
+    fn claim_registers(&mut self, count: &Operand<'a>) {
+        let [again, done] = [(); 2].map(|()| self.label());
+        self.test_if_first_of_warpgroup();
+        self.put(format!("sub.u32 %ck_d32, {count}, %ck_registers;"));
+        self.put(format!("mul.lo.u32 %ck_d32, %ck_d32, {WARPGROUP}; setp.ne.u32 %ck_bad, 0, 0;"));
+        self.put(format!("@!%ck_on bra {done}; {again}:"));
+        self.poll();
+        self.put(format!("mov.pred %ck_bad, %ck_p; @%ck_bad bra {done};"));
+        self.put(format!("ld.volatile.shared.u32 %ck_a32, [%ck_ties+{POOL}];"));
+        self.put(format!("setp.lt.u32 %ck_p, %ck_a32, %ck_d32; @%ck_p bra {again};"));
+        self.put("sub.u32 %ck_b32, %ck_a32, %ck_d32;");
+        self.put(format!("atom.shared.cas.b32 %ck_b32, [%ck_ties+{POOL}], %ck_a32, %ck_b32;"));
+        self.put(format!("setp.ne.u32 %ck_p, %ck_b32, %ck_a32; @%ck_p bra {again};"));
+        self.put(format!("{done}: vote.sync.any.pred %ck_bad, %ck_bad, -1;"));
+        self.leave_together("%ck_bad");
+    }
+
+    /// Tests once for the shared memory that makes all the [floors](crate::check::prove::Floors) needless.
+    pub(super) fn test_floor(&mut self) {
+        let bytes = self.plan.least_shared;
+        let product = self.facts.instructions().find(|(_, it)| is_of_warpgroup(it));
+        let Some((_, product)) = product.filter(|_| bytes > 0) else { return };
+        self.put(format!("setp.lt.u32 %ck_bad, %ck_shared, {bytes};"));
+        let site = self.site_of_read(product, Subject::Region(Region::DynamicShared), bytes.into());
+        self.fail(site, Note::Nothing, std::iter::empty());
+        self.halt(true);
+    }
+
+    /// Puts a `wgmma`. No thread may miss it, so one whose descriptor is out of bounds runs it with another.
+    pub(super) fn product(&mut self, instruction: &Instruction<'a>, at: usize) {
+        let mut operands: Vec<_> = instruction.operands.iter().map(Operand::to_string).collect();
+        let factors = factors_of(instruction).filter(|_| !self.selection.has_right_operands(at));
+        for factor in factors.into_iter().flatten() {
+            let descriptor = self.compute(64, "mov.b64", &[&operands[factor.position]]);
+            self.test_descriptor(instruction, &descriptor, &factor);
+            self.put(format!(
+                "add.u32 %ck_a32, %ck_ties, {BLANK}; bfe.u32 %ck_a32, %ck_a32, 4, 14;"
+            ));
+            let blank = self.compute(64, "cvt.u64.u32", &["%ck_a32"]);
+            operands[factor.position] =
+                self.compute(64, "selp.b64", &[&blank, &descriptor, "%ck_bad"]);
+        }
+        let guard = super::guard_of(instruction);
+        self.put(format!("{guard}{} {};", instruction.mnemonic, operands.join(", ")));
+    }
+
+    /// Leaves its verdict in `%ck_bad`.
+    fn test_descriptor(
+        &mut self,
+        instruction: &Instruction<'a>,
+        descriptor: &str,
+        factor: &Factor,
+    ) {
+        self.find_bytes(descriptor, factor);
+        let variables = self.facts.values.variables.iter().filter_map(|&it| self.facts.storage(it));
+        let mut variables: Vec<_> = variables.filter(|it| it.space == Space::Shared).collect();
+        if variables.is_empty() {
+            variables.push(Storage {
+                name: DYNAMIC,
+                space: Space::Shared,
+                bytes: None,
+                alignment: 1,
+            });
+        }
+        self.put("setp.eq.u32 %ck_bad, 0, 0;");
+        for Storage { name, bytes, .. } in &variables {
+            let bytes = bytes.map_or("%ck_shared".into(), |it| it.to_string());
+            self.put(format!("mov.u32 %ck_c32, {name}; and.b32 %ck_c32, %ck_c32, {ADDRESS};"));
+            self.put("setp.lt.u32 %ck_q, %ck_d32, %ck_c32; sub.u32 %ck_b32, %ck_e32, %ck_c32;");
+            self.put(format!("setp.ge.or.u32 %ck_p, %ck_b32, {bytes}, %ck_q;"));
+            self.put("and.pred %ck_bad, %ck_bad, %ck_p;");
+        }
+        let subject = match variables[..] {
+            [only] => {
+                self.put(
+                    "sub.u32 %ck_a32, %ck_d32, %ck_c32; selp.b32 %ck_a32, %ck_a32, %ck_b32, %ck_q;",
+                );
+                self.subject_of(only)
+            }
+            _ => {
+                self.put("mov.u32 %ck_a32, %ck_e32;");
+                Subject::Anything(Some(Space::Shared))
+            }
+        };
+        if let Some(guard) = condition_of(instruction) {
+            self.put(format!("and.pred %ck_bad, %ck_bad, {guard};"));
+        }
+        let site = self.site_of_read(instruction, subject, 1);
+        self.fail(site, Note::Short, std::iter::empty());
+    }
+
+    /// Puts the first byte that a descriptor can reach into `%ck_d32`, and the last into `%ck_e32`. An assembler
+    /// knows most of its bits, and leaves little of this.
+    fn find_bytes(&mut self, descriptor: &str, factor: &Factor) {
+        self.put(format!("mov.b64 {{%ck_a32, %ck_b32}}, {descriptor};"));
+        let start = self.compute(32, "and.b32", &["%ck_a32", &FIELD.to_string()]);
+        let leading = self.compute(32, "bfe.u32", &["%ck_a32", "16", "14"]);
+        let stride = self.compute(32, "and.b32", &["%ck_b32", &FIELD.to_string()]);
+        self.put("shr.u32 %ck_b32, %ck_b32, 30; mov.u32 %ck_e32, 0; mov.u32 %ck_f32, 0;");
+        for (mode, span) in SPANS.into_iter().enumerate() {
+            let Length { fixed, leading: leads, strides } = factor.length(span);
+            self.put(format!("mad.lo.u32 %ck_c32, {leading}, {}, {};", leads * UNIT, fixed - 1));
+            self.put(format!("mad.lo.u32 %ck_c32, {stride}, {}, %ck_c32;", strides * UNIT));
+            self.put(format!(
+                "setp.eq.u32 %ck_p, %ck_b32, {mode}; selp.b32 %ck_e32, %ck_c32, %ck_e32, %ck_p;"
+            ));
+            self.put(format!("selp.b32 %ck_f32, {}, %ck_f32, %ck_p;", span - 1));
+        }
+        self.put(format!(
+            "mul.lo.u32 %ck_d32, {start}, {UNIT}; add.u32 %ck_e32, %ck_e32, %ck_d32;"
+        ));
+        self.put("or.b32 %ck_e32, %ck_e32, %ck_f32; not.b32 %ck_f32, %ck_f32;");
+        self.put("and.b32 %ck_d32, %ck_d32, %ck_f32;");
+    }
+
+    /// A site whose value is the offset of a read of `bytes`.
+    fn site_of_read(
+        &mut self,
+        instruction: &Instruction<'a>,
+        subject: Subject,
+        bytes: u64,
+    ) -> usize {
+        let member = Member {
+            offset: 0,
+            bytes,
+            is_variable: true,
+            alignment: 1,
+            intent: Intent::Read,
+            is_supported: true,
+            is_remote: false,
+            place: self.flat.place(&instruction.span),
+        };
+        let accesses = Accesses { subject, reading: Reading::whole(32), members: vec![member] };
+        self.site(instruction, Cause::Access(vec![accesses]))
+    }
+}

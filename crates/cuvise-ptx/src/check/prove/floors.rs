@@ -1,0 +1,100 @@
+//! The tests that cannot fail in any launch which has enough dynamic shared memory.
+//!
+//! The loop around a `wgmma` has few instructions, and most of its tests are of that kind. So a kernel that has
+//! one tests for that much memory once, at its start.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::logic::{AtomKind, Condition, Logic, Monomial, Node, Term};
+use super::{Candidate, Input, Tested};
+use crate::check::analysis::Facts;
+use crate::check::select::Need;
+use crate::syntax::Space;
+use crate::typed::Opcode;
+
+/// No GPU has as much, so a test that needs more stays.
+const MAX_BYTES: u32 = 1 << 18;
+
+#[derive(Default)]
+pub(in crate::check) struct Floors {
+    /// What is enough for all of these.
+    pub bytes: u32,
+    /// By statement, and by position among its accesses.
+    accesses: FxHashSet<(usize, usize)>,
+    /// The statements whose [asynchronous operands](crate::check::select::asynchronous_operands) are right.
+    operands: FxHashSet<usize>,
+}
+
+impl Floors {
+    pub fn are_worth_finding(facts: &Facts<'_, '_>) -> bool {
+        facts.instructions().any(|(_, it)| it.mnemonic.opcode == Opcode::WgmmaMmaAsync)
+    }
+
+    pub fn has_access(&self, need: &Need<'_, '_>) -> bool {
+        self.accesses.contains(&(need.at, need.position))
+    }
+
+    pub fn has_operands(&self, at: usize) -> bool {
+        self.operands.contains(&at)
+    }
+
+    /// There is one of `kinds` for each of the first `sites`. The others are for loops that must end.
+    pub(super) fn of<'n, 'f: 'n, 'a: 'f>(
+        facts: &Facts<'_, '_>,
+        logic: &Logic,
+        sites: &[Candidate<'_, '_>],
+        kinds: impl ExactSizeIterator<Item = Tested<'n, 'f, 'a>>,
+    ) -> Self {
+        let mut floors = Self::default();
+        let all_loops_end = sites[kinds.len()..].iter().all(|it| it.holds == Condition::TRUE);
+        if !all_loops_end || !Self::are_worth_finding(facts) {
+            return floors;
+        }
+        let mut known = FxHashMap::default();
+        for (site, kind) in sites.iter().zip(kinds) {
+            let Some(bytes) = enough_for(logic, site.holds, &mut known) else { continue };
+            match kind {
+                Tested::Access(need) if need.known_space() == Some(Space::Shared) => {
+                    floors.accesses.insert((need.at, need.position))
+                }
+                Tested::AsynchronousOperands => floors.operands.insert(site.at),
+                _ => continue,
+            };
+            floors.bytes = floors.bytes.max(bytes);
+        }
+        floors
+    }
+}
+
+/// Some bytes of dynamic shared memory with which, or with more, `condition` holds whatever else a launch has.
+fn enough_for(
+    logic: &Logic,
+    condition: Condition,
+    known: &mut FxHashMap<Condition, Option<u32>>,
+) -> Option<u32> {
+    if let Some(&bytes) = known.get(&condition) {
+        return bytes;
+    }
+    let bytes = match logic.node(condition) {
+        Node::All(items) => {
+            items.iter().try_fold(0, |most, &it| Some(most.max(enough_for(logic, it, known)?)))
+        }
+        Node::Any(items) => items.iter().filter_map(|&it| enough_for(logic, it, known)).min(),
+        Node::Holds(poly) => {
+            let constant = poly.coefficient(Monomial::ONE);
+            let is_size = |it| *logic.meaning(it) == AtomKind::Input(Input::SharedBytes);
+            match *(poly - constant).terms() {
+                [Term { monomial, coefficient: factor @ 1.. }]
+                    if monomial.atoms().map(is_size).eq([true]) =>
+                {
+                    u32::try_from((-constant.div_euclid(factor)).max(0)).ok()
+                }
+                _ => None,
+            }
+        }
+        Node::Lemma(_) => None,
+    };
+    let bytes = bytes.filter(|&it| it <= MAX_BYTES);
+    known.insert(condition, bytes);
+    bytes
+}

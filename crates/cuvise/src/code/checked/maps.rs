@@ -1,0 +1,72 @@
+//! Whether a launch's tensor maps are ones that its kernel can use.
+//!
+//! The GPU keeps a copy inside the tensor of its map. So the map must be one that was made of a view.
+
+use crate::args::sealed::Bound;
+use crate::args::tensor_map::Tile;
+use crate::ptx::internal::check::{Balance, Field, MapUse, Plan};
+use crate::ranges::Span;
+use crate::{Error, Result};
+
+/// The tensor and the tile of the map that is given for `wanted`.
+pub(super) fn given_for(wanted: &MapUse, bound: &Bound<'_>) -> Result<(Span, Tile)> {
+    let mut given = bound.fields.iter().filter(|it| it.field == wanted.field);
+    let refuse = |cause: &str, fix: &str| {
+        Err(Error::argument(format!("{} {cause}", name_of(wanted.field)), fix.to_owned()))
+    };
+    let Some((view, tile)) = given.find_map(|it| Some((it.view, it.tile?))) else {
+        return refuse(
+            "is plain bytes, which could describe any memory, and the kernel takes a tensor map there",
+            "make a `TensorMap` of the buffer, and pass a reference to that",
+        );
+    };
+    if !tile.is_box {
+        return refuse("is a map of columns, and the kernel copies tiles", "use `Layout::tiled`");
+    }
+    if tile.rank != wanted.rank {
+        return refuse(
+            &format!(
+                "is a map of rank {}, and the kernel's copies are of rank {}",
+                tile.rank, wanted.rank
+            ),
+            "give its layout that many dimensions, and check the order of the arguments",
+        );
+    }
+    if wanted.usage.writes && !view.is_mutable {
+        return refuse(
+            "is a read-only map, and the kernel stores through it",
+            "make it with `TensorMap::writing`, and check the order of the arguments",
+        );
+    }
+    Ok((view, tile))
+}
+
+/// Fails if tiles of these sizes would leave the kernel waiting for ever.
+pub(super) fn admit_tiles(plan: &Plan, tiles: &[Tile]) -> Result<()> {
+    let moved = |it: &Balance| {
+        it.copies.iter().map(|&(map, count)| count * u64::from(tiles[map].bytes)).sum::<u64>()
+    };
+    let Some(wrong) = plan.balances.iter().find(|it| moved(it) != it.expected) else {
+        return Ok(());
+    };
+    let each = wrong.copies.iter().map(|&(map, count)| {
+        format!("{count} of {} bytes through {}", tiles[map].bytes, name_of(plan.maps[map].field))
+    });
+    let cause = format!(
+        "at PTX {} it waits for {} bytes of tiles, and would copy {}: {}",
+        wrong.line,
+        wrong.expected,
+        moved(wrong),
+        each.collect::<Vec<_>>().join(", and ")
+    );
+    let fix = "give each map the element type and the tile that the kernel was compiled for; Triton cuts a \
+               block into tiles whose rows have at most 128 bytes";
+    Err(Error::argument(cause, fix))
+}
+
+fn name_of(Field { argument, offset }: Field) -> String {
+    match offset {
+        0 => format!("argument {}", argument + 1),
+        _ => format!("the field at byte {offset} of argument {}", argument + 1),
+    }
+}
