@@ -46,7 +46,7 @@ use crate::state::{Injection, Shared};
 /// | `shuffles=off` | on | A value from a lane that took no part in a shuffle counts as defined |
 /// | `recycling=off` | on | A block in cuvise's cache counts as live, and keeps what it held |
 /// | `views=off` | on | A launch from cuvise is not held to its views |
-/// | `bulk=early` | late | A bulk copy lands at once, and not when it is waited for |
+/// | `bulk=early` | late | A bulk copy or `st.async` lands at once, and not when it is waited for |
 /// | `steps=1000000` | 50000000 | The warp instructions that one block may run |
 /// | `grid_steps=1000000` | 4000000000 | The same for a launch. The default is at least twice `steps` |
 ///

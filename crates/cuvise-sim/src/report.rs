@@ -24,7 +24,7 @@ pub enum Kind {
     OutOfBounds,
     /// An access at an address that is not a multiple of its size.
     Misaligned,
-    /// A use of freed memory, an unloaded module or a destroyed stream.
+    /// A use of freed memory, an unloaded module or a destroyed stream, or a copy to a block that ends first.
     UseAfterFree,
     /// A value from memory that nothing had written, or from a lane that took no part in a shuffle,
     /// was used or downloaded.
@@ -51,7 +51,8 @@ pub enum Kind {
     Internal,
     /// Two threads of a launch used the same global memory, and nothing ordered them.
     GlobalRace,
-    /// Threads met at different barriers, where all must be at the same one.
+    /// Threads met at different barriers, where all must be at the same one, or only a part of a warpgroup ran one of
+    /// its instructions.
     DivergentBarrier,
     /// A kernel's calls, pending copies or output would take too much of the host's memory.
     ResourceLimit,

@@ -22,6 +22,8 @@ pub(crate) enum Cause {
     Load { len: usize, mark: Mark },
     /// A shuffle from a lane that took no part.
     Shuffle,
+    /// A `wgmma` that has not been waited for.
+    Product,
 }
 
 /// The latest time that a warp got undefined values from one instruction.
@@ -108,6 +110,11 @@ impl Origins {
         &self.all[usize::from(doubt.origin)]
     }
 
+    /// Whether the value comes from a `wgmma` that was under way.
+    pub fn is_unfinished(&self, doubt: Doubt) -> bool {
+        doubt.lanes != 0 && matches!(self.of(doubt).cause, Cause::Product)
+    }
+
     /// The mark that a block's own memory keeps for such a value.
     pub fn mark(&mut self, doubt: Doubt) -> Mark {
         let place = self.of(doubt).actor.place;
@@ -153,6 +160,15 @@ impl Doubts {
         self.undefined -= usize::from(known.lanes != 0);
         *known = doubt.within(mask).or(known.within(!mask));
         self.undefined += usize::from(known.lanes != 0);
+    }
+
+    /// Takes `doubt` from the registers that its values were only moved to.
+    pub fn settle(&mut self, doubt: Doubt) {
+        let is_its = |it: &&mut Doubt| it.lanes != 0 && it.origin == doubt.origin && !it.is_computed;
+        for known in self.by_slot.iter_mut().filter(is_its).filter(|_| doubt.lanes != 0) {
+            *known = Doubt::default();
+            self.undefined -= 1;
+        }
     }
 
     /// Follows undefined values through arithmetic that is about to run.

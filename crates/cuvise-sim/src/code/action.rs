@@ -47,8 +47,15 @@ pub(crate) enum Action {
     Barrier(Box<Barrier>),
     ArriveInCluster,
     WaitForCluster,
-    /// Waits for the four warps that run `wgmma` together.
-    WaitForGroup,
+    CommitProducts,
+    /// Waits for all but the newest `keep` groups of `wgmma`, and for the four warps that run those together.
+    WaitForProducts {
+        keep: u32,
+    },
+    SetRegisters {
+        count: Slot,
+        takes_more: bool,
+    },
 
     /// Goes to a step.
     Jump(usize),

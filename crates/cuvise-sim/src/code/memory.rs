@@ -98,12 +98,23 @@ pub(crate) enum Copying {
         keep: Option<u32>,
     },
     Bulk(BulkCopy),
+    Message(Message),
     CommitBulk,
     WaitForBulk {
         keep: u32,
         /// Whether it waits only until the sources have been read.
         is_for_reading: bool,
     },
+}
+
+/// Registers that are sent to shared memory, where `barrier` waits for them.
+pub(crate) struct Message {
+    pub to: Address,
+    pub from: Vec<Slot>,
+    /// The bytes of each.
+    pub size: usize,
+    pub reduction: Option<Reduction>,
+    pub barrier: Address,
 }
 
 /// `cp.async`

@@ -21,7 +21,7 @@ pub(crate) use self::matrix::{
 };
 pub(crate) use self::memory::{
     Address, Atomic, BarrierChange, BulkBytes, BulkCopy, BulkSource, Completion, Copying, Load,
-    MapEdit, Mbarrier, SmallCopy, SourceSize, Stack, Store, TensorPlace,
+    MapEdit, Mbarrier, Message, SmallCopy, SourceSize, Stack, Store, TensorPlace,
 };
 pub(crate) use self::program::{Builtin, Callee, Code, Function, Kernel, Place, Preset, Program};
 pub(crate) use self::shared::SharedLayout;

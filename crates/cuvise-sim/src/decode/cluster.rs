@@ -1,32 +1,36 @@
-//! Instructions that write to the shared memory of a cluster, and tell an `mbarrier` there. They
-//! land at once.
+//! Instructions that write to the shared memory of a cluster, and tell an `mbarrier` there.
 
 use cuvise_ptx::internal::syntax::Space;
 use cuvise_ptx::internal::typed::{Flag, Opcode, Qualifier, Type};
-use smallvec::smallvec;
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::memory;
-use crate::code::{Action, BarrierChange, Mbarrier, Store};
-use crate::gpu::access::{AccessMode, Ordering};
-
-/// The size of the answer to `try_cancel`.
-const ANSWER_BYTES: usize = 16;
+use crate::code::{Action, Address, Copying, Message};
+use crate::gpu::lanes::Slot;
+use crate::gpu::number::Reduction;
 
 /// The barrier is the last operand.
-fn complete(d: &mut Decoder<'_, '_>, bytes: usize) -> Decoded {
-    let at = d.address(d.operands.len() - 1, Some(Space::Shared))?;
-    let change = BarrierChange::CompleteBytes(d.constant(bytes as u64));
-    d.emit(Action::Mbarrier(Box::new(Mbarrier { at, change, to: None })))
+fn send(
+    d: &mut Decoder<'_, '_>,
+    to: Address,
+    from: Vec<Slot>,
+    size: usize,
+    reduction: Option<Reduction>,
+) -> Decoded {
+    let barrier = d.address(d.operands.len() - 1, to.space.map(|_| Space::Shared))?;
+    let message = Message { to, from, size, reduction, barrier };
+    d.emit(Action::Copy(Box::new(Copying::Message(message))))
 }
 
-/// `st.async` and `red.async`
+/// `st.async` and `red.async`. With no barrier, nothing can wait for one, and it lands at once.
 pub(super) fn write(d: &mut Decoder<'_, '_>) -> Decoded {
     let signals = d.qualified(Qualifier::Mbarrier).is_some();
     if d.opcode == Opcode::StAsync { memory::store(d) } else { memory::atomic(d) }?;
-    match d.actions.last() {
-        Some(Action::Store(store)) if signals => complete(d, store.size * store.from.len()),
-        Some(Action::Atomic(atomic)) if signals => complete(d, atomic.reduction.ty.bytes()),
+    match d.actions.pop_if(|_| signals) {
+        Some(Action::Store(it)) => send(d, it.at, it.from.to_vec(), it.size, None),
+        Some(Action::Atomic(it)) => {
+            send(d, it.at, it.operands, it.reduction.ty.bytes(), Some(it.reduction))
+        }
         _ => Ok(()),
     }
 }
@@ -43,13 +47,6 @@ pub(super) fn launch_control(d: &mut Decoder<'_, '_>) -> Decoded {
     d.has(Type::B128);
     d.qualified(Qualifier::Mbarrier).ok_or(Reject::Unsupported)?;
     let space = d.space();
-    let answer = Store {
-        at: d.address(0, space)?,
-        from: smallvec![zero; 2],
-        size: ANSWER_BYTES / 2,
-        mode: AccessMode::WRITE,
-        ordering: Ordering::default(),
-    };
-    d.emit(Action::Store(answer))?;
-    complete(d, ANSWER_BYTES)
+    let answer = d.address(0, space)?;
+    send(d, answer, vec![zero; 2], size_of::<u64>(), None)
 }

@@ -1,7 +1,7 @@
 //! Which decoder each opcode goes to.
 
 use cuvise_ptx::internal::typed::Opcode::*;
-use cuvise_ptx::internal::typed::Type;
+use cuvise_ptx::internal::typed::{Operation, Type};
 
 use super::decoder::{Decoded, Decoder, Reject};
 use super::{
@@ -9,7 +9,7 @@ use super::{
     video, warp,
 };
 use crate::code::Action;
-use crate::gpu::number::Ty;
+use crate::gpu::number::{Ty, U32};
 
 pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
     let first_type = d.suffixes.iter().find_map(|&suffix| Type::try_from(suffix).ok());
@@ -58,12 +58,20 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
         WmmaLoadA | WmmaLoadB | WmmaLoadC | WmmaStoreD => matrix::tile(d),
         Ldmatrix | Stmatrix | Movmatrix => matrix::eight_by_eight(d),
         WgmmaMmaAsync => matrix::group_product(d),
-        WgmmaWaitGroup => hint(d).and_then(|()| d.emit(Action::WaitForGroup)),
+        WgmmaCommitGroup => hint(d).and_then(|()| d.emit(Action::CommitProducts)),
+        WgmmaWaitGroup => {
+            let keep = d.immediate(0)? as u32;
+            hint(d).and_then(|()| d.emit(Action::WaitForProducts { keep }))
+        }
+        Setmaxnreg => {
+            let action = Action::SetRegisters { count: d.input(0, U32)?, takes_more: d.has(Operation::Inc) };
+            hint(d).and_then(|()| d.emit(action))
+        }
 
         Bra | BrxIdx | Call | Ret | Exit | Trap | Brkpt => control::decode(d),
         Nanosleep => hint(d).and_then(|()| d.emit(Action::Yield)),
         Prefetch | Prefetchu | CpAsyncBulkPrefetch | CpAsyncBulkPrefetchTensor => hint(d),
-        Applypriority | Discard | Setmaxnreg | Pmevent | WgmmaFence | WgmmaCommitGroup => hint(d),
+        Applypriority | Discard | Pmevent | WgmmaFence => hint(d),
         // It waits for the previous kernel, which here has always finished.
         Griddepcontrol => hint(d),
 

@@ -1,13 +1,13 @@
-//! Starting a bulk copy: of plain bytes, or of a box of a tensor.
+//! Starting a copy that is made in the background: of plain bytes, of a box of a tensor, or of registers.
 
 use cuvise_ptx::internal::syntax::Space;
 
 use super::pending::{Batch, MAX_BATCHES, Signalled};
 use super::step::Cx;
 use crate::check::finding::Outcome;
-use crate::code::{Address, BulkBytes, BulkCopy, BulkSource, Completion, TensorPlace};
+use crate::code::{Address, BulkBytes, BulkCopy, BulkSource, Completion, Message, TensorPlace};
 use crate::gpu::access::AccessMode;
-use crate::gpu::lanes::lanes;
+use crate::gpu::lanes::{first_lane, lanes, lanes_where};
 use crate::gpu::number::Reduction;
 use crate::gpu::tensor::{Piece, TensorMap};
 use crate::gpu::window::{in_rank, space_of};
@@ -61,6 +61,29 @@ impl Cx<'_, '_, '_> {
         })
     }
 
+    pub fn send(&mut self, message: &Message) -> Outcome {
+        let Message { from, size, reduction, .. } = message;
+        let mut batch = Batch::new(size * from.len(), self.actor, None);
+        batch.reduction = *reduction;
+        batch.to = self.addresses(message.to)?;
+        let access = Access::new(&batch.to, self.mask, batch.len, AccessMode::WRITE, self.actor);
+        for (index, &slot) in from.iter().enumerate() {
+            let element = index * size..(index + 1) * size;
+            batch.parcel.pack(batch.len, element.start, *size, &self.registers[slot]);
+            self.team.memory.spoil(&access, &mut batch.parcel, element, self.doubts.of(slot))?;
+        }
+        let barriers = self.addresses(message.barrier)?;
+        let mut left = self.mask;
+        while left != 0 {
+            let lane = first_lane(left);
+            batch.mask = lanes_where(left, |it| barriers[it] == barriers[lane]);
+            left &= !batch.mask;
+            let bytes = u64::from(batch.mask.count_ones()) * batch.len as u64;
+            self.signal(vec![batch.clone()], bytes, barriers[lane], lane)?;
+        }
+        Ok(())
+    }
+
     /// Starts a copy to shared memory that `barrier` waits for.
     fn signal(
         &mut self,
@@ -70,14 +93,14 @@ impl Cx<'_, '_, '_> {
         lane: usize,
     ) -> Outcome {
         let Some(block) = self.team.memory.block_at(barrier, self.actor.warp) else {
-            let message = "a bulk copy to a block that is not in the cluster";
+            let message = "a copy to a block that has ended, or is not in the cluster";
             return self.fail(Kind::OutOfBounds, lane, message);
         };
         let cluster = self.team.grid.shape.blocks_per_cluster();
         batches.iter_mut().try_for_each(|batch| batch.announce(&mut self.team.memory))?;
         self.release_to(lane, barrier)?;
         let barrier = in_rank(barrier, (block % cluster) as u64);
-        let copy = Signalled { batches, barrier, block, bytes };
+        let copy = Signalled { batches, barrier, block, bytes, started: self.team.steps };
         if !self.team.memory.own.checks.late_bulk {
             return self.complete(lane, &copy);
         }
@@ -102,14 +125,29 @@ impl Cx<'_, '_, '_> {
             return self.fail(Kind::Misaligned, lane, message);
         }
         let map = self.read_map(lane, map)?;
+        self.check_coordinates(&map, tensor, is_load, lane)?;
         let stretch = |Piece { shared, global, len }| match is_load {
             true => Some(Stretch { to: shared, from: global, len }),
             false => Some(Stretch { to: global?, from: Some(shared), len }),
         };
         let stretches: Vec<_> =
-            self.pieces(&map, tensor, shared, lane)?.into_iter().filter_map(stretch).collect();
+            self.pieces(&if is_load { map } else { map.for_stores() }, tensor, shared, lane)?.into_iter().filter_map(stretch).collect();
         let bytes = stretches.iter().map(|stretch| stretch.len as u64).sum();
         Ok(Plan { stretches, map: Some(map), bytes })
+    }
+
+    fn check_coordinates(&self, map: &TensorMap, tensor: &TensorPlace, is_load: bool, lane: usize) -> Outcome {
+        let mut all = tensor.coordinates.iter().map(|&slot| self.registers[slot][lane] as i32);
+        let size = map.element().map_or(CHUNK, |it| it.bytes() as u64);
+        let innermost = all.clone().next().unwrap_or(0).unsigned_abs();
+        if !(u64::from(innermost) * size).is_multiple_of(CHUNK) {
+            let message = "a tensor's box must start at a multiple of 16 bytes in its row";
+            return self.fail(Kind::Misaligned, lane, message);
+        }
+        if !is_load && all.any(i32::is_negative) {
+            return self.fail(Kind::OutOfBounds, lane, "a box is stored at a negative coordinate");
+        }
+        Ok(())
     }
 
     fn addresses_of(&mut self, places: [Address; 2], lane: usize) -> Outcome<[u64; 2]> {

@@ -218,7 +218,7 @@ impl<'k> Warp<'k> {
     }
 
     /// Returns from the function. In the kernel itself, that ends the threads.
-    pub fn leave(&mut self, path: &mut Path, team: &mut Team<'_, 'k>) {
+    pub fn leave(&mut self, path: &mut Path, team: &mut Team<'_, 'k>) -> Outcome {
         let leaving = &self.frames[path.frame];
         let Some(Caller { frame, pc, ref tops }) = leaving.caller else {
             return self.exit(path, team);
@@ -233,9 +233,11 @@ impl<'k> Warp<'k> {
         lanes(path.mask).for_each(|lane| local.resize(lane, tops[lane], tops[lane]));
         self.vacate(path.frame, path.mask, team);
         *path = back.next();
+        Ok(())
     }
 
-    pub fn exit(&mut self, path: &mut Path, team: &mut Team<'_, 'k>) {
+    pub fn exit(&mut self, path: &mut Path, team: &mut Team<'_, 'k>) -> Outcome {
+        let actor = self.actor(*path);
         let mask = std::mem::take(&mut path.mask);
         let mut frame = Some(path.frame);
         while let Some(leaving) = frame {
@@ -243,7 +245,7 @@ impl<'k> Warp<'k> {
             self.vacate(leaving, mask, team);
         }
         self.live &= !mask;
-        team.exit(self.index, mask.count_ones());
+        team.exit(actor, mask.count_ones())
     }
 
     fn vacate(&mut self, number: usize, mask: u32, team: &mut Team<'_, 'k>) {

@@ -16,6 +16,7 @@ impl Cx<'_, '_, '_> {
             Copying::Bulk(ref copy) => {
                 lanes(self.mask).try_for_each(|lane| self.start_bulk(copy, lane))?
             }
+            Copying::Message(ref message) => self.send(message)?,
             Copying::CommitSmall => self.commit(false),
             Copying::CommitBulk => self.commit(true),
             Copying::WaitForSmall { keep } => self.wait_for_small(keep)?,

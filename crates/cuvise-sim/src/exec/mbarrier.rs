@@ -57,19 +57,21 @@ impl Cx<'_, '_, '_> {
         for lane in lanes(self.mask) {
             let address = addresses[lane];
             let value = |slot| self.registers[slot][lane];
-            let bytes = |slot| i64::from(value(slot) as u32);
             results[lane] = match step.change {
                 BarrierChange::Init { count } => {
-                    let count = value(count);
+                    let count = self.within_range(value(count), 1, lane)?;
                     let fresh = Counts { phase: 0, in_flight: 0, expected: count, pending: count };
                     self.set_state(lane, address, fresh, Some(AccessMode::WRITE)).map(|()| 0)?
                 }
                 BarrierChange::Invalidate => self.state(lane, address).map(|_| 0)?,
                 BarrierChange::Arrive { count, bytes: more, drops } => {
-                    self.arrive_at(lane, address, value(count) & COUNT, bytes(more), drops)?
+                    let count = self.within_range(value(count), 0, lane)?;
+                    let more = self.within_range(value(more), 0, lane)?;
+                    self.arrive_at(lane, address, count, more as i64, drops)?
                 }
                 BarrierChange::CompleteBytes(fewer) => {
-                    self.arrive_at(lane, address, 0, -bytes(fewer), false)?
+                    let fewer = self.within_range(value(fewer), 0, lane)?;
+                    self.arrive_at(lane, address, 0, -(fewer as i64), false)?
                 }
                 BarrierChange::Test { phase, is_parity } => {
                     let awaited = if is_parity { value(phase) & 1 } else { value(phase) >> 63 };
@@ -88,6 +90,14 @@ impl Cx<'_, '_, '_> {
         }
         self.team.steps += 8;
         Ok(previous.is_some() && ballot(&results) != self.mask)
+    }
+
+    /// The low 32 bits of `count`, if a barrier can hold them.
+    fn within_range(&self, count: u64, least: u64, lane: usize) -> Outcome<u64> {
+        match u64::from(count as u32) {
+            count if (least..=COUNT).contains(&count) => Ok(count),
+            count => self.fail(Kind::Trap, lane, format!("an mbarrier cannot count to {count}")),
+        }
     }
 
     fn state(&mut self, lane: usize, address: u64) -> Outcome<Counts> {

@@ -65,7 +65,16 @@ pub(super) struct Meetings {
 }
 
 impl Gate {
-    fn warps(self, shape: &Shape) -> Range<usize> {
+    pub fn of_warpgroup(warp: usize, shape: &Shape) -> Self {
+        let per_block = shape.warps_per_block();
+        Self::Group { block: (warp / per_block) as u16, group: (warp % per_block / 4) as u8 }
+    }
+
+    pub fn of_block(warp: usize, shape: &Shape) -> Self {
+        Self::Block { block: (warp / shape.warps_per_block()) as u16, id: 0 }
+    }
+
+    pub fn warps(self, shape: &Shape) -> Range<usize> {
         let per_block = shape.warps_per_block();
         let nth =
             |index: u16, size: usize| usize::from(index) * size..(usize::from(index) + 1) * size;

@@ -28,6 +28,7 @@ mod tiles;
 mod transfer;
 mod wait;
 mod warp;
+mod warpgroup;
 mod worker;
 
 pub(crate) use self::grid::Grid;

@@ -14,6 +14,8 @@ use crate::report::Kind;
 /// How many batches a warp may have on their way. Each is up to 512 bytes.
 pub(super) const MAX_BATCHES: usize = 4096;
 
+const UPDATE: AccessMode = AccessMode::new(Intent::Update, Scope::Gpu);
+
 /// Up to 32 equally long pieces of a copy.
 #[derive(Clone)]
 pub(super) struct Batch {
@@ -37,13 +39,15 @@ pub(super) struct Grouped {
     pub is_read: bool,
 }
 
-/// A bulk copy that an `mbarrier` waits for.
+/// A copy that an `mbarrier` waits for.
 pub(super) struct Signalled {
     pub batches: Vec<Batch>,
     /// The barrier's address in the cluster, and the block that it is in.
     pub barrier: u64,
     pub block: usize,
     pub bytes: u64,
+    /// The team's count of instructions when it started.
+    pub started: u64,
 }
 
 /// The small or the bulk copies of one warp.
@@ -137,10 +141,10 @@ impl Batch {
 
     /// For a copy to shared memory, as it starts.
     pub fn announce(&mut self, memory: &mut View<'_, '_>) -> Outcome {
-        if self.reduction.is_some() {
-            return Ok(());
-        }
         self.is_announced = true;
+        if self.reduction.is_some() {
+            return memory.atomic(&self.access(UPDATE), &mut Parcel::default(), |_, _, _| Ok(()));
+        }
         let write = self.access(AccessMode::WRITE);
         let mut old = Parcel::default();
         memory.load(&Access { mode: AccessMode::WRITE, ..write.unwatched() }, &mut old)?;
@@ -155,7 +159,7 @@ impl Batch {
                 Access { mask, is_watched: !self.is_announced, ..self.access(AccessMode::WRITE) };
             return memory.store(&write, &self.parcel);
         };
-        let update = Access { mask, ..self.access(AccessMode::new(Intent::Update, Scope::Gpu)) };
+        let update = Access { mask, is_watched: !self.is_announced, ..self.access(UPDATE) };
         let size = reduction.ty.bytes().min(8);
         memory.atomic(&update, &mut Parcel::default(), |memory, lane, old| {
             let doubt = memory.doubt_of(&Access { mask: 1 << lane, ..update }, old, 0..self.len);

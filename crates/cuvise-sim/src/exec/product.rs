@@ -7,6 +7,7 @@ use cuvise_ptx::internal::syntax::Space;
 
 use super::matrix::Elements;
 use super::step::Cx;
+use super::warpgroup::Reading;
 use crate::check::finding::Outcome;
 use crate::code::{GroupProduct, LeftOperand, Product, Scale};
 use crate::gpu::lanes::{Slot, has_lane, vectorised};
@@ -146,17 +147,21 @@ impl Cx<'_, '_, '_> {
         scale.format.decode(byte).abs()
     }
 
-    /// It runs at once, and each of the four warps computes its own rows.
+    /// Each of the four warps computes its own rows.
     pub fn group_product(&mut self, product: &GroupProduct) -> Outcome {
         let GroupProduct { d, types, depth, is_transposed, .. } = product;
+        self.join_warpgroup()?;
+        self.chain(d);
+        let mut readings = Vec::new();
         let first_row = self.team.grid.shape.thread_number(self.actor.warp, 0) / 32 % 4 * d.rows;
         let left = match product.a {
             LeftOperand::Registers(ref fragment) => self.gather(fragment),
             LeftOperand::Descriptor(slot) => {
-                self.load_lines(slot, first_row..first_row + d.rows, types[0], is_transposed[0])?
+                let rows = first_row..first_row + d.rows;
+                self.load_lines(slot, rows, types[0], is_transposed[0], &mut readings)?
             }
         };
-        let right = self.load_lines(product.b, 0..d.columns, types[1], is_transposed[1])?;
+        let right = self.load_lines(product.b, 0..d.columns, types[1], is_transposed[1], &mut readings)?;
         let right = right.rearranged(|index| index % d.columns * depth + index / d.columns);
         let mut left = Factor::new(left, types[0]);
         if product.is_negated {
@@ -170,6 +175,7 @@ impl Cx<'_, '_, '_> {
         let right = Factor::new(right, types[1]);
         let addend = Factor::new(addend, d.ty);
         self.scatter(d, &multiply(&left, &right, addend, d.columns, d.ty, product.saturates));
+        self.leave_pending(d, readings);
         Ok(())
     }
 
@@ -180,23 +186,26 @@ impl Cx<'_, '_, '_> {
         lines: Range<usize>,
         ty: Ty,
         is_transposed: bool,
+        readings: &mut Vec<Reading>,
     ) -> Outcome<Elements> {
         self.rely_on(descriptor, "an address")?;
         let descriptor = Descriptor::unpack(self.uniform(descriptor));
         let size = ty.bytes();
+        let mut read = |addresses: Vec<u64>| {
+            let elements = self.load_elements(&addresses, 16, size);
+            elements.inspect(|it| readings.push(Reading { addresses, size, bits: it.bits.clone() }))
+        };
         if !is_transposed {
             let chunks = lines
                 .flat_map(|line| [0, 1].map(|chunk| descriptor.along_depth(line as u64, chunk)));
-            return self.load_elements(&Vec::from_iter(chunks), 16, size);
+            return read(chunks.collect());
         }
         let depth = 32 / size;
         let chunks = lines.start * size / 16..(lines.end * size).div_ceil(16);
         let width = chunks.len() * 16 / size;
         let addresses = (0..depth)
             .flat_map(|step| chunks.clone().map(move |chunk| (step as u64, chunk as u64)));
-        let addresses: Vec<_> =
-            addresses.map(|(step, chunk)| descriptor.across_depth(step, chunk)).collect();
-        let by_depth = self.load_elements(&addresses, 16, size)?;
+        let by_depth = read(addresses.map(|(step, chunk)| descriptor.across_depth(step, chunk)).collect())?;
         Ok(by_depth.rearranged(|index| index % depth * width + index / depth))
     }
 }

@@ -3,7 +3,8 @@
 use super::frame::RegisterPool;
 use super::grid::Grid;
 use super::meeting::{Arrival, Gate, Meetings};
-use super::pending::Copies;
+use super::pending::{Copies, Signalled};
+use super::warpgroup::Member;
 use crate::check::finding::{Finding, Outcome};
 use crate::gpu::access::Actor;
 use crate::memory::{Parcel, View};
@@ -14,11 +15,16 @@ const MAX_SCRATCH: usize = 1 << 30;
 /// A team that needs more than this does not run beside others.
 const MAX_SCRATCH_AHEAD: usize = 64 << 20;
 
+/// After this many instructions, a copy that nobody has waited for is taken to have landed.
+const COPY_STEPS: u64 = 500;
+
 pub(super) struct Team<'a, 'k> {
     pub grid: &'k Grid,
     pub memory: View<'a, 'k>,
     pub meetings: Meetings,
     pub copies: Copies,
+    /// By warp. It is empty until one has run an instruction of its warpgroup.
+    pub members: Vec<Member>,
     pub pool: &'a mut RegisterPool<'k>,
     /// Room for the bytes of one access.
     pub parcel: &'a mut Parcel,
@@ -43,10 +49,27 @@ impl Team<'_, '_> {
     }
 
     /// What threads did before they exited comes before whatever a later barrier releases.
-    pub fn exit(&mut self, warp: usize, threads: u32) {
+    pub fn exit(&mut self, actor: Actor, threads: u32) -> Outcome {
+        let shape = &self.grid.shape;
         let own = &mut *self.memory.own;
-        own.orders.retire(warp);
-        self.meetings.exit(warp, threads, own.checks.races.then_some(&own.orders));
+        own.orders.retire(actor.warp);
+        self.meetings.exit(actor.warp, threads, own.checks.races.then_some(&own.orders));
+        let mut block = Gate::of_block(actor.warp, shape).warps(shape).rev();
+        if block.all(|warp| self.meetings.width(warp) == 0) {
+            self.end_block(actor)?;
+        }
+        self.check_warpgroup(actor)
+    }
+
+    /// Its shared memory is now another block's.
+    fn end_block(&mut self, last: Actor) -> Outcome {
+        let block = last.warp / self.grid.shape.warps_per_block();
+        self.memory.own.has_ended[block] = true;
+        let is_under_way = |it: &&Signalled| it.block == block && self.steps < it.started + COPY_STEPS;
+        let copy = self.copies.signalled.iter().find(is_under_way);
+        let Some(actor) = copy.and_then(|it| Some(it.batches.first()?.actor)) else { return Ok(()) };
+        let message = "a block ends while this copy to its shared memory is on its way";
+        self.memory.object(Kind::UseAfterFree, actor, |_| Finding::new(Kind::UseAfterFree, actor, 0, message))
     }
 
     /// Fails if the team takes too much of the host's memory.

@@ -158,8 +158,7 @@ impl<'k> Warp<'k> {
     }
 
     pub fn wait_for_group(&self, path: Path, team: &mut Team<'_, 'k>) -> Wait {
-        let gate =
-            Gate::Group { block: self.block, group: (self.position.warp_in_block / 4) as u8 };
+        let gate = Gate::of_warpgroup(self.index, &team.grid.shape);
         let arrival = Arrival { threads: path.mask.count_ones() as usize, ..Arrival::default() };
         Wait::Gate(gate, team.arrive(gate, self.index, arrival))
     }

@@ -95,6 +95,7 @@ impl<'k> Cx<'_, '_, 'k> {
             }
             Action::Stack(ref change) => self.stack(change)?,
             Action::Copy(ref copying) => self.copy(copying)?,
+            Action::CommitProducts => self.commit_products(),
             Action::EditMap(ref edit) => self.edit_map(edit)?,
             Action::Exchange(ref exchange) if self.mask == live => self.exchange(exchange)?,
             Action::Matrix(ref matrix) if self.mask == live => self.matrix(matrix)?,
@@ -156,15 +157,23 @@ impl<'k> Warp<'k> {
                 *patience -= 1;
                 self.call(path, call, team)?;
             }
-            Action::Return => self.leave(path, team),
-            Action::Exit => self.exit(path, team),
+            Action::Return => self.leave(path, team)?,
+            Action::Exit => self.exit(path, team)?,
             Action::Barrier(ref barrier) => self.arrive_in_block(path, barrier, team)?,
             Action::ArriveInCluster => {
                 self.arrive_in_cluster(*path, team);
                 *path = path.next();
             }
             Action::WaitForCluster => path.wait = self.wait_for_cluster(*path, team),
-            Action::WaitForGroup => path.wait = self.wait_for_group(*path, team),
+            Action::WaitForProducts { keep } => {
+                self.cx(*path, team).wait_for_products(keep)?;
+                path.wait = self.wait_for_group(*path, team);
+            }
+            Action::SetRegisters { count, takes_more } => {
+                let has_them = self.cx(*path, team).set_registers(count, takes_more)?;
+                *path = if has_them { path.next() } else { Path { wait: Wait::Turn, ..*path } };
+                *patience *= u32::from(has_them);
+            }
             Action::Exchange(_) | Action::Matrix(_) => path.wait = Wait::Lanes,
             Action::Mbarrier(ref barrier) if !self.cx(*path, team).mbarrier(barrier)? => {
                 *path = path.next()

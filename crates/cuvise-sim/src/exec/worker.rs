@@ -53,6 +53,7 @@ impl<'k> Worker<'k> {
             memory: View { reach, own: &mut self.memory },
             meetings: Meetings::new(grid.shape),
             copies: Copies::default(),
+            members: Vec::new(),
             pool: &mut self.pool,
             parcel: &mut self.parcel,
             steps: 0,

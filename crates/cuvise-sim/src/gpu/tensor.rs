@@ -102,6 +102,13 @@ impl TensorMap {
         format.filter(|_| self.get(Field::FillsWithNan) != 0).map_or(0, |format| format.nan())
     }
 
+    /// A store writes whole chunks, and so up to 15 bytes past the end of each row.
+    pub fn for_stores(mut self) -> Self {
+        let per_chunk = self.element().map_or(1, |it| CHUNK / it.bytes() as u64);
+        self.set(Field::Extent(0), self.get(Field::Extent(0)).next_multiple_of(per_chunk));
+        self
+    }
+
     /// The pieces of the box at `start`, which lies at `shared`. `filter` is for the `im2col` mode.
     /// An error names what the simulator lacks, or what is wrong with the map.
     pub fn pieces(

@@ -20,6 +20,9 @@ impl View<'_, '_> {
     pub fn describe(&self, address: u64, warp: usize, lane: usize) -> String {
         let within = address % WINDOW;
         match space_of(address) {
+            Space::Shared if self.block_at(address, warp).is_none() => {
+                "the shared memory of a block that has ended, or is not in the cluster".into()
+            }
             Space::Shared => self
                 .own
                 .kernel
@@ -111,6 +114,9 @@ impl View<'_, '_> {
         if doubt.lanes == 0 || self.global().has_failed_check {
             return Ok(());
         }
+        if self.own.origins.is_unfinished(doubt) {
+            return self.depend(access.actor, doubt, "a result that is stored");
+        }
         let outward =
             lanes_where(doubt.lanes, |lane| space_of(access.addresses[lane]) == Space::Global);
         if outward != 0 && doubt.is_computed {
@@ -166,6 +172,7 @@ impl View<'_, '_> {
             Cause::Shuffle => {
                 format!("a shuffle reads from lane {source}, which takes no part in it")
             }
+            Cause::Product => "the result of a `wgmma` is used before it is waited for".into(),
             Cause::Load { len, mark } => {
                 let why = match (space_of(source), mark) {
                     (Space::Shared, UNWRITTEN) => {

@@ -239,7 +239,8 @@ impl View<'_, '_> {
         Some((block * layout.areas.len() + area, address - offset + layout.areas[area].start))
     }
 
-    /// The number in its team of the block whose shared memory an address is in.
+    /// The number in its team of the block whose shared memory an address is in. `None` if its cluster has no such
+    /// block, or no longer.
     #[inline(always)]
     pub fn block_at(&self, address: u64, warp: usize) -> Option<usize> {
         let shape = &self.own.shape;
@@ -247,7 +248,8 @@ impl View<'_, '_> {
         let own = if is_alone { 0 } else { warp / shape.warps_per_block() };
         let Some(rank) = rank_of(address) else { return Some(own) };
         let cluster = shape.blocks_per_cluster();
-        (rank < cluster as u64).then(|| own - own % cluster + rank as usize)
+        let block = (rank < cluster as u64).then(|| own - own % cluster + rank as usize);
+        block.filter(|&it| !self.own.has_ended[it])
     }
 
     #[inline(always)]

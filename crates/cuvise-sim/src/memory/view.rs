@@ -34,6 +34,8 @@ pub(crate) struct TeamMemory<'k> {
     pub(super) arguments: Contents,
     /// Each variable of each block.
     pub(super) shared: Vec<Contents>,
+    /// By block.
+    pub has_ended: Vec<bool>,
     /// By warp.
     pub locals: Vec<Local>,
     /// The host's memory that they take.
@@ -69,6 +71,7 @@ impl<'k> TeamMemory<'k> {
             shared: variables
                 .map(|area| variable(area.size(shape.dynamic_shared) as usize))
                 .collect(),
+            has_ended: vec![false; shape.blocks_per_team()],
             locals: Vec::new(),
             local_bytes: 0,
             overlay: Overlay::default(),
@@ -90,6 +93,7 @@ impl<'k> TeamMemory<'k> {
     pub fn start(&mut self, team: u64) {
         self.team = team;
         self.shared.iter_mut().for_each(Contents::forget);
+        self.has_ended.fill(false);
         self.locals.clear();
         self.locals.resize_with(self.shape.warps_per_team(), Local::default);
         self.local_bytes = 0;

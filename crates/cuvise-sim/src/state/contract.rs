@@ -31,6 +31,7 @@ pub(crate) struct Territory {
     grants: Vec<Grant>,
     /// Otherwise the grants only say where a checked kernel reports.
     is_enforced: bool,
+    is_checked: bool,
 }
 
 /// # Safety
@@ -76,7 +77,7 @@ impl Contract {
                 Some(Grant { address: start, bytes: end - start, argument: 0, right: Right::Write })
             }));
         }
-        Territory { grants, is_enforced }
+        Territory { grants, is_enforced, is_checked: self.is_checked }
     }
 
     /// The words of the arguments that are no view, and do not point into a declared one.
@@ -110,12 +111,13 @@ impl Territory {
     ) -> Result<(), Violation> {
         let is_record = |it: &Grant| it.right == Right::Report && range(it).contains(&address);
         permit.reports_failure = mode.writes() && self.grants.iter().any(is_record);
-        if !self.is_enforced
-            || matches!(
-                allocation.kind,
-                MemoryKind::Variable | MemoryKind::Malloc | MemoryKind::Workspace
-            )
-        {
+        let is_its_own = match allocation.kind {
+            MemoryKind::Variable | MemoryKind::Malloc => true,
+            // A checked launch is given a barrier, among its grants.
+            MemoryKind::Workspace => !self.is_checked,
+            _ => false,
+        };
+        if !self.is_enforced || is_its_own {
             return Ok(());
         }
         let whole = permit.addresses.clone();

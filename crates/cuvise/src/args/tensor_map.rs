@@ -41,6 +41,9 @@ const BLACKWELL: Range<u16> = 100..130;
 
 const MAX_RANK: usize = 5;
 
+/// The bytes that a copy moves at once.
+const CHUNK: u32 = 16;
+
 /// An element type that a tensor map can describe.
 ///
 /// ```
@@ -199,8 +202,8 @@ impl Layout {
             .then(|| strides.iter().map(|stride| stride.checked_mul(size)).collect())?
     }
 
-    /// The driver must have taken it, for elements of this size.
-    fn tile(&self, element: u32) -> Tile {
+    /// The driver must have taken it, for elements of this size, and `span` is its [own](Self::span).
+    fn tile(&self, element: u32, span: u64) -> Tile {
         let rank = self.extents.len();
         let Pattern::Tile(sides) = &self.pattern else { return Tile::default() };
         // The innermost step has no effect.
@@ -209,10 +212,10 @@ impl Layout {
         let row = sides[0] * element;
         let pitch = match self.swizzle {
             Swizzle::None => row,
-            swizzle => row.next_multiple_of(16 << swizzle as u32),
+            swizzle => row.next_multiple_of(CHUNK << swizzle as u32),
         };
         let [bytes, room] = [row, pitch].map(|it| it.saturating_mul(rows));
-        Tile { is_box: true, rank, element, bytes, room }
+        Tile { is_box: true, rank, element, bytes, room, stored: span.next_multiple_of(CHUNK.into()) }
     }
 
     /// Whether all of its lists are for one number of dimensions, which the driver allows.
@@ -305,6 +308,8 @@ pub(crate) struct Tile {
     pub bytes: u32,
     /// The bytes that it spans in shared memory, where each row is as long as the swizzle.
     pub room: u32,
+    /// The bytes of its buffer that stores can reach. They write whole chunks, even past the end of a row.
+    pub stored: u64,
 }
 
 /// A buffer with its [`Layout`]. Pass a reference to it as a kernel argument.
@@ -338,7 +343,8 @@ impl<'a> TensorMap<'a> {
         Self::encode(tensor.into(), layout, false)
     }
 
-    /// Describes a tensor that kernels may write.
+    /// Describes a tensor that kernels may write. A GPU stores 16 bytes at a time, so a row whose length is no
+    /// multiple of that is written up to the next. For a checked kernel, the buffer must have those bytes too.
     ///
     /// # Errors
     ///
@@ -363,11 +369,11 @@ impl<'a> TensorMap<'a> {
         let encode = |api: &Api| unsafe { layout.encode(api, T::TYPE, region.address, &strides) };
         let mut raw = context.0.raw.with(encode).map_err(explain)?;
 
-        let is_small = layout.span(&strides, size) < SMALL_TENSOR_BYTES;
-        if is_small && BLACKWELL.contains(&context.device().arch().number()) {
+        let span = layout.span(&strides, size);
+        if span < SMALL_TENSOR_BYTES && BLACKWELL.contains(&context.device().arch().number()) {
             raw.opaque[1] &= !LARGE_TENSOR_BIT;
         }
-        Ok(Self { raw, region, write, tile: layout.tile(size as u32) })
+        Ok(Self { raw, region, write, tile: layout.tile(size as u32, span) })
     }
 }
 

@@ -231,7 +231,9 @@ impl CheckedKernel {
 /// Those of [`Library::checked`](crate::Library::checked).
 pub fn with_all_tests(kernel: &CheckedKernel) -> Result<CheckedKernel> {
     let compile = Arc::clone(&kernel.0.variants.compile);
-    Ok(CheckedKernel::new(compile(Variant::Full)?, Conditions::never().into(), compile))
+    let tested = CheckedKernel::new(compile(Variant::Full)?, Conditions::never().into(), compile);
+    tested.0.variants.take_attributes_of(&kernel.0.variants)?;
+    Ok(tested)
 }
 
 impl fmt::Debug for CheckedKernel {

@@ -250,6 +250,9 @@ fn forbidden<'a>(meant: &Meant, member: &'a Member) -> Option<Finding<'a>> {
     let Meant { name, view, .. } = meant;
     let offset = offset_of(meant, member);
     let access = access(member);
+    // One of no fixed size that starts aligned, in the last piece that the view has a part of, went past that.
+    let is_aligned = view.address.wrapping_add(offset as u64).is_multiple_of(member.alignment);
+    let bytes = if member.is_variable && is_aligned { member.bytes.max(member.alignment) } else { member.bytes };
     let (what, fix) = if !view.is_view() {
         (format!("{access} through {name}, which is null"), "pass a buffer")
     } else if !member.is_supported {
@@ -259,7 +262,7 @@ fn forbidden<'a>(meant: &Meant, member: &'a Member) -> Option<Finding<'a>> {
             "{access} at offset {offset} of {name}, which is read-only: it was passed as `&`"
         );
         (what, "pass it as `&mut`, and check the order of the arguments")
-    } else if offset < 0 || offset + i128::from(member.bytes) > view.bytes.into() {
+    } else if offset < 0 || offset + i128::from(bytes) > view.bytes.into() {
         (overrun(meant, offset, member), meant.fix)
     } else {
         return None;
