@@ -103,9 +103,16 @@ impl Program {
         };
         let shared_bytes = self.shared_bytes();
         if self.is_attention() {
-            let tensors = [rows, columns, columns, rows].map(|it| tensor([m * k, depth], [it, depth]));
+            let tensors =
+                [rows, columns, columns, rows].map(|it| tensor([m * k, depth], [it, depth]));
             let grid = (k / rows, m);
-            return Job { program: self, tensors: tensors.into(), grid, shared_bytes, sizes: vec![k] };
+            return Job {
+                program: self,
+                tensors: tensors.into(),
+                grid,
+                shared_bytes,
+                sizes: vec![k],
+            };
         }
         let tensors = vec![
             tensor([m, k], [rows, depth]),
@@ -134,7 +141,11 @@ impl Tensor {
 
 impl Job {
     pub fn upload(&self, stream: &Stream) -> Result<Vec<Buffer<f16>>> {
-        self.tensors.iter().enumerate().map(|(seed, it)| stream.to_device(&it.values(seed))).collect()
+        self.tensors
+            .iter()
+            .enumerate()
+            .map(|(seed, it)| stream.to_device(&it.values(seed)))
+            .collect()
     }
 
     pub fn launch(&self) -> Launch {

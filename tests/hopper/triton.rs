@@ -157,7 +157,8 @@ fn what_is_not_the_map_that_the_kernel_needs_is_refused() {
     each(90, "matmul_by_maps", |stream, job| {
         let (_, kernel) = job.program.load(&stream.context())?;
         let [a, b, mut c] = job.upload(stream)?.try_into().unwrap();
-        let inputs = [(&a, 0), (&b, 1)].map(|(it, index)| TensorMap::reading(it, &job.tensors[index].layout()).unwrap());
+        let inputs = [(&a, 0), (&b, 1)]
+            .map(|(it, index)| TensorMap::reading(it, &job.tensors[index].layout()).unwrap());
         let with = |map: Option<&TensorMap<'_>>, forge: &dyn Fn(&mut ArgList<'_>)| {
             let mut args = ArgList::new();
             job.tensors[0].describe(args.push(&inputs[0]));
@@ -183,12 +184,24 @@ fn what_is_not_the_map_that_the_kernel_needs_is_refused() {
         let read_only = TensorMap::reading(&c, &job.tensors[2].layout())?;
         assert_error(with(read_only), InvalidArgument, "argument 11 is a read-only map");
         let flat = TensorMap::writing(&mut c, &Layout::tiled(&[1024], &[64]))?;
-        assert_error(with(flat), InvalidArgument, "of rank 1, and the kernel's copies are of rank 2");
+        assert_error(
+            with(flat),
+            InvalidArgument,
+            "of rank 1, and the kernel's copies are of rank 2",
+        );
         let columns = Layout::im2col(&[64, 16, 2], &[0], &[0], 64, 8);
-        assert_error(with(TensorMap::writing(&mut c, &columns)?), InvalidArgument, "map of columns");
+        assert_error(
+            with(TensorMap::writing(&mut c, &columns)?),
+            InvalidArgument,
+            "map of columns",
+        );
         let ragged = Layout::tiled(&[61, 2], &[64, 128]).strides(&[64]);
         let ragged = TensorMap::writing(c.slice_mut(..125)?, &ragged)?;
-        assert_error(with(ragged), InvalidArgument, "of 250 bytes, and a store to its last row writes up to 256");
+        assert_error(
+            with(ragged),
+            InvalidArgument,
+            "of 250 bytes, and a store to its last row writes up to 256",
+        );
         with(TensorMap::writing(&mut c, &Layout::tiled(&[128, 144], &[256, 256]))?)?;
         assert_error(stream.synchronize(), Violation, "dynamic shared memory");
         Ok(())

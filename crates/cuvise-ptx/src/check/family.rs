@@ -2,6 +2,9 @@
 
 use crate::typed::{Instruction, Meaning, Name, Opcode, Qualifier, Special};
 
+/// The threads of a warpgroup.
+pub(super) const WARPGROUP: u32 = 128;
+
 /// Whether it asks if the phase of an `mbarrier` has ended.
 pub(super) fn is_wait(instruction: &Instruction<'_>) -> bool {
     matches!(instruction.mnemonic.opcode, Opcode::MbarrierTestWait | Opcode::MbarrierTryWait)

@@ -37,7 +37,9 @@ use std::sync::Arc;
 
 pub use self::flatten::source_name;
 pub use self::kinds::Kind;
-pub use self::plan::{Balance, Bound, Field, Footprint, Limit, MapUse, Plan, Reach, Variant};
+pub use self::plan::{
+    Balance, Bound, Field, Floor, Footprint, Limit, MapUse, Plan, Reach, Variant,
+};
 pub use self::prove::{Conditions, Input, Remaining, Verdict};
 use self::prove::{Floors, Proved};
 pub use self::record::Record;

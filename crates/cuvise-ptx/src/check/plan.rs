@@ -39,7 +39,7 @@ pub enum Variant {
     #[default]
     Full,
     /// The same, for a launch whose views are not [apart](Plan::apart), or whose shared memory is
-    /// [short](Plan::least_shared).
+    /// [short](Plan::floor).
     Strict,
 }
 
@@ -68,9 +68,9 @@ pub struct Plan {
     pub waits_for_previous: bool,
     /// If it recurses, the context's stack size that it has room for.
     pub stack_size: Option<u32>,
-    /// The dynamic shared memory that it tests for once, in place of the accesses which that much makes right. A
-    /// launch with less needs [another variant](Variant::Strict): it would be reported though it may be right.
-    pub least_shared: u32,
+    /// A launch with less shared memory needs [another variant](Variant::Strict): it would be reported though it may
+    /// be right.
+    pub floor: Floor,
     /// What its tests compare with.
     pub bounds: Vec<Bound>,
     /// Whether any address is searched for in a table.
@@ -81,7 +81,7 @@ pub struct Plan {
     /// Pairs of a pointer that an address is loaded through, and one that is written through. For the same
     /// reason, a launch in which they overlap needs [another variant](Variant::Strict).
     pub apart: Vec<[usize; 2]>,
-    /// Pointers of a [lean](Variant::Lean) kernel, each with the most bytes that its view may have, which is
+    /// Pointers, each with the most bytes that its view may have, which is
     /// 1 GiB or more. A launch with a longer one needs another variant: it would be safe, but could be
     /// reported though it is right.
     pub longest: BTreeMap<usize, u64>,
@@ -95,6 +95,15 @@ pub struct Plan {
     pub conditions: Option<Arc<Conditions>>,
     /// For a kernel with state, the lean variant that the same module has.
     pub lean_twin: Option<Arc<Self>>,
+}
+
+/// The dynamic shared memory that a kernel tests for once, in place of the accesses which that much makes right.
+#[derive(Clone, Debug, Default)]
+pub struct Floor {
+    /// It needs this much.
+    pub bytes: u32,
+    /// And for each of these maps, by position, this much more than its tile takes.
+    pub before_tiles: BTreeMap<usize, u32>,
 }
 
 /// What a checked kernel may do with the memory that outlives its launch. Its tests hold it to this.
@@ -207,7 +216,7 @@ impl Plan {
             has_table: false,
             apart: Vec::new(),
             longest: BTreeMap::new(),
-            least_shared: 0,
+            floor: Floor::default(),
             shared_words: 0,
             sites: Vec::new(),
             lean_twin: None,
@@ -273,6 +282,20 @@ impl Plan {
             0 => bytes,
             count => (bytes.saturating_add(3) & !3).saturating_add(count * Self::WORD_BYTES),
         }
+    }
+}
+
+impl Floor {
+    /// Whether every launch has that much.
+    pub fn is_zero(&self) -> bool {
+        self.bytes == 0 && self.before_tiles.is_empty()
+    }
+
+    /// How many bytes it is, if the tile of each map takes `bytes_of` it.
+    pub fn with_tiles(&self, bytes_of: impl Fn(usize) -> u32) -> u32 {
+        let ends =
+            self.before_tiles.iter().map(|(&map, before)| before.saturating_add(bytes_of(map)));
+        ends.fold(self.bytes, u32::max)
     }
 }
 

@@ -164,7 +164,8 @@ impl Doubts {
 
     /// Takes `doubt` from the registers that its values were only moved to.
     pub fn settle(&mut self, doubt: Doubt) {
-        let is_its = |it: &&mut Doubt| it.lanes != 0 && it.origin == doubt.origin && !it.is_computed;
+        let is_its =
+            |it: &&mut Doubt| it.lanes != 0 && it.origin == doubt.origin && !it.is_computed;
         for known in self.by_slot.iter_mut().filter(is_its).filter(|_| doubt.lanes != 0) {
             *known = Doubt::default();
             self.undefined -= 1;

@@ -64,7 +64,8 @@ pub(super) fn decode(d: &mut Decoder<'_, '_>) -> Decoded {
             hint(d).and_then(|()| d.emit(Action::WaitForProducts { keep }))
         }
         Setmaxnreg => {
-            let action = Action::SetRegisters { count: d.input(0, U32)?, takes_more: d.has(Operation::Inc) };
+            let action =
+                Action::SetRegisters { count: d.input(0, U32)?, takes_more: d.has(Operation::Inc) };
             hint(d).and_then(|()| d.emit(action))
         }
 

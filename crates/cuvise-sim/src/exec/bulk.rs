@@ -130,13 +130,22 @@ impl Cx<'_, '_, '_> {
             true => Some(Stretch { to: shared, from: global, len }),
             false => Some(Stretch { to: global?, from: Some(shared), len }),
         };
-        let stretches: Vec<_> =
-            self.pieces(&if is_load { map } else { map.for_stores() }, tensor, shared, lane)?.into_iter().filter_map(stretch).collect();
+        let stretches: Vec<_> = self
+            .pieces(&if is_load { map } else { map.for_stores() }, tensor, shared, lane)?
+            .into_iter()
+            .filter_map(stretch)
+            .collect();
         let bytes = stretches.iter().map(|stretch| stretch.len as u64).sum();
         Ok(Plan { stretches, map: Some(map), bytes })
     }
 
-    fn check_coordinates(&self, map: &TensorMap, tensor: &TensorPlace, is_load: bool, lane: usize) -> Outcome {
+    fn check_coordinates(
+        &self,
+        map: &TensorMap,
+        tensor: &TensorPlace,
+        is_load: bool,
+        lane: usize,
+    ) -> Outcome {
         let mut all = tensor.coordinates.iter().map(|&slot| self.registers[slot][lane] as i32);
         let size = map.element().map_or(CHUNK, |it| it.bytes() as u64);
         let innermost = all.clone().next().unwrap_or(0).unsigned_abs();

@@ -161,7 +161,8 @@ impl Cx<'_, '_, '_> {
                 self.load_lines(slot, rows, types[0], is_transposed[0], &mut readings)?
             }
         };
-        let right = self.load_lines(product.b, 0..d.columns, types[1], is_transposed[1], &mut readings)?;
+        let right =
+            self.load_lines(product.b, 0..d.columns, types[1], is_transposed[1], &mut readings)?;
         let right = right.rearranged(|index| index % d.columns * depth + index / d.columns);
         let mut left = Factor::new(left, types[0]);
         if product.is_negated {
@@ -205,7 +206,8 @@ impl Cx<'_, '_, '_> {
         let width = chunks.len() * 16 / size;
         let addresses = (0..depth)
             .flat_map(|step| chunks.clone().map(move |chunk| (step as u64, chunk as u64)));
-        let by_depth = read(addresses.map(|(step, chunk)| descriptor.across_depth(step, chunk)).collect())?;
+        let by_depth =
+            read(addresses.map(|(step, chunk)| descriptor.across_depth(step, chunk)).collect())?;
         Ok(by_depth.rearranged(|index| index % depth * width + index / depth))
     }
 }

@@ -65,11 +65,16 @@ impl Team<'_, '_> {
     fn end_block(&mut self, last: Actor) -> Outcome {
         let block = last.warp / self.grid.shape.warps_per_block();
         self.memory.own.has_ended[block] = true;
-        let is_under_way = |it: &&Signalled| it.block == block && self.steps < it.started + COPY_STEPS;
+        let is_under_way =
+            |it: &&Signalled| it.block == block && self.steps < it.started + COPY_STEPS;
         let copy = self.copies.signalled.iter().find(is_under_way);
-        let Some(actor) = copy.and_then(|it| Some(it.batches.first()?.actor)) else { return Ok(()) };
+        let Some(actor) = copy.and_then(|it| Some(it.batches.first()?.actor)) else {
+            return Ok(());
+        };
         let message = "a block ends while this copy to its shared memory is on its way";
-        self.memory.object(Kind::UseAfterFree, actor, |_| Finding::new(Kind::UseAfterFree, actor, 0, message))
+        self.memory.object(Kind::UseAfterFree, actor, |_| {
+            Finding::new(Kind::UseAfterFree, actor, 0, message)
+        })
     }
 
     /// Fails if the team takes too much of the host's memory.

@@ -139,7 +139,8 @@ impl Cx<'_, '_, '_> {
             };
             self.team.memory.object(Kind::SharedRace, product.actor, |memory| {
                 let place = memory.describe(addresses[index * size / 16], product.actor.warp, 0);
-                let message = format!("a `wgmma` reads {place}, which changed before it was waited for");
+                let message =
+                    format!("a `wgmma` reads {place}, which changed before it was waited for");
                 Finding::new(Kind::SharedRace, product.actor, 0, message)
             })?;
         }
@@ -154,7 +155,8 @@ impl Cx<'_, '_, '_> {
         let wanted = i64::from(self.uniform(count) as u32) - i64::from(first);
         let more = wanted - self.team.member(self.actor.warp).more_registers;
         if more != 0 && takes_more != (more > 0) {
-            let message = "`setmaxnreg.inc` cannot lower the count of registers, nor `.dec` raise it";
+            let message =
+                "`setmaxnreg.inc` cannot lower the count of registers, nor `.dec` raise it";
             return self.fail(Kind::Trap, 0, message);
         }
         let shape = &self.team.grid.shape;

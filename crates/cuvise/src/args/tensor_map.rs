@@ -215,7 +215,14 @@ impl Layout {
             swizzle => row.next_multiple_of(CHUNK << swizzle as u32),
         };
         let [bytes, room] = [row, pitch].map(|it| it.saturating_mul(rows));
-        Tile { is_box: true, rank, element, bytes, room, stored: span.next_multiple_of(CHUNK.into()) }
+        Tile {
+            is_box: true,
+            rank,
+            element,
+            bytes,
+            room,
+            stored: span.next_multiple_of(CHUNK.into()),
+        }
     }
 
     /// Whether all of its lists are for one number of dimensions, which the driver allows.

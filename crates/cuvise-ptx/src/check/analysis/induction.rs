@@ -69,6 +69,12 @@ pub(in crate::check) enum Relation {
 }
 
 impl Stride<'_> {
+    /// Whether it is above 0, if it is constant.
+    pub fn is_upward(&self) -> Option<bool> {
+        let amount = self.sum.terms.is_empty().then_some(self.sum.constant as u32)?;
+        Some((self.is_signed && amount.cast_signed() < 0) == (self.factor < 0))
+    }
+
     /// The size of the amount, if that is constant.
     pub fn constant_size(&self) -> Option<u32> {
         let amount = self.sum.terms.is_empty().then_some(self.sum.constant as u32)?;
@@ -135,6 +141,11 @@ impl<'i, 'f, 'a> Induction<'i, 'f, 'a> {
             }
     }
 
+    /// A register that has `value` all through the loop.
+    pub fn invariant_holder(&self, value: ValueId) -> Option<Holder<'a>> {
+        self.holder(value).filter(|_| self.is_invariant(value))
+    }
+
     /// How an address of 64 bits moves. `None` too if it does not.
     pub fn walk(&self, address: ValueId) -> Option<Walk<'a>> {
         let mut moving = self.linear(address)?.terms;
@@ -152,7 +163,7 @@ impl<'i, 'f, 'a> Induction<'i, 'f, 'a> {
 
     /// What decides if the branch at the end of `exit` stays in the loop.
     pub fn counter(&self, exit: BlockId) -> Option<Counter<'a>> {
-        let Facts { body, flow, values, .. } = self.facts;
+        let Facts { body, flow, .. } = self.facts;
         let branch = self.facts.last_of(exit).filter(|it| it.mnemonic.opcode == Opcode::Bra)?;
         let guard = branch.guard?;
         let next = flow.block_of(flow.blocks[exit].statements.end)?;
@@ -160,7 +171,15 @@ impl<'i, 'f, 'a> Induction<'i, 'f, 'a> {
 
         let sets = |name: &Name<'a>| name.register() == guard.predicate.register();
         let all = instructions_in(body, &flow.blocks[exit]);
-        let (at, setp) = all.filter(|(_, it)| it.written().iter().any(sets)).last()?;
+        let (at, _) = all.filter(|(_, it)| it.written().iter().any(sets)).last()?;
+        let counter = self.comparison(at, guard.is_negated != leaves_if_taken)?;
+        (counter.stride.constant_size() != Some(0)).then_some(counter)
+    }
+
+    /// The same for the predicate that the statement `at` sets, or with `is_negated` for its opposite. Its stride may be 0.
+    pub fn comparison(&self, at: usize, is_negated: bool) -> Option<Counter<'a>> {
+        let Facts { flow, values, .. } = self.facts;
+        let setp = self.facts.instruction_at(at);
         let (Opcode::Setp, None, &[Suffix::Comparison(comparison), Suffix::Type(ty)]) =
             (setp.mnemonic.opcode, setp.guard, &setp.mnemonic.suffixes[..])
         else {
@@ -174,7 +193,7 @@ impl<'i, 'f, 'a> Induction<'i, 'f, 'a> {
             _ => return None,
         };
         let bits = ty.bits();
-        let relation = Relation::of(comparison, guard.is_negated != leaves_if_taken)?;
+        let relation = Relation::of(comparison, is_negated)?;
 
         let value_of = |operand: &Operand<'a>| match *operand {
             Operand::Name(name) => {
@@ -191,7 +210,15 @@ impl<'i, 'f, 'a> Induction<'i, 'f, 'a> {
             None => (value_of(right)?, relation.swapped(), as_end(left)?),
         };
         let first = self.first(counter)?;
-        let stride = self.stride(counter)?;
+        let stride = match self.is_invariant(counter) {
+            true => Stride {
+                factor: 1,
+                amount: Formula::Constant(0),
+                is_signed: true,
+                sum: constant(0),
+            },
+            false => self.stride(counter)?,
+        };
         Some(Counter { first, stride, relation, end, bits, is_signed, predicate: *predicate })
     }
 

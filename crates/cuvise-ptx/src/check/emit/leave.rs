@@ -16,6 +16,7 @@
 
 use super::Emitter;
 use crate::check::Plan;
+use crate::check::family::WARPGROUP;
 use crate::check::select::{BLANK_BYTES, Ties};
 
 const FAILED: u32 = 0;
@@ -29,7 +30,6 @@ pub(super) const BLANK: u32 = GATES + MAX_WARPGROUPS * GATE_BYTES;
 const ALIGNMENT: u32 = 16;
 
 const MAX_WARPGROUPS: u32 = 8;
-pub(super) const WARPGROUP: u32 = 128;
 const GATE_BYTES: u32 = 16;
 /// The offset in a gate of the word that says a thread has left.
 pub(super) const GONE: u32 = 8;
@@ -194,6 +194,13 @@ impl Emitter<'_, '_, '_> {
         let out = self.label();
         self.put(format!("@{condition} bra.uni {out};"));
         self.aside(&out, |it| it.leave(None, Reason::Failure));
+    }
+
+    /// Notes that a thread can leave here, or waits for one that can.
+    pub(super) fn note_departure(&mut self) {
+        self.is_warp_whole = false;
+        self.is_warpgroup_whole = false;
+        self.disturbed.extend(self.calm_loop);
     }
 
     /// What the last thread of a block does.

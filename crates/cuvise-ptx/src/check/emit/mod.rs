@@ -8,7 +8,6 @@
 mod access;
 mod asynchronous;
 mod barrier;
-mod calm;
 mod choice;
 mod detour;
 mod head;
@@ -32,9 +31,7 @@ use self::tight::Inside;
 use super::analysis::Facts;
 use super::family::{half_of_workspace, is_wait};
 use super::flatten::Flat;
-use super::select::{
-    Entry, Paced, Selection, Test, is_of_matrices, must_not_be_reached_after_failure,
-};
+use super::select::{Entry, Selection, Test, is_of_matrices, must_not_be_reached_after_failure};
 use super::state::State;
 use super::{Cause, Plan, TestSite};
 use crate::typed::{
@@ -87,8 +84,6 @@ struct Emitter<'e, 'f, 'a> {
     calm_loop: Option<usize>,
     /// Those of the calm loops that a thread can leave after all.
     disturbed: FxHashSet<usize>,
-    /// By their first statement, with the register that counts the rounds which need no test.
-    paced: FxHashMap<usize, (&'e Paced<'a>, String)>,
 }
 
 /// `threads` is a size of block that the kernel's registers must allow.
@@ -151,7 +146,6 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
             is_warpgroup_whole: false,
             calm_loop: None,
             disturbed: FxHashSet::default(),
-            paced: FxHashMap::default(),
         }
     }
 
@@ -222,7 +216,6 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
         let mut end_of_detour = 0;
         let mut must_poll = false;
         let mut must_halt = false;
-        let mut end_of_paced = 0;
         let mut copied = flat.code_start;
         for (at, statement) in facts.body.statements.iter().enumerate() {
             must_poll |= polls.contains(&at);
@@ -260,19 +253,15 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
             if std::mem::take(&mut must_halt) {
                 self.halt(false);
             }
-            if let Some((paced, rounds)) = self.paced.remove(&at) {
-                self.pace(paced, &rounds);
-                end_of_paced = paced.statements.end;
-            }
-            if self.is_loaded_early(at) || replaced.contains(&at) || at < end_of_paced {
+            if self.is_loaded_early(at) || replaced.contains(&at) {
                 continue;
-            }
-            if let Some(calm) = calm_entries.get(&Entry::Branch(at)) {
-                self.enter_calm_loop(calm);
             }
             let way_out = self.leave_tight_loop(instruction, at);
             if let Some(preheader) = preheaders.remove(&Entry::Branch(at)) {
                 self.preheader(preheader);
+            }
+            if let Some(calm) = calm_entries.get(&Entry::Branch(at)) {
+                self.enter_calm_loop(calm);
             }
             if let Some(way_out) = way_out {
                 self.put(way_out);
@@ -350,7 +339,9 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
                     instruction.written().into_iter().filter(|_| instruction.guard.is_none());
                 results.for_each(|name| self.zero("", name));
             }
-            _ if self.selection.counting.statements.contains(&at) => {
+            _ if self.selection.counting.statements.contains(&at)
+                && !self.is_barrier_of_warpgroup(at) =>
+            {
                 self.count_barrier(instruction)
             }
             _ => {

@@ -8,7 +8,7 @@
 use super::stop::Note;
 use super::{Emitter, condition_of};
 use crate::check::analysis::{Counter, Formula, Relation, Stride, Walk, Widening, mask};
-use crate::check::select::{Entry, Hoisted, Moving, Preheader};
+use crate::check::select::{Aligned, Entry, Hoisted, Mask, Preheader};
 use crate::check::{Plan, Reading};
 
 /// A [`Stride`] whose amount has been computed. The strings are operands.
@@ -36,6 +36,14 @@ struct Rounds {
     further: String,
 }
 
+/// The rounds in which all the masks of an access may hold.
+struct Unmasked {
+    /// If not, there are none.
+    has_first: String,
+    /// The number of the last, from 0. All ones if there is no last.
+    last: String,
+}
+
 fn sign(is_signed: bool) -> char {
     if is_signed { 's' } else { 'u' }
 }
@@ -59,66 +67,100 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         self.stop();
     }
 
-    /// Sets `%ck_bad` if any round's address is outside, and leaves the first such in `%ck_a64`.
+    /// Sets `%ck_bad` if any round's address is wrong, and leaves the first such in `%ck_a64`.
     fn test_all_rounds(&mut self, hoisted: &Hoisted<'f, 'a>, rounds: Option<&Rounds>) {
+        let masked = rounds.filter(|_| !hoisted.masks.is_empty());
+        let masked = masked.map(|rounds| self.count_unmasked(&hoisted.masks, rounds));
         let first = self.formula(&hoisted.first, 64);
-        let behind = self.test_first(&first, hoisted.bound);
-        let Some(Walk { stride, index }) = &hoisted.walk else {
-            return self.put(format!("mov.b64 %ck_a64, {first};"));
-        };
-        let Rounds { has_second, further } = rounds.expect("an address moves only with a counter");
-
-        let steps = self.steps(stride);
-        let (inside, outside) = self.leave_view(&steps, index.as_ref(), &first, &behind);
-        self.put(format!("selp.b64 %ck_a64, {first}, {outside}, %ck_bad;"));
-        self.put(format!("setp.ne.and.u32 %ck_p, {}, 0, {has_second};", steps.amount));
-        self.put(format!("setp.le.and.u32 %ck_p, {inside}, {further}, %ck_p;"));
-        self.put("or.pred %ck_bad, %ck_bad, %ck_p;");
-    }
-
-    /// A register with how many rounds of its loop an address is sure to be right for.
-    pub(super) fn count_right_rounds(&mut self, address: &Moving<'a>) -> String {
-        let first = self.formula(&address.first, 64);
-        let behind = self.test_first(&first, address.bound);
-        let mut low_bits = self.compute(32, "cvt.u32.u64", &[&first]);
-        let mut rounds = "-1".to_owned();
-        if let Some(Walk { stride, index }) = &address.walk {
-            let steps = self.steps(stride);
-            let (inside, _) = self.leave_view(&steps, index.as_ref(), &first, &behind);
-            let inside = self.compute(32, "min.u32", &[&inside, "-2"]);
-            rounds = self.compute(32, "add.u32", &[&inside, "1"]);
-            let step = self.compute(32, "mul.lo.s32", &[&steps.amount, &steps.factor.to_string()]);
-            low_bits = self.compute(32, "or.b32", &[&low_bits, &step]);
-        }
-        let misalignment =
-            self.compute(32, "and.b32", &[&low_bits, &(address.alignment - 1).to_string()]);
-        self.put(format!("setp.ne.or.u32 %ck_bad, {misalignment}, 0, %ck_bad;"));
-        self.compute(32, "selp.b32", &["0", &rounds, "%ck_bad"])
-    }
-
-    /// Sets `%ck_bad` if the address `first` is outside its bound, whose count it leaves in `%ck_c64`. Gives how far
-    /// it lies after the least that is right.
-    fn test_first(&mut self, first: &str, bound: usize) -> String {
-        let word = Plan::BOUNDS + 2 * bound;
+        let word = Plan::BOUNDS + 2 * hoisted.bound;
         self.load_word(64, "%ck_b64", word);
         self.load_word(64, "%ck_c64", word + 1);
-        let behind = self.compute(64, "sub.s64", &[first, "%ck_b64"]);
-        self.put(format!("setp.ge.u64 %ck_bad, {behind}, %ck_c64;"));
-        behind
+        let behind = self.compute(64, "sub.s64", &[&first, "%ck_b64"]);
+        self.put(format!("setp.ge.u64 %ck_bad, {behind}, %ck_c64; mov.b64 %ck_a64, {first};"));
+        if let Some(Aligned { distance, bytes }) = hoisted.test.alignment {
+            let low = self.compute(32, "cvt.u32.u64", &[&first]);
+            self.put(format!("add.s32 %ck_a32, {low}, {};", distance - hoisted.test.lowest));
+            self.put(format!("and.b32 %ck_a32, %ck_a32, {};", bytes - 1));
+            self.put("setp.ne.or.u32 %ck_bad, %ck_a32, 0, %ck_bad;");
+        }
+        if let Some(walk) = &hoisted.walk {
+            let Rounds { has_second, further } =
+                rounds.expect("an address moves only with a counter");
+            let steps = self.steps(&walk.stride);
+            let (inside, outside) = self.leave_view(hoisted, &steps, &first, &behind);
+            self.put(format!("selp.b64 %ck_a64, {first}, {outside}, %ck_bad;"));
+            self.put(format!("setp.ne.and.u32 %ck_p, {}, 0, {has_second};", steps.amount));
+            self.put(format!("setp.le.and.u32 %ck_p, {inside}, {further}, %ck_p;"));
+            if let Some(Unmasked { last, .. }) = &masked {
+                self.put(format!(
+                    "setp.lt.u32 %ck_q, {inside}, {last}; setp.eq.or.u32 %ck_q, {last}, -1, %ck_q;"
+                ));
+                self.put("and.pred %ck_p, %ck_p, %ck_q;");
+            }
+            self.put("or.pred %ck_bad, %ck_bad, %ck_p;");
+        }
+        if let Some(Unmasked { has_first, .. }) = masked {
+            self.put(format!("and.pred %ck_bad, %ck_bad, {has_first};"));
+        }
     }
 
-    /// After that, how many strides stay inside, and the address after one more.
+    /// A mask whose number may wrap before the loop ends is taken to hold in each round.
+    fn count_unmasked(&mut self, masks: &[Mask<'a>], rounds: &Rounds) -> Unmasked {
+        let mut has_first = self.compute(1, "setp.eq.u32", &["0", "0"]);
+        let mut last = self.compute(32, "mov.b32", &["-1"]);
+        for mask in masks {
+            let holds = match mask {
+                Mask::Predicate(name, true) => name.to_string(),
+                Mask::Predicate(name, false) => self.compute(1, "not.pred", &[name.text]),
+                Mask::Size(name) => self.compute(1, "setp.ne.b32", &[name.text, "0"]),
+                Mask::Comparison(counter) => self.count_rounds(counter).has_second,
+                Mask::While(counter) => {
+                    let own = self.count_rounds(counter);
+                    let unwrapped = self.count_unwrapped(counter);
+                    let Rounds { has_second, further } = rounds;
+                    let wraps =
+                        self.compute(1, "setp.ge.and.u32", &[further, &unwrapped, has_second]);
+                    let own_last = self.compute(32, "selp.b32", &["-1", &own.further, &wraps]);
+                    last = self.compute(32, "min.u32", &[&last, &own_last]);
+                    self.compute(1, "or.pred", &[&own.has_second, &wraps])
+                }
+            };
+            has_first = self.compute(1, "and.pred", &[&has_first, &holds]);
+        }
+        Unmasked { has_first, last }
+    }
+
+    /// How many strides a counter can make and not wrap.
+    fn count_unwrapped(&mut self, counter: &Counter<'a>) -> String {
+        let bits = counter.bits;
+        let first = self.formula(&counter.first, bits);
+        let least = format!("{:#x}", u64::from(counter.is_signed) << (bits - 1));
+        let below = self.compute(bits, &format!("xor.b{bits}"), &[&first, &least]);
+        let above = self.compute(bits, &format!("not.b{bits}"), &[&below]);
+        let steps = self.steps(&counter.stride);
+        let room = self.room(&steps, bits, &above, &below);
+        self.divide(&room, &steps.size)
+    }
+
+    /// How many strides stay inside and aligned, and the address after one more. The bound's count is in `%ck_c64`.
     fn leave_view(
         &mut self,
+        hoisted: &Hoisted<'f, 'a>,
         steps: &Steps,
-        index: Option<&Widening<'a>>,
         first: &str,
         behind: &str,
     ) -> (String, String) {
         let last = self.compute(64, "sub.s64", &["%ck_c64", "1"]);
         let ahead = self.compute(64, "sub.s64", &[&last, behind]);
-        let room = self.room(steps, 64, &ahead, behind);
-        if let Some(index) = index {
+        let mut room = self.room(steps, 64, &ahead, behind);
+        if let Some(Aligned { bytes, .. }) = hoisted.test.alignment {
+            let stride =
+                self.compute(32, "mul.lo.s32", &[&steps.amount, &steps.factor.to_string()]);
+            let excess = self.compute(32, "and.b32", &[&stride, &(bytes - 1).to_string()]);
+            let is_aligned = self.compute(1, "setp.eq.u32", &[&excess, "0"]);
+            room = self.compute(32, "selp.b32", &[&room, "0", &is_aligned]);
+        }
+        if let Some(Walk { index: Some(index), .. }) = &hoisted.walk {
             return self.leave_by_index(steps, index, &room, first);
         }
         let inside = self.divide(&room, &steps.size);

@@ -4,13 +4,13 @@
 //! that hears of that, and then still finds the phase unfinished, knows that it will never end. So all go on, or
 //! all leave.
 
-use super::leave::{BLANK, GONE, POOL, Reason, WARPGROUP};
+use super::leave::{BLANK, GONE, POOL, Reason};
 use super::stop::Note;
 use super::{Emitter, condition_of};
-use crate::check::analysis::Storage;
-use crate::check::family::is_of_warpgroup;
-use crate::check::select::{FIELD, Factor, Length, SPANS, UNIT, factors_of};
-use crate::check::{Accesses, Cause, DYNAMIC, Member, Reading, Region, Subject};
+use crate::check::analysis::{Storage, instructions_in};
+use crate::check::family::{WARPGROUP, is_of_warpgroup};
+use crate::check::select::{CalmLoop, Entry, FIELD, Factor, Length, SPANS, UNIT, factors_of};
+use crate::check::{Accesses, Cause, DYNAMIC, Floor, Member, Reading, Region, Subject};
 use crate::syntax::Space;
 use crate::typed::{Instruction, Intent, Opcode, Operand, Operation};
 
@@ -31,8 +31,27 @@ impl<'a> Emitter<'_, '_, 'a> {
         }
     }
 
+    /// Has the warpgroup meet, for all the rounds. No thread that has failed goes on.
+    pub(super) fn enter_calm_loop(&mut self, calm: &CalmLoop) {
+        let facts = self.facts;
+        let blocks = calm.blocks.iter().map(|&id| &facts.flow.blocks[id]);
+        let mut code = blocks.flat_map(|block| instructions_in(facts.body, block));
+        let (_, product) = code.find(|(_, it)| is_of_warpgroup(it)).expect("each round has one");
+        self.stop();
+        match calm.entry {
+            Entry::Label(_) => self.meet(product),
+            Entry::Branch(at) => self.under_guard(facts.instruction_at(at), |it| it.meet(product)),
+        }
+    }
+
+    /// Whether the statement `at` is a barrier that just the threads which have met come to.
+    pub(super) fn is_barrier_of_warpgroup(&self, at: usize) -> bool {
+        self.calm_loop
+            .is_some_and(|it| self.selection.running.calm_loops[it].barriers.contains(&at))
+    }
+
     /// The whole warp must come here. A report names `instruction`.
-    pub(super) fn meet(&mut self, instruction: &Instruction<'a>) {
+    fn meet(&mut self, instruction: &Instruction<'a>) {
         self.halt(true);
         let gate = self.gate();
         let [slow, met] = [(); 2].map(|()| self.label());
@@ -106,12 +125,19 @@ impl<'a> Emitter<'_, '_, 'a> {
 
     /// Tests once for the shared memory that makes all the [floors](crate::check::prove::Floors) needless.
     pub(super) fn test_floor(&mut self) {
-        let bytes = self.plan.least_shared;
+        let Floor { bytes, before_tiles } = self.plan.floor.clone();
         let product = self.facts.instructions().find(|(_, it)| is_of_warpgroup(it));
-        let Some((_, product)) = product.filter(|_| bytes > 0) else { return };
-        self.put(format!("setp.lt.u32 %ck_bad, %ck_shared, {bytes};"));
-        let site = self.site_of_read(product, Subject::Region(Region::DynamicShared), bytes.into());
-        self.fail(site, Note::Nothing, std::iter::empty());
+        let Some((_, product)) = product.filter(|_| !self.plan.floor.is_zero()) else { return };
+        self.put(format!("mov.u32 %ck_a32, {bytes};"));
+        for (map, offset) in before_tiles {
+            self.load_word(32, "%ck_b32", self.plan.maps_word() + map);
+            self.put(format!(
+                "add.u32 %ck_b32, %ck_b32, {offset}; max.u32 %ck_a32, %ck_a32, %ck_b32;"
+            ));
+        }
+        self.put("setp.lt.u32 %ck_bad, %ck_shared, %ck_a32; sub.u32 %ck_a32, %ck_a32, 1;");
+        let site = self.site_of_read(product, Subject::Region(Region::DynamicShared));
+        self.fail(site, Note::Short, std::iter::empty());
         self.halt(true);
     }
 
@@ -174,7 +200,7 @@ impl<'a> Emitter<'_, '_, 'a> {
         if let Some(guard) = condition_of(instruction) {
             self.put(format!("and.pred %ck_bad, %ck_bad, {guard};"));
         }
-        let site = self.site_of_read(instruction, subject, 1);
+        let site = self.site_of_read(instruction, subject);
         self.fail(site, Note::Short, std::iter::empty());
     }
 
@@ -202,16 +228,11 @@ impl<'a> Emitter<'_, '_, 'a> {
         self.put("and.b32 %ck_d32, %ck_d32, %ck_f32;");
     }
 
-    /// A site whose value is the offset of a read of `bytes`.
-    fn site_of_read(
-        &mut self,
-        instruction: &Instruction<'a>,
-        subject: Subject,
-        bytes: u64,
-    ) -> usize {
+    /// A site whose value is the offset of a byte that is read.
+    fn site_of_read(&mut self, instruction: &Instruction<'a>, subject: Subject) -> usize {
         let member = Member {
             offset: 0,
-            bytes,
+            bytes: 1,
             is_variable: true,
             alignment: 1,
             intent: Intent::Read,

@@ -5,8 +5,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::logic::{AtomKind, Condition, Logic, Monomial, Node, Term};
+use super::logic::{AtomKind, Condition, Logic, Monomial, Node, Poly, Term};
 use super::{Candidate, Input, Tested};
+use crate::check::Floor;
 use crate::check::analysis::Facts;
 use crate::check::select::Need;
 use crate::syntax::Space;
@@ -18,7 +19,7 @@ const MAX_BYTES: u32 = 1 << 18;
 #[derive(Default)]
 pub(in crate::check) struct Floors {
     /// What is enough for all of these.
-    pub bytes: u32,
+    pub floor: Floor,
     /// By statement, and by position among its accesses.
     accesses: FxHashSet<(usize, usize)>,
     /// The statements whose [asynchronous operands](crate::check::select::asynchronous_operands) are right.
@@ -52,7 +53,7 @@ impl Floors {
         }
         let mut known = FxHashMap::default();
         for (site, kind) in sites.iter().zip(kinds) {
-            let Some(bytes) = enough_for(logic, site.holds, &mut known) else { continue };
+            let Some(floor) = enough_for(logic, site.holds, &mut known) else { continue };
             match kind {
                 Tested::Access(need) if need.known_space() == Some(Space::Shared) => {
                     floors.accesses.insert((need.at, need.position))
@@ -60,41 +61,58 @@ impl Floors {
                 Tested::AsynchronousOperands => floors.operands.insert(site.at),
                 _ => continue,
             };
-            floors.bytes = floors.bytes.max(bytes);
+            floors.floor = higher(floors.floor, floor);
         }
         floors
     }
 }
 
-/// Some bytes of dynamic shared memory with which, or with more, `condition` holds whatever else a launch has.
+fn higher(mut one: Floor, other: Floor) -> Floor {
+    one.bytes = one.bytes.max(other.bytes);
+    for (map, before) in other.before_tiles {
+        let known = one.before_tiles.entry(map).or_default();
+        *known = before.max(*known);
+    }
+    one
+}
+
+/// Some dynamic shared memory with which, or with more, `condition` holds whatever else a launch has.
 fn enough_for(
     logic: &Logic,
     condition: Condition,
-    known: &mut FxHashMap<Condition, Option<u32>>,
-) -> Option<u32> {
-    if let Some(&bytes) = known.get(&condition) {
-        return bytes;
+    known: &mut FxHashMap<Condition, Option<Floor>>,
+) -> Option<Floor> {
+    if let Some(floor) = known.get(&condition) {
+        return floor.clone();
     }
-    let bytes = match logic.node(condition) {
-        Node::All(items) => {
-            items.iter().try_fold(0, |most, &it| Some(most.max(enough_for(logic, it, known)?)))
+    let floor = match logic.node(condition) {
+        Node::All(items) => items.iter().try_fold(Floor::default(), |all, &it| {
+            Some(higher(all, enough_for(logic, it, known)?))
+        }),
+        Node::Any(items) => {
+            items.iter().filter_map(|&it| enough_for(logic, it, known)).min_by_key(|it| it.bytes)
         }
-        Node::Any(items) => items.iter().filter_map(|&it| enough_for(logic, it, known)).min(),
-        Node::Holds(poly) => {
-            let constant = poly.coefficient(Monomial::ONE);
-            let is_size = |it| *logic.meaning(it) == AtomKind::Input(Input::SharedBytes);
-            match *(poly - constant).terms() {
-                [Term { monomial, coefficient: factor @ 1.. }]
-                    if monomial.atoms().map(is_size).eq([true]) =>
-                {
-                    u32::try_from((-constant.div_euclid(factor)).max(0)).ok()
-                }
-                _ => None,
-            }
-        }
+        Node::Holds(poly) => enough_for_sign(logic, poly),
         Node::Lemma(_) => None,
     };
-    let bytes = bytes.filter(|&it| it <= MAX_BYTES);
-    known.insert(condition, bytes);
-    bytes
+    known.insert(condition, floor.clone());
+    floor
+}
+
+/// The same for a `poly` that must not be negative.
+fn enough_for_sign(logic: &Logic, poly: &Poly) -> Option<Floor> {
+    let constant = poly.coefficient(Monomial::ONE);
+    let mut size = None;
+    let mut tile = None;
+    for &Term { monomial, coefficient } in (poly - constant).terms() {
+        let [atom] = Vec::from_iter(monomial.atoms())[..] else { return None };
+        match (logic.meaning(atom), coefficient) {
+            (AtomKind::Input(Input::SharedBytes), 1..) => size = Some(coefficient),
+            (&AtomKind::Input(Input::TileBytes(map)), -1) if tile.is_none() => tile = Some(map),
+            _ => return None,
+        }
+    }
+    let bytes = u32::try_from((-constant.div_euclid(size?)).max(0)).ok();
+    let bytes = bytes.filter(|&it| it <= MAX_BYTES)?;
+    Some(Floor { bytes, before_tiles: tile.map(|map| (map, bytes)).into_iter().collect() })
 }

@@ -4,54 +4,37 @@
 //! kernel's products wait for each other. So such a thread stays until its warp can leave as one, but it must not
 //! stay for ever. This sorts the loops by what sees to that.
 
-use std::ops::Range;
-
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::barrier_operands;
 use super::hoist::{Entry, entry, exits};
-use super::test::{Test, position_of};
-use super::{Need, Rest, Selection, Target, needs_stop};
 use crate::check::analysis::{
-    BlockId, Facts, Formula, Induction, Loops, Relation, SimpleLoop, Walk, instructions_in,
+    BlockId, Facts, Induction, Loops, Relation, SimpleLoop, instructions_in,
 };
-use crate::check::family::{is_of_warpgroup, is_wait};
-use crate::check::{Bound, Limit, Region};
-use crate::typed::{Comparison, Instruction, Intent, Memory, Opcode, Operand};
+use crate::check::family::{WARPGROUP, is_of_warpgroup, is_wait};
+use crate::typed::{Comparison, Flag, Instruction, Opcode, Operand};
 
 #[derive(Default)]
-pub(in crate::check) struct Running<'a> {
-    pub calm_loops: Vec<CalmLoop<'a>>,
+pub(in crate::check) struct Running {
+    pub calm_loops: Vec<CalmLoop>,
     /// The first statement of each loop that a thread which has failed could go round for ever.
     pub endless: FxHashSet<usize>,
+    /// The same of those that end whatever other threads do: the calm loops, and the waits.
+    pub finite: FxHashSet<usize>,
 }
 
 /// A loop with a `wgmma` in each round, which a counter ends. If no thread can leave inside it, its warpgroup
 /// meets once, before it.
-pub(in crate::check) struct CalmLoop<'a> {
+pub(in crate::check) struct CalmLoop {
     pub entry: Entry,
     pub blocks: Vec<BlockId>,
-    pub stretches: Vec<Paced<'a>>,
+    /// The barriers for 128 threads that each round has. They are the warpgroup's own, and wait for no other.
+    pub barriers: Vec<usize>,
 }
 
-/// Straight code in each round of a calm loop, whose tested addresses all move by fixed strides. It runs with no
-/// tests for as many rounds as they are all sure to be right, and after that with them.
-pub(in crate::check) struct Paced<'a> {
-    pub statements: Range<usize>,
-    pub addresses: Vec<Moving<'a>>,
-}
-
-pub(in crate::check) struct Moving<'a> {
-    /// The position of its bound.
-    pub bound: usize,
-    /// What it is in the first round.
-    pub first: Formula<'a>,
-    /// `None` if it stays.
-    pub walk: Option<Walk<'a>>,
-    pub alignment: u64,
-}
-
-impl<'a> Running<'a> {
-    pub fn of<'f>(facts: &Facts<'f, 'a>, selection: &mut Selection<'f, 'a>) -> Self {
+impl Running {
+    /// With the shape of each calm loop.
+    pub fn of(facts: &Facts<'_, '_>) -> (Self, Vec<SimpleLoop>) {
         let flow = &facts.flow;
         let loops = Loops::of(flow);
         let waits: FxHashSet<_> =
@@ -74,19 +57,16 @@ impl<'a> Running<'a> {
 
         let mut shapes = loops.simple_but_for(|inner| waits.contains(&inner));
         shapes.retain(|shape| meeting.contains(&shape.head) && !facts.values.is_rough);
-        let calm_loops =
-            shapes.iter().filter_map(|it| CalmLoop::of(facts, &loops, it, selection)).collect();
-        Self { calm_loops, endless }
+        let calm = |shape| Some((CalmLoop::of(facts, &loops, &shape)?, shape));
+        let (calm_loops, shapes): (_, Vec<_>) = shapes.into_iter().filter_map(calm).unzip();
+        let finite = shapes.iter().map(|it| it.head).chain(waits.iter().copied().filter(is_left));
+        let finite = finite.map(|head| flow.blocks[head].statements.start).collect();
+        (Self { calm_loops, endless, finite }, shapes)
     }
 }
 
-impl<'a> CalmLoop<'a> {
-    fn of<'f>(
-        facts: &Facts<'f, 'a>,
-        loops: &Loops<'_>,
-        shape: &SimpleLoop,
-        selection: &mut Selection<'f, 'a>,
-    ) -> Option<Self> {
+impl CalmLoop {
+    fn of(facts: &Facts<'_, '_>, loops: &Loops<'_>, shape: &SimpleLoop) -> Option<Self> {
         let entry = entry(facts, shape)?;
         // With the one exit at its end, all that enter it come to its products.
         let exit = Some(shape.latch).filter(|&latch| exits(facts, shape) == [latch])?;
@@ -100,80 +80,13 @@ impl<'a> CalmLoop<'a> {
             facts.flow.dominates(id, shape.latch) && loops.around(id).next() == Some(shape.head)
         };
         let blocks = shape.blocks.iter().filter(is_run_once);
-        let stretches = blocks.flat_map(|&id| Paced::all_in(facts, shape, id, selection)).collect();
-        Some(Self { entry, blocks: shape.blocks.clone(), stretches })
-    }
-}
-
-impl<'a> Paced<'a> {
-    fn all_in<'f>(
-        facts: &Facts<'f, 'a>,
-        shape: &SimpleLoop,
-        block: BlockId,
-        selection: &mut Selection<'f, 'a>,
-    ) -> Vec<Self> {
-        let Selection { tests, bounds, .. } = selection;
-        let mut covering = FxHashMap::<usize, Vec<(&Test<'f, 'a>, &Need<'f, 'a>)>>::default();
-        for test in tests.iter() {
-            for need in test.with_partners().flat_map(|it| &it.members) {
-                covering.entry(need.at).or_default().push((test, need));
-            }
-        }
-        let is_plain = |it: &Instruction<'_>| match it.memory() {
-            Memory::Untouched => !needs_stop(it),
-            _ => matches!(it.mnemonic.opcode, Opcode::Ld | Opcode::CpAsync) && !needs_stop(it),
+        let code = blocks.flat_map(|&id| instructions_in(facts.body, &facts.flow.blocks[id]));
+        let is_own = |&(_, it): &(usize, &Instruction<'_>)| {
+            let is_for_all = barrier_operands(it).1 == Some(&Operand::Integer(WARPGROUP.into()));
+            is_for_all && it.guard.is_none() && !it.mnemonic.has(Flag::Arrive)
         };
-        let code: Vec<_> = instructions_in(facts.body, &facts.flow.blocks[block]).collect();
-        let stretch = |run: &[(usize, &Instruction<'a>)]| {
-            let tested: Vec<_> =
-                run.iter().filter_map(|(at, _)| covering.get(at)).flatten().collect();
-            let statements = tested.first()?.1.at..tested.last()?.1.at + 1;
-            let all = |test: &Test<'_, '_>| {
-                test.with_partners()
-                    .flat_map(|it| &it.members)
-                    .all(|it| statements.contains(&it.at))
-            };
-            if !tested.iter().all(|(test, _)| all(test)) {
-                return None;
-            }
-            let addresses = tested.iter().map(|(_, need)| Moving::of(facts, shape, need, bounds));
-            Some(Self { addresses: addresses.collect::<Option<_>>()?, statements })
-        };
-        code.split(|(_, it)| !is_plain(it)).filter_map(stretch).collect()
-    }
-}
-
-impl<'a> Moving<'a> {
-    fn of(
-        facts: &Facts<'_, 'a>,
-        shape: &SimpleLoop,
-        need: &Need<'_, 'a>,
-        bounds: &mut Vec<Bound>,
-    ) -> Option<Self> {
-        let (Target::Argument(argument), Intent::Read) = (need.target, need.intent) else {
-            return None;
-        };
-        let bytes = match need.rest {
-            Rest::Nothing | Rest::Unless(_) => need.bytes,
-            Rest::Size(size) if facts.greatest(size, need.at)? <= need.alignment => need.alignment,
-            _ => return None,
-        };
-        let base = facts.values.base(need.address, need.at)?;
-        let induction = Induction::of(facts, shape);
-        let first = Formula::Constant(need.address.offset as u64).plus(induction.first(base)?, 1);
-        let walk = if induction.is_invariant(base) { None } else { Some(induction.walk(base)?) };
-        let pointer = facts.pointer_number(argument);
-        let region = Region::Pointer(pointer);
-        let limit = Limit {
-            region,
-            start: 0,
-            span: bytes as i64,
-            shift: 0,
-            misalignment: 0,
-            writes: false,
-        };
-        let bound = position_of(Bound::of_addresses(pointer, vec![limit]), bounds);
-        Some(Self { bound, first, walk, alignment: need.alignment })
+        let barriers = code.filter(is_own).map(|(at, _)| at).collect();
+        Some(Self { entry, blocks: shape.blocks.clone(), barriers })
     }
 }
 

@@ -91,7 +91,7 @@ pub(in crate::check) fn distance(first: &Need<'_, '_>, need: &Need<'_, '_>) -> i
 
 impl<'f, 'a> Group<'f, 'a> {
     /// Sorts the accesses of one run of blocks into groups.
-    pub fn all_of(facts: &Facts<'f, 'a>, flat: &Flat, needs: Vec<Need<'f, 'a>>) -> Vec<Self> {
+    pub fn all_of(facts: &Facts<'f, 'a>, needs: Vec<Need<'f, 'a>>) -> Vec<Self> {
         let mut groups = Vec::<Self>::new();
         let mut open = FxHashMap::<Key, usize>::default();
         for need in needs {
@@ -105,7 +105,7 @@ impl<'f, 'a> Group<'f, 'a> {
                 }
             }
         }
-        Self::spread(facts, flat, groups)
+        groups
     }
 
     fn takes(&self, need: &Need<'_, '_>) -> bool {
@@ -125,7 +125,7 @@ impl<'f, 'a> Group<'f, 'a> {
     /// Joins many like accesses, such as those of one row of a tile each, whose addresses differ only
     /// in one signed 32-bit index. They must come from one place in the source, as a report cannot
     /// tell them apart.
-    fn spread(facts: &Facts<'f, 'a>, flat: &Flat, groups: Vec<Self>) -> Vec<Self> {
+    pub fn spread(facts: &Facts<'f, 'a>, flat: &Flat, groups: Vec<Self>) -> Vec<Self> {
         let sets = Self::spreads(facts, flat, &groups);
         let mut groups: Vec<_> = groups.into_iter().map(Some).collect();
         for Spread { members: set, factor } in sets {

@@ -1,7 +1,7 @@
 //! One test before a loop, in place of one in each round.
 //!
-//! It is for accesses that every round makes, at an address that stays or moves by a fixed stride. The GPU
-//! works out the first round whose address is outside, and fails if the loop's counter lets it get there.
+//! It is for accesses that every round makes, at an address that stays or moves by a fixed stride. In a kernel with
+//! `wgmma` they may have [masks](super::masks) too. The GPU works out the first round whose address is outside, and fails if the loop's counter lets it get there.
 //!
 //! A counter can step over the values that would end the loop, and wrap. Its rounds are then not counted,
 //! and the test fails. That is safe, and is no false report if the view is so short that the address
@@ -9,13 +9,16 @@
 
 use rustc_hash::FxHashMap;
 
+use super::bounds::Coverage;
 use super::group::Group;
 use super::join::PLENTY_OF_BOUNDS;
+use super::masks::{Mask, Masks};
 use super::need::Condition;
 use super::test::{Bounds, Ceiling, Quantity, Test, position_of};
 use super::{Rest, Selection, Target};
 use crate::check::analysis::{
-    BlockId, Counter, Facts, Formula, Induction, SimpleLoop, Stride, Walk, instructions_in,
+    BlockId, Counter, Definitions, Facts, Formula, Induction, SimpleLoop, Stride, Walk,
+    instructions_in,
 };
 use crate::typed::{Opcode, Statement};
 
@@ -30,7 +33,7 @@ const LEAST_LONGEST: u64 = 1 << 30;
 pub(in crate::check) struct Preheader<'f, 'a> {
     pub head: BlockId,
     pub entry: Entry,
-    /// `None` if no address moves.
+    /// `None` if no address moves, and none has a mask.
     pub counter: Option<Counter<'a>>,
     pub tests: Vec<Hoisted<'f, 'a>>,
 }
@@ -52,6 +55,7 @@ pub(in crate::check) struct Hoisted<'f, 'a> {
     pub first: Formula<'a>,
     /// `None` if it stays.
     pub walk: Option<Walk<'a>>,
+    pub masks: Vec<Mask<'a>>,
 }
 
 pub(super) struct Hoister<'h, 'f, 'a> {
@@ -59,11 +63,15 @@ pub(super) struct Hoister<'h, 'f, 'a> {
     loops: Vec<(&'h SimpleLoop, Preheader<'f, 'a>)>,
     /// For each block that every round of a loop runs, the last one too, that loop's position.
     homes: FxHashMap<BlockId, usize>,
+    /// With these, it takes accesses that are masked, or whose alignment the GPU must test.
+    definitions: Option<Definitions<'f, 'a>>,
 }
 
 impl<'h, 'f, 'a> Hoister<'h, 'f, 'a> {
-    pub fn new(facts: &'h Facts<'f, 'a>, loops: &'h [SimpleLoop]) -> Self {
-        let mut hoister = Self { facts, loops: Vec::new(), homes: FxHashMap::default() };
+    pub fn new(facts: &'h Facts<'f, 'a>, loops: &'h [SimpleLoop], takes_masks: bool) -> Self {
+        let definitions = takes_masks.then(|| Definitions::of(facts)).flatten();
+        let mut hoister =
+            Self { facts, loops: Vec::new(), homes: FxHashMap::default(), definitions };
         for shape in loops.iter().filter(|_| !facts.values.is_rough) {
             let Some(entry) = entry(facts, shape) else { continue };
             let exits = exits(facts, shape);
@@ -104,11 +112,15 @@ impl<'h, 'f, 'a> Hoister<'h, 'f, 'a> {
         let cover = group.shape(facts);
         let is_plain = matches!(need.rest, Rest::Nothing)
             && need.guard(facts) == Some(Condition::Always)
-            && group.spread.is_none()
             && cover.alignment.is_none();
-        if !is_plain || selection.bounds.len() >= PLENTY_OF_BOUNDS {
+        if selection.bounds.len() >= PLENTY_OF_BOUNDS {
             return None;
         }
+        let Masks { all: masks, size } = match is_plain {
+            true => Masks::NONE,
+            false => Masks::of(facts, self.definitions.as_ref()?, shape, need)?,
+        };
+        let cover = Coverage { span: size.unwrap_or(cover.span), ..cover };
         let bound = cover.comparison(facts, Some(Quantity::Offset), true)?.bound;
 
         let base = facts.values.base(need.address, need.at)?;
@@ -116,8 +128,11 @@ impl<'h, 'f, 'a> Hoister<'h, 'f, 'a> {
         let offset = need.address.offset.wrapping_add(cover.lowest) as u64;
         let first = Formula::Constant(offset).plus(induction.first(base)?, 1);
         let walk = if induction.is_invariant(base) { None } else { Some(induction.walk(base)?) };
+        if !masks.is_empty() && preheader.counter.is_none() {
+            return None;
+        }
         if let Some(walk) = &walk {
-            let bytes = longest_view(&preheader.counter.as_ref()?.stride, &walk.stride)?;
+            let bytes = longest_view(preheader.counter.as_ref()?, &walk.stride)?;
             selection.limit_length(facts.pointer_number(argument), bytes);
         }
 
@@ -127,10 +142,10 @@ impl<'h, 'f, 'a> Hoister<'h, 'f, 'a> {
             lowest: cover.lowest,
             span: cover.span,
             bounds: Bounds::Below(Quantity::Offset, Ceiling::Bound(bound)),
-            alignment: None,
+            alignment: cover.alignment,
             partners: Vec::new(),
         };
-        preheader.tests.push(Hoisted { test, bound, first, walk });
+        preheader.tests.push(Hoisted { test, bound, first, walk, masks });
         Some(())
     }
 
@@ -138,16 +153,19 @@ impl<'h, 'f, 'a> Hoister<'h, 'f, 'a> {
         let mut all: Vec<_> = self.loops.into_iter().map(|(_, preheader)| preheader).collect();
         all.retain(|preheader| !preheader.tests.is_empty());
         for Preheader { counter, tests, .. } in &mut all {
-            counter.take_if(|_| tests.iter().all(|it| it.walk.is_none()));
+            counter.take_if(|_| tests.iter().all(|it| it.walk.is_none() && it.masks.is_empty()));
         }
         all
     }
 }
 
 /// The most bytes that an address is sure to leave while its counter goes half a lap.
-fn longest_view(counter: &Stride<'_>, address: &Stride<'_>) -> Option<u64> {
+fn longest_view(counter: &Counter<'_>, address: &Stride<'_>) -> Option<u64> {
+    let Counter { stride: counter, bits, .. } = counter;
     let amounts = match counter.constant_size() {
         _ if !counter.factor.unsigned_abs().is_power_of_two() => return None,
+        // Each lap has the same values, so if one does not end the loop, none does.
+        Some(size) if size.is_power_of_two() && *bits == 32 => HALF_A_LAP,
         // An amount of 0 does not move, and is never reported for that.
         Some(size) => {
             HALF_A_LAP.checked_div(size.into())? * u64::from(address.constant_size().unwrap_or(1))

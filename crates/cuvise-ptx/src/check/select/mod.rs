@@ -11,6 +11,7 @@ mod hoist;
 mod issuers;
 mod join;
 mod maps;
+mod masks;
 mod meeting;
 mod need;
 mod operands;
@@ -25,14 +26,15 @@ use rustc_hash::FxHashSet;
 
 use self::barriers::Counting;
 pub(super) use self::barriers::{BARRIERS, barrier_operands};
+pub(super) use self::calm::CalmLoop;
 use self::calm::Running;
-pub(super) use self::calm::{CalmLoop, Moving, Paced};
 pub(super) use self::descriptor::{BLANK_BYTES, FIELD, Factor, Length, SPANS, UNIT, factors_of};
 use self::group::Group;
 pub(super) use self::group::distance;
 use self::hoist::Hoister;
 pub(super) use self::hoist::{Entry, Hoisted, Preheader};
 pub(super) use self::maps::positions_of;
+pub(super) use self::masks::Mask;
 pub(super) use self::meeting::{
     is_for_whole_warp, is_of_matrices, member_mask, must_not_be_reached_after_failure, needs_stop,
 };
@@ -56,7 +58,7 @@ use crate::typed::{Instruction, Operand};
 #[derive(Default)]
 pub(super) struct Selection<'f, 'a> {
     pub tests: Vec<Test<'f, 'a>>,
-    /// The tests that stand before a loop. Only a lean kernel has these, or tight loops.
+    /// The tests that stand before a loop. Only a lean kernel has these, or one with `wgmma`.
     pub preheaders: Vec<Preheader<'f, 'a>>,
     pub tight_loops: Vec<TightLoop>,
     pub bounds: Vec<Bound>,
@@ -70,7 +72,7 @@ pub(super) struct Selection<'f, 'a> {
     pub polls: Vec<usize>,
     pub counting: Counting,
     pub ties: Ties,
-    pub running: Running<'a>,
+    pub running: Running,
     pub floors: Floors,
     pub maps: Vec<MapUse>,
     waits_for_previous: bool,
@@ -96,7 +98,7 @@ impl Selection<'_, '_> {
         self.proved.is_some() && bound.origin.is_none() && bound.usual_start() == 0
     }
 
-    /// Has the host keep views of over `bytes` from this pointer of a lean kernel.
+    /// Has the host keep views of over `bytes` from this pointer.
     fn limit_length(&mut self, pointer: usize, bytes: u64) {
         let longest = self.longest.entry(pointer).or_insert(bytes);
         *longest = bytes.min(*longest);
@@ -138,7 +140,7 @@ impl Selection<'_, '_> {
             has_workspace: facts.instructions().any(|(_, it)| reads_workspace(it)),
             waits_for_previous: self.waits_for_previous,
             stack_size: flat.stack_size,
-            least_shared: self.floors.bytes,
+            floor: self.floors.floor.clone(),
             bounds: self.bounds.clone(),
             has_table: self
                 .tests
@@ -237,11 +239,15 @@ pub(super) fn select<'f, 'a>(
     let is_lean = selection.proved.is_some();
     let has_products = selection.ties.has_products;
     let loops = if is_lean && !has_products { Loops::of(&facts.flow).simple() } else { Vec::new() };
-    let mut hoister = Hoister::new(facts, &loops);
+    let (running, mut calm_loops) = has_products.then(|| Running::of(facts)).unwrap_or_default();
+    // The strict variant is for views of any length.
+    calm_loops.retain(|_| is_lean || !allows_overlap);
+    let mut hoister =
+        Hoister::new(facts, if has_products { &calm_loops } else { &loops }, has_products);
     for needs in runs {
-        let mut groups = Group::all_of(facts, flat, needs);
+        let mut groups = Group::all_of(facts, needs);
         groups.retain(|group| !hoister.hoist(group, &mut selection));
-        let tests = join::join(facts, groups, &mut selection.bounds);
+        let tests = join::join(facts, Group::spread(facts, flat, groups), &mut selection.bounds);
         selection.tests.extend(tests);
     }
     selection.preheaders = hoister.finish();
@@ -250,10 +256,9 @@ pub(super) fn select<'f, 'a>(
     }
     racing::pin_loads(facts, all, &tested, allows_overlap, &mut selection);
     selection.polls = racing::waiting_loops(facts, all);
+    selection.polls.retain(|at| !running.finite.contains(at));
     tight::tighten(facts, flat, &loops, &mut selection);
     selection.counting = Counting::of(facts);
-    if has_products {
-        selection.running = Running::of(facts, &mut selection);
-    }
+    selection.running = running;
     selection
 }

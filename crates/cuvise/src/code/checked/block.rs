@@ -90,7 +90,7 @@ impl UsualBounds {
             written: written.fold(0, |all, bit| all | bit),
             apart: plan.apart.clone(),
             longest: plan.longest.clone().into_iter().collect(),
-            least_shared: plan.least_shared,
+            least_shared: plan.floor.bytes,
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::block::{USUAL_WORDS, UsualBounds};
+use crate::args::tensor_map::Tile;
 use crate::driver::contract::Judge;
 use crate::order::violation::Description;
 use crate::ptx::internal::check::{Plan, Reach, Variant};
@@ -84,13 +85,18 @@ impl Compiled {
         self.stack_size.is_some_and(|it| it < self.kernel.module().context().0.stack_size())
     }
 
-    /// Whether it is for a launch with this much shared memory and these pointers. None may write what it loads
+    /// Whether it is for a launch with this much shared memory, these tiles and these pointers. None may write what it loads
     /// an address from, and no view may be too long for its tests.
-    pub fn suits(&self, shared_bytes: u32, reach_of: impl Fn(usize) -> Reach) -> bool {
+    pub fn suits(
+        &self,
+        shared_bytes: u32,
+        tiles: &[Tile],
+        reach_of: impl Fn(usize) -> Reach,
+    ) -> bool {
         let overlap = |&[read, write]: &[usize; 2]| reach_of(read).is_changed_by(&reach_of(write));
         let fits =
             |(&pointer, &bytes): (&usize, &u64)| reach_of(pointer).readable.end as u64 <= bytes;
-        shared_bytes >= self.plan.least_shared
+        shared_bytes >= self.plan.floor.with_tiles(|map| tiles[map].room)
             && !self.plan.apart.iter().any(overlap)
             && self.plan.longest.iter().all(fits)
     }

@@ -40,7 +40,10 @@ pub(super) fn given_for(wanted: &MapUse, bound: &Bound<'_>) -> Result<(Span, Til
     }
     if wanted.usage.writes && tile.stored > view.bytes {
         return refuse(
-            &format!("is a map of {} bytes, and a store to its last row writes up to {}", view.bytes, tile.stored),
+            &format!(
+                "is a map of {} bytes, and a store to its last row writes up to {}",
+                view.bytes, tile.stored
+            ),
             "give the buffer room for that row to end at a multiple of 16 bytes",
         );
     }

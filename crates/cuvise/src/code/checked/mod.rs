@@ -98,7 +98,7 @@ impl CheckedCore {
         let mut all: Vec<_> = proved.filter(|&it| self.conditions.may_take(it)).collect();
         all.push(Variant::Full);
         let full = self.variants.get(Variant::Full)?.plan();
-        if !full.apart.is_empty() || full.least_shared > 0 {
+        if !full.apart.is_empty() || !full.longest.is_empty() || !full.floor.is_zero() {
             all.push(Variant::Strict);
         }
         all.into_iter().map(|it| self.variants.get(it)).collect()

@@ -102,7 +102,8 @@ impl<'a> Given<'a> {
         let verdict = self.verdict();
         let variant = self.checked.conditions.variant(verdict);
         let reach_of = |pointer| self.reach_of(pointer);
-        let suits = |it: &Compiled| it.suits(self.shape.shared_bytes, reach_of);
+        let suits =
+            |it: &Compiled| it.suits(self.shape.shared_bytes, &self.arguments.tiles, reach_of);
         if variant == Variant::Lean && !suits(self.checked.variants.get(variant)?) {
             return Ok((Verdict::Failed, Variant::Full));
         }

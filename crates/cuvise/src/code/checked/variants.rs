@@ -77,7 +77,9 @@ impl Variants {
 
     pub(super) fn take_attributes_of(&self, other: &Self) -> Result<()> {
         let attributes = other.attributes.lock().clone();
-        attributes.into_iter().try_for_each(|(which, value)| self.change(which, |it| it.follow(which, value)))
+        attributes
+            .into_iter()
+            .try_for_each(|(which, value)| self.change(which, |it| it.follow(which, value)))
     }
 
     /// Has `change` set an attribute of the first variant, and the others follow.

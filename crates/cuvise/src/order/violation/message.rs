@@ -252,7 +252,11 @@ fn forbidden<'a>(meant: &Meant, member: &'a Member) -> Option<Finding<'a>> {
     let access = access(member);
     // One of no fixed size that starts aligned, in the last piece that the view has a part of, went past that.
     let is_aligned = view.address.wrapping_add(offset as u64).is_multiple_of(member.alignment);
-    let bytes = if member.is_variable && is_aligned { member.bytes.max(member.alignment) } else { member.bytes };
+    let bytes = if member.is_variable && is_aligned {
+        member.bytes.max(member.alignment)
+    } else {
+        member.bytes
+    };
     let (what, fix) = if !view.is_view() {
         (format!("{access} through {name}, which is null"), "pass a buffer")
     } else if !member.is_supported {

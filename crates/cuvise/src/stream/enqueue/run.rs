@@ -109,7 +109,7 @@ pub(crate) fn submit(
     let given = Given::new(checked, shape, &arguments);
     let reach_of = |number: usize| given.reach_of(number);
     let mut compiled = checked.variants.get(given.choose()?.1)?;
-    if !compiled.suits(shape.shared_bytes, reach_of) {
+    if !compiled.suits(shape.shared_bytes, &arguments.tiles, reach_of) {
         compiled = checked.variants.get(Variant::Strict)?;
     }
     let plan = compiled.plan();
