@@ -10,6 +10,9 @@ mod host;
 #[path = "../host/trials.rs"]
 mod trials;
 
+mod faults;
+mod launches;
+mod masks;
 mod products;
 mod triton;
 
@@ -18,6 +21,9 @@ use std::process::ExitCode;
 use cuvise::{ErrorKind, Result};
 
 use self::host::Host;
+
+const FAMILIES: &str = include_str!("kernels/families.ptx");
+const CALLS: &str = include_str!("kernels/calls.ptx");
 
 fn host(arch: u16) -> Host {
     Host::new(&format!("driver=13.5,gpu=sm_{arch}"))
@@ -30,5 +36,5 @@ fn assert_error<T>(result: Result<T>, kind: ErrorKind, words: &str) {
 }
 
 pub(crate) fn main() -> ExitCode {
-    trials::run(&[triton::TESTS])
+    trials::run(&[faults::TESTS, launches::TESTS, masks::TESTS, triton::TESTS])
 }

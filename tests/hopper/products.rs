@@ -66,10 +66,6 @@ pub struct Job {
 }
 
 impl Program {
-    pub fn named(name: &str) -> Self {
-        *PROGRAMS.iter().find(|it| it.name == name).unwrap()
-    }
-
     pub fn has_maps(&self) -> bool {
         self.ptx.contains("cp.async.bulk.tensor")
     }

@@ -5,7 +5,7 @@ use cuvise::internal::with_all_tests;
 use cuvise::tensor_map::{Layout, TensorMap};
 use cuvise::{ArgList, ByValue, CheckedKernel, Result, Stream, f16};
 
-use super::products::{Job, PROGRAMS, Program};
+use super::products::{Job, PROGRAMS};
 use super::trials::{Need, Test, tests_of};
 use super::{assert_error, host};
 
@@ -84,7 +84,9 @@ fn is_proved_and_right(stream: &Stream, job: Job) -> Result<()> {
     assert!(bits.iter().zip(expected(&job)).all(|(a, b)| (a.to_f32() - b).abs() < 2e-3));
     assert!(run(stream, &checked, &job)? == bits);
     assert!(run(stream, &with_all_tests(&checked)?, &job)? == bits);
-    println!("{proof}");
+    // The warps of a specialised kernel find their jobs in shared memory.
+    let is_specialised = job.program.name.ends_with("specialised");
+    assert!(proof.is_complete() != is_specialised && !proof.needs_all_tests(), "{proof}");
     Ok(())
 }
 
@@ -212,5 +214,4 @@ fn kernel_that_makes_its_own_maps_is_refused_with_the_way_out() {
     let ptx = include_str!("../data/triton/hopper/matmul_by_own_maps.ptx");
     let refusal = host(90).context.library(ptx).unwrap().checked("matmul_by_own_maps");
     assert_error(refusal, Unsupported, "Triton's `TensorDescriptor`");
-    assert!(Program::named("matmul_by_maps").has_maps());
 }

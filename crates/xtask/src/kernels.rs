@@ -9,8 +9,13 @@ use cuvise_toolkit::{Embed, Toolkits};
 use crate::judge::in_parallel;
 use crate::{parts, shell};
 
-const FOLDERS: [&str; 4] =
-    ["kernels", "kernels/typed", "tests/simulator/kernels", "examples/gpt2/kernels"];
+const FOLDERS: [&str; 5] = [
+    "kernels",
+    "kernels/typed",
+    "tests/simulator/kernels",
+    "tests/hopper/kernels",
+    "examples/gpt2/kernels",
+];
 
 /// Renews the PTX that is checked in beside each source, or with `check` compares it.
 pub fn compile(check: bool) -> Result<()> {
@@ -26,7 +31,8 @@ fn compile_folder(kernels: &Path, toolkit: &Path, check: bool) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     for entry in fs::read_dir(kernels)? {
         let entry = entry?;
-        if entry.path().extension().is_some_and(|extension| extension == "cu") {
+        if entry.path().extension().is_some_and(|extension| extension == "cu" || extension == "cuh")
+        {
             fs::copy(entry.path(), scratch.path().join(entry.file_name()))?;
         }
     }

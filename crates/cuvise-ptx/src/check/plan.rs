@@ -9,6 +9,7 @@
 //! | 2 for each [`Bound`] | The least quantity that is right, and how many are |
 //! | 1 for each [`MapUse`] | The bytes of its tile in shared memory, and above them the bits that must be clear in its innermost coordinate |
 //! | 1, with a workspace | Its address, or 0 if the launch is not cooperative |
+//! | 0 or 1 | Nothing, so that what follows is aligned to 16 bytes |
 //! | 4, with a table | The length of its two lists, their address if they are not in the block, and the address of a graph's cell or 0 |
 //! | 2 for each entry | The address and the length of a stretch of memory |
 //!
@@ -247,10 +248,10 @@ impl Plan {
         self.maps_word() + self.maps.len()
     }
 
-    /// The index of the table's first word.
+    /// The index of the table's first word. Its entries are read two words at a time.
     #[inline]
     pub fn table_word(&self) -> usize {
-        self.workspace_word() + usize::from(self.has_workspace)
+        (self.workspace_word() + usize::from(self.has_workspace)).next_multiple_of(2)
     }
 
     /// The length of the block.

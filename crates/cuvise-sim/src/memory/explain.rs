@@ -84,6 +84,9 @@ impl View<'_, '_> {
 
     /// Gives the undefined bytes that were loaded an origin, so that they can go on to shared memory.
     pub fn adopt(&mut self, access: &Access<'_>, parcel: &mut Parcel) {
+        if self.global().has_failed_check {
+            return parcel.define();
+        }
         let marks = |lane| parcel.marks(access.bytes_of(lane)).unwrap_or_default();
         let is_foreign = |mark: &Mark| matches!(*mark, UNWRITTEN | SPOILED);
         let lanes = lanes_where(access.mask, |lane| marks(lane).iter().any(is_foreign));

@@ -19,8 +19,8 @@ use crate::check::Cause;
 use crate::syntax::{Function, Variable};
 use crate::typed::{Call, Instruction, Name, Operand, Type};
 
-/// Our frames can be larger than a compiler's, so the stack has this many times the context's size.
-const ROOM: u32 = 4;
+/// Our frames can be larger than a compiler's, so the stack has twice the context's size, and this much more.
+const SPARE_BYTES: u32 = 2048;
 
 /// A thread has 512 KiB of local memory in all.
 const MAX_BYTES: u32 = 384 << 10;
@@ -111,7 +111,7 @@ impl<'a> Recursion<'_, 'a> {
     }
 
     fn bytes(&self) -> u32 {
-        self.stack_size.saturating_mul(ROOM).clamp(ALIGNMENT as u32, MAX_BYTES)
+        self.stack_size.saturating_mul(2).saturating_add(SPARE_BYTES).min(MAX_BYTES)
     }
 }
 
