@@ -3,19 +3,20 @@
 
 use anyhow::Result;
 use cuvise::internal::with_all_tests;
-use cuvise::{ArgList, CheckedKernel, Launch, Stream};
+use cuvise::{ArgList, CheckedKernel, Kernel, Launch, Stream};
 
 use super::Bench;
 use super::measure::{Contestant, compare, row, table};
+use super::products::PROGRAMS;
 
 /// How many launches one sample times.
 const REPEATS: u32 = 4;
 
+const COLUMNS: [&str; 6] =
+    ["Tests that remain", "Unchecked", "`run`", "Ratio", "All tests", "Ratio"];
+
 pub fn checks(bench: &Bench) -> Result<()> {
-    table(
-        "Checked kernels",
-        &["Tests that remain", "Unchecked", "`run`", "Ratio", "All tests", "Ratio"],
-    );
+    table("Checked kernels", &COLUMNS);
     let stream = bench.context.stream()?;
     let len: u32 = if bench.is_quick { 256 } else { 1 << 26 };
     let side: u32 = if bench.is_quick { 128 } else { 4096 };
@@ -26,8 +27,9 @@ pub fn checks(bench: &Bench) -> Result<()> {
     let inputs = stream.to_device(&[x.address(); 2])?;
     let output = stream.to_device(&[y.address()])?;
     let linear = Launch::linear(len as usize);
-    let race = |title, ptx, name, launch, args: &mut ArgList<'_>| {
-        race(bench, &stream, title, (ptx, name), launch, args)
+    let race = |title, ptx: &str, name, launch, args: &mut ArgList<'_>| {
+        let library = bench.context.library(ptx)?;
+        race(bench, &stream, title, (library.kernel(name)?, library.checked(name)?), launch, args)
     };
 
     race(
@@ -74,17 +76,39 @@ pub fn checks(bench: &Bench) -> Result<()> {
     )
 }
 
+/// Triton's kernels with `wgmma` or tensor copies, each of which is for one kind of GPU.
+pub fn products(bench: &Bench) -> Result<()> {
+    table("Triton's products and attention", &COLUMNS);
+    let stream = bench.context.stream()?;
+    for program in PROGRAMS {
+        if bench.context.device().arch().number() != program.arch {
+            let why = format!("not measured: it needs sm_{}", program.arch);
+            row(program.name, ["", &why, "", "", "", ""]);
+            continue;
+        }
+        let job = program.job(match (program.is_attention(), bench.is_quick) {
+            (true, true) => [1, 0, 64],
+            (true, false) => [32, 0, 4096],
+            (false, true) => [128, 128, 64],
+            (false, false) => [4096; 3],
+        });
+        let kernels = program.load(&bench.context)?;
+        let timing = |args: &mut ArgList<'_>| {
+            Ok(race(bench, &stream, program.name, kernels, job.launch(), args))
+        };
+        job.with_args(&mut job.upload(&stream)?, timing)??;
+    }
+    Ok(())
+}
+
 fn race(
     bench: &Bench,
     stream: &Stream,
     title: &str,
-    (ptx, name): (&str, &str),
+    (unchecked, checked): (Kernel, CheckedKernel),
     launch: Launch,
     args: &mut ArgList<'_>,
 ) -> Result<()> {
-    let library = bench.context.library(ptx)?;
-    let unchecked = library.kernel(name)?;
-    let checked = library.checked(name)?;
     let tested = with_all_tests(&checked)?;
     let proof = checked.proof(launch, &mut *args)?;
     let remaining = match (proof.is_complete(), proof.needs_all_tests()) {

@@ -10,6 +10,8 @@ mod checks;
 mod driver;
 mod launches;
 mod measure;
+#[path = "../../tests/hopper/products.rs"]
+mod products;
 mod stalls;
 mod transfers;
 
@@ -35,9 +37,10 @@ impl Bench {
 
 type Section = fn(&Bench) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 7] = [
+const SECTIONS: [(&str, Section); 8] = [
     ("stalls", stalls::stalls),
     ("checks", checks::checks),
+    ("products", checks::products),
     ("launches", launches::launches),
     ("uploads", transfers::uploads),
     ("downloads", transfers::downloads),

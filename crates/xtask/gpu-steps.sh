@@ -16,6 +16,7 @@ answers() {
     each 20 behaviour '!(late_work::*|checked*)'
     each 30 simulator 'samples::each_sample*'
     each 20 simulator 'triton::*'
+    each 30 hopper '@(triton::*bits*|triton::*refused*|launches::!(*reported*|*replay*))'
     each 20 conformance 'clients::*'
     each 30 simulator '@(instructions::those*|*correct_twins*|tensor_cores::!(*mistakes_with*))'
     each 30 tests 'linker::fp8::*'
@@ -29,10 +30,12 @@ answers() {
     each 30 tests 'candle::*'
     # Last, as a faulty launch before a barrier could hang the GPU.
     each 20 behaviour 'checked_endings::*'
+    each 30 hopper '@(triton::*reported*|launches::*@(reported|replay)*|masks::*|faults::*)'
 }
 
 speed() {
     step 45 checks program gpu checks "${quick[@]}"
+    step 60 "Hopper's products" program gpu products "${quick[@]}"
     step 40 GPT-2 ./gpt2-speed "${quick[@]}"
     step 35 launches program gpu launches "${quick[@]}"
     step 65 uploads program gpu uploads "${quick[@]}"
@@ -61,6 +64,7 @@ program() { CUVISE_PROGRAM=$1 ./programs "${@:2}"; }
 behaviour() { ./behaviour "$@"; }
 conformance() { program conformance "$@"; }
 gpt2-answers() { ./gpt2-answers "$@"; }
+hopper() { program hopper "$@"; }
 parts() { program parts "$@"; }
 simulator() { program simulator "$@"; }
 tests() { ./tests "$@"; }

@@ -17,6 +17,8 @@ mod cublas;
 #[path = "../../benches/gpu/main.rs"]
 mod gpu;
 mod holder;
+#[path = "../hopper/main.rs"]
+mod hopper;
 #[path = "../../benches/library.rs"]
 mod library;
 #[path = "../outside/parts.rs"]
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         "cublas" => cublas::main().report(),
         "gpu" => gpu::main().report(),
         "holder" => holder::main().report(),
+        "hopper" => hopper::main(),
         "library" => library::main().report(),
         "parts" => parts::main(),
         "profile" => profile::main().report(),

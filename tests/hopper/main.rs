@@ -14,6 +14,7 @@ mod faults;
 mod launches;
 mod masks;
 mod products;
+mod proofs;
 mod triton;
 
 use std::process::ExitCode;
@@ -36,5 +37,5 @@ fn assert_error<T>(result: Result<T>, kind: ErrorKind, words: &str) {
 }
 
 pub(crate) fn main() -> ExitCode {
-    trials::run(&[faults::TESTS, launches::TESTS, masks::TESTS, triton::TESTS])
+    trials::run(&[faults::TESTS, launches::TESTS, masks::TESTS, proofs::TESTS, triton::TESTS])
 }

@@ -70,7 +70,7 @@ impl Program {
         self.ptx.contains("cp.async.bulk.tensor")
     }
 
-    fn is_attention(&self) -> bool {
+    pub fn is_attention(&self) -> bool {
         self.name.starts_with("attention")
     }
 

@@ -37,7 +37,7 @@ fn each(arch: u16, words: &str, test: impl Fn(&Stream, Job) -> Result<()>) {
     assert_ne!(programs.clone().count(), 0);
     for program in programs {
         println!("{}", program.name);
-        let sizes = if program.name.starts_with("matmul") { [144, 128, 272] } else { [1, 0, 192] };
+        let sizes = if program.is_attention() { [1, 0, 192] } else { [144, 128, 272] };
         test(&host.context.stream().unwrap(), program.job(sizes)).unwrap();
     }
     host.finish();

@@ -121,11 +121,14 @@ enum Task {
         /// Only see that the machine code joins each warp wherever the original's does
         #[arg(long, conflicts_with_all = ["bench", "mutants"])]
         joins: bool,
+        /// Only try CUB's algorithms for sm_90 and sm_120, and measure the loops of Triton's products
+        #[arg(long, conflicts_with_all = ["joins", "bench", "mutants"])]
+        hopper: bool,
         /// Measure the machine code that the checks add instead
         #[arg(long)]
         bench: bool,
         /// Weaken each check and each rule of the prover in turn instead, and see that a test notices. With
-        /// a word, only those that have it in their name or their file
+        /// a word, only those that have it in their name, their file or their suite, such as `hopper`
         #[arg(long, conflicts_with_all = ["quick", "bench"], num_args = 0..=1, default_missing_value = "")]
         mutants: Option<String>,
     },
@@ -165,6 +168,7 @@ fn main() -> anyhow::Result<()> {
         Task::Candle { bench: true, .. } => candle::bench(),
         Task::Candle { quick, .. } => candle::check(quick),
         Task::Checked { joins: true, quick, .. } => checked::joins(quick),
+        Task::Checked { hopper: true, quick, .. } => checked::hopper(quick),
         Task::Checked { bench: true, quick, .. } => checked::bench(quick),
         Task::Checked { mutants: Some(filter), .. } => checked::mutants(&filter),
         Task::Checked { dirs, quick, .. } => checked::check(&dirs, quick),

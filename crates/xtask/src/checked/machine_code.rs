@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use cuvise::ptx::Fitter;
+use cuvise::ptx::{Fitter, Outline};
 use cuvise::{Arch, Policy};
 use regex::{Captures, Regex};
 
@@ -30,6 +30,8 @@ pub struct MachineCode {
     labels: HashMap<String, usize>,
     pub spilled_bytes: u64,
     pub registers: u64,
+    /// Whether ptxas says that it has made a `wgmma` wait where the PTX does not.
+    pub has_hindered_products: bool,
     /// How long ptxas took.
     pub time: Duration,
 }
@@ -73,6 +75,7 @@ impl Assembler {
         Ok(MachineCode {
             spilled_bytes: number_before("bytes spill stores")?,
             registers: number_before("registers")?,
+            has_hindered_products: log.contains("(C75"),
             time,
             ..MachineCode::parse(&self.disassemble(folder.path())?)?
         })
@@ -92,9 +95,12 @@ impl Assembler {
     /// Gives what ptxas has said, and how long it took.
     fn run(self, ptx: &str, entries: &[&str], folder: &Path) -> Result<(String, Duration)> {
         let entries = entries.join(",");
-        fs::write(folder.join("input.ptx"), self.fitter()?.fit(ptx)?.text())?;
+        let fitted = self.fitter()?.fit(ptx)?;
+        fs::write(folder.join("input.ptx"), fitted.text())?;
+        let own = Outline::parse(fitted.text())?.target();
+        let target = if own.arch() == self.gpu { own } else { self.gpu.into() };
         let mut ptxas = Command::new(parts::ptxas(self.release)?);
-        ptxas.args(["-v", "-arch", &self.gpu.to_string(), "-e", &entries]).current_dir(folder);
+        ptxas.args(["-v", "-arch", &target.to_string(), "-e", &entries]).current_dir(folder);
         ptxas.args(ptx.contains(".loc\t").then_some("-lineinfo"));
         let start = Instant::now();
         let assembled = ptxas.args(["input.ptx", "-o", "output.cubin"]).output()?;

@@ -1,10 +1,12 @@
 //! The check pass, before NVIDIA's real assemblers and under many launches.
 
 mod bench;
+mod hopper;
 mod joins;
 mod loops;
 mod machine_code;
 mod mutants;
+mod omissions;
 mod proved;
 mod sweep;
 mod traps;
@@ -19,6 +21,7 @@ use cuvise::ptx::internal::check::{self, Demands, Plan, Variant};
 use cuvise::ptx::internal::cut::Builds;
 
 pub use self::bench::bench;
+pub use self::hopper::check as hopper;
 pub use self::joins::check as joins;
 pub use self::mutants::mutants;
 use crate::judge::in_parallel;
@@ -74,6 +77,7 @@ pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
     traps::check()?;
     joins::check(quick)?;
     sweep::check(folders, quick)?;
+    hopper::check(quick)?;
     proved::check("our kernels", &our_files()?, 1)?;
     proved::check("candle's kernels", &candle::files(89, quick)?, if quick { 8 } else { 1 })?;
     let candle = candle::files(89, true)?;
@@ -81,6 +85,10 @@ pub fn check(folders: &[PathBuf], quick: bool) -> Result<()> {
     launches.args(["test", "--features=toolkits", "--test=checked"]);
     if !quick {
         launches.arg("--release").env("CUVISE_LAUNCHES", "50000");
+    }
+    if !quick {
+        let mut faults = cargo();
+        run(faults.args(["test", "--test=hopper", "seeded"]).env("CUVISE_LAUNCHES", "200"))?;
     }
     run(launches
         .args(["--", "--show-output", "seeded", "proved"])

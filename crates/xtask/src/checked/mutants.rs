@@ -10,6 +10,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::omissions::OF_HOPPER;
 use super::weakenings::WEAKENINGS;
 use crate::shell::{cargo, output, run, workspace};
 
@@ -78,13 +79,12 @@ const SWITCH: &str = r#"macro_rules! off { ($name:expr) => {{
     *IS_OFF
 }}; }
 "#;
-const ROOTS: [(&str, &str); 2] = [
-    ("cuvise-ptx/src/check/mod.rs", "mod allow;"),
-    ("cuvise/src/code/checked/mod.rs", "mod block;"),
-];
+const ROOTS: [(&str, &str); 2] =
+    [("cuvise-ptx/src/check/mod.rs", "mod allow;"), ("cuvise/src/lib.rs", "mod args;")];
 
 /// The arguments of `cargo test` for each suite.
 const LAUNCHES: &[&str] = &["--test=checked", "seeded"];
+const HOPPER: &[&str] = &["--test=hopper"];
 const DUTIES: &[&str] = &["--test=checked", "--", "duties", "misproved"];
 const ARITHMETIC: &[&str] = &["--package=cuvise-ptx", "--lib", "prove"];
 const TIGHTEST: &[&str] = &["--test=checked", "least_memory"];
@@ -107,7 +107,7 @@ fn patched_files() -> Result<BTreeMap<String, String>> {
     for (file, first) in ROOTS {
         patch(file, first, &format!("{SWITCH}{first}"))?;
     }
-    for (file, weakenings) in WEAKENINGS {
+    for (file, weakenings) in WEAKENINGS.iter().chain(OF_HOPPER) {
         for [name, code, weak] in *weakenings {
             let (before, rest) = code.split_once("<<<").context(*name)?;
             let (sound, after) = rest.rsplit_once(">>>").context(*name)?;
@@ -132,7 +132,7 @@ fn copy_workspace(to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Tries those whose names or files have `filter` in them.
+/// Tries those whose names, files or first suites have `filter` in them.
 pub fn mutants(filter: &str) -> Result<()> {
     let copy = tempfile::tempdir()?;
     copy_workspace(copy.path())?;
@@ -146,7 +146,7 @@ pub fn mutants(filter: &str) -> Result<()> {
         command.env("RUSTFLAGS", "--allow=unused");
         command
     };
-    for suite in [LAUNCHES, DUTIES, ARITHMETIC, TIGHTEST] {
+    for suite in [LAUNCHES, HOPPER, DUTIES, ARITHMETIC, TIGHTEST] {
         run(&mut test(suite))?;
     }
 
@@ -157,10 +157,14 @@ pub fn mutants(filter: &str) -> Result<()> {
     let rules = WEAKENINGS.iter().flat_map(|(file, all)| {
         all.iter().map(|[name, ..]| (*file, *name, &[DUTIES, ARITHMETIC, TIGHTEST][..]))
     });
+    let of_hopper = OF_HOPPER
+        .iter()
+        .flat_map(|(file, all)| all.iter().map(|[name, ..]| (*file, *name, &[HOPPER][..])));
     let mut survivors = Vec::new();
-    let is_chosen =
-        |&(file, name, _): &(&str, &str, _)| file.contains(filter) || name.contains(filter);
-    'mutants: for (_, name, suites) in checks.chain(rules).filter(is_chosen) {
+    let is_chosen = |&(file, name, suites): &(&str, &str, &[&[&str]])| {
+        [file, name, suites[0][0]].iter().any(|it| it.contains(filter))
+    };
+    'mutants: for (_, name, suites) in checks.chain(of_hopper).chain(rules).filter(is_chosen) {
         for suite in suites {
             let printed = test(suite).env("MUTANT", name).output()?.stdout;
             let printed = String::from_utf8_lossy(&printed);

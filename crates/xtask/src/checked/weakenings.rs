@@ -1,7 +1,7 @@
 //! One way to make each rule of the prover unsound.
 
 /// A name, some code with an expression between `<<<` and `>>>`, and a weaker expression.
-type Weakening = [&'static str; 3];
+pub type Weakening = [&'static str; 3];
 
 /// By file, under `crates`.
 #[rustfmt::skip]
@@ -141,9 +141,9 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
         ["an effect in every round", "<<<flow.dominates(id, latch)>>>", "true"],
     ]),
     ("cuvise-ptx/src/check/prove/walk/warp.rs", &[
-        ["a block of whole warps", "is_multiple(&width, <<<LANES>>>)", "1"],
+        ["a block of whole warps", "is_multiple(&width, <<<lanes>>>)", "1"],
         ["a warp that a branch splits", "<<<self.dependence.decides_entry(block)>>>", "false"],
-        ["a warp's index", "|it| it % <<<LANES>>> == 0)", "16"],
+        ["a warp's index", "|it| it % <<<lanes>>> == 0)", "16"],
     ]),
     ("cuvise/src/code/checked/memo.rs", &[
         ["remembering scalars", "<<<bits & self.masks[argument]>>>", "0"],

@@ -1,0 +1,59 @@
+//! One way to leave out each test of Hopper's families, the grid's barrier and recursion.
+
+use super::weakenings::Weakening;
+
+/// By file, under `crates`.
+#[rustfmt::skip]
+pub const OF_HOPPER: &[(&str, &[Weakening])] = &[
+    ("cuvise-ptx/src/check/emit/asynchronous.rs", &[
+        ["counts and sizes", "<<<limits_of(self.facts, instruction, at)>>>", "Vec::new()"],
+        ["a tile's first coordinate", "= <<<coordinates_of(instruction).first()>>>", "None"],
+        ["the blocks of a multicast", "= <<<ranks_of(instruction)>>>", "None"],
+        ["the end of a tile", "<<<\"sub.u32 %ck_a32, %ck_a32, 1; cvt.u64.u32 %ck_more, %ck_a32;\">>>", "\"mov.u64 %ck_more, 0;\""],
+        ["the end of a bulk copy", "put(<<<\"cvt.u64.u32 %ck_more, %ck_a32;\">>>)", "\"mov.u64 %ck_more, 0;\""],
+        ["waits for an mbarrier", "<<<it.look_for_failure()>>>", "it.put(\"setp.ne.u32 %ck_p, 0, 0;\")"],
+        ["an mbarrier that was never made", "<<<ties.may_publish(self.facts, at)>>>", "false"],
+    ]),
+    ("cuvise-ptx/src/check/emit/warpgroup.rs", &[
+        ["whole warpgroups", "<<<self.is_warpgroup_whole || self.calm_loop.is_some()>>>", "true"],
+        ["the meeting before a loop", "Entry::Label(_) => <<<self.meet(product)>>>", "()"],
+        ["descriptors", "= <<<factors_of(instruction)>>>.filter", "None"],
+        ["the direction of setmaxnreg", "if takes_more { \"lt\" } else { <<<\"gt\">>> }", "\"eq\""],
+        ["the claim of registers", "<<<it.claim_registers(count)>>>", "()"],
+        ["the floor of shared memory", "<<<!self.plan.floor.is_zero()>>>", "false"],
+    ]),
+    ("cuvise-ptx/src/check/emit/leave.rs", &[
+        ["a block outlasts its copies", "if <<<ties.has_signalled_copies>>> {", "false"],
+        ["a block outlasts its cluster", "<<<self.wait_for_cluster()>>>", "()"],
+        ["failures in other blocks", "if <<<!self.selection.ties.reaches_cluster>>> {", "true"],
+    ]),
+    ("cuvise-ptx/src/check/emit/access.rs", &[
+        ["ranks", "32, <<<\"min.u32\">>>, &[&rank", "\"max.u32\""],
+    ]),
+    ("cuvise-ptx/src/check/emit/preheader.rs", &[
+        ["a mask that wraps", "<<<self.count_unwrapped(counter)>>>", "\"-1\".to_owned()"],
+        ["a stride's alignment", "&[&room, <<<\"0\">>>, &is_aligned]", "&room[..]"],
+    ]),
+    ("cuvise-ptx/src/check/flatten/recursion.rs", &[
+        ["the stack", "{top}, {};\", <<<self.recursion.bytes()>>>", "u32::MAX"],
+    ]),
+    ("cuvise-ptx/src/check/prove/asynchronous.rs", &[
+        ["proved counts", "<<<self.is_allowed(&allowed, at, context)>>>", "Some(Condition::TRUE)"],
+        ["proved coordinates", "<<<self.starts_a_chunk(it, map, at, context)>>>", "Some(Condition::TRUE)"],
+        ["the proved end of a matrix", "<<<&room - &end>>>", "&(&room - &end) + 128"],
+        ["the proved start of a matrix", "<<<self.logic.claim(offset, context)>>>", "Condition::TRUE"],
+    ]),
+    ("cuvise/src/code/checked/maps.rs", &[
+        ["bytes that look like a map", "<<<given.find_map(|it| Some((it.view, it.tile?)))>>>", "given.find_map(|it| Some((it.view, it.tile?))).or(Some((Span { is_mutable: true, ..Span::default() }, Tile { is_box: true, rank: wanted.rank, element: 1, ..Tile::default() })))"],
+        ["a map's rank", "if <<<tile.rank != wanted.rank>>>", "false"],
+        ["a map's rights", "&& <<<!view.is_mutable>>>", "false"],
+        ["the last chunk of a store", "&& <<<tile.stored > view.bytes>>>", "false"],
+        ["the sizes of tiles", "<<<moved(it) != it.expected>>>", "false"],
+    ]),
+    ("cuvise/src/code/checked/compiled.rs", &[
+        ["dependent launches", "(<<<self.plan.waits_for_previous>>>)", "true"],
+    ]),
+    ("cuvise/src/stream/enqueue/run.rs", &[
+        ["a clear barrier for the grid", "<<<fill(target, workspace.region(), &[0])?>>>", "()"],
+    ]),
+];
