@@ -18,7 +18,7 @@ answers() {
     each 20 simulator 'triton::*'
     each 30 hopper '@(triton::*bits*|triton::*refused*|launches::!(*reported*|*replay*))'
     each 20 conformance 'clients::*'
-    each 30 simulator '@(instructions::those*|*correct_twins*|tensor_cores::!(*mistakes_with*))'
+    each 30 simulator '@(instructions::those*|*correct_twins*|*whole_chunks|tensor_cores::!(*mistakes_with*))'
     each 30 tests 'linker::fp8::*'
     each 40 tests 'random_programs::*'
     each 30 parts '*'
@@ -30,7 +30,7 @@ answers() {
     each 30 tests 'candle::*'
     # Last, as a faulty launch before a barrier could hang the GPU.
     each 20 behaviour 'checked_endings::*'
-    each 30 hopper '@(triton::*reported*|launches::*@(reported|replay)*|masks::*|faults::*)'
+    each 30 hopper '@(triton::*reported*|launches::*@(reported|replay)*|masks::*|faults::*|unusual::*)'
 }
 
 speed() {

@@ -112,15 +112,12 @@ fn counted_barrier_leaves_a_kernel_all_its_shared_memory(rig: &Rig) -> Result<()
     let device = rig.context.device();
     let most = device.attribute(Attribute::MAX_SHARED_MEMORY_PER_BLOCK)?.unsigned_abs();
     let message = kernel.allow_shared_memory(most).unwrap_err().to_string();
-    assert!(
-        message.contains("count their threads") && message.contains("8 bytes less"),
-        "{message}"
-    );
+    assert!(message.contains("whose checks take") && message.contains("8 bytes less"), "{message}");
     kernel.allow_shared_memory(most - 8)?;
     rig.stream.run(&kernel, Launch::new(1, 32).shared_memory(most - 8), (&mut y,))?;
     assert_eq!(rig.stream.to_host(&y)?, [most - 8]);
     let refused = rig.stream.run(&kernel, Launch::new(1, 32).shared_memory(most), (&mut y,));
-    assert!(refused.unwrap_err().to_string().contains("count their threads"));
+    assert!(refused.unwrap_err().to_string().contains("whose checks take"));
     Ok(())
 }
 

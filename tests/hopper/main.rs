@@ -16,6 +16,7 @@ mod masks;
 mod products;
 mod proofs;
 mod triton;
+mod unusual;
 
 use std::process::ExitCode;
 
@@ -37,5 +38,12 @@ fn assert_error<T>(result: Result<T>, kind: ErrorKind, words: &str) {
 }
 
 pub(crate) fn main() -> ExitCode {
-    trials::run(&[faults::TESTS, launches::TESTS, masks::TESTS, proofs::TESTS, triton::TESTS])
+    trials::run(&[
+        faults::TESTS,
+        launches::TESTS,
+        masks::TESTS,
+        proofs::TESTS,
+        triton::TESTS,
+        unusual::TESTS,
+    ])
 }

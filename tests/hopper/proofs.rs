@@ -116,7 +116,7 @@ fn seeded_descriptors_are_reported_if_the_judge_finds_them_wrong() {
         let layout = swizzle << 62 | stride << 32 | leading << 16;
         let sums: Vec<_> = (0..columns / 2).map(|it| format!("%sum{it}")).collect();
         let code = format!(
-            "mad.lo.u32 %a, %a, 16, %tile; bfe.u32 %a, %a, 4, 14; cvt.u64.u32 %x, %a; or.b64 %x, %x, {layout:#x};
+            "mad.lo.u32 %a, %a, 16, %tile; sub.u32 %a, %a, 1024; bfe.u32 %a, %a, 4, 14; cvt.u64.u32 %x, %a; or.b64 %x, %x, {layout:#x};
             wgmma.fence.sync.aligned;
             wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.f16.f16 {{{}}}, %x, %x, 0, 1, 1, {is_transposed}, {is_transposed};
             wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
@@ -124,7 +124,7 @@ fn seeded_descriptors_are_reported_if_the_judge_finds_them_wrong() {
         );
         let ptx = kernel(".param .u64 x", 128, &code);
         let cases = (0..3).flat_map(|_| {
-            let numbers = [random.i32(-1..4) * if swizzle == 0 { 1 } else { 64 }, 0, 0];
+            let numbers = [64 + random.i32(-1..4) * if swizzle == 0 { 1 } else { 64 }, 0, 0];
             let case =
                 |chunks: u32| Case { threads: 128, numbers, shared_bytes: 16 * chunks, rows: None };
             let least =

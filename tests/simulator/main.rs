@@ -10,6 +10,7 @@ mod host;
 #[path = "../host/trials.rs"]
 mod trials;
 
+mod asynchronous;
 mod cores;
 mod generated;
 mod idle;
@@ -31,6 +32,7 @@ fn kernel(context: &Context, ptx: &str, name: &str) -> Kernel {
 
 pub(crate) fn main() -> ExitCode {
     trials::run(&[
+        asynchronous::TESTS,
         cores::TESTS,
         generated::TESTS,
         idle::TESTS,

@@ -36,6 +36,7 @@ pub(super) const OWN_MAPS: Why = Why {
     way_out: "take each map as a parameter (a `const __grid_constant__ CUtensorMap`, or Triton's \
               `TensorDescriptor`) and pass a `TensorMap`",
 };
+/// The maps would then be in global memory, where an earlier launch may have had others that the GPU remembers.
 pub(super) const NO_ROOM_BESIDE_MAPS: Why = Why {
     reason: "its parameters have tensor maps, and leave no room for those of the checks",
     way_out: "move some of its other parameters to a buffer",

@@ -28,6 +28,7 @@ use super::{Conditions, Kind, Region, TestSite};
 use crate::Signature;
 use crate::cut::Usage;
 use crate::lines::Line;
+use crate::typed::Operation;
 
 /// One way to compile a checked kernel. Each launch takes the first that suits it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,8 +70,7 @@ pub struct Plan {
     pub waits_for_previous: bool,
     /// If it recurses, the context's stack size that it has room for.
     pub stack_size: Option<u32>,
-    /// A launch with less shared memory needs [another variant](Variant::Strict): it would be reported though it may
-    /// be right.
+    /// A launch with less shared memory needs [another variant](Variant::Strict).
     pub floor: Floor,
     /// What its tests compare with.
     pub bounds: Vec<Bound>,
@@ -98,7 +98,7 @@ pub struct Plan {
     pub lean_twin: Option<Arc<Self>>,
 }
 
-/// The dynamic shared memory that a kernel tests for once, in place of the accesses which that much makes right.
+/// The dynamic shared memory that a kernel must be given, as it has no test of the accesses which that much makes right.
 #[derive(Clone, Debug, Default)]
 pub struct Floor {
     /// It needs this much.
@@ -128,7 +128,7 @@ pub struct Field {
 }
 
 /// A tensor map among the parameters, as the kernel's copies use it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct MapUse {
     /// Where its 128 bytes start.
     pub field: Field,
@@ -136,6 +136,8 @@ pub struct MapUse {
     pub rank: usize,
     /// What is done with its tensor.
     pub usage: Usage,
+    /// The operations that copies reduce its tensor with, each once.
+    pub reductions: Vec<Operation>,
 }
 
 /// The bytes that an `mbarrier` is told to wait for, and the tensor copies that are to bring them. With tiles of

@@ -202,10 +202,12 @@ impl Layout {
             .then(|| strides.iter().map(|stride| stride.checked_mul(size)).collect())?
     }
 
-    /// The driver must have taken it, for elements of this size, and `span` is its [own](Self::span).
-    fn tile(&self, element: u32, span: u64) -> Tile {
+    /// The driver must have taken it, for elements of this type and size, and `span` is its [own](Self::span).
+    fn tile(&self, ty: DataType, element: u32, span: u64) -> Tile {
         let rank = self.extents.len();
-        let Pattern::Tile(sides) = &self.pattern else { return Tile::default() };
+        let stored = span.next_multiple_of(CHUNK.into());
+        let empty = Tile { is_box: false, rank, ty, element, bytes: 0, room: 0, stored };
+        let Pattern::Tile(sides) = &self.pattern else { return empty };
         // The innermost step has no effect.
         let step = |dimension: usize| self.steps.as_ref().map_or(1, |it| it[dimension].max(1));
         let rows = (1..rank).map(|it| sides[it].div_ceil(step(it))).fold(1, u32::saturating_mul);
@@ -215,14 +217,7 @@ impl Layout {
             swizzle => row.next_multiple_of(CHUNK << swizzle as u32),
         };
         let [bytes, room] = [row, pitch].map(|it| it.saturating_mul(rows));
-        Tile {
-            is_box: true,
-            rank,
-            element,
-            bytes,
-            room,
-            stored: span.next_multiple_of(CHUNK.into()),
-        }
+        Tile { is_box: true, bytes, room, ..empty }
     }
 
     /// Whether all of its lists are for one number of dimensions, which the driver allows.
@@ -304,11 +299,12 @@ impl Layout {
 }
 
 /// What one copy through a map moves.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Tile {
-    /// If not, its layout is [of columns](Layout::im2col), and the other fields are 0.
+    /// If not, its layout is [of columns](Layout::im2col), and its sizes here are 0.
     pub is_box: bool,
     pub rank: usize,
+    pub ty: DataType,
     /// The bytes of an element.
     pub element: u32,
     /// The bytes that a copy tells its `mbarrier` of.
@@ -380,7 +376,7 @@ impl<'a> TensorMap<'a> {
         if span < SMALL_TENSOR_BYTES && BLACKWELL.contains(&context.device().arch().number()) {
             raw.opaque[1] &= !LARGE_TENSOR_BIT;
         }
-        Ok(Self { raw, region, write, tile: layout.tile(size as u32, span) })
+        Ok(Self { raw, region, write, tile: layout.tile(T::TYPE, size as u32, span) })
     }
 }
 

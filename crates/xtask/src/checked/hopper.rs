@@ -17,9 +17,6 @@ const ASSEMBLERS: [Assembler; 2] = [Assembler::new("12.9", 90), Assembler::new(N
 /// How many times the original's instructions the main loop may have, with all its tests.
 const GOAL: f64 = 1.25;
 
-/// The warps of a specialised kernel find their jobs in shared memory, so its right launches take the lean variant.
-const SPECIALISED_GOAL: f64 = 1.4;
-
 /// A quick run takes one form of each of CUB's algorithms.
 pub fn check(quick: bool) -> Result<()> {
     let scratch = tempfile::tempdir()?;
@@ -51,9 +48,10 @@ fn compile_cub(folder: &Path, gpu: u16, quick: bool) -> Result<PathBuf> {
 
 /// Gives the figures, unless they miss a goal.
 fn compare(sample: &Sample, assembler: Assembler) -> Result<String> {
-    let ((text, plan), goal) = match sample.original.contains("setmaxnreg") {
-        true => (sample.lean()?.checked?, SPECIALISED_GOAL),
-        false => (sample.checked.clone()?, GOAL),
+    // The right launches of a warp-specialised kernel take the lean variant.
+    let (text, plan) = match sample.original.contains("setmaxnreg") {
+        true => sample.lean()?.checked?,
+        false => sample.checked.clone()?,
     };
     let unchecked = assembler.assemble(&sample.original, &sample.name)?;
     let checked = assembler.assemble(&text, &plan.entry)?;
@@ -71,7 +69,7 @@ fn compare(sample: &Sample, assembler: Assembler) -> Result<String> {
         unchecked.spilled_bytes,
         checked.spilled_bytes,
     );
-    ensure!(growth <= goal && checked.spilled_bytes <= unchecked.spilled_bytes, "{figures}");
+    ensure!(growth <= GOAL && checked.spilled_bytes <= unchecked.spilled_bytes, "{figures}");
     ensure!(!checked.has_hindered_products, "ptxas has its products wait: {figures}");
     Ok(figures)
 }

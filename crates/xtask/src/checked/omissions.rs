@@ -15,12 +15,14 @@ pub const OF_HOPPER: &[(&str, &[Weakening])] = &[
         ["an mbarrier that was never made", "<<<ties.may_publish(self.facts, at)>>>", "false"],
     ]),
     ("cuvise-ptx/src/check/emit/warpgroup.rs", &[
-        ["whole warpgroups", "<<<self.is_warpgroup_whole || self.calm_loop.is_some()>>>", "true"],
+        ["whole warpgroups", "&& <<<!is_whole>>>", "false"],
         ["the meeting before a loop", "Entry::Label(_) => <<<self.meet(product)>>>", "()"],
         ["descriptors", "= <<<factors_of(instruction)>>>.filter", "None"],
         ["the direction of setmaxnreg", "if takes_more { \"lt\" } else { <<<\"gt\">>> }", "\"eq\""],
         ["the claim of registers", "<<<it.claim_registers(count)>>>", "()"],
-        ["the floor of shared memory", "<<<!self.plan.floor.is_zero()>>>", "false"],
+    ]),
+    ("cuvise-ptx/src/check/emit/mod.rs", &[
+        ["branches on loaded values", "<<<self.halt_after_any_failure(false)>>>", "()"],
     ]),
     ("cuvise-ptx/src/check/emit/leave.rs", &[
         ["a block outlasts its copies", "if <<<ties.has_signalled_copies>>> {", "false"],
@@ -28,6 +30,7 @@ pub const OF_HOPPER: &[(&str, &[Weakening])] = &[
         ["failures in other blocks", "if <<<!self.selection.ties.reaches_cluster>>> {", "true"],
     ]),
     ("cuvise-ptx/src/check/emit/access.rs", &[
+        ["empty bulk copies", "<<<self.test_empty_copy(first)>>>", "()"],
         ["ranks", "32, <<<\"min.u32\">>>, &[&rank", "\"max.u32\""],
     ]),
     ("cuvise-ptx/src/check/emit/preheader.rs", &[
@@ -44,13 +47,15 @@ pub const OF_HOPPER: &[(&str, &[Weakening])] = &[
         ["the proved start of a matrix", "<<<self.logic.claim(offset, context)>>>", "Condition::TRUE"],
     ]),
     ("cuvise/src/code/checked/maps.rs", &[
-        ["bytes that look like a map", "<<<given.find_map(|it| Some((it.view, it.tile?)))>>>", "given.find_map(|it| Some((it.view, it.tile?))).or(Some((Span { is_mutable: true, ..Span::default() }, Tile { is_box: true, rank: wanted.rank, element: 1, ..Tile::default() })))"],
+        ["bytes that look like a map", "<<<given.find_map(|it| Some((it.view, it.tile?)))>>>", "given.find_map(|it| Some((it.view, it.tile?))).or(Some((Span { is_mutable: true, ..Span::default() }, Tile { is_box: true, rank: wanted.rank, ty: DataType(0), element: 1, bytes: 0, room: 0, stored: 0 })))"],
         ["a map's rank", "if <<<tile.rank != wanted.rank>>>", "false"],
         ["a map's rights", "&& <<<!view.is_mutable>>>", "false"],
         ["the last chunk of a store", "&& <<<tile.stored > view.bytes>>>", "false"],
+        ["a reduction's elements", "<<<allowed.contains(&operation)>>>", "true"],
         ["the sizes of tiles", "<<<moved(it) != it.expected>>>", "false"],
     ]),
     ("cuvise/src/code/checked/compiled.rs", &[
+        ["the floor of shared memory", "<<<self.plan.floor.with_tiles(|map| tiles[map].room)>>>", "0"],
         ["dependent launches", "(<<<self.plan.waits_for_previous>>>)", "true"],
     ]),
     ("cuvise/src/stream/enqueue/run.rs", &[

@@ -50,6 +50,9 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         if let Some(condition) = &condition {
             self.put(format!("and.pred %ck_bad, %ck_bad, {condition};"));
         }
+        if let Rest::Bulk(..) = first.rest {
+            self.test_empty_copy(first);
+        }
 
         let site = self.site_of(test, tested);
         let covered = test.with_partners().flat_map(|test| &test.members).map(|need| need.at);
@@ -58,6 +61,18 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         if first.known_space() == Some(Space::Param) {
             self.halt(false);
         }
+    }
+
+    /// A bulk copy must be aligned even if it has no bytes.
+    fn test_empty_copy(&mut self, need: &Need<'f, 'a>) {
+        let bits = need.bits;
+        self.address(need, 0, &format!("%ck_d{bits}"));
+        self.put(format!("and.b{bits} %ck_d{bits}, %ck_d{bits}, {};", need.alignment - 1));
+        self.put(match condition_of(need.instruction) {
+            Some(guard) => format!("setp.ne.and.u{bits} %ck_p, %ck_d{bits}, 0, {guard};"),
+            None => format!("setp.ne.u{bits} %ck_p, %ck_d{bits}, 0;"),
+        });
+        self.put("or.pred %ck_bad, %ck_bad, %ck_p;");
     }
 
     /// Adds the site of a test whose value is read as `tested` says.
@@ -326,8 +341,9 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             });
             self.test_outside(&test.members[0], beyond);
             if let Rest::Bulk(..) | Rest::Tile = test.members[0].rest {
-                // A report of one that starts inside and ends outside is about its last byte.
+                // A report of one that starts inside and ends outside is about its last byte, if it has one.
                 self.put("not.pred %ck_q, %ck_bad; and.pred %ck_q, %ck_q, %ck_p;");
+                self.put("setp.ne.and.u64 %ck_q, %ck_more, 0xffffffff, %ck_q;");
                 self.put(format!("cvt.u{bits}.u64 %ck_b{bits}, %ck_more;"));
                 self.put(format!("@%ck_q add.u{bits} %ck_a{bits}, %ck_a{bits}, %ck_b{bits};"));
             }

@@ -102,7 +102,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
     }
 
     /// Puts the wait for an `mbarrier`. If it fails, the thread looks whether that may be for good. One that runs on
-    /// after a failure is told that each wait has succeeded.
+    /// after a failure is then told that the wait has succeeded.
     pub(super) fn wait(&mut self, instruction: &Instruction<'a>, at: usize) {
         let Some(has_ended) = instruction.operands.first() else { return };
         let succeeds = format!("setp.eq.u32 {has_ended}, 0, 0;");
@@ -112,7 +112,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
                 return it.put(&succeeds);
             }
             let [look, back] = [(); 2].map(|()| it.label());
-            it.put(match it.runs_on() {
+            it.put(match it.runs_on() && it.tested.contains(&at) {
                 true => format!("{succeeds} @%ck_ok {unguarded}"),
                 false => unguarded.to_string(),
             });
@@ -125,11 +125,14 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         });
     }
 
-    /// What follows a barrier of the block or the cluster, which is the statement `at`.
+    /// What follows a barrier of the warp, the block or the cluster, which is the statement `at`.
     pub(super) fn after_barrier(&mut self, instruction: &Instruction<'a>, at: usize) {
         let ties = &self.selection.ties;
         let mnemonic = &instruction.mnemonic;
-        if !matches!(mnemonic.opcode, Opcode::Bar | Opcode::Barrier | Opcode::BarrierCluster) {
+        if !matches!(
+            mnemonic.opcode,
+            Opcode::Bar | Opcode::Barrier | Opcode::BarWarp | Opcode::BarrierCluster
+        ) {
             return;
         }
         let only_arrives = mnemonic.has(Flag::Arrive);

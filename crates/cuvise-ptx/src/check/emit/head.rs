@@ -1,7 +1,7 @@
 //! The checked kernel's parameters and attributes, with which it must fit wherever its original does.
 
 use super::{BLOCK, Emitter};
-use crate::check::{Field, Plan};
+use crate::check::Plan;
 use crate::syntax::{Space, joined};
 use crate::typed::{Instruction, Meaning, Opcode, StateSpace, Suffix};
 
@@ -51,11 +51,6 @@ impl Emitter<'_, '_, '_> {
         self.put(format!("ld.param.u64 %ck_a64, [{MEMORY}];"));
         for (name, offset) in all {
             self.put(format!(".reg .b64 {name}; add.u64 {name}, %ck_a64, {offset};"));
-        }
-        // An earlier launch may have had another map at the same address.
-        for Field { argument, offset } in self.plan.maps.clone().into_iter().map(|it| it.field) {
-            let name = self.facts.function.parameters[argument].name;
-            self.put(format!("fence.proxy.tensormap::generic.acquire.sys [{name}+{offset}], 128;"));
         }
     }
 

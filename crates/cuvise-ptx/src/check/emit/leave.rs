@@ -8,7 +8,7 @@
 //! | [`STAYING`] | How many threads have not left. The last one keeps the block alive for as long as it must |
 //! | [`FINISHED`] | How many blocks of the cluster are down to that thread, and above them how many have failed |
 //! | [`POOL`] | The registers that warps have given back, and no warpgroup has claimed |
-//! | [`GATES`] | For each warpgroup an `mbarrier`, and whether one of its threads has left |
+//! | [`GATES`] | For each warpgroup how many of its warps have come to a meeting, and whether one of its threads has left |
 //! | [`BLANK`] | What a `wgmma` reads in place of a matrix that is out of bounds |
 //!
 //! A thread leaves where it is, with no branch, so an assembler has no new place to join a warp. Only the last
@@ -30,9 +30,9 @@ pub(super) const BLANK: u32 = GATES + MAX_WARPGROUPS * GATE_BYTES;
 const ALIGNMENT: u32 = 16;
 
 const MAX_WARPGROUPS: u32 = 8;
-const GATE_BYTES: u32 = 16;
+const GATE_BYTES: u32 = 8;
 /// The offset in a gate of the word that says a thread has left.
-pub(super) const GONE: u32 = 8;
+pub(super) const GONE: u32 = 4;
 
 /// What a block that has failed adds to [`FINISHED`], besides 1.
 const FAILURE: u32 = 1 << 16;
@@ -83,8 +83,7 @@ impl Emitter<'_, '_, '_> {
             self.put(format!("sub.u32 %ck_d32, %ck_d32, {thread};"));
             self.put(format!("set.lt.u32.u32 %ck_d32, %ck_d32, {WARPGROUP};"));
             self.test_if_first_of_warpgroup();
-            self.put(format!("@%ck_on mbarrier.init.shared.b64 [{gate}], {WARPGROUP};"));
-            self.put(format!("@%ck_on st.shared.u32 [{gate}+{GONE}], %ck_d32;"));
+            self.put(format!("@%ck_on st.shared.v2.u32 [{gate}], {{0, %ck_d32}};"));
         }
         if let Some(registers) = ties.registers {
             self.put(format!("mov.u32 %ck_registers, {registers};"));
@@ -172,7 +171,7 @@ impl Emitter<'_, '_, '_> {
         }
         if ties.has_warpgroups() {
             let gate = self.gate();
-            self.put(format!("{guard}st.release.cta.shared.u32 [{gate}+{GONE}], 1;"));
+            self.put(format!("{guard}st.volatile.shared.u32 [{gate}+{GONE}], 1;"));
         }
         if !ties.lingers() {
             return self.put(format!("{guard}exit;"));

@@ -253,6 +253,12 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
             if std::mem::take(&mut must_halt) {
                 self.halt(false);
             }
+            if selection.running.steered.contains(&at)
+                && !self.is_in_detour
+                && !detours.contains_key(&at)
+            {
+                self.halt_after_any_failure(false);
+            }
             if self.is_loaded_early(at) || replaced.contains(&at) {
                 continue;
             }
@@ -279,7 +285,7 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
 
     fn with_tests(&mut self, instruction: &Instruction<'a>, at: usize) {
         self.test_warp(instruction);
-        self.test_warpgroup(instruction);
+        self.test_warpgroup(instruction, at);
         self.tests.remove(&at).into_iter().flatten().for_each(|test| self.test(test));
         if !self.is_stored_late(at) {
             self.instruction(&self.adapted(instruction, at), at);
@@ -293,14 +299,21 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
             pin(&mut instruction, self.facts.source.has_scopes());
         }
         self.relocate_parameters(&mut instruction);
-        for operand in &mut instruction.operands {
-            let Operand::Name(name) = operand else { continue };
-            // The kernel must not take our words for a part of its shared memory.
-            let is_size = name.meaning == Meaning::Special(Special::DynamicSmemSize, None);
-            let own_size = (is_size && self.plan.shared_words > 0).then_some("%ck_shared");
-            name.text = own_size.or(half_of_workspace(*name)).unwrap_or(name.text);
-        }
+        instruction.operands.iter_mut().for_each(|it| self.replace_specials(it));
         instruction
+    }
+
+    fn replace_specials(&self, operand: &mut Operand<'a>) {
+        match operand {
+            Operand::Vector(all) => all.iter_mut().for_each(|it| self.replace_specials(it)),
+            Operand::Name(name) => {
+                // The kernel must not take our words for a part of its shared memory.
+                let is_size = name.meaning == Meaning::Special(Special::DynamicSmemSize, None);
+                let own_size = (is_size && self.plan.shared_words > 0).then_some("%ck_shared");
+                name.text = own_size.or(half_of_workspace(*name)).unwrap_or(name.text);
+            }
+            _ => {}
+        }
     }
 
     fn instruction(&mut self, instruction: &Instruction<'a>, at: usize) {
@@ -340,7 +353,7 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
                 results.for_each(|name| self.zero("", name));
             }
             _ if self.selection.counting.statements.contains(&at)
-                && !self.is_barrier_of_warpgroup(at) =>
+                && !self.is_in_each_calm_round(at) =>
             {
                 self.count_barrier(instruction)
             }

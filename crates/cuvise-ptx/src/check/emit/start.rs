@@ -27,7 +27,6 @@ impl Emitter<'_, '_, '_> {
             self.load_word(64, "%ck_a64", self.plan.workspace_word());
             self.put("mov.b64 {%ck_workspace_low, %ck_workspace_high}, %ck_a64;");
         }
-        self.test_floor();
         for holder in &facts.values.unset {
             let whole = holder.name.text.split('.').next().unwrap_or_default();
             let lanes = ["x", "y", "z", "w"].into_iter().take(holder.register.lanes.into());

@@ -172,6 +172,14 @@ impl<'a> Emitter<'_, '_, 'a> {
         }
     }
 
+    /// The same, and no thread passes it once it can have read what a failed one has left unwritten.
+    pub(super) fn halt_after_any_failure(&mut self, is_warp_here: bool) {
+        self.stop();
+        self.look_for_failure();
+        self.give_up();
+        self.halt(is_warp_here);
+    }
+
     fn report(&mut self, has_bystanders: bool) {
         // A failure can cause others, so the first to arrive keeps the record. Both accesses are weak,
         // as ptxas takes a loop with a strong one for a wait, whose lanes it need not keep together.

@@ -1,8 +1,7 @@
 //! `wgmma` and `setmaxnreg`, which all 128 threads of a warpgroup must run, or none.
 //!
-//! They *meet* before it, at an `mbarrier` of their own. A thread that leaves never arrives there, and says so. One
-//! that hears of that, and then still finds the phase unfinished, knows that it will never end. So all go on, or
-//! all leave.
+//! Its warps *meet* before it, at a counter of their own. One that finds that a thread has left or failed takes its
+//! arrival back, unless the round has ended, and leaves. So all go on, or all leave.
 
 use super::leave::{BLANK, GONE, POOL, Reason};
 use super::stop::Note;
@@ -10,7 +9,7 @@ use super::{Emitter, condition_of};
 use crate::check::analysis::{Storage, instructions_in};
 use crate::check::family::{WARPGROUP, is_of_warpgroup};
 use crate::check::select::{CalmLoop, Entry, FIELD, Factor, Length, SPANS, UNIT, factors_of};
-use crate::check::{Accesses, Cause, DYNAMIC, Floor, Member, Reading, Region, Subject};
+use crate::check::{Accesses, Cause, DYNAMIC, Member, Reading, Subject};
 use crate::syntax::Space;
 use crate::typed::{Instruction, Intent, Opcode, Operand, Operation};
 
@@ -18,13 +17,13 @@ use crate::typed::{Instruction, Intent, Opcode, Operand, Operation};
 const ADDRESS: u32 = (FIELD + 1) * UNIT - 1;
 
 impl<'a> Emitter<'_, '_, 'a> {
-    /// Has the warpgroup meet before `instruction`, unless none of its threads can have left since it last did.
-    pub(super) fn test_warpgroup(&mut self, instruction: &Instruction<'a>) {
-        let is_whole = self.is_warpgroup_whole || self.calm_loop.is_some();
-        if !is_of_warpgroup(instruction) || !self.selection.ties.has_warpgroups() {
-            return;
-        }
-        if instruction.mnemonic.opcode != Opcode::Setmaxnreg && !is_whole {
+    /// Has the warpgroup meet before the statement `at`, unless it is sure to be whole there.
+    pub(super) fn test_warpgroup(&mut self, instruction: &Instruction<'a>, at: usize) {
+        let is_product =
+            is_of_warpgroup(instruction) && instruction.mnemonic.opcode != Opcode::Setmaxnreg;
+        let is_whole = self.is_warpgroup_whole && instruction.guard.is_none()
+            || self.is_in_each_calm_round(at);
+        if is_product && self.selection.ties.has_warpgroups() && !is_whole {
             self.stop();
             self.under_guard(instruction, |it| it.meet(instruction));
             self.is_warpgroup_whole = instruction.guard.is_none();
@@ -44,28 +43,33 @@ impl<'a> Emitter<'_, '_, 'a> {
         }
     }
 
-    /// Whether the statement `at` is a barrier that just the threads which have met come to.
-    pub(super) fn is_barrier_of_warpgroup(&self, at: usize) -> bool {
-        self.calm_loop
-            .is_some_and(|it| self.selection.running.calm_loops[it].barriers.contains(&at))
+    /// Whether the statement `at` is a product or a barrier that just the threads which have met come to.
+    pub(super) fn is_in_each_calm_round(&self, at: usize) -> bool {
+        self.calm_loop.is_some_and(|it| self.selection.running.calm_loops[it].joint.contains(&at))
     }
 
     /// The whole warp must come here. A report names `instruction`.
     fn meet(&mut self, instruction: &Instruction<'a>) {
-        self.halt(true);
+        self.halt_after_any_failure(true);
         let gate = self.gate();
-        let [slow, met] = [(); 2].map(|()| self.label());
-        let phase = self.compute(64, "mbarrier.arrive.shared.b64", &[&format!("[{gate}]")]);
-        let test = format!(
-            "mbarrier.try_wait.shared.b64 %ck_q, [{gate}], {phase}; vote.sync.all.pred %ck_p, %ck_q, -1;"
-        );
-        self.put(format!("{test} @!%ck_p bra.uni {slow}; {met}:"));
+        let [again, slow, partial] = [(); 3].map(|()| self.label());
+        self.put("setp.eq.u32 %ck_p, 0, 0; vote.sync.ballot.b32 %ck_a32, %ck_p, -1;");
+        self.put(format!("setp.ne.u32 %ck_p, %ck_a32, -1; @%ck_p bra.uni {partial};"));
+        self.put("mov.u32 %ck_a32, %laneid; setp.eq.u32 %ck_on, %ck_a32, 0; mov.b32 %ck_c32, 0;");
+        self.put(format!("@%ck_on atom.shared.add.u32 %ck_c32, [{gate}], 1;"));
+        self.put(format!(
+            "{again}: ld.volatile.shared.u32 %ck_d32, [{gate}]; xor.b32 %ck_a32, %ck_c32, %ck_d32;"
+        ));
+        self.put(format!("setp.ge.and.u32 %ck_p, %ck_a32, {}, %ck_on;", WARPGROUP / 32));
+        self.put(format!("vote.sync.any.pred %ck_p, %ck_p, -1; @!%ck_p bra.uni {slow};"));
         self.aside(&slow, |it| {
-            it.put(format!("ld.acquire.cta.shared.u32 %ck_a32, [{gate}+{GONE}];"));
-            it.put(format!(
-                "{test} @%ck_p bra.uni {met}; setp.ne.and.u32 %ck_p, %ck_a32, 0, !%ck_q;"
-            ));
-            it.put(format!("vote.sync.any.pred %ck_p, %ck_p, -1; @!%ck_p bra.uni {slow};"));
+            it.look_for_failure();
+            it.put(format!("ld.volatile.shared.u32 %ck_a32, [{gate}+{GONE}];"));
+            it.put("setp.ne.or.u32 %ck_p, %ck_a32, 0, %ck_p; and.pred %ck_p, %ck_p, %ck_on;");
+            it.put("sub.u32 %ck_a32, %ck_d32, 1; mov.b32 %ck_b32, %ck_a32;");
+            it.put(format!("@%ck_p atom.shared.cas.b32 %ck_b32, [{gate}], %ck_d32, %ck_a32;"));
+            it.put("setp.eq.u32 %ck_p, %ck_b32, %ck_d32; vote.sync.any.pred %ck_p, %ck_p, -1;");
+            it.put(format!("@!%ck_p bra.uni {again}; {partial}:"));
             it.look_for_failure();
             it.put("not.pred %ck_bad, %ck_p;");
             let site = it.site(instruction, Cause::PartialWarpgroup);
@@ -121,24 +125,6 @@ impl<'a> Emitter<'_, '_, 'a> {
         self.put(format!("setp.ne.u32 %ck_p, %ck_b32, %ck_a32; @%ck_p bra {again};"));
         self.put(format!("{done}: vote.sync.any.pred %ck_bad, %ck_bad, -1;"));
         self.leave_together("%ck_bad");
-    }
-
-    /// Tests once for the shared memory that makes all the [floors](crate::check::prove::Floors) needless.
-    pub(super) fn test_floor(&mut self) {
-        let Floor { bytes, before_tiles } = self.plan.floor.clone();
-        let product = self.facts.instructions().find(|(_, it)| is_of_warpgroup(it));
-        let Some((_, product)) = product.filter(|_| !self.plan.floor.is_zero()) else { return };
-        self.put(format!("mov.u32 %ck_a32, {bytes};"));
-        for (map, offset) in before_tiles {
-            self.load_word(32, "%ck_b32", self.plan.maps_word() + map);
-            self.put(format!(
-                "add.u32 %ck_b32, %ck_b32, {offset}; max.u32 %ck_a32, %ck_a32, %ck_b32;"
-            ));
-        }
-        self.put("setp.lt.u32 %ck_bad, %ck_shared, %ck_a32; sub.u32 %ck_a32, %ck_a32, 1;");
-        let site = self.site_of_read(product, Subject::Region(Region::DynamicShared));
-        self.fail(site, Note::Short, std::iter::empty());
-        self.halt(true);
     }
 
     /// Puts a `wgmma`. No thread may miss it, so one whose descriptor is out of bounds runs it with another.

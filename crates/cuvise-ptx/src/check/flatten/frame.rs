@@ -162,6 +162,10 @@ impl<'a> Frame<'a> {
         self.has_stack && matches!(name.space(), Some(Space::Local | Space::Param))
     }
 
+    fn is_address_on_stack(&self, operand: &Operand<'a>) -> bool {
+        matches!(operand, Operand::Address(Address { base: Some(base), .. }) if self.is_on_stack(*base))
+    }
+
     fn is_kernel_parameter(&self, id: VariableId) -> bool {
         self.function.is_kernel && id.0 < self.function.parameters.len()
     }
@@ -285,6 +289,23 @@ impl<'a> Frame<'a> {
         let mut operands = Vec::new();
         for operand in &instruction.operands {
             operands.push(self.operand(source, names, operand)?);
+        }
+        // A register of 64 bits has taken the place of a variable on the stack.
+        match instruction.operands[..] {
+            [_, Operand::Name(name)]
+                if self.is_on_stack(name) && mnemonic.opcode == Opcode::Mov =>
+            {
+                if mnemonic.get::<Type>().is_some_and(|it| it.bits() == 32) {
+                    return Ok(format!("cvt.u32.u64 {};", joined(operands)));
+                }
+            }
+            ref all
+                if mnemonic.get::<StateSpace>().is_none()
+                    && all.iter().any(|it| self.is_address_on_stack(it)) =>
+            {
+                mnemonic.suffixes.insert(0, StateSpace::Local.into());
+            }
+            _ => {}
         }
         if let Some(space) = mnemonic.get::<StateSpace>().filter(|it| it.base() == Space::Param) {
             let variable = parameter_of(instruction);

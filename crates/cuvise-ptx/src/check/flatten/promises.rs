@@ -67,6 +67,8 @@ fn of_instruction(instruction: &Instruction<'_>, before: &[Statement<'_>]) -> bo
         | Opcode::CpAsyncBulkPrefetch
         | Opcode::CpAsyncBulkPrefetchTensor
         | Opcode::Ldu => true,
+        // It says whether the count goes up or down.
+        Opcode::Setmaxnreg => true,
         _ if mnemonic.is_qualified(Qualifier::Tensormap) => true,
         _ if reaches_cluster(instruction) || reads_workspace(instruction) => true,
         Opcode::Bra if only_waits_again(instruction, before) => false,

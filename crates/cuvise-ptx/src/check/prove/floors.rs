@@ -1,7 +1,7 @@
 //! The tests that cannot fail in any launch which has enough dynamic shared memory.
 //!
 //! The loop around a `wgmma` has few instructions, and most of its tests are of that kind. So a kernel that has
-//! one tests for that much memory once, at its start.
+//! one leaves them out, and the host sees to it that a launch has that much.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

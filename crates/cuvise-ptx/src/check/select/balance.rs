@@ -2,7 +2,7 @@
 //!
 //! It tells an `mbarrier` how many bytes to wait for, and a map decides how many a copy brings. If those differ, the
 //! kernel waits for ever. This finds the sum where each copy stands in one block with the telling, as Triton and most
-//! hand-written kernels have it. It finds none in any other kernel, so that no right launch is refused.
+//! hand-written kernels have it. In any other kernel it finds none. It does not ask whether a launch comes there.
 
 use std::collections::{BTreeMap, BTreeSet};
 

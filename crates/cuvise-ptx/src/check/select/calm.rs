@@ -6,13 +6,17 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::barrier_operands;
 use super::hoist::{Entry, entry, exits};
+use super::{Need, barrier_operands, member_mask, needs_stop};
 use crate::check::analysis::{
-    BlockId, Facts, Induction, Loops, Relation, SimpleLoop, instructions_in,
+    BlockId, Dependence, Facts, Induction, Loops, Relation, SimpleLoop, instructions_in,
 };
 use crate::check::family::{WARPGROUP, is_of_warpgroup, is_wait};
+use crate::syntax::Space;
 use crate::typed::{Comparison, Flag, Instruction, Opcode, Operand};
+
+/// So many calm loops are looked at each by itself, which takes a pass over the kernel.
+const MAX_APART: usize = 16;
 
 #[derive(Default)]
 pub(in crate::check) struct Running {
@@ -21,6 +25,9 @@ pub(in crate::check) struct Running {
     pub endless: FxHashSet<usize>,
     /// The same of those that end whatever other threads do: the calm loops, and the waits.
     pub finite: FxHashSet<usize>,
+    /// The branches and the waits for others that a loaded value steers. A skipped load could send a thread another
+    /// way than its warp there.
+    pub steered: FxHashSet<usize>,
 }
 
 /// A loop with a `wgmma` in each round, which a counter ends. If no thread can leave inside it, its warpgroup
@@ -28,13 +35,14 @@ pub(in crate::check) struct Running {
 pub(in crate::check) struct CalmLoop {
     pub entry: Entry,
     pub blocks: Vec<BlockId>,
-    /// The barriers for 128 threads that each round has. They are the warpgroup's own, and wait for no other.
-    pub barriers: Vec<usize>,
+    /// The products and the barriers for 128 threads that each round has. All of the warpgroup comes to those, so
+    /// they wait for no other thread.
+    pub joint: Vec<usize>,
 }
 
 impl Running {
     /// With the shape of each calm loop.
-    pub fn of(facts: &Facts<'_, '_>) -> (Self, Vec<SimpleLoop>) {
+    pub fn of<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -> (Self, Vec<SimpleLoop>) {
         let flow = &facts.flow;
         let loops = Loops::of(flow);
         let waits: FxHashSet<_> =
@@ -59,9 +67,31 @@ impl Running {
         shapes.retain(|shape| meeting.contains(&shape.head) && !facts.values.is_rough);
         let calm = |shape| Some((CalmLoop::of(facts, &loops, &shape)?, shape));
         let (calm_loops, shapes): (_, Vec<_>) = shapes.into_iter().filter_map(calm).unzip();
-        let finite = shapes.iter().map(|it| it.head).chain(waits.iter().copied().filter(is_left));
+        let mut finite_waits = waits.clone();
+        finite_waits.retain(is_left);
+        for (id, block) in flow.blocks.iter().enumerate() {
+            for head in block.successors.iter().flat_map(|&next| loops.left_by(id, next)) {
+                if head != id {
+                    finite_waits.remove(&head);
+                }
+            }
+        }
+        let finite = shapes.iter().map(|it| it.head).chain(finite_waits.iter().copied());
         let finite = finite.map(|head| flow.blocks[head].statements.start).collect();
-        (Self { calm_loops, endless, finite }, shapes)
+
+        // No thread enters a calm loop after a failure, so only its own loads count in it.
+        let mut all =
+            FxHashSet::from_iter(steered(facts, needs, &Vec::from_iter(0..flow.blocks.len())));
+        for shape in shapes.iter().take(MAX_APART) {
+            for at in shape.blocks.iter().flat_map(|&id| flow.blocks[id].statements.clone()) {
+                all.remove(&at);
+            }
+            all.extend(steered(facts, needs, &shape.blocks));
+        }
+        for id in shapes.iter().map(|it| it.latch).chain(finite_waits) {
+            all.remove(&(flow.blocks[id].statements.end - 1));
+        }
+        (Self { calm_loops, endless, finite, steered: all }, shapes)
     }
 }
 
@@ -81,13 +111,33 @@ impl CalmLoop {
         };
         let blocks = shape.blocks.iter().filter(is_run_once);
         let code = blocks.flat_map(|&id| instructions_in(facts.body, &facts.flow.blocks[id]));
-        let is_own = |&(_, it): &(usize, &Instruction<'_>)| {
-            let is_for_all = barrier_operands(it).1 == Some(&Operand::Integer(WARPGROUP.into()));
-            is_for_all && it.guard.is_none() && !it.mnemonic.has(Flag::Arrive)
+        let is_joint = |&(_, it): &(usize, &Instruction<'_>)| {
+            let is_barrier = matches!(barrier_operands(it), (Some(Operand::Integer(_)), Some(&Operand::Integer(threads))) if threads == u64::from(WARPGROUP));
+            it.guard.is_none()
+                && (is_of_warpgroup(it) || is_barrier && !it.mnemonic.has(Flag::Arrive))
         };
-        let barriers = code.filter(is_own).map(|(at, _)| at).collect();
-        Some(Self { entry, blocks: shape.blocks.clone(), barriers })
+        let joint = code.filter(is_joint).map(|(at, _)| at).collect();
+        Some(Self { entry, blocks: shape.blocks.clone(), joint })
     }
+}
+
+/// The statements of `blocks` that are steered by what is loaded in them.
+fn steered<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>], blocks: &[BlockId]) -> Vec<usize> {
+    let is_source = |need: &&Need<'_, 'a>| {
+        let is_inside =
+            facts.flow.block_of(need.at).is_some_and(|it| blocks.binary_search(&it).is_ok());
+        is_inside && !is_wait(need.instruction) && need.known_space() != Some(Space::Param)
+    };
+    let loaded = Dependence::on(facts, needs.iter().filter(is_source).map(|it| it.instruction));
+    let is_steered = |&(_, it): &(usize, &Instruction<'a>)| {
+        let (number, threads) = barrier_operands(it);
+        let index = it.operands.first().filter(|_| it.mnemonic.opcode == Opcode::BrxIdx);
+        let operands = [number, threads, member_mask(it), index].into_iter().flatten();
+        let mut names = operands.flat_map(Operand::names).chain(it.guard.map(|it| it.predicate));
+        needs_stop(it) && names.any(|it| loaded.has(it))
+    };
+    let code = blocks.iter().flat_map(|&id| instructions_in(facts.body, &facts.flow.blocks[id]));
+    code.filter(is_steered).map(|(at, _)| at).collect()
 }
 
 /// Whether the head of a loop waits for an `mbarrier`, and leaves the loop once that has succeeded.

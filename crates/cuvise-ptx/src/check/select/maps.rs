@@ -33,6 +33,8 @@ pub(super) fn all_of(facts: &Facts<'_, '_>) -> Result<Vec<MapUse>, (usize, Why)>
                 Some(known) if known.rank == map.rank => {
                     known.usage.reads |= map.usage.reads;
                     known.usage.writes |= map.usage.writes;
+                    known.reductions.retain(|it| !map.reductions.contains(it));
+                    known.reductions.extend(map.reductions);
                 }
                 Some(_) => return Err((at, "another copy takes its map for another rank".into())),
                 None => all.push(map),
@@ -68,7 +70,13 @@ fn maps_of<'a>(
     let rank = coordinates_of(instruction).len();
     let base = facts.values.base(access.address, at)?;
     let fields = fields_at(facts, base, access.address.offset as u64)?;
-    Some(fields.into_iter().map(|field| MapUse { field, rank, usage }).collect())
+    let reductions = || Vec::from_iter(instruction.mnemonic.get());
+    Some(
+        fields
+            .into_iter()
+            .map(|field| MapUse { field, rank, usage, reductions: reductions() })
+            .collect(),
+    )
 }
 
 /// Each place among the parameters whose generic address `base + offset` can be. It can be nothing else.

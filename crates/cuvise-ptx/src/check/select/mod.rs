@@ -239,7 +239,8 @@ pub(super) fn select<'f, 'a>(
     let is_lean = selection.proved.is_some();
     let has_products = selection.ties.has_products;
     let loops = if is_lean && !has_products { Loops::of(&facts.flow).simple() } else { Vec::new() };
-    let (running, mut calm_loops) = has_products.then(|| Running::of(facts)).unwrap_or_default();
+    let (running, mut calm_loops) =
+        has_products.then(|| Running::of(facts, all)).unwrap_or_default();
     // The strict variant is for views of any length.
     calm_loops.retain(|_| is_lean || !allows_overlap);
     let mut hoister =

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::check::analysis::{BlockId, Facts, Loops, instructions_in};
-use crate::check::family::{is_signalled, uses_mbarrier};
+use crate::check::family::{WARPGROUP, is_signalled, uses_mbarrier};
 use crate::check::select::{Need, barrier_operands};
 use crate::syntax::Space;
 use crate::typed::{Flag, Instruction, Opcode};
@@ -68,7 +68,9 @@ impl Ties {
             Some(other) if other == block => at > own,
             other => other > Some(block),
         };
-        self.has_mbarriers && !self.published_at.is_some_and(is_later)
+        // The block's barrier says nothing of what other blocks have made.
+        let is_of_cluster = facts.instruction_at(at).mnemonic.opcode == Opcode::BarrierCluster;
+        self.has_mbarriers && (is_of_cluster || !self.published_at.is_some_and(is_later))
     }
 }
 
@@ -78,9 +80,14 @@ fn first_registers(facts: &Facts<'_, '_>) -> Option<u32> {
         |name| Some(facts.function.extent(name)?.into_iter().fold(1, u32::saturating_mul));
     let threads = product(".reqntid").or(product(".maxntid"));
     let threads = threads.map(|it| it.clamp(1, REGISTERS).next_multiple_of(32));
-    let resident = threads.zip(product(".minnctapersm")).map(|(a, b)| a.saturating_mul(b));
-    let shared_out = resident.and_then(|it| REGISTERS.checked_div(it));
-    Some(product(".maxnreg").or(shared_out)?.min(MAX_REGISTERS) / 8 * 8)
+    let (most, blocks) = (product(".maxnreg"), product(".minnctapersm"));
+    if most.is_none() && threads.and(blocks).is_none() {
+        return None;
+    }
+    // A multiprocessor has four files of registers, each for a quarter of the warps.
+    let resident = threads.unwrap_or(1).saturating_mul(blocks.unwrap_or(1)).clamp(1, REGISTERS);
+    let shared_out = REGISTERS / resident.next_multiple_of(WARPGROUP) / 8 * 8;
+    Some(most.unwrap_or(MAX_REGISTERS).min(MAX_REGISTERS).next_multiple_of(8).min(shared_out))
 }
 
 /// Whether all threads that it waits for have then run all that comes before it.

@@ -5,7 +5,9 @@
 use crate::args::sealed::Bound;
 use crate::args::tensor_map::Tile;
 use crate::ptx::internal::check::{Balance, Field, MapUse, Plan};
+use crate::ptx::internal::typed::Operation;
 use crate::ranges::Span;
+use crate::sys::CUtensorMapDataType as DataType;
 use crate::{Error, Result};
 
 /// The tensor and the tile of the map that is given for `wanted`.
@@ -47,7 +49,32 @@ pub(super) fn given_for(wanted: &MapUse, bound: &Bound<'_>) -> Result<(Span, Til
             "give the buffer room for that row to end at a multiple of 16 bytes",
         );
     }
+    if let Some(operation) = wanted.reductions.iter().find(|&&it| !can_reduce(it, tile.ty)) {
+        return refuse(
+            &format!(
+                "is a map of elements that a GPU cannot reduce with `{operation}`, as the kernel does"
+            ),
+            "give the buffer the element type that the kernel was compiled for",
+        );
+    }
     Ok((view, tile))
+}
+
+fn can_reduce(operation: Operation, ty: DataType) -> bool {
+    use Operation::{Add, And, Dec, Inc, Max, Min, Or, Xor};
+    let allowed: &[_] = match ty {
+        DataType::CU_TENSOR_MAP_DATA_TYPE_UINT32 => &[Add, Min, Max, And, Or, Xor, Inc, Dec],
+        DataType::CU_TENSOR_MAP_DATA_TYPE_INT32 | DataType::CU_TENSOR_MAP_DATA_TYPE_UINT64 => {
+            &[Add, Min, Max, And, Or, Xor]
+        }
+        DataType::CU_TENSOR_MAP_DATA_TYPE_INT64 => &[Min, Max, And, Or, Xor],
+        DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT16 | DataType::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 => {
+            &[Add, Min, Max]
+        }
+        DataType::CU_TENSOR_MAP_DATA_TYPE_FLOAT32 => &[Add],
+        _ => &[],
+    };
+    allowed.contains(&operation)
 }
 
 /// Fails if tiles of these sizes would leave the kernel waiting for ever.
