@@ -75,8 +75,8 @@ fn access_in_another_input_is_checked_and_named_by_its_own_line(rig: &Rig) -> Re
         library.checked("k")?.proof(Launch::new(1, 1), (&mut rig.stream.zeroed::<u32>(1)?,))?;
     assert!(proof.to_string().contains("PTX line 6 of b.ptx"), "{proof}");
 
-    let recursive = "\n.visible .func put(.reg .b64 to) {\n call put, (to); }";
-    let library = self::library(rig, &[caller, recursive])?;
+    let uncheckable = "\n.visible .func put(.reg .b64 to) {\n alloca.u64 to, 8; }";
+    let library = self::library(rig, &[caller, uncheckable])?;
     assert_refused(library.checked("k"), Unsupported, "line 6 of b.ptx");
     Ok(())
 }

@@ -81,16 +81,17 @@ fn what_cannot_be_checked_is_refused_with_its_line_and_still_loads_unchecked() {
     for (declarations, body, line, words) in [
         ("", "alloca.u64 %d0, 16;", 7, "`alloca.u64` cannot be checked: its stack memory"),
         (malloc, "{ .param .b64 a; .param .b64 b; call (a), malloc, (b); }", 7, "heap"),
-        (".func f() { call f; ret; }", "call f;", 4, "recursively"),
         ("", "tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%out, {%n}];", 7, "textures"),
-        ("", "mapa.u64 %d0, %out, 1;", 7, "cluster"),
-        (".shared .b64 m;", "mbarrier.init.shared.b64 [m], 1;", 7, "`mbarrier`"),
+        ("", "multimem.st.global.u32 [%out], %n;", 7, "other devices"),
+        ("", "tensormap.replace.tile.rank.global.b1024.b32 [%out], 1;", 7, "tensor map"),
         (VPRINTF, "call (%r0), vprintf, (%out, 0);", 7, "not a string literal"),
         ("", "frobnicate.u32 %r0, [%out];", 7, "does not understand"),
     ] {
         assert_refused(&module(declarations, "", body), line, words);
     }
-    let library = context().library(module(".func f() { call f; ret; }", "", "call f;")).unwrap();
+    let library = context()
+        .library(module(malloc, "", "{ .param .b64 a; .param .b64 b; call (a), malloc, (b); }"))
+        .unwrap();
     assert!(library.checked("k").is_err() && library.kernel("k").is_ok());
 }
 

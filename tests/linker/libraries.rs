@@ -180,10 +180,10 @@ fn whole_module_is_the_best_build_that_fits_whole() {
 
 #[test]
 fn kernel_that_fails_in_the_chosen_build_says_how_to_choose_another() {
-    let barrier = ".shared .align 8 .b64 gate; mbarrier.init.shared.b64 [gate], 4;";
+    let stack = ".reg .b64 top; stacksave.u64 top;";
     let builds = join_builds([
         build(75, &[("fine", ""), ("refused", ""), ("uncheckable", ""), ("dropped", "")]),
-        build(80, &[("fine", ""), ("refused", "frobnicate;"), ("uncheckable", barrier)]),
+        build(80, &[("fine", ""), ("refused", "frobnicate;"), ("uncheckable", stack)]),
     ]);
     let context = context("12.2", "sm_86");
     let library = context.library(&builds).unwrap();

@@ -169,7 +169,9 @@ fn registers_read_and_written_are_told_apart() {
 fn accesses(statement: &str) -> Vec<String> {
     let size = |extent: &Extent<'_, '_>| match extent {
         Extent::Bytes(bytes) => bytes.to_string(),
-        Extent::Given(size) => size.to_string(),
+        Extent::Given { size, .. } => size.to_string(),
+        Extent::Tensor => "a tensor".into(),
+        Extent::Tile => "a tile".into(),
         Extent::AtMost { most, size } => format!("{size} of {most}"),
         Extent::Row { bytes, lanes } => format!("{bytes} in {lanes} lanes"),
         Extent::Matrix { rows, bytes, stride } => {
@@ -214,6 +216,10 @@ fn each_access_has_its_space_and_its_extent() {
                 "read global [%a]: %r1",
                 "update shared::cta [%r2]: 8",
             ],
+        ),
+        (
+            "cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%a, {%r1}], [%r0];",
+            &["write global [%a, {%r1}]: a tensor", "read shared::cta [%r0]: a tile"],
         ),
         (
             "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r0, %r1}, [%r2];",

@@ -55,6 +55,10 @@ fn address_that_moves_with_a_counter_is_tested_before_its_loop() {
         format!(
             "mul.lo.s32 %r3, %r0, %r2; mad.wide.s32 %d0, %r3, 4, %out; st.u32 [%d0], 1; {NEXT}"
         ),
+        // A counter that moves by a power of two ends in its first lap, or never.
+        format!(
+            "{STORE} add.s32 %r0, %r0, 1; add.s32 %r1, %r1, 4096; setp.ne.s32 %p, %r1, 0; @%p bra L;"
+        ),
         format!("{} add.s32 %r1, %r1, -1; setp.ne.s32 %p, %r1, 0; @%p bra L;", bump("12")),
         format!("mul.wide.s32 %d2, %r2, 4; {} {NEXT}", bump("%d2")),
         format!(
@@ -95,7 +99,7 @@ fn test_stays_in_its_loop_unless_each_of_its_addresses_is_known_to_be_used() {
             "{STORE} add.s32 %r0, %r0, 1; add.s32 %r1, %r1, %r2; setp.gt.s32 %p, %r1, 0; @%p bra L;"
         ),
         format!(
-            "{STORE} add.s32 %r0, %r0, 1; add.s32 %r1, %r1, 4096; setp.ne.s32 %p, %r1, 0; @%p bra L;"
+            "{STORE} add.s32 %r0, %r0, 1; add.s32 %r1, %r1, 4097; setp.ne.s32 %p, %r1, 0; @%p bra L;"
         ),
     ] {
         assert_eq!(lean_loop(&round).tests_in_loops(), 1, "{round}");

@@ -11,7 +11,11 @@ fn assert_refused(ptx: &str, words: &str) {
 #[test]
 fn access_that_could_reach_unknown_memory_is_refused() {
     for (statement, words) in [
-        ("ld.shared::cluster.u32 %r0, [%r1];", "cluster"),
+        (
+            ".shared .b32 t; cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%out, {%r1}], [t];",
+            "may describe any memory",
+        ),
+        ("tensormap.replace.tile.rank.global.b1024.b32 [%out], 1;", "may describe any memory"),
         ("ld.mmio.relaxed.sys.u32 %r0, [%out];", "other devices"),
         ("ld.global.novel::way.u32 %r0, [%out];", "does not understand"),
         ("ld.global.u32 %r0, [%r1];", "not one of its space"),
@@ -22,6 +26,28 @@ fn access_that_could_reach_unknown_memory_is_refused() {
     ] {
         assert_refused(&module("", statement), words);
     }
+}
+
+#[test]
+fn refusal_of_a_feature_names_a_way_out() {
+    for (statement, words) in [
+        ("tcgen05.wait::ld.sync.aligned;", "build the kernel for sm_80"),
+        ("multimem.st.global.u32 [%out], %r0;", "use ordinary loads and stores"),
+        ("alloca.u64 %d0, 8;", "use an array of a fixed size"),
+        ("tensormap.replace.tile.rank.global.b1024.b32 [%out], 1;", "pass a `TensorMap`"),
+    ] {
+        assert_refused(&module("", statement), words);
+    }
+}
+
+#[test]
+fn tensor_map_that_is_not_aligned_or_would_move_to_memory_is_refused() {
+    let copy = "mov.u64 %d0, map; cvta.param.u64 %d0, %d0; .shared .align 128 .b8 tile[128];
+        cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%d0, {0}], [tile];";
+    let with = |more| module("", copy).replace(".param .u32 n", &format!(".param .u32 n, {more}"));
+    assert_eq!(check_module(&with(".param .align 64 .b8 map[128]")).unwrap().plan.maps.len(), 1);
+    assert_refused(&with(".param .align 8 .b8 map[128]"), "aligned to 64 bytes");
+    assert_refused(&with(".param .align 64 .b8 map[4032]"), "leave no room");
 }
 
 #[test]
@@ -85,6 +111,13 @@ fn calls_may_not_nest_without_end() {
     let functions: String =
         (0..70).rev().map(|level| format!(".func f{level}() {{ call f{}; }}", level + 1)).collect();
     assert_refused(&module(&format!(".func f70() {{ }} {functions}"), "call f0;"), "deep");
+}
+
+#[test]
+fn recursive_calls_are_limited_in_number() {
+    let with = |calls| module(&format!(".func f() {{ {} }}", "call f;".repeat(calls)), "call f;");
+    assert!(check_module(&with(511)).unwrap().plan.stack_size.is_some());
+    assert_refused(&with(512), "over 512 calls");
 }
 
 #[test]

@@ -94,7 +94,8 @@ impl Cx<'_, '_, '_> {
         let actor = self.actor;
         let own = &mut *self.team.memory.own;
         let origin = Origin { actor, cause: Cause::Product, lanes: ALL, sources: [0; 32] };
-        let doubt = own.checks.uninitialised.then(|| own.origins.add(origin)).unwrap_or_default();
+        let doubt =
+            if own.checks.uninitialised { own.origins.add(origin) } else { Doubt::default() };
         for register in &sums.registers {
             if self.doubts.of(register.slot).lanes == 0 {
                 self.doubts.set(register.slot, ALL, doubt);

@@ -290,22 +290,18 @@ impl<'a> Frame<'a> {
         for operand in &instruction.operands {
             operands.push(self.operand(source, names, operand)?);
         }
-        // A register of 64 bits has taken the place of a variable on the stack.
-        match instruction.operands[..] {
-            [_, Operand::Name(name)]
-                if self.is_on_stack(name) && mnemonic.opcode == Opcode::Mov =>
-            {
-                if mnemonic.get::<Type>().is_some_and(|it| it.bits() == 32) {
-                    return Ok(format!("cvt.u32.u64 {};", joined(operands)));
-                }
-            }
-            ref all
-                if mnemonic.get::<StateSpace>().is_none()
-                    && all.iter().any(|it| self.is_address_on_stack(it)) =>
-            {
-                mnemonic.suffixes.insert(0, StateSpace::Local.into());
-            }
-            _ => {}
+        // A register of 64 bits has taken the place of each variable on the stack.
+        let is_short_move =
+            mnemonic.opcode == Opcode::Mov && mnemonic.get().map(Type::bits) == Some(32);
+        if is_short_move
+            && matches!(instruction.operands[..], [_, Operand::Name(it)] if self.is_on_stack(it))
+        {
+            return Ok(format!("cvt.u32.u64 {};", joined(operands)));
+        }
+        if mnemonic.get::<StateSpace>().is_none()
+            && instruction.operands.iter().any(|it| self.is_address_on_stack(it))
+        {
+            mnemonic.suffixes.insert(0, StateSpace::Local.into());
         }
         if let Some(space) = mnemonic.get::<StateSpace>().filter(|it| it.base() == Space::Param) {
             let variable = parameter_of(instruction);

@@ -25,6 +25,9 @@ const SPARE_BYTES: u32 = 2048;
 /// A thread has 512 KiB of local memory in all.
 const MAX_BYTES: u32 = 384 << 10;
 
+/// To find what a call must save takes a pass over its function.
+const MAX_CALLS: usize = 512;
+
 /// What the top of the stack is always a multiple of.
 const ALIGNMENT: u64 = 16;
 
@@ -141,6 +144,9 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
         // A function that was inlined into a recursive one may be entered again by this call.
         if self.recursion.current.is_some() {
             self.recursion.found.extend(self.callers.iter().skip(2));
+        }
+        if self.recursion.routines.iter().map(|it| it.returns.len()).sum::<usize>() >= MAX_CALLS {
+            return Err(refuse("the kernel has over 512 calls of recursive functions"));
         }
         let position = self.routine(callee).map_err(refuse)?;
         let back = self.names.label();

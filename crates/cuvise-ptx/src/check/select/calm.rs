@@ -4,19 +4,15 @@
 //! kernel's products wait for each other. So such a thread stays until its warp can leave as one, but it must not
 //! stay for ever. This sorts the loops by what sees to that.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::hoist::{Entry, entry, exits};
-use super::{Need, barrier_operands, member_mask, needs_stop};
+use super::{Need, barrier_operands, steering, waits};
 use crate::check::analysis::{
-    BlockId, Dependence, Facts, Induction, Loops, Relation, SimpleLoop, instructions_in,
+    BlockId, Facts, Induction, Loops, Relation, SimpleLoop, instructions_in,
 };
-use crate::check::family::{WARPGROUP, is_of_warpgroup, is_wait};
-use crate::syntax::Space;
-use crate::typed::{Comparison, Flag, Instruction, Opcode, Operand};
-
-/// So many calm loops are looked at each by itself, which takes a pass over the kernel.
-const MAX_APART: usize = 16;
+use crate::check::family::{WARPGROUP, is_of_warpgroup};
+use crate::typed::{Flag, Instruction, Operand};
 
 #[derive(Default)]
 pub(in crate::check) struct Running {
@@ -25,8 +21,7 @@ pub(in crate::check) struct Running {
     pub endless: FxHashSet<usize>,
     /// The same of those that end whatever other threads do: the calm loops, and the waits.
     pub finite: FxHashSet<usize>,
-    /// The branches and the waits for others that a loaded value steers. A skipped load could send a thread another
-    /// way than its warp there.
+    /// The statements that a thread which has failed must not come to, for their [steering].
     pub steered: FxHashSet<usize>,
 }
 
@@ -37,7 +32,7 @@ pub(in crate::check) struct CalmLoop {
     pub blocks: Vec<BlockId>,
     /// The products and the barriers for 128 threads that each round has. All of the warpgroup comes to those, so
     /// they wait for no other thread.
-    pub joint: Vec<usize>,
+    pub joint: FxHashSet<usize>,
 }
 
 impl Running {
@@ -45,8 +40,7 @@ impl Running {
     pub fn of<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>]) -> (Self, Vec<SimpleLoop>) {
         let flow = &facts.flow;
         let loops = Loops::of(flow);
-        let waits: FxHashSet<_> =
-            loops.heads().filter(|&it| is_left_after_wait(facts, &loops, it)).collect();
+        let waits = waits::all_of(facts, &loops);
         // The warpgroup meets at a product, unless the loop is calm.
         let mut meeting = FxHashSet::default();
         for (id, block) in flow.blocks.iter().enumerate() {
@@ -67,31 +61,13 @@ impl Running {
         shapes.retain(|shape| meeting.contains(&shape.head) && !facts.values.is_rough);
         let calm = |shape| Some((CalmLoop::of(facts, &loops, &shape)?, shape));
         let (calm_loops, shapes): (_, Vec<_>) = shapes.into_iter().filter_map(calm).unzip();
-        let mut finite_waits = waits.clone();
-        finite_waits.retain(is_left);
-        for (id, block) in flow.blocks.iter().enumerate() {
-            for head in block.successors.iter().flat_map(|&next| loops.left_by(id, next)) {
-                if head != id {
-                    finite_waits.remove(&head);
-                }
-            }
-        }
-        let finite = shapes.iter().map(|it| it.head).chain(finite_waits.iter().copied());
+        let finite = shapes.iter().map(|it| it.head).chain(waits.iter().copied());
         let finite = finite.map(|head| flow.blocks[head].statements.start).collect();
-
-        // No thread enters a calm loop after a failure, so only its own loads count in it.
-        let mut all =
-            FxHashSet::from_iter(steered(facts, needs, &Vec::from_iter(0..flow.blocks.len())));
-        for shape in shapes.iter().take(MAX_APART) {
-            for at in shape.blocks.iter().flat_map(|&id| flow.blocks[id].statements.clone()) {
-                all.remove(&at);
-            }
-            all.extend(steered(facts, needs, &shape.blocks));
+        let mut steered = steering::all_of(facts, needs, &shapes);
+        for id in shapes.iter().map(|it| it.latch).chain(waits) {
+            steered.remove(&(flow.blocks[id].statements.end - 1));
         }
-        for id in shapes.iter().map(|it| it.latch).chain(finite_waits) {
-            all.remove(&(flow.blocks[id].statements.end - 1));
-        }
-        (Self { calm_loops, endless, finite, steered: all }, shapes)
+        (Self { calm_loops, endless, finite, steered }, shapes)
     }
 }
 
@@ -119,62 +95,4 @@ impl CalmLoop {
         let joint = code.filter(is_joint).map(|(at, _)| at).collect();
         Some(Self { entry, blocks: shape.blocks.clone(), joint })
     }
-}
-
-/// The statements of `blocks` that are steered by what is loaded in them.
-fn steered<'a>(facts: &Facts<'_, 'a>, needs: &[Need<'_, 'a>], blocks: &[BlockId]) -> Vec<usize> {
-    let is_source = |need: &&Need<'_, 'a>| {
-        let is_inside =
-            facts.flow.block_of(need.at).is_some_and(|it| blocks.binary_search(&it).is_ok());
-        is_inside && !is_wait(need.instruction) && need.known_space() != Some(Space::Param)
-    };
-    let loaded = Dependence::on(facts, needs.iter().filter(is_source).map(|it| it.instruction));
-    let is_steered = |&(_, it): &(usize, &Instruction<'a>)| {
-        let (number, threads) = barrier_operands(it);
-        let index = it.operands.first().filter(|_| it.mnemonic.opcode == Opcode::BrxIdx);
-        let operands = [number, threads, member_mask(it), index].into_iter().flatten();
-        let mut names = operands.flat_map(Operand::names).chain(it.guard.map(|it| it.predicate));
-        needs_stop(it) && names.any(|it| loaded.has(it))
-    };
-    let code = blocks.iter().flat_map(|&id| instructions_in(facts.body, &facts.flow.blocks[id]));
-    code.filter(is_steered).map(|(at, _)| at).collect()
-}
-
-/// Whether the head of a loop waits for an `mbarrier`, and leaves the loop once that has succeeded.
-fn is_left_after_wait(facts: &Facts<'_, '_>, loops: &Loops<'_>, head: BlockId) -> bool {
-    let block = &facts.flow.blocks[head];
-    let mut known = FxHashMap::default();
-    for (_, instruction) in instructions_in(facts.body, block) {
-        let value = |operand: &Operand<'_>| match operand {
-            Operand::Integer(value) => Some(*value),
-            _ => known.get(&operand.register()?.id).copied(),
-        };
-        let mnemonic = &instruction.mnemonic;
-        let result = match (mnemonic.opcode, &instruction.operands[..]) {
-            _ if instruction.guard.is_some() => None,
-            _ if is_wait(instruction) => Some(1),
-            (Opcode::Selp, [_, chosen, _, choice]) if value(choice) == Some(1) => value(chosen),
-            (Opcode::Setp, [Operand::Name(_), a, b]) => {
-                match (mnemonic.get(), value(a), value(b)) {
-                    (Some(Comparison::Eq), Some(a @ ..2), Some(b @ ..2)) => Some((a == b).into()),
-                    (Some(Comparison::Ne), Some(a @ ..2), Some(b @ ..2)) => Some((a != b).into()),
-                    _ => None,
-                }
-            }
-            _ => None,
-        };
-        for register in instruction.written().into_iter().filter_map(|it| it.register()) {
-            known.remove(&register.id);
-            known.extend(result.map(|value| (register.id, value)));
-        }
-    }
-    let branch = facts.last_of(head).filter(|it| it.mnemonic.opcode == Opcode::Bra);
-    let Some(guard) = branch.and_then(|it| it.guard) else { return false };
-    let Some(&value) = guard.predicate.register().and_then(|it| known.get(&it.id)) else {
-        return false;
-    };
-    let is_taken = (value == 1) != guard.is_negated;
-    let next = facts.flow.block_of(block.statements.end);
-    let mut ways = block.successors.iter().filter(|&&it| (Some(it) != next) == is_taken);
-    ways.next().is_some_and(|&to| loops.left_by(head, to).next().is_some())
 }

@@ -16,9 +16,11 @@ mod meeting;
 mod need;
 mod operands;
 mod racing;
+mod steering;
 mod test;
 mod ties;
 mod tight;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -240,7 +242,7 @@ pub(super) fn select<'f, 'a>(
     let has_products = selection.ties.has_products;
     let loops = if is_lean && !has_products { Loops::of(&facts.flow).simple() } else { Vec::new() };
     let (running, mut calm_loops) =
-        has_products.then(|| Running::of(facts, all)).unwrap_or_default();
+        if has_products { Running::of(facts, all) } else { Default::default() };
     // The strict variant is for views of any length.
     calm_loops.retain(|_| is_lean || !allows_overlap);
     let mut hoister =
