@@ -56,7 +56,8 @@ impl<'a> Emitter<'_, '_, 'a> {
         self.put("setp.eq.u32 %ck_p, 0, 0; vote.sync.ballot.b32 %ck_a32, %ck_p, -1;");
         self.put(format!("setp.ne.u32 %ck_p, %ck_a32, -1; @%ck_p bra.uni {partial};"));
         self.put("mov.u32 %ck_a32, %laneid; setp.eq.u32 %ck_on, %ck_a32, 0; mov.b32 %ck_c32, 0;");
-        self.put(format!("@%ck_on atom.shared.add.u32 %ck_c32, [{gate}], 1;"));
+        // Without the warp's barrier, ptxas keeps nothing in uniform registers from here on.
+        self.put(format!("@%ck_on atom.shared.add.u32 %ck_c32, [{gate}], 1; bar.warp.sync -1;"));
         self.put(format!(
             "{again}: ld.volatile.shared.u32 %ck_d32, [{gate}]; xor.b32 %ck_a32, %ck_c32, %ck_d32;"
         ));
