@@ -115,16 +115,21 @@ fn seeded_descriptors_are_reported_if_the_judge_finds_them_wrong() {
         let [leading, stride] = [(); 2].map(|()| 8 * random.u64(..5));
         let layout = swizzle << 62 | stride << 32 | leading << 16;
         let sums: Vec<_> = (0..columns / 2).map(|it| format!("%sum{it}")).collect();
+        // `a` moves the address, or the finished descriptor.
+        let (before, after) = match seed / 16 {
+            0 => ("mad.lo.u32 %tile, %a, 16, %tile;", ""),
+            _ => ("", "cvt.s64.s32 %y, %a; add.s64 %x, %x, %y;"),
+        };
         let code = format!(
-            "mad.lo.u32 %a, %a, 16, %tile; sub.u32 %a, %a, 1024; bfe.u32 %a, %a, 4, 14; cvt.u64.u32 %x, %a; or.b64 %x, %x, {layout:#x};
+            "{before} bfe.u32 %b, %tile, 4, 14; cvt.u64.u32 %x, %b; or.b64 %x, %x, {layout:#x}; {after}
             wgmma.fence.sync.aligned;
             wgmma.mma_async.sync.aligned.m64n{columns}k16.f32.f16.f16 {{{}}}, %x, %x, 0, 1, 1, {is_transposed}, {is_transposed};
             wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
             sums.join(", ")
         );
         let ptx = kernel(".param .u64 x", 128, &code);
-        let cases = (0..3).flat_map(|_| {
-            let numbers = [64 + random.i32(-1..4) * if swizzle == 0 { 1 } else { 64 }, 0, 0];
+        let cases = [-1, 0, random.i32(1..4)].into_iter().flat_map(|steps| {
+            let numbers = [steps * if swizzle == 0 { 1 } else { 64 }, 0, 0];
             let case =
                 |chunks: u32| Case { threads: 128, numbers, shared_bytes: 16 * chunks, rows: None };
             let least =

@@ -57,6 +57,11 @@ const ASTRAY: &[Small] = &[
     // Each barrier has warps of both warpgroups.
     Small("", "", (1, 256), "setp.ge.u32 %p, %t, 128; FAIL bfe.u32 %c, %t, 5, 1; add.u32 %c, %c, 1; mov.u32 %n, 2;
         round: MULTIPLY bar.sync %c, 128; add.s32 %n, %n, -1; setp.gt.s32 %p, %n, 0; @%p bra round;"),
+    // One warpgroup has long been waiting for the registers that the failed one was to give back.
+    Small("", ".maxnreg 128", (1, 256), "setp.ge.u32 %p, %t, 128; @%p bra fewer;
+        setmaxnreg.inc.sync.aligned.u32 168; ret; fewer: mov.u32 %n, 40;
+        round: bar.warp.sync -1; add.s32 %n, %n, -1; setp.gt.s32 %q, %n, 0; @%q bra round;
+        FAIL setmaxnreg.dec.sync.aligned.u32 88;"),
     // A wait has a second way out, for which another block sets a flag.
     Small("", "", (2, 128), "MULTIPLY setp.eq.u32 %p, %t, 0; @%p mbarrier.init.shared.b64 [%tile+512], 1; bar.sync 0;
         mov.u32 %n, %ctaid.x; setp.eq.u32 %q, %n, 1; @%q bra wait; FAIL @%p st.volatile.global.u32 [%x], 1; ret;
