@@ -59,7 +59,7 @@ const ASTRAY: &[Small] = &[
         round: MULTIPLY bar.sync %c, 128; add.s32 %n, %n, -1; setp.gt.s32 %p, %n, 0; @%p bra round;"),
     // One warpgroup has long been waiting for the registers that the failed one was to give back.
     Small("", ".maxnreg 128", (1, 256), "setp.ge.u32 %p, %t, 128; @%p bra fewer;
-        setmaxnreg.inc.sync.aligned.u32 168; ret; fewer: mov.u32 %n, 40;
+        setmaxnreg.inc.sync.aligned.u32 168; ret; fewer: mov.u32 %n, 400;
         round: bar.warp.sync -1; add.s32 %n, %n, -1; setp.gt.s32 %q, %n, 0; @%q bra round;
         FAIL setmaxnreg.dec.sync.aligned.u32 88;"),
     // A wait has a second way out, for which another block sets a flag.
