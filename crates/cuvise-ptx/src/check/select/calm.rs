@@ -88,7 +88,12 @@ impl CalmLoop {
         let blocks = shape.blocks.iter().filter(is_run_once);
         let code = blocks.flat_map(|&id| instructions_in(facts.body, &facts.flow.blocks[id]));
         let is_joint = |&(_, it): &(usize, &Instruction<'_>)| {
-            let is_barrier = matches!(barrier_operands(it), (Some(Operand::Integer(_)), Some(&Operand::Integer(threads))) if threads == u64::from(WARPGROUP));
+            let is_barrier = match barrier_operands(it) {
+                (Some(Operand::Integer(_)), Some(&Operand::Integer(threads))) => {
+                    threads == u64::from(WARPGROUP)
+                }
+                _ => false,
+            };
             it.guard.is_none()
                 && (is_of_warpgroup(it) || is_barrier && !it.mnemonic.has(Flag::Arrive))
         };

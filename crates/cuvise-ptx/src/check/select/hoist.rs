@@ -1,7 +1,8 @@
 //! One test before a loop, in place of one in each round.
 //!
 //! It is for accesses that every round makes, at an address that stays or moves by a fixed stride. In a kernel with
-//! `wgmma` they may have [masks](super::masks) too. The GPU works out the first round whose address is outside, and fails if the loop's counter lets it get there.
+//! `wgmma` they may have [masks](super::masks) too. The GPU works out the first round whose address is outside,
+//! and fails if the loop's counter lets it get there.
 //!
 //! A counter can step over the values that would end the loop, and wrap. Its rounds are then not counted,
 //! and the test fails. That is safe, and is no false report if the view is so short that the address
