@@ -1,5 +1,8 @@
-//! Embeds the PTX of `kernels/`, the way a user's build script would.
+//! Embeds the PTX of the kernels, the way a user's build script would.
+
+use cuvise_toolkit::Embed;
 
 fn main() -> cuvise_toolkit::Result<()> {
-    cuvise_toolkit::Embed::new("kernels").build()
+    Embed::new("kernels").build()?;
+    Embed::new("tests/rust/kernels").named("rust").build()
 }

@@ -58,6 +58,8 @@ pub(crate) enum Symptom {
     ExactInstruction,
     /// The install is too old for a target.
     NoTarget,
+    /// The log is Cargo's. It is shown as it is, so that editors find the places in it.
+    FromCargo,
 }
 
 /// An error that gives its cause, the tool's log and the fix, in `Display` and `Debug` alike. An
@@ -170,7 +172,8 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.cause)?;
-        self.log.lines().try_for_each(|line| write!(f, "\n  | {line}"))?;
+        let margin = if self.has(&Symptom::FromCargo) { "" } else { "  | " };
+        self.log.lines().try_for_each(|line| write!(f, "\n{margin}{line}"))?;
         write!(f, "\n  fix: {}", self.fix)
     }
 }

@@ -17,6 +17,7 @@ mod outside;
 mod package;
 mod parts;
 mod real;
+mod rust;
 mod shell;
 mod tables;
 mod toolkits;
@@ -54,7 +55,9 @@ enum Task {
     /// Count the host's instructions per operation (needs valgrind)
     Instructions,
     /// Write the simulator as DIR/libcuda.so.1, and DIR/run, which runs a program on it
-    SimDriver { dir: PathBuf },
+    SimDriver {
+        dir: PathBuf,
+    },
     /// Pack the hardware tests and benchmarks for a GPU host with no Rust
     GpuBundle {
         /// Then run it on the simulator's C library
@@ -74,7 +77,17 @@ enum Task {
     },
     /// Act as the assembler that an old NVRTC holds
     #[command(hide = true)]
-    AssembleInNvrtc { libraries: PathBuf, arch: String, input: PathBuf },
+    AssembleInNvrtc {
+        libraries: PathBuf,
+        arch: String,
+        input: PathBuf,
+    },
+    /// Act as the build script of a crate of kernels
+    #[command(hide = true)]
+    Embed {
+        folder: PathBuf,
+    },
+    Tmp,
     /// Run the tests that need real compilers from pip and conda
     Toolkits {
         /// Run the benchmark instead
@@ -141,7 +154,9 @@ enum Task {
     /// Read the objects, programs and libraries that nvcc makes (needs g++ and binutils)
     Images,
     /// Run known-answer kernels, described by DIR/cases.json, on the simulator
-    Vectors { dir: PathBuf },
+    Vectors {
+        dir: PathBuf,
+    },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -159,6 +174,8 @@ fn main() -> anyhow::Result<()> {
         Task::AssembleInNvrtc { libraries, arch, input } => {
             judge::nvrtc::assemble(&libraries, &arch, &input)
         }
+        Task::Tmp => rust::check_in(),
+        Task::Embed { folder } => rust::embed(&folder),
         Task::Toolkits { bench: true, .. } => toolkits::bench(),
         Task::Toolkits { quick, .. } => toolkits::test(quick),
         Task::Windows => windows::check(),

@@ -157,7 +157,8 @@ pub fn crate_source(name: &str, version: &str) -> Result<PathBuf> {
     Ok(folder.with_context(|| format!("cargo did not fetch {name}"))?.to_owned())
 }
 
-fn micromamba(prefix: &Path) -> Command {
+/// The command that creates an environment, to which the packages are still to be added.
+pub fn micromamba(prefix: &Path) -> Command {
     let mut command = Command::new("micromamba");
     command
         .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"])

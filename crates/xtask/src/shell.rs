@@ -1,5 +1,6 @@
 //! Running other programs.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -12,7 +13,12 @@ pub fn workspace() -> &'static Path {
 
 /// The cargo that runs this task, started in the workspace.
 pub fn cargo() -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo_of(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// The same for another cargo.
+pub fn cargo_of(program: impl AsRef<OsStr>) -> Command {
+    let mut cargo = Command::new(program);
     cargo.current_dir(workspace());
     // These describe xtask itself. Passed on, they would make build scripts run again.
     for (name, _) in std::env::vars_os() {

@@ -24,6 +24,7 @@ mod emit;
 mod family;
 mod flatten;
 mod kinds;
+mod panic;
 mod plan;
 mod prove;
 mod record;
@@ -37,6 +38,7 @@ use std::sync::Arc;
 
 pub use self::flatten::source_name;
 pub use self::kinds::Kind;
+pub use self::panic::{Hole, Panic, Primitive, escape, unescape};
 pub use self::plan::{
     Balance, Bound, Field, Floor, Footprint, Limit, MapUse, Plan, Reach, Variant,
 };
@@ -46,7 +48,7 @@ pub use self::record::Record;
 pub use self::site::{Accesses, Cause, Member, Place, Reading, Region, Subject, TestSite};
 use self::source::Source;
 use self::state::State;
-use crate::cut::Index;
+use crate::cut::{Index, is_constant_of_rustc};
 use crate::syntax::{self, Function, Header, Item, Replacement, Span, names_in};
 use crate::{PtxVersion, Refusal};
 
@@ -134,14 +136,17 @@ pub fn check_with(
     let mut entries = Vec::new();
     let mut escaped: Vec<_> = source.variables.iter().map(|it| it.name).collect();
     let has_state = kernels.iter().any(|kernel| build.has_state(kernel));
-    escaped.retain(|name| has_state && build.has_escaped(name));
+    let mut constants = escaped.clone();
+    constants.retain(|name| is_constant_of_rustc(name) && build.has_escaped(name));
+    escaped.retain(|name| has_state && !is_constant_of_rustc(name) && build.has_escaped(name));
     escaped.sort_unstable();
     for &name in kernels {
         let kernel = source.kernel(name)?;
         let is_twin = build.has_state(name);
         let entry = if is_twin { format!("{name}{TWIN_SUFFIX}") } else { name.to_owned() };
         let named = build.variables_of(name).into_iter().collect();
-        let state = State { named, escaped: if is_twin { &escaped } else { &[] } };
+        let state =
+            State { named, escaped: if is_twin { &escaped } else { &[] }, constants: &constants };
         if is_twin {
             entries.push(name.to_owned());
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Panic;
 use crate::lines::Line;
 use crate::syntax::Space;
 use crate::typed::Intent;
@@ -33,6 +34,8 @@ pub enum Cause {
     Trap,
     /// An `assert` failed, with its text and its place if those are constant.
     Assertion(Option<String>),
+    /// A Rust kernel panicked. The record has the words for its message.
+    Panic(Panic),
     /// An indirect call's address is not that of a function of its signature.
     Call,
     /// The recorded index of a `brx.idx` is not below this.

@@ -10,6 +10,8 @@ pub(super) struct State<'s> {
     pub named: BTreeMap<&'s str, Usage>,
     /// Those of its family whose address it may find in memory. They are sorted.
     pub escaped: &'s [&'s str],
+    /// The literals whose address it may find there. Nothing writes them, so they are not among [`all`](Self::all).
+    pub constants: &'s [&'s str],
 }
 
 impl<'s> State<'s> {

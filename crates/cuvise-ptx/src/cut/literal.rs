@@ -64,9 +64,10 @@ pub(super) fn find(index: &Index<'_>) -> Sharing {
 
     let changed: FxHashSet<_> = sharing.changes.values().flatten().map(String::as_str).collect();
     let is_literal = |variable: &&Variable<'_>| {
+        let is_left_alone = !changed.contains(variable.name)
+            && (!loaded.contains(variable.name) || is_made_by_compiler(variable));
         variable.linkage == Linkage::Private
-            && !changed.contains(variable.name)
-            && (!loaded.contains(variable.name) || is_made_by_compiler(variable))
+            && (is_left_alone || is_constant_of_rustc(variable.name))
     };
     let literals = parsed.items.iter().filter_map(as_global).filter(is_literal);
     sharing.literals = literals.map(|variable| variable.name.to_owned()).collect();
@@ -99,6 +100,14 @@ fn is_made_by_compiler(variable: &Variable<'_>) -> bool {
     let name = variable.name;
     let is_made_up = name.contains('$') || NVVM_PREFIXES.iter().any(|it| name.starts_with(it));
     is_made_up && variable.initializer.is_some()
+}
+
+/// Whether rustc gives this name to a constant, such as a string or the place of a panic. Rust lets nothing
+/// write those, wherever their address goes.
+pub fn is_constant_of_rustc(name: &str) -> bool {
+    let is_hash = |text: &str| text.len() == 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
+    let hash = name.strip_prefix("alloc_").or(name.strip_prefix("anon_$_"));
+    hash.and_then(|it| it.split('_').next()).is_some_and(is_hash) || name.starts_with("vtable_$_")
 }
 
 /// Something that holds a value, or a fate that a value meets.

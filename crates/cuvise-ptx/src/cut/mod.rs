@@ -15,4 +15,5 @@ mod state;
 mod strings;
 
 pub use self::index::Index;
+pub use self::literal::is_constant_of_rustc;
 pub use self::state::Usage;

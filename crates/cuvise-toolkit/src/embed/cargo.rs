@@ -13,9 +13,12 @@ const VARIABLES: [&str; 5] =
 
 #[derive(Default)]
 pub(super) struct ToCargo {
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
     /// Files, and the places where a file would matter if it appeared.
     pub paths: BTreeSet<PathBuf>,
+    /// The variables that a source has read.
+    pub variables: BTreeSet<String>,
+    /// Whether a toolkit was sought.
     pub has_compiled: bool,
     /// Whether something was read that cannot be watched.
     pub must_always_run: bool,
@@ -63,7 +66,10 @@ impl ToCargo {
         for path in watched.iter().filter(|path| leaves(path) || !is_covered(path)) {
             let _ = writeln!(text, "cargo::rerun-if-changed={}", path.display());
         }
-        for name in VARIABLES.iter().filter(|_| self.has_compiled).chain(&["CUVISE_CHECK_IN"]) {
+        let of_toolkit = VARIABLES.into_iter().filter(|_| self.has_compiled);
+        for name in
+            of_toolkit.chain(["CUVISE_CHECK_IN"]).chain(self.variables.iter().map(|it| &**it))
+        {
             let _ = writeln!(text, "cargo::rerun-if-env-changed={name}");
         }
         for line in &self.warnings {

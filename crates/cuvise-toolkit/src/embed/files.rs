@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::rust::is_of_kernels;
 use crate::find::real;
 use crate::{Error, Result, Target};
 
@@ -106,6 +107,11 @@ impl Files {
                 }
                 if !path.is_dir() {
                     paths.extend((extension == "cu" || extension == "ptx").then_some(path));
+                } else if is_of_kernels(&path) {
+                    self.pass_over(
+                        &path,
+                        "it is a crate of kernels, which needs an `Embed` of its own",
+                    );
                 } else if path.join(".git").exists() {
                     let why = "it is a repository of its own; `Embed::exclude` says so";
                     self.pass_over(&path, why);
@@ -125,7 +131,7 @@ fn is_among(paths: &[PathBuf], path: &Path) -> bool {
 }
 
 /// `AUDIO_MIX_2` for `audio/mix-2`.
-fn constant(stem: &Path) -> String {
+pub(super) fn constant(stem: &Path) -> String {
     let stem = stem.to_string_lossy();
     let lead = if stem.starts_with(|it: char| it.is_ascii_alphabetic()) { "" } else { "KERNEL_" };
     lead.to_owned()

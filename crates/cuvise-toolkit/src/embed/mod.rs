@@ -4,19 +4,19 @@
 //!
 //! `files` finds the sources. `build` gets the PTX of each, from a compiler or from a checked-in file
 //! whose `stamp` matches. `signatures` keeps the C++ types in that PTX, `launchers` turns them into
-//! Rust, and `cargo` tells Cargo what to watch.
+//! Rust, and `cargo` tells Cargo what to watch. `rust` does the first three jobs for a crate of kernels.
 
 mod build;
 mod cargo;
 mod files;
 mod launchers;
 mod nvcc;
+mod rust;
 mod signatures;
 mod stamp;
 mod stamp_format_1;
 
 use std::collections::BTreeSet;
-use std::fmt::Write as _;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -28,6 +28,8 @@ use self::build::Build;
 use self::cargo::ToCargo;
 use self::files::{Files, Role};
 use self::launchers::Launchers;
+use self::rust::Crate;
+use self::rust::declaration::Kernel;
 #[cfg(doc)]
 use crate::ErrorKind::*;
 use crate::choose::machine::Machine;
@@ -151,13 +153,19 @@ impl Embed {
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or_else(unset)?);
         let name = self.name();
         let embed = self.claim(&out)?;
-        if env::var_os("CUVISE_CHECK_IN").is_some_and(|value| !value.is_empty() && value != "0") {
-            // `generate` meets the same files, and warns of them.
-            embed.renew()?;
-        }
+        let checks_in =
+            env::var_os("CUVISE_CHECK_IN").is_some_and(|it| !it.is_empty() && it != "0");
         let mut to_cargo = ToCargo::default();
-        let outcome = embed.generate(&out, &mut to_cargo);
-        println!("cargo::rerun-if-changed={}", self.folder.display());
+        let outcome = if rust::is_of_kernels(&self.folder) {
+            embed.generate_for_crate(&out, checks_in, &mut to_cargo)
+        } else {
+            if checks_in {
+                // `generate` meets the same files, and warns of them.
+                embed.renew()?;
+            }
+            println!("cargo::rerun-if-changed={}", self.folder.display());
+            embed.generate(&out, &mut to_cargo)
+        };
         print!("{}", to_cargo.lines(&out, &out.join(format!("{name}.watched"))));
         outcome
     }
@@ -174,6 +182,14 @@ impl Embed {
 
     /// Checks in the PTX of each source. Gives a warning for each file that is left out.
     fn renew(&self) -> Result<Vec<String>> {
+        if rust::is_of_kernels(&self.folder) {
+            let scratch =
+                tempfile::tempdir().map_err(|it| Error::io("write", &env::temp_dir(), it))?;
+            let kernels = Crate::read(&self.folder, &self.options)?;
+            let mut to_cargo = ToCargo::default();
+            write(&kernels.path, &kernels.stamped(scratch.path(), &mut to_cargo)?)?;
+            return Ok(to_cargo.warnings);
+        }
         let Files { by_constant, mut warnings } = self.files()?;
         for (role, file) in by_constant.values().filter(|(role, _)| *role != Role::Ptx) {
             let renew = |build: &Build<'_>| write(&build.path, &build.stamped()?);
@@ -244,7 +260,6 @@ impl Embed {
     }
 
     fn generate(&self, out: &Path, to_cargo: &mut ToCargo) -> Result<()> {
-        let name = self.name();
         let Files { by_constant, warnings } = self.files()?;
         warnings.iter().for_each(|warning| to_cargo.warn(warning));
         let mut constants = String::new();
@@ -259,18 +274,11 @@ impl Embed {
                     continue;
                 }
             };
-            let copy = out.join(format!("{name}.{constant}.ptx"));
-            write(&copy, &ptx)?;
             let file = path.strip_prefix(&self.folder).unwrap_or(path).display().to_string();
             for warning in launchers.add(&file, constant, &ptx) {
                 to_cargo.warn(&format!("{}: {warning}", path.display()));
             }
-            let _ = writeln!(
-                constants,
-                "#[doc = {:?}]\n#[allow(dead_code)]\npub const {constant}: &str = include_str!({:?});",
-                format!("The PTX of `{}`.", file.replace(char::is_control, " ")),
-                copy.display().to_string()
-            );
+            constants += &self.constant(out, constant, &file, &ptx)?;
         }
         let mut included = BTreeSet::new();
         included.extend(to_cargo.paths.iter().filter(|_| !failures.is_empty()).map(|it| real(it)));
@@ -278,8 +286,52 @@ impl Embed {
             let why = format!("{error}, or `Embed::exclude` the file");
             to_cargo.warn(&format!("{} is not embedded: {why}", path.display()));
         }
+        self.write_sources(out, &constants, &launchers)
+    }
+
+    fn generate_for_crate(
+        &self,
+        out: &Path,
+        checks_in: bool,
+        to_cargo: &mut ToCargo,
+    ) -> Result<()> {
+        let name = self.name();
+        let scratch = out.join(format!("{name}.target"));
+        let kernels = Crate::read(&self.folder, &self.options)?;
+        if checks_in {
+            write(&kernels.path, &kernels.stamped(&scratch, to_cargo)?)?;
+        }
+        let ptx = kernels.ptx(&scratch, to_cargo)?;
+        let declared =
+            Kernel::all_in(&ptx).filter(|_| Outline::parse(&ptx).is_ok()).ok_or_else(|| {
+                let cause = format!("{} is damaged", kernels.path.display());
+                Error::invalid_code(cause, "restore it, or build with CUVISE_CHECK_IN=1")
+            })?;
+        let folder = self.folder.display().to_string();
+        if declared.is_empty() {
+            to_cargo.warn(&format!("no function in {folder} has `#[kernel]`"));
+        }
+        let constant = files::constant(name.as_ref());
+        let mut launchers = Launchers::default();
+        launchers.add_crate(&folder, &constant, &declared);
+        self.write_sources(out, &self.constant(out, &constant, &folder, &ptx)?, &launchers)
+    }
+
+    /// Copies the PTX of `source` to `out`, and gives the declaration of its constant.
+    fn constant(&self, out: &Path, constant: &str, source: &str, ptx: &str) -> Result<String> {
+        let copy = out.join(format!("{}.{constant}.ptx", self.name()));
+        write(&copy, ptx)?;
+        Ok(format!(
+            "#[doc = {:?}]\n#[allow(dead_code)]\npub const {constant}: &str = include_str!({:?});\n",
+            format!("The PTX of `{}`.", source.replace(char::is_control, " ")),
+            copy.display().to_string()
+        ))
+    }
+
+    fn write_sources(&self, out: &Path, constants: &str, launchers: &Launchers) -> Result<()> {
+        let name = self.name();
         write(&out.join(format!("{name}.launchers.rs")), &launchers.text)?;
-        write(&out.join(format!("{name}.rs")), &constants)
+        write(&out.join(format!("{name}.rs")), constants)
     }
 
     fn files(&self) -> Result<Files> {

@@ -75,3 +75,21 @@ pointers! { ArgRef: [T, K] &Buffer<T, K>, [T] View<'_, T>, [T] &View<'_, T>, [T]
 pointers! { ArgMut: [T, K] &mut Buffer<T, K>, [T] ViewMut<'_, T>, [T] &mut ViewMut<'_, T>, }
 pointers! { ArgRef: [T, V: AsView<Element = T> + ?Sized] &V, }
 pointers! { ArgMut: [T, V: AsViewMut<Element = T> + ?Sized] &mut V, }
+
+/// The address and the length for a Rust kernel's `&[T]`.
+#[inline(always)]
+pub fn input<'a, T>(view: impl Into<View<'a, T>>) -> (View<'a, T>, usize) {
+    let mut view = view.into();
+    // An empty buffer has no memory, and Rust takes a slice at the address 0 for `None`.
+    view.region.address = view.region.address.max(align_of::<T>() as u64);
+    (view, view.len())
+}
+
+/// The same for its `Output<T>`.
+#[inline(always)]
+pub fn output<'a, T>(view: impl Into<ViewMut<'a, T>>) -> (ViewMut<'a, T>, usize) {
+    let mut view = view.into();
+    let len;
+    (view.0, len) = input(view.0);
+    (view, len)
+}

@@ -31,7 +31,9 @@ use self::tight::Inside;
 use super::analysis::Facts;
 use super::family::{half_of_workspace, is_wait};
 use super::flatten::Flat;
-use super::select::{Entry, Selection, Test, is_of_matrices, must_not_be_reached_after_failure};
+use super::select::{
+    Entry, Selection, Test, doomed_blocks, is_of_matrices, must_not_be_reached_after_failure,
+};
 use super::state::State;
 use super::{Cause, Plan, TestSite};
 use crate::typed::{
@@ -64,6 +66,8 @@ struct Emitter<'e, 'f, 'a> {
     pinned: FxHashSet<usize>,
     /// The statements that a test has been put for.
     tested: FxHashSet<usize>,
+    /// For each block, whether it leads only to panics that the launch has ruled out.
+    is_avoided: Vec<bool>,
     labels: usize,
     /// How many tests have a predicate of their own.
     verdicts: usize,
@@ -134,6 +138,7 @@ impl<'e, 'f, 'a> Emitter<'e, 'f, 'a> {
             tests,
             pinned: selection.pinned.iter().copied().collect(),
             tested: FxHashSet::default(),
+            is_avoided: doomed_blocks(facts, |_, at| selection.is_proved(at)),
             labels: 0,
             verdicts: 0,
             stretch: None,

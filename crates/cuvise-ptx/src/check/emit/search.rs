@@ -108,6 +108,7 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         let shared = self
             .state
             .all()
+            .chain(self.state.constants.iter().copied())
             .map(|name| Name { text: "", meaning: facts.source.module.meaning(name) });
         let allowed = |name: Name<'a>| {
             let is_own = !matches!(name.meaning, Meaning::ModuleVariable(_, Space::Global));

@@ -37,6 +37,8 @@ pub(super) struct Stretch {
     is_unanimous: bool,
     /// Whether a lane can be a [`BYSTANDER`].
     has_bystanders: bool,
+    /// The registers for the second half of the record, if it ends in a panic that needs that.
+    pub further_words: Option<String>,
 }
 
 /// Where a test has left what a report needs.
@@ -140,19 +142,19 @@ impl<'a> Emitter<'_, '_, 'a> {
 
     /// Ends the stretch, and with it each thread that has failed and does not run on.
     pub(super) fn stop(&mut self) {
-        let Some(has_bystanders) = self.stretch.as_ref().map(|it| it.has_bystanders) else {
-            return;
-        };
+        let Some(stretch) = &mut self.stretch else { return };
+        let has_bystanders = stretch.has_bystanders;
+        let further_words = stretch.further_words.take();
         self.stretch.take_if(|_| !self.is_in_detour);
         if !self.runs_on() {
-            self.report(has_bystanders);
+            self.report(has_bystanders, further_words);
             return self.leave(Some("!%ck_ok"), Reason::Failure);
         }
         let [report, back] = [(); 2].map(|()| self.label());
         self.put(format!("setp.ne.u32 %ck_p, %ck_site, 0; @%ck_p bra {report}; {back}:"));
         self.aside(&report, |it| {
             it.number_thread();
-            it.report(has_bystanders);
+            it.report(has_bystanders, further_words);
             it.announce_failure("");
             it.put(format!("bra {back};"));
         });
@@ -180,7 +182,7 @@ impl<'a> Emitter<'_, '_, 'a> {
         self.halt(is_warp_here);
     }
 
-    fn report(&mut self, has_bystanders: bool) {
+    fn report(&mut self, has_bystanders: bool, further_words: Option<String>) {
         // A failure can cause others, so the first to arrive keeps the record. Both accesses are weak,
         // as ptxas takes a loop with a strong one for a wait, whose lanes it need not keep together.
         self.load_flag("@!%ck_ok ld", 1);
@@ -191,6 +193,10 @@ impl<'a> Emitter<'_, '_, 'a> {
         self.put(
             "@%ck_p st.global.wt.v4.b32 [%ck_record], {%ck_site, %ck_thread, %ck_low, %ck_high};",
         );
+        if let Some(words) = further_words {
+            self.put("not.b32 %ck_seen, %ck_thread;");
+            self.put(format!("@%ck_p st.global.wt.v4.b32 [%ck_record+16], {{%ck_seen, {words}}};"));
+        }
     }
 
     /// Sets `%ck_seen` to the record's site where the guard of `load` holds, and to `otherwise` elsewhere.

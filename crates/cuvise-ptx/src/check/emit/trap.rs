@@ -1,12 +1,15 @@
-//! A `trap`, or a failed `assert`, as one more test.
+//! A `trap`, a failed `assert` or a panic, as one more test.
 //!
 //! Where a branch leads to nothing but the trap, the test takes the place of the branch. An assembler
-//! looks past a bare trap when it chooses where a warp joins, and would not look past a stop.
+//! looks past a bare trap when it chooses where a warp joins, and would not look past a stop. A panic that
+//! has values to report keeps its branch, as it works them out after that.
 
 use super::stop::Note;
 use super::{Emitter, condition_of};
+use crate::check::Panic;
 use crate::check::analysis::{BlockId, instructions_in};
 use crate::check::select::must_not_be_reached_after_failure;
+use crate::syntax::joined;
 use crate::typed::{Guard, Instruction, Intent, Memory, Opcode, StateSpace};
 
 /// How many blocks may lie between a branch and its trap.
@@ -19,10 +22,6 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             self.fail_at(instruction, condition_of(instruction));
             return true;
         }
-        // All the ways of a detour lead to the same place, so there the trap itself will do.
-        if self.is_in_detour {
-            return false;
-        }
         let flow = &self.facts.flow;
         let (Opcode::Bra, Some(block), Some(next)) =
             (instruction.mnemonic.opcode, flow.block_of(at), flow.block_of(at + 1))
@@ -32,6 +31,13 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         let Some(&taken) = flow.blocks[block].successors.iter().find(|&&it| it != next) else {
             return false;
         };
+        if instruction.guard.is_some() && self.is_avoided[taken] {
+            return true;
+        }
+        // All the ways of a detour lead to the same place, so there the trap itself will do.
+        if self.is_in_detour {
+            return false;
+        }
         let opposite =
             Instruction { guard: instruction.guard.map(Guard::opposite), ..instruction.clone() };
         match (instruction.guard, self.trap_after(taken), self.trap_after(next)) {
@@ -51,11 +57,22 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
             None => "setp.eq.u32 %ck_bad, 0, 0;".into(),
         });
         let site = self.site(trap, self.flat.cause(&trap.span));
-        self.fail(site, Note::Nothing, std::iter::empty());
+        match self.flat.words_of_panic(&trap.span).unwrap_or_default() {
+            [] => self.fail(site, Note::Nothing, std::iter::empty()),
+            words => self.fail_with(site, words),
+        }
         self.halt(false);
         if condition.is_none() {
             self.put("exit;");
         }
+    }
+
+    fn fail_with(&mut self, site: usize, words: &[String]) {
+        let word = |index: usize| &words[index.min(words.len() - 1)];
+        self.put(format!("mov.b64 %ck_a64, {{{}, {}}};", word(0), word(1)));
+        self.fail(site, Note::Long, std::iter::empty());
+        self.stretch.get_or_insert_default().further_words =
+            (words.len() > 2).then(|| joined((2..Panic::WORDS).map(word)));
     }
 
     /// The trap that a thread comes to from `block`, if it does nothing on the way that others can see.
@@ -64,7 +81,10 @@ impl<'f, 'a> Emitter<'_, 'f, 'a> {
         for _ in 0..MAX_BLOCKS {
             for (_, instruction) in instructions_in(self.facts.body, &blocks[block]) {
                 match (instruction.mnemonic.opcode, instruction.guard) {
-                    (Opcode::Trap, None) => return Some(instruction),
+                    (Opcode::Trap, None) => {
+                        let words = self.flat.words_of_panic(&instruction.span);
+                        return words.is_none_or(<[_]>::is_empty).then_some(instruction);
+                    }
                     (Opcode::Trap, Some(_)) => return None,
                     (Opcode::Bra, None) => {}
                     _ if is_private(instruction) => {}

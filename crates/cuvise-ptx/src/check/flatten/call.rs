@@ -1,9 +1,9 @@
 //! Inlining calls.
 
-use super::Flattener;
 use super::frame::{Frame, Home};
+use super::{Flattener, Mark};
 use crate::Refusal;
-use crate::check::{Cause, allow};
+use crate::check::{Cause, Panic, Place, allow};
 use crate::syntax::{Function, Item, Variable};
 use crate::typed::{Call, Guard, Instruction, Meaning, Name, Operand, Statement, Type};
 
@@ -33,19 +33,46 @@ impl<'m, 'a> Flattener<'_, 'm, 'a> {
             self.put(format!("{after}:"));
             return Ok(());
         };
-        match callee.name {
+        let panic = callee.body.and_then(|at| Panic::of_function(&self.source.text[at..]));
+        match (callee.name, panic) {
+            (_, Some(panic)) => self.panic(frame, instruction, &call, panic)?,
             _ if callee.body.is_some() => self.enter(frame, instruction, index, callee)?,
-            "vprintf" => self.print(frame, instruction, &call, index)?,
-            "__assertfail" => {
+            ("vprintf", _) => self.print(frame, instruction, &call, index)?,
+            ("__assertfail", _) => {
                 let cause = Cause::Assertion(self.assertion(&frame.body(), &call, index));
                 self.mark(frame, &instruction.span, Some(cause));
                 self.put("trap;");
             }
-            name => return Err(self.source.refuse(at, name, allow::missing_function(name))),
+            (name, _) => return Err(self.source.refuse(at, name, allow::missing_function(name))),
         }
         if instruction.guard.is_some() {
             self.put(format!("{after}:"));
         }
+        Ok(())
+    }
+
+    /// Puts a `trap` for a call that stands for `panic`.
+    fn panic(
+        &mut self,
+        frame: &mut Frame<'a>,
+        instruction: &Instruction<'a>,
+        call: &Call<'_, 'a>,
+        panic: Panic,
+    ) -> Result<(), Refusal> {
+        let source = self.source;
+        let at = instruction.span.start;
+        let word = |argument| match frame.home(source, &mut self.names, argument) {
+            Ok(Home::Register(word, 32)) => Ok(word),
+            _ => Err(source.refuse(at, call.callee.text, "a panic takes registers of 32 bits")),
+        };
+        let words = call.arguments.iter().take(Panic::WORDS).map(word).collect::<Result<_, _>>()?;
+        let place =
+            Place { line: source.line_of(at), sources: panic.place.iter().cloned().collect() };
+        let cause = Some(Cause::Panic(panic));
+        self.marks.push(Mark { at: self.code.len(), place, cause, words });
+        // A proved launch is to lose the branches that lead here, which the original has.
+        self.has_promises = true;
+        self.put("trap;");
         Ok(())
     }
 

@@ -56,7 +56,7 @@ pub(super) struct Flat {
     pub code_start: usize,
     /// For each variable that was given a new name, its old one.
     pub old_names: FxHashMap<String, String>,
-    /// Whether the original has [`promises`].
+    /// Whether the original has [`promises`] or panics, and so is no kernel for a proved launch.
     pub has_promises: bool,
     /// The most bytes that the original's static shared variables can take, with the gaps between them.
     pub static_shared: u64,
@@ -71,6 +71,8 @@ struct Mark {
     place: Place,
     /// What a `trap` there stands for.
     cause: Option<Cause>,
+    /// If that is a panic, the registers that have its words.
+    words: Vec<String>,
 }
 
 struct Flattener<'s, 'm, 'a> {
@@ -170,6 +172,12 @@ impl Flat {
     pub fn cause(&self, span: &Span) -> Cause {
         self.mark(span).and_then(|mark| mark.cause.clone()).unwrap_or(Cause::Trap)
     }
+
+    /// The registers with the words of the panic that the `trap` at `span` stands for, if it is one.
+    pub fn words_of_panic(&self, span: &Span) -> Option<&[String]> {
+        let mark = self.mark(span).filter(|mark| matches!(mark.cause, Some(Cause::Panic(_))))?;
+        Some(&mark.words)
+    }
 }
 
 impl<'a> Flattener<'_, '_, 'a> {
@@ -236,7 +244,7 @@ impl<'a> Flattener<'_, '_, 'a> {
     fn mark(&mut self, frame: &Frame<'a>, span: &Span, cause: Option<Cause>) {
         let place =
             Place { line: self.source.line_of(span.start), sources: frame.location.clone() };
-        self.marks.push(Mark { at: self.code.len(), place, cause });
+        self.marks.push(Mark { at: self.code.len(), place, cause, words: Vec::new() });
     }
 
     fn body(&mut self, frame: &mut Frame<'a>) -> Result<(), Refusal> {

@@ -1,5 +1,7 @@
 //! What must hold at each place where a checked kernel would have a test.
 
+use std::iter::successors;
+
 use super::logic::{Case, Condition, Context, Fact, Interval, Poly, Term};
 use super::walk::{Base, Basis, Path, Walk};
 use super::{Input, Requirement};
@@ -70,7 +72,7 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         for share in shares {
             let no_wrap = self.logic.for_use(address.proviso, share.context);
             let no_wrap = self.logic.any([no_wrap, share.is_empty]);
-            self.keep_inside(need, &address.poly, share, MAX_CHOICES, &mut duty);
+            self.keep_inside(need, [&address.poly; 2], share, MAX_CHOICES, &mut duty);
             duty.parts.push((Requirement::NoWrap, no_wrap));
         }
         duty
@@ -148,10 +150,11 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
         cases.into_iter().map(own).collect()
     }
 
+    /// `address` is what `whole` is in this share.
     fn keep_inside(
         &mut self,
         need: &Need<'f, 'a>,
-        address: &Poly,
+        [whole, address]: [&Poly; 2],
         share: Share,
         choices: usize,
         duty: &mut Obligation,
@@ -164,9 +167,16 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
             for (address, case) in cases {
                 let is_empty = self.logic.any([share.is_empty, case.is_skipped]);
                 let share = Share { context: case.context, is_empty, bytes: share.bytes.clone() };
-                self.keep_inside(need, &address, share, choices - 1, duty);
+                self.keep_inside(need, [whole, &address], share, choices - 1, duty);
             }
             return;
+        }
+        // Rust's `Option<&T>` is a pointer or 0, and the access comes after a test for that.
+        if let Some(constant) = address.as_constant() {
+            let is_other = self.logic.claim(whole - (constant + 1), share.context);
+            return duty
+                .parts
+                .push((Requirement::Traced, self.logic.any([is_other, share.is_empty])));
         }
         let room = located.as_ref().and_then(|(base, _)| self.room(need, *base));
         let (Some((_, offset)), Some((subject, length))) = (located, room) else {
@@ -256,6 +266,36 @@ impl<'f, 'a> Walk<'_, 'f, 'a> {
             rest = others;
         }
         self.logic.all(all)
+    }
+
+    /// That no thread comes to the panic at statement `at`. `is_doomed` says which blocks lead only to panics.
+    pub fn duty_of_panic(
+        &mut self,
+        trap: &Instruction<'a>,
+        at: usize,
+        is_doomed: &[bool],
+    ) -> Obligation {
+        let facts = self.facts;
+        let path = self.path_to(trap, at);
+        let above = |&block: &usize| (block > 0).then(|| facts.flow.blocks[block].dominator);
+        let parting = successors(facts.flow.block_of(at), above).find(|&it| !is_doomed[it]);
+        let branch = parting.and_then(|block| {
+            Some((facts.last_of(block)?.guard?, facts.flow.blocks[block].statements.end - 1))
+        });
+        let Some((guard, branch_at)) = branch else {
+            return Obligation::of(Requirement::NoPanic, path.is_never_taken, path.is_skipped);
+        };
+        // If the branch to it tells nothing, only a launch that does no work would be proved. The test
+        // then stays, so that other launches can lose the rest.
+        let is_idle = self.path_before(branch_at).is_never_taken;
+        let is_blind = self.logic.settle(is_idle) == self.logic.settle(path.is_never_taken);
+        let is_avoided = if is_blind { Condition::FALSE } else { path.is_never_taken };
+        let basis = if is_blind && !self.is_dead(at) {
+            self.basis_of(guard.predicate, branch_at)
+        } else {
+            Basis::Launch
+        };
+        Obligation { basis, ..Obligation::of(Requirement::NoPanic, is_avoided, path.is_skipped) }
     }
 
     pub fn duty_of_operands(&mut self, instruction: &'f Instruction<'a>, at: usize) -> Obligation {

@@ -40,7 +40,7 @@ use self::walk::{Basis, Walk};
 use super::analysis::Facts;
 use super::family::is_of_warpgroup;
 use super::flatten::Flat;
-use super::select::{Need, Needs, asynchronous_operands, is_of_matrices};
+use super::select::{Need, Needs, asynchronous_operands, doomed_blocks, is_of_matrices};
 use crate::typed::{Instruction, Opcode, Operand};
 
 /// How many steps the search may take for each statement, and for any kernel.
@@ -54,6 +54,7 @@ enum Tested<'n, 'f, 'a> {
     Operands,
     AsynchronousOperands,
     Trap,
+    Panic,
     WholeWarp,
     WholeWarpgroup,
 }
@@ -82,7 +83,8 @@ pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &Needs<'f
     for (at, instruction) in facts.instructions() {
         let kinds = [
             has_operand_test(instruction).then_some(Tested::Operands),
-            (instruction.mnemonic.opcode == Opcode::Trap).then_some(Tested::Trap),
+            (instruction.mnemonic.opcode == Opcode::Trap)
+                .then(|| if is_panic(flat, instruction) { Tested::Panic } else { Tested::Trap }),
             is_of_matrices(instruction).then_some(Tested::WholeWarp),
             (!asynchronous_operands(facts, instruction, at).is_empty())
                 .then_some(Tested::AsynchronousOperands),
@@ -102,7 +104,7 @@ pub(super) fn prove<'f, 'a>(facts: &Facts<'f, 'a>, flat: &Flat, needs: &Needs<'f
 
     // A statement is tested whole or not at all.
     let is_optional =
-        |kind| matches!(kind, Tested::Access(_) | Tested::Operands | Tested::AsynchronousOperands);
+        |kind| !matches!(kind, Tested::Trap | Tested::WholeWarp | Tested::WholeWarpgroup);
     let optional = || sites.iter().zip(&tests).filter(|(_, it)| is_optional(it.2)).map(|it| it.0);
     let tested: FxHashSet<_> = optional().filter(|it| it.stays).map(|it| it.at).collect();
     let statements = optional().map(|it| it.at).filter(|at| !tested.contains(at)).collect();
@@ -139,12 +141,13 @@ fn settled<'f, 'a>(
                     names.chain(instruction.guard.map(|it| it.predicate)).map(|name| (name, at)),
                 );
             }
-            Tested::Trap | Tested::WholeWarp | Tested::WholeWarpgroup => {}
+            Tested::Trap | Tested::Panic | Tested::WholeWarp | Tested::WholeWarpgroup => {}
         }
     }
     let logic = Logic::new(STEPS_OF_KERNEL + STEPS_OF_STATEMENT * facts.body.statements.len());
     let mut walk = Walk::of(facts, flat.static_shared, logic, wanted)?;
 
+    let is_doomed = doomed_blocks(facts, |trap, _| is_panic(flat, trap));
     let mut divergences = [None, None];
     let mut sites = Vec::new();
     for &(at, instruction, kind) in tests {
@@ -156,6 +159,7 @@ fn settled<'f, 'a>(
                 let path = walk.path_to(instruction, at);
                 Obligation::of(Requirement::NotReached, path.is_never_taken, path.is_skipped)
             }
+            Tested::Panic => walk.duty_of_panic(instruction, at, &is_doomed),
             Tested::WholeWarp | Tested::WholeWarpgroup => {
                 let (divergence, lanes, requirement) = match kind {
                     Tested::WholeWarp => (&mut divergences[0], 32, Requirement::WholeWarp),
@@ -186,6 +190,10 @@ fn settled<'f, 'a>(
     }
     sites.iter_mut().for_each(|site| site.stays |= !all_end);
     (!walk.logic.is_overfull()).then_some((walk.logic, sites))
+}
+
+fn is_panic(flat: &Flat, trap: &Instruction<'_>) -> bool {
+    flat.words_of_panic(&trap.span).is_some()
 }
 
 /// Works out a duty as far as its first part that cannot hold, and gives the condition for all of it.

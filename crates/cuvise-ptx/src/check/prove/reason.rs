@@ -29,6 +29,7 @@ pub(super) enum Requirement {
     /// is right.
     Operand,
     NotReached,
+    NoPanic,
     WholeWarp,
     WholeWarpgroup,
 }
@@ -103,6 +104,10 @@ impl Conditions {
             Requirement::NotReached => {
                 return "nothing in the launch keeps a thread from this trap".into();
             }
+            Requirement::NoPanic if basis == Basis::Launch => {
+                return "nothing that is known of the launch rules out this panic".into();
+            }
+            Requirement::NoPanic => "this panic",
             Requirement::WholeWarp => return "the lanes of a warp may not all come here".into(),
             Requirement::WholeWarpgroup => {
                 return "the warps of a warpgroup may not all come here".into();
@@ -153,6 +158,7 @@ impl Conditions {
             Requirement::NotReached => {
                 return "with these numbers, a thread may come to this trap".into();
             }
+            Requirement::NoPanic => return "with these numbers, a thread may panic here".into(),
             Requirement::WholeWarp => return "the width of a block is no multiple of 32".into(),
             Requirement::WholeWarpgroup => {
                 return "the width of a block is no multiple of 128".into();

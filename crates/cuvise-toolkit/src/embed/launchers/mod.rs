@@ -1,8 +1,9 @@
-//! Writing a Rust type for each kernel, whose arguments are those of its C++ signature. This works
-//! from `signatures` alone, and runs no compiler.
+//! Writing a Rust type for each kernel, whose arguments are those of its signature. This works from the
+//! comments in its PTX alone, and runs no compiler.
 
 mod names;
 mod parameters;
+mod rust;
 mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use cuvise_ptx::Outline;
 use self::names::Scope;
 use self::parameters::MAX_TUPLE;
 use self::types::{Shared, Types, quoted};
+use super::rust::declaration::Kernel;
 use super::signatures::{Declaration, Signatures};
 
 /// The text of `kernels.launchers.rs`, which has a module for each file.
@@ -21,6 +23,21 @@ pub(super) struct Launchers {
     pub text: String,
     modules: Scope,
     shared: Shared,
+}
+
+/// What `launcher.rs.in` is filled with.
+#[derive(Default)]
+struct Launcher<'a> {
+    symbol: &'a str,
+    name: &'a str,
+    docs: String,
+    /// Each has a comma before it.
+    generics: String,
+    /// Names and types.
+    parameters: Vec<(String, String)>,
+    /// Statements, and then what the kernel gets.
+    start: String,
+    arguments: Vec<String>,
 }
 
 impl Launchers {
@@ -46,15 +63,32 @@ impl Launchers {
         for (kernel, name) in signatures.kernels.iter().zip(&names) {
             body += &launcher(kernel, name, &mut types, &mut warnings);
         }
+        let body = (types.text + &body).replace(&home, "");
+        self.add_module(&module, file, constant, &body);
+        warnings
+    }
+
+    /// The same for a crate.
+    pub fn add_crate(&mut self, folder: &str, constant: &str, kernels: &[Kernel]) {
+        let module = self.modules.identifier(&constant.to_ascii_lowercase());
+        let mut scope = Scope::default();
+        let launcher = |kernel: &Kernel| rust::launcher(kernel, &scope.type_name(&kernel.name));
+        self.add_module(
+            &module,
+            folder,
+            constant,
+            &String::from_iter(kernels.iter().map(launcher)),
+        );
+    }
+
+    fn add_module(&mut self, module: &str, source: &str, constant: &str, body: &str) {
         let _ = writeln!(
             self.text,
-            "/// The kernels of this file, each made from a library of `{constant}`:\n#[doc = {}]\n\
-             #[allow(dead_code, unused, nonstandard_style, clippy::all, clippy::pedantic)]\n\
-             pub mod {module} {{\n{}}}",
-            quoted(&file.replace(char::is_control, " ")),
-            (types.text + &body).replace(&home, ""),
+            "/// The kernels of this source, each made from a library of `{constant}`:\n#[doc = {}]\n\
+             #[allow(dead_code, unused, nonstandard_style, clippy::all, clippy::pedantic, rustdoc::all)]\n\
+             pub mod {module} {{\n{body}}}",
+            quoted(&source.replace(char::is_control, " ")),
         );
-        warnings
     }
 }
 
@@ -76,25 +110,19 @@ fn launcher(
     types: &mut Types<'_>,
     warnings: &mut Vec<String>,
 ) -> String {
-    let mut scope = Scope::default();
-    // The launcher's own.
-    for name in ["stream", "launch", "__list"] {
-        scope.identifier(name);
-    }
-    let mut own_names = types.signatures.names(kernel.symbol);
-    let mut generics = String::new();
-    let mut parameters = String::new();
-    let mut names = String::new();
-    let mut arguments = Vec::new();
+    let mut scope = own_names();
+    let mut given_names = types.signatures.names(kernel.symbol);
+    let docs = format!("`{}({})`", kernel.name, kernel.types.join(", "));
+    let mut launcher = Launcher { symbol: kernel.symbol, name, docs, ..Launcher::default() };
     for (ty, number) in kernel.types.iter().zip(1..) {
-        let name = scope.identifier(own_names.next().flatten().unwrap_or(&format!("arg{number}")));
+        let name =
+            scope.identifier(given_names.next().flatten().unwrap_or(&format!("arg{number}")));
         let parameter = types.parameter(&name, ty, number);
-        generics += &parameter.generics;
-        parameters += &format!("{name}: {}, ", parameter.rust);
-        names += &format!("{name}, ");
-        arguments.push(parameter.argument);
         let lead = format!("the type of `{name}` in `{}` is not checked", kernel.name);
         warnings.extend(parameter.untyped.iter().map(|why| format!("{lead}, as {why}")));
+        launcher.generics += &parameter.generics;
+        launcher.parameters.push((name, parameter.rust));
+        launcher.arguments.push(parameter.argument);
     }
     if kernel.varies {
         let kernel = kernel.name;
@@ -102,25 +130,43 @@ fn launcher(
             "the parameters of `{kernel}` are typed only for the newest GPU's build"
         ));
     }
-    let list = match arguments.len() {
-        ..=MAX_TUPLE => {
-            format!("({})", String::from_iter(arguments.into_iter().map(|it| it + ", ")))
-        }
-        _ => {
-            let pushes = arguments.join(").push(");
-            format!("let mut __list = ::cuvise::ArgList::new(); __list.push({pushes}); __list")
-        }
-    };
-    format!(
-        include_str!("launcher.rs.in"),
-        declaration = quoted(&format!("{}({})", kernel.name, kernel.types.join(", "))),
-        name = name,
-        generics = generics,
-        parameters = parameters,
-        names = names,
-        list = list,
-        symbol = kernel.symbol,
-    )
+    launcher.text()
+}
+
+/// A scope with the names that a launcher has for itself.
+fn own_names() -> Scope {
+    let mut scope = Scope::default();
+    for name in ["stream", "launch", "__list"] {
+        scope.identifier(name);
+    }
+    scope
+}
+
+impl Launcher<'_> {
+    fn text(&self) -> String {
+        let Self { parameters, arguments, .. } = self;
+        let list = match arguments.len() {
+            ..=MAX_TUPLE => {
+                format!("({})", String::from_iter(arguments.iter().map(|it| format!("{it}, "))))
+            }
+            _ => {
+                let pushes = arguments.join(").push(");
+                format!("let mut __list = ::cuvise::ArgList::new(); __list.push({pushes}); __list")
+            }
+        };
+        format!(
+            include_str!("launcher.rs.in"),
+            docs = self.docs,
+            name = self.name,
+            generics = self.generics,
+            parameters =
+                String::from_iter(parameters.iter().map(|(name, ty)| format!("{name}: {ty}, "))),
+            names = String::from_iter(parameters.iter().map(|(name, _)| format!("{name}, "))),
+            start = self.start,
+            list = list,
+            symbol = self.symbol,
+        )
+    }
 }
 
 #[cfg(test)]

@@ -64,6 +64,7 @@ pub(super) fn describe(record: &Record, launch: &Failed<'_>) -> Error {
         Cause::Trap => plain("it ran `trap`".into()),
         Cause::Assertion(Some(text)) => plain(format!("assertion failed: {text}")),
         Cause::Assertion(None) => plain("an assertion failed".into()),
+        Cause::Panic(panic) => plain(panic.with(&record.words_of_panic()).replace('\n', "\n  ")),
         Cause::Call => plain("it called a pointer that is no function of that signature".into()),
         Cause::Branch(targets) => {
             plain(format!("it branched to target {value}, and there are {targets}"))

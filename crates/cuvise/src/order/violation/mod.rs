@@ -7,7 +7,7 @@
 //!
 //! | Word | Meaning |
 //! |---|---|
-//! | record | The 16 bytes in which a launch says which of its tests failed |
+//! | record | The 32 bytes in which a launch says which of its tests failed |
 //! | violation | One launch's failure. It is *told* once an error has brought it to the program |
 //! | [`Poison`] | The bytes of one allocation that hold the results of violations |
 //! | [`Step`] | One operation, as far as poison goes. `step` says what each kind does with it |

@@ -56,7 +56,7 @@ impl Records {
     /// # Safety
     ///
     /// The context must not have been reset.
-    unsafe fn all(&self) -> &[[AtomicU64; 2]] {
+    unsafe fn all(&self) -> &[[AtomicU64; 4]] {
         // SAFETY: the memory is this long and aligned. Kernels may write it, which atomics allow for.
         unsafe { std::slice::from_raw_parts(self.start.get().cast(), self.len) }
     }
@@ -134,7 +134,7 @@ pub(super) struct Reader<'a> {
 }
 
 /// The records of one operation. `None` if a reset has freed them.
-pub(super) struct Filled<'a>(Option<&'a [[AtomicU64; 2]]>);
+pub(super) struct Filled<'a>(Option<&'a [[AtomicU64; 4]]>);
 
 impl Reader<'_> {
     pub fn next(&mut self, count: usize) -> Filled<'_> {
@@ -178,8 +178,9 @@ impl Reader<'_> {
 impl Filled<'_> {
     #[inline(always)]
     pub fn are_empty(&self) -> bool {
-        self.0
-            .is_some_and(|all| all.iter().fold(0, |any, [first, _]| any | first.load(Acquire)) == 0)
+        self.0.is_some_and(|all| {
+            all.iter().fold(0, |any, [first, ..]| any | first.load(Acquire)) == 0
+        })
     }
 
     /// Takes out what one of the launches has left.

@@ -179,14 +179,17 @@ impl<'w, 'f, 'a> Walk<'w, 'f, 'a> {
 
     /// The path of the threads that run `instruction`, which is statement `at`.
     pub fn path_to(&mut self, instruction: &Instruction<'a>, at: usize) -> Path {
-        let block = self.facts.flow.block_of(at).unwrap_or(0);
-        self.under(instruction.guard, self.paths[block].clone(), at)
+        self.under(instruction.guard, self.path_before(at), at)
+    }
+
+    /// That of all the threads that come to statement `at`.
+    pub fn path_before(&self, at: usize) -> Path {
+        self.paths[self.facts.flow.block_of(at).unwrap_or(0)].clone()
     }
 
     /// Whether no thread of any launch comes to statement `at`.
     pub fn is_dead(&mut self, at: usize) -> bool {
-        let block = self.facts.flow.block_of(at).unwrap_or(0);
-        self.logic.settle(self.paths[block].is_never_taken) == Condition::TRUE
+        self.logic.settle(self.path_before(at).is_never_taken) == Condition::TRUE
     }
 
     /// `path`, for the threads that pass a guard of statement `at`.

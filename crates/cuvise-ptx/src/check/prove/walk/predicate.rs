@@ -191,6 +191,24 @@ impl<'a> Walk<'_, '_, 'a> {
                 context = self.logic.extend(context, facts);
             }
         }
-        Branch { context, is_skipped, is_never_taken }
+        let shared = self.shared_facts(ways, common);
+        Branch { context: self.logic.extend(context, shared), is_skipped, is_never_taken }
+    }
+
+    /// What each of the ways shows, as they do where a compiler has copied a comparison into all of them.
+    fn shared_facts(&mut self, ways: &[Branch], common: Context) -> Vec<Fact> {
+        let taken = ways.iter().filter(|way| way.is_skipped != Condition::TRUE);
+        let facts_of = |way: &Branch| self.logic.facts_since(way.context, common).concat();
+        let all = Vec::from_iter(taken.take(MAX_PARTS + 1).map(facts_of));
+        if !(2..=MAX_PARTS).contains(&all.len()) {
+            return Vec::new();
+        }
+        let in_each = |Fact { poly, .. }: &Fact| {
+            let proviso =
+                |facts: &Vec<Fact>| Some(facts.iter().find(|it| it.poly == *poly)?.proviso);
+            let provisos = all.iter().map(proviso).collect::<Option<Vec<_>>>()?;
+            Some(Fact { poly: poly.clone(), proviso: self.logic.all(provisos) })
+        };
+        all[0].iter().filter_map(in_each).collect()
     }
 }

@@ -1,0 +1,3 @@
+fn main() -> cuvise_toolkit::Result<()> {
+    cuvise_toolkit::Embed::new("kernels").build()
+}

@@ -1,0 +1,9 @@
+//! The kernels of `tests/rust`.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+pub mod algorithms;
+pub mod features;
+pub mod meetings;
+pub mod panics;
