@@ -10,6 +10,7 @@ answers() {
     step 45 stalls program gpu stalls "${quick[@]}"
     each 20 behaviour 'checked!(_endings::*)'
     each 20 tests 'launchers::*'
+    each 30 tests 'rust::!(*panic*)'
     each 30 gpt2-answers '*on_the_gpu*'
     each 60 tests 'linker::rewrites::older_forms_mean*'
     each 40 simulator 'generated::*'
@@ -30,6 +31,7 @@ answers() {
     each 30 tests 'candle::*'
     # Last, as a faulty launch before a barrier could hang the GPU.
     each 20 behaviour 'checked_endings::*'
+    each 20 tests 'rust::*panic*'
     each 30 hopper '@(triton::*reported*|launches::*@(reported|replay)*|masks::*|faults::*|unusual::*)'
 }
 

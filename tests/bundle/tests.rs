@@ -15,3 +15,5 @@ mod launchers;
 mod linker;
 #[path = "../random_programs/main.rs"]
 mod random_programs;
+#[path = "../rust/main.rs"]
+mod rust;

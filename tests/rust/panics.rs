@@ -10,6 +10,8 @@ use test_kernels::panics::{WAYS, fail};
 use super::launchers::{AlwaysPanic, FailInPart, Gather, RunFail, Saxpy, WriteThenPanic};
 use super::on_one_driver;
 
+const OF_LENGTHS: u32 = 24;
+
 const X: [f32; 3] = [1.5, -2.0, 3.0];
 
 /// The place of a panic on the CPU, from its crate's `src` on, and its message.
@@ -43,10 +45,20 @@ fn violation(stream: &Stream) -> String {
 
 #[test]
 fn each_panic_has_the_place_and_the_message_that_it_has_on_the_cpu() {
+    compare_with_cpu((0..WAYS).filter(|&way| way != OF_LENGTHS));
+}
+
+/// `core` has the code for this type ready, so its own symbols must tell the type.
+#[test]
+fn assert_eq_of_lengths_has_both() {
+    compare_with_cpu([OF_LENGTHS]);
+}
+
+fn compare_with_cpu(ways: impl IntoIterator<Item = u32>) {
     on_one_driver(|stream, library| {
         let kernel = RunFail::new(library);
         let x = stream.to_device(&X)?;
-        for way in 0..WAYS {
+        for way in ways {
             let (place, message) = on_cpu(way);
             // Each release of `core` has its own lines.
             let place = place

@@ -7,6 +7,7 @@ mod files;
 mod fit;
 mod inspect;
 mod machine;
+mod new;
 mod style;
 
 use std::error::Error;
@@ -20,10 +21,12 @@ use cuvise_image::ImageError;
 
 use crate::style::ERROR;
 
-/// Fit and compile GPU code for a CUDA driver, and diagnose a machine.
+/// Start a project, fit and compile GPU code for a CUDA driver, and diagnose a machine.
 #[derive(Parser)]
 #[command(name = "cuvise", version)]
 enum Command {
+    /// Start a project with a kernel, its launch and two tests
+    New(new::Arguments),
     /// Fit PTX to a driver and a GPU; the changes go to standard error
     Fit(fit::Arguments),
     /// Show the kernels in PTX, an image, a program or a library, and how many load where
@@ -38,6 +41,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
+        Command::New(arguments) => new::run(&arguments),
         Command::Fit(arguments) => fit::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::Compile(arguments) => compile::run(&arguments),

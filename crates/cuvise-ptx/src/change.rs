@@ -24,7 +24,7 @@ pub enum Change {
         /// What was done, such as "converted from UTF-16".
         what: &'static str,
     },
-    /// `.version` was lowered.
+    /// `.version` was lowered for the driver, or raised for the file's own instructions.
     #[non_exhaustive]
     Version {
         /// The file's version.

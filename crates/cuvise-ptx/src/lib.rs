@@ -21,8 +21,9 @@
 //!   input gives a [`Refusal`], not a panic.
 //! - Fitting never approximates. A construct is respelled only when the driver or the GPU lacks it
 //!   and an older form means the same.
-//! - It never raises `.version` and never moves a line, so a compiler's messages point into the
-//!   original file.
+//! - It never moves a line, so a compiler's messages point into the original file.
+//! - It raises a header only if that is of PTX 7.0 or older, as rustc's is, and the file's own instructions
+//!   need more.
 //!
 //! # A tour
 //!

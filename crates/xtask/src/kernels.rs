@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use cuvise_toolkit::{Embed, Toolkits};
 
 use crate::judge::in_parallel;
-use crate::{parts, shell};
+use crate::{parts, rust, shell};
 
 const FOLDERS: [&str; 5] = [
     "kernels",
@@ -17,12 +17,19 @@ const FOLDERS: [&str; 5] = [
     "examples/gpt2/kernels",
 ];
 
+/// The simulator's documentation examples have a copy of a kernel, and so has `cuvise new`.
+const COPIES: [&str; 2] = ["crates/cuvise-sim/src", "crates/cuvise-cli/src/new/cuda"];
+
 /// Renews the PTX that is checked in beside each source, or with `check` compares it.
 pub fn compile(check: bool) -> Result<()> {
     let toolkit = parts::toolkit("cu13")?;
     in_parallel(&FOLDERS, |folder| {
         compile_folder(&shell::workspace().join(folder), &toolkit, check)
     })?;
+    // The stamps in the PTX of Rust kernels are checked by each build.
+    if !check {
+        rust::check_in()?;
+    }
     println!("kernels {}", if check { "match their sources" } else { "compiled" });
     Ok(())
 }
@@ -42,9 +49,8 @@ fn compile_folder(kernels: &Path, toolkit: &Path, check: bool) -> Result<()> {
         let entry = entry?;
         let name = entry.file_name();
         let fresh = fs::read(entry.path())?;
-        // The simulator's documentation examples have a copy of their own.
-        let copy = shell::workspace().join("crates/cuvise-sim/src").join(&name);
-        for path in [kernels.join(name)].into_iter().chain(copy.exists().then_some(copy)) {
+        let copies = COPIES.map(|folder| shell::workspace().join(folder).join(&name));
+        for path in copies.into_iter().filter(|it| it.exists()).chain([kernels.join(name)]) {
             if !fs::read(&path).is_ok_and(|old| old == fresh) {
                 ensure!(!check, "{} is stale: run `cargo xtask kernels`", path.display());
                 fs::write(path, &fresh)?;

@@ -36,7 +36,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Compile the kernels of the tests and the examples with NVRTC 13.5
+    /// Compile the kernels of the tests and the examples with NVRTC 13.5 and rustc 1.95
     Kernels {
         /// Only compare with what is checked in
         #[arg(long)]
@@ -55,9 +55,7 @@ enum Task {
     /// Count the host's instructions per operation (needs valgrind)
     Instructions,
     /// Write the simulator as DIR/libcuda.so.1, and DIR/run, which runs a program on it
-    SimDriver {
-        dir: PathBuf,
-    },
+    SimDriver { dir: PathBuf },
     /// Pack the hardware tests and benchmarks for a GPU host with no Rust
     GpuBundle {
         /// Then run it on the simulator's C library
@@ -77,17 +75,16 @@ enum Task {
     },
     /// Act as the assembler that an old NVRTC holds
     #[command(hide = true)]
-    AssembleInNvrtc {
-        libraries: PathBuf,
-        arch: String,
-        input: PathBuf,
-    },
+    AssembleInNvrtc { libraries: PathBuf, arch: String, input: PathBuf },
     /// Act as the build script of a crate of kernels
     #[command(hide = true)]
-    Embed {
-        folder: PathBuf,
+    Embed { folder: PathBuf, options: Vec<String> },
+    /// Build the kernels in Rust with real compilers, compare them with C++, and try `cuvise new`
+    Rust {
+        /// Use two releases of Rust, and two GPUs
+        #[arg(long)]
+        quick: bool,
     },
-    Tmp,
     /// Run the tests that need real compilers from pip and conda
     Toolkits {
         /// Run the benchmark instead
@@ -154,9 +151,7 @@ enum Task {
     /// Read the objects, programs and libraries that nvcc makes (needs g++ and binutils)
     Images,
     /// Run known-answer kernels, described by DIR/cases.json, on the simulator
-    Vectors {
-        dir: PathBuf,
-    },
+    Vectors { dir: PathBuf },
 }
 
 fn main() -> anyhow::Result<()> {
@@ -174,8 +169,8 @@ fn main() -> anyhow::Result<()> {
         Task::AssembleInNvrtc { libraries, arch, input } => {
             judge::nvrtc::assemble(&libraries, &arch, &input)
         }
-        Task::Tmp => rust::check_in(),
-        Task::Embed { folder } => rust::embed(&folder),
+        Task::Embed { folder, options } => rust::embed(&folder, &options),
+        Task::Rust { quick } => rust::check(quick),
         Task::Toolkits { bench: true, .. } => toolkits::bench(),
         Task::Toolkits { quick, .. } => toolkits::test(quick),
         Task::Windows => windows::check(),

@@ -66,8 +66,7 @@ pub(super) fn find(index: &Index<'_>) -> Sharing {
     let is_literal = |variable: &&Variable<'_>| {
         let is_left_alone = !changed.contains(variable.name)
             && (!loaded.contains(variable.name) || is_made_by_compiler(variable));
-        variable.linkage == Linkage::Private
-            && (is_left_alone || is_constant_of_rustc(variable.name))
+        variable.linkage == Linkage::Private && is_left_alone || is_constant_of_rustc(variable.name)
     };
     let literals = parsed.items.iter().filter_map(as_global).filter(is_literal);
     sharing.literals = literals.map(|variable| variable.name.to_owned()).collect();

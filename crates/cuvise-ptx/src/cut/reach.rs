@@ -74,10 +74,20 @@ impl Index<'_> {
             if part.kind == PartKind::State || scan.found.declares_state {
                 scan.found.own_names = self.names_declared_by(id).map(Box::from).collect();
             }
+            if scan.found.calls_indirectly {
+                scan.found.calls_indirectly =
+                    !self.names_declared_by(id).any(is_of_rusts_formatting);
+            }
             scan.found.parts.remove(&id);
             Box::new(scan.found)
         })
     }
+}
+
+/// The message of each panic has pointers to such functions. They never pass from one kernel to another, so they
+/// tie none together, and a call through one reaches only what its own kernel names.
+fn is_of_rusts_formatting(function: &str) -> bool {
+    (function.starts_with("_R") || function.starts_with("_ZN")) && function.contains("3fmt")
 }
 
 /// The reading of one part.
@@ -165,7 +175,9 @@ impl<'i> Scan<'i> {
         }
         for id in self.index.declarations(name) {
             self.found.parts.insert(id);
-            if matches!(self.index.parts[id].kind, PartKind::Function(_) | PartKind::Alias) {
+            if matches!(self.index.parts[id].kind, PartKind::Function(_) | PartKind::Alias)
+                && !is_of_rusts_formatting(name)
+            {
                 self.found.addresses_taken.insert(id);
             }
         }

@@ -80,6 +80,15 @@ impl Fitter {
                 Refusal::new(RefusalKind::NeedsOtherGpu, cause, fix)
             }));
         };
+        for (version, target) in
+            retarget::raised(header.version, header.target, self.limit, self.gpu)
+        {
+            let is_of_header = |it: &Objection| it.refusal.kind() == RefusalKind::Malformed;
+            if fitted.objections.iter().any(is_of_header) {
+                fitted =
+                    self.pass(text, &header, Level { version, target, compiler: self.limit })?;
+            }
+        }
         let first_objection = fitted.objections.first().map(|it| it.refusal.clone());
         fitted.doubt = self.unsupported().or(first_objection);
         Ok(fitted)

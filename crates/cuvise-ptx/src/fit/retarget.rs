@@ -38,3 +38,25 @@ pub(crate) fn targets(written: Target, version: PtxVersion, gpu: Arch) -> Vec<Ta
     let exact = Some(exact).filter(|exact| written.suffix != Specificity::None && usable(exact));
     plain.into_iter().chain(exact).collect()
 }
+
+/// rustc writes the oldest header that it knows, whatever instructions the code has. These are the headers to try
+/// in its place: with its own target first, and then with the GPU's.
+pub(crate) fn raised(
+    written: PtxVersion,
+    target: Target,
+    limit: PtxVersion,
+    gpu: Arch,
+) -> Vec<(PtxVersion, Target)> {
+    /// The newest that rustc writes unless it is asked for another.
+    const RUSTCS: PtxVersion = PtxVersion::new(7, 0);
+    /// The last that has the shuffles and the votes with no `.sync` for every GPU.
+    const LENIENT: PtxVersion = PtxVersion::new(6, 3);
+
+    if written > RUSTCS || target.suffix != Specificity::None {
+        return Vec::new();
+    }
+    let versions = [LENIENT.max(written).min(limit), limit.published()];
+    let steps =
+        [target, gpu.into()].into_iter().flat_map(|it| versions.map(|version| (version, it)));
+    steps.filter_map(|(version, it)| Some((version, *targets(it, version, gpu).first()?))).collect()
+}

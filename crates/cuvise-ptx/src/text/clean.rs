@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use super::sniff;
+use super::{rustc, sniff};
 use crate::{Change, MAX_TEXT, Refusal, RefusalKind};
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
@@ -27,12 +27,12 @@ pub(crate) fn clean<'a>(
     }
     // PTX is ASCII outside its comments and strings, so no encoding of single bytes needs decoding.
     let Some((encoding, _)) = Encoding::for_bom(input).filter(|(it, _)| *it != UTF_8) else {
-        return clean_bytes(input, changes);
+        return Ok(rustc::mend(clean_bytes(input, changes)?, changes));
     };
     changes.push(Change::Cleaned { what: "converted from UTF-16" });
     // An odd byte at the end is padding, such as the NUL of a C string.
     let (text, ..) = encoding.decode(&input[..input.len() / 2 * 2]);
-    Ok(Cow::Owned(clean_bytes(text.as_bytes(), changes)?.into_owned()))
+    Ok(rustc::mend(clean_bytes(text.as_bytes(), changes)?, changes).into_owned().into())
 }
 
 fn clean_bytes<'a>(mut text: &'a [u8], changes: &mut Vec<Change>) -> Result<Cow<'a, str>, Refusal> {

@@ -4,6 +4,7 @@
 
 pub(crate) mod builds;
 mod clean;
+mod rustc;
 pub(crate) mod sniff;
 
 pub(crate) use clean::clean;

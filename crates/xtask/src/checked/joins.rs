@@ -81,29 +81,45 @@ pub fn check(quick: bool) -> Result<()> {
         let stride = if quick { QUICK_STRIDE } else { 1 };
         let mut all = with_meetings(&candle::files(built_for, quick)?, stride)?;
         all.extend(with_meetings(&our_files()?, 1)?);
-        let lean = in_parallel(&all, Sample::lean)?;
-        all.extend(lean);
-        let verdicts = in_parallel(&all, |sample| compare(sample, assembler))?;
-        let verdicts: Vec<_> = verdicts.into_iter().flatten().collect();
-        let joins: usize = verdicts.iter().map(|verdict| verdict.joins).sum();
-        let losses: Vec<_> = verdicts.iter().flat_map(|verdict| verdict.losses.first()).collect();
-        println!(
-            "ptxas {} for {}: {} kernels, half of them lean, have {joins} joins before a meeting, and {} lose one; \
-             {} are gathered after a strong load; \
-             {} more need a newer GPU",
-            assembler.release,
-            assembler.gpu,
-            verdicts.len(),
-            losses.len(),
-            verdicts.iter().filter(|verdict| verdict.is_gathered).count(),
-            all.len() - verdicts.len(),
-        );
-        losses.iter().for_each(|loss| println!("  {loss}"));
-        ensure!(joins > 0, "no join was recognised, so the listing is not understood");
-        lost += losses.len();
+        lost += count_losses(all, assembler)?;
     }
     ensure!(lost == 0, "checked kernels have lost joins");
     Ok(())
+}
+
+/// The same for the kernels of some files.
+pub(super) fn check_files(files: &[PathBuf], assemblers: &[Assembler]) -> Result<()> {
+    for &assembler in assemblers {
+        ensure!(
+            count_losses(with_meetings(files, 1)?, assembler)? == 0,
+            "checked kernels have lost joins"
+        );
+    }
+    Ok(())
+}
+
+/// Compares each kernel and its lean variant, and prints the outcome.
+fn count_losses(mut all: Vec<Sample>, assembler: Assembler) -> Result<usize> {
+    let lean = in_parallel(&all, Sample::lean)?;
+    all.extend(lean);
+    let verdicts = in_parallel(&all, |sample| compare(sample, assembler))?;
+    let verdicts: Vec<_> = verdicts.into_iter().flatten().collect();
+    let joins: usize = verdicts.iter().map(|verdict| verdict.joins).sum();
+    let losses: Vec<_> = verdicts.iter().flat_map(|verdict| verdict.losses.first()).collect();
+    println!(
+        "ptxas {} for {}: {} kernels, half of them lean, have {joins} joins before a meeting, and {} lose one; \
+             {} are gathered after a strong load; \
+             {} more need a newer GPU",
+        assembler.release,
+        assembler.gpu,
+        verdicts.len(),
+        losses.len(),
+        verdicts.iter().filter(|verdict| verdict.is_gathered).count(),
+        all.len() - verdicts.len(),
+    );
+    losses.iter().for_each(|loss| println!("  {loss}"));
+    ensure!(joins > 0, "no join was recognised, so the listing is not understood");
+    Ok(losses.len())
 }
 
 /// One in `stride` of the kernels that can be checked and whose lanes meet, with their lines marked.

@@ -3,48 +3,76 @@
 //! No registry that CI reaches has rustup's build of that target. So `core` is built from its source, with the
 //! flags that rustup's has, and put where `rustup target add` would put it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::Result;
 
 use crate::parts;
 use crate::shell::{cargo_of, run};
 
-const TARGET: &str = "nvptx64-nvidia-cuda";
+pub const TARGET: &str = "nvptx64-nvidia-cuda";
+
+/// Each also has this, so that a project can be cross-compiled.
+pub const OTHER_HOST: &str = "x86_64-pc-windows-msvc";
 
 #[derive(Clone, Copy)]
 pub struct Toolchain {
     pub version: &'static str,
-    /// How its `core` spells symbols. `Embed` must read both kinds, as rustup's may have either.
+    /// How the `core` of that release spells its symbols.
     mangling: &'static str,
 }
 
-/// The first builds the PTX that is checked in.
-pub const TOOLCHAINS: [Toolchain; 2] = [
+/// The first builds the PTX that is checked in, and the last is the oldest that cuvise takes.
+pub const TOOLCHAINS: [Toolchain; 3] = [
     Toolchain { version: "1.95.0", mangling: "v0" },
     Toolchain { version: "1.96.0", mangling: "v0" },
+    Toolchain { version: "1.93.0", mangling: "legacy" },
 ];
 
 impl Toolchain {
+    pub fn has_old_symbols(self) -> bool {
+        self.mangling == "legacy"
+    }
+
     /// Has `command`, and each Cargo that it starts, use this release.
     pub fn apply(self, command: &mut Command) -> Result<&mut Command> {
         Ok(with_tools_of(&self.root()?, command))
     }
 
+    pub fn rustc(self) -> Result<Command> {
+        let mut rustc = Command::new(self.root()?.join("bin/rustc"));
+        self.apply(&mut rustc)?;
+        Ok(rustc)
+    }
+
     pub fn cargo(self) -> Result<Command> {
-        let mut cargo = cargo_of(self.root()?.join("bin/cargo"));
-        self.apply(&mut cargo)?;
+        let bin = self.root()?.join("bin");
+        let mut cargo = cargo_of(bin.join("cargo"));
+        // Cargo looks in its home for `cargo-clippy` first, unless that is in the path.
+        let others = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths([bin].into_iter().chain(env::split_paths(&others)))?;
+        self.apply(&mut cargo)?.env("PATH", path);
+        Ok(cargo)
+    }
+
+    /// The same Cargo, on a machine that lacks the target.
+    pub fn bare(self) -> Result<Command> {
+        let mut cargo = self.cargo()?;
+        cargo.env("CARGO_TARGET_NVPTX64_NVIDIA_CUDA_RUSTFLAGS", "--sysroot=nothing");
         Ok(cargo)
     }
 
     fn root(self) -> Result<PathBuf> {
-        let Self { version, mangling } = self;
-        parts::cached(&format!("rust-{version}-nvptx-{mangling}"), |root| {
-            let host = format!("rust-std-{}-unknown-linux-gnu", std::env::consts::ARCH);
-            let packages = ["rust", "rust-src", &host].map(|name| format!("{name}={version}"));
-            run(parts::micromamba(root).arg("--no-deps").args(packages))?;
+        let version = self.version;
+        parts::cached(&format!("rust-{version}-for-gpus"), |root| {
+            let hosts = [&format!("{}-unknown-linux-gnu", env::consts::ARCH), OTHER_HOST];
+            let packages = ["rust".into(), "rust-src".into()].into_iter();
+            let packages = packages.chain(hosts.map(|host| format!("rust-std-{host}")));
+            run(parts::micromamba(root)
+                .arg("--no-deps")
+                .args(packages.map(|it| format!("{it}={version}"))))?;
             self.add_target(root)
         })
     }

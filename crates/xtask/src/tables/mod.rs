@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cuvise::ptx::internal::{syntax, typed};
 use cuvise::ptx::{Fitter, Target};
 use cuvise::{Arch, CudaVersion, Policy, PtxVersion};
@@ -33,6 +33,9 @@ const RICHEST_TARGETS: [&str; 6] =
 
 /// The targets for the slow checks: those that generate code, and forms that need a module each.
 const SLOW_TARGETS: [&str; 4] = ["sm_52", "sm_75", "sm_80", "sm_90"];
+
+const OLD_HEADERS: [(&str, &str); 4] =
+    [("3.2", "sm_35"), ("4.1", "sm_52"), ("5.0", "sm_61"), ("6.0", "sm_70")];
 
 /// An assembler, and the header of what it is given.
 #[derive(Clone, Copy)]
@@ -129,6 +132,12 @@ fn levels(judges: &[Judge], quick: bool) -> Result<Vec<Level<'_>>> {
         };
         add(newest, version, &is_wanted);
     }
+    // rustc writes such headers, and the newest assemblers have no targets for them.
+    let oldest =
+        judges.iter().find(|judge| judge.reads_header()).context("no assembler reads a header")?;
+    for (version, target) in OLD_HEADERS {
+        levels.push(Level { judge: oldest, version: version.parse()?, target: target.parse()? });
+    }
     Ok(levels)
 }
 
@@ -137,6 +146,9 @@ impl Level<'_> {
         let Self { judge, version, target } = *self;
         let written = Batch::new(forms, version, target);
         let fitter = Fitter::new(judge.release, target.arch()).policy(Policy::AllowPreVolta);
+        // A header that was raised would hide what the table says of this one.
+        let is_old = OLD_HEADERS.iter().any(|(old, _)| *old == version.to_string());
+        let fitter = if is_old { fitter.limit(version) } else { fitter };
         let (fitted, unfit) = written.fit(&fitter)?;
         let describe = |index: usize, what: &str| Wrong {
             form: forms[index].to_string(),
