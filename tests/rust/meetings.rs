@@ -4,7 +4,7 @@ use cuvise::ptx::{Fitter, RefusalKind};
 use cuvise::{ErrorKind, Launch};
 
 use super::launchers::{CopiedBarrier, CopiedShuffle, CopiedVote, PanicBeforeBarrier};
-use super::{on_each_driver, on_one_driver, ptx};
+use super::{gpu, on_each_driver, on_one_driver, ptx};
 
 /// How often a kernel has `mnemonic`.
 fn count(ptx: &str, kernel: &str, mnemonic: &str) -> usize {
@@ -13,17 +13,20 @@ fn count(ptx: &str, kernel: &str, mnemonic: &str) -> usize {
 }
 
 #[test]
-fn threads_meet_at_different_copies() {
-    let ptx = ptx();
+fn checked_in_kernels_have_copies() {
     let copied = [
         ("copied_barrier", "barrier.sync"),
         ("copied_shuffle", "shfl.sync"),
         ("copied_vote", "vote.sync"),
     ];
     for (kernel, mnemonic) in copied {
-        assert_eq!(count(&ptx, kernel, mnemonic), 2, "`{kernel}` no longer shows a copy");
+        assert_eq!(count(gpu::RUST, kernel, mnemonic), 2, "`{kernel}` no longer shows a copy");
     }
-    on_each_driver(&ptx, |stream, library| {
+}
+
+#[test]
+fn threads_meet_at_different_copies() {
+    on_each_driver(&ptx(), |stream, library| {
         let mut out = stream.zeroed(64)?;
         CopiedBarrier::new(library).run(stream, Launch::new(1, 64), &mut out)?;
         assert_eq!(

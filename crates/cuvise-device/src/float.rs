@@ -2,7 +2,7 @@
 
 use libm::Libm;
 
-use crate::f16;
+use crate::{f16, single};
 
 /// Calls `$then!` with the functions that come from `libm`, on the GPU as on the CPU.
 macro_rules! in_software {
@@ -16,26 +16,12 @@ macro_rules! in_software {
             hypot(other) = hypot;
             /// `self` to the power of `exponent`.
             powf(exponent) = pow;
-            /// `e` to this power.
-            exp() = exp;
-            /// 2 to this power.
-            exp2() = exp2;
             /// `exp() - 1`, which is accurate near 0.
             exp_m1() = expm1;
-            /// The natural logarithm.
-            ln() = log;
             /// `(1 + self).ln()`, which is accurate near 0.
             ln_1p() = log1p;
-            /// The logarithm to base 2.
-            log2() = log2;
             /// The logarithm to base 10.
             log10() = log10;
-            /// The sine, of radians.
-            sin() = sin;
-            /// The cosine.
-            cos() = cos;
-            /// The tangent.
-            tan() = tan;
             /// The arcsine, in radians.
             asin() = asin;
             /// The arccosine.
@@ -74,9 +60,12 @@ macro_rules! define {
 
 /// The methods that `f32` and `f64` have only with `std`.
 ///
-/// They give the same bits on the GPU and on the CPU, but for those of a NaN. Where the CPU's build has `std`, its
-/// methods take the place of these, and a sine or a logarithm may differ in the last bit. [`fast`](crate::fast) has
-/// the GPU's own approximations.
+/// They give the same bits on the GPU and on the CPU, but for those of a NaN. On the CPU, though, `x.sin()` is
+/// usually the method of `std`, whose last bit may differ. `Float::sin(x)` is always this one.
+///
+/// Those from `mul_add` to `rem_euclid` round once, and so have the bits of `std`'s. For an `f32`, `exp`, `exp2`,
+/// `ln`, `log2`, `sin` and `cos` are within 2 units of the last place, and `tan` within 4. The other functions are
+/// those of the crate `libm`. [`fast`](crate::fast) has the GPU's own approximations.
 ///
 /// ```
 /// use cuvise_device::{Float, f16};
@@ -107,10 +96,22 @@ pub trait Float: Copy + sealed::Sealed {
     fn rem_euclid(self, divisor: Self) -> Self;
     /// `self` to a whole power, by multiplying.
     fn powi(self, exponent: i32) -> Self;
+    /// `e` to this power.
+    fn exp(self) -> Self;
+    /// 2 to this power.
+    fn exp2(self) -> Self;
+    /// The natural logarithm.
+    fn ln(self) -> Self;
+    /// The logarithm to base 2.
+    fn log2(self) -> Self;
+    /// The sine, of radians.
+    fn sin(self) -> Self;
+    /// The cosine.
+    fn cos(self) -> Self;
+    /// The tangent.
+    fn tan(self) -> Self;
     /// The sine and the cosine.
-    fn sin_cos(self) -> (Self, Self) {
-        (self.sin(), self.cos())
-    }
+    fn sin_cos(self) -> (Self, Self);
     /// The nearest `f16`. It is one instruction, where the conversions and operators of `f16` itself are dozens.
     fn to_f16(self) -> f16;
     /// The value of an `f16`, likewise.
@@ -135,7 +136,7 @@ macro_rules! exact {
 }
 
 macro_rules! float {
-    ($ty:ty, $name:literal, $narrow:expr) => {
+    ($ty:ty, $name:literal, $narrow:expr, $($own:ident -> $result:ty = $function:expr),*) => {
         impl sealed::Sealed for $ty {}
 
         impl Float for $ty {
@@ -193,13 +194,39 @@ macro_rules! float {
                     "{ .reg .b16 h; cvt.u16.u32 h, #1; cvt" $name ".f16 #0, h; }" (bits: u32) -> $ty)
             }
 
+            $(
+                #[inline]
+                fn $own(self) -> $result {
+                    $function(self)
+                }
+            )*
+
             in_software!(define);
         }
     };
 }
 
-float!(f32, ".f32", f16::from_f32);
-float!(f64, ".f64", round_once);
+float! { f32, ".f32", f16::from_f32,
+    exp -> f32 = single::exp,
+    exp2 -> f32 = single::exp2,
+    ln -> f32 = single::ln,
+    log2 -> f32 = single::log2,
+    sin -> f32 = single::sin,
+    cos -> f32 = single::cos,
+    tan -> f32 = single::tan,
+    sin_cos -> (f32, f32) = single::sin_cos
+}
+
+float! { f64, ".f64", round_once,
+    exp -> f64 = libm::exp,
+    exp2 -> f64 = libm::exp2,
+    ln -> f64 = libm::log,
+    log2 -> f64 = libm::log2,
+    sin -> f64 = libm::sin,
+    cos -> f64 = libm::cos,
+    tan -> f64 = libm::tan,
+    sin_cos -> (f64, f64) = libm::sincos
+}
 
 /// `f16::from_f64` looks at only some of the bits that it drops. Rounding to an odd `f32` first loses nothing
 /// that the second rounding needs.

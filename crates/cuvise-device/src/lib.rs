@@ -51,6 +51,7 @@ mod output;
 mod print;
 #[cfg(target_arch = "nvptx64")]
 mod runtime;
+mod single;
 pub mod warp;
 
 pub use atomic::{Atomic, AtomicBits, fence};

@@ -65,7 +65,7 @@ struct Region {
 struct Verdict {
     joins: usize,
     losses: Vec<String>,
-    /// Whether a strong load of the checks' has led ptxas to gather the warp before a meeting.
+    /// Whether a strong load of the checks', or a panic, has led ptxas to gather the warp before a meeting.
     is_gathered: bool,
 }
 
@@ -108,7 +108,7 @@ fn count_losses(mut all: Vec<Sample>, assembler: Assembler) -> Result<usize> {
     let losses: Vec<_> = verdicts.iter().flat_map(|verdict| verdict.losses.first()).collect();
     println!(
         "ptxas {} for {}: {} kernels, half of them lean, have {joins} joins before a meeting, and {} lose one; \
-             {} are gathered after a strong load; \
+             {} are gathered after a strong load or a panic; \
              {} more need a newer GPU",
         assembler.release,
         assembler.gpu,
@@ -182,9 +182,12 @@ fn compare(sample: &Sample, assembler: Assembler) -> Result<Option<Verdict>> {
                 .push(format!("{place}: the branch of line {} is not joined", fork.branch));
         }
     }
+    // A panic with values keeps its branch, which is cheaper in a loop than a stop. Such a kernel has only
+    // meetings that gather the warp themselves.
+    let has_panics = sample.original.contains("cuvise-panic");
     for &line in before.meetings.difference(&before.doubted).filter(|it| after.doubted.contains(it))
     {
-        match may_gather {
+        match may_gather || has_panics {
             true => verdict.is_gathered = true,
             false => {
                 verdict.losses.push(format!("{}: the warp is no longer known whole", place(line)))
