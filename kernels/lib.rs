@@ -9,6 +9,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../docs/rust.md")]
+    struct Rust;
     #[doc = include_str!("../docs/hopper.md")]
     struct Hopper;
     #[doc = include_str!("../docs/testing.md")]

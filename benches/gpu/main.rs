@@ -14,6 +14,7 @@ mod measure;
 mod products;
 mod stalls;
 mod transfers;
+mod twins;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,10 +38,11 @@ impl Bench {
 
 type Section = fn(&Bench) -> Result<()>;
 
-const SECTIONS: [(&str, Section); 8] = [
+const SECTIONS: [(&str, Section); 9] = [
     ("stalls", stalls::stalls),
     ("checks", checks::checks),
     ("products", checks::products),
+    ("rust", twins::twins),
     ("launches", launches::launches),
     ("uploads", transfers::uploads),
     ("downloads", transfers::downloads),

@@ -38,6 +38,7 @@ answers() {
 speed() {
     step 45 checks program gpu checks "${quick[@]}"
     step 60 "Hopper's products" program gpu products "${quick[@]}"
+    step 20 "kernels in Rust" program gpu rust "${quick[@]}"
     step 40 GPT-2 ./gpt2-speed "${quick[@]}"
     step 35 launches program gpu launches "${quick[@]}"
     step 65 uploads program gpu uploads "${quick[@]}"

@@ -191,3 +191,48 @@ fn invariant_of_a_loop_does_not_prove_itself() {
         (&round("mov.u32 %j, %i; add.s32 %i, %i, 1;", "lt.s32 %p, %j, %n"), 15, 16),
     ]);
 }
+
+#[test]
+fn comparison_is_a_fact_only_if_both_sides_of_an_or_have_it() {
+    let either = |of_even: &str, of_odd: &str| {
+        format!(
+            ".reg .pred %r; mul.lo.u32 %i, %t, 6; and.b32 %j, %t, 1; setp.eq.u32 %q, %j, 0; \
+             setp.lt.s32 %p, {of_even}, %n; and.pred %p, %p, %q; not.pred %q, %q; \
+             setp.lt.s32 %r, {of_odd}, %n; and.pred %r, %r, %q; or.pred %p, %p, %r; @!%p ret;"
+        )
+    };
+    assert_told_apart(&[(&either("%i", "%i"), 16, 19)]);
+    assert_reported(&format!("{} {STORE}", either("%i", "%t")), 16);
+}
+
+/// As Rust's `Option<&mut u32>` is.
+#[test]
+fn pointer_that_may_be_null_is_proved_only_behind_a_test_for_that() {
+    let kernel = |null: u32| {
+        format!(
+            "setp.lt.u32 %p, %t, %n; mad.wide.u32 %d, %t, 4, %out; selp.b64 %d, %d, 0, %p; \
+             setp.eq.u64 %q, %d, {null}; @%q bra END; st.global.u32 [%d], 1; END:"
+        )
+    };
+    let proof = Side::new(Way::Checked).proof(&case(&module("", &kernel(0)), 2));
+    assert!(proof.is_complete(), "{proof}");
+    assert_reported(&kernel(8), 2);
+}
+
+#[test]
+fn panic_is_left_out_only_of_a_launch_that_cannot_come_to_it() {
+    let panic = ".func $panic0() { // cuvise-panic-1 lib.rs:1:1 too far\n\ttrap;\n}";
+    // The second panic depends on memory, and the way to it passes one that is ruled out.
+    let body = "setp.ge.u32 %p, %t, %n; @%p bra FAR; ld.global.u32 %j, [%out]; setp.eq.u32 %q, %j, 7; \
+                @%q bra SEVEN; ret; SEVEN: setp.ge.u32 %p, %t, 9; @%p bra FAR; call $panic0, (); ret; \
+                FAR: call $panic0, ();";
+    let ptx = module(panic, body);
+    for (n, first, reported) in [(4, 0u32, 0), (3, 0, 1), (4, 7, 1)] {
+        let case = Case::new(&ptx, "k", 1, 4).output(&[first]).int(n);
+        let proof = Side::new(Way::Checked).proof(&case);
+        assert_eq!(proof.needs_all_tests(), n == 3, "{proof}");
+        let mut trial = Trial::new();
+        trial.compare(&case, false).unwrap();
+        assert_eq!(trial.tally.reported, reported, "{n} {first}");
+    }
+}

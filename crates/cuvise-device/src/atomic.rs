@@ -3,9 +3,26 @@
 use crate::Cells;
 
 /// An element that has the atomic methods of [`Cells`]: a float or an integer of 32 or 64 bits.
+///
+/// ```
+/// use cuvise_device::{Atomic, Cells};
+///
+/// fn widen<T: Atomic>(range: &Cells<T>, value: T) {
+///     range.fetch_min(0, value);
+///     range.fetch_max(1, value);
+/// }
+/// ```
 pub trait Atomic: sealed::Number {}
 
 /// An integer among those, which has the methods for bits too.
+///
+/// ```
+/// use cuvise_device::{AtomicBits, Cells};
+///
+/// fn mark<T: AtomicBits>(flags: &Cells<T>, bits: T) {
+///     flags.fetch_or(0, bits);
+/// }
+/// ```
 pub trait AtomicBits: Atomic + sealed::Integer {}
 
 mod sealed {

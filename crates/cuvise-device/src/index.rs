@@ -1,6 +1,18 @@
 //! Where a thread is in its launch.
 
 /// A position or a size, in three dimensions.
+///
+/// ```
+/// use cuvise_device::prelude::*;
+///
+/// #[kernel]
+/// pub fn transpose(from: &[f32], side: usize, to: Output<f32>) {
+///     let Dim3 { x, y, .. } = global_index();
+///     if x < side && y < side {
+///         to.set(x * side + y, from[y * side + x]);
+///     }
+/// }
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dim3 {
     /// The one that varies fastest. A linear launch has no other.

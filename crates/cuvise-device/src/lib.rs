@@ -112,9 +112,6 @@ pub mod prelude {
     pub use crate::{
         Cells, Dim3, Float, Output, barrier, barrier_count, block_index, block_size, block_stride,
         dynamic_shared, f16, fast, fence, global_index, global_size, grid_size, grid_stride,
-        kernel, shared, thread_index, warp,
+        kernel, print, println, shared, thread_index, warp,
     };
-    // Where std is in reach, its own would clash with this.
-    #[cfg(not(doc))]
-    pub use crate::{print, println};
 }

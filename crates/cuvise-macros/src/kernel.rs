@@ -56,8 +56,8 @@ fn additions(options: &TokenStream, function: &ItemFn) -> Result<TokenStream> {
         if spelling.is_none() {
             let alias = format_ident!("__{name}_{index}");
             aliases.push(quote! {
-                #[doc(hidden)]
                 #[allow(non_camel_case_types)]
+                #[doc(hidden)]
                 pub type #alias = #ty;
             });
         }

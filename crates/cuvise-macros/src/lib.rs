@@ -16,7 +16,6 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// The name of the import that `Embed` replaces by some PTX, which is given as string literals. Stable
 /// Rust has no assembly for this target, so the name carries the text, in hexadecimal.
-#[doc(hidden)]
 #[proc_macro]
 pub fn import_of(pieces: TokenStream) -> TokenStream {
     let name = |input: ParseStream<'_>| {

@@ -11,6 +11,15 @@ use crate::{bundle, parts};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// Cargo's options that leave those packages out.
+pub const UNPUBLISHED: [&str; 5] = [
+    "--exclude=xtask",
+    "--exclude=cuvise-workspace",
+    "--exclude=cuvise-examples",
+    "--exclude=test-kernels",
+    "--exclude=trace*",
+];
+
 pub fn check_oldest_rust() -> Result<()> {
     let version = env!("CARGO_PKG_RUST_VERSION");
     let compiler = format!("rust={version}");
@@ -27,11 +36,7 @@ pub fn check() -> Result<()> {
     let stage = tempfile::tempdir()?;
     let stage = stage.path();
     bundle::sim_driver(stage)?;
-    run(cargo().args(["package", "--quiet", "--allow-dirty", "--workspace"]).args([
-        "--exclude=xtask",
-        "--exclude=cuvise-workspace",
-        "--exclude=cuvise-examples",
-    ]))?;
+    run(cargo().args(["package", "--quiet", "--allow-dirty", "--workspace"]).args(UNPUBLISHED))?;
 
     let mut patches = String::from("[patch.crates-io]\n");
     for entry in fs::read_dir(root.join("crates"))? {
@@ -55,6 +60,10 @@ pub fn check() -> Result<()> {
     fs::write(stage.join("patches.toml"), "")?;
     main_job(stage, &format!("{{ git = {url:?} }}"))?;
     install(stage, &["--git", &url, "cuvise-cli"])?;
+    run(Command::new(stage.join("bin/cuvise"))
+        .args(["new", "demo", "--from", &url])
+        .current_dir(stage))?;
+    run(outside(stage, "test").args(["--manifest-path", "demo/Cargo.toml"]))?;
     println!("the packages and the git URL both give a working library and program");
     Ok(())
 }

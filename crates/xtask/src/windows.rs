@@ -8,6 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::package::UNPUBLISHED;
 use crate::parts;
 use crate::shell::{cargo, output, run, workspace};
 
@@ -66,7 +67,7 @@ fn lint(version: &str) -> Result<()> {
     let sysroot = parts::conda_package(&format!("rust-std-{MSVC}"), version)?;
     run(cargo()
         .args(["clippy", "--quiet", "--target", MSVC, "--workspace", "--lib", "--bins"])
-        .args(["--exclude=xtask", "--exclude=cuvise-workspace", "--exclude=cuvise-examples"])
+        .args(UNPUBLISHED)
         .args(["--", "--deny", "warnings"])
         .env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display())))
 }

@@ -144,7 +144,8 @@ impl Origin {
             Some(path) => {
                 Some(path::absolute(path).with_context(|| format!("cannot use `{path}`"))?)
             }
-            None => built_in.map(Path::to_owned),
+            // Cargo marks its own copy of a git repository, and may delete that at any time.
+            None => built_in.filter(|it| !it.join(".cargo-ok").exists()).map(Path::to_owned),
         };
         let is_whole =
             |root: &PathBuf| CRATES.iter().all(|it| root.join("crates").join(it).is_dir());

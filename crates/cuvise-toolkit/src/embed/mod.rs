@@ -41,7 +41,8 @@ use crate::{Arch, Compiler, Emit, Error, ErrorKind, Program, Result, Target, Too
 /// Each `Embed` that this build script has built, with the folder that it wrote in.
 static BUILT: Mutex<Vec<(PathBuf, Embed)>> = Mutex::new(Vec::new());
 
-/// Embeds the PTX of each `.cu` and `.ptx` file in a folder and its subfolders, from a `build.rs`.
+/// Embeds a folder of kernels, from a `build.rs`: each `.cu` and `.ptx` file in it and in its subfolders, or a
+/// [crate of kernels in Rust](#kernels-in-rust).
 ///
 /// ```no_run
 /// fn main() -> cuvise_toolkit::Result<()> {
@@ -64,6 +65,12 @@ static BUILT: Mutex<Vec<(PathBuf, Embed)>> = Mutex::new(Vec::new());
 /// and the options stay the same. After that a build compiles anew, or with no toolkit it fails.
 ///
 /// A file with host code in it, which NVRTC refuses, is compiled by nvcc if an install has that.
+///
+/// # Kernels in Rust
+///
+/// A folder whose `Cargo.toml` depends on `cuvise-device` is built by Cargo, for GPUs from sm_70 on. That needs
+/// `rustup target add nvptx64-nvidia-cuda`, unless its PTX is checked in and up to date. The folder names the one
+/// constant and the one module: `KERNELS` and `kernels::Saxpy`. A launcher passes the length of each slice.
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until `build` is called"]
 pub struct Embed {
@@ -89,7 +96,8 @@ impl Embed {
         }
     }
 
-    /// Sets the oldest GPU to run on. The default is sm_60, or the oldest that the compiler has.
+    /// Sets the oldest GPU to run on. The default is sm_60, or the oldest that the compiler has. It has no effect
+    /// on a crate of kernels.
     pub fn arch(self, arch: Arch) -> Self {
         self.archs([arch])
     }
@@ -114,7 +122,7 @@ impl Embed {
         Self { targets, ..self }
     }
 
-    /// Adds an option for every file, as [`Program::option`] does.
+    /// Adds an option for every file, as [`Program::option`] does. For a crate of kernels, it is one of rustc's.
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
         self
@@ -145,7 +153,7 @@ impl Embed {
     /// # Errors
     ///
     /// [`InvalidCode`], with the compiler's log, if a source does not compile. [`NoToolkit`] if a
-    /// source has no fresh checked-in PTX and no compiler is installed. [`Io`] if a file cannot be
+    /// source has no fresh checked-in PTX and no compiler is installed, or Rust lacks its target. [`Io`] if a file cannot be
     /// read or written. [`InvalidArgument`] outside a build script, for an empty list of
     /// architectures, or if two files or two folders would give one name.
     pub fn build(&self) -> Result<()> {

@@ -10,8 +10,15 @@ use anyhow::{Context, Result, bail};
 use crate::shell::{cargo, run, workspace};
 
 /// `cuvise-sys` is generated, and `bindings --check` holds it still.
-const CRATES: [&str; 6] =
-    ["cuvise", "cuvise-cudarc", "cuvise-image", "cuvise-ptx", "cuvise-sim", "cuvise-toolkit"];
+const CRATES: [&str; 7] = [
+    "cuvise",
+    "cuvise-cudarc",
+    "cuvise-device",
+    "cuvise-image",
+    "cuvise-ptx",
+    "cuvise-sim",
+    "cuvise-toolkit",
+];
 
 /// Losing one of the other automatic traits breaks no program that we know of.
 const NOISE: [&str; 4] = ["::Freeze for", "UnwindSafe for", "Unpin for", "StructuralPartialEq"];

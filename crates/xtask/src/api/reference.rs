@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use crate::shell::{output, workspace};
 
-/// All that may be hidden: each crate's one module for the others, and the macros that code in another
-/// crate expands.
-const HIDDEN: [&str; 4] = [
+/// All that may be hidden: each crate's one module for the others, the macros that code in another
+/// crate expands, and the names that `#[kernel]` gives to the types of parameters.
+const HIDDEN: [&str; 5] = [
+    "pub type #alias",
     "pub mod internal;",
     "macro_rules! plain_struct",
     "macro_rules! unchecked_launch",

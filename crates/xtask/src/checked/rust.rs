@@ -38,12 +38,7 @@ pub fn check(ours: &[PathBuf], foreign: &[PathBuf], quick: bool) -> Result<()> {
     let twins = |index: &str| {
         let ptx = scratch.path().join(format!("{index}.ptx"));
         let mut nvcc = Command::new(parts::newest_toolkit()?.join("bin/nvcc"));
-        nvcc.args([
-            "--ptx",
-            "-arch=sm_75",
-            &format!("-DIndex={index}"),
-            "crates/xtask/kernels/twins.cu",
-        ]);
+        nvcc.args(["--ptx", "-arch=sm_75", &format!("-DIndex={index}"), "kernels/twins.cu"]);
         run(nvcc.arg("-o").arg(&ptx).current_dir(workspace()))?;
         anyhow::Ok(fs::read_to_string(ptx)?)
     };

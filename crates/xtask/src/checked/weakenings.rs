@@ -94,12 +94,17 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
         ["an address does not wrap", "for_use(<<<address.proviso>>>", "Condition::TRUE"],
         ["writing needs a mutable view", "<<<Input::Writable(number)>>>", "Input::Readable(number)"],
         ["a variable's size", "<<<i128::from(bytes)>>>", "i128::from(bytes) + 1"],
+        ["a null pointer", "claim(whole - <<<(constant + 1)>>>", "constant"],
+        ["a panic is avoided", "{ Condition::FALSE } else { <<<path.is_never_taken>>> }", "Condition::TRUE"],
         ["a matrix's rows", "(rows - <<<1>>>)", "2"],
         ["a matrix's stride", "is_aligned(&pitch, <<<most>>>", "1"],
         ["a copy's size", "&share.bytes + <<<most>>>", "most + 1"],
         ["a barrier's number and a table's index", "(count - <<<1>>>)", "0"],
         ["a barrier's count", "(&threads, <<<32>>>", "1"],
         ["a mask of lanes", "(lanes - <<<1>>>)", "0"],
+    ]),
+    ("cuvise-ptx/src/check/select/doomed.rs", &[
+        ["each way leads to a panic", "<<<next.iter().all(|&it| is_doomed[it])>>>", "next.iter().any(|&it| is_doomed[it])"],
     ]),
     ("cuvise-ptx/src/check/prove/walk/mod.rs", &[
         ["a loop has one way in", "<<<!flow.dominates(id, it)>>>", "false"],
@@ -123,6 +128,7 @@ pub const WEAKENINGS: &[(&str, &[Weakening])] = &[
     ]),
     ("cuvise-ptx/src/check/prove/walk/predicate.rs", &[
         ["one of two tests", "<<<self.logic.all([is_alone, fact.proviso])>>>", "fact.proviso"],
+        ["what each way shows", "<<<it.poly == *poly>>>", "true"],
         ["a branch that is skipped", "<<<self.logic.all([is_false, *proviso])>>>", "is_false"],
     ]),
     ("cuvise-ptx/src/check/prove/walk/join.rs", &[

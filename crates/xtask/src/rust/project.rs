@@ -4,23 +4,25 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 
 use super::toolchain::{OTHER_HOST, Toolchain};
 use crate::shell::{cargo, run, workspace};
 
 const KERNELS: &str = "kernels/src/lib.rs";
+const MAIN: &str = "src/main.rs";
+const NEEDS_TARGET: [&str; 2] = ["kernels.ptx is stale", "rustup target add nvptx64-nvidia-cuda"];
 
-/// A second kernel, with a struct and a constant from a file. It reads one element too far.
-const SECOND: &str = r#"
+/// A kernel with a struct, and with constants from a file and from a variable.
+const THIRD: &str = r#"
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 #[repr(C)]
 pub struct Gain(pub f32);
 
 #[kernel]
-pub fn differences(x: &[f32], gain: Gain, mut y: Output<f32>) {
+pub fn amplify(x: &[f32], gain: Gain, mut y: Output<f32>) {
     if let Some((i, y)) = y.own() {
-        *y = gain.0 * (x[i + 1] - x[i]) + include!("bias.txt") + env!("BIAS").len() as f32;
+        *y = gain.0 * x[i] + include!("bias.txt") + env!("BIAS").len() as f32;
     }
 }
 "#;
@@ -28,10 +30,10 @@ pub fn differences(x: &[f32], gain: Gain, mut y: Output<f32>) {
 const LAUNCH: &str = r#"fn main() -> Result<()> {
     let own = context()?;
     let stream = own.stream()?;
-    let x = stream.to_device(&[1.0, 4.0, 9.0])?;
+    let x = stream.to_device(&[3.0, 5.0, -8.0])?;
     let mut y = stream.zeroed(3)?;
-    let differences = gpu::kernels::Differences::new(&own.library(gpu::KERNELS)?);
-    differences.run(&stream, Launch::linear(3), &x, kernels::Gain(2.0), &mut y)?;
+    let amplify = gpu::kernels::Amplify::new(&own.library(gpu::KERNELS)?);
+    amplify.run(&stream, Launch::linear(3), &x, kernels::Gain(2.0), &mut y)?;
     println!("{:?}", stream.to_host(&y)?);
 "#;
 
@@ -66,7 +68,8 @@ pub fn check(toolchain: Toolchain, scratch: &Path) -> Result<()> {
         ensure!(!said.contains("warning"), "{said}");
         project.says(toolchain.bare()?.arg("test"), &["2 passed"])?;
     }
-    add_a_kernel(&rust, toolchain)?;
+    follow_the_guide(&rust, toolchain)?;
+    change_each_input(&rust, toolchain)?;
     build_in_other_ways(&rust, toolchain)?;
     println!(
         "new projects run and pass their tests, and a second kernel is added, broken and mended"
@@ -74,25 +77,44 @@ pub fn check(toolchain: Toolchain, scratch: &Path) -> Result<()> {
     Ok(())
 }
 
-fn add_a_kernel(project: &Project, toolchain: Toolchain) -> Result<()> {
+/// Adds, breaks and mends a kernel, with the guide's own text.
+fn follow_the_guide(project: &Project, toolchain: Toolchain) -> Result<()> {
+    let guide = fs::read_to_string(workspace().join("docs/guide.md"))?;
+    let block_with = |words: &str| {
+        let mut blocks = guide.split("```").skip(1).step_by(2);
+        let block = blocks.find(|it| it.contains(words)).and_then(|it| it.split_once('\n'));
+        Ok::<_, Error>(block.with_context(|| format!("the guide lacks `{words}`"))?.1)
+    };
+    let main = fs::read_to_string(project.folder.join(MAIN))?;
+    ensure!(main.contains(block_with("gpu::kernels::Saxpy")?), "the guide shows another launch");
+
+    let kernel = block_with("fn differences")?;
+    let test = block_with("fn squares_differ")?;
+    project.edit(KERNELS, |text| text + "\n" + kernel)?;
+    project.edit(MAIN, |text| text + "\n" + test)?;
+    project.says(toolchain.bare()?.arg("test"), &NEEDS_TARGET)?;
+    project.says(
+        toolchain.cargo()?.arg("test"),
+        &[block_with("`differences` panicked")?, "1 failed"],
+    )?;
+    let mended = block_with("map_or")?;
+    project.edit(KERNELS, |text| text.replace("        *y = x[i + 1] - x[i];\n", mended))?;
+    project.says(toolchain.cargo()?.arg("test"), &["3 passed"]).map(drop)
+}
+
+fn change_each_input(project: &Project, toolchain: Toolchain) -> Result<()> {
     let cargo_run = |expected: &[&str]| project.says(toolchain.cargo()?.arg("run"), expected);
-    project.edit(KERNELS, |text| text + SECOND)?;
     project.edit("kernels/Cargo.toml", |text| {
         text + "bytemuck = { version = \"1\", features = [\"derive\"] }\n"
     })?;
     fs::write(project.folder.join("kernels/src/bias.txt"), "0.0")?;
-    project.edit("src/main.rs", |text| text.replace("fn main() -> Result<()> {\n", LAUNCH))?;
-    let needs = ["kernels.ptx is stale", "rustup target add nvptx64-nvidia-cuda"];
-    project.says(toolchain.bare()?.arg("build"), &needs)?;
-    cargo_run(&["panicked at kernels/src/lib.rs:24:24", "the len is 3 but the index is 3"])?;
+    project.edit(MAIN, |text| text.replace("fn main() -> Result<()> {\n", LAUNCH))?;
 
     // Only the build for the GPU sees this mistake, so it is `Embed` that shows it.
     let mistake = "#[cfg(target_arch = \"nvptx64\")] const WRONG: u8 = \"\";";
-    project.edit(KERNELS, |text| text + mistake)?;
-    cargo_run(&["\n  error[E0308]: mismatched types\n", "--> kernels/src/lib.rs:27:"])?;
-    project.edit(KERNELS, |text| {
-        text.replace(mistake, "").replace("x[i + 1]", "x[(i + 1) % x.len()]")
-    })?;
+    project.edit(KERNELS, |text| text + mistake + THIRD)?;
+    cargo_run(&["\n  error[E0308]: mismatched types\n", "--> kernels/src/lib.rs:24:"])?;
+    project.edit(KERNELS, |text| text.replace(mistake, ""))?;
     cargo_run(&["[6.0, 10.0, -16.0]"])?;
 
     // It is built again for each input, and for nothing else.
@@ -106,9 +128,9 @@ fn add_a_kernel(project: &Project, toolchain: Toolchain) -> Result<()> {
     project.says(toolchain.cargo()?.arg("build").env("CUVISE_CHECK_IN", "1"), &["Finished"])?;
     let said = project.says(toolchain.bare()?.arg("run"), &["[7.0, 11.0, -15.0]"])?;
     ensure!(!said.contains("stale"), "{said}");
-    project.says(toolchain.bare()?.arg("build").env("BIAS", "ab"), &needs)?;
+    project.says(toolchain.bare()?.arg("build").env("BIAS", "ab"), &NEEDS_TARGET)?;
     project.edit("kernels/src/bias.txt", |_| "2.0".into())?;
-    project.says(toolchain.bare()?.arg("build"), &needs).map(drop)
+    project.says(toolchain.bare()?.arg("build"), &NEEDS_TARGET).map(drop)
 }
 
 /// Each of these has the kernels built, with flags or a wrapper that are not meant for them.

@@ -1,6 +1,10 @@
 // The saxpy, the reduction and the product of tests/rust/kernels/src/algorithms.rs, as C++ has them.
 // Index is the type of a length and of an index: size_t, as in Rust, or unsigned.
 
+#ifndef Index
+#define Index size_t
+#endif
+
 constexpr int BLOCK = 256;
 constexpr int TILE = 16;
 
