@@ -15,6 +15,7 @@ pub const TESTS: &[Test] = tests_of![
     each_switch_turns_off_its_own_check_and_no_other,
     with_warnings_a_program_outlives_every_mistake_and_hears_of_each_once,
     only_the_used_part_of_a_widened_load_must_be_in_bounds,
+    global_access_reaches_no_other_space,
 ];
 
 const PTX: &str = include_str!("kernels/mistakes.ptx");
@@ -145,5 +146,19 @@ fn only_the_used_part_of_a_widened_load_must_be_in_bounds() {
         unsafe { stream.launch(&kernel(&context, PTX, "widened_load"), launch, (&mut y, 5)) }
             .unwrap();
         assert_eq!(stream.to_host(&y).ok(), is_enough.then(|| vec![19]));
+    }
+}
+
+fn global_access_reaches_no_other_space() {
+    for (space, store) in [("local", "st"), ("local", "st.global"), ("shared", "st.global")] {
+        let ptx = format!(
+            ".version 8.0 .target sm_80 .address_size 64 .visible .entry k() {{ .{space} .b32 own; \
+             .reg .b64 %a; cvta.{space}.u64 %a, own; {store}.b32 [%a], 1; ret; }}"
+        );
+        let context = machine("").context().unwrap();
+        let stream = context.stream().unwrap();
+        let launched =
+            unsafe { stream.launch(&kernel(&context, &ptx, "k"), Launch::new(1, 1), ()) };
+        assert_eq!(launched.and_then(|()| stream.synchronize()).is_ok(), store == "st", "{ptx}");
     }
 }

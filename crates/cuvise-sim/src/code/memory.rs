@@ -7,7 +7,7 @@ use crate::gpu::access::{AccessMode, Ordering};
 use crate::gpu::lanes::{Destination, Lanes, Registers, Slot};
 use crate::gpu::number::{Reduction, Ty};
 use crate::gpu::tensor::Field;
-use crate::gpu::window::{WINDOW, window};
+use crate::gpu::window::{WINDOW, space_of, window};
 
 /// A register plus an offset.
 #[derive(Clone, Copy)]
@@ -24,7 +24,13 @@ impl Address {
     fn resolver(self) -> impl Fn(u64) -> u64 {
         let window = self.space.map_or(0, window);
         let bits = if window == 0 { u64::MAX } else { WINDOW - 1 };
-        move |base| base.wrapping_add_signed(self.offset) & bits | window
+        let is_global = self.space == Some(Space::Global);
+        move |base| {
+            let address = base.wrapping_add_signed(self.offset);
+            // A global access reaches no window, so it gets an address at which nothing lies.
+            let is_astray = is_global && space_of(address) != Space::Global;
+            address & if is_astray { WINDOW - 1 } else { bits } | window
+        }
     }
 
     /// The generic address in one lane.

@@ -12,6 +12,7 @@ mod bulk;
 mod call;
 mod copy;
 mod exchange;
+mod float_text;
 mod frame;
 mod grid;
 mod matrix;

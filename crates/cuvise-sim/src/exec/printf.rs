@@ -2,6 +2,7 @@
 
 use sprintf::Printf;
 
+use super::float_text::float_text;
 use super::step::Cx;
 use crate::check::finding::Outcome;
 use crate::gpu::access::AccessMode;
@@ -84,22 +85,27 @@ impl Cx<'_, '_, '_> {
         for _ in 0..flags.matches('*').count().min(2) {
             flags = flags.replacen('*', &(arguments.take(self, 4)? as i32).to_string(), 1);
         }
-        let letter = if conversion == "p" { "s" } else { conversion };
-        let specification = format!("%{}{letter}", narrowed(&flags));
-        let value: Box<dyn Printf> = match conversion {
-            "d" | "i" if is_long => Box::new(arguments.take(self, 8)? as i64),
-            "d" | "i" => Box::new(arguments.take(self, 4)? as i32),
-            "o" | "u" | "x" | "X" => Box::new(arguments.take(self, if is_long { 8 } else { 4 })?),
-            "c" => Box::new(char::from(arguments.take(self, 4)? as u8)),
-            "p" => Box::new(format!("{:#x}", arguments.take(self, 8)?)),
-            "s" => match arguments.take(self, 8)? {
-                0 => Box::new("(null)"),
-                address => Box::new(self.string(arguments.lane, address)?),
-            },
-            _ => Box::new(f64::from_bits(arguments.take(self, 8)?)),
+        let flags = narrowed(&flags);
+        let by_crate = |letter: &str, value: &dyn Printf| {
+            sprintf::vsprintf(&format!("%{flags}{letter}"), &[value]).ok()
         };
-        sprintf::vsprintf(&specification, &[&*value]).or_else(|_| {
-            let message = format!("the simulator does not implement `{specification}` in printf");
+        let size = if is_long { 8 } else { 4 };
+        let text = match conversion {
+            "d" | "i" if is_long => by_crate(conversion, &(arguments.take(self, 8)? as i64)),
+            "d" | "i" => by_crate(conversion, &(arguments.take(self, 4)? as i32)),
+            "o" | "u" | "x" | "X" => by_crate(conversion, &arguments.take(self, size)?),
+            "c" => by_crate(conversion, &char::from(arguments.take(self, 4)? as u8)),
+            "p" => by_crate("s", &format!("{:#x}", arguments.take(self, 8)?)),
+            "s" => match arguments.take(self, 8)? {
+                0 => by_crate(conversion, &"(null)"),
+                address => by_crate(conversion, &self.string(arguments.lane, address)?),
+            },
+            "a" | "A" => None,
+            _ => float_text(&flags, conversion, f64::from_bits(arguments.take(self, 8)?)),
+        };
+        text.map(Ok).unwrap_or_else(|| {
+            let message =
+                format!("the simulator does not implement `%{flags}{conversion}` in printf");
             self.fail(Kind::Unsupported, arguments.lane, message)
         })
     }
