@@ -303,12 +303,23 @@ fn printing_gives_what_rust_would() -> cuvise::Result<()> {
     let show = gpu::Show::new(&host.context.library(ptx())?);
     show.run(&stream, ONE(), &stream.to_device(&[0.1, 12.5])?, -2)?;
     show.run(&stream, ONE(), &stream.zeroed(0)?, 1 << 41 | 0xab)?;
+    gpu::ShowChanged::new(&host.context.library(ptx())?).run(&stream, ONE(), 11, 0.0)?;
     stream.synchronize()?;
     let expected = "x[00] = 0.1 or    +0.10, 100% false |  né\nx[01] = 12.5 or   +12.50, 100% true  |  né\n\
-                    -2 0x00fe -2 \n200000000AB \n";
+                    -2 0x00fe -2 \n200000000AB \n0 5\n12 +12 0C 0xc  |*ab** 0\n";
     match &host.machine {
         Some(machine) => assert_eq!(machine.output(), expected),
         None => println!("the driver should have printed:\n{expected}"),
     }
     Ok(())
+}
+
+#[test]
+fn distance_between_pointers_is_a_number_wherever_they_come_from() {
+    on_one_driver(|stream, library| {
+        let mut out = stream.zeroed(2)?;
+        gpu::Distances::new(library).run(stream, ONE(), 1, &mut out)?;
+        assert_eq!(stream.to_host(&out)?, [24, 9]);
+        Ok(())
+    });
 }

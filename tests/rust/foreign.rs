@@ -74,3 +74,19 @@ fn header_is_raised_no_further_than_the_instructions_need() {
         assert!(fitted.text().starts_with(expected), "{}", fitted.text());
     }
 }
+
+#[test]
+fn driver_refuses_such_a_header_as_it_stands() {
+    let context = cuvise_sim::Machine::default().context().unwrap();
+    let _entered = context.enter().unwrap();
+    for (version, is_taken) in [("3.2", false), ("6.0", true)] {
+        let ptx = format!(
+            ".version {version} .target sm_30 .address_size 64 .entry k() {{ .reg .b32 %r0; \
+             shfl.sync.bfly.b32 %r0, %r0, 1, 31, -1; }}\0"
+        );
+        let load = context.device().driver().table().cuModuleLoadData.unwrap();
+        // SAFETY: the text ends in a NUL.
+        let status = unsafe { load(&mut std::ptr::null_mut(), ptx.as_ptr().cast()) };
+        assert_eq!(status == cuvise::sys::CUresult::CUDA_SUCCESS, is_taken, "{status:?}");
+    }
+}

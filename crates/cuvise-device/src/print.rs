@@ -14,8 +14,8 @@
 /// ```
 ///
 /// It takes up to 32 numbers, `bool`s and constant strings, with a constant width and precision. `Embed` refuses
-/// anything else. A float with no precision has up to 7 digits, or 15 for an `f64`, and an exponent if it needs one.
-/// On the CPU, nothing is printed.
+/// anything else, and padding that C's `printf` lacks, such as a centred number. Floats look as they do in C: `nan`,
+/// `1.5e+20`, and with no precision up to 7 digits, or 15 for an `f64`. On the CPU, nothing is printed.
 #[doc(alias = "printf")]
 #[macro_export]
 macro_rules! println {

@@ -7,6 +7,9 @@ use syn::{Attribute, Error, FnArg, ItemFn, Meta, Result, ReturnType, Signature};
 
 use crate::parameter::{Kind, Parameter};
 
+/// What the module of a kernel may have besides it.
+const TAKEN: [&str; 3] = ["memcmp", "vprintf", "WARP_SZ"];
+
 /// The function comes out even after an error, so that an editor can still work in it.
 pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut function: ItemFn = match syn::parse2(item.clone()) {
@@ -106,6 +109,10 @@ fn check(signature: &Signature) -> Result<()> {
     if !ident.to_string().is_ascii() {
         return Err(Error::new_spanned(ident, "the driver takes only ASCII in a kernel's name"));
     }
+    let name = ident.unraw().to_string();
+    if TAKEN.contains(&&*name) || name.starts_with("cuvise_") {
+        return Err(Error::new_spanned(ident, "this name is taken on the GPU: choose another"));
+    }
     Ok(())
 }
 
@@ -134,6 +141,7 @@ mod tests {
             ("fn k(scene: &Scene) {}", "by value"),
             ("fn k(&self) {}", "no method"),
             ("fn größe() {}", "ASCII"),
+            ("fn vprintf() {}", "taken"),
             ("struct K;", "expected `fn`"),
         ] {
             let code = expand(TokenStream::new(), source.parse().unwrap()).to_string();

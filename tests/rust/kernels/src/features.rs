@@ -306,3 +306,35 @@ pub fn show(x: &[f32], wide: i64) {
     }
     println!();
 }
+
+#[inline(never)]
+fn bump(number: &mut usize, by: usize) {
+    *number += by;
+}
+
+/// Each variable is changed through an address that is not known when this is built.
+#[kernel]
+pub fn show_changed(at: usize, zero: f32) {
+    let mut counts = [0_u32; 2];
+    counts[at % 2] += 5;
+    println!("{} {}", counts[0], counts[1]);
+    let mut number = 1;
+    bump(&mut number, at);
+    println!("{number} {number:+} {number:02X?} {number:<#5x}|{:*^5} {zero}", "ab");
+}
+
+#[inline(never)]
+fn rest<T: Pod>(all: &Cells<T>, from: usize) -> &Cells<T> {
+    all.slice(from..)
+}
+
+/// Each distance is from a pointer that a call has returned, to one whose space is known.
+#[kernel]
+pub fn distances(from: usize, out: Output<u64>) {
+    let start = |cells: &Cells<u64>| core::ptr::from_ref(cells).addr();
+    let tile = shared![u64; 4];
+    let mut table: [u8; 40] = core::array::from_fn(|it| it as u8);
+    let table = rest(Cells::from_mut(&mut table), from);
+    out.set(0, (start(tile.slice(4..)) - start(rest(tile, from))) as u64);
+    out.set(1, table.get(start(out.slice(2..)) - start(rest(&out, from))).into());
+}

@@ -30,7 +30,7 @@ const FLAGS: [&str; 3] = [
     "-Csymbol-mangling-version=v0",
     // Two calls that became one would pass a choice of constants, and `lower` needs each one.
     "-Cllvm-args=--force-attribute=nomerge",
-    // LLVM would convert between floats and 128 bits in a library, and stops as this target has none.
+    // LLVM would convert 128 bits to a float in a library, and stops as this target has none.
     "-Cllvm-args=--expand-fp-convert-bits=64",
 ];
 
@@ -132,9 +132,12 @@ pub fn output_of(command: &mut Command, folder: &Path) -> Result<Output> {
             format!("run `rustup target add {TARGET}`"),
         ));
     }
-    let fix = match lacks("std") {
-        true => "give the crate `#![no_std]`, and turn off the feature `std` of each dependency",
-        false => "correct the errors above",
+    let fix = if lacks("std") {
+        "give the crate `#![no_std]`, and turn off the feature `std` of each dependency"
+    } else if log.contains("unsupported library call") {
+        "look for a float that is cast to `i128` or `u128`, which LLVM cannot do on a GPU, and cast it to 64 bits"
+    } else {
+        "correct the errors above"
     };
     Err(Error::invalid_code(cause, fix).with_log(&log).with_symptom(Symptom::FromCargo))
 }

@@ -44,6 +44,15 @@ impl Options {
         self.flags & 1 << 24 != 0
     }
 
+    pub fn fill(self) -> char {
+        char::from_u32(self.flags & 0x1f_ffff).filter(|_| self.flags != 0).unwrap_or(' ')
+    }
+
+    /// The `x` or the `X` of `{:x?}`.
+    fn hexadecimal(self) -> Option<char> {
+        [(25, 'x'), (26, 'X')].into_iter().find(|it| self.flags >> it.0 & 1 == 1).map(|it| it.1)
+    }
+
     /// `<`, `>` or `^`.
     pub fn alignment(self) -> Option<char> {
         ['<', '>', '^'].get(self.flags as usize >> 29 & 3).copied().filter(|_| self.flags != 0)
@@ -154,6 +163,8 @@ impl<'a> Reader<'_, '_, '_, 'a> {
             return self.format(&address, depth);
         }
         let Some(ty) = Primitive::parse(ty) else { return Some(vec![Piece::Other(ty.into())]) };
+        let is_integer = matches!(ty, Primitive::Signed(_) | Primitive::Unsigned(_));
+        let style = options.hexadecimal().filter(|_| is_integer).or(style);
         let value = self.trace.load(&address, 0, ty.bits(), self.edits);
         Some(vec![Piece::Value(Hole { ty, precision: options.precision, style }, value, options)])
     }

@@ -37,8 +37,8 @@ pub fn replace<'a>(
         let Some(call) = instruction.call().filter(|it| it.callee.text == IMPORT) else { continue };
         let refuse = |what: &str| {
             let cause = format!("a `print!` or `println!` in {} has {what}", code.title());
-            let fix =
-                "print up to 32 numbers, `bool`s and constant strings, such as a struct's fields";
+            let fix = "print up to 32 numbers, `bool`s and constant strings, such as a struct's fields, \
+                 with formats such as `{:8.2}`, `{:<8}` and `{:#06x}`";
             Error::invalid_code(cause, fix)
         };
         let mut trace = Trace::up_to(unit, code, at);
@@ -92,24 +92,30 @@ impl<'a> Printer<'_, '_, '_, 'a> {
     fn add(&mut self, piece: Piece<'a>) -> Result<(), String> {
         match piece {
             Piece::Text(text, options) => {
-                let width = options.width.unwrap_or(0).into();
-                let text = match options.alignment() {
-                    Some('>') => format!("{text:>width$}"),
-                    Some('^') => format!("{text:^width$}"),
-                    _ => format!("{text:width$}"),
+                let spare =
+                    options.width.map_or(0, usize::from).saturating_sub(text.chars().count());
+                let before = match options.alignment() {
+                    Some('>') => spare,
+                    Some('^') => spare / 2,
+                    _ => 0,
                 };
+                let fill = options.fill().to_string();
+                let text = fill.repeat(before) + &text + &fill.repeat(spare - before);
                 self.format += &text.replace('%', "%%").replace('\0', "\\0");
                 Ok(())
             }
-            Piece::Value(hole, value, options) => self
-                .add_value(hole, value, options)
-                .ok_or_else(|| format!("a value of the form `{hole}`")),
+            Piece::Value(hole, value, options) => {
+                self.format += &up_to_precision(hole, options).ok_or_else(|| {
+                    format!("a `{hole}` with padding that the driver's `printf` lacks")
+                })?;
+                self.add_value(hole, value).ok_or_else(|| format!("a value of the form `{hole}`"))
+            }
             Piece::Other(ty) if ty.contains(' ') && !ty.contains([';', ',']) => Err(ty),
             Piece::Other(ty) => Err(format!("a `{ty}`")),
         }
     }
 
-    fn add_value(&mut self, hole: Hole, value: Value<'a>, options: Options) -> Option<()> {
+    fn add_value(&mut self, hole: Hole, value: Value<'a>) -> Option<()> {
         let bits = hole.ty.bits();
         let is_signed = matches!((hole.ty, hole.style), (Primitive::Signed(_), None | Some('?')));
         let ty = Type::parse(&format!("{}{bits}", if is_signed { 's' } else { 'u' }))?;
@@ -119,7 +125,10 @@ impl<'a> Printer<'_, '_, '_, 'a> {
             |mnemonic, bits, sources: &str| self.trace.compute(mnemonic, bits, sources, self.edits);
 
         let conversion = match (hole.ty, hole.style, hole.precision) {
-            (Primitive::Char, ..) | (_, Some('b'), _) => return None,
+            (Primitive::Char, ..) | (_, Some('b'), _) | (Primitive::Bool, _, Some(_)) => {
+                return None;
+            }
+            (Primitive::Signed(_) | Primitive::Unsigned(_), Some('e'), _) => return None,
             (Primitive::Bool, ..) => {
                 let [yes, no] = ["true", "false"].map(|it| literal(it, self.preamble));
                 let [yes, no] = [yes, no].map(|it| compute("cvta.global.u64", 64, &it));
@@ -141,21 +150,6 @@ impl<'a> Printer<'_, '_, '_, 'a> {
             (_, Some(letter @ ('x' | 'X')), _) => format!("ll{letter}"),
             _ => if is_signed { "lld" } else { "llu" }.into(),
         };
-
-        let mut width = options.width.unwrap_or(0);
-        if options.is_alternate() && matches!(hole.style, Some('x' | 'X')) {
-            self.format += "0x";
-            width = width.saturating_sub(2);
-        }
-        let default = if hole.ty == Primitive::Bool { '<' } else { '>' };
-        let flags = [
-            (options.has_plus() && hole.ty != Primitive::Bool, '+'),
-            (options.has_zeros(), '0'),
-            (!options.has_zeros() && options.alignment().unwrap_or(default) == '<', '-'),
-        ];
-        self.format.push('%');
-        self.format.extend(flags.into_iter().filter(|flag| flag.0).map(|flag| flag.1));
-        self.format.extend((width > 0).then(|| width.to_string()));
         self.format += &conversion;
         self.values.push(register);
         Some(())
@@ -178,6 +172,30 @@ impl<'a> Printer<'_, '_, '_, 'a> {
         trace.put(format_args!("call.uni (printed), {DRIVERS}, (format, values);\n}}"));
         self.trace.text
     }
+}
+
+/// A conversion of `printf` as far as its width, if one pads as Rust does.
+fn up_to_precision(hole: Hole, options: Options) -> Option<String> {
+    let is_number = hole.ty != Primitive::Bool;
+    let is_hexadecimal = matches!(hole.style, Some('x' | 'X'));
+    let has_plus = options.has_plus() && is_number;
+    // `printf` gives no sign to what it takes as unsigned, and no `0x` to 0.
+    let is_unsigned = is_hexadecimal || matches!(hole.ty, Primitive::Unsigned(_));
+    let mut prefix = String::from(if has_plus && is_unsigned { "+" } else { "" });
+    if is_hexadecimal && options.is_alternate() {
+        prefix += "0x";
+    }
+    let sign = if has_plus && !is_unsigned { "+" } else { "" };
+    let width = options.width.map_or(0, usize::from).saturating_sub(prefix.len());
+    let alignment = options.alignment().unwrap_or(if is_number { '>' } else { '<' });
+    let padding = match (alignment, options.fill()) {
+        _ if width == 0 => String::new(),
+        _ if options.has_zeros() && is_number => format!("0{width}"),
+        ('<', ' ') => format!("-{width}"),
+        ('>', ' ') if prefix.is_empty() => width.to_string(),
+        _ => return None,
+    };
+    Some(format!("{prefix}%{sign}{padding}"))
 }
 
 /// The name of a C string.

@@ -13,14 +13,17 @@ use cuvise_ptx::internal::typed::{
 use super::edit::Edits;
 use super::unit::Code;
 
-/// What a register holds.
-#[derive(Clone, Copy, PartialEq)]
+/// What a register holds. Each class from `Null` to `Difference` includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
     /// Nothing is known to write it yet.
     Unset,
     Null,
-    /// An integer, or a pointer from out of sight. Added to a pointer, it is an integer.
+    Integer,
+    /// It may be a pointer from out of sight. Added to a pointer, though, it is an integer.
     Other,
+    /// Such a pointer may have been taken from it. Added to a pointer, it may then give an integer.
+    Difference,
     Global,
     Shared,
     /// It may be made of several pointers.
@@ -40,30 +43,31 @@ pub fn specialise(code: &Code<'_, '_>, edits: &mut Edits) {
 
 impl Class {
     fn or(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Unset, class) | (class, Self::Unset) => class,
+        match (self.min(other), self.max(other)) {
             // 0 is a place in shared memory.
-            (Self::Null, class) | (class, Self::Null) if class != Self::Shared => class,
-            _ if self == other => self,
+            (Self::Unset, class) | (Self::Null, class @ Self::Global) => class,
+            (_, class) if self == other || !class.is_pointer() => class,
             _ => Self::Mixed,
         }
     }
 
     fn plus(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Unset, _) | (_, Self::Unset) => Self::Unset,
-            (Self::Null, Self::Null | Self::Other) => Self::Other,
-            (Self::Null | Self::Other, class) | (class, Self::Null | Self::Other)
-                if class != Self::Null =>
-            {
-                class
-            }
+        match (self.min(other), self.max(other)) {
+            (low, high) if low <= Self::Other || !high.is_pointer() => high.max(Self::Integer),
             _ => Self::Mixed,
         }
     }
 
+    fn negated(self) -> Self {
+        match self {
+            Self::Other => Self::Difference,
+            _ if self.is_pointer() => Self::Mixed,
+            _ => self.max(Self::Integer),
+        }
+    }
+
     fn is_pointer(self) -> bool {
-        matches!(self, Self::Global | Self::Shared | Self::Mixed)
+        self >= Self::Global
     }
 }
 
@@ -83,7 +87,7 @@ impl Classes {
             let class = classes.of_result(instruction);
             for register in instruction.written().into_iter().filter_map(Name::register) {
                 let own = classes.0.entry(register.id).or_insert(Class::Unset);
-                let class = own.or(if register.ty.bits() == 64 { class } else { Class::Other });
+                let class = own.or(if register.ty.bits() == 64 { class } else { Class::Integer });
                 if std::mem::replace(own, class) != class {
                     pending.extend(readers.get(&register.id).into_iter().flatten());
                 }
@@ -96,6 +100,7 @@ impl Classes {
         match (operand, operand.register()) {
             (_, Some(register)) => self.0.get(&register.id).copied().unwrap_or(Class::Unset),
             (Operand::Integer(0), _) => Class::Null,
+            (Operand::Integer(_), _) => Class::Integer,
             _ => Class::Other,
         }
     }
@@ -103,21 +108,23 @@ impl Classes {
     fn of_result(&self, Instruction { mnemonic, operands, .. }: &Instruction<'_>) -> Class {
         let sources = operands.get(1..).unwrap_or_default();
         let classes = Vec::from_iter(sources.iter().map(|it| self.get(it)));
-        match (mnemonic.opcode, &classes[..], sources) {
+        match (mnemonic.opcode, &classes[..]) {
             (Opcode::Cvta, ..) if mnemonic.has(StateSpace::Global) => Class::Global,
             (Opcode::Cvta, ..) if mnemonic.has(StateSpace::Shared) => Class::Shared,
             (Opcode::Cvta, ..) => Class::Mixed,
-            (Opcode::Mov, &[class], _) => class,
-            (Opcode::Selp, &[yes, no, _], _) => yes.or(no),
+            (Opcode::Mov, &[class]) => class,
+            (Opcode::Selp, &[yes, no, _]) => yes.or(no),
             _ if classes.contains(&Class::Unset) => Class::Unset,
-            (Opcode::Add, &[a, b], _) if !mnemonic.has(Flag::Cc) => a.plus(b),
-            (Opcode::Sub, &[a, b], _) if a == b && a != Class::Mixed => Class::Other,
-            (Opcode::Sub, &[a, b], _) if !b.is_pointer() => a.plus(b),
-            (Opcode::Mad, &[a, b, c], _) if !a.is_pointer() && !b.is_pointer() => {
-                Class::Other.plus(c)
+            (Opcode::Add, &[a, b]) if !mnemonic.has(Flag::Cc) => a.plus(b),
+            (Opcode::Sub, [Class::Global, Class::Global] | [Class::Shared, Class::Shared]) => {
+                Class::Other
             }
+            (Opcode::Sub, &[a, b]) if !mnemonic.has(Flag::Cc) => a.plus(b.negated()),
+            (Opcode::Neg | Opcode::Not, &[a]) => a.negated(),
+            (Opcode::Mad, &[a, b, c]) if !a.max(b).is_pointer() => Class::Integer.plus(c),
             _ if classes.iter().any(|it| it.is_pointer()) => Class::Mixed,
-            _ => Class::Other,
+            (Opcode::Mul | Opcode::Shl | Opcode::Shr | Opcode::Div, ..) => Class::Integer,
+            _ => classes.into_iter().fold(Class::Integer, Class::max),
         }
     }
 

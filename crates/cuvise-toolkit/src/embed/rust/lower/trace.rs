@@ -19,6 +19,9 @@ use super::unit::{Code, Unit};
 /// Through how many instructions before the trace a constant is followed.
 const MAX_DEFINITIONS: usize = 8;
 
+/// How the name of each of `cuvise-device`'s imports begins.
+const OURS: &str = "cuvise_";
+
 #[derive(Clone)]
 pub struct Trace<'u, 'm, 'a> {
     pub unit: &'u Unit<'m, 'a>,
@@ -58,9 +61,25 @@ impl<'u, 'm, 'a> Trace<'u, 'm, 'a> {
         let mut trace = Self { stays: true, ..Self::new(unit, code) };
         // Its registers get constants or keep their own names, so nothing that this gathers is used.
         let mut unused = Edits::new(code, 'u');
-        straight_before(code, at).for_each(|instruction| trace.step(instruction, &mut unused));
+        for instruction in straight_before(code, at) {
+            if trace.may_write_anywhere(instruction) {
+                trace.memory.clear();
+            }
+            trace.step(instruction, &mut unused);
+        }
         trace.text.clear();
         trace
+    }
+
+    /// Whether it may change one of the function's own variables, and the trace cannot tell which.
+    fn may_write_anywhere(&self, instruction: &Instruction<'a>) -> bool {
+        match (instruction.call(), instruction.mnemonic.opcode, &instruction.operands[..]) {
+            (Some(call), ..) => !call.callee.text.starts_with(OURS),
+            (_, Opcode::St, [Operand::Address(to), _]) => {
+                !matches!(to.base.map(|it| self.value_of_name(it)), Some(Value::Address(..)))
+            }
+            (_, opcode, _) => matches!(opcode, Opcode::Atom | Opcode::Red),
+        }
     }
 
     /// Takes the function's last parameter to be `value`.
