@@ -55,11 +55,10 @@ impl Inputs {
 
     /// Those of `ptx`, if none has changed.
     pub fn if_fresh(ptx: &str, package: &Package, options: &[String]) -> Option<Self> {
-        let after = |lead| ptx.lines().filter_map(move |line| line.strip_prefix(lead));
+        let after = |lead| ptx.lines().filter_map(move |line| line.trim_end().strip_prefix(lead));
         let [files, variables] = [READS, VARIABLE].map(|lead| after(lead).map(unescape).collect());
         let inputs = Self { files, variables };
-        (inputs.hash(package, options).to_hex() == *after(STAMP).next()?.trim_end())
-            .then_some(inputs)
+        (inputs.hash(package, options).to_hex() == *after(STAMP).next()?).then_some(inputs)
     }
 
     pub fn stamp(&self, package: &Package, options: &[String]) -> String {
@@ -97,7 +96,7 @@ impl Inputs {
 /// The PTX as it was before it was stamped.
 pub fn without(ptx: &str) -> String {
     let is_kept = |line: &&str| ![READS, VARIABLE, STAMP].iter().any(|lead| line.starts_with(lead));
-    ptx.lines().filter(is_kept).flat_map(|line| [line, "\n"]).collect()
+    ptx.lines().filter(is_kept).flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 
 /// The way from `folder` to `file`, which holds in every checkout. The file itself may be a link.
