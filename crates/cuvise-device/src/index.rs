@@ -101,8 +101,8 @@ fn stride(mut next: usize, step: usize, len: usize) -> impl Iterator<Item = usiz
     core::iter::from_fn(move || {
         let index = next;
         (index < len).then(|| {
-            // If LLVM sees that the step is fixed, it moves a pointer along too, and the loop gets longer.
-            next += hidden(step);
+            // If LLVM sees this sum, it moves a pointer along too, and the loop gets longer.
+            next = safe_ptx!("add.s64 #0, #1, #2;" (index: usize, step: usize) -> usize);
             index
         })
     })
