@@ -127,6 +127,8 @@ fn thread_owns_a_row_or_a_pixel_and_a_launch_with_another_dimension_is_reported(
         assert!(proof.is_complete(), "{proof}");
         number.run(stream, launch, &mut image, 5)?;
         assert_eq!(stream.to_host(&image)?, Vec::from_iter((0..15).map(|at| [at % 5, at / 5])));
+        number.run(stream, Launch::linear(15), &mut image, 5)?;
+        assert!(stream.to_host(&image).unwrap_err().to_string().contains("along y too"));
         Ok(())
     });
 }

@@ -55,6 +55,13 @@ fn no_form_needs_the_lanes_at_one_copy_and_a_gpu_that_does_is_refused() {
 }
 
 #[test]
+fn shared_array_is_named_by_its_line() {
+    let mut source = include_str!("kernels/src/algorithms.rs").lines();
+    let line = 1 + source.position(|it| it.contains("shared![")).unwrap();
+    assert!(ptx().contains(&format!("$shared_on_line_{line}_")));
+}
+
+#[test]
 fn panic_leaves_no_thread_waiting() {
     on_one_driver(|stream, library| {
         let mut out = stream.zeroed(64)?;

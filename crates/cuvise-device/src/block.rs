@@ -30,8 +30,8 @@ use crate::{Cells, Pod};
 macro_rules! shared {
     [$element:ty; $len:expr] => {
         $crate::internal::shared::<$element, { $len }>({
-            static PLACE: u8 = 0;
-            &PLACE
+            static LINE: u32 = ::core::line!();
+            &LINE
         })
     };
 }

@@ -59,12 +59,16 @@ impl<T: Pod> Output<'_, T> {
             .then(|| (row, unsafe { core::slice::from_raw_parts_mut(self.lend(start), width) }))
     }
 
-    /// In an image with rows of `width` elements, the one at this thread's `x` and `y`, and those two. `None`
-    /// outside the image.
+    /// In an image with rows of `width` elements, this thread's `[x, y]` and the element there. `None` outside
+    /// the image. It panics if the launch is one thread high, as a linear one is, and the image is higher.
     #[inline(always)]
     #[track_caller]
     pub fn own_2d(&mut self, width: usize) -> Option<([usize; 2], &mut T)> {
         assert!(global_size().z == 1, "`own_2d` needs a launch whose size along z is 1");
+        assert!(
+            (global_size().y > 1) | (self.len() <= width),
+            "`own_2d` needs a launch along y too, such as `Launch::new((blocks_x, blocks_y), (16, 16))`"
+        );
         let at = global_index();
         let (start, is_over) = at.y.overflowing_mul(width);
         let is_inside = !is_over & (start < self.len()) & (at.x < width);

@@ -60,6 +60,7 @@ fn additions(options: &TokenStream, function: &ItemFn) -> Result<TokenStream> {
             let alias = format_ident!("__{name}_{index}");
             aliases.push(quote! {
                 #[allow(non_camel_case_types)]
+                #[deny(private_interfaces, reason = "the program must name the type of a kernel's parameter, so make it `pub`")]
                 #[doc(hidden)]
                 pub type #alias = #ty;
             });

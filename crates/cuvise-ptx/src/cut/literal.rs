@@ -106,7 +106,8 @@ fn is_made_by_compiler(variable: &Variable<'_>) -> bool {
 pub fn is_constant_of_rustc(name: &str) -> bool {
     let is_hash = |text: &str| text.len() == 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
     let hash = name.strip_prefix("alloc_").or(name.strip_prefix("anon_$_"));
-    hash.and_then(|it| it.split('_').next()).is_some_and(is_hash) || name.starts_with("vtable_$_")
+    hash.and_then(|it| it.split('_').next()).is_some_and(is_hash)
+        || ["vtable_$_", "switch_$_table_$_"].iter().any(|start| name.starts_with(start))
 }
 
 /// Something that holds a value, or a fate that a value meets.

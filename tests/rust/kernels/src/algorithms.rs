@@ -53,7 +53,7 @@ pub fn scan(x: &[u32], sums: Output<u32>, totals: Output<u32>) {
 fn scan_block<T: bytemuck::Pod>(mut value: T, combine: impl Fn(T, T) -> T) -> T {
     let of_warps = shared![T; BLOCK / warp::SIZE];
     let warp = thread_index().x / warp::SIZE;
-    for distance in [1, 2, 4, 8, 16] {
+    for distance in (0..5).map(|step| 1 << step) {
         let below = warp::shuffle_up(value, distance);
         if warp::lane() >= distance {
             value = combine(below, value);

@@ -38,6 +38,9 @@ const FLAGS: [&str; 3] = [
 const OF_OUTER_BUILD: [&str; 5] =
     ["CARGO_CFG_", "CARGO_FEATURE_", "CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "CLIPPY_"];
 
+/// What an error names if the code needs more than `core`.
+const OF_STD: [&str; 7] = ["std", "alloc", "Vec", "vec", "Box", "String", "format"];
+
 pub struct Built {
     pub ptx: String,
     /// The compiler's warnings.
@@ -122,9 +125,8 @@ pub fn output_of(command: &mut Command, folder: &Path) -> Result<Output> {
         return Ok(output);
     }
     let log = String::from_utf8_lossy(&output.stderr);
-    let lacks = |name: &str| log.contains(&format!("error[E0463]: can't find crate for `{name}`"));
     let cause = format!("cannot build the kernels in {}", folder.display());
-    if lacks("core") {
+    if log.contains("error[E0463]: can't find crate for `core`") {
         let cause = format!("{cause}, as Rust's target for GPUs is not installed");
         return Err(Error::new(
             ErrorKind::NoToolkit,
@@ -132,8 +134,9 @@ pub fn output_of(command: &mut Command, folder: &Path) -> Result<Output> {
             format!("run `rustup target add {TARGET}`"),
         ));
     }
-    let fix = if lacks("std") {
-        "give the crate `#![no_std]`, and turn off the feature `std` of each dependency"
+    let fix = if OF_STD.iter().any(|name| log.contains(&format!("`{name}`"))) {
+        "a kernel has only `core`, and cannot allocate: use `#![no_std]`, `core::` and arrays, and turn \
+         off the feature `std` of each dependency"
     } else if log.contains("unsupported library call") {
         "look for a float that is cast to `i128` or `u128`, which LLVM cannot do on a GPU, and cast it to 64 bits"
     } else {

@@ -89,8 +89,12 @@ pub(super) fn describe(record: &Record, launch: &Failed<'_>) -> Error {
             ))
         },
     };
-    let source = place.sources.first().map(|source| format!("{source}, ")).unwrap_or_default();
-    let title = format!("kernel `{}` panicked at {source}PTX {}:", kernel.name, place.line);
+    let at = match (place.sources.first(), &site.cause) {
+        (Some(source), Cause::Panic(_)) => source.clone(),
+        (Some(source), _) => format!("{source}, PTX {}", place.line),
+        (None, _) => format!("PTX {}", place.line),
+    };
+    let title = format!("kernel `{}` panicked at {at}:", kernel.name);
     let thread = launch.shape.thread(record.thread);
     let thread = thread.map(|[block, thread]| format!("in block {block:?}, thread {thread:?}"));
     let calls = place.sources.iter().skip(1).map(|call| format!("called at {call}"));

@@ -149,5 +149,7 @@ fn shared<'a>(
     }
     let declare =
         |name: &str| format!(".shared .align {alignment} .b8 {name}[{}];\n", bytes.max(1));
-    Ok(preamble.name("shared", &format!("{place} {ty} {bytes}"), declare))
+    // The simulator's reports have this name.
+    let line = trace.unit.initial(place, 0, 4).and_then(|it| it.number()).unwrap_or(0);
+    Ok(preamble.name(&format!("shared_on_line_{line}_"), &format!("{place} {ty} {bytes}"), declare))
 }
