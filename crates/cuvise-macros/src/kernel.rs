@@ -1,8 +1,9 @@
 //! What `#[kernel]` adds to a function: an export that takes scalars, and a declaration for `Embed`.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
+use syn::spanned::Spanned;
 use syn::{Attribute, Error, FnArg, ItemFn, Meta, Result, ReturnType, Signature};
 
 use crate::parameter::{Kind, Parameter};
@@ -58,7 +59,7 @@ fn additions(options: &TokenStream, function: &ItemFn) -> Result<TokenStream> {
         let spelling = parameter.spelling();
         if spelling.is_none() {
             let alias = format_ident!("__{name}_{index}");
-            aliases.push(quote! {
+            aliases.push(quote_spanned! {ty.span()=>
                 #[allow(non_camel_case_types)]
                 #[deny(private_interfaces, reason = "the program must name the type of a kernel's parameter, so make it `pub`")]
                 #[doc(hidden)]

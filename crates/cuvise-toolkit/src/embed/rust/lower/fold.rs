@@ -78,7 +78,7 @@ pub fn fold<'a>(
             Number(match opcode {
                 Add => a.wrapping_add(b),
                 Sub => a.wrapping_sub(b),
-                Mul if mnemonic.has(Flag::Lo) => a.wrapping_mul(b),
+                Mul if mnemonic.has(Flag::Lo) || mnemonic.has(Flag::Wide) => a.wrapping_mul(b),
                 And => a & b,
                 Or => a | b,
                 Xor => a ^ b,
