@@ -18,7 +18,7 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Delete every entry
+    /// Delete every entry, and the libraries that `exec` has unpacked
     Clear,
 }
 
@@ -26,6 +26,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     let cache = Cache::default();
     if let Some(Action::Clear) = arguments.action {
         cache.clear()?;
+        crate::exec::remove_libraries(&cache)?;
     }
     let text = if arguments.json { format!("{:#}", to_json(&cache)) } else { describe(&cache) };
     writeln!(io::stdout(), "{text}")?;

@@ -1,8 +1,10 @@
-//! The `cuvise` program. It exits with 0 on success, 1 if it refuses, and 2 for wrong usage.
+//! The `cuvise` program. It exits with 0 on success, 1 if it refuses, and 2 for wrong usage. `exec`
+//! becomes the program that it runs.
 
 mod cache;
 mod compile;
 mod doctor;
+mod exec;
 mod files;
 mod fit;
 mod inspect;
@@ -21,12 +23,14 @@ use cuvise_image::ImageError;
 
 use crate::style::ERROR;
 
-/// Start a project, fit and compile GPU code for a CUDA driver, and diagnose a machine.
+/// Start a project, fit programs and GPU code to a CUDA driver, and diagnose a machine.
 #[derive(Parser)]
 #[command(name = "cuvise", version)]
 enum Command {
     /// Start a project with a kernel, its launch and two tests
     New(new::Arguments),
+    /// Run any program with its PTX fitted to the driver, or on the simulator
+    Exec(exec::Arguments),
     /// Fit PTX to a driver and a GPU; the changes go to standard error
     Fit(fit::Arguments),
     /// Show the kernels in PTX, an image, a program or a library, and how many load where
@@ -42,6 +46,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::New(arguments) => new::run(&arguments),
+        Command::Exec(arguments) => exec::run(&arguments),
         Command::Fit(arguments) => fit::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments),
         Command::Compile(arguments) => compile::run(&arguments),

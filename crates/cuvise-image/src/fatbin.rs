@@ -1,8 +1,9 @@
 //! Fatbins: a 16-byte header, then entries that each have a header of their own and a payload.
 
 use std::borrow::Cow;
+use std::ffi::c_void;
 
-use cuvise_ptx::{Arch, MAX_TEXT};
+use cuvise_ptx::{Arch, MAX_TEXT, PtxVersion, Target};
 
 use crate::error::Flaw;
 use crate::format::number;
@@ -15,6 +16,9 @@ const LTO_IR: u16 = 8;
 
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
+/// The flags of code for an `a` target, and for an `f` target.
+const EXACT: u64 = 0x10_0000;
+const FAMILY: u64 = 0x20_0000;
 
 /// Real PTX shrinks by a factor of 10 to 100. An entry that claims far more is a bomb.
 const MAX_RATIO: u64 = 4096;
@@ -72,6 +76,8 @@ pub enum EntryKind {
 pub struct Entry<'a> {
     kind: u16,
     arch: Arch,
+    /// The major and the minor number of its format.
+    version: [u16; 2],
     flags: u64,
     payload: &'a [u8],
     unpacked_size: u64,
@@ -128,6 +134,25 @@ impl<'a> Fatbin<'a> {
     }
 }
 
+/// How a [`Wrapper`] starts.
+pub const WRAPPER: [u8; 4] = [0xb1, 0x43, 0x62, 0x46];
+
+/// The record through which a program that nvcc has built points to a fatbin. A driver takes it for one.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Wrapper {
+    magic: [u8; 4],
+    version: u32,
+    fatbin: *const c_void,
+}
+
+impl Wrapper {
+    /// The fatbin, unless it was linked from separate compiles. The PTX of those is in further fatbins.
+    pub fn whole_program(self) -> Option<*const c_void> {
+        (self.version == 1).then_some(self.fatbin)
+    }
+}
+
 fn part(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
     bytes.get(usize::try_from(offset).ok()?..)?.get(..usize::try_from(size).ok()?)
 }
@@ -141,6 +166,7 @@ impl<'a> Entry<'a> {
         let entry = Self {
             kind: number::<2>(bytes, 0)? as u16,
             arch: Arch::new(number::<2>(bytes, 28)? as u16),
+            version: [number::<2>(bytes, 26)? as u16, number::<2>(bytes, 24)? as u16],
             flags,
             payload: if is_plain { padded } else { part(padded, 0, number::<4>(bytes, 16)?)? },
             unpacked_size: number::<8>(bytes, 56)?,
@@ -166,6 +192,22 @@ impl<'a> Entry<'a> {
     /// The architecture that it was compiled for.
     pub fn arch(&self) -> Arch {
         self.arch
+    }
+
+    /// The same, with the suffix of code that is for one GPU or one family alone.
+    pub fn target(&self) -> Target {
+        let suffix = match self.flags & (EXACT | FAMILY) {
+            EXACT => 'a',
+            FAMILY => 'f',
+            _ => return self.arch.into(),
+        };
+        format!("{}{suffix}", self.arch).parse().unwrap_or(self.arch.into())
+    }
+
+    /// The `.version` of PTX, where the fatbin records it. Asking unpacks nothing.
+    pub fn ptx_version(&self) -> Option<PtxVersion> {
+        let [major, minor] = self.version;
+        (self.kind == PTX && major > 0).then(|| PtxVersion::new(major, minor))
     }
 
     /// Whether it is stored compressed.

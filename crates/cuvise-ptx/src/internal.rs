@@ -1,8 +1,8 @@
 //! What cuvise's other crates need of this one. It is not API, and may change in any release.
 
-pub use crate::fit::pass::{TooNew, first_too_new};
+pub use crate::fit::pass::{TooNew, first_too_new, takes_header};
 pub use crate::lines::{Line, Lines, without_line_markers};
-pub use crate::refusal::{cause_on_any_gpu, culprits};
+pub use crate::refusal::{cause_on_any_gpu, culprits, limit_in_log};
 pub use crate::syntax::signature::SignatureParts;
 
 /// Putting checks into kernels.

@@ -156,6 +156,11 @@ pub fn cause_on_any_gpu(Refusal(details): &Refusal) -> String {
     line.unwrap_or_default() + &details.cause
 }
 
+/// The newest version that a compiler takes, if its log is about a newer one.
+pub fn limit_in_log(log: &str) -> Option<PtxVersion> {
+    log.split_once("current version is '")?.1.split('\'').next()?.parse().ok()
+}
+
 /// A line that names the kernels at fault, and says how to load the others.
 pub fn culprits(refusal: &Refusal) -> Option<String> {
     let Culprits { names, others } = refusal.0.culprits.as_ref()?;

@@ -2,8 +2,8 @@
 //! `CUVISE_SIM` says which machine it plays.
 //!
 //! The file has the symbols of every release. With glibc, those that the played release lacks are
-//! hidden as it loads. A caller that has one all the same gets
-//! `CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER`.
+//! hidden as it loads, and under `cuvise exec --sim` before any import is bound. A caller that has one all the
+//! same gets `CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER`.
 
 #![allow(non_snake_case, clippy::missing_safety_doc)]
 

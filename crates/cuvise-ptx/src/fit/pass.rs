@@ -7,7 +7,7 @@ use super::objection::Objection;
 use super::retarget;
 use super::rewrite::Rewriter;
 use crate::syntax::Header;
-use crate::{Change, Fitter, Outline, PtxVersion, Refusal, RefusalKind, lines};
+use crate::{Change, Fitter, Outline, PtxVersion, Refusal, RefusalKind, Target, lines};
 
 /// PTX that a driver takes, and what it took to get there.
 ///
@@ -152,6 +152,12 @@ impl Fitter {
         }
         changes
     }
+}
+
+/// Whether the compiler that `fitter` fits for takes this header as it is.
+pub fn takes_header(fitter: &Fitter, version: PtxVersion, target: Target) -> bool {
+    retarget::version(version, fitter.limit) == version
+        && retarget::targets(target, retarget::effective(version), fitter.gpu) == [target]
 }
 
 /// A construct that a compiler would refuse for its age.

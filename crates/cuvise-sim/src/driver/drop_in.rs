@@ -28,9 +28,12 @@ pub fn drop_in() -> Option<DropIn> {
 }
 
 /// The release of that driver, as `cuDriverGetVersion` numbers it. Asking does not start the machine.
-pub fn played_release() -> Option<u32> {
-    let config = Config::default().with(&std::env::var("CUVISE_SIM").unwrap_or_default()).ok()?;
-    Some(config.driver.to_raw())
+///
+/// # Errors
+///
+/// If `settings`, which are as in `CUVISE_SIM`, describe no machine.
+pub fn played_release(settings: &str) -> cuvise::Result<u32> {
+    Ok(Config::default().with(settings)?.driver.to_raw())
 }
 
 fn config() -> Config {

@@ -1,5 +1,6 @@
 //! From the bytes that a program loads to PTX modules.
 
+use cuvise_image::internal::{WRAPPER, Wrapper};
 use cuvise_image::{Cubin, EntryKind, Fatbin, Format, ImageError};
 use cuvise_ptx::{Outline, Signature};
 
@@ -26,6 +27,11 @@ pub(super) unsafe fn extent<'a>(image: *const c_void) -> Status<&'a [u8]> {
         bytes.iter().rfold(0, |value, &byte| value << 8 | usize::from(byte))
     };
     let text = std::ffi::CStr::from_ptr(image.cast()).to_bytes();
+    if text.starts_with(&WRAPPER) {
+        return extent(
+            image.cast::<Wrapper>().read_unaligned().whole_program().ok_or(NOT_SUPPORTED)?,
+        );
+    }
     let len = match Format::of(text.get(..4).unwrap_or(text)) {
         Format::Text => return Ok(text),
         _ if !image.addr().is_multiple_of(8) => return Err(INVALID_VALUE),

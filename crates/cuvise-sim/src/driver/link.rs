@@ -120,10 +120,11 @@ pub(super) fn register(table: &mut DriverApi) {
         })
     });
 
+    // It writes no log, as Numba has freed the options by now.
     serve!(table.cuLinkDestroy, state, |call, state| {
         let mut link = call.links.remove(&state.id()).ok_or(INVALID_HANDLE)?;
         // A caller that still uses the image should not find it whole.
         std::hint::black_box(&mut link.image).fill(0);
-        link.log.conclude(Ok(()))
+        Ok(())
     });
 }

@@ -222,7 +222,8 @@ fn first_working<T>(attempts: impl Iterator<Item = Result<T>>) -> Result<T> {
 }
 
 fn no_driver(why: &str) -> Error {
-    let fix = "install the NVIDIA driver, start the container with `--gpus all`, or set CUVISE_DRIVER to the library";
+    let fix = "install the NVIDIA driver, start the container with `--gpus all`, or set CUVISE_DRIVER to the library; \
+               to try a program with no GPU, run it under `cuvise exec --sim`";
     Error::new(ErrorKind::NoDriver, why, fix).during("cannot load the CUDA driver library")
 }
 

@@ -33,8 +33,7 @@ impl Complaint {
         if log.contains("newer than tool") {
             return Some(Self::LinkerTooOld);
         }
-        let (_, rest) = log.split_once("current version is '")?;
-        rest.split('\'').next()?.parse().ok().map(Self::NewerThan)
+        crate::ptx::internal::limit_in_log(log).map(Self::NewerThan)
     }
 }
 

@@ -1,0 +1,145 @@
+//! What to hand to a compiler in place of the code that a program gave it. These are pure functions.
+//!
+//! It uses no other folder.
+//!
+//! Code that a compiler takes is recognised by its headers alone, so that it is never changed, and costs
+//! next to nothing.
+
+#![forbid(unsafe_code)]
+
+mod fatbin;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::CStr;
+use std::fmt;
+
+use cuvise_image::Format;
+use cuvise_ptx::internal::syntax::Header;
+use cuvise_ptx::internal::takes_header;
+use cuvise_ptx::{Arch, Change, CudaVersion, Fitter, PtxVersion, Refusal, RefusalKind};
+
+/// A driver or an nvJitLink, as one call uses it.
+#[derive(Clone, Debug)]
+pub(crate) struct Compiler {
+    pub product: Product,
+    pub release: CudaVersion,
+    /// The newest PTX that it takes.
+    pub limit: PtxVersion,
+    /// The GPUs that the code may run on. It is empty if they are not known.
+    pub gpus: Vec<Arch>,
+    pub job: Job,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Product {
+    Driver,
+    NvJitLink,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Job {
+    Load,
+    Link,
+    /// A link that takes a fatbin's LTO-IR, where it has some.
+    OptimisingLink,
+}
+
+#[derive(Debug)]
+pub(crate) enum Verdict {
+    /// The compiler takes the code, or it is not ours to judge.
+    Untouched,
+    /// PTX that ends in a NUL, to be given in its place.
+    Fitted {
+        ptx: Vec<u8>,
+        gpu: Arch,
+        changes: Vec<Change>,
+    },
+    Unfit {
+        cause: String,
+        fix: String,
+    },
+}
+
+impl Compiler {
+    /// Judges PTX, a fatbin or any other image.
+    pub fn judge(&self, code: &[u8]) -> Verdict {
+        match Format::of(code) {
+            Format::Fatbin => self.judge_fatbin(code),
+            // Tile IR, LTO-IR and formats to come open with such a byte.
+            Format::Text if !code.iter().take(4).any(|&byte| byte == 0x7f) => self.judge_ptx(code),
+            _ => Verdict::Untouched,
+        }
+    }
+
+    fn judge_ptx(&self, code: &[u8]) -> Verdict {
+        let text = text_of(code);
+        let ascii = str::from_utf8(text).ok().filter(|text| text.is_ascii());
+        let header = ascii.and_then(|text| Header::parse(text).ok());
+        let gpus = self.gpus_for(header.as_ref().map(|header| header.target.arch()));
+        let is_taken = header.is_some_and(|header| {
+            gpus.iter().all(|&gpu| takes_header(&self.fitter(gpu), header.version, header.target))
+        });
+        if is_taken { Verdict::Untouched } else { self.fit(text, gpus[0]) }
+    }
+
+    /// The GPUs that count for code which was built for `oldest` and later ones, oldest first and never none.
+    ///
+    /// An older GPU counts only if there is no other. It may just drive a display.
+    fn gpus_for(&self, oldest: Option<Arch>) -> Vec<Arch> {
+        let mut gpus = self.gpus.clone();
+        gpus.sort();
+        let newest_built = || Arch::known().rfind(|gpu| gpu.is_compiled_by(self.release));
+        let last_resort = gpus.last().copied().or(oldest).or_else(newest_built);
+        gpus.retain(|&gpu| oldest.is_some_and(|oldest| gpu >= oldest));
+        if gpus.is_empty() {
+            gpus.push(last_resort.unwrap_or(Arch::new(0)));
+        }
+        gpus
+    }
+
+    fn fitter(&self, gpu: Arch) -> Fitter {
+        Fitter::new(self.release, gpu).limit(self.limit)
+    }
+
+    fn fit(&self, text: &[u8], gpu: Arch) -> Verdict {
+        match self.fitter(gpu).fit(text) {
+            Ok(fitted) if fitted.changes().is_empty() => Verdict::Untouched,
+            Ok(fitted) => Verdict::Fitted {
+                ptx: [fitted.text().as_bytes(), b"\0"].concat(),
+                gpu,
+                changes: fitted.changes().to_vec(),
+            },
+            Err(refusal) => Verdict::Unfit { cause: refusal.cause(), fix: self.fix(&refusal, gpu) },
+        }
+    }
+
+    /// A refusal's own fix is written for a driver, and for someone who can choose a policy.
+    fn fix(&self, refusal: &Refusal, gpu: Arch) -> String {
+        match (refusal.kind(), refusal.needs()) {
+            (RefusalKind::Policy, _) => format!("compile the source for {gpu} or older"),
+            (_, Some(needs)) if self.product == Product::NvJitLink => {
+                format!("install nvJitLink {} or later", needs.first_release())
+            }
+            _ => refusal.fix().to_owned(),
+        }
+    }
+}
+
+/// The text as far as a compiler reads it, which is to the first NUL. A file in UTF-16 is full of those.
+fn text_of(code: &[u8]) -> &[u8] {
+    match code {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => code,
+        _ => CStr::from_bytes_until_nul(code).map_or(code, CStr::to_bytes),
+    }
+}
+
+impl fmt::Display for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { release, limit, .. } = self;
+        match self.product {
+            Product::Driver => write!(f, "the driver (CUDA {release}, PTX up to {limit})"),
+            Product::NvJitLink => write!(f, "nvJitLink {release} (PTX up to {limit})"),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Stand-ins for the calls that load a module or a library.
+
+use std::ffi::{c_char, c_uint, c_void};
+
+use cuvise_ptx::Arch;
+use cuvise_sys::driver::*;
+
+use super::{DRIVERS, Driver, real};
+use crate::fit::Job;
+use crate::hooks::code::{Code, items};
+use crate::hooks::fitted;
+
+pub(super) fn register<const SLOT: usize>(table: &mut DriverApi) {
+    table.cuModuleLoad = Some(cuModuleLoad::<SLOT>);
+    table.cuModuleLoadData = Some(cuModuleLoadData::<SLOT>);
+    table.cuModuleLoadDataEx = Some(cuModuleLoadDataEx::<SLOT>);
+    table.cuModuleLoadFatBinary = Some(cuModuleLoadFatBinary::<SLOT>);
+    table.cuLibraryLoadData = Some(cuLibraryLoadData::<SLOT>);
+    table.cuLibraryLoadFromFile = Some(cuLibraryLoadFromFile::<SLOT>);
+}
+
+impl Driver {
+    /// Calls `load` with the fitted PTX, or with none if the program's own call is to be made.
+    unsafe fn load(
+        &self,
+        call: &str,
+        code: Option<Code<'_>>,
+        gpus: Vec<Arch>,
+        load: &dyn Fn(Option<*const c_void>) -> CUresult,
+    ) -> CUresult {
+        let Some((code, mut compiler)) = code.zip(self.compiler(Job::Load, gpus)) else {
+            return load(None);
+        };
+        loop {
+            let ptx = fitted(&compiler, call, &code);
+            let status = load(ptx.as_ref().map(|ptx| ptx.as_ptr().cast()));
+            if status != CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
+                || !self.lower_limit(&mut compiler)
+            {
+                return status;
+            }
+        }
+    }
+}
+
+unsafe extern "C" fn cuModuleLoad<const SLOT: usize>(
+    module: *mut CUmodule,
+    path: *const c_char,
+) -> CUresult {
+    let driver = DRIVERS.get(SLOT);
+    driver.load("cuModuleLoad", Code::file(path), driver.current_gpu(), &|ptx| match ptx {
+        Some(ptx) => real!(driver.cuModuleLoadData(module, ptx)),
+        None => real!(driver.cuModuleLoad(module, path)),
+    })
+}
+
+unsafe extern "C" fn cuModuleLoadData<const SLOT: usize>(
+    module: *mut CUmodule,
+    image: *const c_void,
+) -> CUresult {
+    let driver = DRIVERS.get(SLOT);
+    driver.load("cuModuleLoadData", Code::unsized_image(image), driver.current_gpu(), &|ptx| {
+        real!(driver.cuModuleLoadData(module, ptx.unwrap_or(image)))
+    })
+}
+
+unsafe extern "C" fn cuModuleLoadDataEx<const SLOT: usize>(
+    module: *mut CUmodule,
+    image: *const c_void,
+    count: c_uint,
+    keys: *mut CUjit_option,
+    values: *mut *mut c_void,
+) -> CUresult {
+    let driver = DRIVERS.get(SLOT);
+    driver.load("cuModuleLoadDataEx", Code::unsized_image(image), driver.current_gpu(), &|ptx| {
+        real!(driver.cuModuleLoadDataEx(module, ptx.unwrap_or(image), count, keys, values))
+    })
+}
+
+unsafe extern "C" fn cuModuleLoadFatBinary<const SLOT: usize>(
+    module: *mut CUmodule,
+    fatbin: *const c_void,
+) -> CUresult {
+    let driver = DRIVERS.get(SLOT);
+    let code = Code::unsized_image(fatbin);
+    driver.load("cuModuleLoadFatBinary", code, driver.current_gpu(), &|ptx| match ptx {
+        Some(ptx) => real!(driver.cuModuleLoadData(module, ptx)),
+        None => real!(driver.cuModuleLoadFatBinary(module, fatbin)),
+    })
+}
+
+unsafe extern "C" fn cuLibraryLoadData<const SLOT: usize>(
+    library: *mut CUlibrary,
+    image: *const c_void,
+    keys: *mut CUjit_option,
+    values: *mut *mut c_void,
+    count: c_uint,
+    options: *mut CUlibraryOption,
+    settings: *mut *mut c_void,
+    len: c_uint,
+) -> CUresult {
+    let driver = DRIVERS.get(SLOT);
+    let load = |image, options, settings, len| {
+        real!(driver.cuLibraryLoadData(library, image, keys, values, count, options, settings, len))
+    };
+    driver.load("cuLibraryLoadData", Code::unsized_image(image), driver.all_gpus(), &|ptx| {
+        let Some(ptx) = ptx else { return load(image, options, settings, len) };
+        // The program's promise to keep its code does not hold for ours, so the driver must copy that.
+        let (mut options, mut settings): (Vec<_>, Vec<_>) = (items(options, len)
+            .iter()
+            .enumerate())
+        .filter(|(_, option)| **option != CUlibraryOption::CU_LIBRARY_BINARY_IS_PRESERVED)
+        .map(|(at, &option)| (option, items(settings, len).get(at).copied().unwrap_or_default()))
+        .unzip();
+        load(ptx, options.as_mut_ptr(), settings.as_mut_ptr(), options.len() as c_uint)
+    })
+}
+
+unsafe extern "C" fn cuLibraryLoadFromFile<const SLOT: usize>(
+    library: *mut CUlibrary,
+    path: *const c_char,
+    keys: *mut CUjit_option,
+    values: *mut *mut c_void,
+    count: c_uint,
+    options: *mut CUlibraryOption,
+    settings: *mut *mut c_void,
+    len: c_uint,
+) -> CUresult {
+    let driver = DRIVERS.get(SLOT);
+    // The driver refuses that promise for a file, but would take it for our text.
+    let is_valid = !items(options, len).contains(&CUlibraryOption::CU_LIBRARY_BINARY_IS_PRESERVED);
+    let code = Code::file(path).filter(|_| is_valid);
+    driver.load("cuLibraryLoadFromFile", code, driver.all_gpus(), &|ptx| match ptx {
+        Some(ptx) => {
+            real!(
+                driver.cuLibraryLoadData(library, ptx, keys, values, count, options, settings, len)
+            )
+        }
+        None => real!(
+            driver
+                .cuLibraryLoadFromFile(library, path, keys, values, count, options, settings, len)
+        ),
+    })
+}
