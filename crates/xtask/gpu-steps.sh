@@ -24,6 +24,9 @@ answers() {
     each 40 tests 'random_programs::*'
     each 30 parts '*'
     each 15 tests 'bridge::*'
+    step 30 "exec, on the driver's calls" rescue_each_call
+    step 30 "exec, on the runtime of CUDA 12" rescue_runtime 12
+    step 30 "exec, on the runtime of CUDA 13" rescue_runtime 13
     step 50 cublas with_library cublas cublas
     step 50 all_reduce with_library nccl all_reduce
     step 40 "profile under Nsight Systems" under_nsight_systems
@@ -45,6 +48,7 @@ speed() {
     step 75 downloads program gpu downloads "${quick[@]}"
     step 75 settings program gpu settings "${quick[@]}"
     step 20 fills program gpu fills "${quick[@]}"
+    step 25 "the cost of exec" program exec "${quick[@]}"
     # Most of these launches are faulty, and the checks must keep each inside its memory.
     together 60 "checked launches under compute-sanitizer" 'checked!(_endings::*)' sanitized
     # Left out are the tests that fault, fork, race or reset on purpose, or that count on the cache.
@@ -93,6 +97,30 @@ with_library() {
     echo "with $file"
     ln -sf "$file" "$SCRATCH/lib$1.so"
     LD_LIBRARY_PATH=$SCRATCH:$(dirname "$file"):${LD_LIBRARY_PATH:-} program "$2"
+}
+
+under_exec() { CUVISE_CACHE=$SCRATCH ./cuvise exec --verbose -- "$@"; }
+
+# Each of the eight calls must refuse the code by itself, and run it under `exec`.
+rescue_each_call() {
+    local code way
+    for code in exec/saxpy.ptx exec/saxpy.fatbin; do
+        exec/opens open:libcuda.so.1 "$code" | tee /dev/stderr | grep -qvw 0 || return
+        for way in "linked linked" "opens open:libcuda.so.1" "opens lookup:12000"; do
+            # shellcheck disable=SC2086 # a program and its argument
+            under_exec exec/$way "$code" | tee /dev/stderr | grep -qx '0 0 0 0 0 0 0 0' || return
+        done
+    done
+}
+
+# rescue_runtime MAJOR: a program that nvcc has built must fail with 222, and be right under `exec`.
+rescue_runtime() {
+    local status
+    need_real_gpu
+    status=$("exec/runtime-$1")
+    [ "$status" != 35 ] || skip "the driver is older than CUDA $1"
+    echo "by itself: $status"
+    under_exec "exec/runtime-$1" && [ "$status" = 222 ]
 }
 
 # Nsight Systems must report the range that the example marks.

@@ -14,6 +14,8 @@ mod all_reduce;
 mod conformance;
 #[path = "../../examples/cublas.rs"]
 mod cublas;
+#[path = "../../benches/exec.rs"]
+mod exec;
 #[path = "../../benches/gpu/main.rs"]
 mod gpu;
 mod holder;
@@ -37,6 +39,7 @@ fn main() -> ExitCode {
         "all_reduce" => all_reduce::main().report(),
         "conformance" => conformance::main(),
         "cublas" => cublas::main().report(),
+        "exec" => exec::main().report(),
         "gpu" => gpu::main().report(),
         "holder" => holder::main().report(),
         "hopper" => hopper::main(),

@@ -4,8 +4,9 @@
 //! A [`Bridge`] shows a cuvise stream to cudarc, and lends it buffers. What cudarc queues on those
 //! keeps its place among cuvise's own work on them, so you write no events.
 //!
-//! A program that stays with cudarc or candle can take just the loading. [`Library`] compiles only
-//! the kernels that are asked for, and [`fit`] fits a whole module.
+//! A program that stays with cudarc can take just the loading. [`Library`] compiles only the kernels that
+//! are asked for, and [`fit`] fits a whole module. For modules that other code loads, such as candle's own,
+//! use `cuvise-exec`.
 //!
 //! ```no_run
 //! # let ptx = "";
@@ -15,7 +16,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! cudarc loads the driver's library by itself, so these examples need one: NVIDIA's, or the
+//! cudarc loads or links the driver's library by itself, so these examples need one: NVIDIA's, or the
 //! simulator as a C library.
 
 mod load;
@@ -46,6 +47,23 @@ fn from_cudarc(error: DriverError) -> Error {
         format!("cudarc failed: {error}"),
         "look the code up in the CUDA driver API's list of results",
     )
+}
+
+/// The current context, as the driver library that cudarc calls has it.
+fn their_current_context() -> Option<usize> {
+    /// cudarc has a function of this name unless it is linked to the driver. The import below then hides this.
+    #[allow(dead_code)]
+    unsafe fn is_culib_present() -> bool {
+        true
+    }
+    let mut context = std::ptr::null_mut();
+    // SAFETY: loading the driver has no precondition, and the pointer is valid for a write.
+    let status = unsafe {
+        use cudarc::driver::sys::*;
+        // With no library, any other call would panic.
+        is_culib_present().then(|| cuCtxGetCurrent(&mut context))?
+    };
+    status.result().ok().map(|()| context.addr())
 }
 
 /// One stream, as both libraries see it.
@@ -169,23 +187,14 @@ impl Bridge {
     pub unsafe fn new(stream: &Stream) -> Result<Self> {
         let context = stream.context();
         let refuse = |cause, fix| Err(Error::new(ErrorKind::WrongContext, cause, fix));
-        // SAFETY: loading the driver has no precondition, and the symbol's address is only compared.
-        let their_init = unsafe {
-            use cudarc::driver::sys::{culib, is_culib_present};
-            is_culib_present()
-                .then(|| {
-                    culib().get::<*const std::ffi::c_void>(b"cuInit").ok().map(|symbol| *symbol)
-                })
-                .flatten()
-        };
-        if their_init != Some(context.device().driver().table().address("cuInit")) {
+        // cudarc replaces the top of the context stack, so it gets a top of its own.
+        let _current = context.enter()?;
+        if their_current_context() != Some(context.as_raw().addr()) {
             return refuse(
                 "cudarc does not load the driver library that cuvise uses",
                 "put that library first on the loader's path, and use `Driver::load`",
             );
         }
-        // cudarc replaces the top of the context stack, so it gets a top of its own.
-        let _current = context.enter()?;
         let their_context = CudaContext::new(context.device().ordinal()).map_err(from_cudarc)?;
         if their_context.cu_ctx().addr() != context.as_raw().addr() {
             return refuse(

@@ -1,4 +1,4 @@
-//! Things to carry elsewhere: the simulator as a driver library, and the tests for a GPU host.
+//! The tests and the benchmarks, packed for a GPU host.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::optimised::build;
 use crate::shell::{run, workspace};
-use crate::{candle, gpt2, parts};
+use crate::{candle, exec, gpt2, parts, simulator};
 
 const MAX_BUNDLE_MIB: f64 = 25.0;
 
@@ -28,6 +28,8 @@ const OF_WORKSPACE: [Target; 4] = [
     Target { kind: "example", name: "exchange", file: "libexchange.so" },
 ];
 
+const PROGRAM: Target = Target { kind: "bin", name: "cuvise", file: "cuvise" };
+
 /// `examples/gpt2` is a workspace of its own.
 const OF_GPT2: [Target; 2] = [
     Target { kind: "test", name: "answers", file: "gpt2-answers" },
@@ -41,41 +43,24 @@ const SCRIPTS: [(&str, &str); 3] = [
     ("tests/outside/torch/exchange.py", "exchange.py"),
 ];
 
-pub fn sim_driver(folder: &Path) -> Result<()> {
-    let built = build(&["--package", "cuvise-sim-driver"])?;
-    let library = built.iter().find(|artifact| artifact["target"]["kind"][0] == "cdylib");
-    let library = library.and_then(|artifact| artifact["filenames"][0].as_str());
-    fs::create_dir_all(folder)?;
-    let names: &[&str] =
-        if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
-    // The second name is a link to the first, so that a process which opens both gets one machine.
-    names.iter().for_each(|name| drop(fs::remove_file(folder.join(name))));
-    fs::copy(library.context("cargo built no library")?, folder.join(names[0]))?;
-    names[1..]
-        .iter()
-        .try_for_each(|name| fs::hard_link(folder.join(names[0]), folder.join(name)))?;
-    if cfg!(unix) {
-        fs::copy(workspace().join("crates/cuvise-sim-driver/run.sh"), folder.join("run"))?;
-    }
-    Ok(())
-}
-
 /// Packs the bundle. With `check`, it then runs on the simulator's library.
 pub fn gpu_bundle(check: bool) -> Result<()> {
     let stage = tempfile::tempdir()?;
     let root = stage.path().join("gpu-bundle");
     fs::create_dir(&root)?;
     add_targets(&root, &["--package=cuvise-workspace", "--features=bundle"], &OF_WORKSPACE)?;
+    add_targets(&root, &["--package=cuvise-cli"], &[PROGRAM])?;
     let of_gpt2 = [gpt2::MANIFEST, "--locked", "--no-default-features", "--features=gpu"];
     add_targets(&root, &of_gpt2, &OF_GPT2)?;
     for (script, file) in SCRIPTS {
         fs::copy(workspace().join(script), root.join(file))?;
     }
     candle::copy_for_tests(&root.join("candle"))?;
+    exec::build_for_gpu(&root.join("exec"))?;
 
-    let archive = workspace().join("target/gpu-bundle.tar.gz");
+    let archive = workspace().join("target/gpu-bundle.tar.xz");
     fs::create_dir_all(workspace().join("target"))?;
-    run(Command::new("tar").arg("-czf").arg(&archive).arg("gpu-bundle").current_dir(&stage))?;
+    run(Command::new("tar").arg("-cJf").arg(&archive).arg("gpu-bundle").current_dir(&stage))?;
     let size = fs::metadata(&archive)?.len() as f64 / f64::from(1 << 20);
     println!("{} ({size:.1} MiB of {MAX_BUNDLE_MIB})", archive.display());
     ensure!(size < MAX_BUNDLE_MIB, "the bundle is over its limit of {MAX_BUNDLE_MIB} MiB");
@@ -101,7 +86,7 @@ fn add_targets(bundle: &Path, options: &[&str], targets: &[Target]) -> Result<()
 
 fn run_on_simulator(bundle: &Path) -> Result<()> {
     let driver = tempfile::tempdir()?;
-    sim_driver(driver.path())?;
+    simulator::write_to(driver.path())?;
     for part in ["answers", "speed"] {
         let mut command = Command::new(bundle.join("run"));
         command.arg(part).arg(workspace().join(format!("target/{part}.txt")));

@@ -6,9 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::bundle;
 use crate::optimised;
 use crate::shell::run;
+use crate::simulator;
 
 /// How often the benchmark's `counted` repeats a case.
 const REPEATS: u64 = 10_000;
@@ -40,7 +40,7 @@ const CASES: [&str; 22] = [
 
 pub fn count() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    bundle::sim_driver(folder.path())?;
+    simulator::write_to(folder.path())?;
     let bench = optimised::benchmark("host")?;
     for case in CASES {
         let profile = folder.path().join("profile");

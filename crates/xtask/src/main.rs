@@ -7,6 +7,7 @@ mod candle;
 mod checked;
 mod clients;
 mod corpus;
+mod exec;
 mod gpt2;
 mod images;
 mod instructions;
@@ -19,6 +20,7 @@ mod parts;
 mod real;
 mod rust;
 mod shell;
+mod simulator;
 mod tables;
 mod toolkits;
 mod vectors;
@@ -98,6 +100,12 @@ enum Task {
     Windows,
     /// Run programs that know nothing of cuvise on the simulator's C library
     Outside,
+    /// Rescue programs in C, on cudarc and on Numba with `cuvise exec`, and try it on NVIDIA's libraries
+    Exec {
+        /// Leave out Numba 0.53.1 and candle
+        #[arg(long)]
+        quick: bool,
+    },
     /// Run the suites of numba-cuda and cubecl, and Triton, cuda.core and CUB, on the simulator
     Clients {
         /// Take a sample of each
@@ -158,7 +166,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bindings { check } => bindings::generate(check),
         Task::Kernels { check } => kernels::compile(check),
-        Task::SimDriver { dir } => bundle::sim_driver(&dir),
+        Task::SimDriver { dir } => simulator::write_to(&dir),
         Task::Api { check } => api::list(check),
         Task::OldestRust => package::check_oldest_rust(),
         Task::Package => package::check(),
@@ -175,6 +183,7 @@ fn main() -> anyhow::Result<()> {
         Task::Toolkits { quick, .. } => toolkits::test(quick),
         Task::Windows => windows::check(),
         Task::Outside => outside::check(),
+        Task::Exec { quick } => exec::check(quick),
         Task::Clients { quick } => clients::check(quick),
         Task::Corpus { dirs, quick } => corpus::sweep(&dirs, quick),
         Task::Candle { bench: true, .. } => candle::bench(),

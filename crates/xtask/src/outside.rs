@@ -6,22 +6,12 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::shell::{cargo, cargo_run, output, run, workspace};
-use crate::{bundle, parts};
+use crate::{parts, simulator};
 
 pub fn check() -> Result<()> {
-    let driver = workspace().join("target/sim-driver");
-    bundle::sim_driver(&driver)?;
+    let driver = simulator::folder()?;
     let nvrtc = parts::wheel("nvidia-cuda-nvrtc-cu12==12.9.86")?.join("nvidia/cuda_nvrtc/lib");
     let search_path = std::env::join_paths([&driver, &nvrtc])?;
-
-    let mut cudarc = cargo();
-    cudarc.args([
-        "run",
-        "--quiet",
-        "--manifest-path=tests/outside/cudarc/Cargo.toml",
-        "--target-dir=target/outside",
-    ]);
-    run(cudarc.env("LD_LIBRARY_PATH", &search_path).env("CUVISE_SIM", "driver=12.9"))?;
 
     run(cargo_run("--example=cudarc")
         .env("LD_LIBRARY_PATH", &search_path)

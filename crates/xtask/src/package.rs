@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::shell::{cargo, output, run, workspace};
-use crate::{bundle, parts};
+use crate::{exec, parts, simulator};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -35,7 +35,6 @@ pub fn check() -> Result<()> {
     let root = workspace();
     let stage = tempfile::tempdir()?;
     let stage = stage.path();
-    bundle::sim_driver(stage)?;
     run(cargo().args(["package", "--quiet", "--allow-dirty", "--workspace"]).args(UNPUBLISHED))?;
 
     let mut patches = String::from("[patch.crates-io]\n");
@@ -63,18 +62,20 @@ pub fn check() -> Result<()> {
     run(Command::new(stage.join("bin/cuvise"))
         .args(["new", "demo", "--from", &url])
         .current_dir(stage))?;
-    run(outside(stage, "test").args(["--manifest-path", "demo/Cargo.toml"]))?;
+    run(outside(stage, "test")?.args(["--manifest-path", "demo/Cargo.toml"]))?;
     println!("the packages and the git URL both give a working library and program");
     Ok(())
 }
 
 /// A cargo outside the workspace, on a machine whose driver is the simulator.
-fn outside(stage: &Path, subcommand: &str) -> Command {
+fn outside(stage: &Path, subcommand: &str) -> Result<Command> {
     let mut cargo = cargo();
     cargo.current_dir(stage).args([subcommand, "--quiet", "--config", "patches.toml"]);
     cargo.env("CARGO_TARGET_DIR", stage.join("target"));
-    cargo.env("CUVISE_DRIVER", stage.join("libcuda.so.1")).env("CUVISE_SIM", "driver=11.8");
     cargo
+        .env("CUVISE_DRIVER", simulator::folder()?.join("libcuda.so.1"))
+        .env("CUVISE_SIM", "driver=11.8");
+    Ok(cargo)
 }
 
 /// Builds and runs the README's program, with `cuvise = SOURCE` as its only dependency.
@@ -87,13 +88,19 @@ fn main_job(stage: &Path, source: &str) -> Result<()> {
     let manifest =
         format!("[package]\nname = \"job\"\nedition = \"2024\"\n[dependencies]\ncuvise = {source}");
     fs::write(stage.join("job/Cargo.toml"), manifest)?;
-    run(outside(stage, "run").args(["--manifest-path", "job/Cargo.toml"]))
+    run(outside(stage, "run")?.args(["--manifest-path", "job/Cargo.toml"]))
 }
 
 fn install(stage: &Path, source: &[&str]) -> Result<()> {
-    run(outside(stage, "install").args(["--debug", "--force", "--root", "."]).args(source))?;
+    run(outside(stage, "install")?.args(["--debug", "--force", "--root", "."]).args(source))?;
     let fit = ["fit", "kernels/saxpy.ptx", "--driver", "11.8", "--gpu", "sm_86"];
     let ptx = output(Command::new(stage.join("bin/cuvise")).args(fit).current_dir(workspace()))?;
     ensure!(ptx.contains(".version 7.8"), "{ptx}");
-    Ok(())
+
+    // `exec` must need nothing of the build.
+    let build = stage.join("target");
+    let aside = stage.join("aside");
+    fs::rename(&build, &aside)?;
+    exec::check_installed(&stage.join("bin/cuvise"))?;
+    Ok(fs::rename(aside, build)?)
 }

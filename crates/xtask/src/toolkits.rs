@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::optimised;
 use crate::shell::{cargo, cargo_run, output, run};
-use crate::{bundle, parts};
+use crate::{parts, simulator};
 
 /// What a user of conda installs to compile at run time.
 const CONDA: [&str; 7] = [
@@ -42,13 +42,13 @@ pub fn test(quick: bool) -> Result<()> {
 
 fn program_compiles_and_diagnoses() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    bundle::sim_driver(folder.path())?;
+    let driver = simulator::folder()?.join("libcuda.so.1");
     let cuvise = |arguments: &str| {
         let mut command = cargo_run("--bin=cuvise");
         command.args(arguments.split(' '));
         command.env("CUVISE_TOOLKIT", parts::toolkit("cu13")?);
         command.env("CUVISE_CACHE", folder.path().join("cache"));
-        command.env("CUVISE_DRIVER", folder.path().join("libcuda.so.1"));
+        command.env("CUVISE_DRIVER", &driver);
         output(command.env("CUVISE_SIM", "driver=12.2,gpu=sm_86"))
     };
     let ptx = cuvise("compile kernels/saxpy.cu --emit ptx")?;

@@ -1,4 +1,4 @@
-//! The Windows build: clippy for MSVC, and real compilers under Wine.
+//! The Windows build: clippy for MSVC, and real compilers and the one call under Wine.
 //!
 //! The standard library for both targets comes from conda-forge, so rustup needs no other target.
 
@@ -9,8 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use crate::package::UNPUBLISHED;
-use crate::parts;
 use crate::shell::{cargo, output, run, workspace};
+use crate::{exec, parts};
 
 const GNU: &str = "x86_64-pc-windows-gnu";
 const MSVC: &str = "x86_64-pc-windows-msvc";
@@ -36,7 +36,9 @@ pub fn check() -> Result<()> {
     let rustc = output(Command::new("rustc").arg("--version").current_dir(workspace()))?;
     let version = rustc.split(' ').nth(1).context("rustc printed no version")?;
     lint(version)?;
-    let program = build(version)?;
+    let examples = build(version)?;
+    one_call(&examples)?;
+    let program = examples.join("offline.exe");
 
     let platform = ["--platform", "win_amd64", "--only-binary=:all:"];
     let wheels = [&platform[..], &parts::HEADERS].concat();
@@ -72,6 +74,7 @@ fn lint(version: &str) -> Result<()> {
         .env("CARGO_ENCODED_RUSTFLAGS", format!("--sysroot={}", sysroot.display())))
 }
 
+/// Gives the folder of the examples.
 fn build(version: &str) -> Result<PathBuf> {
     let source = parts::conda_package("rust-src", version)?.join("lib/rustlib/src/rust/library");
     let target = workspace().join("target/wine");
@@ -79,6 +82,7 @@ fn build(version: &str) -> Result<PathBuf> {
         .args(["build", "--quiet", "-Zbuild-std", "--target", GNU, "--target-dir"])
         .arg(&target)
         .args(["--package", "cuvise-toolkit", "--example", "offline"])
+        .args(["--package", "cuvise-exec", "--example", "install"])
         .env("RUSTC_BOOTSTRAP", "1")
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", source))?;
 
@@ -87,7 +91,41 @@ fn build(version: &str) -> Result<PathBuf> {
     run(Command::new("x86_64-w64-mingw32-gcc")
         .args(["-shared", "prng.c", "-o", "bcryptprimitives.dll", "-ladvapi32"])
         .current_dir(&folder))?;
-    Ok(folder.join("offline.exe"))
+    Ok(folder)
+}
+
+fn wine(program: &Path) -> Result<Command> {
+    let mut wine = Command::new("wine");
+    wine.arg(program).envs([("WINEDEBUG", "-all"), ("LC_ALL", "C.UTF-8")]);
+    wine.env("WINEPREFIX", parts::root()?.join("wine"));
+    Ok(wine)
+}
+
+/// Has a program in C make the one call, in front of a stand-in for the driver. `folder` has `install.dll`.
+fn one_call(folder: &Path) -> Result<()> {
+    let gcc = |options: &[&str]| {
+        let mut gcc = Command::new("x86_64-w64-mingw32-gcc");
+        run(gcc
+            .arg(exec::source("windows.c"))
+            .args(["-Wall", "-Werror"])
+            .args(options)
+            .current_dir(folder))
+    };
+    gcc(&["-DDRIVER", "-shared", "-o", "nvcuda.dll"])?;
+    gcc(&["-DPLUGIN", "-shared", "-o", "plugin.dll", "nvcuda.dll"])?;
+    gcc(&["-o", "opens.exe"])?;
+    gcc(&["-DLINKED", "-o", "linked.exe", "nvcuda.dll"])?;
+    for (program, calls) in [("opens.exe", 6), ("linked.exe", 7)] {
+        for (argument, status) in [(None, "222 "), (Some("install"), "0 ")] {
+            let printed = output(wine(&folder.join(program))?.args(argument))?;
+            ensure!(
+                printed == status.repeat(calls),
+                "{program} with {argument:?} printed `{printed}`"
+            );
+        }
+    }
+    println!("the one call redirects imports, exports and lookups under Wine");
+    Ok(())
 }
 
 /// Runs the program with `variable` pointing to `install`: on a cold cache, on a warm one, and once
@@ -101,12 +139,9 @@ fn compile(program: &Path, variable: &str, install: &Path) -> Result<()> {
     for (value, is_cached) in [("1111", false), ("1111", true), ("2222", false)] {
         fs::write(headers.join("value.h"), format!("\u{feff}__device__ int value = {value};\r\n"))?;
         let ptx = output(
-            Command::new("wine")
-                .arg(program)
+            wine(program)?
                 .arg(format!("-I{}", on_drive_z(&headers)))
                 .arg("--pre-include=sub/first.h")
-                .envs([("WINEDEBUG", "-all"), ("LC_ALL", "C.UTF-8")])
-                .env("WINEPREFIX", parts::root()?.join("wine"))
                 .env("CUVISE_CACHE", on_drive_z(&folder.path().join("cache")))
                 .env(variable, on_drive_z(install)),
         )?;

@@ -48,7 +48,7 @@ impl Compiler {
     /// Whether it reads machine code from `toolkit`.
     fn reads(&self, toolkit: CudaVersion) -> bool {
         match self.job {
-            Job::Load => toolkit.major() <= self.release.major(),
+            Job::Module | Job::Library => toolkit.major() <= self.release.major(),
             Job::Link | Job::OptimisingLink => toolkit <= self.release,
         }
     }
@@ -74,10 +74,10 @@ impl Compiler {
 
     fn without_ptx(&self, fatbin: &Fatbin<'_>, gpu: Arch) -> Verdict {
         let entries = fatbin.entries();
-        // Another of the GPUs may be the one that it is meant for, and other kinds of code may serve.
-        if entries.is_empty()
+        // A program may load libraries for other GPUs and never use them, and other kinds of code may serve.
+        if self.job == Job::Library
+            || entries.is_empty()
             || entries.iter().any(|entry| entry.kind() == EntryKind::Other)
-            || self.gpus.iter().any(|&gpu| self.takes(fatbin, gpu))
         {
             return Verdict::Untouched;
         }

@@ -9,7 +9,7 @@
 
 mod fatbin;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::ffi::CStr;
 use std::fmt;
@@ -39,7 +39,9 @@ pub(crate) enum Product {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Job {
-    Load,
+    Module,
+    /// A load that the driver may put off until a kernel is used.
+    Library,
     Link,
     /// A link that takes a fatbin's LTO-IR, where it has some.
     OptimisingLink,

@@ -12,6 +12,8 @@ mod code;
 mod driver;
 mod nvjitlink;
 mod slots;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -69,7 +71,9 @@ pub fn detach(is_gone: impl Fn(usize) -> bool) {
 
 /// Prints a message to standard error. If that is closed or full, the program goes on without it.
 pub fn say(message: &str) {
-    let _ = io::stderr().write_all(format!("cuvise: {message}\n").as_bytes());
+    let line = format!("cuvise: {message}\n");
+    // The harness captures only the macro, which would panic.
+    if cfg!(test) { eprint!("{line}") } else { _ = io::stderr().write_all(line.as_bytes()) }
 }
 
 /// The PTX to give in place of `code`, with its NUL. `call` is the function that the program has called.

@@ -49,11 +49,12 @@ unsafe extern "C" fn la_objsearch(
     if is_driver { OWN_PATH.as_ptr() } else { name }
 }
 
+/// The loader keeps the last argument, and gives it back with each symbol of that library.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn la_objopen(
     map: *const LinkMap,
     _namespace: isize,
-    _cookie: *mut usize,
+    is_old_runtime: &mut usize,
 ) -> c_uint {
     // SAFETY: the loader gives a valid map, whose name is a C string.
     let path = unsafe { CStr::from_ptr((*map).name) };
@@ -63,8 +64,8 @@ unsafe extern "C" fn la_objopen(
     }
     let file = file_name(path);
     let is_compiler = file.starts_with(b"libnvrtc") || file.starts_with(b"libnvJitLink");
-    let has_wrappers = is_compiler || (file.starts_with(b"libcudart") && runtime::note(path));
-    LA_FLG_BINDFROM | if has_wrappers { LA_FLG_BINDTO } else { 0 }
+    *is_old_runtime = usize::from(file.starts_with(b"libcudart") && runtime::note(path));
+    LA_FLG_BINDFROM | if is_compiler || *is_old_runtime != 0 { LA_FLG_BINDTO } else { 0 }
 }
 
 #[unsafe(no_mangle)]
@@ -72,14 +73,16 @@ unsafe extern "C" fn la_symbind64(
     symbol: *const Elf64_Sym,
     _index: c_uint,
     _from: *mut usize,
-    _to: *mut usize,
+    to_old_runtime: &usize,
     _flags: *mut c_uint,
     name: *const c_char,
 ) -> usize {
     // SAFETY: the loader gives a valid symbol, whose value is its address here, and its name.
     let (address, name) = unsafe { ((*symbol).st_value as usize, CStr::from_ptr(name).to_bytes()) };
     match name {
-        b"cudaRuntimeGetVersion" => runtime::cudaRuntimeGetVersion as *const c_void as usize,
+        b"cudaRuntimeGetVersion" if *to_old_runtime != 0 => {
+            runtime::cudaRuntimeGetVersion as *const c_void as usize
+        }
         _ => line_info::wrap(name, address).unwrap_or(address),
     }
 }

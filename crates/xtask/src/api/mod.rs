@@ -10,10 +10,11 @@ use anyhow::{Context, Result, bail};
 use crate::shell::{cargo, run, workspace};
 
 /// `cuvise-sys` is generated, and `bindings --check` holds it still.
-const CRATES: [&str; 7] = [
+const CRATES: [&str; 8] = [
     "cuvise",
     "cuvise-cudarc",
     "cuvise-device",
+    "cuvise-exec",
     "cuvise-image",
     "cuvise-ptx",
     "cuvise-sim",

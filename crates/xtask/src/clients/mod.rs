@@ -11,7 +11,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::shell::{run, workspace};
-use crate::{bundle, parts};
+use crate::simulator::Cuvise;
+use crate::{parts, simulator};
 
 const PYTHON_PACKAGES: &[&str] = &[
     "cffi==2.1.1",
@@ -39,7 +40,7 @@ const GPUS: &[&str] = &["sm_86", "sm_90", "sm_120"];
 
 /// A computer that has the simulator for its driver.
 struct Computer {
-    driver: PathBuf,
+    cuvise: Cuvise,
     /// The CUDA toolkit, by a path with no space in it, which nvcc needs.
     toolkit: PathBuf,
     python: PathBuf,
@@ -48,8 +49,7 @@ struct Computer {
 
 impl Computer {
     fn new() -> Result<Self> {
-        let driver = workspace().join("target/sim-driver");
-        bundle::sim_driver(&driver)?;
+        let cuvise = Cuvise::built()?;
         let scratch = tempfile::tempdir()?;
         let toolkit = scratch.path().join("cuda");
         run(Command::new("ln").arg("-s").arg(parts::newest_toolkit()?).arg(&toolkit))?;
@@ -64,12 +64,16 @@ impl Computer {
         let wheels = [PYTHON_PACKAGES, &parts::HEADERS, &[parts::CCCL]].concat();
         let installed = parts::site_packages("clients-13.5", &wheels)?;
         run(Command::new("ln").arg("-s").args([installed, packages]))?;
-        Ok(Self { driver, toolkit, python: venv.join("bin/python"), scratch })
+        Ok(Self { cuvise, toolkit, python: venv.join("bin/python"), scratch })
     }
 
-    /// A program under `run`, on a machine with these settings.
+    /// A program under `cuvise exec`, on a machine with these settings.
     fn command(&self, program: impl AsRef<Path>, settings: &str) -> Command {
-        let mut command = Command::new(self.driver.join("run"));
+        self.command_with(&["--sim"], program, settings)
+    }
+
+    fn command_with(&self, options: &[&str], program: impl AsRef<Path>, settings: &str) -> Command {
+        let mut command = self.cuvise.exec(options);
         command.arg(program.as_ref()).current_dir(&self.scratch);
         command.env("CUVISE_SIM", format!("driver=13.5,{settings}"));
         command
@@ -88,7 +92,7 @@ impl Computer {
             .args(["-O1", "-cudart=none", "-cudadevrt=none", "-lcuda", &format!("-arch={gpu}")])
             .args([sources().join("cub.cu"), sources().join("runtime.cpp")])
             .arg("-L")
-            .arg(&self.driver)
+            .arg(simulator::folder()?)
             .arg("-o")
             .arg(&program))?;
         run(&mut self.command(program, &format!("gpu={gpu}")))

@@ -24,10 +24,22 @@ const EXCUSES: &[Excuse] = &[
 ];
 
 pub fn check(computer: &Computer, quick: bool) -> Result<()> {
-    let modules = if quick { SAMPLE } else { ALL };
+    let under_exec = run(computer, &["--sim"], if quick { SAMPLE } else { ALL })?;
+    if !quick {
+        let by_itself = run(computer, &["--sim", "--no-fit"], ALL)?;
+        ensure!(
+            under_exec == by_itself,
+            "other tests of numba-cuda pass when its PTX is not fitted"
+        );
+    }
+    Ok(())
+}
+
+/// `options` are those of `cuvise exec`.
+fn run(computer: &Computer, options: &[&str], modules: &[&str]) -> Result<Tally> {
     // Some of its kernels race, or go out of bounds where a GPU lets them.
     let output = computer
-        .command(&computer.python, "gpu=rtx3090,findings=warn")
+        .command_with(options, &computer.python, "gpu=rtx3090,findings=warn")
         .args(["-m", "pytest", "-q", "-rpfE", "--tb=short", "-p", "no:cacheprovider"])
         .args(["-p", "numba_fixture", "-o", "consider_namespace_packages=true", "--pyargs"])
         .args(modules.iter().map(|module| format!("numba.cuda.tests.{module}")))
@@ -48,5 +60,6 @@ pub fn check(computer: &Computer, quick: bool) -> Result<()> {
         let name = line[start + 1..].split(" - ").next().unwrap_or_default().to_owned();
         if line.starts_with("PASSED") { &mut tally.passed } else { &mut tally.failed }.insert(name);
     }
-    tally.judge("numba-cuda", EXCUSES, &log)
+    tally.judge(&format!("numba-cuda under `exec {}`", options.join(" ")), EXCUSES, &log)?;
+    Ok(tally)
 }

@@ -9,7 +9,7 @@ const LEAST_PERCENT: usize = 97;
 /// Part of the names of some tests, and why they fail.
 pub type Excuse = (&'static str, &'static str);
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Tally {
     pub passed: BTreeSet<String>,
     pub failed: BTreeSet<String>,

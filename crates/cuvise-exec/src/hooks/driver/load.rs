@@ -2,7 +2,6 @@
 
 use std::ffi::{c_char, c_uint, c_void};
 
-use cuvise_ptx::Arch;
 use cuvise_sys::driver::*;
 
 use super::{DRIVERS, Driver, real};
@@ -25,10 +24,12 @@ impl Driver {
         &self,
         call: &str,
         code: Option<Code<'_>>,
-        gpus: Vec<Arch>,
+        job: Job,
         load: &dyn Fn(Option<*const c_void>) -> CUresult,
     ) -> CUresult {
-        let Some((code, mut compiler)) = code.zip(self.compiler(Job::Load, gpus)) else {
+        // A library belongs to no context.
+        let gpus = if job == Job::Library { self.all_gpus() } else { self.current_gpu() };
+        let Some((code, mut compiler)) = code.zip(self.compiler(job, gpus)) else {
             return load(None);
         };
         loop {
@@ -48,7 +49,7 @@ unsafe extern "C" fn cuModuleLoad<const SLOT: usize>(
     path: *const c_char,
 ) -> CUresult {
     let driver = DRIVERS.get(SLOT);
-    driver.load("cuModuleLoad", Code::file(path), driver.current_gpu(), &|ptx| match ptx {
+    driver.load("cuModuleLoad", Code::file(path), Job::Module, &|ptx| match ptx {
         Some(ptx) => real!(driver.cuModuleLoadData(module, ptx)),
         None => real!(driver.cuModuleLoad(module, path)),
     })
@@ -59,7 +60,7 @@ unsafe extern "C" fn cuModuleLoadData<const SLOT: usize>(
     image: *const c_void,
 ) -> CUresult {
     let driver = DRIVERS.get(SLOT);
-    driver.load("cuModuleLoadData", Code::unsized_image(image), driver.current_gpu(), &|ptx| {
+    driver.load("cuModuleLoadData", Code::unsized_image(image), Job::Module, &|ptx| {
         real!(driver.cuModuleLoadData(module, ptx.unwrap_or(image)))
     })
 }
@@ -72,7 +73,7 @@ unsafe extern "C" fn cuModuleLoadDataEx<const SLOT: usize>(
     values: *mut *mut c_void,
 ) -> CUresult {
     let driver = DRIVERS.get(SLOT);
-    driver.load("cuModuleLoadDataEx", Code::unsized_image(image), driver.current_gpu(), &|ptx| {
+    driver.load("cuModuleLoadDataEx", Code::unsized_image(image), Job::Module, &|ptx| {
         real!(driver.cuModuleLoadDataEx(module, ptx.unwrap_or(image), count, keys, values))
     })
 }
@@ -83,7 +84,7 @@ unsafe extern "C" fn cuModuleLoadFatBinary<const SLOT: usize>(
 ) -> CUresult {
     let driver = DRIVERS.get(SLOT);
     let code = Code::unsized_image(fatbin);
-    driver.load("cuModuleLoadFatBinary", code, driver.current_gpu(), &|ptx| match ptx {
+    driver.load("cuModuleLoadFatBinary", code, Job::Module, &|ptx| match ptx {
         Some(ptx) => real!(driver.cuModuleLoadData(module, ptx)),
         None => real!(driver.cuModuleLoadFatBinary(module, fatbin)),
     })
@@ -103,7 +104,7 @@ unsafe extern "C" fn cuLibraryLoadData<const SLOT: usize>(
     let load = |image, options, settings, len| {
         real!(driver.cuLibraryLoadData(library, image, keys, values, count, options, settings, len))
     };
-    driver.load("cuLibraryLoadData", Code::unsized_image(image), driver.all_gpus(), &|ptx| {
+    driver.load("cuLibraryLoadData", Code::unsized_image(image), Job::Library, &|ptx| {
         let Some(ptx) = ptx else { return load(image, options, settings, len) };
         // The program's promise to keep its code does not hold for ours, so the driver must copy that.
         let (mut options, mut settings): (Vec<_>, Vec<_>) = (items(options, len)
@@ -130,7 +131,7 @@ unsafe extern "C" fn cuLibraryLoadFromFile<const SLOT: usize>(
     // The driver refuses that promise for a file, but would take it for our text.
     let is_valid = !items(options, len).contains(&CUlibraryOption::CU_LIBRARY_BINARY_IS_PRESERVED);
     let code = Code::file(path).filter(|_| is_valid);
-    driver.load("cuLibraryLoadFromFile", code, driver.all_gpus(), &|ptx| match ptx {
+    driver.load("cuLibraryLoadFromFile", code, Job::Library, &|ptx| match ptx {
         Some(ptx) => {
             real!(
                 driver.cuLibraryLoadData(library, ptx, keys, values, count, options, settings, len)
