@@ -13,15 +13,15 @@ use cuvise::sys::{CUresult, DriverApi};
 
 const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
 
-pub fn main() {
+pub fn main() -> anyhow::Result<()> {
     let (context, _) = driver::start();
-    let _current = context.enter().unwrap();
+    let _current = context.enter()?;
     let device = context.device();
     let own = device.driver().table();
-    cuvise_exec::install().unwrap();
+    cuvise_exec::install()?;
     // SAFETY: it is the driver, which is loaded already.
     let ours = unsafe {
-        let library = cuvise_sys::Library::open(device.driver().origin()).unwrap();
+        let library = cuvise_sys::Library::open(device.driver().origin())?;
         DriverApi::from_lookup(|name| library.symbol(name))
     };
     assert_ne!(own.address("cuModuleLoadData"), ours.address("cuModuleLoadData"));
@@ -30,7 +30,7 @@ pub fn main() {
 
     let fitter = Fitter::new(device.driver().version(), device.arch());
     for (name, ptx) in [("saxpy", kernels::SAXPY), ("CUB and others", kernels::SAMPLES)] {
-        let ptx = CString::new(fitter.fit(ptx).unwrap().text()).unwrap();
+        let ptx = CString::new(fitter.fit(ptx)?.text())?;
         let [before, after] = medians([own, &ours].map(|api| {
             let ptx = &ptx;
             // SAFETY: the text ends in a NUL, and the module is not used.
@@ -49,6 +49,7 @@ pub fn main() {
             "load of {name}, {bytes} bytes: {before:.2?} by itself, {after:.2?} with us ({added:+.2}%)"
         );
     }
+    Ok(())
 }
 
 /// The median time of each, over some seconds in which they take turns to go first.

@@ -1,5 +1,6 @@
 //! Programs on cudarc in each of its linking modes, and the manual's recipes for candle.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -53,10 +54,18 @@ pub fn check(rig: &Rig, quick: bool) -> Result<()> {
         }
         println!("cudarc with {mode} is rescued by `cuvise exec`, and by the one call");
     }
-    // The workspace has it with `dynamic-loading`.
-    for mode in ["cudarc/dynamic-linking", "cudarc/static-linking"] {
-        run(cargo().args(["check", "--quiet", "--package=cuvise-cudarc", "--features", mode]))?;
+    // Even a check wants the static libraries to exist.
+    for name in
+        ["stdc++", "cudart_static", "nvrtc_static", "nvptxcompiler_static", "nvrtc-builtins_static"]
+    {
+        fs::write(home.join(format!("lib64/lib{name}.a")), "!<arch>\n")?;
     }
+    // The workspace has the third mode, `dynamic-loading`.
+    for mode in ["cudarc/dynamic-linking", "cudarc/static-linking"] {
+        let check = ["check", "--quiet", "--package=cuvise-cudarc", "--features", mode];
+        run(cargo().args(check).env("CUDA_HOME", &home))?;
+    }
+    println!("cuvise-cudarc compiles with each of cudarc's linking modes");
     Ok(())
 }
 
@@ -120,7 +129,7 @@ fn idle_libraries(folder: &Path) -> Result<()> {
     for (module, library) in [("cublas", "cublas"), ("cublaslt", "cublasLt"), ("curand", "curand")]
     {
         let declared = fs::read_to_string(bindings.join(module).join("sys/mod.rs"))?;
-        let names: std::collections::BTreeSet<_> =
+        let names: BTreeSet<_> =
             function.captures_iter(&declared).map(|it| it[1].to_owned()).collect();
         let source: String =
             names.iter().map(|name| format!("int {name}() {{ return 0; }}\n")).collect();
