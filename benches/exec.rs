@@ -1,15 +1,24 @@
 //! What the stand-ins of `cuvise exec` add to a launch, and to a load that needs no fitting. Each is timed in turn
 //! with the driver's own function, in one process.
+//!
+//! The simulator compiles nothing. So `cargo xtask exec --bench` also names a real driver's compiler, in
+//! `DRIVER_JIT`, whose time for the same text is what a first load takes at least.
 
 #[path = "driver/mod.rs"]
 mod driver;
+#[path = "../crates/xtask/src/judge/jit.rs"]
+mod jit;
 
 use std::ffi::CString;
 use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
+use cuvise::CudaVersion;
 use cuvise::ptx::Fitter;
 use cuvise::sys::{CUresult, DriverApi};
+
+/// The release of that compiler.
+const OF_JIT: CudaVersion = CudaVersion::new(12, 9);
 
 const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
 
@@ -28,7 +37,9 @@ pub fn main() -> anyhow::Result<()> {
     assert_eq!(own.address("cuLaunchKernel"), ours.address("cuLaunchKernel"));
     println!("launch: the same function, so no cost");
 
-    let fitter = Fitter::new(device.driver().version(), device.arch());
+    let jit =
+        std::env::var_os("DRIVER_JIT").map(|folder| jit::Jit::open(folder.as_ref())).transpose()?;
+    let fitter = Fitter::new(device.driver().version().min(OF_JIT), device.arch());
     for (name, ptx) in [("saxpy", kernels::SAXPY), ("CUB and others", kernels::SAMPLES)] {
         let ptx = CString::new(fitter.fit(ptx)?.text())?;
         let [before, after] = medians([own, &ours].map(|api| {
@@ -43,22 +54,30 @@ pub fn main() -> anyhow::Result<()> {
                 time
             }
         }));
-        let added = 100.0 * (after.as_secs_f64() / before.as_secs_f64() - 1.0);
-        let bytes = ptx.count_bytes();
-        println!(
-            "load of {name}, {bytes} bytes: {before:.2?} by itself, {after:.2?} with us ({added:+.2}%)"
-        );
+        let added = after.as_secs_f64() - before.as_secs_f64();
+        let share =
+            |whole: Duration| format!("{:.3}% of {whole:.2?}", 100.0 * added / whole.as_secs_f64());
+        println!("load of {name}, {} bytes: we add {:.2} µs", ptx.count_bytes(), added * 1e6);
+        println!("  {} for this driver's load", share(before));
+        if let Some(jit) = &jit {
+            let [compile] = medians([|| {
+                let start = Instant::now();
+                jit.compile(ptx.to_bytes(), "sm_86", &[]).unwrap().unwrap();
+                start.elapsed()
+            }]);
+            println!("  {} for a real driver's compiler", share(compile));
+        }
     }
     Ok(())
 }
 
 /// The median time of each, over some seconds in which they take turns to go first.
-fn medians(loads: [impl Fn() -> Duration; 2]) -> [Duration; 2] {
+fn medians<const N: usize>(loads: [impl Fn() -> Duration; N]) -> [Duration; N] {
     let seconds = if std::env::args().any(|it| it == "--quick") { 0 } else { 5 };
     let start = Instant::now();
-    let mut times = [Vec::new(), Vec::new()];
+    let mut times = [const { Vec::new() }; N];
     while times[0].is_empty() || start.elapsed().as_secs() < seconds {
-        for which in [0, 1, 1, 0] {
+        for which in (0..N).chain((0..N).rev()) {
             times[which].push(loads[which]());
         }
     }

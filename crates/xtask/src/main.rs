@@ -105,6 +105,9 @@ enum Task {
         /// Leave out Numba 0.53.1 and candle
         #[arg(long)]
         quick: bool,
+        /// Time what it adds to a load instead
+        #[arg(long, conflicts_with = "quick")]
+        bench: bool,
     },
     /// Run the suites of numba-cuda and cubecl, and Triton, cuda.core and CUB, on the simulator
     Clients {
@@ -183,7 +186,8 @@ fn main() -> anyhow::Result<()> {
         Task::Toolkits { quick, .. } => toolkits::test(quick),
         Task::Windows => windows::check(),
         Task::Outside => outside::check(),
-        Task::Exec { quick } => exec::check(quick),
+        Task::Exec { bench: true, .. } => exec::bench(),
+        Task::Exec { quick, .. } => exec::check(quick),
         Task::Clients { quick } => clients::check(quick),
         Task::Corpus { dirs, quick } => corpus::sweep(&dirs, quick),
         Task::Candle { bench: true, .. } => candle::bench(),

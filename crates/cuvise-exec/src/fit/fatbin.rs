@@ -1,11 +1,10 @@
 //! Judging a fatbin. One that needs fitting is replaced by its PTX, which every call takes too.
 
 use cuvise_image::{Cubin, Entry, EntryKind, Fatbin, ImageError};
-use cuvise_ptx::internal::syntax::Header;
 use cuvise_ptx::internal::takes_header;
 use cuvise_ptx::{Arch, CudaVersion, PtxVersion, Target};
 
-use super::{Compiler, Job, Verdict, text_of};
+use super::{Compiler, Job, Verdict, header_in, text_of};
 
 impl Compiler {
     pub(super) fn judge_fatbin(&self, code: &[u8]) -> Verdict {
@@ -95,7 +94,6 @@ fn header_of(entry: &Entry<'_>) -> Option<(PtxVersion, Target)> {
     if let Some(version) = entry.ptx_version().filter(|_| entry.is_compressed()) {
         return Some((version, entry.target()));
     }
-    let contents = entry.contents().ok()?;
-    let header = Header::parse(contents.utf8_chunks().next()?.valid()).ok()?;
+    let header = header_in(&entry.contents().ok()?)?;
     Some((header.version, header.target))
 }

@@ -11,7 +11,6 @@ mod fatbin;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::ffi::CStr;
 use std::fmt;
 
 use cuvise_image::Format;
@@ -76,8 +75,7 @@ impl Compiler {
 
     fn judge_ptx(&self, code: &[u8]) -> Verdict {
         let text = text_of(code);
-        let ascii = str::from_utf8(text).ok().filter(|text| text.is_ascii());
-        let header = ascii.and_then(|text| Header::parse(text).ok());
+        let header = header_in(text).filter(|_| text.is_ascii());
         let gpus = self.gpus_for(header.as_ref().map(|header| header.target.arch()));
         let is_taken = header.is_some_and(|header| {
             gpus.iter().all(|&gpu| takes_header(&self.fitter(gpu), header.version, header.target))
@@ -128,11 +126,19 @@ impl Compiler {
     }
 }
 
+/// The header of PTX. It is nearly always well within the first bytes, and then only those are read.
+fn header_in(text: &[u8]) -> Option<Header> {
+    const FIRST_BYTES: usize = 1024;
+    let parse = |text: &[u8]| Header::parse(str::from_utf8(text).ok()?).ok();
+    let is_whole = |it: &Header| it.target_spans.iter().all(|span| span.end < FIRST_BYTES / 2);
+    text.get(..FIRST_BYTES).and_then(parse).filter(is_whole).or_else(|| parse(text))
+}
+
 /// The text as far as a compiler reads it, which is to the first NUL. A file in UTF-16 is full of those.
 fn text_of(code: &[u8]) -> &[u8] {
     match code {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => code,
-        _ => CStr::from_bytes_until_nul(code).map_or(code, CStr::to_bytes),
+        _ => &code[..memchr::memchr(0, code).unwrap_or(code.len())],
     }
 }
 

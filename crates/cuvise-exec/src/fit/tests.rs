@@ -1,5 +1,7 @@
 //! Verdicts on code that is made here. `cargo xtask exec` has nvcc's fatbins and the real compilers.
 
+use std::ffi::CStr;
+
 use super::*;
 
 const PTX: u16 = 1;

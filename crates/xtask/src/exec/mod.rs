@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 
 pub use self::for_gpu::build_for_gpu;
 use crate::parts;
-use crate::shell::{run, workspace};
+use crate::shell::{cargo, run, workspace};
 use crate::simulator::Cuvise;
 
 /// A `cuvise`, and a folder to build its clients in.
@@ -42,6 +42,11 @@ pub fn check(quick: bool) -> Result<()> {
         cudarc::check_candle(&rig)?;
     }
     Ok(())
+}
+
+pub fn bench() -> Result<()> {
+    let jit = parts::driver(parts::DRIVERS[0].0)?;
+    run(cargo().args(["bench", "--quiet", "--bench=exec"]).env("DRIVER_JIT", jit))
 }
 
 /// Both forms of `exec` work from this program.

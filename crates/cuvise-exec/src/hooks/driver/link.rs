@@ -14,6 +14,9 @@ use crate::hooks::{Link, fitted};
 const PTX: CUjitInputType = CUjitInputType::CU_JIT_INPUT_PTX;
 const FATBIN: CUjitInputType = CUjitInputType::CU_JIT_INPUT_FATBINARY;
 
+/// PTX that every driver refuses.
+const PROBE: &[u8] = b".version 99.0\n.target sm_75\n.address_size 64\n\0";
+
 /// Calls the driver's own function of the first ABI or of the second.
 macro_rules! either {
     ($driver:ident.[$first:ident, $second:ident][$abi:ident]($($argument:expr),*)) => {
@@ -42,7 +45,8 @@ impl Driver {
         state: CUlinkState,
         code: Option<Code<'_>>,
     ) -> Option<Vec<u8>> {
-        let code = code?;
+        // A library that forwards to the driver, as WSL's does, brings our own question here.
+        let code = code.filter(|code| code.bytes() != PROBE)?;
         let Link { gpu, job } = self.links.get(state.addr());
         let gpus = gpu.map_or_else(|| self.current_gpu(), |gpu| vec![gpu]);
         let mut compiler = self.compiler(job, gpus)?;
@@ -65,7 +69,7 @@ impl Driver {
 
     /// The driver names its limit when it refuses a version. That takes it some 5 ms.
     unsafe fn measure_limit(&self) -> Option<PtxVersion> {
-        let mut too_new = *b".version 99.0\n.target sm_75\n.address_size 64\n\0";
+        let mut too_new = PROBE.to_vec();
         let mut log = [0u8; 1024];
         let mut keys = [
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER,

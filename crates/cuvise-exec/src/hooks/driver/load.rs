@@ -28,7 +28,7 @@ impl Driver {
         load: &dyn Fn(Option<*const c_void>) -> CUresult,
     ) -> CUresult {
         // A library belongs to no context.
-        let gpus = if job == Job::Library { self.all_gpus() } else { self.current_gpu() };
+        let gpus = if job == Job::Library { self.all_gpus().to_vec() } else { self.current_gpu() };
         let Some((code, mut compiler)) = code.zip(self.compiler(job, gpus)) else {
             return load(None);
         };

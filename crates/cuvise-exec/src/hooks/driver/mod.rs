@@ -3,6 +3,7 @@
 mod link;
 mod load;
 
+use std::collections::BTreeSet;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::{io, ptr};
@@ -19,9 +20,12 @@ const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
 
 pub(super) static DRIVERS: Slots<Driver> = Slots::new();
 
+#[derive(Default)]
 pub(super) struct Driver {
     /// Its own functions.
     real: DriverApi,
+    release: OnceLock<Option<CudaVersion>>,
+    gpus: OnceLock<Vec<Arch>>,
     /// The newest PTX that it takes by its own word, once it has been asked.
     measured_limit: OnceLock<Option<PtxVersion>>,
     links: Links,
@@ -40,7 +44,7 @@ use real;
 
 pub(super) unsafe fn attach<'a>(base: usize, exports: &Exports<'a>) -> io::Result<Exports<'a>> {
     let real = DriverApi::from_lookup(|name| exports.get(name).copied().unwrap_or_default());
-    let driver = Driver { real, measured_limit: OnceLock::new(), links: Links::default() };
+    let driver = Driver { real, ..Driver::default() };
     let ours = for_slot!(stand_ins, DRIVERS.claim(base, driver)?);
     let addresses = exports.keys().map(|&name| (name, ours.address(name)));
     Ok(addresses.filter(|(_, address)| !address.is_null()).collect())
@@ -57,34 +61,43 @@ fn stand_ins<const SLOT: usize>() -> DriverApi {
 }
 
 impl Driver {
-    unsafe fn release(&self) -> Option<CudaVersion> {
-        let mut version = 0;
-        let status = real!(self.cuDriverGetVersion(&mut version));
-        (status == SUCCESS).then(|| CudaVersion::from_raw(version.unsigned_abs()))
-    }
-
+    /// `None` if it does not tell its release, as the toolkit's stub does not.
     unsafe fn compiler(&self, job: Job, gpus: Vec<Arch>) -> Option<Compiler> {
-        let release = self.release()?;
+        let release = (*self.release.get_or_init(|| {
+            let mut version = 0;
+            let status = real!(self.cuDriverGetVersion(&mut version));
+            (status == SUCCESS).then(|| CudaVersion::from_raw(version.unsigned_abs()))
+        }))?;
         let limit = self.measured_limit.get().copied().flatten().unwrap_or(release.max_ptx());
         Some(Compiler { product: Product::Driver, release, limit, gpus, job })
     }
 
-    /// That of the current context, if there is one.
+    /// That of the current context, if there is one. Where all are alike, the driver is not asked.
     unsafe fn current_gpu(&self) -> Vec<Arch> {
+        if let [only] = self.all_gpus() {
+            return vec![*only];
+        }
         let mut device = 0;
         let status = real!(self.cuCtxGetDevice(&mut device));
         Vec::from_iter((status == SUCCESS).then(|| self.arch_of(device)).flatten())
     }
 
-    unsafe fn all_gpus(&self) -> Vec<Arch> {
+    /// Each kind of GPU once. There is none until the driver has been initialised.
+    unsafe fn all_gpus(&self) -> &[Arch] {
+        if let Some(gpus) = self.gpus.get() {
+            return gpus;
+        }
         let mut count = 0;
-        let _ = real!(self.cuDeviceGetCount(&mut count));
+        if real!(self.cuDeviceGetCount(&mut count)) != SUCCESS {
+            return &[];
+        }
         let arch = |ordinal| {
             let mut device = 0;
             let status = real!(self.cuDeviceGet(&mut device, ordinal));
             (status == SUCCESS).then(|| self.arch_of(device))?
         };
-        (0..count).filter_map(arch).collect()
+        let kinds: BTreeSet<_> = (0..count).filter_map(arch).collect();
+        self.gpus.get_or_init(|| kinds.into_iter().collect())
     }
 
     unsafe fn arch_of(&self, device: CUdevice) -> Option<Arch> {
