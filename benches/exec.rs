@@ -22,6 +22,7 @@ const OF_JIT: CudaVersion = CudaVersion::new(12, 9);
 
 const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
 
+/// The bundle links this with others.
 pub fn main() -> anyhow::Result<()> {
     let (context, _) = driver::start();
     let _current = context.enter()?;

@@ -2,21 +2,16 @@
 //!
 //! The loader shows it each library between mapping that and binding to it, which is the moment to redirect
 //! a driver. It asks to hear of no binding, so calls between libraries cost what they did.
-//!
-//! An auditor has a C library of its own, which hears of no `fork` and of no thread's end. So it takes no lock
-//! for a library that is not CUDA's, and its allocator keeps nothing for a thread.
 
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 
+mod heap;
 mod thread_locals;
 
-use std::ffi::c_uint;
+use std::ffi::{c_uint, c_void};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use cuvise_exec::internal::{LinkMap, MODE, NO_FIT, Object, detach, redirect, say};
-
-#[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
 
 const AUDIT_VERSION: c_uint = 1;
 const LA_ACT_CONSISTENT: c_uint = 0;
@@ -33,14 +28,20 @@ extern "C" fn la_version(_offered: c_uint) -> c_uint {
 
 #[unsafe(no_mangle)]
 extern "C" fn la_activity(_cookie: *mut usize, activity: c_uint) {
-    if activity == LA_ACT_CONSISTENT {
-        IS_STARTING.store(false, SeqCst);
+    if activity == LA_ACT_CONSISTENT && IS_STARTING.swap(false, SeqCst) {
+        thread_locals::hide_from_children();
     }
 }
 
+/// An object's cookie is its map, which `dlsym` takes as a handle.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn la_objopen(map: &LinkMap, _namespace: isize, cookie: &mut usize) -> c_uint {
-    *cookie = map.base;
+unsafe extern "C" fn la_preinit(program: &*mut c_void) {
+    // SAFETY: `main` is about to be called, so the program's C library has started.
+    unsafe { heap::lock_across_forks(*program) };
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn la_objopen(map: &LinkMap, _namespace: isize, _cookie: *mut usize) -> c_uint {
     let prepare = |library: &Object<'_>| {
         if IS_STARTING.load(SeqCst) {
             thread_locals::make_room(library.thread_local_bytes());
@@ -57,7 +58,7 @@ unsafe extern "C" fn la_objopen(map: &LinkMap, _namespace: isize, cookie: &mut u
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn la_objclose(cookie: &usize) -> c_uint {
-    detach(|base| base == *cookie);
+extern "C" fn la_objclose(map: &&LinkMap) -> c_uint {
+    detach(|base| base == map.base);
     0
 }

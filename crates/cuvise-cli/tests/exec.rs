@@ -120,6 +120,8 @@ fn status_signals_and_arguments_are_the_programs() {
     let ignoring =
         shell(&format!("trap '' PIPE; '{CUVISE}' exec -- sh -c 'kill -PIPE $$; exit 3'"));
     assert_eq!(ignoring.status.code(), Some(3));
+    let closed = shell(&format!("'{CUVISE}' exec -- test -e /dev/fd/0 <&-"));
+    assert_eq!(closed.status.code(), Some(1));
 
     let odd = OsStr::from_bytes(b"a b\xff$HOME");
     let output = exec(folder.path(), &[])

@@ -2,4 +2,4 @@
 
 pub use crate::hooks::{MODE, NO_FIT, VERBOSE, detach, say};
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub use crate::linux::{LinkMap, Object, each_object, redirect};
+pub use crate::linux::{LinkMap, Object, each_object, own_path, redirect};

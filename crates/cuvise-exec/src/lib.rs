@@ -38,8 +38,10 @@ use std::io;
 /// process, so that their PTX is fitted.
 ///
 /// Call it first in `main`: a function whose address was looked up earlier stays the driver's own. It loads
-/// nothing, and covers libraries that are loaded later, so it succeeds on a machine with no driver. A second
-/// call does no harm.
+/// nothing, so it succeeds on a machine with no driver, and a second call does no harm.
+///
+/// It covers libraries that are loaded later, bar the constructor of one that brings the driver in, and bar
+/// those of `dlmopen`. It does not cover child processes.
 ///
 /// # Errors
 ///

@@ -81,6 +81,8 @@ pub struct Entry<'a> {
     flags: u64,
     payload: &'a [u8],
     unpacked_size: u64,
+    /// All of it, as the fatbin has it.
+    stored: &'a [u8],
 }
 
 impl<'a> Fatbin<'a> {
@@ -134,6 +136,43 @@ impl<'a> Fatbin<'a> {
     }
 }
 
+/// A fatbin with some entries of another, and with this PTX.
+pub fn assemble(kept: &[&Entry<'_>], texts: &[(PtxVersion, Target, &str)]) -> Vec<u8> {
+    /// The first words of a fatbin and of an entry of PTX, each with the size of its header.
+    const FATBIN_START: u64 = 0x0010_0001_ba55_ed50;
+    const PTX_START: u64 = 0x0000_0048_0101_0001;
+    /// Where the header has the assembler's options, of which there are none.
+    const OPTIONS: u64 = 64 << 32;
+    /// The flags that nvcc gives to all code for 64-bit Linux.
+    const PLAIN: u64 = 0x11;
+
+    let mut body: Vec<u8> = kept.iter().flat_map(|entry| entry.stored).copied().collect();
+    for (version, target, text) in texts {
+        let padded = (text.len() + 1).next_multiple_of(8);
+        let [major, minor, arch] =
+            [version.major(), version.minor(), target.arch().number()].map(u64::from);
+        let flags = match target.to_string().pop() {
+            Some('a') => PLAIN | EXACT,
+            Some('f') => PLAIN | FAMILY,
+            _ => PLAIN,
+        };
+        let header = [
+            PTX_START,
+            padded as u64,
+            OPTIONS,
+            arch << 32 | major << 16 | minor,
+            0,
+            flags,
+            0,
+            0,
+            0,
+        ];
+        body.extend(header.map(u64::to_le_bytes).concat());
+        body.extend(text.bytes().chain(std::iter::repeat(0)).take(padded));
+    }
+    [[FATBIN_START, body.len() as u64].map(u64::to_le_bytes).concat(), body].concat()
+}
+
 /// How a [`Wrapper`] starts.
 pub const WRAPPER: [u8; 4] = [0xb1, 0x43, 0x62, 0x46];
 
@@ -163,7 +202,9 @@ impl<'a> Entry<'a> {
         let padded = part(bytes, header, number::<8>(bytes, 8)?)?;
         let flags = number::<8>(bytes, 40)?;
         let is_plain = flags & (LZ4 | ZSTD) == 0;
+        let (stored, rest) = bytes.split_at(header as usize + padded.len());
         let entry = Self {
+            stored,
             kind: number::<2>(bytes, 0)? as u16,
             arch: Arch::new(number::<2>(bytes, 28)? as u16),
             version: [number::<2>(bytes, 26)? as u16, number::<2>(bytes, 24)? as u16],
@@ -171,7 +212,7 @@ impl<'a> Entry<'a> {
             payload: if is_plain { padded } else { part(padded, 0, number::<4>(bytes, 16)?)? },
             unpacked_size: number::<8>(bytes, 56)?,
         };
-        Some((entry, &bytes[header as usize + padded.len()..]))
+        Some((entry, rest))
     }
 
     /// What it holds.

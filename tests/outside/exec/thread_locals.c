@@ -8,6 +8,8 @@ char* own_block(void) { return block; }
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 char* own_block(void);
@@ -25,5 +27,7 @@ int main(int count, char** words) {
     prctl(PR_GET_NAME, name);
     printf("%s has %ld, and ignores SIGPIPE: %d\n", name, (long)byte, signal(SIGPIPE, SIG_DFL) == SIG_IGN);
     for (int i = 0; i < count; i++) printf("[%s]", words[i]);
+    // The room that it was started again with must not go to its children.
+    return getenv("GLIBC_TUNABLES") && strstr(getenv("GLIBC_TUNABLES"), "restarted");
 }
 #endif

@@ -1,6 +1,8 @@
 //! `cuvise exec`: sets the loader's variables, and becomes the program.
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod inherited;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod start;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod unpack;

@@ -4,14 +4,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{env, io};
 
 use anyhow::{Context, Result};
 use cuvise_exec::internal::{MODE, NO_FIT, VERBOSE};
 
-use super::Arguments;
 use super::unpack::{AUDITOR, SIMULATOR};
+use super::{Arguments, inherited};
 use crate::remark;
 use crate::style::ERROR;
 
@@ -21,18 +20,6 @@ const THREAD_LOCALS: &str = "glibc.rtld.optional_static_tls=2048";
 /// What a shell exits with for a program that it cannot start, and for one that it cannot find.
 const CANNOT_START: u8 = 126;
 const NOT_FOUND: u8 = 127;
-
-/// How our caller has `SIGPIPE` handled. Rust changes that before `main`, and again in `exec`.
-static ON_SIGPIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
-
-#[used]
-#[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = note_sigpipe;
-
-extern "C" fn note_sigpipe() {
-    // SAFETY: Rust is about to ignore the signal anyway.
-    ON_SIGPIPE.store(unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) }, Relaxed);
-}
 
 /// Returns only if the program cannot be started.
 pub fn start(arguments: &Arguments) -> Result<ExitCode> {
@@ -61,13 +48,8 @@ pub fn start(arguments: &Arguments) -> Result<ExitCode> {
     } else if env::var_os(MODE).is_some_and(|mode| mode == NO_FIT) {
         command.env_remove(MODE);
     }
-    // SAFETY: the signal gets its default or is ignored, and the closure only makes that system call.
-    unsafe {
-        command.pre_exec(|| {
-            libc::signal(libc::SIGPIPE, ON_SIGPIPE.load(Relaxed));
-            Ok(())
-        });
-    }
+    // SAFETY: the function only makes system calls.
+    unsafe { command.pre_exec(inherited::restore) };
 
     let error = command.exec();
     remark(format_args!("{ERROR}error:{ERROR:#} cannot start {}: {error}", program.display()));

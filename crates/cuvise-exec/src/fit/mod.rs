@@ -16,7 +16,7 @@ use std::fmt;
 use cuvise_image::Format;
 use cuvise_ptx::internal::syntax::Header;
 use cuvise_ptx::internal::takes_header;
-use cuvise_ptx::{Arch, Change, CudaVersion, Fitter, PtxVersion, Refusal, RefusalKind};
+use cuvise_ptx::{Arch, Change, CudaVersion, Fitter, PtxVersion, Refusal, RefusalKind, Target};
 
 /// A driver or an nvJitLink, as one call uses it.
 #[derive(Clone, Debug)]
@@ -28,6 +28,8 @@ pub(crate) struct Compiler {
     /// The GPUs that the code may run on. It is empty if they are not known.
     pub gpus: Vec<Arch>,
     pub job: Job,
+    /// Whether it has been told to pass over machine code.
+    pub wants_ptx: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,41 +48,45 @@ pub(crate) enum Job {
     OptimisingLink,
 }
 
+/// What to give in place of the program's code.
 #[derive(Debug)]
-pub(crate) enum Verdict {
-    /// The compiler takes the code, or it is not ours to judge.
-    Untouched,
-    /// PTX that ends in a NUL, to be given in its place.
-    Fitted {
-        ptx: Vec<u8>,
-        gpu: Arch,
-        changes: Vec<Change>,
-    },
-    Unfit {
-        cause: String,
-        fix: String,
-    },
+pub(crate) struct Fit {
+    /// PTX that ends in a NUL, or for [`Job::Library`] perhaps a fatbin.
+    pub code: Vec<u8>,
+    pub gpus: Vec<Arch>,
+    pub changes: Vec<Change>,
+    /// A build that the compiler would have chosen, and why that does not fit.
+    pub passed_over: Option<(Target, String)>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Unfit {
+    pub cause: String,
+    pub fix: String,
 }
 
 impl Compiler {
-    /// Judges PTX, a fatbin or any other image.
-    pub fn judge(&self, code: &[u8]) -> Verdict {
+    /// Judges PTX, a fatbin or any other image. `None` if the compiler takes it, or it is not ours to judge.
+    pub fn judge(&self, code: &[u8]) -> Result<Option<Fit>, Unfit> {
         match Format::of(code) {
             Format::Fatbin => self.judge_fatbin(code),
             // Tile IR, LTO-IR and formats to come open with such a byte.
             Format::Text if !code.iter().take(4).any(|&byte| byte == 0x7f) => self.judge_ptx(code),
-            _ => Verdict::Untouched,
+            _ => Ok(None),
         }
     }
 
-    fn judge_ptx(&self, code: &[u8]) -> Verdict {
+    fn judge_ptx(&self, code: &[u8]) -> Result<Option<Fit>, Unfit> {
         let text = text_of(code);
         let header = header_in(text).filter(|_| text.is_ascii());
         let gpus = self.gpus_for(header.as_ref().map(|header| header.target.arch()));
         let is_taken = header.is_some_and(|header| {
             gpus.iter().all(|&gpu| takes_header(&self.fitter(gpu), header.version, header.target))
         });
-        if is_taken { Verdict::Untouched } else { self.fit(text, gpus[0]) }
+        if is_taken {
+            return Ok(None);
+        }
+        Ok(Some(self.fit(text, gpus[0])?).filter(|fit| !fit.changes.is_empty()))
     }
 
     /// The GPUs that count for code which was built for `oldest` and later ones, oldest first and never none.
@@ -102,15 +108,15 @@ impl Compiler {
         Fitter::new(self.release, gpu).limit(self.limit)
     }
 
-    fn fit(&self, text: &[u8], gpu: Arch) -> Verdict {
+    fn fit(&self, text: &[u8], gpu: Arch) -> Result<Fit, Unfit> {
         match self.fitter(gpu).fit(text) {
-            Ok(fitted) if fitted.changes().is_empty() => Verdict::Untouched,
-            Ok(fitted) => Verdict::Fitted {
-                ptx: [fitted.text().as_bytes(), b"\0"].concat(),
-                gpu,
+            Ok(fitted) => Ok(Fit {
+                code: [fitted.text().as_bytes(), b"\0"].concat(),
+                gpus: vec![gpu],
                 changes: fitted.changes().to_vec(),
-            },
-            Err(refusal) => Verdict::Unfit { cause: refusal.cause(), fix: self.fix(&refusal, gpu) },
+                passed_over: None,
+            }),
+            Err(refusal) => Err(Unfit { cause: refusal.cause(), fix: self.fix(&refusal, gpu) }),
         }
     }
 

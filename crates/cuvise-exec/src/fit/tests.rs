@@ -62,17 +62,22 @@ pub(crate) fn fatbin(entries: &[Entry<'_>]) -> Vec<u8> {
 fn driver(gpus: &[u16]) -> Compiler {
     let release = CudaVersion::new(12, 2);
     let gpus = gpus.iter().copied().map(Arch::new).collect();
-    Compiler { product: Product::Driver, release, limit: release.max_ptx(), gpus, job: Job::Module }
+    Compiler {
+        product: Product::Driver,
+        release,
+        limit: release.max_ptx(),
+        gpus,
+        job: Job::Module,
+        wants_ptx: false,
+    }
 }
 
 /// The text that is given in place of the code, or why there is none.
 fn outcome(compiler: &Compiler, code: impl AsRef<[u8]>) -> String {
     match compiler.judge(code.as_ref()) {
-        Verdict::Untouched => "untouched".into(),
-        Verdict::Fitted { ptx, .. } => {
-            CStr::from_bytes_with_nul(&ptx).unwrap().to_str().unwrap().into()
-        }
-        Verdict::Unfit { cause, fix } => format!("{cause}; {fix}"),
+        Ok(None) => "untouched".into(),
+        Ok(Some(fit)) => CStr::from_bytes_with_nul(&fit.code).unwrap().to_str().unwrap().into(),
+        Err(Unfit { cause, fix }) => format!("{cause}; {fix}"),
     }
 }
 
@@ -164,8 +169,27 @@ fn fatbin_whose_machine_code_does_not_suit_gives_way_to_its_ptx() {
     for (cubin, gpu) in [(machine_code(75), 86), (for_one_gpu, 103)] {
         assert_eq!(outcome(&driver(&[gpu]), fatbin(&[cubin, text(75, &new)])), ptx("8.2", "sm_75"));
     }
-    let mixed = fatbin(&[machine_code(75), text(75, &new)]);
-    assert_eq!(outcome(&driver(&[75, 86]), mixed), ptx("8.2", "sm_75"));
+    let forced = Compiler { wants_ptx: true, ..driver(&[75]) };
+    assert_eq!(outcome(&forced, fatbin(&[machine_code(75), text(75, &new)])), ptx("8.2", "sm_75"));
+}
+
+#[test]
+fn each_kind_of_gpu_keeps_the_build_that_was_meant_for_it() {
+    let [ampere, hopper] = [ptx("8.8", "sm_80"), ptx("8.8", "sm_90a")];
+    let all =
+        fatbin(&[machine_code(75), text(80, &ampere), Entry { flags: EXACT, ..text(90, &hopper) }]);
+    let fit = driver(&[90, 75, 86, 89]).judge(&all).unwrap().unwrap();
+    let describe = |entry: &cuvise_image::Entry<'_>| {
+        let contents = String::from_utf8(text_of(&entry.contents().unwrap()).into()).unwrap();
+        (entry.target().to_string(), entry.ptx_version().map(|it| it.to_string()), contents)
+    };
+    let builds: Vec<_> =
+        cuvise_image::Fatbin::parse(&fit.code).unwrap().entries().iter().map(describe).collect();
+    let fitted = |target: &str| (target.to_owned(), Some("8.2".to_owned()), ptx("8.2", target));
+    assert_eq!(
+        builds,
+        [("sm_75".into(), None, "\x7fELF".into()), fitted("sm_80"), fitted("sm_90a")]
+    );
 }
 
 #[test]
@@ -173,7 +197,9 @@ fn fatbin_gives_the_best_ptx_that_fits() {
     let [old, middle, unfit] =
         [ptx("8.8", "sm_75"), ptx("8.8", "sm_80"), ptx("8.8", "sm_86") + CLUSTERS];
     let all = fatbin(&[text(75, &old), text(86, &unfit), text(80, &middle)]);
-    assert_eq!(outcome(&driver(&[86]), all), ptx("8.2", "sm_80"));
+    assert_eq!(outcome(&driver(&[86]), &all), ptx("8.2", "sm_80"));
+    let (target, _) = driver(&[86]).judge(&all).unwrap().unwrap().passed_over.unwrap();
+    assert_eq!(target.to_string(), "sm_86");
     let taken = ptx("8.0", "sm_75");
     assert_eq!(outcome(&driver(&[86]), fatbin(&[text(75, &taken), text(86, &unfit)])), taken);
     assert!(

@@ -1,5 +1,5 @@
 //! Our functions that stand in for those of a driver or an nvJitLink. `mod.rs` keeps track of those
-//! libraries, and tells the user what is done to their code.
+//! libraries.
 //!
 //! It may use `fit`.
 //!
@@ -11,26 +11,21 @@
 mod code;
 mod driver;
 mod nvjitlink;
+mod report;
 mod slots;
 #[cfg(all(test, unix))]
 mod tests;
 
 use std::collections::HashMap;
 use std::ffi::c_void;
-use std::io::{self, Write};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cuvise_ptx::Arch;
 
-use self::code::Code;
-use crate::fit::{Compiler, Job, Product, Verdict};
-
-/// The variable that holds [`VERBOSE`], [`NO_FIT`] or nothing.
-pub const MODE: &str = "CUVISE_EXEC";
-/// Each change is listed.
-pub const VERBOSE: &str = "verbose";
-/// The auditor redirects nothing.
-pub const NO_FIT: &str = "no-fit";
+use self::report::fitted;
+pub use self::report::{MODE, NO_FIT, VERBOSE, say};
+use crate::fit::{Job, Product};
 
 /// The functions of a library, by name.
 pub(crate) type Exports<'a> = HashMap<&'a str, *const c_void>;
@@ -67,34 +62,6 @@ pub(crate) unsafe fn attach<'a>(
 pub fn detach(is_gone: impl Fn(usize) -> bool) {
     driver::DRIVERS.free(&is_gone);
     nvjitlink::LINKERS.free(&is_gone);
-}
-
-/// Prints a message to standard error. If that is closed or full, the program goes on without it.
-pub fn say(message: &str) {
-    let line = format!("cuvise: {message}\n");
-    // The harness captures only the macro, which would panic.
-    if cfg!(test) { eprint!("{line}") } else { _ = io::stderr().write_all(line.as_bytes()) }
-}
-
-/// The PTX to give in place of `code`, with its NUL. `call` is the function that the program has called.
-fn fitted(compiler: &Compiler, call: &str, code: &Code<'_>) -> Option<Vec<u8>> {
-    static IS_VERBOSE: LazyLock<bool> =
-        LazyLock::new(|| std::env::var_os(MODE).is_some_and(|mode| mode == VERBOSE));
-    match compiler.judge(code.bytes()) {
-        Verdict::Untouched => None,
-        Verdict::Fitted { ptx, gpu, changes } => {
-            let shown = changes.iter().filter(|change| *IS_VERBOSE || change.is_warning());
-            let lines: String = shown.map(|change| format!("\n  {change}")).collect();
-            if *IS_VERBOSE || !lines.is_empty() {
-                say(&format!("{call}: fitted {code} to {gpu} and {compiler}{lines}"));
-            }
-            Some(ptx)
-        }
-        Verdict::Unfit { cause, fix } => {
-            say(&format!("{call}: cannot fit {code} to {compiler}\n  {cause}\n  fix: {fix}"));
-            None
-        }
-    }
 }
 
 /// What the options of a link say.

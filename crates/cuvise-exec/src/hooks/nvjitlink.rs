@@ -84,6 +84,7 @@ impl Linker {
             limit: self.release.max_ptx(),
             gpus: Vec::from_iter(gpu),
             job,
+            wants_ptx: false,
         };
         fitted(&compiler, call, &code?)
     }

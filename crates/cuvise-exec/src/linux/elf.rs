@@ -189,7 +189,8 @@ impl<'a> Object<'a> {
     fn rights_at(&self, address: usize, page_end: usize) -> c_int {
         // Of the part that becomes read-only, the last page stays as it is unless it is whole.
         let sealed = self.segment(libc::PT_GNU_RELRO, address);
-        if sealed.is_some_and(|it| self.base + (it.p_vaddr + it.p_memsz) as usize >= page_end) {
+        let sealed_end = sealed.map(|it| self.base + (it.p_vaddr + it.p_memsz) as usize);
+        if sealed_end.is_some_and(|end| end >= page_end) {
             return libc::PROT_READ;
         }
         let flags = self.segment(libc::PT_LOAD, address).map_or(0, |header| header.p_flags);

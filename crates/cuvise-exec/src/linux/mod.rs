@@ -15,7 +15,7 @@ use std::ffi::c_void;
 use std::io;
 
 pub use self::elf::Object;
-pub use self::loaded::{LinkMap, each_object};
+pub use self::loaded::{LinkMap, each_object, own_path};
 use crate::hooks::{self, Exports};
 
 /// A function's own address, and that of its stand-in.

@@ -1,51 +1,46 @@
 //! Redirecting from inside a running program.
 //!
 //! Imports may be bound already, so those are changed too. And the loader tells a program nothing of the
-//! libraries that it loads later, so each `dlsym` first looks for new ones: no use of one can come before that.
+//! libraries that it loads later. So each `dlsym` first asks whether its handle leads to a new driver or
+//! nvJitLink. Only a library's constructor can use one before that.
 
 use std::arch::naked_asm;
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::io;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::{Object, Swap, each_object, loaded, redirect, swap};
+use super::{Object, Swap, each_object, own_path, redirect, swap};
 use crate::hooks;
 
-static REAL_DLSYM: AtomicUsize = AtomicUsize::new(0);
+type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+
+static REAL_DLSYM: OnceLock<Dlsym> = OnceLock::new();
+
+/// Each driver and each nvJitLink has one of these, and it is among the functions that we replace.
+const SIGNS: [&CStr; 3] = [c"cuModuleLoadData", c"nvJitLinkCreate", c"__nvJitLinkCreate_12_0"];
 
 pub(crate) fn install() -> io::Result<()> {
-    stay_loaded();
-    swap_everywhere(|object| {
-        if !matches!(object.soname(), Some(b"libc.so.6" | b"libdl.so.2"))
-            || REAL_DLSYM.load(SeqCst) != 0
-        {
-            return redirect(object);
-        }
-        // It has a symbol for each of its versions.
-        let exports = object.exports();
-        let exports = exports.iter().filter(|export| export.name == "dlsym");
-        let swaps = exports.map(|export| {
-            REAL_DLSYM.store(export.address.addr(), SeqCst);
-            // SAFETY: ours ends in a jump to that function.
-            unsafe { swap(object, export, watchful_dlsym as *const c_void) }
-        });
-        swaps.collect()
+    // This code may be part of a plugin, and the loader is about to point into it.
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    // SAFETY: the path is a C string, and with these flags nothing is loaded.
+    unsafe { libc::dlopen(own_path().as_ptr(), flags) };
+    swap_everywhere(|object| match object.soname() {
+        Some(b"libc.so.6" | b"libdl.so.2") if REAL_DLSYM.get().is_none() => watch_dlsym(object),
+        _ => redirect(object),
     })
 }
 
-/// This code may be part of a plugin, and the loader is about to point into it.
-fn stay_loaded() {
-    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-    let mut path = CString::default();
-    each_object(|object| {
-        if object.contains(stay_loaded as *const c_void) {
-            path = object.path().into();
-        }
+fn watch_dlsym(library: &Object<'_>) -> io::Result<Vec<Swap>> {
+    let exports = library.exports();
+    // It has a symbol for each of its versions.
+    let symbols = exports.iter().filter(|export| export.name == "dlsym");
+    // SAFETY: that is the function's type, and ours ends in a jump to it.
+    let swaps = symbols.map(|symbol| unsafe {
+        let _ = REAL_DLSYM.set(std::mem::transmute::<*const c_void, Dlsym>(symbol.address));
+        swap(library, symbol, watchful_dlsym as *const c_void)
     });
-    // SAFETY: the path is a C string, and with these flags nothing is loaded.
-    unsafe { libc::dlopen(path.as_ptr(), flags) };
+    swaps.collect()
 }
 
 /// Has `swap_in` change the exports of each object, and then changes the imports to match.
@@ -82,22 +77,34 @@ fn wait_for_loads() {
     unsafe { libc::dladdr(std::ptr::null(), place.as_mut_ptr()) };
 }
 
-/// Redirects what has been loaded since the last call, and gives the address of the real `dlsym`.
-extern "C" fn before_dlsym() -> usize {
-    static SEEN: AtomicU64 = AtomicU64::new(0);
-    let loads = loaded::loads();
-    if SEEN.load(SeqCst) != loads {
-        hooks::detach(|base| {
-            let mut is_gone = true;
-            each_object(|object| is_gone &= object.base() != base);
-            is_gone
-        });
-        if let Err(error) = swap_everywhere(redirect) {
-            hooks::say(&error.to_string());
+/// Redirects what is new behind `handle`, and gives the real `dlsym`.
+///
+/// Listing the loaded objects takes a lock that a forked child may find held for ever, and asking for a symbol
+/// does not. So they are listed only when a sign is found at a new address.
+unsafe extern "C" fn before_dlsym(handle: *mut c_void) -> Dlsym {
+    static KNOWN: [AtomicUsize; SIGNS.len()] = [const { AtomicUsize::new(0) }; _];
+    let dlsym = *REAL_DLSYM.wait();
+    let handle = if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle };
+    for (sign, known) in SIGNS.iter().zip(&KNOWN) {
+        // SAFETY: the caller owes `dlsym` a valid handle. Its own call then sets `dlerror` anew.
+        let find = || unsafe { dlsym(handle, sign.as_ptr()) }.addr();
+        if ![0, known.load(SeqCst)].contains(&find()) {
+            redirect_new_libraries();
+            known.store(find(), SeqCst);
         }
-        SEEN.fetch_max(loads, SeqCst);
     }
-    REAL_DLSYM.load(SeqCst)
+    dlsym
+}
+
+fn redirect_new_libraries() {
+    hooks::detach(|base| {
+        let mut is_gone = true;
+        each_object(|object| is_gone &= object.base() != base);
+        is_gone
+    });
+    if let Err(error) = swap_everywhere(redirect) {
+        hooks::say(&error.to_string());
+    }
 }
 
 /// `dlsym` tells its caller by the return address, for `RTLD_NEXT`. So this must jump to it, and not call it.

@@ -1,9 +1,9 @@
-//! Windows' loader: its modules, its lock, and word of each DLL that comes or goes.
+//! Windows' loader: the modules that it has, and word of each DLL that comes or goes.
 
 use std::ffi::c_void;
 use std::{io, ptr, slice};
 
-use windows_sys::Win32::Foundation::{HMODULE, NTSTATUS, UNICODE_STRING};
+use windows_sys::Win32::Foundation::{FreeLibrary, HMODULE, NTSTATUS, UNICODE_STRING};
 use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
 };
@@ -14,6 +14,8 @@ use super::pe::Module;
 
 const LOADED: u32 = 1;
 const MAX_NAME: usize = 260;
+/// Room for modules that are loaded while the list is being made.
+const SPARE: usize = 256;
 
 #[repr(C)]
 struct Notice {
@@ -23,87 +25,90 @@ struct Notice {
     base: HMODULE,
 }
 
-type Listener = unsafe extern "system" fn(u32, &Notice, *mut c_void);
-
 #[link(name = "ntdll", kind = "raw-dylib")]
 unsafe extern "system" {
-    fn LdrLockLoaderLock(flags: u32, outcome: *mut u32, cookie: *mut usize) -> NTSTATUS;
-    fn LdrUnlockLoaderLock(flags: u32, cookie: usize) -> NTSTATUS;
     fn LdrRegisterDllNotification(
         flags: u32,
-        listener: Listener,
+        notify: unsafe extern "system" fn(u32, &Notice, *mut c_void),
         context: *mut c_void,
         cookie: *mut *mut c_void,
     ) -> NTSTATUS;
 }
 
-/// Shows that this thread has the loader's lock, so that no module comes or goes.
-pub(super) struct Locked(());
-
 pub(super) enum Event {
-    Loaded { module: Module, name: String },
-    Unloaded { base: usize },
+    /// The module stays mapped until the listener has heard of its `Unloading`, and has returned.
+    Loaded {
+        module: Module,
+        name: String,
+    },
+    Unloading {
+        base: usize,
+    },
 }
 
-pub(super) fn locked<T>(work: impl FnOnce(&Locked) -> T) -> T {
-    let mut cookie = 0;
-    // SAFETY: with no flags, the call waits for the lock and has no outcome to report.
-    unsafe { LdrLockLoaderLock(0, ptr::null_mut(), &mut cookie) };
-    let output = work(&Locked(()));
-    // SAFETY: the cookie is that of the lock.
-    unsafe { LdrUnlockLoaderLock(0, cookie) };
-    output
-}
-
-impl Locked {
-    /// Each module, with the name of its file.
-    pub fn modules(&self) -> Vec<(Module, String)> {
-        // SAFETY: each buffer has the size that is given with it, and the lock keeps the modules loaded.
-        unsafe {
-            let process = GetCurrentProcess();
-            let mut bytes = 0;
-            K32EnumProcessModules(process, ptr::null_mut(), 0, &mut bytes);
-            let mut handles = vec![ptr::null_mut(); bytes as usize / size_of::<HMODULE>()];
-            K32EnumProcessModules(process, handles.as_mut_ptr(), bytes, &mut bytes);
-            let named = |handle: HMODULE| {
+/// Tells `listener` of each module that there is, and for as long as the process lives of each DLL that comes,
+/// before its own code runs, or goes. It may hear of a module twice.
+pub(super) fn listen(listener: fn(Event)) -> io::Result<()> {
+    // SAFETY: this code may be part of a DLL, so that is pinned before the loader points into it.
+    let status = unsafe {
+        let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
+        GetModuleHandleExW(flags, notify as *const u16, &mut ptr::null_mut());
+        LdrRegisterDllNotification(0, notify, listener as *mut c_void, &mut ptr::null_mut())
+    };
+    if status != 0 {
+        return Err(io::Error::other(format!(
+            "cannot follow the loading of DLLs: status {status:#x}"
+        )));
+    }
+    // SAFETY: each buffer has the size that is given with it. A module is held while the listener hears of it.
+    unsafe {
+        let process = GetCurrentProcess();
+        let mut bytes = 0;
+        K32EnumProcessModules(process, ptr::null_mut(), 0, &mut bytes);
+        let mut handles = vec![ptr::null_mut(); bytes as usize / size_of::<HMODULE>() + SPARE];
+        K32EnumProcessModules(
+            process,
+            handles.as_mut_ptr(),
+            size_of_val(&handles[..]) as u32,
+            &mut bytes,
+        );
+        for mut handle in handles.into_iter().filter(|handle| !handle.is_null()) {
+            if GetModuleHandleExW(
+                GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS,
+                handle.cast(),
+                &mut handle,
+            ) != 0
+            {
                 let mut name = [0; MAX_NAME];
                 let len =
                     K32GetModuleBaseNameW(process, handle, name.as_mut_ptr(), MAX_NAME as u32);
-                (Module::new(handle), String::from_utf16_lossy(&name[..len as usize]))
-            };
-            handles.into_iter().filter(|handle| !handle.is_null()).map(named).collect()
-        }
-    }
-
-    /// Has `listener` called for as long as the process lives, before a new DLL's own code runs.
-    pub fn listen(&self, listener: fn(&Locked, Event)) -> io::Result<()> {
-        unsafe extern "system" fn notify(reason: u32, notice: &Notice, listener: *mut c_void) {
-            // SAFETY: the context is the listener. The loader holds its lock, and describes a loaded module.
-            unsafe {
-                let listener: fn(&Locked, Event) = std::mem::transmute(listener);
-                let name = &*notice.name;
-                let name = slice::from_raw_parts(name.Buffer, usize::from(name.Length) / 2);
-                let event = match reason {
-                    LOADED => Event::Loaded {
-                        module: Module::new(notice.base),
-                        name: String::from_utf16_lossy(name),
-                    },
-                    _ => Event::Unloaded { base: notice.base.addr() },
-                };
-                listener(&Locked(()), event);
+                listener(loaded(handle, &name[..len as usize]));
+                FreeLibrary(handle);
             }
         }
-        // SAFETY: this code may be part of a DLL, so that is pinned before the loader points into it.
-        let status = unsafe {
-            let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
-            GetModuleHandleExW(flags, notify as *const u16, &mut ptr::null_mut());
-            LdrRegisterDllNotification(0, notify, listener as *mut c_void, &mut ptr::null_mut())
-        };
-        match status {
-            0 => Ok(()),
-            _ => Err(io::Error::other(format!(
-                "cannot follow the loading of DLLs: status {status:#x}"
-            ))),
-        }
     }
+    Ok(())
+}
+
+unsafe extern "system" fn notify(reason: u32, notice: &Notice, listener: *mut c_void) {
+    // SAFETY: the context is the listener, and the loader describes a module that is mapped.
+    unsafe {
+        let listener: fn(Event) = std::mem::transmute(listener);
+        let name = &*notice.name;
+        listener(match reason {
+            LOADED => loaded(
+                notice.base,
+                slice::from_raw_parts(name.Buffer, usize::from(name.Length) / 2),
+            ),
+            _ => Event::Unloading { base: notice.base.addr() },
+        });
+    }
+}
+
+/// # Safety
+///
+/// As [`Event::Loaded`] says.
+unsafe fn loaded(handle: HMODULE, name: &[u16]) -> Event {
+    // SAFETY: the caller's promise.
+    Event::Loaded { module: unsafe { Module::new(handle) }, name: String::from_utf16_lossy(name) }
 }

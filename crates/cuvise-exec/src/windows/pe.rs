@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
-use std::{io, slice};
+use std::{io, ptr, slice};
 
 use windows_sys::Win32::Foundation::HMODULE;
 use windows_sys::Win32::System::Diagnostics::Debug::{
@@ -16,7 +16,9 @@ use windows_sys::Win32::System::SystemServices::{
 };
 
 #[derive(Clone, Copy)]
-pub(super) struct Module(*mut u8);
+pub(super) struct Module {
+    base: usize,
+}
 
 pub(super) struct Export<'a> {
     pub name: &'a str,
@@ -30,15 +32,15 @@ impl Module {
     ///
     /// The module must stay loaded while this is used.
     pub unsafe fn new(handle: HMODULE) -> Self {
-        Self(handle.cast())
+        Self { base: handle.expose_provenance() }
     }
 
     pub fn base(self) -> usize {
-        self.0.addr()
+        self.base
     }
 
     fn at<T>(self, offset: u32) -> *mut T {
-        self.0.wrapping_add(offset as usize).cast()
+        ptr::with_exposed_provenance_mut(self.base + offset as usize)
     }
 
     fn headers(&self) -> &IMAGE_NT_HEADERS64 {

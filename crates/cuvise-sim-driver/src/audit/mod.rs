@@ -8,7 +8,7 @@ mod runtime;
 use std::ffi::{CStr, CString, c_char, c_uint, c_void};
 use std::sync::LazyLock;
 
-use cuvise_exec::internal::{LinkMap, each_object};
+use cuvise_exec::internal::{LinkMap, own_path};
 use libc::Elf64_Sym;
 
 use crate::hide::hide_newer_functions;
@@ -17,15 +17,7 @@ const AUDIT_VERSION: c_uint = 1;
 const LA_FLG_BINDTO: c_uint = 1;
 const LA_FLG_BINDFROM: c_uint = 2;
 
-static OWN_PATH: LazyLock<CString> = LazyLock::new(|| {
-    let mut path = CString::default();
-    each_object(|object| {
-        if object.contains(la_version as *const c_void) {
-            path = object.path().into();
-        }
-    });
-    path
-});
+static OWN_PATH: LazyLock<CString> = LazyLock::new(own_path);
 
 fn file_name(path: &CStr) -> &[u8] {
     path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()

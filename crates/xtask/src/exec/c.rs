@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use cuvise::ptx::Fitter;
+use cuvise_image::Fatbin;
+use cuvise_image::internal::assemble;
 
 use super::{Rig, expect, printed};
-use crate::optimised::artifacts;
 use crate::parts;
-use crate::shell::{cargo, run, workspace};
+use crate::shell::{run, workspace};
 
 const CALLS: usize = 8;
 
@@ -31,18 +33,13 @@ impl Way {
 }
 
 pub fn check(rig: &Rig) -> Result<()> {
-    let built =
-        artifacts(cargo().args(["build", "--quiet", "--profile=test", "--example=install"]))?;
-    let install = built.iter().find(|it| it["target"]["name"] == "install");
-    let install =
-        install.and_then(|it| it["filenames"][0].as_str()).context("cargo built no `install`")?;
     rig.gcc("driver.c", "opens", &[])?;
     rig.gcc("driver.c", "calls", &["-DLINKED", "-lcuda", "-Wl,-z,lazy", "-no-pie"])?;
     rig.gcc("driver.c", "bound", &["-DLINKED", "-lcuda", "-Wl,-z,now", "-fno-plt"])?;
     rig.gcc("driver.c", "plugin.so", &["-DLINKED", "-lcuda", "-shared", "-fPIC"])?;
-    on_simulator(rig, install)?;
-    on_real_drivers(rig, install)?;
-    on_nvjitlink(rig, install)
+    on_simulator(rig)?;
+    on_real_drivers(rig)?;
+    on_nvjitlink(rig)
 }
 
 /// `folder` has the driver.
@@ -69,18 +66,11 @@ fn fatbin(rig: &Rig, name: &str, options: &[&str]) -> Result<PathBuf> {
     Ok(rig.path(name))
 }
 
-/// The start of a command whose program makes the one call.
-fn installing(library: &str) -> Command {
-    let mut command = Command::new("env");
-    command.env("INSTALL", library);
-    command
-}
-
 fn each(status: &str, count: usize) -> String {
     vec![status; count].join(" ")
 }
 
-fn on_simulator(rig: &Rig, install: &str) -> Result<()> {
+fn on_simulator(rig: &Rig) -> Result<()> {
     let ptx = workspace().join("kernels/saxpy.ptx");
     // Its machine code is for this GPU, but of a later major release than driver 12.2.
     let with_cubin = fatbin(rig, "both.fatbin", &["-arch=sm_86", "-Xfatbin=-compress-all"])?;
@@ -97,7 +87,7 @@ fn on_simulator(rig: &Rig, install: &str) -> Result<()> {
         ensure!(said.is_empty(), "a rescue was not silent:\n{said}");
         if way.is_covered_by_the_call() {
             let mut command = rig.by_itself("12.2");
-            expect(way.add_to(command.env("INSTALL", install), code), &each("0", CALLS))?;
+            expect(way.add_to(command.env("INSTALL", &rig.install), code), &each("0", CALLS))?;
         }
     }
 
@@ -116,14 +106,14 @@ fn on_simulator(rig: &Rig, install: &str) -> Result<()> {
 }
 
 /// With no GPU each call fails, but only ours lists a change first.
-fn on_real_drivers(rig: &Rig, install: &str) -> Result<()> {
+fn on_real_drivers(rig: &Rig) -> Result<()> {
     let ptx = workspace().join("kernels/saxpy.ptx");
     for (version, release) in parts::DRIVERS {
         let folder = parts::driver(version)?;
         for way in ways(rig, &folder) {
             let mut alone = Command::new("env");
             let statuses = printed(way.add_to(alone.env("LD_LIBRARY_PATH", &folder), &ptx))?.output;
-            let installing = way.is_covered_by_the_call().then(|| installing(install));
+            let installing = way.is_covered_by_the_call().then(|| rig.installing());
             for mut command in [rig.cuvise.exec(&[])].into_iter().chain(installing) {
                 command.env("CUVISE_EXEC", "verbose");
                 let said =
@@ -140,7 +130,7 @@ fn on_real_drivers(rig: &Rig, install: &str) -> Result<()> {
     Ok(())
 }
 
-fn on_nvjitlink(rig: &Rig, install: &str) -> Result<()> {
+fn on_nvjitlink(rig: &Rig) -> Result<()> {
     let library = |toolkit| {
         anyhow::Ok(parts::toolkit(toolkit)?.join("nvidia/nvjitlink/lib/libnvJitLink.so.12"))
     };
@@ -156,7 +146,7 @@ fn on_nvjitlink(rig: &Rig, install: &str) -> Result<()> {
     let with_cubin = fatbin(rig, "relocatable.fatbin", &["-arch=sm_86", "-rdc=true"])?;
     let plain = || Command::new("env");
     let under_exec = || rig.cuvise.exec(&[]);
-    let installing = || installing(install);
+    let installing = || rig.installing();
     let starts: [(&dyn Fn() -> Command, _); 3] =
         [(&plain, "refused"), (&under_exec, "linked"), (&installing, "linked")];
     let folder = libraries[1].parent().context("a library has a folder")?;
@@ -172,6 +162,20 @@ fn on_nvjitlink(rig: &Rig, install: &str) -> Result<()> {
             )?;
         }
     }
+
+    // NVIDIA's tools must read the fatbin that a library gets on a machine with several kinds of GPU.
+    let other = fs::read(fatbin(rig, "other.fatbin", &["-arch=sm_75", "-rdc=true"])?)?;
+    let other = Fatbin::parse(&other)?;
+    let text = Fitter::new("12.0".parse()?, "sm_86".parse()?)
+        .fit(&fs::read(&ptx)?)?
+        .text()
+        .replace("sm_75", "sm_86");
+    let mixed = assemble(
+        &other.candidates("sm_75".parse()?)[..1],
+        &[("8.0".parse()?, "sm_86".parse()?, &text)],
+    );
+    fs::write(rig.path("mixed.fatbin"), mixed)?;
+    expect(plain().arg(&opens).arg(rig.path("mixed.fatbin")).args(&libraries), &each("linked", 4))?;
     println!("nvJitLink 12.0 and 12.4 link the PTX and the fatbins of CUDA 13.5, in one process");
     Ok(())
 }

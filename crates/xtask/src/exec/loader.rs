@@ -1,4 +1,4 @@
-//! What the loader does under our auditors: thread-local variables, and the symbols of a simulated driver.
+//! What the loader does under our auditors: thread-local variables, forks, and the symbols of a simulated driver.
 
 use std::fs;
 use std::process::Command;
@@ -21,7 +21,22 @@ pub fn check(rig: &Rig) -> Result<()> {
     }
     same_as_without_us(rig, &["-DSTACK=4000000", "-fsanitize=address"])?;
     println!("programs with much TLS, with small stacks or with a sanitizer run as without us");
+    process_goes_on(rig)?;
     simulated_driver_is_the_one_loaded(rig)
+}
+
+fn process_goes_on(rig: &Rig) -> Result<()> {
+    let program = rig.gcc("process.c", "process", &[])?;
+    let nvjitlink = parts::toolkit("cu12.0")?.join("nvidia/nvjitlink/lib/libnvJitLink.so.12");
+    for mut start in [Command::new("env"), rig.cuvise.exec(&[]), rig.installing()] {
+        start.env("LD_LIBRARY_PATH", parts::driver(parts::DRIVERS[0].0)?);
+        start.args([&program, &workspace().join("kernels/saxpy.ptx"), &nvjitlink]);
+        expect(&mut start, "stack cancel fork reload pipe")?;
+    }
+    println!(
+        "so do programs that fork while they load, cancel a thread, or have lost standard error"
+    );
+    Ok(())
 }
 
 fn same_as_without_us(rig: &Rig, options: &[&str]) -> Result<()> {

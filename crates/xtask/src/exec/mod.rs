@@ -14,6 +14,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 pub use self::for_gpu::build_for_gpu;
+use crate::optimised::artifacts;
 use crate::parts;
 use crate::shell::{cargo, run, workspace};
 use crate::simulator::Cuvise;
@@ -21,6 +22,8 @@ use crate::simulator::Cuvise;
 /// A `cuvise`, and a folder to build its clients in.
 struct Rig {
     cuvise: Cuvise,
+    /// The library that has the one call, for clients in C.
+    install: PathBuf,
     scratch: tempfile::TempDir,
 }
 
@@ -32,7 +35,7 @@ struct Printed {
 }
 
 pub fn check(quick: bool) -> Result<()> {
-    let rig = Rig { cuvise: Cuvise::built()?, scratch: tempfile::tempdir()? };
+    let rig = Rig::new(Cuvise::built()?)?;
     c::check(&rig)?;
     loader::check(&rig)?;
     numba::check_0_60(&rig)?;
@@ -51,12 +54,28 @@ pub fn bench() -> Result<()> {
 
 /// Both forms of `exec` work from this program.
 pub fn check_installed(program: &Path) -> Result<()> {
-    let scratch = tempfile::tempdir()?;
-    let cuvise = Cuvise { program: program.into(), cache: scratch.path().join("cache") };
-    numba::check_0_60(&Rig { cuvise, scratch })
+    let cache = tempfile::tempdir()?;
+    numba::check_0_60(&Rig::new(Cuvise { program: program.into(), cache: cache.path().into() })?)
 }
 
 impl Rig {
+    fn new(cuvise: Cuvise) -> Result<Self> {
+        let built =
+            artifacts(cargo().args(["build", "--quiet", "--profile=test", "--example=install"]))?;
+        let install = built.iter().find(|it| it["target"]["name"] == "install");
+        let install = install
+            .and_then(|it| it["filenames"][0].as_str())
+            .context("cargo built no `install`")?;
+        Ok(Self { cuvise, install: install.into(), scratch: tempfile::tempdir()? })
+    }
+
+    /// The start of a command whose program makes the one call.
+    fn installing(&self) -> Command {
+        let mut command = Command::new("env");
+        command.env("INSTALL", &self.install);
+        command
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
     }

@@ -7,7 +7,7 @@ use cuvise_ptx::{Arch, PtxVersion};
 use cuvise_sys::driver::*;
 
 use super::{DRIVERS, Driver, SUCCESS, real};
-use crate::fit::{Compiler, Job, Verdict};
+use crate::fit::{Compiler, Job};
 use crate::hooks::code::{Code, items};
 use crate::hooks::{Link, fitted};
 
@@ -52,7 +52,7 @@ impl Driver {
         let mut compiler = self.compiler(job, gpus)?;
         // A link that has failed cannot be tried again, so the limit must be right at once.
         if self.measured_limit.get().is_none()
-            && matches!(compiler.judge(code.bytes()), Verdict::Fitted { .. })
+            && matches!(compiler.judge(code.bytes()), Ok(Some(_)))
         {
             self.lower_limit(&mut compiler);
         }
@@ -61,10 +61,12 @@ impl Driver {
 
     /// Whether the driver takes less than `compiler` has it, as one for WSL can. That is then corrected.
     pub(super) unsafe fn lower_limit(&self, compiler: &mut Compiler) -> bool {
-        let measured = self.measured_limit.get_or_init(|| self.measure_limit());
-        let Some(limit) = measured.filter(|&limit| limit < compiler.limit) else { return false };
-        compiler.limit = limit;
-        true
+        let known = self.measured_limit.get().copied();
+        let Some(limit) = known.or_else(|| self.measure_limit()) else { return false };
+        let _ = self.measured_limit.set(limit);
+        let is_lower = limit < compiler.limit;
+        compiler.limit = limit.min(compiler.limit);
+        is_lower
     }
 
     /// The driver names its limit when it refuses a version. That takes it some 5 ms.

@@ -9,6 +9,8 @@ use crate::fit::Job;
 use crate::hooks::code::{Code, items};
 use crate::hooks::fitted;
 
+const PRESERVED: CUlibraryOption = CUlibraryOption::CU_LIBRARY_BINARY_IS_PRESERVED;
+
 pub(super) fn register<const SLOT: usize>(table: &mut DriverApi) {
     table.cuModuleLoad = Some(cuModuleLoad::<SLOT>);
     table.cuModuleLoadData = Some(cuModuleLoadData::<SLOT>);
@@ -19,7 +21,7 @@ pub(super) fn register<const SLOT: usize>(table: &mut DriverApi) {
 }
 
 impl Driver {
-    /// Calls `load` with the fitted PTX, or with none if the program's own call is to be made.
+    /// Calls `load` with the fitted code, or with none if the program's own call is to be made.
     unsafe fn load(
         &self,
         call: &str,
@@ -33,8 +35,8 @@ impl Driver {
             return load(None);
         };
         loop {
-            let ptx = fitted(&compiler, call, &code);
-            let status = load(ptx.as_ref().map(|ptx| ptx.as_ptr().cast()));
+            let replacement = fitted(&compiler, call, &code).map(|bytes| aligned(&bytes));
+            let status = load(replacement.as_ref().map(|words| words.as_ptr().cast()));
             if status != CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION
                 || !self.lower_limit(&mut compiler)
             {
@@ -42,6 +44,12 @@ impl Driver {
             }
         }
     }
+}
+
+/// A fatbin must start at a multiple of eight.
+fn aligned(bytes: &[u8]) -> Vec<u64> {
+    let word = |part: &[u8]| std::array::from_fn(|at| part.get(at).copied().unwrap_or(0));
+    bytes.chunks(8).map(|part| u64::from_ne_bytes(word(part))).collect()
 }
 
 unsafe extern "C" fn cuModuleLoad<const SLOT: usize>(
@@ -107,12 +115,13 @@ unsafe extern "C" fn cuLibraryLoadData<const SLOT: usize>(
     driver.load("cuLibraryLoadData", Code::unsized_image(image), Job::Library, &|ptx| {
         let Some(ptx) = ptx else { return load(image, options, settings, len) };
         // The program's promise to keep its code does not hold for ours, so the driver must copy that.
-        let (mut options, mut settings): (Vec<_>, Vec<_>) = (items(options, len)
-            .iter()
-            .enumerate())
-        .filter(|(_, option)| **option != CUlibraryOption::CU_LIBRARY_BINARY_IS_PRESERVED)
-        .map(|(at, &option)| (option, items(settings, len).get(at).copied().unwrap_or_default()))
-        .unzip();
+        let mut options = items(options, len).to_vec();
+        let mut settings = items(settings, len).to_vec();
+        settings.resize(options.len(), std::ptr::null_mut());
+        while let Some(at) = options.iter().position(|&option| option == PRESERVED) {
+            options.remove(at);
+            settings.remove(at);
+        }
         load(ptx, options.as_mut_ptr(), settings.as_mut_ptr(), options.len() as c_uint)
     })
 }
@@ -129,7 +138,7 @@ unsafe extern "C" fn cuLibraryLoadFromFile<const SLOT: usize>(
 ) -> CUresult {
     let driver = DRIVERS.get(SLOT);
     // The driver refuses that promise for a file, but would take it for our text.
-    let is_valid = !items(options, len).contains(&CUlibraryOption::CU_LIBRARY_BINARY_IS_PRESERVED);
+    let is_valid = !items(options, len).contains(&PRESERVED);
     let code = Code::file(path).filter(|_| is_valid);
     driver.load("cuLibraryLoadFromFile", code, Job::Library, &|ptx| match ptx {
         Some(ptx) => {

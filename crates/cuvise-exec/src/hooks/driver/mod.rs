@@ -5,7 +5,7 @@ mod load;
 
 use std::collections::BTreeSet;
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 use std::{io, ptr};
 
 use cuvise_ptx::{Arch, CudaVersion, PtxVersion};
@@ -18,16 +18,19 @@ use crate::fit::{Compiler, Job, Product};
 
 const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
 
+static WANTS_PTX: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1"));
+
 pub(super) static DRIVERS: Slots<Driver> = Slots::new();
 
 #[derive(Default)]
 pub(super) struct Driver {
     /// Its own functions.
-    real: DriverApi,
+    real: Box<DriverApi>,
     release: OnceLock<Option<CudaVersion>>,
     gpus: OnceLock<Vec<Arch>>,
     /// The newest PTX that it takes by its own word, once it has been asked.
-    measured_limit: OnceLock<Option<PtxVersion>>,
+    measured_limit: OnceLock<PtxVersion>,
     links: Links,
 }
 
@@ -43,7 +46,8 @@ macro_rules! real {
 use real;
 
 pub(super) unsafe fn attach<'a>(base: usize, exports: &Exports<'a>) -> io::Result<Exports<'a>> {
-    let real = DriverApi::from_lookup(|name| exports.get(name).copied().unwrap_or_default());
+    let real =
+        Box::new(DriverApi::from_lookup(|name| exports.get(name).copied().unwrap_or_default()));
     let driver = Driver { real, ..Driver::default() };
     let ours = for_slot!(stand_ins, DRIVERS.claim(base, driver)?);
     let addresses = exports.keys().map(|&name| (name, ours.address(name)));
@@ -68,8 +72,15 @@ impl Driver {
             let status = real!(self.cuDriverGetVersion(&mut version));
             (status == SUCCESS).then(|| CudaVersion::from_raw(version.unsigned_abs()))
         }))?;
-        let limit = self.measured_limit.get().copied().flatten().unwrap_or(release.max_ptx());
-        Some(Compiler { product: Product::Driver, release, limit, gpus, job })
+        let limit = self.measured_limit.get().copied().unwrap_or(release.max_ptx());
+        Some(Compiler {
+            product: Product::Driver,
+            release,
+            limit,
+            gpus,
+            job,
+            wants_ptx: *WANTS_PTX,
+        })
     }
 
     /// That of the current context, if there is one. Where all are alike, the driver is not asked.
