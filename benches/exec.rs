@@ -22,8 +22,7 @@ const OF_JIT: CudaVersion = CudaVersion::new(12, 9);
 
 const SUCCESS: CUresult = CUresult::CUDA_SUCCESS;
 
-/// The bundle links this with others.
-pub fn main() -> anyhow::Result<()> {
+pub(crate) fn main() -> anyhow::Result<()> {
     let (context, _) = driver::start();
     let _current = context.enter()?;
     let device = context.device();
@@ -43,7 +42,7 @@ pub fn main() -> anyhow::Result<()> {
     let fitter = Fitter::new(device.driver().version().min(OF_JIT), device.arch());
     for (name, ptx) in [("saxpy", kernels::SAXPY), ("CUB and others", kernels::SAMPLES)] {
         let ptx = CString::new(fitter.fit(ptx)?.text())?;
-        let [before, after] = medians([own, &ours].map(|api| {
+        let [before, after] = in_turns([own, &ours].map(|api| {
             let ptx = &ptx;
             // SAFETY: the text ends in a NUL, and the module is not used.
             move || unsafe {
@@ -55,13 +54,16 @@ pub fn main() -> anyhow::Result<()> {
                 time
             }
         }));
-        let added = after.as_secs_f64() - before.as_secs_f64();
-        let share =
-            |whole: Duration| format!("{:.3}% of {whole:.2?}", 100.0 * added / whole.as_secs_f64());
+        let added =
+            median(after.iter().zip(&before).map(|(after, before)| after - before).collect());
+        let share = |times: Vec<f64>| {
+            let whole = median(times);
+            format!("{:.3}% of {:.2?}", 100.0 * added / whole, Duration::from_secs_f64(whole))
+        };
         println!("load of {name}, {} bytes: we add {:.2} µs", ptx.count_bytes(), added * 1e6);
         println!("  {} for this driver's load", share(before));
         if let Some(jit) = &jit {
-            let [compile] = medians([|| {
+            let [compile] = in_turns([|| {
                 let start = Instant::now();
                 jit.compile(ptx.to_bytes(), "sm_86", &[]).unwrap().unwrap();
                 start.elapsed()
@@ -72,18 +74,20 @@ pub fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The median time of each, over some seconds in which they take turns to go first.
-fn medians<const N: usize>(loads: [impl Fn() -> Duration; N]) -> [Duration; N] {
+/// The seconds of each run of each load. They take turns to go first.
+fn in_turns<const N: usize>(loads: [impl Fn() -> Duration; N]) -> [Vec<f64>; N] {
     let seconds = if std::env::args().any(|it| it == "--quick") { 0 } else { 5 };
     let start = Instant::now();
     let mut times = [const { Vec::new() }; N];
     while times[0].is_empty() || start.elapsed().as_secs() < seconds {
         for which in (0..N).chain((0..N).rev()) {
-            times[which].push(loads[which]());
+            times[which].push(loads[which]().as_secs_f64());
         }
     }
-    times.map(|mut times| {
-        times.sort();
-        times[times.len() / 2]
-    })
+    times
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }

@@ -15,6 +15,8 @@ mod manual {
     struct Hopper;
     #[doc = include_str!("../docs/testing.md")]
     struct Testing;
+    #[doc = include_str!("../docs/exec.md")]
+    struct Exec;
     #[doc = include_str!("../docs/cudarc.md")]
     struct Cudarc;
 

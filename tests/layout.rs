@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const CRATES: [&str; 4] = ["cuvise", "cuvise-ptx", "cuvise-sim", "cuvise-toolkit"];
+const CRATES: [&str; 5] = ["cuvise", "cuvise-exec", "cuvise-ptx", "cuvise-sim", "cuvise-toolkit"];
 const MAX_LOOSE_FILES: usize = 8;
 
 fn root() -> &'static Path {
