@@ -35,7 +35,11 @@ pub fn check() -> Result<()> {
     let root = workspace();
     let stage = tempfile::tempdir()?;
     let stage = stage.path();
-    run(cargo().args(["package", "--quiet", "--allow-dirty", "--workspace"]).args(UNPUBLISHED))?;
+    // In a folder that it has used before, Cargo would take the earlier packages of the same version.
+    run(cargo()
+        .args(["package", "--quiet", "--allow-dirty", "--workspace", "--target-dir"])
+        .arg(stage.join("packaging"))
+        .args(UNPUBLISHED))?;
 
     let mut patches = String::from("[patch.crates-io]\n");
     for entry in fs::read_dir(root.join("crates"))? {
@@ -43,7 +47,7 @@ pub fn check() -> Result<()> {
         if name == "xtask" {
             continue;
         }
-        let archive = root.join(format!("target/package/{name}-{VERSION}.crate"));
+        let archive = stage.join(format!("packaging/package/{name}-{VERSION}.crate"));
         run(Command::new("tar").arg("-xzf").arg(archive).current_dir(stage))?;
         let folder = stage.join(format!("{name}-{VERSION}"));
         for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
