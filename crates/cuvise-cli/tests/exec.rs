@@ -153,6 +153,7 @@ fn program_that_cannot_start_ends_as_in_a_shell() {
     let folder = tempfile::tempdir().unwrap();
     for (options, program, code, message) in [
         (&[][..], "no-such-program", 127, "cannot start no-such-program"),
+        (&["--sim"], "driver=12.2", 127, "fix: write settings as `--sim=driver"),
         (&[], "/", 126, "cannot start /"),
         (&["--sim=gpu=abacus"], "true", 1, "no setting `gpu=abacus`"),
         (&["--no-fit"], "true", 2, "--sim"),

@@ -52,8 +52,19 @@ pub fn start(arguments: &Arguments) -> Result<ExitCode> {
     unsafe { command.pre_exec(inherited::restore) };
 
     let error = command.exec();
-    remark(format_args!("{ERROR}error:{ERROR:#} cannot start {}: {error}", program.display()));
-    Ok(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_START }.into())
+    let is_missing = error.kind() == io::ErrorKind::NotFound;
+    let fix = if !is_missing {
+        "name a program that you may run"
+    } else if program.as_bytes().contains(&b'=') {
+        "write settings as `--sim=driver=12.2,gpu=t4`, with no space, and set variables before `cuvise`"
+    } else {
+        "check the name; a file in this folder needs `./`, and a script's first line must name a program"
+    };
+    remark(format_args!(
+        "{ERROR}error:{ERROR:#} cannot start {}: {error}\n  fix: {fix}",
+        program.display()
+    ));
+    Ok(if is_missing { NOT_FOUND } else { CANNOT_START }.into())
 }
 
 /// Puts `items` at the start of a variable that is a list, but for those that it has already.

@@ -70,6 +70,11 @@ impl Compiler {
     pub fn judge(&self, code: &[u8]) -> Result<Option<Fit>, Unfit> {
         match Format::of(code) {
             Format::Fatbin => self.judge_fatbin(code),
+            Format::Text if matches!(code, [0xff, 0xfe, _] | [0xfe, 0xff]) => Err(Unfit {
+                cause: "the text is in UTF-16, which this call takes to end at its first character"
+                    .into(),
+                fix: "save the file as UTF-8".into(),
+            }),
             // Tile IR, LTO-IR and formats to come open with such a byte.
             Format::Text if !code.iter().take(4).any(|&byte| byte == 0x7f) => self.judge_ptx(code),
             _ => Ok(None),
@@ -143,7 +148,7 @@ fn header_in(text: &[u8]) -> Option<Header> {
 /// The text as far as a compiler reads it, which is to the first NUL. A file in UTF-16 is full of those.
 fn text_of(code: &[u8]) -> &[u8] {
     match code {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => code,
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => code,
         _ => &code[..memchr::memchr(0, code).unwrap_or(code.len())],
     }
 }

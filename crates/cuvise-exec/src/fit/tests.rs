@@ -108,6 +108,14 @@ fn newer_ptx_is_fitted_in_each_form_that_files_are_saved_in() {
 }
 
 #[test]
+fn utf16_that_cannot_be_read_is_named() {
+    let no_mark: Vec<_> = ptx("9.5", "sm_75").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for code in [&b"\xff\xfe."[..], b"\xfe\xff", &no_mark] {
+        assert!(outcome(&driver(&[86]), code).contains("UTF-16"));
+    }
+}
+
+#[test]
 fn accent_in_a_path_is_escaped() {
     let code = ptx("8.0", "sm_75") + ".file 1 \"/home/jos\u{e9}/a.cu\"\n";
     assert!(outcome(&driver(&[86]), code).ends_with("\"/home/jos\\303\\251/a.cu\"\n"));

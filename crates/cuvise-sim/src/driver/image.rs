@@ -5,7 +5,7 @@ use cuvise_image::{Cubin, EntryKind, Fatbin, Format, ImageError};
 use cuvise_ptx::{Outline, Signature};
 
 use super::cubin::carried_ptx;
-use super::jit::Refused;
+use super::jit::{NO_STAND_IN, Refused};
 use super::prelude::*;
 use crate::state::objects::Log;
 
@@ -75,19 +75,35 @@ impl Call<'_> {
 
     fn admit_fatbin(&mut self, bytes: &[u8], options: &Log) -> Result<Vec<String>, Refused> {
         let mut outcome = Err((NO_BINARY, String::new()));
+        let mut has_machine_code = false;
         for entry in Fatbin::parse(bytes).map_err(damaged)?.candidates(self.config.gpu) {
             let contents = entry.contents().map_err(damaged)?;
-            let text =
-                contents.split(|&byte| byte == 0).next().filter(|_| entry.kind() == EntryKind::Ptx);
-            outcome = outcome.or_else(|_| self.texts(text.unwrap_or(&contents), options));
+            let text = contents.split(|&byte| byte == 0).next().unwrap_or_default();
+            outcome = outcome.or_else(|_| match entry.kind() {
+                // A driver would run that machine code, so the version of the PTX that stands for it is no matter.
+                EntryKind::Ptx
+                    if has_machine_code && entry.target().builds_for(self.config.gpu) =>
+                {
+                    Ok(vec![String::from_utf8_lossy(text).into_owned()])
+                }
+                EntryKind::Ptx => self.texts(text, options),
+                _ => {
+                    has_machine_code |= Cubin::parse(&contents).is_ok_and(|it| self.can_run(&it));
+                    self.texts(&contents, options)
+                }
+            });
         }
         outcome
+    }
+
+    fn can_run(&self, cubin: &Cubin) -> bool {
+        cubin.runs_on(self.config.gpu) && cubin.loads_with(self.config.driver)
     }
 
     /// The PTX that a test has registered to run in place of a cubin, or else that which it carries.
     fn admit_cubin(&self, bytes: &[u8]) -> Result<Vec<String>, Refused> {
         let cubin = Cubin::parse(bytes).map_err(damaged)?;
-        if !cubin.runs_on(self.config.gpu) || !cubin.loads_with(self.config.driver) {
+        if !self.can_run(&cubin) {
             return Err((NO_BINARY, String::new()));
         }
         let names = |kernels: &[Signature]| -> std::collections::BTreeSet<_> {
@@ -99,9 +115,7 @@ impl Call<'_> {
         let stand_in = self.stand_ins.iter().rfind(suits);
         let texts = stand_in.map_or_else(|| carried_ptx(bytes), |ptx| vec![ptx.clone()]);
         if texts.is_empty() {
-            let message = "the simulator cannot run machine code, and has no stand-in for this \
-                           cubin; one that is built with -lineinfo carries its PTX";
-            return Err((NO_BINARY, message.into()));
+            return Err((NO_BINARY, NO_STAND_IN.into()));
         }
         Ok(texts)
     }

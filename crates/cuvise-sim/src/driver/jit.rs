@@ -11,6 +11,9 @@ pub(super) type Refused = (CUresult, String);
 
 pub(super) const INVALID_PTX: CUresult = CUresult::CUDA_ERROR_INVALID_PTX;
 
+pub(super) const NO_STAND_IN: &str = "the simulator cannot run machine code, and has no stand-in for \
+                                      this cubin; one that is built with -lineinfo carries its PTX";
+
 impl Log {
     /// Reads a compiler's options, of which only the log and the limit on registers matter here.
     pub(super) unsafe fn of_options(
@@ -44,6 +47,13 @@ impl Log {
     /// Logs a refusal, cut to the buffer, and writes back how much of it is used.
     pub(super) unsafe fn conclude<T>(&mut self, outcome: Result<T, Refused>) -> Status<T> {
         self.text.extend(outcome.as_ref().err().map(|(_, line)| format!("{line}\n")));
+        // No real driver would refuse for this reason, so a caller with no log must hear of it too.
+        if let Err((_, reason)) = &outcome
+            && self.buffer == 0
+            && reason == NO_STAND_IN
+        {
+            eprintln!("cuvise-sim: {reason}");
+        }
         if self.buffer != 0 && self.capacity > 0 {
             let buffer = std::ptr::with_exposed_provenance_mut::<u8>(self.buffer);
             let len = self.text.len().min(self.capacity - 1);

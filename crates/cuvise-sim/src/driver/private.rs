@@ -30,7 +30,10 @@ unsafe extern "C" fn export_table<const HAS_CHECKS: bool>(
             // NVIDIA's compilers ask for one on every run, and do without.
             static TOLD: Once = Once::new();
             TOLD.call_once(|| {
-                eprintln!("cuvise-sim: cuGetExportTable has none of NVIDIA's own tables")
+                eprintln!(
+                    "cuvise-sim: cuGetExportTable has none of NVIDIA's own tables. Its compilers do \
+                     without them, but the CUDA runtime does not run"
+                )
             });
             None
         }

@@ -60,7 +60,7 @@ fn ways(rig: &Rig, folder: &Path) -> Vec<Way> {
 /// Has the newest nvcc build saxpy as a fatbin.
 fn fatbin(rig: &Rig, name: &str, options: &[&str]) -> Result<PathBuf> {
     run(Command::new(parts::newest_toolkit()?.join("bin/nvcc"))
-        .args(["-fatbin", "-lineinfo", "-o"])
+        .args(["-fatbin", "-o"])
         .args([rig.path(name), workspace().join("kernels/saxpy.cu")])
         .args(options))?;
     Ok(rig.path(name))
