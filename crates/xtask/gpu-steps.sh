@@ -101,14 +101,18 @@ with_library() {
 
 under_exec() { CUVISE_CACHE=$SCRATCH ./cuvise exec --verbose -- "$@"; }
 
-# Each of the eight calls must refuse the code by itself, and run it under `exec`.
+# Each of the eight calls must fail by itself, and run the code under `exec`.
 rescue_each_call() {
-    local code way
+    local code way statuses
     for code in exec/saxpy.ptx exec/saxpy.fatbin; do
-        exec/opens open:libcuda.so.1 "$code" | tee /dev/stderr | grep -qvw 0 || return
+        statuses=$(exec/opens open:libcuda.so.1 "$code") || return
+        echo "$code by itself: $statuses"
+        [[ " $statuses " != *" 0 "* ]] || return
         for way in "linked linked" "opens open:libcuda.so.1" "opens lookup:12000"; do
             # shellcheck disable=SC2086 # a program and its argument
-            under_exec exec/$way "$code" | tee /dev/stderr | grep -qx '0 0 0 0 0 0 0 0' || return
+            statuses=$(under_exec exec/$way "$code") || return
+            echo "$code, $way: $statuses"
+            [ "$statuses" = "0 0 0 0 0 0 0 0" ] || return
         done
     done
 }
