@@ -1,6 +1,6 @@
 //! Putting the stand-ins in place, on Windows.
 //!
-//! It may use `hooks`.
+//! It may use `fit` and `hooks`.
 //!
 //! They go into the DLL's own table of exports, which `GetProcAddress` and the loader both read, and into the
 //! imports that are bound already.
