@@ -76,7 +76,7 @@ fn program_compiles_and_diagnoses() -> Result<()> {
         ensure!(report.contains(wanted), "the report lacks `{wanted}`:\n{report}");
     }
     print!("{report}");
-    driver_that_sees_no_gpu_is_passed_over(folder.path())
+    driver_that_sees_no_gpu_is_passed_over(&simulator::folder()?)
 }
 
 /// As on WSL, NVIDIA's Linux driver comes first on the search path, and one that works after it.
